@@ -1,0 +1,25 @@
+//! Containers that live in a [`Heap`](crate::Heap) and grow only fallibly.
+//!
+//! A call that fails leaves its container as it was. Maps cannot be iterated, because their hashes
+//! are seeded at random and no output may depend on that.
+
+mod boxed;
+mod interner;
+mod map;
+mod sort;
+mod strings;
+mod vec;
+
+pub use boxed::Box;
+pub use interner::Interner;
+pub use map::HashMap;
+pub use sort::CompactSort;
+pub use strings::{StringId, Strings};
+pub use vec::Vec;
+
+use crate::{Error, Result};
+
+/// The index that the next item of a table will get. `u32::MAX` stays free to mean "none".
+pub fn next_index(len: usize) -> Result<u32> {
+    u32::try_from(len).ok().filter(|&index| index < u32::MAX).ok_or(Error::OutOfMemory)
+}

@@ -1,0 +1,205 @@
+//! The Firefox Profiler's Gecko format, in version 27. The profiler upgrades old versions itself.
+
+use core::fmt::{self, Write};
+
+use super::tree::Placer;
+use super::{Kind, Label, NameTree, Shape, Subject};
+use crate::collections::Vec;
+use crate::escape::JsonString;
+use crate::format::Metadata;
+use crate::machine::ThreadId;
+use crate::profile::{Bucket, PathId, Profile};
+use crate::resolve::{Hit, Namer, Observer};
+use crate::{Heap, Result};
+
+const CATEGORIES: [(&str, &str); 3] = [("User", "yellow"), ("Kernel", "orange"), ("Other", "grey")];
+/// In nanoseconds. It spaces out samples that have no time.
+const DEFAULT_INTERVAL: u64 = 1_000_000;
+
+#[derive(Clone, Copy, Debug)]
+struct Moment {
+    time: u64,
+    event: u32,
+    thread: ThreadId,
+    path: PathId,
+}
+
+/// A profile that also knows when each sample was taken. The format lists samples by thread, so
+/// they must all be kept until the end.
+#[derive(Debug)]
+pub struct Timeline {
+    /// The same samples, summed.
+    pub profile: Profile,
+    /// For [`write`].
+    pub moments: Moments,
+}
+
+/// The time, thread and stack of each sample.
+#[derive(Debug)]
+pub struct Moments(Vec<Moment>);
+
+impl Timeline {
+    /// A timeline with no samples.
+    pub fn new(heap: &Heap) -> Result<Self> {
+        Ok(Timeline { profile: Profile::new(heap, false)?, moments: Moments(Vec::new(heap)) })
+    }
+}
+
+impl Observer for Timeline {
+    fn hit(&mut self, _: &Metadata, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<()> {
+        let Moments(moments) = &mut self.moments;
+        moments.reserve(1)?;
+        let time = hit.sample.origin.time.unwrap_or(moments.len() as u64 * DEFAULT_INTERVAL);
+        let path = self.profile.add(namer, hit)?;
+        moments.push(Moment { time, event: hit.event as u32, thread: hit.thread, path })
+    }
+}
+
+impl Moment {
+    fn bucket(&self) -> Bucket {
+        Bucket { event: self.event, thread: self.thread, cpu: u32::MAX, path: self.path }
+    }
+}
+
+/// Writes the wanted samples of the event with this index, and forgets those of other events.
+/// `subject` has the profile of the same timeline.
+pub fn write(
+    subject: &mut Subject<'_>,
+    Moments(moments): &mut Moments,
+    event: usize,
+    title: &[u8],
+    out: &mut dyn Write,
+) -> Result<()> {
+    moments.retain(|moment| moment.event as usize == event);
+    moments.sort_unstable_by_key(|moment| (moment.thread, moment.time, moment.path));
+    let start = moments.iter().map(|moment| moment.time).min().unwrap_or(0);
+    let interval = Milliseconds(usual_interval(moments));
+    write!(
+        out,
+        "{{\"meta\":{{\"version\":27,\"product\":{},\"interval\":{interval},\"startTime\":0,\
+         \"shutdownTime\":null,\"processType\":0,\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,\
+         \"asyncstack\":0,\"presymbolicated\":true,\"markerSchema\":[],\"categories\":[",
+        JsonString(title)
+    )?;
+    let mut comma = Comma::default();
+    for (name, color) in CATEGORIES {
+        let comma = comma.next();
+        write!(out, r#"{comma}{{"name":"{name}","color":"{color}","subcategories":["Other"]}}"#)?;
+    }
+    out.write_str("]},\n\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[")?;
+    let mut comma = Comma::default();
+    for moments in moments.chunk_by(|a, b| a.thread == b.thread) {
+        write_thread(subject, moments, start, &mut comma, out)?;
+    }
+    Ok(out.write_str("]}\n")?)
+}
+
+/// The median of some gaps between a thread's samples, which leaves out the times that it slept.
+fn usual_interval(moments: &[Moment]) -> u64 {
+    const MOST_GAPS: usize = 255;
+    let pairs = moments.windows(2).step_by(moments.len() / MOST_GAPS + 1);
+    let pairs = pairs.filter(|pair| pair[0].thread == pair[1].thread);
+    let mut gaps: heapless::Vec<u64, MOST_GAPS> =
+        pairs.map(|pair| pair[1].time - pair[0].time).take(MOST_GAPS).collect();
+    gaps.sort_unstable();
+    gaps.get(gaps.len() / 2).copied().filter(|&gap| gap != 0).unwrap_or(DEFAULT_INTERVAL)
+}
+
+/// Writes nothing if none of the samples is wanted.
+fn write_thread(
+    subject: &mut Subject<'_>,
+    moments: &[Moment],
+    start: u64,
+    thread_comma: &mut Comma,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let mut tree = NameTree::new(subject.heap, Shape { threads: false, modules: true })?;
+    let (mut placer, mut comma) = (Placer::new(subject.heap), Comma::default());
+    for moment in moments {
+        if !subject.keeps(&moment.bucket())? {
+            continue;
+        }
+        let time = Milliseconds(moment.time - start);
+        if !comma.is_needed {
+            let machine = subject.namer.machine;
+            let thread = machine.threads()[moment.thread.index()];
+            let (pid, tid) = (thread.pid.cast_signed(), thread.tid.cast_signed());
+            write!(
+                out,
+                "{}\n{{\"name\":{},\"pid\":{pid},\"tid\":{tid},\"processType\":\"default\",\
+                 \"registerTime\":{time},\"unregisterTime\":null,\n\"samples\":{{\"schema\":\
+                 {{\"stack\":0,\"time\":1,\"responsiveness\":2}},\"data\":[",
+                thread_comma.next(),
+                JsonString(&machine.thread_label(moment.thread)),
+            )?;
+        }
+        let stack = placer.place(&mut tree, subject, &moment.bucket())? - 1;
+        write!(out, "{}[{stack},{time},0]", comma.next())?;
+    }
+    if comma.is_needed { write_tables(&tree, out) } else { Ok(()) }
+}
+
+/// The tree's root and its label have no rows, so all indexes are one lower than in the tree.
+fn write_tables(tree: &NameTree, out: &mut dyn Write) -> Result<()> {
+    out.write_str("]},\n\"stackTable\":{\"schema\":{\"prefix\":0,\"frame\":1},\"data\":[")?;
+    let mut comma = Comma::default();
+    for node in &tree.nodes()[1..] {
+        match node.parent.checked_sub(1) {
+            Some(prefix) => write!(out, "{}[{prefix},{}]", comma.next(), node.label - 1)?,
+            None => write!(out, "{}[null,{}]", comma.next(), node.label - 1)?,
+        }
+    }
+    out.write_str(
+        "]},\n\"frameTable\":{\"schema\":{\"location\":0,\"relevantForJS\":1,\"innerWindowID\":2,\
+         \"implementation\":3,\"line\":4,\"column\":5,\"category\":6,\"subcategory\":7},\"data\":[",
+    )?;
+    let mut comma = Comma::default();
+    for (index, label) in tree.labels().skip(1).enumerate() {
+        let category = match label.kind {
+            Kind::User => "0,0",
+            Kind::Kernel => "1,0",
+            Kind::Group | Kind::Unknown(_) => "2,0",
+            // It gets that of its caller.
+            Kind::Inlined => "null,null",
+        };
+        write!(out, "{}[{index},false,0,null,null,null,{category}]", comma.next())?;
+    }
+    out.write_str("]},\n\"stringTable\":[")?;
+    let (mut comma, mut location) = (Comma::default(), Vec::new(tree.heap()));
+    for Label { name, module, .. } in tree.labels().skip(1) {
+        location.clear();
+        // The profiler takes this apart into a function and a library, which may have no ")".
+        let module = module.iter().map(|&byte| match byte {
+            b'(' => b'[',
+            b')' => b']',
+            _ => byte,
+        });
+        location.extend(name.iter().chain(b" (in ").copied().chain(module).chain(*b")"))?;
+        write!(out, "{}{}", comma.next(), JsonString(&location))?;
+    }
+    Ok(out.write_str(
+        "],\n\"markers\":{\"schema\":{\"name\":0,\"startTime\":1,\"endTime\":2,\"phase\":3,\
+         \"category\":4,\"data\":5},\"data\":[]}}",
+    )?)
+}
+
+/// What comes before each item of an array.
+#[derive(Default)]
+struct Comma {
+    is_needed: bool,
+}
+
+impl Comma {
+    fn next(&mut self) -> &'static str {
+        if core::mem::replace(&mut self.is_needed, true) { "," } else { "" }
+    }
+}
+
+/// Shows nanoseconds as milliseconds.
+struct Milliseconds(u64);
+
+impl fmt::Display for Milliseconds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{:06}", self.0 / 1_000_000, self.0 % 1_000_000)
+    }
+}

@@ -1,0 +1,210 @@
+//! A flame graph as one `<svg>` element, with its own style and script. It is a whole SVG file,
+//! and may as well be put inside an HTML page, once or several times.
+//!
+//! A page learns of a click on a function from a `flameselect` event, which bubbles. Its `detail`
+//! has `name` and `module`, as [`Text`](crate::escape::Text) shows them, and `inlined`. For an
+//! inlined function, `host` is the name of the function whose code holds it; otherwise it is
+//! `name`. A page highlights a function by sending the element a `flamesearch` event, whose
+//! `detail` is the text to search for.
+//!
+//! Each frame is an `<svg>` of its own, which clips its text. Positions are percentages, so the
+//! picture fills any width, with or without the script.
+
+mod color;
+
+use core::fmt::{self, Write};
+
+use super::{Event, Kind, Measure, NameTree, Shape, Visit};
+use crate::Result;
+use crate::collections::{CompactSort, Vec};
+use crate::escape::{is_unprintable, write_escaped, write_visibly};
+use crate::profile::Weight;
+use color::Color;
+
+/// The usual shape: a tower for each name of a thread.
+pub const SHAPE: Shape = Shape { threads: true, modules: true };
+
+/// Browsers grow slow beyond this. The narrowest frames are left out.
+const MOST_FRAMES: usize = 20_000;
+const HEADER_HEIGHT: usize = 78;
+const ROW_HEIGHT: usize = 18;
+
+/// What is drawn besides the tree.
+#[derive(Clone, Copy, Debug)]
+pub struct Options<'a> {
+    /// The heading.
+    pub title: &'a [u8],
+    /// The event of the tree.
+    pub event: Event<'a>,
+    /// What widths stand for.
+    pub measure: Measure,
+    /// For a differential flame graph, one for each node of the tree.
+    pub changes: Option<&'a [Change]>,
+}
+
+/// How a node differs from an earlier recording. Shares are in percent of all samples.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Change {
+    /// The share that passed through the node before.
+    pub before: f64,
+    /// Whether sampling alone could explain the difference.
+    pub is_noise: bool,
+}
+
+/// Writes the element.
+pub fn write(tree: &NameTree, options: &Options<'_>, out: &mut dyn Write) -> Result<()> {
+    let (totals, measure) = (tree.totals()?, options.measure);
+    let all = totals[NameTree::ROOT];
+    let mut widths = Vec::collect(tree.heap(), totals.iter().map(|&total| measure.of(total)))?;
+    widths.sort_compactly();
+    let too_narrow = widths.iter().rev().nth(MOST_FRAMES).copied().unwrap_or(0);
+    // One stack may be deeper than the limit, and still has its outermost frames drawn.
+    let least = too_narrow.saturating_add(1).min(measure.of(all)).max(1);
+    let (mut frames, mut left_out) = (Vec::new(tree.heap()), 0);
+    // For each depth, where its next frame starts.
+    let mut starts = Vec::from_slice(tree.heap(), &[0u64])?;
+    tree.walk(&mut |visit| {
+        let (start, width) = (starts[visit.depth], measure.of(visit.total));
+        starts[visit.depth] = start.saturating_add(width);
+        starts.truncate(visit.depth + 1);
+        starts.push(start)?;
+        if width >= least && frames.len() < MOST_FRAMES {
+            return frames.push((visit, start));
+        }
+        left_out += usize::from(width != 0);
+        Ok(())
+    })?;
+
+    let mut drawing = Drawing { tree, options, all, largest_change: 0.0 };
+    let changes = frames.iter().filter_map(|(visit, _)| drawing.change(visit));
+    let significant = changes.filter(|(change, _)| !change.is_noise);
+    drawing.largest_change = significant.fold(0.0, |largest, (_, delta)| delta.abs().max(largest));
+    let rows = frames.iter().map(|(visit, _)| visit.depth + 1).max().unwrap_or(0);
+    drawing.write_header(out, rows, left_out)?;
+    frames.iter().try_for_each(|(visit, start)| drawing.write_frame(out, visit, *start))?;
+    let script = include_str!("script.js");
+    Ok(writeln!(out, "</svg>\n<script><![CDATA[\n{script}]]></script>\n</svg>")?)
+}
+
+struct Drawing<'a> {
+    tree: &'a NameTree,
+    options: &'a Options<'a>,
+    all: Weight,
+    largest_change: f64,
+}
+
+impl Drawing<'_> {
+    fn percent(&self, amount: u64) -> f64 {
+        100.0 * amount as f64 / self.options.measure.of(self.all).max(1) as f64
+    }
+
+    /// With the points by which the node's share has grown.
+    fn change(&self, visit: &Visit) -> Option<(Change, f64)> {
+        let change = *self.options.changes?.get(visit.node)?;
+        Some((change, self.percent(self.options.measure.of(visit.total)) - change.before))
+    }
+
+    fn write_header(&self, out: &mut dyn Write, rows: usize, left_out: usize) -> fmt::Result {
+        let (height, style) = (HEADER_HEIGHT + rows * ROW_HEIGHT + 12, include_str!("style.css"));
+        let Options { title, event, changes, .. } = *self.options;
+        let (title, name, Weight { samples, period }) = (Xml(title), Xml(event.name), self.all);
+        write!(
+            out,
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"flame\" width=\"100%\" \
+             height=\"{height}\" data-samples=\"{samples}\" data-period=\"{period}\">\n\
+             <style>\n{style}</style>\n\
+             <rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n\
+             <text class=\"heading\" x=\"1%\" y=\"25\">{title}</text>\n\
+             <text class=\"note\" x=\"1%\" y=\"45\">{name}: {}. ",
+            self.amount(self.all)
+        )?;
+        let legend = match changes {
+            Some(_) => color::CHANGE_LEGEND,
+            None => color::KIND_LEGEND,
+        };
+        for (color, meaning) in legend {
+            write!(out, "<tspan fill=\"{color}\">\u{2002}\u{25a0}</tspan> {meaning} ")?;
+        }
+        if left_out != 0 {
+            write!(out, "\u{2002}({left_out} frames are too narrow to draw)")?;
+        }
+        writeln!(
+            out,
+            "</text>\n<text class=\"status\" x=\"1%\" y=\"68\"/>\n\
+             <svg class=\"frames\" x=\"1%\" y=\"{HEADER_HEIGHT}\" width=\"98%\">"
+        )
+    }
+
+    fn write_frame(&self, out: &mut dyn Write, visit: &Visit, start: u64) -> fmt::Result {
+        let (label, change) = (self.tree.label(visit.node), self.change(visit));
+        let (x, y) = (self.percent(start), visit.depth * ROW_HEIGHT);
+        let share = self.percent(self.options.measure.of(visit.total));
+        let own = self.percent(self.options.measure.of(self.tree.nodes()[visit.node].own));
+        let (name, module) = (Xml(label.name), Xml(label.module));
+        write!(out, "<svg x=\"{x:.5}%\" y=\"{y}\" width=\"{share:.5}%\" height=\"17\"")?;
+        match label.kind {
+            Kind::Group => write!(out, "><title>{name}")?,
+            Kind::Unknown(_) => write!(out, "><title>no name, in {module}")?,
+            Kind::Inlined => write!(
+                out,
+                " data-module=\"{module}\" class=\"inlined\"><title>{name} (inlined, {module})"
+            )?,
+            Kind::User | Kind::Kernel => {
+                write!(out, " data-module=\"{module}\"><title>{name} ({module})")?
+            }
+        }
+        write!(out, "\n{share:.2}%, self {own:.2}%: {}", self.amount(visit.total))?;
+        let mut color = Color::of_label(&label);
+        if let Some((Change { before, is_noise }, delta)) = change {
+            let verdict = if is_noise { ", within noise" } else { "" };
+            write!(out, "\n{delta:+.2} points from {before:.2}%{verdict}")?;
+            color =
+                if is_noise { color::NOISE } else { Color::of_change(delta / self.largest_change) };
+        }
+        writeln!(
+            out,
+            "</title><rect width=\"100%\" height=\"17\" rx=\"2\" fill=\"{color}\"/>\
+             <text x=\"4\" y=\"13\">{name}</text></svg>"
+        )
+    }
+
+    fn amount(&self, weight: Weight) -> Amount {
+        Amount { weight, is_time: self.options.event.is_time }
+    }
+}
+
+struct Amount {
+    weight: Weight,
+    is_time: bool,
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Weight { samples, period } = self.weight;
+        write!(f, "{samples} sample{}, ", if samples == 1 { "" } else { "s" })?;
+        match period {
+            _ if !self.is_time => write!(f, "{period} events"),
+            ..1_000_000_000 => write!(f, "{:.2} ms", period as f64 / 1e6),
+            _ => write!(f, "{:.2} s", period as f64 / 1e9),
+        }
+    }
+}
+
+/// Shows a name as text or as an attribute, in XML or HTML.
+struct Xml<'a>(&'a [u8]);
+
+impl fmt::Display for Xml<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_markup = |c| matches!(c, '<' | '>' | '&' | '"');
+        let is_forbidden = |c| matches!(c, '\u{fffe}' | '\u{ffff}') || is_unprintable(c);
+        write_escaped(
+            f,
+            self.0,
+            |c| is_markup(c) || is_forbidden(c),
+            |out, c| match is_markup(c) {
+                true => write!(out, "&#{};", u32::from(c)),
+                false => write_visibly(out, c),
+            },
+        )
+    }
+}

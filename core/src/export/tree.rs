@@ -1,0 +1,266 @@
+//! Stacks, merged by the names of their functions. It holds its own text, so it outlives the
+//! recording that it came from.
+
+use super::Subject;
+use crate::collections::{HashMap, Interner, StringId, Strings, Vec};
+use crate::module::Level;
+use crate::profile::{Bucket, FunctionId, PathId, Weight};
+use crate::{Heap, Result};
+
+/// What a node stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// All samples, or those of the threads with one name.
+    Group,
+    /// A function of a process.
+    User,
+    /// A function of a kernel.
+    Kernel,
+    /// A function that was inlined into its parent.
+    Inlined,
+    /// Code with no name, which goes by that of its module in brackets.
+    Unknown(Level),
+}
+
+/// What a node is called.
+#[derive(Clone, Copy, Debug)]
+pub struct Label<'a> {
+    /// The function or the thread.
+    pub name: &'a [u8],
+    /// The name of the function's module.
+    pub module: &'a [u8],
+    /// What it is.
+    pub kind: Kind,
+}
+
+/// What keeps stacks apart, besides the names of their functions.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// Whether each stack starts with the name of its thread.
+    pub threads: bool,
+    /// Whether functions of one name stay apart if they differ in module or kind.
+    pub modules: bool,
+}
+
+/// One function under one chain of callers.
+#[derive(Clone, Copy, Debug)]
+pub struct Node {
+    /// The index of the caller, which is lower than this node's. The root is its own parent.
+    pub parent: usize,
+    /// The stacks that end here.
+    pub own: Weight,
+    /// The same for all nodes with one label.
+    pub(super) label: u32,
+}
+
+/// A node, as a walk of the tree meets it.
+#[derive(Clone, Copy, Debug)]
+pub struct Visit {
+    /// The index of the node.
+    pub node: usize,
+    /// The number of nodes above it.
+    pub depth: usize,
+    /// The stacks that pass through it.
+    pub total: Weight,
+}
+
+type LabelKey = (StringId, StringId, Kind);
+
+/// Stacks, merged where they start with the same names.
+#[derive(Debug)]
+pub struct NameTree {
+    shape: Shape,
+    strings: Strings,
+    label_keys: Interner<LabelKey>,
+    /// For each key, the first label that had it.
+    labels: Vec<LabelKey>,
+    /// The parent and the label of each node but the root.
+    node_keys: Interner<(u32, u32)>,
+    nodes: Vec<Node>,
+}
+
+impl NameTree {
+    /// The index of the node that all stacks start from.
+    pub const ROOT: usize = 0;
+
+    /// A tree that has only its root.
+    pub fn new(heap: &Heap, shape: Shape) -> Result<Self> {
+        let mut tree = NameTree {
+            shape,
+            strings: Strings::new(heap),
+            label_keys: Interner::new(heap),
+            labels: Vec::new(heap),
+            node_keys: Interner::new(heap),
+            nodes: Vec::new(heap),
+        };
+        let label = tree.add_label(Label { name: b"all", module: b"", kind: Kind::Group })?;
+        tree.nodes.push(Node { parent: Self::ROOT, own: Weight::default(), label })?;
+        Ok(tree)
+    }
+
+    /// The wanted samples of the event with this index.
+    pub fn of(subject: &mut Subject<'_>, event: usize, shape: Shape) -> Result<Self> {
+        let (mut tree, profile) = (NameTree::new(subject.heap, shape)?, subject.profile);
+        let mut placer = Placer::new(subject.heap);
+        for (bucket, weight) in profile.buckets() {
+            if bucket.event as usize == event && subject.keeps(&bucket)? {
+                let node = placer.place(&mut tree, subject, &bucket)?;
+                tree.add_weight(node, weight);
+            }
+        }
+        Ok(tree)
+    }
+
+    fn label_function(&mut self, subject: &mut Subject<'_>, id: FunctionId) -> Result<u32> {
+        let function = *subject.sites.function(id);
+        let module = subject.namer.machine.modules().name(function.module);
+        let kind = match function.level {
+            _ if function.is_inlined => Kind::Inlined,
+            Level::User | Level::GuestUser => Kind::User,
+            Level::Kernel | Level::GuestKernel | Level::Hypervisor => Kind::Kernel,
+        };
+        if let Some(name) = subject.sites.name(&mut subject.namer, id)? {
+            return self.add_label(Label { name, module, kind });
+        }
+        let mut name = Vec::from_slice(subject.heap, module)?;
+        if !name.starts_with(b"[") {
+            name.insert(0, b'[')?;
+            name.push(b']')?;
+        }
+        self.add_label(Label { name: &name, module, kind: Kind::Unknown(function.level) })
+    }
+
+    fn add_label(&mut self, label: Label<'_>) -> Result<u32> {
+        let name = self.strings.intern(label.name)?;
+        let whole = (name, self.strings.intern(label.module)?, label.kind);
+        let key = if self.shape.modules { whole } else { (name, StringId::EMPTY, Kind::Group) };
+        self.labels.reserve(1)?;
+        let number = self.label_keys.intern(key)?;
+        if number as usize == self.labels.len() {
+            self.labels.push(whole)?;
+        }
+        Ok(number)
+    }
+
+    fn add_node(&mut self, parent: usize, label: u32) -> Result<usize> {
+        self.nodes.reserve(1)?;
+        let index = self.node_keys.intern((parent as u32, label))? as usize + 1;
+        if index == self.nodes.len() {
+            self.nodes.push(Node { parent, own: Weight::default(), label })?;
+        }
+        Ok(index)
+    }
+
+    /// The index of the child of `parent` that has this label, which is added if it is new.
+    pub fn child(&mut self, parent: usize, label: Label<'_>) -> Result<usize> {
+        let label = self.add_label(label)?;
+        self.add_node(parent, label)
+    }
+
+    /// Adds stacks that end in a node.
+    pub fn add_weight(&mut self, node: usize, weight: Weight) {
+        self.nodes[node].own += weight;
+    }
+
+    /// Every node. Parents come before their children.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// What a node is called.
+    pub fn label(&self, node: usize) -> Label<'_> {
+        self.spell(&self.labels[self.nodes[node].label as usize])
+    }
+
+    /// Every label, in order of its number.
+    pub(super) fn labels(&self) -> impl Iterator<Item = Label<'_>> {
+        self.labels.iter().map(|key| self.spell(key))
+    }
+
+    fn spell(&self, &(name, module, kind): &LabelKey) -> Label<'_> {
+        Label { name: &self.strings[name], module: &self.strings[module], kind }
+    }
+
+    /// The heap that holds the tree.
+    pub fn heap(&self) -> &Heap {
+        self.nodes.heap()
+    }
+
+    /// For each node, the stacks that pass through it.
+    pub fn totals(&self) -> Result<Vec<Weight>> {
+        let mut totals = Vec::collect(self.heap(), self.nodes.iter().map(|node| node.own))?;
+        for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
+            let total = totals[index];
+            totals[node.parent] += total;
+        }
+        Ok(totals)
+    }
+
+    /// Shows each node to `visit` before its children, which come in the order of their names.
+    pub fn walk(&self, visit: &mut dyn FnMut(Visit) -> Result<()>) -> Result<()> {
+        let (totals, parent) = (self.totals()?, |node: u32| self.nodes[node as usize].parent);
+        let mut by_parent = Vec::collect(self.heap(), 1..self.nodes.len() as u32)?;
+        by_parent.sort_unstable_by(|&a, &b| {
+            let name = |node: u32| (self.label(node as usize).name, node);
+            parent(a).cmp(&parent(b)).then_with(|| name(a).cmp(&name(b)))
+        });
+        let mut pending = Vec::from_slice(self.heap(), &[(Self::ROOT, 0)])?;
+        while let Some((node, depth)) = pending.pop() {
+            visit(Visit { node, depth, total: totals[node] })?;
+            let rest = &by_parent[by_parent.partition_point(|&other| parent(other) < node)..];
+            let count = rest.iter().take_while(|&&other| parent(other) == node).count();
+            pending.extend(rest[..count].iter().rev().map(|&child| (child as usize, depth + 1)))?;
+        }
+        Ok(())
+    }
+}
+
+/// Finds the nodes of one profile's stacks in one tree, and walks no path twice.
+pub(super) struct Placer {
+    labels: HashMap<FunctionId, u32>,
+    /// The node of each path under each first node.
+    nodes: HashMap<(u32, PathId), u32>,
+    missing: Vec<PathId>,
+}
+
+impl Placer {
+    pub fn new(heap: &Heap) -> Self {
+        Placer { labels: HashMap::new(heap), nodes: HashMap::new(heap), missing: Vec::new(heap) }
+    }
+
+    /// The node in which the bucket's stack ends, which is added if it is new.
+    pub fn place(
+        &mut self,
+        tree: &mut NameTree,
+        subject: &mut Subject<'_>,
+        bucket: &Bucket,
+    ) -> Result<usize> {
+        let mut first = NameTree::ROOT;
+        if tree.shape.threads {
+            let name = &subject.namer.machine.thread_label(bucket.thread);
+            first = tree.child(first, Label { name, module: b"", kind: Kind::Group })?;
+        }
+        let (mut node, mut next) = (first, Some(bucket.path));
+        while let Some(path) = next {
+            if let Some(&found) = self.nodes.get(&(first as u32, path)) {
+                node = found as usize;
+                break;
+            }
+            self.missing.push(path)?;
+            next = subject.profile.split(path).1;
+        }
+        while let Some(path) = self.missing.pop() {
+            let frame = subject.profile.split(path).0;
+            for index in (0..subject.load(frame)?.len()).rev() {
+                let id = subject.sites.of(frame)[index].function;
+                let label = match self.labels.get(&id) {
+                    Some(&label) => label,
+                    None => *self.labels.get_or_insert(id, tree.label_function(subject, id)?)?,
+                };
+                node = tree.add_node(node, label)?;
+            }
+            self.nodes.insert((first as u32, path), node as u32)?;
+        }
+        Ok(node)
+    }
+}

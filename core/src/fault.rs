@@ -1,0 +1,175 @@
+//! What was wrong with a recording that could still be read.
+
+use core::fmt;
+
+use crate::Error;
+use crate::format::Feature;
+use crate::read::Entry;
+
+/// A kind of damage or loss.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// The recorder never wrote the length of the data.
+    Unfinished,
+    /// The data ends early. Counts the bytes of the last, partial record.
+    Truncated,
+    /// Bytes that are no record, up to the next that plausibly is one. Counts them.
+    NotARecord,
+    /// Compressed blocks that could not be read, and why the first could not.
+    CompressedBlock(Error),
+    /// Feature sections outside the file, and the first of them.
+    MissingFeature(Feature),
+    /// Records that are too short for their fields.
+    ShortRecord,
+    /// Samples with an ID that no event has.
+    UnknownEvent,
+    /// Other records with such an ID, which are taken for the first event's.
+    UnknownCounter,
+    /// Records that came after later ones had been passed on.
+    OutOfOrder,
+    /// Samples or other records that the kernel lost while recording.
+    Lost,
+    /// Records of a hardware trace, which perfcore does not decode.
+    HardwareTrace,
+    /// Samples whose deferred user callchain never came.
+    MissingCallchain,
+}
+
+impl FaultKind {
+    /// A name for programs to read.
+    pub fn key(self) -> &'static str {
+        match self {
+            FaultKind::Unfinished => "unfinished",
+            FaultKind::Truncated => "truncated",
+            FaultKind::NotARecord => "not_a_record",
+            FaultKind::CompressedBlock(_) => "compressed_block",
+            FaultKind::MissingFeature(_) => "missing_section",
+            FaultKind::ShortRecord => "malformed_record",
+            FaultKind::UnknownEvent => "unknown_event",
+            FaultKind::UnknownCounter => "unknown_counter",
+            FaultKind::OutOfOrder => "out_of_order",
+            FaultKind::Lost => "lost_samples",
+            FaultKind::HardwareTrace => "hardware_trace",
+            FaultKind::MissingCallchain => "missing_callchain",
+        }
+    }
+
+    /// Whether the file is broken. Otherwise it is a true account of an imperfect recording.
+    pub fn is_damage(self) -> bool {
+        !matches!(
+            self,
+            Self::OutOfOrder | Self::Lost | Self::HardwareTrace | Self::MissingCallchain
+        )
+    }
+}
+
+/// All faults of one kind. Displays as a sentence for users.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fault {
+    /// What was wrong.
+    pub kind: FaultKind,
+    /// The file that it was first met in, counted as [`Entry::file`] is.
+    pub file: u16,
+    /// Where in that file.
+    pub offset: u64,
+    /// How much was affected.
+    pub count: u64,
+}
+
+impl Fault {
+    /// One record has this fault.
+    pub(crate) fn of(entry: &Entry<'_>, kind: FaultKind) -> Self {
+        Fault { kind, file: entry.file, offset: entry.offset, count: 1 }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Fault { kind, offset, count, .. } = *self;
+        let counted = |noun| Counted(count, noun);
+        let at = if count == 1 { " at" } else { ", the first at" };
+        match kind {
+            FaultKind::Unfinished => write!(
+                f,
+                "the recorder did not finish this file; its records were read up to offset \
+                 {offset}, but the header sections that come last are missing"
+            ),
+            FaultKind::Truncated => write!(
+                f,
+                "truncated at offset {offset}; every whole record before it was read, and {} of a \
+                 partial one dropped",
+                counted("byte")
+            ),
+            FaultKind::NotARecord => write!(
+                f,
+                "no record starts at offset {offset}; skipped {} of damage",
+                counted("byte")
+            ),
+            FaultKind::CompressedBlock(error) => {
+                write!(f, "dropped {} from offset {offset}: {error}", counted("compressed block"))
+            }
+            FaultKind::MissingFeature(first) => write!(
+                f,
+                "truncated or damaged at offset {offset}: lost {}, from {} on; names may be missing",
+                counted("header section"),
+                first.name().unwrap_or("an unknown one")
+            ),
+            FaultKind::ShortRecord => {
+                write!(f, "dropped {}{at} offset {offset}", counted("malformed record"))
+            }
+            FaultKind::UnknownEvent => {
+                write!(f, "dropped {} of no known event{at} offset {offset}", counted("sample"))
+            }
+            FaultKind::UnknownCounter => {
+                write!(f, "no event has the ID in {}{at} offset {offset}", counted("record"))
+            }
+            FaultKind::OutOfOrder => write!(
+                f,
+                "{} came too late to be put in time order{at} offset {offset}",
+                counted("record")
+            ),
+            FaultKind::Lost => write!(
+                f,
+                "the kernel lost {} while recording; record with a larger -m or a lower -F",
+                counted("sample")
+            ),
+            FaultKind::HardwareTrace => write!(
+                f,
+                "skipped {} of hardware trace; `perf inject --itrace` turns them into samples",
+                counted("block")
+            ),
+            FaultKind::MissingCallchain => {
+                write!(f, "the user part of the callchain is missing in {}", counted("sample"))
+            }
+        }
+    }
+}
+
+struct Counted(u64, &'static str);
+
+impl fmt::Display for Counted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1 { "" } else { "s" })
+    }
+}
+
+/// One [`Fault`] for each kind that was met. Allocates nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Faults(heapless::Vec<Fault, 16>);
+
+impl Faults {
+    pub(crate) fn note(&mut self, new: Fault) {
+        match self.0.iter_mut().find(|fault| fault.kind.key() == new.kind.key()) {
+            Some(fault) => fault.count = fault.count.saturating_add(new.count),
+            // There is room for every kind.
+            None => drop(self.0.push(new)),
+        }
+    }
+
+    /// The faults, in the order in which their kinds were first met.
+    pub fn iter(&self) -> impl Iterator<Item = &Fault> {
+        self.0.iter()
+    }
+}

@@ -1,0 +1,59 @@
+//! The numbers of the optional sections of a recording.
+
+/// The number of a feature section.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Feature(pub u8);
+
+macro_rules! features {
+    ($($name:ident = $number:literal),* $(,)?) => {
+        impl Feature {
+            $(
+                #[doc = concat!("Feature ", stringify!($number), ".")]
+                pub const $name: Feature = Feature($number);
+            )*
+
+            /// The name of the constant.
+            pub fn name(self) -> Option<&'static str> {
+                match self.0 {
+                    $($number => Some(stringify!($name)),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+features! {
+    TRACING_DATA = 1, BUILD_ID = 2, HOSTNAME = 3, OSRELEASE = 4, VERSION = 5, ARCH = 6, NRCPUS = 7,
+    CPUDESC = 8, CPUID = 9, TOTAL_MEM = 10, CMDLINE = 11, EVENT_DESC = 12, CPU_TOPOLOGY = 13,
+    NUMA_TOPOLOGY = 14, BRANCH_STACK = 15, PMU_MAPPINGS = 16, GROUP_DESC = 17, AUXTRACE = 18,
+    STAT = 19, CACHE = 20, SAMPLE_TIME = 21, MEM_TOPOLOGY = 22, CLOCKID = 23, DIR_FORMAT = 24,
+    BPF_PROG_INFO = 25, BPF_BTF = 26, COMPRESSED = 27, CPU_PMU_CAPS = 28, CLOCK_DATA = 29,
+    HYBRID_TOPOLOGY = 30, PMU_CAPS = 31,
+
+    SIMPLEPERF_FILE = 128, SIMPLEPERF_META_INFO = 129, SIMPLEPERF_DEBUG_UNWIND = 130,
+    SIMPLEPERF_DEBUG_UNWIND_FILE = 131, SIMPLEPERF_FILE2 = 132,
+}
+
+impl Feature {
+    /// Starts an `EVENT_TYPE` record that holds a piece of one of perfcore's own features. Linux
+    /// perf skips such a record in a pipe, but gives up at a feature that it does not know.
+    pub(crate) const OWN_PIECE_MARK: &[u8; 7] = b"perfcor";
+
+    /// Whether neither Linux perf nor simpleperf has a section with this number.
+    pub(crate) fn is_own(self) -> bool {
+        self.0 >= 240
+    }
+
+    /// Whether the section is large and of no use here, so that its bytes are not kept.
+    pub(crate) fn is_skipped(self) -> bool {
+        matches!(
+            self,
+            Self::AUXTRACE
+                | Self::MEM_TOPOLOGY
+                | Self::BPF_PROG_INFO
+                | Self::BPF_BTF
+                | Self::SIMPLEPERF_DEBUG_UNWIND_FILE
+        )
+    }
+}

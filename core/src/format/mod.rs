@@ -1,0 +1,35 @@
+//! The structures of perf.data, one to a file.
+//!
+//! A [`Record`] borrows its bytes and is parsed on demand, which allocates nothing. Each `parse`
+//! returns `None` for a record of another kind, or one too short for its fields.
+
+mod attr;
+mod build_id_entry;
+#[doc(hidden)]
+pub mod event_name;
+mod feature;
+mod file_header;
+mod layout;
+mod metadata;
+mod mmap;
+mod reading;
+mod record;
+mod sample;
+pub(crate) mod sideband;
+#[doc(hidden)]
+pub mod simpleperf;
+mod words;
+
+pub use attr::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};
+pub use build_id_entry::BuildIdEntry;
+pub use feature::Feature;
+pub(crate) use file_header::{FileHeader, Preamble, Section};
+pub(crate) use layout::PlainSample;
+pub use layout::{SampleId, SampleLayout};
+pub use metadata::{Event, Metadata};
+pub use mmap::Mmap;
+pub use reading::{CounterValue, Reading};
+pub use record::{CpuMode, Record, RecordKind};
+pub use sample::{Branch, BranchStack, Context, RegisterDump, Sample, StackCopy};
+pub use sideband::{Comm, DeferredCallchain, KernelSymbol, Lost, Switch, Task};
+pub use words::Words;

@@ -1,0 +1,71 @@
+//! Makes one thing in a valid recording wrong, where a parser has to trust it.
+
+use super::random::Random;
+use crate::Result;
+use crate::bytes::{Bytes, Endian};
+use crate::collections::Vec;
+use crate::format::{FileHeader, Preamble, Record};
+
+/// Returns what it did.
+pub(super) fn apply(
+    file: &mut Vec<u8>,
+    endian: Endian,
+    random: &mut Random,
+) -> Result<&'static str> {
+    let preamble = Preamble::parse(file)?;
+    let data = match preamble.is_pipe() {
+        true => Preamble::SIZE..file.len(),
+        false => FileHeader::parse(file, preamble)
+            .map(|header| header.data.offset as usize..header.data.end() as usize)?,
+    };
+    let next = |&(at, size): &(usize, usize)| {
+        Some((at + size, Record::parse(file.get(at + size..data.end)?, endian)?.size()))
+    };
+    let records = Vec::collect(file.heap(), core::iter::successors(next(&(data.start, 0)), next))?;
+    let (record, size) = random.pick(&records);
+    let mut word_in =
+        |start: usize, end: usize| start + 8 * random.below((end - start) as u64 / 8) as usize;
+    let places = [
+        ("a word of the header or of an attribute", word_in(8, data.start), 8),
+        ("a word of the feature sections", word_in(data.end, file.len()), 8),
+        ("a word of a record", word_in(record, record + size), 8),
+        ("half a word of a record", word_in(record, record + size), 4),
+        ("the type of a record", record, 4),
+        ("the flags of a record", record + 4, 2),
+        ("the size of a record", record + 6, 2),
+    ];
+    let (what, at, len) = random.pick(&places);
+    if random.one_in(8) {
+        file.remove_range(record..record + size);
+        return Ok("a record was removed");
+    }
+    if random.one_in(8) || at + len > file.len() {
+        file.truncate(random.below(file.len() as u64) as usize);
+        return Ok("the end was cut off");
+    }
+    let (mut padded, file_len) = ([0; 8], file.len() as u64);
+    let low = if endian == Endian::Little { 0..len } else { 8 - len..8 };
+    padded[low.clone()].copy_from_slice(&file[at..at + len]);
+    let old = Bytes::new(&padded, endian).u64().unwrap_or(0);
+    let top = 1 << (8 * len - 1);
+    let edges = [
+        0,
+        1,
+        old.wrapping_sub(1),
+        old.wrapping_add(1),
+        old.wrapping_add(8),
+        top - 1,
+        top,
+        u64::MAX,
+        file_len,
+    ];
+    let edge = if random.one_in(4) {
+        old ^ 1 << random.below(8 * len as u64)
+    } else {
+        random.pick(&edges)
+    };
+    let new = if (edge ^ old) << (64 - 8 * len) == 0 { !old } else { edge };
+    let new = if endian == Endian::Little { new.to_le_bytes() } else { new.to_be_bytes() };
+    file[at..at + len].copy_from_slice(&new[low]);
+    Ok(what)
+}

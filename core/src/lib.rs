@@ -1,0 +1,80 @@
+//! The part of perfcore that turns bytes into answers. It has no files, clocks, threads or system
+//! calls, and takes all its memory from a [`Heap`].
+//!
+//! Data flows one way:
+//!
+//! ```text
+//! bytes -> records -> time order -> threads and mappings -> frames -> call paths -> names -> views
+//!          format     read          machine                 resolve   profile       symbols  report
+//! ```
+//!
+//! # Stability
+//!
+//! What this documentation shows keeps working in later releases. Hidden modules serve the other
+//! crates of the project, which pin this crate's exact version.
+
+#![no_std]
+#![deny(unsafe_code, clippy::expect_used, clippy::panic)]
+#![cfg_attr(test, allow(clippy::disallowed_types, clippy::disallowed_macros))]
+#![cfg_attr(test, allow(clippy::disallowed_methods))]
+
+extern crate alloc;
+#[cfg(test)]
+extern crate std;
+
+mod address;
+mod arch;
+mod build_id;
+mod error;
+mod fault;
+#[allow(unsafe_code)]
+mod heap;
+mod source;
+
+#[doc(hidden)]
+pub mod bytes;
+#[doc(hidden)]
+pub mod collections;
+#[doc(hidden)]
+pub mod counter;
+#[doc(hidden)]
+pub mod decompress;
+#[doc(hidden)]
+pub mod elf;
+#[doc(hidden)]
+pub mod escape;
+#[doc(hidden)]
+pub mod export;
+pub mod format;
+pub mod generate;
+#[doc(hidden)]
+pub mod machine;
+#[doc(hidden)]
+pub mod module;
+#[doc(hidden)]
+pub mod profile;
+pub mod read;
+#[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
+pub mod resolve;
+#[doc(hidden)]
+pub mod salvage;
+#[doc(hidden)]
+pub mod symbols;
+#[doc(hidden)]
+pub mod tracepoint;
+#[doc(hidden)]
+pub mod unwind;
+#[doc(hidden)]
+pub mod write;
+
+#[doc(hidden)]
+pub use address::{AddressRole, FileOffset, LinkAddress, RuntimeAddress};
+pub use arch::Arch;
+pub use build_id::BuildId;
+pub use bytes::Endian;
+pub use error::{Error, Result};
+pub use fault::{Fault, FaultKind, Faults};
+pub use heap::{Charge, Heap};
+pub use source::Source;

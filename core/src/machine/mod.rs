@@ -1,0 +1,264 @@
+//! The recorded system: its threads and mappings, as they change from record to record.
+
+mod naming;
+mod recent;
+mod spaces;
+mod threads;
+
+use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Metadata, Mmap};
+use crate::format::{Record, RecordKind, Task};
+use crate::module::{Frame, KERNEL_NAME, Level, ModuleId, ModuleKind, Modules};
+use crate::{AddressRole, Heap, Result, RuntimeAddress};
+use recent::RecentMappings;
+pub use spaces::Mapping;
+use spaces::{Space, Spaces};
+use threads::Threads;
+pub use threads::{Label, Thread, ThreadId};
+
+/// Turns a thread's addresses into frames. Give it every record in time order.
+#[derive(Debug)]
+pub struct Machine {
+    heap: Heap,
+    modules: Modules,
+    threads: Threads,
+    spaces: Spaces,
+    /// The kernel image is kept apart, since old recorders let it cover the modules too.
+    kernel_image: Option<Mapping>,
+    kernel_modules: Space,
+    kernel_version: u64,
+    last_version: u64,
+    /// For each [`Level`], the module of addresses that no mapping holds.
+    unmapped: [ModuleId; 5],
+    recent: RecentMappings,
+}
+
+const LEVELS: [Level; 5] =
+    [Level::User, Level::Kernel, Level::GuestUser, Level::GuestKernel, Level::Hypervisor];
+
+impl From<CpuMode> for Level {
+    #[inline]
+    fn from(mode: CpuMode) -> Level {
+        match mode {
+            CpuMode::User => Level::User,
+            CpuMode::Kernel => Level::Kernel,
+            CpuMode::GuestUser => Level::GuestUser,
+            CpuMode::GuestKernel => Level::GuestKernel,
+            CpuMode::Hypervisor | CpuMode::Unknown => Level::Hypervisor,
+        }
+    }
+}
+
+impl Machine {
+    /// A system with no threads and no mappings.
+    pub fn new(heap: &Heap) -> Result<Self> {
+        let mut modules = Modules::new(heap);
+        let unmapped = LEVELS.map(|level| {
+            modules.add(ModuleKind::Unmapped(level), b"[unknown]", b"[unknown]", None)
+        });
+        let [user, kernel, guest_user, guest_kernel, hypervisor] = unmapped;
+        Ok(Machine {
+            heap: heap.clone(),
+            modules,
+            threads: Threads::new(heap),
+            spaces: Spaces::new(heap),
+            kernel_image: None,
+            kernel_modules: Space::EMPTY,
+            kernel_version: 0,
+            last_version: 0,
+            unmapped: [user?, kernel?, guest_user?, guest_kernel?, hypervisor?],
+            recent: RecentMappings::new(user?),
+        })
+    }
+
+    /// Every module that was ever mapped.
+    #[inline]
+    pub fn modules(&self) -> &Modules {
+        &self.modules
+    }
+
+    /// The same, for a recorder to note build IDs in.
+    pub fn modules_mut(&mut self) -> &mut Modules {
+        &mut self.modules
+    }
+
+    /// Takes in the table of build IDs.
+    pub fn describe(&mut self, metadata: &Metadata) -> Result<()> {
+        metadata.build_ids().try_for_each(|entry| self.list_build_id(&entry))
+    }
+
+    /// Takes in a record, and returns false if it is malformed. Most types change nothing.
+    pub fn apply(&mut self, record: &Record<'_>) -> Result<bool> {
+        let is_guests = matches!(record.cpu_mode(), CpuMode::GuestKernel | CpuMode::GuestUser);
+        let applied = match record.kind {
+            _ if is_guests => Some(Ok(())),
+            RecordKind::MMAP | RecordKind::MMAP2 => Mmap::parse(record).map(|mmap| self.map(&mmap)),
+            RecordKind::COMM => {
+                Comm::parse(record).map(|comm| self.threads.rename(&comm, &mut self.spaces))
+            }
+            RecordKind::FORK => {
+                Task::parse(record).map(|task| self.threads.fork(&task, &mut self.spaces))
+            }
+            RecordKind::KSYMBOL => {
+                KernelSymbol::parse(record).map(|symbol| self.map_function(&symbol))
+            }
+            RecordKind::BUILD_ID => {
+                Some(BuildIdEntry::parse(record).map_or(Ok(()), |entry| self.list_build_id(&entry)))
+            }
+            // A thread is kept after its exit, since the kernel samples it for a little longer.
+            _ => Some(Ok(())),
+        };
+        Ok(applied.transpose()?.is_some())
+    }
+
+    fn list_build_id(&mut self, entry: &BuildIdEntry<'_>) -> Result<()> {
+        match entry.cpu_mode {
+            CpuMode::GuestKernel | CpuMode::GuestUser => Ok(()),
+            CpuMode::Kernel => {
+                let name = naming::kernel_code_name(&self.heap, entry.path)?;
+                // perf lists the image by the path of its vmlinux, whatever that is called.
+                let key = if name.starts_with(b"[") { &name[..] } else { KERNEL_NAME };
+                self.modules.list_build_id(key, entry.build_id)
+            }
+            _ => self.modules.list_build_id(entry.path, entry.build_id),
+        }
+    }
+
+    fn next_version(&mut self) -> u64 {
+        self.last_version += 1;
+        self.last_version
+    }
+
+    /// Adds a mapping, in place of whatever it overlaps.
+    pub fn map(&mut self, mmap: &Mmap<'_>) -> Result<()> {
+        let (start, end) = (mmap.start, mmap.start.saturating_add(mmap.len));
+        if mmap.is_kernel {
+            let (module, offset) = naming::kernel_module(&self.heap, &mut self.modules, mmap)?;
+            self.kernel_version = self.next_version();
+            if matches!(self.modules[module].kind, ModuleKind::Kernel { .. }) {
+                // Both are zero where the kernel hid its addresses.
+                let end = if end == 0 { u64::MAX } else { end };
+                self.kernel_image = Some(Mapping { start, end, offset, module });
+            } else if start < end && !mmap.path.starts_with(b"__entry_SYSCALL_64_trampoline") {
+                let mapping = Some(Mapping { start, end, offset, module });
+                self.spaces.replace(&mut self.kernel_modules, start, end, mapping)?;
+            }
+            return Ok(());
+        }
+        let process = self.threads.process(mmap.pid)? as usize;
+        if start == end || self.is_text_moved_to_huge_pages(process, mmap) {
+            return Ok(());
+        }
+        let (module, offset) = naming::user_module(&self.heap, &mut self.modules, mmap)?;
+        self.modules.set_user(module, mmap.pid)?;
+        let version = self.next_version();
+        let process = &mut self.threads.processes[process];
+        process.version = version;
+        let mapping = Some(Mapping { start, end, offset, module });
+        self.spaces.replace(&mut process.space, start, end, mapping)
+    }
+
+    /// A program may copy its own code to huge pages at the same addresses. The kernel reports no
+    /// unmapping, so a JIT's memory could also lie where a library was; but it would not be whole
+    /// huge pages inside one mapping of that library.
+    fn is_text_moved_to_huge_pages(&self, process: usize, mmap: &Mmap<'_>) -> bool {
+        const HUGE_PAGE_SIZE: u64 = 2 << 20;
+        let holds_all = |old: Mapping| {
+            matches!(self.modules[old.module].kind, ModuleKind::File(_))
+                && old.end - mmap.start >= mmap.len
+        };
+        naming::is_anonymous(mmap.path)
+            && (mmap.start | mmap.len).is_multiple_of(HUGE_PAGE_SIZE)
+            && self
+                .spaces
+                .find(&self.threads.processes[process].space, mmap.start)
+                .is_some_and(holds_all)
+    }
+
+    fn map_function(&mut self, symbol: &KernelSymbol<'_>) -> Result<()> {
+        let (start, end) = (symbol.start, symbol.start.saturating_add(symbol.len.into()));
+        if start == end {
+            return Ok(());
+        }
+        let module =
+            self.modules.add(ModuleKind::KernelFunction, symbol.name, symbol.name, None)?;
+        let mapping = (!symbol.is_removed).then_some(Mapping { start, end, offset: 0, module });
+        self.kernel_version = self.next_version();
+        self.spaces.replace(&mut self.kernel_modules, start, end, mapping)
+    }
+
+    /// The thread that has these IDs now, which is added if it is new.
+    #[inline(always)]
+    pub fn find_thread(&mut self, pid: u32, tid: u32) -> Result<ThreadId> {
+        self.threads.find(pid, tid)
+    }
+
+    /// Every thread that was ever met, in order of its number.
+    #[inline]
+    pub fn threads(&self) -> &[Thread] {
+        &self.threads.all
+    }
+
+    /// The numbers of those threads.
+    pub fn thread_ids(&self) -> impl Iterator<Item = ThreadId> + use<> {
+        (0..self.threads.all.len() as u32).map(ThreadId)
+    }
+
+    /// A thread's name, or its ID after a colon if it has none yet.
+    #[inline]
+    pub fn thread_label(&self, thread: ThreadId) -> Label<'_> {
+        self.threads.label(thread)
+    }
+
+    /// The mapping that holds an address of `thread`, or of the kernel.
+    #[inline(always)]
+    pub fn mapping(
+        &self,
+        thread: ThreadId,
+        level: Level,
+        address: RuntimeAddress,
+    ) -> Option<Mapping> {
+        let (space, version) = match level {
+            Level::User => (&self.process(thread).space, self.process(thread).version),
+            Level::Kernel => (&self.kernel_modules, self.kernel_version),
+            Level::GuestUser | Level::GuestKernel | Level::Hypervisor => return None,
+        };
+        let recent = self.recent.get(version, address.0);
+        recent.or_else(|| self.search(space, version, level, address.0))
+    }
+
+    #[inline(never)]
+    fn search(&self, space: &Space, version: u64, level: Level, address: u64) -> Option<Mapping> {
+        let found = self.spaces.find(space, address);
+        // The kernel's image is not remembered: it may have modules on top of it.
+        let image =
+            || self.kernel_image.filter(|it| level == Level::Kernel && it.contains(address));
+        found.inspect(|&found| self.recent.add(version, address, found)).or_else(image)
+    }
+
+    /// The place in the code that an address stands for.
+    #[inline(always)]
+    pub fn frame(
+        &self,
+        thread: ThreadId,
+        level: Level,
+        address: RuntimeAddress,
+        role: AddressRole,
+    ) -> Frame {
+        let inside = RuntimeAddress(address.0.wrapping_sub(role.lookback()));
+        match self.mapping(thread, level, inside) {
+            Some(found) => Frame { module: found.module, offset: found.offset_of(address.0), role },
+            None => Frame { module: self.unmapped(level), offset: address.0, role },
+        }
+    }
+
+    /// The module of addresses that no mapping holds.
+    #[inline]
+    pub fn unmapped(&self, level: Level) -> ModuleId {
+        self.unmapped[level as usize]
+    }
+
+    #[inline]
+    fn process(&self, thread: ThreadId) -> &threads::Process {
+        &self.threads.processes[self.threads.all[thread.index()].process as usize]
+    }
+}

@@ -1,0 +1,85 @@
+//! Tells from a mapping's path what kind of module it holds, and what to call it.
+
+use core::fmt::Write;
+
+use crate::bytes::file_name;
+use crate::collections::Vec;
+use crate::format::Mmap;
+use crate::module::{Inode, KERNEL_NAME, ModuleId, ModuleKind, Modules};
+use crate::{Error, Heap, Result};
+
+/// The bit of `prot` by which simpleperf marks compiled Java, whose symbols have runtime addresses.
+const SIMPLEPERF_JIT: u32 = 0x4000;
+
+/// Whether the path stands for memory with no file behind it.
+pub(super) fn is_anonymous(path: &[u8]) -> bool {
+    const PREFIXES: [&[u8]; 6] =
+        [b"/anon_hugepage", b"/dev/zero", b"[heap]", b"[stack", b"[anon:", b"/SYSV"];
+    path == b"//anon" || PREFIXES.iter().any(|prefix| path.starts_with(prefix))
+}
+
+/// The name of the kernel image or of a loadable module, as in `[zram]`, from a mapping's path or
+/// from the table of build IDs.
+pub(super) fn kernel_code_name(heap: &Heap, path: &[u8]) -> Result<Vec<u8>> {
+    if kernel_anchor(path).is_some() {
+        return Vec::from_slice(heap, KERNEL_NAME);
+    }
+    let name = file_name(path);
+    let suffixes: [&[u8]; 4] = [b".ko", b".ko.gz", b".ko.xz", b".ko.zst"];
+    let Some(stem) = suffixes.iter().find_map(|suffix| name.strip_suffix(*suffix)) else {
+        return Vec::from_slice(heap, name);
+    };
+    // The kernel turns dashes into underscores when it loads a module.
+    let stem = stem.iter().map(|&byte| if byte == b'-' { b'_' } else { byte });
+    Vec::collect(heap, [b'['].into_iter().chain(stem).chain([b']']))
+}
+
+/// If the path stands for the kernel image, the symbol named after it, which may be empty.
+fn kernel_anchor(path: &[u8]) -> Option<&[u8]> {
+    let named: [&[u8]; 2] = [KERNEL_NAME, b"[kernel.vmlinux]"];
+    let anchor = named.iter().find_map(|name| path.strip_prefix(*name));
+    anchor.or_else(|| file_name(path).starts_with(b"vmlinux").then_some(b""))
+}
+
+/// The module of a kernel mapping, and the offset that the mapping's start stands for.
+pub(super) fn kernel_module(
+    heap: &Heap,
+    modules: &mut Modules,
+    mmap: &Mmap<'_>,
+) -> Result<(ModuleId, u64)> {
+    let name = kernel_code_name(heap, mmap.path)?;
+    let (kind, path, offset) = match kernel_anchor(mmap.path) {
+        Some(anchor) => {
+            let (anchor, anchor_address) = (modules.intern(anchor)?, mmap.file_offset);
+            (ModuleKind::Kernel { anchor, anchor_address }, KERNEL_NAME, mmap.start)
+        }
+        None => (ModuleKind::KernelModule { start: mmap.start }, mmap.path, 0),
+    };
+    Ok((modules.add(kind, path, &name, mmap.build_id)?, offset))
+}
+
+/// The same for a mapping in a process.
+pub(super) fn user_module(
+    heap: &Heap,
+    modules: &mut Modules,
+    mmap: &Mmap<'_>,
+) -> Result<(ModuleId, u64)> {
+    let Mmap { pid, path, start, build_id, .. } = *mmap;
+    if is_anonymous(path) {
+        let kind = ModuleKind::Anonymous { pid };
+        if !mmap.is_executable() {
+            return Ok((modules.add(kind, path, path, None)?, start));
+        }
+        let (mut path, mut name) = (Vec::new(heap), Vec::new(heap));
+        let written = write!(path, "/tmp/perf-{pid}.map").and(write!(name, "[JIT] tid {pid}"));
+        written.map_err(|_| Error::OutOfMemory)?;
+        return Ok((modules.add(kind, &path, &name, None)?, start));
+    }
+    // Old kernels state the vDSO's address as its offset.
+    let (kind, offset) = match path {
+        b"[vdso]" => (ModuleKind::Vdso { low: start >> 32 == 0 }, 0),
+        _ if mmap.protection & SIMPLEPERF_JIT != 0 => (ModuleKind::File(Inode::default()), start),
+        _ => (ModuleKind::File(mmap.into()), mmap.file_offset),
+    };
+    Ok((modules.add(kind, path, file_name(path), build_id)?, offset))
+}

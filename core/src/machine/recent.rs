@@ -1,0 +1,50 @@
+//! Remembers the mappings that addresses were last found in, to save searching for them.
+
+use core::cell::Cell;
+
+use super::Mapping;
+use crate::module::ModuleId;
+
+/// Large mappings are filed by coarse pieces of the address space, and the rest by fine ones.
+const COARSE_BITS: u32 = 23;
+const FINE_BITS: u32 = 16;
+const SLOTS: usize = 32;
+
+/// A mapping, and the version of the address space that it was found in.
+type Slot = Cell<(u64, Mapping)>;
+
+#[derive(Debug)]
+pub(super) struct RecentMappings {
+    large: [Slot; SLOTS],
+    small: [Slot; SLOTS],
+}
+
+#[inline]
+fn slot(slots: &[Slot; SLOTS], version: u64, piece: u64) -> &Slot {
+    &slots[(piece ^ version.wrapping_mul(11) >> 3) as usize % SLOTS]
+}
+
+impl RecentMappings {
+    /// `module` only fills the slots.
+    pub fn new(module: ModuleId) -> Self {
+        let empty = |_| Cell::new((0, Mapping { start: 0, end: 0, offset: 0, module }));
+        RecentMappings { large: core::array::from_fn(empty), small: core::array::from_fn(empty) }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, version: u64, address: u64) -> Option<Mapping> {
+        let get = |slots, bits: u32| {
+            let (known, mapping) = slot(slots, version, address >> bits).get();
+            (known == version && mapping.contains(address)).then_some(mapping)
+        };
+        get(&self.large, COARSE_BITS).or_else(|| get(&self.small, FINE_BITS))
+    }
+
+    pub fn add(&self, version: u64, address: u64, mapping: Mapping) {
+        let slot = match mapping.end - mapping.start >= (SLOTS as u64 / 2) << FINE_BITS {
+            true => slot(&self.large, version, address >> COARSE_BITS),
+            false => slot(&self.small, version, address >> FINE_BITS),
+        };
+        slot.set((version, mapping));
+    }
+}

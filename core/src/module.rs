@@ -1,0 +1,237 @@
+//! Modules, which are the things that code is mapped from, and frames, which are places in them.
+
+use core::ops::Index;
+
+use crate::collections::{HashMap, Interner, StringId, Strings};
+use crate::format::Mmap;
+use crate::{AddressRole, BuildId, Heap, Result};
+
+/// A module's number in one [`Modules`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModuleId(u32);
+
+impl ModuleId {
+    /// Counts up from 0, for tables with an entry for each module.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One place in the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// The module that holds the place.
+    pub module: ModuleId,
+    /// The place in the module. [`ModuleKind`] says what it counts from.
+    pub offset: u64,
+    /// Whether `offset` is the instruction itself or follows a call.
+    pub role: AddressRole,
+}
+
+/// The privilege with which code ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Level {
+    /// A process.
+    User,
+    /// The kernel.
+    Kernel,
+    /// A process in a virtual machine.
+    GuestUser,
+    /// The kernel of a virtual machine.
+    GuestKernel,
+    /// The hypervisor, or a level that was not recorded.
+    Hypervisor,
+}
+
+impl Level {
+    /// The letter that reports show in brackets before a symbol.
+    pub fn letter(self) -> char {
+        match self {
+            Level::User => '.',
+            Level::Kernel => 'k',
+            Level::GuestUser => 'u',
+            Level::GuestKernel => 'g',
+            Level::Hypervisor => 'H',
+        }
+    }
+}
+
+/// Which file was mapped, among all that were ever at its path.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Inode {
+    /// 0 if it was not recorded.
+    pub number: u64,
+    /// Changes when the file system uses the number again. 0 if the file system has none, or if
+    /// the mapping is older than the recording.
+    pub generation: u32,
+}
+
+impl From<&Mmap<'_>> for Inode {
+    fn from(mmap: &Mmap<'_>) -> Self {
+        Inode { number: mmap.inode, generation: mmap.inode_generation as u32 }
+    }
+}
+
+/// What a module is, which decides where its names come from and what a frame's offset means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ModuleKind {
+    /// No mapping held the address. Offsets are runtime addresses.
+    Unmapped(Level),
+    /// A program or library. Offsets are file offsets.
+    File(Inode),
+    /// The code that the kernel lends to processes. Offsets count from its start.
+    Vdso {
+        /// Whether it was mapped below 4 GiB, as that of a 32-bit process is.
+        low: bool,
+    },
+    /// Memory with no file behind it, as a JIT compiler uses. Offsets are runtime addresses.
+    Anonymous {
+        /// The process, whose `perf-PID.map` may name the code.
+        pid: u32,
+    },
+    /// The kernel image. Offsets are runtime addresses.
+    Kernel {
+        /// The symbol whose address was recorded, such as `_text`. May be empty.
+        anchor: StringId,
+        /// Where that symbol was, or 0 if the kernel hid it.
+        anchor_address: u64,
+    },
+    /// A loadable kernel module. Offsets count from `start`.
+    KernelModule {
+        /// The runtime address of the module's code.
+        start: u64,
+    },
+    /// One function that the kernel made at run time, such as a BPF program. The module's path is
+    /// the function's name, and offsets count from its start.
+    KernelFunction,
+}
+
+/// A file, or something like one, that holds code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Module {
+    /// What the module is.
+    pub kind: ModuleKind,
+    /// The path as recorded, such as `/usr/lib/libc.so.6` or `[kernel.kallsyms]`.
+    pub path: StringId,
+    /// The name that reports show, such as `libc.so.6` or `[zram]`.
+    pub name: StringId,
+    /// The ID in the mapping's own record. See [`Modules::build_id`] for the ID from any source.
+    pub mapped_build_id: Option<BuildId>,
+}
+
+impl Module {
+    /// The privilege with which the module's code runs.
+    pub fn level(&self) -> Level {
+        match self.kind {
+            ModuleKind::Unmapped(level) => level,
+            ModuleKind::File(_) | ModuleKind::Vdso { .. } | ModuleKind::Anonymous { .. } => {
+                Level::User
+            }
+            ModuleKind::Kernel { .. }
+            | ModuleKind::KernelModule { .. }
+            | ModuleKind::KernelFunction => Level::Kernel,
+        }
+    }
+}
+
+/// The name of the kernel image in recordings and reports.
+pub const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
+
+/// Every module of a recording or a live system.
+#[derive(Debug)]
+pub struct Modules {
+    modules: Interner<Module>,
+    strings: Strings,
+    /// From the recording's table. Kernel code is listed by its name, and the rest by its path.
+    listed_build_ids: HashMap<StringId, BuildId>,
+    /// For each module, the last process that mapped it.
+    users: HashMap<ModuleId, u32>,
+}
+
+impl Modules {
+    /// An empty table.
+    pub fn new(heap: &Heap) -> Self {
+        Modules {
+            modules: Interner::new(heap),
+            strings: Strings::new(heap),
+            listed_build_ids: HashMap::new(heap),
+            users: HashMap::new(heap),
+        }
+    }
+
+    /// The module with these properties, which is added if it is new.
+    pub fn add(
+        &mut self,
+        kind: ModuleKind,
+        path: &[u8],
+        name: &[u8],
+        mapped_build_id: Option<BuildId>,
+    ) -> Result<ModuleId> {
+        let (path, name) = (self.strings.intern(path)?, self.strings.intern(name)?);
+        let module = Module { kind, path, name, mapped_build_id };
+        // A library that was mapped before the recording began stays one module when mapped again.
+        if let ModuleKind::File(inode) = kind
+            && let kind = ModuleKind::File(Inode { generation: 0, ..inode })
+            && let Some(older) = self.modules.find(&Module { kind, ..module })
+        {
+            return Ok(ModuleId(older));
+        }
+        self.modules.intern(module).map(ModuleId)
+    }
+
+    /// Stores a string that a [`ModuleKind`] refers to.
+    pub fn intern(&mut self, string: &[u8]) -> Result<StringId> {
+        self.strings.intern(string)
+    }
+
+    /// Notes a build ID for the files at path `key`, or for the kernel code named `key`.
+    pub fn list_build_id(&mut self, key: &[u8], build_id: BuildId) -> Result<()> {
+        let key = self.strings.intern(key)?;
+        self.listed_build_ids.insert(key, build_id).map(drop)
+    }
+
+    /// Notes that process `pid` mapped the module.
+    pub fn set_user(&mut self, id: ModuleId, pid: u32) -> Result<()> {
+        self.users.insert(id, pid).map(drop)
+    }
+
+    /// The last process that mapped the module, through whose root the file may be found.
+    pub fn user(&self, id: ModuleId) -> Option<u32> {
+        self.users.get(&id).copied()
+    }
+
+    /// The build ID that the module had when it was recorded.
+    pub fn build_id(&self, id: ModuleId) -> Option<BuildId> {
+        let module = &self[id];
+        let key = if module.level() == Level::Kernel { module.name } else { module.path };
+        module.mapped_build_id.or_else(|| self.listed_build_ids.get(&key).copied())
+    }
+
+    /// The path as recorded.
+    pub fn path(&self, id: ModuleId) -> &[u8] {
+        &self.strings[self[id].path]
+    }
+
+    /// The name that reports show.
+    pub fn name(&self, id: ModuleId) -> &[u8] {
+        &self.strings[self[id].name]
+    }
+
+    /// The text of a string in a [`Module`].
+    pub fn string(&self, id: StringId) -> &[u8] {
+        &self.strings[id]
+    }
+
+    /// Every module, in order of its number.
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = ModuleId> + use<> {
+        (0..self.modules.len() as u32).map(ModuleId)
+    }
+}
+
+impl Index<ModuleId> for Modules {
+    type Output = Module;
+
+    fn index(&self, id: ModuleId) -> &Module {
+        &self.modules[id.index()]
+    }
+}

@@ -1,0 +1,108 @@
+//! Narrows a profile to some threads, modules or functions.
+
+use super::{Function, FunctionId, Sites};
+use crate::collections::{Strings, Vec};
+use crate::machine::{Machine, ThreadId};
+use crate::module::{ModuleId, Modules};
+use crate::resolve::{Hit, Namer};
+use crate::{Heap, Result};
+
+/// Lists of what is wanted. An empty list lets everything through.
+#[derive(Debug)]
+pub struct Filter {
+    /// Names of threads.
+    pub comms: Strings,
+    /// Processes.
+    pub pids: Vec<u32>,
+    /// Threads.
+    pub tids: Vec<u32>,
+    /// Names or paths of modules.
+    pub dsos: Strings,
+    /// Names of functions, as they are shown.
+    pub symbols: Strings,
+    /// Whether addresses with no name are left out.
+    pub hides_unknown: bool,
+}
+
+/// `clock_gettime` for `clock_gettime@@GLIBC_2.17`. A stub keeps its `@plt`.
+pub fn without_version(name: &[u8]) -> &[u8] {
+    let plain = name.split(|&byte| byte == b'@').next();
+    plain.filter(|_| !name.ends_with(b"@plt")).unwrap_or(name)
+}
+
+fn lists(wanted: &Strings, name: &[u8]) -> bool {
+    !name.is_empty() && wanted.find(name).is_some()
+}
+
+impl Filter {
+    /// A filter that lets everything through.
+    pub fn new(heap: &Heap) -> Self {
+        Filter {
+            comms: Strings::new(heap),
+            pids: Vec::new(heap),
+            tids: Vec::new(heap),
+            dsos: Strings::new(heap),
+            symbols: Strings::new(heap),
+            hides_unknown: false,
+        }
+    }
+
+    /// Whether the thread's samples are wanted.
+    pub fn keeps_thread(&self, machine: &Machine, id: ThreadId) -> bool {
+        let thread = &machine.threads()[id.index()];
+        (self.pids.is_empty() || self.pids.contains(&thread.pid))
+            && (self.tids.is_empty() || self.tids.contains(&thread.tid))
+            && (self.comms.is_empty() || lists(&self.comms, &machine.thread_label(id)))
+    }
+
+    /// Whether the module's code is wanted.
+    pub fn keeps_module(&self, modules: &Modules, id: ModuleId) -> bool {
+        self.dsos.is_empty()
+            || lists(&self.dsos, modules.name(id))
+            || lists(&self.dsos, modules.path(id))
+    }
+
+    /// Whether a function with this name, or code with none, is wanted.
+    pub fn keeps_name(&self, name: Option<&[u8]>) -> bool {
+        match name {
+            Some(name) => {
+                self.symbols.is_empty()
+                    || lists(&self.symbols, name)
+                    || lists(&self.symbols, without_version(name))
+            }
+            None => self.symbols.is_empty() && !self.hides_unknown,
+        }
+    }
+
+    /// Whether anything but threads is filtered.
+    pub fn filters_code(&self) -> bool {
+        !self.dsos.is_empty() || !self.symbols.is_empty() || self.hides_unknown
+    }
+
+    /// Whether a hit is wanted, by its thread and by the code that it was taken in.
+    pub fn keeps_hit(&self, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<bool> {
+        let is_wanted = self.keeps_thread(namer.machine, hit.thread);
+        if !is_wanted || !self.filters_code() {
+            return Ok(is_wanted);
+        }
+        let frame = namer.frame(hit.thread, hit.top);
+        let symbol = namer.lookup(frame)?.symbol;
+        let name = symbol.map(|symbol| namer.symbolizer.name(symbol)).transpose()?;
+        Ok(self.keeps_module(namer.machine.modules(), frame.module) && self.keeps_name(name))
+    }
+
+    /// Whether the function is wanted, by its module and by its name.
+    pub fn keeps_function(
+        &self,
+        sites: &mut Sites,
+        namer: &mut Namer<'_>,
+        id: FunctionId,
+    ) -> Result<bool> {
+        if !self.filters_code() {
+            return Ok(true);
+        }
+        let Function { module, symbol, .. } = *sites.function(id);
+        let name = sites.name(namer, id)?.filter(|_| symbol.is_some());
+        Ok(self.keeps_module(namer.machine.modules(), module) && self.keeps_name(name))
+    }
+}

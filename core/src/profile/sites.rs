@@ -1,0 +1,227 @@
+//! The functions and source lines behind a profile's frames. Each frame is named once, on demand.
+
+use super::{ANYWHERE, FrameId, Profile, index_type};
+use crate::bytes::file_name;
+use crate::collections::{Interner, StringId, Strings, Vec, next_index};
+use crate::module::{Frame, Level, ModuleId};
+use crate::resolve::Namer;
+use crate::symbols::SymbolId;
+use crate::{Heap, Result};
+
+/// How much is found out about each frame. Anything beyond the default reads DWARF.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Detail {
+    /// Whether inlined functions are sites of their own.
+    pub inlines: bool,
+    /// Whether sites have a file and a line.
+    pub lines: bool,
+    /// Whether files keep their folders.
+    pub full_paths: bool,
+}
+
+index_type! {
+    /// A function's number in one [`Sites`].
+    FunctionId
+}
+
+/// A function, or one address that has no name.
+#[derive(Clone, Copy, Debug)]
+pub struct Function {
+    /// The module in which it was first met.
+    pub module: ModuleId,
+    /// The privilege with which it runs.
+    pub level: Level,
+    /// Its symbol, or that of the function that it was inlined into.
+    pub symbol: Option<SymbolId>,
+    /// The symbol's address. With no symbol, the offset in the module.
+    pub address: u64,
+    /// Whether it was inlined.
+    pub is_inlined: bool,
+    /// Set once it is first asked for, since demangling is slow.
+    name: Option<StringId>,
+}
+
+/// What makes two functions the same: a file may be mapped as several modules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Identity {
+    address: u64,
+    module_name: StringId,
+    raw_name: StringId,
+    level: Level,
+    is_inlined: bool,
+}
+
+/// One function at one line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    /// The function.
+    pub function: FunctionId,
+    /// The source file, or the empty string.
+    pub file: StringId,
+    /// The line, or 0.
+    pub line: u32,
+}
+
+/// The names for one [`Profile`].
+#[derive(Debug)]
+pub struct Sites {
+    detail: Detail,
+    strings: Strings,
+    identities: Interner<Identity>,
+    functions: Vec<Function>,
+    by_symbol: Vec<Option<FunctionId>>,
+    /// For each frame, its range of `sites`, which is empty until it is needed.
+    by_frame: Vec<(u32, u32)>,
+    sites: Vec<Site>,
+}
+
+impl Sites {
+    /// No frame is named yet.
+    pub fn new(heap: &Heap, detail: Detail) -> Self {
+        Sites {
+            detail,
+            strings: Strings::new(heap),
+            identities: Interner::new(heap),
+            functions: Vec::new(heap),
+            by_symbol: Vec::new(heap),
+            by_frame: Vec::new(heap),
+            sites: Vec::new(heap),
+        }
+    }
+
+    /// A frame's sites, innermost first. The last is the function that the others were inlined
+    /// into, and is always there.
+    #[inline]
+    pub fn load(
+        &mut self,
+        profile: &Profile,
+        namer: &mut Namer<'_>,
+        id: FrameId,
+    ) -> Result<&[Site]> {
+        if self.of(id).is_empty() {
+            self.by_frame.resize(profile.frames().len(), (0, 0))?;
+            let start = self.sites.len();
+            self.add_sites(namer, profile.frames()[id.index()])
+                .inspect_err(|_| self.sites.truncate(start))?;
+            self.by_frame[id.index()] = (next_index(start)?, next_index(self.sites.len())?);
+        }
+        Ok(self.of(id))
+    }
+
+    /// The same for a frame that was loaded. Empty for any other.
+    #[inline]
+    pub fn of(&self, id: FrameId) -> &[Site] {
+        let (start, end) = self.by_frame.get(id.index()).copied().unwrap_or_default();
+        &self.sites[start as usize..end as usize]
+    }
+
+    fn add_sites(&mut self, namer: &mut Namer<'_>, frame: Frame) -> Result<()> {
+        let function = self.function_of(namer, frame)?;
+        let (host, Detail { inlines, lines, full_paths }) =
+            (self.functions[function.index()], self.detail);
+        let mut last = Site { function, file: StringId::EMPTY, line: 0 };
+        if (inlines || lines) && host.symbol.is_some() {
+            let (modules, mut has_line) = (namer.machine.modules(), false);
+            namer.symbolizer.locations(namer.locator, modules, frame, &mut |location| {
+                let mut site = Site { function, file: StringId::EMPTY, line: 0 };
+                if lines {
+                    let file = if full_paths { location.file } else { file_name(location.file) };
+                    (site.file, site.line) = (self.strings.intern(file)?, location.line);
+                }
+                if location.is_inlined && inlines && !location.function.is_empty() {
+                    let name = self.strings.intern(location.function)?;
+                    let inlined = Function { is_inlined: true, name: Some(name), ..host };
+                    // One function that is inlined in many places is still one function.
+                    site.function = self.add_function(
+                        modules[frame.module].name,
+                        name,
+                        Function { address: 0, ..inlined },
+                    )?;
+                    return self.sites.push(site);
+                }
+                // Without inlines the line is still the innermost, where the time was spent.
+                if inlines || !core::mem::replace(&mut has_line, true) {
+                    last = site;
+                }
+                Ok(())
+            })?;
+        }
+        self.sites.push(last)
+    }
+
+    fn function_of(&mut self, namer: &mut Namer<'_>, frame: Frame) -> Result<FunctionId> {
+        let modules = namer.machine.modules();
+        let lookup = namer.lookup(frame)?;
+        let (module, symbol) = (&modules[frame.module], lookup.symbol);
+        let (level, address) = (module.level(), lookup.address);
+        let mut function = Function {
+            module: frame.module,
+            level,
+            symbol,
+            address,
+            is_inlined: false,
+            name: None,
+        };
+        let Some(symbol) = symbol else {
+            if frame.offset == ANYWHERE {
+                function.name = Some(self.strings.intern(b"[unknown]")?);
+            }
+            return self.add_function(module.name, StringId::EMPTY, function);
+        };
+        if let Some(&Some(known)) = self.by_symbol.get(symbol.index()) {
+            return Ok(known);
+        }
+        self.by_symbol.resize(self.by_symbol.len().max(symbol.index() + 1), None)?;
+        function.address = namer.symbolizer.address(symbol);
+        let raw_name = self.strings.intern(namer.symbolizer.raw_name(symbol))?;
+        let id = self.add_function(module.name, raw_name, function)?;
+        self.by_symbol[symbol.index()] = Some(id);
+        Ok(id)
+    }
+
+    fn add_function(
+        &mut self,
+        module_name: StringId,
+        raw_name: StringId,
+        function: Function,
+    ) -> Result<FunctionId> {
+        let Function { address, level, is_inlined, .. } = function;
+        self.functions.reserve(1)?;
+        let id = FunctionId(self.identities.intern(Identity {
+            address,
+            module_name,
+            raw_name,
+            level,
+            is_inlined,
+        })?);
+        if id.index() == self.functions.len() {
+            self.functions.push(function)?;
+        }
+        Ok(id)
+    }
+
+    /// What is known of a function.
+    #[inline]
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id.index()]
+    }
+
+    /// The name to show, or `None` for an address that has none.
+    pub fn name(&mut self, namer: &mut Namer<'_>, id: FunctionId) -> Result<Option<&[u8]>> {
+        let function = &mut self.functions[id.index()];
+        if let (None, Some(symbol)) = (function.name, function.symbol) {
+            function.name = Some(self.strings.intern(namer.symbolizer.name(symbol)?)?);
+        }
+        Ok(self.loaded_name(id))
+    }
+
+    /// The same, once [`Sites::name`] has been called for the function.
+    pub fn loaded_name(&self, id: FunctionId) -> Option<&[u8]> {
+        self.functions[id.index()].name.map(|name| &self.strings[name])
+    }
+
+    /// The text of a site's file.
+    pub fn text(&self, id: StringId) -> &[u8] {
+        &self.strings[id]
+    }
+}

@@ -1,0 +1,221 @@
+//! Counts records, learns from those that describe the recording, and orders the rest.
+//!
+//! A recorder drains the ring buffers in turn, and writes `FINISHED_ROUND` after each turn:
+//!
+//! ```text
+//!   round 1          round 2           round 3
+//!   cpu0: 1 2 3      cpu0: 5 6 7       cpu0: 9 10
+//!   cpu1:  2 3 [4]   cpu1:  4 5 [8]    cpu1:  ...
+//! ```
+//!
+//! cpu0 was drained first, so round 2 may still hold a record from before 4, the latest of round 1.
+//! Round 3 cannot: every ring has been drained since 4 was seen. So the end of a round releases
+//! the records up to the latest time of the round before it.
+
+use super::framer::Piece;
+use super::queue::TimeQueue;
+use super::{Entry, RecordCounts, Sink, Stream};
+use crate::bytes::Endian;
+use crate::format::{AttrFlags, Lost, Metadata, Record, RecordKind};
+use crate::{Error, Fault, FaultKind, Faults, Heap, Result};
+
+/// What lets records out of the queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Release {
+    /// Nothing is queued.
+    AtOnce,
+    Rounds,
+    /// The reader knows the times of all records to come, and calls [`Sequencer::release`].
+    Lookahead,
+}
+
+#[derive(Debug)]
+pub(super) struct Sequencer {
+    pub metadata: Metadata,
+    pub counts: RecordCounts,
+    pub faults: Faults,
+    pub release: Release,
+    /// The file that the next bytes come from.
+    pub file: u16,
+    queue: TimeQueue,
+    /// With more than this in the queue, order is given up to save memory.
+    max_queued_bytes: usize,
+    latest_time: u64,
+    latest_of_last_round: u64,
+    released_time: u64,
+    /// The losses that `LOST` and `LOST_SAMPLES` records state.
+    lost: [u64; 2],
+    has_started: bool,
+}
+
+impl Sequencer {
+    pub fn new(heap: &Heap, endian: Endian, release: Release) -> Self {
+        Sequencer {
+            metadata: Metadata::new(heap, endian),
+            counts: RecordCounts::new(heap),
+            faults: Faults::default(),
+            release,
+            file: 0,
+            queue: TimeQueue::new(heap, endian),
+            max_queued_bytes: heap.limit() / 4,
+            latest_time: 0,
+            latest_of_last_round: 0,
+            released_time: 0,
+            lost: [0; 2],
+            has_started: false,
+        }
+    }
+
+    /// Whether so much is waiting that the rounds are evidently missing or very long.
+    pub fn is_backed_up(&self) -> bool {
+        self.queue.held_bytes() > (self.max_queued_bytes / 2).min(48 << 20)
+    }
+
+    /// The time by which a record is ordered. Those that a recorder made itself have none, and
+    /// without `sample_id_all` mappings have none, so that samples may not be moved past them.
+    #[inline(always)]
+    pub fn time_of(metadata: &Metadata, record: &Record<'_>, event: Option<usize>) -> Option<u64> {
+        let event = metadata.events().get(event?)?;
+        let time = event.layout().time(record)?;
+        (event.attr().flags.has(AttrFlags::SAMPLE_ID_ALL) && time != 0 && time != !0)
+            .then_some(time)
+    }
+
+    /// Takes the next bytes of a stream.
+    #[inline(never)]
+    pub fn accept_bytes(
+        &mut self,
+        stream: &mut Stream,
+        bytes: &[u8],
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        stream.feed(
+            bytes,
+            #[inline(always)]
+            |piece, offset| self.accept(piece, offset, sink),
+        )
+    }
+
+    #[inline(always)]
+    fn accept(&mut self, piece: Piece<'_>, offset: u64, sink: &mut dyn Sink) -> Result<()> {
+        match piece {
+            Piece::Record(record) if record.kind == RecordKind::SAMPLE && self.has_started => {
+                self.counts.add(RecordKind::SAMPLE)?;
+                self.pass_on(record, offset, sink)
+            }
+            Piece::Record(record) => self.accept_any(record, offset, sink),
+            Piece::Fault(kind, count) => self.note(kind, offset, count, sink),
+        }
+    }
+
+    #[inline(never)]
+    fn accept_any(&mut self, record: Record<'_>, offset: u64, sink: &mut dyn Sink) -> Result<()> {
+        self.counts.add(record.kind)?;
+        self.learn(&record, offset, sink)?;
+        if !self.has_started && (record.kind.is_kernel() || record.kind.is_simpleperf()) {
+            self.has_started = true;
+            sink.describe(&self.metadata)?;
+        }
+        self.pass_on(record, offset, sink)
+    }
+
+    #[inline(always)]
+    fn pass_on(&mut self, record: Record<'_>, offset: u64, sink: &mut dyn Sink) -> Result<()> {
+        let entry =
+            Entry { record, event: self.metadata.event_of(&record), file: self.file, offset };
+        if entry.event.is_none() && record.kind == RecordKind::SAMPLE {
+            self.note(FaultKind::UnknownEvent, offset, 1, sink)?;
+        }
+        match Self::time_of(&self.metadata, &record, entry.event) {
+            Some(time) if self.release != Release::AtOnce => self.enqueue(time, entry, sink),
+            // Lending a copy lets `entry` itself stay in registers on the usual path.
+            _ => sink.record(&self.metadata, &{ entry }),
+        }
+    }
+
+    #[cold]
+    pub fn note(
+        &mut self,
+        kind: FaultKind,
+        offset: u64,
+        count: u64,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        let fault = Fault { kind, file: self.file, offset, count };
+        self.faults.note(fault);
+        sink.fault(&fault)
+    }
+
+    fn learn(&mut self, record: &Record<'_>, offset: u64, sink: &mut dyn Sink) -> Result<()> {
+        match record.kind {
+            RecordKind::FINISHED_ROUND if self.release == Release::Rounds => {
+                let limit = core::mem::replace(&mut self.latest_of_last_round, self.latest_time);
+                return self.release(limit, 0, sink);
+            }
+            RecordKind::LOST | RecordKind::LOST_SAMPLES => {
+                let total = &mut self.lost[usize::from(record.kind == RecordKind::LOST_SAMPLES)];
+                *total = total.saturating_add(Lost::parse(record).map_or(0, |lost| lost.count));
+                // perf ends a file by restating the rings' losses as `LOST_SAMPLES`, so the two
+                // kinds may not be added up.
+                let unreported = self.lost().saturating_sub(self.reported_loss());
+                if unreported != 0 {
+                    self.note(FaultKind::Lost, offset, unreported, sink)?;
+                }
+            }
+            RecordKind::AUXTRACE => self.note(FaultKind::HardwareTrace, offset, 1, sink)?,
+            _ => {}
+        }
+        match self.metadata.absorb(record) {
+            // Damage among the records may look like an event, and must not cost the samples.
+            Err(error) if self.has_started && error != Error::OutOfMemory => {
+                self.note(FaultKind::ShortRecord, offset, 1, sink)
+            }
+            absorbed => absorbed,
+        }
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.lost[0].max(self.lost[1])
+    }
+
+    fn reported_loss(&self) -> u64 {
+        self.faults
+            .iter()
+            .find(|fault| fault.kind == FaultKind::Lost)
+            .map_or(0, |fault| fault.count)
+    }
+
+    #[inline(always)]
+    fn enqueue(&mut self, time: u64, entry: Entry<'_>, sink: &mut dyn Sink) -> Result<()> {
+        if time < self.released_time {
+            self.note(FaultKind::OutOfOrder, entry.offset, 1, sink)?;
+        }
+        self.latest_time = self.latest_time.max(time);
+        match self.queue.push(time, &entry) {
+            Ok(()) if self.queue.held_bytes() <= self.max_queued_bytes => Ok(()),
+            Ok(()) => self.release(u64::MAX, self.max_queued_bytes / 2, sink),
+            Err(Error::OutOfMemory) => {
+                self.release(time, 0, sink)?;
+                self.released_time = self.released_time.max(time);
+                sink.record(&self.metadata, &{ entry })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Passes on the records up to `limit`, until no more than `keep_bytes` are left.
+    pub fn release(&mut self, limit: u64, keep_bytes: usize, sink: &mut dyn Sink) -> Result<()> {
+        self.queue.drain(limit, keep_bytes, |time, entry| {
+            self.released_time = self.released_time.max(time);
+            sink.record(&self.metadata, entry)
+        })
+    }
+
+    /// Passes on all that is left, and frees the queue.
+    pub fn finish(&mut self, sink: &mut dyn Sink) -> Result<()> {
+        sink.describe(&self.metadata)?;
+        self.release(u64::MAX, 0, sink)?;
+        self.queue = TimeQueue::new(self.metadata.heap(), self.metadata.endian());
+        sink.finish(&self.metadata)
+    }
+}

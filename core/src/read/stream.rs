@@ -1,0 +1,158 @@
+//! One series of records, with those inside compressed blocks and split records brought out.
+
+use super::framer::{Framer, Piece};
+use crate::bytes::Endian;
+use crate::collections::{Box, Vec};
+use crate::decompress::ZstdStream;
+use crate::format::{Record, RecordKind};
+use crate::{Error, FaultKind, Heap, Result};
+
+/// Compressed blocks may grow to `EXPANSION_ALLOWANCE` bytes, and beyond that by `MAX_EXPANSION`
+/// times. Samples with stack copies shrink most, by a few hundred times.
+const MAX_EXPANSION: u64 = 2048;
+const EXPANSION_ALLOWANCE: u64 = 16 << 20;
+
+#[derive(Debug)]
+pub(super) struct Stream {
+    framer: Framer,
+    containers: Containers,
+    fed: u64,
+}
+
+impl Stream {
+    pub fn new(heap: &Heap, endian: Endian, offset: u64) -> Self {
+        let containers = Containers { inflater: None, split_pieces: Vec::new(heap) };
+        Stream { framer: Framer::new(heap, endian, offset), containers, fed: 0 }
+    }
+
+    /// Passes on each record, and after a container those in it, which get the container's offset.
+    #[inline]
+    pub fn feed(
+        &mut self,
+        input: &[u8],
+        mut emit: impl FnMut(Piece<'_>, u64) -> Result<()>,
+    ) -> Result<()> {
+        self.fed += input.len() as u64;
+        self.framer.feed(
+            input,
+            #[inline(always)]
+            |piece, offset| {
+                emit(piece, offset)?;
+                match piece {
+                    Piece::Record(record) if !record.kind.is_kernel() => {
+                        self.containers.open(record, &mut |inner| emit(inner, offset))
+                    }
+                    _ => Ok(()),
+                }
+            },
+        )
+    }
+
+    /// See [`Framer::end`].
+    pub fn end(&mut self, is_whole: bool) {
+        self.framer.end(is_whole);
+    }
+
+    /// The bytes that were given.
+    pub fn fed(&self) -> u64 {
+        self.fed
+    }
+
+    /// The end of the last whole record.
+    pub fn offset(&self) -> u64 {
+        self.framer.offset()
+    }
+
+    /// What is left over if the input ends here.
+    pub fn leftovers(&self) -> impl Iterator<Item = (FaultKind, u64)> + use<> {
+        let inflater =
+            self.containers.inflater.as_ref().filter(|inflater| inflater.error.is_none());
+        let inner = inflater.and_then(|inflater| inflater.framer.leftover());
+        let pieces = self.containers.split_pieces.len() as u64;
+        let split = (pieces != 0).then_some((FaultKind::Truncated, pieces));
+        [self.framer.leftover(), inner, split].into_iter().flatten()
+    }
+}
+
+type Emit<'a> = &'a mut dyn FnMut(Piece<'_>) -> Result<()>;
+
+#[derive(Debug)]
+struct Containers {
+    inflater: Option<Box<Inflater>>,
+    split_pieces: Vec<u8>,
+}
+
+impl Containers {
+    fn open(&mut self, record: Record<'_>, emit: Emit<'_>) -> Result<()> {
+        match record.kind {
+            RecordKind::COMPRESSED | RecordKind::COMPRESSED2 => {
+                let heap = self.split_pieces.heap();
+                let inflater = match &mut self.inflater {
+                    Some(inflater) => inflater,
+                    none => none.insert(Box::new(heap, Inflater::new(heap, record.endian))?),
+                };
+                inflater.feed(record, emit)?;
+                inflater.error.map_or(Ok(()), |error| {
+                    emit(Piece::Fault(FaultKind::CompressedBlock(error), 1))
+                })
+            }
+            RecordKind::SIMPLEPERF_SPLIT => self.split_pieces.extend_from_slice(record.body),
+            RecordKind::SIMPLEPERF_SPLIT_END => {
+                let joined = self.split_pieces.take();
+                let whole = Record::parse(&joined, record.endian);
+                emit(whole.map_or(Piece::Fault(FaultKind::ShortRecord, 1), Piece::Record))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// All the blocks of a stream are one zstd frame, and records straddle them.
+struct Inflater {
+    zstd: ZstdStream,
+    framer: Framer,
+    allowance: u64,
+    /// Later blocks refer to earlier ones, so none can be read after a broken one.
+    error: Option<Error>,
+}
+
+impl core::fmt::Debug for Inflater {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Inflater").field("error", &self.error).finish_non_exhaustive()
+    }
+}
+
+impl Inflater {
+    fn new(heap: &Heap, endian: Endian) -> Self {
+        let (zstd, framer) = (ZstdStream::new(heap), Framer::new(heap, endian, 0));
+        Inflater { zstd, framer, allowance: EXPANSION_ALLOWANCE, error: None }
+    }
+
+    fn feed(&mut self, block: Record<'_>, emit: Emit<'_>) -> Result<()> {
+        let mut bytes = block.bytes();
+        let compressed = match block.kind {
+            RecordKind::COMPRESSED2 => bytes.u64().and_then(|len| bytes.take(len)),
+            _ => Some(block.body),
+        };
+        let (Some(compressed), None) = (compressed, self.error) else {
+            self.error.get_or_insert(Error::Corrupt("a block's length"));
+            return Ok(());
+        };
+        self.allowance = self.allowance.saturating_add(compressed.len() as u64 * MAX_EXPANSION);
+        let mut passed_on = Ok(());
+        let inflated = self.zstd.feed(compressed, &mut |plain| {
+            let left = self.allowance.checked_sub(plain.len() as u64);
+            self.allowance = left.ok_or(Error::OverLimit("the decompressed size"))?;
+            passed_on = self.framer.feed(plain, |piece, _| emit(piece));
+            passed_on
+        });
+        passed_on?;
+        match inflated {
+            Err(Error::OutOfMemory | Error::NotBuilt(_)) => inflated,
+            _ => {
+                self.error = inflated.err();
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The stacks behind one row, merged by function. A tree is built only when it is shown, so
+//! memory does not grow with the number of rows.
+
+use super::{Report, RowId, Table};
+use crate::collections::{CompactSort, Interner, Vec};
+use crate::profile::{Bucket, FunctionId, Profile, Sites, Weight};
+use crate::resolve::Namer;
+use crate::{Heap, Result};
+
+/// Which way a tree grows from its row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// Towards the callers: perf's order `callee`.
+    Callers,
+    /// Towards the callees, and for the row's own samples from the outermost caller down to the
+    /// row: perf's order `caller`.
+    FromCallers,
+    /// Only towards the callees.
+    Callees,
+}
+
+/// One function in a [`CallTree`].
+#[derive(Clone, Copy, Debug)]
+pub struct CallNode {
+    /// The function.
+    pub function: FunctionId,
+    /// The index of the node before it, if there is one.
+    pub parent: Option<usize>,
+    /// The stacks that pass through this node.
+    pub total: Weight,
+    /// The stacks that end in it.
+    pub ending: Weight,
+}
+
+/// Stacks, merged where they start with the same functions.
+#[derive(Debug)]
+pub struct CallTree {
+    /// Parents come before their children.
+    pub nodes: Vec<CallNode>,
+    /// Indexes of the nodes, by parent and then heaviest first.
+    by_parent: Vec<usize>,
+}
+
+impl CallTree {
+    /// The indexes of a node's children, or of the first nodes, heaviest first.
+    pub fn children(&self, parent: Option<usize>) -> &[usize] {
+        let start = self.by_parent.partition_point(|&node| self.nodes[node].parent < parent);
+        let end = self.by_parent.partition_point(|&node| self.nodes[node].parent <= parent);
+        &self.by_parent[start..end]
+    }
+}
+
+impl Report {
+    /// The rows that a bucket counts towards, one for each site of its stack, innermost first.
+    fn rows_of<'a>(
+        &'a self,
+        table: &'a Table,
+        profile: &'a Profile,
+        bucket: &Bucket,
+    ) -> impl Iterator<Item = Option<RowId>> + 'a {
+        let context = self.keys.context(bucket);
+        let places = profile.stack(bucket.path).flat_map(|frame| self.keys.places(frame));
+        places.map(move |place| table.rows.find(&(context?, place?)).map(RowId))
+    }
+
+    /// The row in whose own code a bucket's samples were taken.
+    pub fn own_row(&self, table: &Table, profile: &Profile, bucket: &Bucket) -> Option<RowId> {
+        let place = self.keys.own_place(profile.split(bucket.path).0)?;
+        table.rows.find(&(self.keys.context(bucket)?, place)).map(RowId)
+    }
+
+    /// For each of `rows`, the indexes of the buckets of `event` that count towards it.
+    pub fn buckets_of(
+        &self,
+        table: &Table,
+        profile: &Profile,
+        event: usize,
+        rows: &[RowId],
+    ) -> Result<Vec<Vec<u32>>> {
+        let heap = self.tables.heap();
+        let mut lists = Vec::collect(heap, rows.iter().map(|_| Vec::new(heap)))?;
+        let mut list_of_row = Vec::filled(heap, table.rows.len(), usize::MAX)?;
+        rows.iter().zip(0..).for_each(|(row, list)| list_of_row[row.0 as usize] = list);
+        for ((bucket, _), index) in profile.buckets().zip(0..) {
+            if bucket.event as usize != event || rows.is_empty() {
+                continue;
+            }
+            let mut add = |row: RowId| match lists.get_mut(list_of_row[row.0 as usize]) {
+                Some(list) if list.last() != Some(&index) => list.push(index),
+                _ => Ok(()),
+            };
+            match self.children {
+                true => self.rows_of(table, profile, &bucket).flatten().try_for_each(add)?,
+                false => self.own_row(table, profile, &bucket).map_or(Ok(()), &mut add)?,
+            }
+        }
+        Ok(lists)
+    }
+
+    /// Merges the stacks of a row's `buckets`, from [`Report::buckets_of`].
+    pub fn call_tree(
+        &self,
+        (table, row): (&Table, RowId),
+        buckets: &[u32],
+        direction: Direction,
+        profile: &Profile,
+        sites: &mut Sites,
+        namer: &mut Namer<'_>,
+    ) -> Result<CallTree> {
+        let heap = self.tables.heap();
+        let (mut builder, mut stack) = (TreeBuilder::new(heap), Vec::new(heap));
+        let place = Some(table.rows[row.0 as usize].1);
+        for &index in buckets {
+            let (bucket, weight) = profile.bucket(index as usize);
+            let is_own = self.own_row(table, profile, &bucket) == Some(row);
+            // The innermost and the outermost site that belong to the row.
+            let (mut innermost, mut outermost) = (None, 0);
+            stack.clear();
+            for frame in profile.stack(bucket.path) {
+                let mut places = self.keys.places(frame);
+                // A report that is not by function has one place for all the sites of a frame.
+                let mut is_row = false;
+                for site in sites.load(profile, namer, frame)? {
+                    is_row = places.next().map_or(is_row, |other| other == place);
+                    if is_row {
+                        (innermost, outermost) = (innermost.or(Some(stack.len())), stack.len());
+                    }
+                    stack.push(site.function)?;
+                }
+            }
+            let part = match direction {
+                Direction::Callers => &stack[innermost.unwrap_or(0)..],
+                Direction::FromCallers if is_own => &stack[..],
+                Direction::FromCallers | Direction::Callees => &stack[..=outermost],
+            };
+            match direction {
+                Direction::Callers => builder.add(part.iter(), weight)?,
+                _ => builder.add(part.iter().rev(), weight)?,
+            }
+        }
+        builder.finish()
+    }
+}
+
+struct TreeBuilder {
+    keys: Interner<(u32, FunctionId)>,
+    nodes: Vec<CallNode>,
+}
+
+impl TreeBuilder {
+    fn new(heap: &Heap) -> Self {
+        TreeBuilder { keys: Interner::new(heap), nodes: Vec::new(heap) }
+    }
+
+    fn add<'a>(
+        &mut self,
+        stack: impl Iterator<Item = &'a FunctionId>,
+        weight: Weight,
+    ) -> Result<()> {
+        let mut parent = None;
+        for &function in stack {
+            let key = (parent.map_or(u32::MAX, |parent| parent as u32), function);
+            let index = self.keys.intern(key)? as usize;
+            if index == self.nodes.len() {
+                let nothing = Weight::default();
+                self.nodes.push(CallNode { function, parent, total: nothing, ending: nothing })?;
+            }
+            self.nodes[index].total += weight;
+            parent = Some(index);
+        }
+        if let Some(last) = parent {
+            self.nodes[last].ending += weight;
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Result<CallTree> {
+        let nodes = self.nodes;
+        let mut by_parent = Vec::collect(nodes.heap(), 0..nodes.len())?;
+        by_parent.sort_compactly_by_key(|&index| {
+            (nodes[index].parent, core::cmp::Reverse(nodes[index].total), index)
+        });
+        Ok(CallTree { nodes, by_parent })
+    }
+}

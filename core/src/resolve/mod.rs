@@ -1,0 +1,106 @@
+//! Turns records into hits: samples with their thread and their whole stack.
+
+mod deferred;
+mod direct;
+mod observer;
+mod pass;
+mod stack;
+mod supplied;
+
+use core::ops::RangeInclusive;
+
+use crate::collections::{HashMap, Vec};
+use crate::format::SampleId;
+use crate::machine::Machine;
+use crate::symbols::{Locator, Symbolizer};
+use crate::unwind::Tally;
+use crate::{Faults, Heap, Result};
+use deferred::Waiting;
+pub use observer::{Hit, Namer, Observer, PlainHit};
+use pass::Parsed;
+pub use pass::Pass;
+pub use stack::StackEntry;
+use stack::Stacks;
+pub use supplied::SuppliedFiles;
+
+/// Which samples are looked at, and how deeply.
+#[derive(Debug)]
+pub struct Selection {
+    /// Nanoseconds. Empty for all times.
+    pub times: Vec<RangeInclusive<u64>>,
+    /// Empty for all processors.
+    pub cpus: Vec<RangeInclusive<u32>>,
+    /// The most frames of a stack. With 0, no callchain is read and no stack unwound.
+    pub max_frames: usize,
+}
+
+impl Selection {
+    #[inline]
+    fn includes(&self, origin: &SampleId) -> bool {
+        fn holds<T: PartialOrd>(ranges: &[RangeInclusive<T>], value: Option<T>) -> bool {
+            ranges.is_empty()
+                || value.is_some_and(|value| ranges.iter().any(|range| range.contains(&value)))
+        }
+        holds(&self.times, origin.time) && holds(&self.cpus, origin.cpu)
+    }
+}
+
+/// The state of one recording, between its records.
+pub struct Resolver {
+    /// The threads and modules.
+    pub machine: Machine,
+    /// The symbols, including those that the recording brings.
+    pub symbolizer: Symbolizer,
+    /// Starts as everything.
+    pub selection: Selection,
+    faults: Faults,
+    stacks: Stacks,
+    waiting: Waiting,
+    /// The last value of each counter that samples read, by its ID and thread.
+    counter_values: HashMap<(u64, u32), u64>,
+}
+
+impl Resolver {
+    /// A resolver that has seen nothing yet.
+    pub fn new(heap: &Heap) -> Result<Self> {
+        Ok(Resolver {
+            machine: Machine::new(heap)?,
+            symbolizer: Symbolizer::new(heap),
+            selection: Selection {
+                times: Vec::new(heap),
+                cpus: Vec::new(heap),
+                max_frames: usize::MAX,
+            },
+            faults: Faults::default(),
+            stacks: Stacks::new(heap),
+            waiting: Waiting::new(heap),
+            counter_values: HashMap::new(heap),
+        })
+    }
+
+    /// The records that had to be dropped. The reader has a list of its own.
+    pub fn faults(&self) -> &Faults {
+        &self.faults
+    }
+
+    /// How the stacks that were unwound from copies ended.
+    pub fn unwinding(&self) -> Tally {
+        self.stacks.unwinder.tally()
+    }
+
+    /// Names frames from this recording.
+    pub fn namer<'a>(&'a mut self, locator: &'a mut dyn Locator) -> Namer<'a> {
+        Namer { machine: &self.machine, symbolizer: &mut self.symbolizer, locator }
+    }
+
+    /// What to give the reader, so that `observer` gets the hits.
+    pub fn sink<'a>(
+        &'a mut self,
+        locator: &'a mut dyn Locator,
+        observer: &'a mut dyn Observer,
+    ) -> Pass<'a> {
+        let selects_all = self.selection.times.is_empty() && self.selection.cpus.is_empty();
+        let gives_plain_hits = selects_all && observer.takes_plain_hits();
+        Pass { resolver: self, locator, observer, gives_plain_hits }
+    }
+}

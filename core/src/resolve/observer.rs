@@ -1,0 +1,123 @@
+//! What a resolver hands to those who observe it.
+
+use super::StackEntry;
+use crate::format::{Metadata, Sample, SampleId};
+use crate::machine::{Machine, ThreadId};
+use crate::module::{Frame, ModuleId};
+use crate::read::Entry;
+use crate::symbols::{Locator, Lookup, Symbolizer};
+use crate::{Error, Result};
+
+/// One sample of one event. A sample that reads a group of counters gives one for each.
+#[derive(Clone, Copy, Debug)]
+pub struct Hit<'a> {
+    /// The index of the event.
+    pub event: usize,
+    /// The events that the hit stands for.
+    pub period: u64,
+    /// The thread that was running.
+    pub thread: ThreadId,
+    /// The sampled instruction.
+    pub top: StackEntry,
+    /// The callchain, innermost first. It starts at or near `top`, and is empty if there is none.
+    pub stack: &'a [StackEntry],
+    /// All the fields.
+    pub sample: &'a Sample<'a>,
+    /// The record that they come from.
+    pub entry: &'a Entry<'a>,
+}
+
+impl Hit<'_> {
+    /// The callers of the sampled instruction, innermost first. A precise event's address is a few
+    /// instructions older than the callchain's first, and takes its place.
+    #[inline]
+    pub fn callers(&self) -> &[StackEntry] {
+        match self.stack {
+            [first, callers @ ..] if first.level == self.top.level => callers,
+            callers => callers,
+        }
+    }
+
+    /// The sampled instruction, and then its callers.
+    pub fn entries(&self) -> impl Iterator<Item = StackEntry> {
+        core::iter::once(self.top).chain(self.callers().iter().copied())
+    }
+}
+
+/// All that a profile needs of a hit that has no stack.
+#[derive(Clone, Copy, Debug)]
+pub struct PlainHit {
+    /// The index of the event.
+    pub event: usize,
+    /// The events that the hit stands for.
+    pub period: u64,
+    /// The thread that was running.
+    pub thread: ThreadId,
+    /// The processor.
+    pub cpu: Option<u32>,
+    /// The sampled instruction.
+    pub top: StackEntry,
+}
+
+impl From<&Hit<'_>> for PlainHit {
+    #[inline]
+    fn from(&Hit { event, period, thread, top, sample, .. }: &Hit<'_>) -> Self {
+        PlainHit { event, period, thread, cpu: sample.origin.cpu, top }
+    }
+}
+
+/// What it takes to name a frame.
+pub struct Namer<'a> {
+    /// The threads and modules.
+    pub machine: &'a Machine,
+    /// The symbols read so far.
+    pub symbolizer: &'a mut Symbolizer,
+    /// Where more come from.
+    pub locator: &'a mut dyn Locator,
+}
+
+impl Namer<'_> {
+    /// The place in the code that an address of `thread` stands for now.
+    #[inline]
+    pub fn frame(&self, thread: ThreadId, entry: StackEntry) -> Frame {
+        self.machine.frame(thread, entry.level, entry.address, entry.role)
+    }
+
+    /// The symbol that a frame is in.
+    pub fn lookup(&mut self, frame: Frame) -> Result<Lookup> {
+        self.symbolizer.lookup(self.locator, self.machine.modules(), frame)
+    }
+
+    /// Whether it is certain that no symbol of a module has `part` in its stored name. That costs
+    /// far less than a first lookup.
+    pub fn rules_out(&mut self, module: ModuleId, part: &str) -> Result<bool> {
+        self.symbolizer.rules_out(self.locator, self.machine.modules(), module, part)
+    }
+}
+
+/// Takes what a [`Resolver`](super::Resolver) makes of a recording.
+pub trait Observer {
+    /// Takes one hit.
+    fn hit(&mut self, metadata: &Metadata, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<()>;
+
+    /// Whether [`plain_hit`](Self::plain_hit) may be called in place of [`hit`](Self::hit).
+    fn takes_plain_hits(&self) -> bool {
+        false
+    }
+
+    /// Takes a hit whose sample was not parsed in full, which is three times as fast.
+    fn plain_hit(&mut self, _namer: &mut Namer<'_>, _hit: &PlainHit) -> Result<()> {
+        Err(Error::Unsupported("plain hits, in an observer that asked for them"))
+    }
+
+    /// Takes a selected record that is no sample, after the machine has. `origin` is its trailer.
+    fn other(
+        &mut self,
+        _metadata: &Metadata,
+        _namer: &mut Namer<'_>,
+        _entry: &Entry<'_>,
+        _origin: Option<(SampleId, ThreadId)>,
+    ) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,176 @@
+//! The way of each record through a resolver.
+
+use super::{Hit, Namer, Observer, PlainHit, Resolver, StackEntry, deferred};
+use crate::format::{AttrFlags, DeferredCallchain, Feature, Metadata, Record, RecordKind};
+use crate::format::{PlainSample, Sample, SampleId, Words};
+use crate::machine::ThreadId;
+use crate::module::Level;
+use crate::read::{Entry, Sink};
+use crate::symbols::Locator;
+use crate::{Fault, FaultKind, Result};
+
+/// See [`Resolver::sink`].
+pub struct Pass<'a> {
+    pub(super) resolver: &'a mut Resolver,
+    pub(super) locator: &'a mut dyn Locator,
+    pub(super) observer: &'a mut dyn Observer,
+    pub(super) gives_plain_hits: bool,
+}
+
+/// A sample and what was known of it when it came.
+#[derive(Clone, Copy)]
+pub(super) struct Parsed<'a> {
+    pub(super) entry: &'a Entry<'a>,
+    pub(super) event: usize,
+    pub(super) sample: &'a Sample<'a>,
+    pub(super) thread: ThreadId,
+}
+
+impl Sink for Pass<'_> {
+    #[inline]
+    fn record(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
+        if entry.record.kind != RecordKind::SAMPLE {
+            return self.other(metadata, entry);
+        }
+        let Some(event) = entry.event else { return Ok(()) };
+        let layout = metadata.events()[event].layout();
+        if self.gives_plain_hits
+            && let Some(PlainSample { ip, pid, tid, cpu, period }) =
+                layout.parse_plain(&entry.record)
+        {
+            let thread = self.resolver.machine.find_thread(pid, tid)?;
+            let top = StackEntry::exact(ip, entry.record.cpu_mode().into());
+            let hit = &PlainHit { event, period, thread, cpu, top };
+            return self.observer.plain_hit(&mut self.resolver.namer(self.locator), hit);
+        }
+        self.sample(metadata, entry, event)
+    }
+
+    fn describe(&mut self, metadata: &Metadata) -> Result<()> {
+        self.resolver.stacks.describe(assume_arch(metadata)?.as_ref().unwrap_or(metadata));
+        self.resolver.machine.describe(metadata)?;
+        self.resolver.symbolizer.add_metadata(metadata)
+    }
+
+    fn finish(&mut self, metadata: &Metadata) -> Result<()> {
+        while let Some(tid) = self.resolver.waiting.any_thread() {
+            self.release_waiting(metadata, tid, None)?;
+        }
+        Ok(())
+    }
+}
+
+impl Pass<'_> {
+    #[inline(never)]
+    fn sample(&mut self, metadata: &Metadata, entry: &Entry<'_>, event: usize) -> Result<()> {
+        let sample = &mut Sample::default();
+        if sample.fill(&entry.record, metadata.events()[event].layout()).is_none() {
+            self.resolver.faults.note(Fault::of(entry, FaultKind::ShortRecord));
+            return Ok(());
+        }
+        let thread = self.resolver.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
+        let parsed = Parsed { entry, event, sample, thread };
+        match deferred::cookie(sample) {
+            Some(cookie) => self.resolver.waiting.hold(cookie, parsed),
+            None => self.deliver(metadata, parsed, Words::default()),
+        }
+    }
+
+    #[inline(never)]
+    fn other(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
+        let (record, resolver) = (&entry.record, &mut *self.resolver);
+        if !resolver.machine.apply(record)? {
+            resolver.faults.note(Fault::of(entry, FaultKind::ShortRecord));
+        }
+        resolver.symbolizer.add_record(record)?;
+        let origin = trailer(metadata, record, entry.event);
+        if let (Some(chain), Some(origin)) = (DeferredCallchain::parse(record), origin) {
+            self.release_waiting(metadata, origin.tid, Some(chain))?;
+        }
+        let resolver = &mut *self.resolver;
+        if origin.is_some_and(|origin| !resolver.selection.includes(&origin)) {
+            return Ok(());
+        }
+        let thread = origin.map(|origin| resolver.machine.find_thread(origin.pid, origin.tid));
+        let origin = origin.zip(thread.transpose()?);
+        self.observer.other(metadata, &mut resolver.namer(self.locator), entry, origin)
+    }
+
+    /// Delivers a thread's samples that wait for the user part of their callchains.
+    fn release_waiting(
+        &mut self,
+        metadata: &Metadata,
+        tid: u32,
+        arrived: Option<DeferredCallchain<'_>>,
+    ) -> Result<()> {
+        for held in self.resolver.waiting.take(tid) {
+            let (entry, event, thread) = (&held.entry(metadata.endian()), held.event, held.thread);
+            let arrived = arrived.filter(|arrived| arrived.cookie == held.cookie);
+            if arrived.is_none() {
+                self.resolver.faults.note(Fault::of(entry, FaultKind::MissingCallchain));
+            }
+            if let Some(sample) = &Sample::parse(&entry.record, metadata.events()[event].layout()) {
+                let user_part = arrived.unwrap_or_default().callchain;
+                self.deliver(metadata, Parsed { entry, event, sample, thread }, user_part)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn deliver(
+        &mut self,
+        metadata: &Metadata,
+        parsed: Parsed<'_>,
+        user_part: Words<'_>,
+    ) -> Result<()> {
+        let Parsed { entry, event, sample, thread } = parsed;
+        let Resolver { machine, symbolizer, selection, stacks, counter_values, .. } = self.resolver;
+        let namer = &mut Namer { machine, symbolizer, locator: self.locator };
+        let (attr, is_selected) =
+            (metadata.events()[event].attr(), selection.includes(&sample.origin));
+        let top = StackEntry::sampled(sample, Level::from(entry.record.cpu_mode()));
+        let max_frames = if is_selected { selection.max_frames } else { 0 };
+        let stack = stacks.build(namer, attr, parsed, user_part, max_frames)?;
+        let mut hit = Hit { event, period: sample.period, thread, top, stack, sample, entry };
+
+        let Some(reading) = &sample.reading else {
+            return if is_selected { self.observer.hit(metadata, namer, &hit) } else { Ok(()) };
+        };
+        // The period is the change in each counter, so unselected samples must be followed too.
+        let counting_thread =
+            if attr.flags.has(AttrFlags::INHERIT) { sample.origin.tid } else { 0 };
+        for (counter, position) in reading.counters().zip(0..) {
+            let key = (counter.id.unwrap_or(position), counting_thread);
+            let before = counter_values.insert(key, counter.value)?.unwrap_or(0);
+            let event = counter.id.and_then(|id| metadata.event_with_id(id));
+            hit.period = counter.value.saturating_sub(before);
+            hit.event = event.unwrap_or(parsed.event + position as usize);
+            if is_selected && hit.period != 0 && hit.event < metadata.events().len() {
+                self.observer.hit(metadata, namer, &hit)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A file that is read in sequence names its architecture only after its samples, too late to
+/// unwind them. Until then, the registers that an event asks for tell it.
+fn assume_arch(metadata: &Metadata) -> Result<Option<Metadata>> {
+    const ARM64_VECTOR_LENGTH: u64 = 1 << 46;
+    let mut masks = metadata.events().iter().map(|event| event.attr().sample_regs_user);
+    let machine: &[u8] = match masks.find(|&mask| mask != 0) {
+        _ if metadata.text(Feature::ARCH).is_some() => return Ok(None),
+        Some(0xff_01ff | 0xff_0fff) => b"x86_64",
+        Some(0xffff) => b"arm",
+        Some(mask) if mask & !ARM64_VECTOR_LENGTH == 0x1_ffff_ffff => b"aarch64",
+        _ => return Ok(None),
+    };
+    let mut assumed = Metadata::new(metadata.heap(), metadata.endian());
+    assumed.set_text(Feature::ARCH, machine)?;
+    Ok(Some(assumed))
+}
+
+fn trailer(metadata: &Metadata, record: &Record<'_>, event: Option<usize>) -> Option<SampleId> {
+    SampleId::parse_trailer(record, metadata.events()[event?].layout())
+}

@@ -1,0 +1,149 @@
+//! Puts a sample's stack together from whatever the sample has.
+
+use super::{Namer, Parsed};
+use crate::collections::Vec;
+use crate::format::{Attr, BranchSampleType, Context, Metadata, Sample, SampleType, Words};
+use crate::module::Level;
+use crate::unwind::{Registers, Unwinder};
+use crate::{AddressRole, Arch, FileOffset, Heap, Result, RuntimeAddress};
+
+/// One address of a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackEntry {
+    /// The address.
+    pub address: RuntimeAddress,
+    /// Whose address it is.
+    pub level: Level,
+    /// Whether it follows a call.
+    pub role: AddressRole,
+}
+
+impl StackEntry {
+    #[inline]
+    pub(super) fn sampled(sample: &Sample<'_>, level: Level) -> Self {
+        Self::exact(sample.ip.unwrap_or(0), level)
+    }
+
+    #[inline]
+    pub(super) fn exact(address: u64, level: Level) -> Self {
+        StackEntry { address: RuntimeAddress(address), level, role: AddressRole::ProgramCounter }
+    }
+}
+
+pub(super) struct Stacks {
+    entries: Vec<StackEntry>,
+    pub unwinder: Unwinder,
+    arch: Arch,
+    is_from_simpleperf: bool,
+}
+
+impl Stacks {
+    pub fn new(heap: &Heap) -> Self {
+        let (entries, unwinder) = (Vec::new(heap), Unwinder::new(heap));
+        Stacks { entries, unwinder, arch: Arch::Unknown, is_from_simpleperf: false }
+    }
+
+    pub fn describe(&mut self, metadata: &Metadata) {
+        (self.arch, self.is_from_simpleperf) = (metadata.arch(), metadata.is_from_simpleperf());
+    }
+
+    #[inline(always)]
+    pub fn build(
+        &mut self,
+        namer: &mut Namer<'_>,
+        attr: &Attr,
+        parsed: Parsed<'_>,
+        deferred: Words<'_>,
+        max_frames: usize,
+    ) -> Result<&[StackEntry]> {
+        if max_frames == 0 || !attr.sample_type.has(SampleType::CALLCHAIN | SampleType::STACK_USER)
+        {
+            return Ok(&[]);
+        }
+        self.fill(namer, attr, parsed, deferred, max_frames).map(|()| &self.entries[..])
+    }
+
+    #[inline(never)]
+    fn fill(
+        &mut self,
+        namer: &mut Namer<'_>,
+        attr: &Attr,
+        parsed: Parsed<'_>,
+        deferred: Words<'_>,
+        max_frames: usize,
+    ) -> Result<()> {
+        self.entries.clear();
+        let sample = parsed.sample;
+        // simpleperf moves the return addresses that it unwinds back into their calls.
+        let is_adjusted = self.is_from_simpleperf && attr.sample_type.has(SampleType::STACK_USER);
+        self.add_callchain(sample.callchain, parsed.entry.record.cpu_mode().into(), is_adjusted)?;
+        self.add_callchain(deferred, Level::User, false)?;
+        if attr.branch_sample_type.has(BranchSampleType::CALL_STACK) {
+            self.use_branch_stack(sample)?;
+        }
+        if !sample.user_stack.bytes.is_empty() && self.entries.len() < max_frames {
+            self.unwind(namer, attr, parsed)?;
+        }
+        self.entries.truncate(max_frames);
+        Ok(())
+    }
+
+    /// The address after a marker is where that code was interrupted, and the rest follow calls.
+    #[inline]
+    fn add_callchain(
+        &mut self,
+        words: Words<'_>,
+        mut level: Level,
+        is_adjusted: bool,
+    ) -> Result<()> {
+        self.entries.reserve(words.len())?;
+        let mut role = AddressRole::ProgramCounter;
+        for word in words.iter() {
+            match Context::from_word(word) {
+                Some(Context::Deferred) => break,
+                Some(Context::Mode(mode)) => {
+                    (level, role) = (mode.into(), AddressRole::ProgramCounter)
+                }
+                None => {
+                    self.entries.push(StackEntry { address: RuntimeAddress(word), level, role })?;
+                    if !is_adjusted || level != Level::User {
+                        role = AddressRole::ReturnAddress;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the frames in the stack copy, unless the callchain already has a user part.
+    fn unwind(&mut self, namer: &mut Namer<'_>, attr: &Attr, parsed: Parsed<'_>) -> Result<()> {
+        let (machine, level) = (namer.machine, Level::User);
+        let registers = parsed.sample.user_registers.and_then(|dump| {
+            Registers::from_perf(self.arch, dump.abi, attr.sample_regs_user, dump.values.iter())
+        });
+        let has_user_part = self.entries.iter().any(|entry| entry.level == level);
+        let Some(registers) = registers.filter(|_| !has_user_part) else { return Ok(()) };
+        let mut locate = |address: RuntimeAddress| {
+            let mapping = machine.mapping(parsed.thread, level, address)?;
+            Some((mapping.module, FileOffset(mapping.offset_of(address.0))))
+        };
+        let mut add = |address, role| self.entries.push(StackEntry { address, level, role });
+        let (files, stack) =
+            (&mut namer.symbolizer.files(namer.locator), parsed.sample.user_stack.bytes);
+        self.unwinder
+            .unwind(files, machine.modules(), &mut locate, &registers, stack, &mut add)
+            .map(drop)
+    }
+
+    /// In call-stack mode the processor's branch records are the calls that have not returned.
+    fn use_branch_stack(&mut self, sample: &Sample<'_>) -> Result<()> {
+        let calls = sample.branches.iter().flat_map(|stack| stack.iter());
+        let mut calls = calls.map(|call| StackEntry::exact(call.from, Level::User)).peekable();
+        let first_user = self.entries.iter().position(|entry| entry.level == Level::User);
+        if let (Some(first_user), Some(_)) = (first_user, calls.peek()) {
+            self.entries.truncate(first_user + 1);
+            self.entries.extend(calls)?;
+        }
+        Ok(())
+    }
+}

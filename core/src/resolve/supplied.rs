@@ -1,0 +1,117 @@
+//! Files that a caller holds in memory.
+
+use crate::bytes::file_name;
+use crate::collections::Vec;
+use crate::module::ModuleKind;
+use crate::symbols::{Accept, KeptFile, Locator, Miss, Request, Want, with_elf};
+use crate::{BuildId, Heap, Result, Source};
+
+/// Tells the numbers of supplied files from those that the fallback keeps.
+const SUPPLIED_BIT: u32 = 1 << 31;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contents {
+    /// A separate debug file has no code.
+    Elf {
+        build_id: Option<BuildId>,
+        has_code: bool,
+    },
+    List(Want),
+}
+
+struct File<'a> {
+    path: Vec<u8>,
+    bytes: &'a [u8],
+    contents: Contents,
+}
+
+impl File<'_> {
+    fn may_be(&self, request: &Request<'_>) -> bool {
+        let (path, is_at_path) = (&self.path[..], *self.path == *request.path);
+        let Contents::Elf { build_id, has_code } = self.contents else {
+            return self.contents == Contents::List(request.want)
+                && (request.want == Want::Kallsyms || is_at_path);
+        };
+        let has_id = build_id.is_some() && build_id == request.build_id;
+        match request.want {
+            // Only the segments of a real binary place the offsets of a mapped file.
+            Want::Binary if matches!(request.kind, ModuleKind::File(_)) => {
+                has_code && (has_id || is_at_path)
+            }
+            Want::Binary => has_id || is_at_path || path == request.name,
+            Want::DebugFile | Want::Supplement | Want::SplitDwarf => {
+                has_id || !request.link.is_empty() && file_name(path) == file_name(request.link)
+            }
+            Want::DwarfPackage => path.strip_suffix(b".dwp") == Some(request.path),
+            Want::Kallsyms | Want::JitMap => false,
+        }
+    }
+}
+
+/// A locator that offers files in memory, the latest first, and then asks another.
+pub struct SuppliedFiles<'a, L> {
+    files: Vec<File<'a>>,
+    accepted: Option<usize>,
+    /// Asked when no supplied file will do.
+    pub fallback: Option<L>,
+}
+
+impl<'a, L> SuppliedFiles<'a, L> {
+    /// No files, and no fallback.
+    pub fn new(heap: &Heap) -> Self {
+        SuppliedFiles { files: Vec::new(heap), accepted: None, fallback: None }
+    }
+
+    /// Adds an ELF file, which may be compressed. It is found by its build ID or by `path`.
+    pub fn add_elf(&mut self, path: &[u8], bytes: &'a [u8]) -> Result<()> {
+        let (mut build_id, mut has_code) = (None, false);
+        with_elf(self.files.heap(), &bytes, &mut |elf| {
+            build_id = elf.build_id()?;
+            has_code =
+                elf.sections().iter().all(|it| !it.is_code() || it.size == 0 || it.has_contents());
+            Ok(true)
+        })?;
+        self.add(path, bytes, Contents::Elf { build_id, has_code })
+    }
+
+    /// Adds a [`Want::Kallsyms`], or the [`Want::JitMap`] at `path`.
+    pub fn add_list(&mut self, kind: Want, path: &[u8], bytes: &'a [u8]) -> Result<()> {
+        self.add(path, bytes, Contents::List(kind))
+    }
+
+    fn add(&mut self, path: &[u8], bytes: &'a [u8], contents: Contents) -> Result<()> {
+        let path = Vec::from_slice(self.files.heap(), path)?;
+        self.files.push(File { path, bytes, contents })
+    }
+}
+
+impl<L: Locator> Locator for SuppliedFiles<'_, L> {
+    fn search(&mut self, request: &Request<'_>, accept: &mut Accept<'_>) -> Result<Option<Miss>> {
+        self.accepted = None;
+        for (index, file) in self.files.iter().enumerate().rev() {
+            if file.may_be(request) && accept(&file.bytes)? {
+                self.accepted = Some(index);
+                return Ok(None);
+            }
+        }
+        self.fallback.as_mut().map_or(Ok(None), |fallback| fallback.search(request, accept))
+    }
+
+    fn can_keep(&self) -> bool {
+        self.fallback.as_ref().is_none_or(L::can_keep)
+    }
+
+    fn keep(&mut self) -> Option<KeptFile> {
+        match self.accepted.take() {
+            Some(index) => Some(KeptFile(index as u32 | SUPPLIED_BIT)),
+            None => self.fallback.as_mut()?.keep(),
+        }
+    }
+
+    fn kept(&self, file: KeptFile) -> Option<&dyn Source> {
+        match file.0.checked_sub(SUPPLIED_BIT) {
+            Some(index) => Some(&self.files.get(index as usize)?.bytes),
+            None => self.fallback.as_ref()?.kept(file),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Lines and inlined functions, from DWARF.
+//!
+//! Sections live on our heap. `addr2line` keeps its indexes on the global one, so an estimate of
+//! them is charged first, and a module whose DWARF does not fit has no lines.
+
+// The interfaces of `gimli` and `addr2line` call for `Arc` and `String`.
+#![allow(clippy::disallowed_types)]
+
+mod linked;
+mod reader;
+mod sections;
+
+use alloc::sync::Arc;
+use core::fmt;
+
+use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use gimli::{Dwarf, DwarfPackage, Reader, Section};
+
+use super::image::{self, DebugLink};
+use super::{Location, Locator, Placement, Request, Want, demangle};
+use crate::collections::{Box, HashMap, Vec};
+use crate::elf::Elf;
+use crate::module::{Frame, ModuleId, ModuleKind, Modules};
+use crate::{Charge, Error, Heap, Result};
+use linked::SupplementLink;
+use reader::Shared;
+
+/// The DWARF of each module that was asked about.
+pub(super) struct DebugInfo {
+    heap: Heap,
+    modules: HashMap<ModuleId, Option<Box<ModuleInfo>>>,
+}
+
+impl fmt::Debug for DebugInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DebugInfo").finish_non_exhaustive()
+    }
+}
+
+impl DebugInfo {
+    pub fn new(heap: &Heap) -> Self {
+        DebugInfo { heap: heap.clone(), modules: HashMap::new(heap) }
+    }
+
+    pub fn visit(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        frame: Frame,
+        demangles: bool,
+        visit: &mut dyn FnMut(&Location<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (heap, id) = (&self.heap, frame.module);
+        if self.modules.get(&id).is_none() {
+            self.modules.reserve(1)?;
+            self.modules.insert(id, if_it_fits(ModuleInfo::load(heap, locator, modules, id))?)?;
+        }
+        let Some(Some(info)) = self.modules.get_mut(&id) else { return Ok(()) };
+        let ModuleInfo { placement, bias, context, split } = &mut **info;
+        let offset = frame.offset.wrapping_sub(frame.role.lookback());
+        let Some(address) = placement.address(offset) else { return Ok(()) };
+        let address = address.0.wrapping_add(*bias);
+        // addr2line adds one to the address.
+        if address == u64::MAX {
+            return Ok(());
+        }
+        let mut lookup = context.find_frames(address);
+        let mut frames = loop {
+            match lookup {
+                LookupResult::Output(Ok(frames)) => break frames,
+                LookupResult::Output(Err(_)) => return Ok(()),
+                LookupResult::Load { load, continuation } => {
+                    let unit = split.find(locator, &Request::new(modules, id, Want::Binary), &load);
+                    lookup = continuation.resume(if_it_fits(unit)?.map(Arc::new));
+                }
+            }
+        };
+        if is_discarded(context, address) == Some(true) {
+            return Ok(());
+        }
+        let mut demangled = Vec::new(heap);
+        let mut next = frames.next().unwrap_or_default();
+        while let Some(found) = next {
+            next = frames.next().unwrap_or_default();
+            let name = found.function.as_ref().map_or(&[][..], |function| function.name.bytes());
+            let place = found.location.as_ref();
+            visit(&Location {
+                function: if demangles && demangle(name, &mut demangled)? {
+                    &demangled
+                } else {
+                    name
+                },
+                is_inlined: next.is_some(),
+                file: place.and_then(|place| place.file).unwrap_or_default().as_bytes(),
+                line: place.and_then(|place| place.line).unwrap_or(0),
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Linkers leave the DWARF of discarded functions in, at address 0, from where a long one covers
+/// real code.
+fn is_discarded(context: &Context<Shared>, address: u64) -> Option<bool> {
+    if address >= sections::MODULE_BIAS {
+        return Some(false);
+    }
+    let mut frames = context.find_frames(address).skip_all_loads().ok()?;
+    let function = core::iter::from_fn(|| frames.next().ok()?).last()?.dw_die_offset?;
+    let unit = context.find_dwarf_and_unit(address).skip_all_loads()?;
+    Some(unit.die_ranges(&unit.entry(function).ok()?).ok()?.next().ok()??.begin == 0)
+}
+
+fn if_it_fits<T>(result: Result<Option<T>>) -> Result<Option<T>> {
+    match result {
+        Err(Error::OutOfMemory) => Ok(None),
+        result => result,
+    }
+}
+
+struct ModuleInfo {
+    placement: Placement,
+    bias: u64,
+    context: Context<Shared>,
+    split: SplitUnits,
+}
+
+impl ModuleInfo {
+    fn load(
+        heap: &Heap,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        id: ModuleId,
+    ) -> Result<Option<Box<Self>>> {
+        use ModuleKind::{Anonymous, KernelFunction, Unmapped};
+        if matches!(modules[id].kind, Unmapped(_) | Anonymous { .. } | KernelFunction) {
+            return Ok(None);
+        }
+        let request = Request::new(modules, id, Want::Binary);
+        let read = |file: &Elf<'_>| -> Result<_> {
+            sections::has_dwarf(file)
+                .then(|| Ok((sections::read(file)?, SupplementLink::of(file)?)))
+                .transpose()
+        };
+        let (mut layout, mut found) = (None, None);
+        image::search(heap, locator, &request, None, &mut |binary| {
+            let bias = if binary.is_relocatable() { sections::MODULE_BIAS } else { 0 };
+            layout = Some((Placement::new(binary, modules, id)?, bias, DebugLink::of(binary)?));
+            found = read(binary)?;
+            Ok(true)
+        })?;
+        let Some((placement, bias, link)) = layout else { return Ok(None) };
+        if found.is_none() {
+            link.search(heap, locator, &request, &mut |debug_file| {
+                found = read(debug_file)?;
+                Ok(found.is_some())
+            })?;
+        }
+        let Some((mut dwarf, supplement)) = found else { return Ok(None) };
+        let mut split = SplitUnits { package: None, charges: Vec::new(heap) };
+        split.charge(&dwarf)?;
+        if let Some(link) = supplement
+            && let Some(shared) = link.read(locator, &request)?
+        {
+            split.charge(&shared)?;
+            dwarf.set_sup(shared);
+        }
+        let Ok(context) = Context::from_dwarf(dwarf) else { return Ok(None) };
+        Box::new(heap, ModuleInfo { placement, bias, context, split }).map(Some)
+    }
+}
+
+/// Finds the units that were split off, and accounts for the indexes of all units.
+struct SplitUnits {
+    /// `None` until it has been searched for.
+    package: Option<Option<DwarfPackage<Shared>>>,
+    charges: Vec<Charge>,
+}
+
+impl SplitUnits {
+    fn find(
+        &mut self,
+        locator: &mut dyn Locator,
+        binary: &Request<'_>,
+        wanted: &SplitDwarfLoad<Shared>,
+    ) -> Result<Option<Dwarf<Shared>>> {
+        let heap = self.charges.heap().clone();
+        if self.package.is_none() {
+            self.package = Some(if_it_fits(linked::read_package(&heap, locator, binary))?);
+        }
+        let package = self.package.as_ref().and_then(Option::as_ref);
+        let unit = match package
+            .and_then(|package| package.find_cu(wanted.dwo_id, &wanted.parent).ok()?)
+        {
+            None => linked::read_split(&heap, locator, binary, wanted)?,
+            unit => unit,
+        };
+        unit.iter().try_for_each(|unit| self.charge(unit))?;
+        Ok(unit)
+    }
+
+    /// With every unit indexed, functions take about as much as their entries, and a row of the line
+    /// table 24 bytes for the 4 or so that encode it.
+    fn charge(&mut self, dwarf: &Dwarf<Shared>) -> Result<()> {
+        let (entries, lines) = (dwarf.debug_info.reader().len(), dwarf.debug_line.reader().len());
+        let charge = self.charges.heap().charge(lines.saturating_mul(6).saturating_add(entries))?;
+        self.charges.push(charge)
+    }
+}

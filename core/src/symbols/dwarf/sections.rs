@@ -1,0 +1,102 @@
+//! Reads the sections of DWARF that lines and inlined functions need.
+
+use gimli::{Dwarf, DwarfPackage, SectionId};
+use object::elf;
+
+use super::reader::Shared;
+use crate::bytes::Bytes;
+use crate::collections::Vec;
+use crate::elf::{Elf, Relocation};
+use crate::{Arch, Endian, Error, Result};
+
+/// Added to the addresses in a kernel module's DWARF, because 0 there means discarded code.
+pub(super) const MODULE_BIAS: u64 = 1 << 20;
+
+pub(super) fn has_dwarf(file: &Elf<'_>) -> bool {
+    file.section(".debug_info").is_some()
+}
+
+/// The DWARF of a binary, a debug file or a supplement.
+pub(super) fn read(file: &Elf<'_>) -> Result<Dwarf<Shared>> {
+    let mut symbols = Vec::new(file.heap());
+    if let Some(table) = file.full_symbols().filter(|_| file.is_relocatable()) {
+        file.visit_symbols(&table, &mut |symbol| {
+            let is_loaded = file.section_of(&symbol).is_some_and(|section| section.is_loaded());
+            symbols.push(symbol.address.0.wrapping_add(if is_loaded { MODULE_BIAS } else { 0 }))
+        })?;
+    }
+    Dwarf::load(|id| read_section(file, is_needed(id).then(|| id.name()), &symbols))
+}
+
+/// The DWARF of a `.dwo` file.
+pub(super) fn read_split(file: &Elf<'_>) -> Result<Dwarf<Shared>> {
+    Dwarf::load(|id| read_section(file, id.dwo_name().filter(|_| is_needed(id)), &[]))
+}
+
+/// Every section is read, since the package's index is checked against them all.
+pub(super) fn read_package(file: &Elf<'_>) -> Result<DwarfPackage<Shared>> {
+    /// `gimli` wants an error type that its own converts to.
+    struct Failure(Error);
+    impl From<gimli::Error> for Failure {
+        fn from(_: gimli::Error) -> Self {
+            Failure(Error::Corrupt("the DWARF package"))
+        }
+    }
+    let empty = Shared::new(Vec::new(file.heap()), file.header().endian);
+    DwarfPackage::load(|id| read_section(file, id.dwo_name(), &[]).map_err(Failure), empty)
+        .map_err(|Failure(error)| error)
+}
+
+fn is_needed(id: SectionId) -> bool {
+    use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
+    !matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes)
+}
+
+/// Applies relocations if there are `symbols`, which are the values of the file's symbols.
+fn read_section(file: &Elf<'_>, name: Option<&str>, symbols: &[u64]) -> Result<Shared> {
+    let endian = file.header().endian;
+    let Some(index) = name.and_then(|name| file.section_index(name)) else {
+        return Ok(Shared::new(Vec::new(file.heap()), endian));
+    };
+    let mut contents = file.section_bytes(&file.sections()[index])?;
+    let list =
+        file.sections().iter().find(|list| list.holds_relocations() && list.info as usize == index);
+    if let Some(list) = list.filter(|_| !symbols.is_empty()) {
+        file.visit_relocations(list, &mut |relocation| {
+            let Some(width) = width(file.header().arch, relocation.kind)? else { return Ok(()) };
+            apply(relocation, width, symbols, endian, &mut contents)
+                .ok_or(Error::Corrupt("a relocation of DWARF"))
+        })?;
+    }
+    Ok(Shared::new(contents, endian))
+}
+
+/// How many bytes an absolute relocation sets. The other kinds locate variables.
+fn width(arch: Arch, kind: elf::RelocationType) -> Result<Option<usize>> {
+    Ok(match (arch, kind) {
+        (Arch::X86_64, elf::R_X86_64_64) | (Arch::Arm64, elf::R_AARCH64_ABS64) => Some(8),
+        (Arch::X86_64, elf::R_X86_64_32 | elf::R_X86_64_32S)
+        | (Arch::X86, elf::R_386_32)
+        | (Arch::Arm64, elf::R_AARCH64_ABS32)
+        | (Arch::Arm, elf::R_ARM_ABS32) => Some(4),
+        (Arch::X86_64 | Arch::X86 | Arch::Arm64 | Arch::Arm, _) => None,
+        _ => return Err(Error::Unsupported("relocating DWARF for this architecture")),
+    })
+}
+
+fn apply(
+    relocation: Relocation,
+    width: usize,
+    symbols: &[u64],
+    endian: Endian,
+    contents: &mut [u8],
+) -> Option<()> {
+    let place = contents.get_mut(usize::try_from(relocation.place).ok()?..)?.get_mut(..width)?;
+    let addend = relocation.addend.or_else(|| Bytes::new(place, endian).u32().map(u64::from))?;
+    let value = symbols.get(relocation.symbol as usize)?.wrapping_add(addend);
+    place.copy_from_slice(&value.to_le_bytes()[..width]);
+    if endian == Endian::Big {
+        place.reverse();
+    }
+    Some(())
+}

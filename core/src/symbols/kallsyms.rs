@@ -1,0 +1,121 @@
+//! `/proc/kallsyms` and `System.map`, whose lines are `ADDRESS TYPE name [module]`.
+
+use super::lines::{hexadecimal, visit_lines};
+use super::table::{Binding, Table, is_marker};
+use crate::{Heap, Result, Source};
+
+/// The list has no sizes, so a symbol reaches to the next. None reaches further than this.
+const SIZE_LIMIT: u64 = 256 << 10;
+/// The smallest page. A module's code starts one, and its first function is not far behind.
+const PAGE_SIZE: u64 = 4096;
+
+/// One symbol of the list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Line<'a> {
+    pub address: u64,
+    kind: u8,
+    pub name: &'a [u8],
+    /// With its brackets. Empty for the kernel image.
+    pub module: &'a [u8],
+}
+
+impl<'a> Line<'a> {
+    fn parse(line: &'a [u8]) -> Option<Self> {
+        let (address, &[kind, b' ' | b'\t', ref rest @ ..]) = hexadecimal(line)? else {
+            return None;
+        };
+        let bracket =
+            if rest.ends_with(b"]") { rest.iter().rposition(|&byte| byte == b'[') } else { None };
+        let (name, module) = rest.split_at(bracket.unwrap_or(rest.len()));
+        Some(Line { address, kind, name: name.trim_ascii(), module })
+    }
+
+    /// Whether code starts here, as opposed to data or the end of the code.
+    pub fn is_code(&self) -> bool {
+        matches!(self.kind, b't' | b'T' | b'w' | b'W')
+            && !matches!(self.name, b"_etext" | b"_einittext")
+    }
+
+    /// Adds the symbol as if it were at `address`.
+    pub fn add_to(&self, table: &mut Table, address: u64) -> Result<()> {
+        table.prefers_last_alias = true;
+        let binding = match self.kind {
+            _ if !self.is_code() => return table.add_boundary(address),
+            b'T' => Binding::Global,
+            b't' => Binding::Local,
+            _ => Binding::Weak,
+        };
+        table.add(address, SIZE_LIMIT, self.name, binding, 0)
+    }
+}
+
+/// Visits each symbol until `visit` returns false. Where the kernel hides addresses, there is none.
+pub(super) fn visit(
+    heap: &Heap,
+    source: &dyn Source,
+    visit: &mut dyn FnMut(Line<'_>) -> Result<bool>,
+) -> Result<()> {
+    visit_lines(heap, source, &mut |line| match Line::parse(line) {
+        // Data for each processor starts at 0, but code does not.
+        Some(line) if line.address == 0 => Ok(!line.is_code()),
+        Some(line) if !is_marker(line.name) => visit(line),
+        _ => Ok(true),
+    })
+}
+
+/// The symbols of the kernel image, and the address of `anchor` among them.
+pub(super) fn read_kernel(
+    heap: &Heap,
+    source: &dyn Source,
+    anchor: &[u8],
+) -> Result<(Table, Option<u64>)> {
+    let (mut table, mut anchor_address) = (Table::new(heap), None);
+    visit(heap, source, &mut |line| {
+        if line.module.is_empty() {
+            if anchor_address.is_none() && line.name == anchor {
+                anchor_address = Some(line.address);
+            }
+            line.add_to(&mut table, line.address)?;
+        }
+        Ok(true)
+    })?;
+    table.finish();
+    Ok((table, anchor_address))
+}
+
+/// The symbols of a module, by their offsets from `start`. Empty if it was loaded elsewhere.
+pub(super) fn read_module(
+    heap: &Heap,
+    source: &dyn Source,
+    name: &[u8],
+    start: u64,
+) -> Result<Table> {
+    let mut table = Table::new(heap);
+    visit(heap, source, &mut |line| {
+        if is_same_module(line.module, name) {
+            line.add_to(&mut table, line.address)?;
+        }
+        Ok(true)
+    })?;
+    rebase_module(&mut table, start);
+    Ok(table)
+}
+
+/// Turns a module's addresses into offsets. The list does not say where a module starts, so one
+/// that was loaded at another address cannot be used, and is emptied.
+pub(super) fn rebase_module(table: &mut Table, start: u64) {
+    table.finish();
+    // A module that is still being initialised has more code, far from the rest.
+    let near = start.saturating_sub(SIZE_LIMIT);
+    table.entries.retain(|entry| entry.address >= near);
+    if table.entries.first().is_none_or(|first| first.address.wrapping_sub(start) >= PAGE_SIZE) {
+        table.entries.clear();
+    }
+    table.entries.iter_mut().for_each(|entry| entry.address -= start);
+    table.finish();
+}
+
+pub(super) fn is_same_module(a: &[u8], b: &[u8]) -> bool {
+    let plain = |&byte: &u8| if byte == b'-' { b'_' } else { byte };
+    a.len() == b.len() && a.iter().map(plain).eq(b.iter().map(plain))
+}

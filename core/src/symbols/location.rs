@@ -1,0 +1,60 @@
+//! Source lines and inlined functions.
+
+use super::{Locator, Symbolizer};
+use crate::Result;
+use crate::module::{Frame, Modules};
+
+/// A place in the source code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Location<'a> {
+    /// The function, demangled as symbols are. Empty if DWARF does not name it.
+    pub function: &'a [u8],
+    /// Whether the function was inlined into that of the next location.
+    pub is_inlined: bool,
+    /// The path of the source file. Empty if it is not known.
+    pub file: &'a [u8],
+    /// Counts from 1. It is 0 if it is not known.
+    pub line: u32,
+}
+
+impl Symbolizer {
+    /// Visits the source locations of a frame, innermost first: one for each inlined function, and
+    /// then one for the function that holds them. Each after the first is the place of a call.
+    ///
+    /// Visits none if the module has no usable DWARF, or the build lacks the `dwarf` feature.
+    /// A module's DWARF is read in the first call for it.
+    pub fn locations(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        frame: Frame,
+        visit: &mut dyn FnMut(&Location<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let locator = &mut self.recorded.files(locator);
+        self.debug_info.visit(locator, modules, frame, self.demangles, visit)
+    }
+}
+
+/// Stands in for the reader of DWARF in a build without one.
+#[cfg(not(feature = "dwarf"))]
+#[derive(Debug)]
+pub(super) struct DebugInfo;
+
+#[cfg(not(feature = "dwarf"))]
+impl DebugInfo {
+    pub fn new(_: &crate::Heap) -> Self {
+        DebugInfo
+    }
+
+    fn visit(
+        &mut self,
+        _: &mut dyn Locator,
+        _: &Modules,
+        _: Frame,
+        _: bool,
+        _: &mut dyn FnMut(&Location<'_>) -> Result<()>,
+    ) -> Result<()> {
+        Ok(())
+    }
+}

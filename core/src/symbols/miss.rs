@@ -1,0 +1,84 @@
+//! Why an address has no name.
+
+use core::fmt;
+
+use crate::{BuildId, Error};
+
+/// Why a file or a name was not found. Its text also says what to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Miss {
+    /// No mapping held the address.
+    Unmapped,
+    /// No file was found.
+    NotFound,
+    /// A file is there, but may not be read.
+    Denied,
+    /// The files that were found come from another build.
+    OtherBuild {
+        /// The ID in the recording.
+        wanted: BuildId,
+        /// The ID of the first file that was found.
+        found: Option<BuildId>,
+    },
+    /// The file at the path is not the one that was mapped.
+    Replaced,
+    /// The file could not be understood.
+    Unreadable(Error),
+    /// The file has no full symbol table, and no debug file was found.
+    Stripped,
+    /// No symbol covers the address.
+    NoSymbol,
+    /// Neither the recording nor this machine has the kernel's symbols.
+    OtherKernel,
+    /// The kernel hid its addresses.
+    KernelHidden,
+    /// The code has no file, and its process wrote no map.
+    NoJitMap,
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SUPPLY: &str = "give --symfs DIR, or add it with `perfcore buildid-cache -a FILE`";
+        match self {
+            Miss::Unmapped => f.write_str(
+                "no recorded mapping holds the addresses; if records were lost, record with a \
+                 larger -m",
+            ),
+            Miss::NotFound => write!(f, "the file was not found; {SUPPLY}"),
+            Miss::Denied => f.write_str("the file may not be read; run as a user who may read it"),
+            Miss::OtherBuild { wanted, found } => {
+                match found {
+                    Some(found) => write!(f, "the file has build ID {found}")?,
+                    None => f.write_str("the file has no build ID")?,
+                }
+                write!(f, ", but {wanted} was recorded; find that build and {SUPPLY}")
+            }
+            Miss::Replaced => f.write_str(
+                "the file at this path is not the one that ran; give --symfs DIR with the right \
+                 one, or --symfs / to use it anyway",
+            ),
+            Miss::Unreadable(error @ Error::Truncated(_)) => {
+                write!(f, "the file cannot be used: {error}; copy it again")
+            }
+            Miss::Unreadable(error) => write!(f, "the file cannot be used: {error}"),
+            Miss::Stripped => f.write_str(
+                "the file is stripped; install its debug package, or add its debug file with \
+                 `perfcore buildid-cache -a FILE`",
+            ),
+            Miss::NoSymbol => f.write_str("no symbol covers the addresses"),
+            Miss::OtherKernel => f.write_str(
+                "the recording cannot be matched to the running kernel; give -k VMLINUX or \
+                 --kallsyms FILE",
+            ),
+            Miss::KernelHidden => f.write_str(
+                "the kernel hides its addresses, or --kallsyms is not its whole list; record and \
+                 report as root, or set \
+                 kernel.kptr_restrict=0",
+            ),
+            Miss::NoJitMap => {
+                f.write_str("the code has no file; have its JIT compiler write /tmp/perf-PID.map")
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Turns frames into names.
+//!
+//! A [`Symbolizer`] looks first among the names that the recording carries, and then asks a
+//! [`Locator`] for files. Where it cannot be sure of a name, it gives a [`Miss`] instead.
+
+mod alias;
+mod demangle;
+#[cfg(feature = "dwarf")]
+mod dwarf;
+mod elf_table;
+mod hits;
+mod image;
+mod jit_map;
+mod kallsyms;
+mod lines;
+mod load;
+mod location;
+mod locator;
+mod miss;
+mod placement;
+mod plt;
+mod recorded;
+mod sieve;
+mod symbolizer;
+mod table;
+mod vdso;
+mod window;
+mod zip;
+
+pub use demangle::demangle;
+pub use hits::SymbolId;
+pub use image::{with_elf, with_image};
+pub use location::Location;
+pub use locator::{Accept, KeptFile, Locator, NoFiles, Origin, Request, Want};
+pub use miss::Miss;
+pub use placement::Placement;
+pub use recorded::{EMBEDDED_NAMES_FEATURE, RecordedFiles, encode_names};
+pub use symbolizer::{Lookup, Symbolizer};
+pub use window::Window;

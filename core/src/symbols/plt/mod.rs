@@ -1,0 +1,142 @@
+//! The stubs through which a binary calls functions that are chosen at run time.
+//!
+//! Linkers lay them out in many ways, so nothing is counted. Each stub is decoded as far as the
+//! slot that it jumps through, and the relocation of that slot names it.
+
+mod decode;
+
+use super::table::read_string;
+use crate::bytes::Bytes;
+use crate::collections::{CompactSort, HashMap, Vec, next_index};
+use crate::elf::{Elf, Relocation};
+use crate::{Arch, Heap, LinkAddress, Result};
+
+const SECTIONS: [&str; 5] = [".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"];
+/// A file has two or three. A hostile one may list the same relocations many times.
+const RELOCATION_SECTION_LIMIT: usize = 8;
+
+/// What a stub calls.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Callee<'a> {
+    Named(&'a [u8]),
+    /// Whatever the function at this address picks, which has the callee's name.
+    PickedBy(u64),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Target {
+    Unknown,
+    Name { start: u32, len: u32 },
+    Picker(u64),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stub {
+    pub address: u64,
+    pub size: u64,
+    target: Target,
+}
+
+/// The stubs of one binary, in order of their addresses.
+#[derive(Debug)]
+pub(super) struct Stubs {
+    stubs: Vec<Stub>,
+    names: Vec<u8>,
+}
+
+impl Stubs {
+    pub fn new(heap: &Heap) -> Self {
+        Stubs { stubs: Vec::new(heap), names: Vec::new(heap) }
+    }
+
+    pub fn find(&self, address: u64) -> Option<(Stub, Callee<'_>)> {
+        let before = self.stubs.partition_point(|stub| stub.address <= address);
+        let stub =
+            *self.stubs[..before].last().filter(|stub| address - stub.address < stub.size)?;
+        match stub.target {
+            Target::Unknown => None,
+            Target::Name { start, len } => {
+                Some((stub, Callee::Named(&self.names[start as usize..][..len as usize])))
+            }
+            Target::Picker(picker) => Some((stub, Callee::PickedBy(picker))),
+        }
+    }
+
+    /// From the end of the last stub that starts at or before `address`, to the start of the next.
+    pub fn gap(&self, address: u64) -> core::ops::Range<u64> {
+        let (before, after) =
+            self.stubs.split_at(self.stubs.partition_point(|stub| stub.address <= address));
+        before.last().map_or(0, |stub| stub.address.saturating_add(stub.size))
+            ..after.first().map_or(u64::MAX, |stub| stub.address)
+    }
+
+    fn target(&mut self, binary: &Elf<'_>, relocation: Relocation) -> Result<Target> {
+        if relocation.symbol == 0 {
+            let stored = binary.read_loaded(LinkAddress(relocation.place), 8)?;
+            let stored = binary.read_word(&mut Bytes::new(&stored, binary.header().endian));
+            return Ok(relocation.addend.or(stored).map_or(Target::Unknown, Target::Picker));
+        }
+        let Some(table) = binary.dynamic_symbols() else { return Ok(Target::Unknown) };
+        let symbol = binary.symbol(&table, relocation.symbol)?;
+        // Real names are each in the file once, which bounds what hostile ones can cost.
+        let has_room = self.names.len() as u64 <= binary.source().size();
+        let Some(symbol) = symbol.filter(|_| has_room) else { return Ok(Target::Unknown) };
+        let start = next_index(self.names.len())?;
+        let offset = table.strings.offset.0.saturating_add(symbol.name.into());
+        read_string(binary.source(), offset, &mut self.names)?;
+        Ok(Target::Name { start, len: next_index(self.names.len())? - start })
+    }
+}
+
+/// The address from which the stubs of 32-bit x86 count. mold differs from the other linkers.
+fn offset_table(binary: &Elf<'_>) -> Result<u64> {
+    let comment = binary.section(".comment").filter(|_| binary.header().arch == Arch::X86);
+    let comment = comment.map(|section| binary.section_bytes(section)).transpose()?;
+    let is_molds = comment.is_some_and(|text| text.windows(5).any(|word| word == b"mold "));
+    let table = binary.section(".got.plt").filter(|_| !is_molds).or(binary.section(".got"));
+    Ok(table.map_or(0, |table| table.address.0))
+}
+
+pub(super) fn read(binary: &Elf<'_>) -> Result<Stubs> {
+    let heap = binary.heap();
+    let mut found = Stubs::new(heap);
+    if binary.is_relocatable() {
+        return Ok(found);
+    }
+    let table = offset_table(binary)?;
+    let mut by_slot = HashMap::new(heap);
+    for section in SECTIONS.iter().filter_map(|name| binary.section(name)) {
+        let code = binary.section_bytes(section)?;
+        let mut at = 0;
+        while at < code.len() {
+            let address = section.address.0.wrapping_add(at as u64);
+            let Some(jump) = decode::stub(binary.header().arch, &code[at..], address, table) else {
+                at += 4;
+                continue;
+            };
+            if let Some(previous) = found.stubs.last_mut().filter(|stub| stub.address < address) {
+                previous.size = previous.size.min(address - previous.address);
+            }
+            by_slot.insert(jump.slot, found.stubs.len())?;
+            let size = jump.size_limit.min(code.len() - at) as u64;
+            found.stubs.push(Stub { address, size, target: Target::Unknown })?;
+            at += jump.len.next_multiple_of(4);
+        }
+    }
+    // The last list is the stubs' own. The long one before it is needed only by some linkers'.
+    let lists =
+        binary.sections().iter().rev().filter(|list| list.holds_relocations() && list.is_loaded());
+    for list in lists.take(RELOCATION_SECTION_LIMIT) {
+        if by_slot.is_empty() {
+            break;
+        }
+        binary.visit_relocations(list, &mut |relocation| {
+            if let Some(index) = by_slot.remove(&relocation.place) {
+                found.stubs[index].target = found.target(binary, relocation)?;
+            }
+            Ok(())
+        })?;
+    }
+    found.stubs.sort_compactly_by_key(|stub| stub.address);
+    Ok(found)
+}

@@ -1,0 +1,156 @@
+//! Writes the section of embedded names.
+
+use super::embedded::{SYMBOLS, VDSO, VERSION};
+use crate::collections::{CompactSort, Vec, next_index};
+use crate::module::{Frame, ModuleId, ModuleKind, Modules};
+use crate::symbols::kallsyms::{self, Line};
+use crate::symbols::table::Table;
+use crate::symbols::{NoFiles, alias};
+use crate::{Heap, Result, Source};
+
+/// The section that names `frames`, or nothing if none is in the kernel, a module or the vDSO.
+///
+/// `kallsyms` is read once, only as far as is needed, and never held in memory.
+pub fn encode_names(
+    heap: &Heap,
+    modules: &Modules,
+    frames: &mut dyn Iterator<Item = Frame>,
+    kallsyms: &dyn Source,
+    vdso: Option<&[u8]>,
+) -> Result<Vec<u8>> {
+    let (mut places, mut needs_vdso) = (Vec::new(heap), false);
+    for frame in frames {
+        match modules[frame.module].kind {
+            ModuleKind::Vdso { .. } => needs_vdso = true,
+            ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. } => {
+                places.push((frame.module, frame.offset.wrapping_sub(frame.role.lookback())))?;
+            }
+            _ => {}
+        }
+    }
+    places.sort_compactly();
+    let groups = places.chunk_by(|a, b| a.0 == b.0);
+    let mut wanted = Vec::collect(heap, groups.map(|places| Wanted::new(heap, modules, places)))?;
+    if !wanted.is_empty() {
+        kallsyms::visit(heap, kallsyms, &mut |line| {
+            wanted.iter_mut().try_fold(false, |more, wanted| Ok(wanted.offer(line)? || more))
+        })?;
+    }
+    let mut out = Vec::new(heap);
+    for wanted in wanted {
+        add_block(&mut out, SYMBOLS, &wanted.encode()?)?;
+    }
+    add_block(&mut out, VDSO, vdso.filter(|_| needs_vdso).unwrap_or_default())?;
+    Ok(out)
+}
+
+fn add_block(out: &mut Vec<u8>, kind: u32, contents: &[u8]) -> Result<()> {
+    if contents.is_empty() {
+        return Ok(());
+    }
+    if out.is_empty() {
+        out.extend_from_slice(&VERSION.to_le_bytes())?;
+    }
+    out.extend_from_slice(&kind.to_le_bytes())?;
+    out.extend_from_slice(&next_index(contents.len())?.to_le_bytes())?;
+    out.extend_from_slice(contents)
+}
+
+/// Collects the symbols for the places that were hit in the kernel or in one module.
+struct Wanted<'a> {
+    name: &'a [u8],
+    /// In order.
+    places: &'a [(ModuleId, u64)],
+    table: Table,
+    progress: Progress<'a>,
+}
+
+enum Progress<'a> {
+    /// A module's symbols are in no order, so all are kept.
+    Module { start: u64 },
+    /// The list may be from another boot, so nothing can be judged before the anchor.
+    BeforeAnchor { anchor: &'a [u8], address: u64 },
+    /// The kernel's are in order. Those beyond `kept` entries and bytes share the latest address,
+    /// and stay only if a place lies before the next.
+    Kernel { shift: u64, passed: usize, kept: (usize, usize) },
+}
+
+impl<'a> Wanted<'a> {
+    fn new(heap: &Heap, modules: &'a Modules, places: &'a [(ModuleId, u64)]) -> Self {
+        let id = places[0].0;
+        let progress = match modules[id].kind {
+            ModuleKind::KernelModule { start } => Progress::Module { start },
+            ModuleKind::Kernel { anchor, anchor_address: address @ 1.. }
+                if !modules.string(anchor).is_empty() =>
+            {
+                Progress::BeforeAnchor { anchor: modules.string(anchor), address }
+            }
+            _ => Progress::Kernel { shift: 0, passed: 0, kept: (0, 0) },
+        };
+        Wanted { name: modules.name(id), places, table: Table::new(heap), progress }
+    }
+
+    /// Returns whether later lines may still matter.
+    fn offer(&mut self, line: Line<'_>) -> Result<bool> {
+        let table = &mut self.table;
+        match &mut self.progress {
+            Progress::Module { .. } if kallsyms::is_same_module(line.module, self.name) => {
+                line.add_to(table, line.address)?;
+            }
+            Progress::Module { .. } => {}
+            _ if !line.module.is_empty() => return Ok(false),
+            Progress::BeforeAnchor { anchor, address } if line.name == *anchor => {
+                let shift = address.wrapping_sub(line.address);
+                self.progress = Progress::Kernel { shift, passed: 0, kept: (0, 0) };
+                return self.offer(line);
+            }
+            Progress::BeforeAnchor { .. } => {}
+            Progress::Kernel { passed, .. } if *passed == self.places.len() => return Ok(false),
+            Progress::Kernel { shift, passed, kept } => {
+                let address = line.address.wrapping_add(*shift);
+                let below =
+                    self.places[*passed..].iter().take_while(|place| place.1 < address).count();
+                if below > 0 {
+                    *passed += below;
+                    table.add_boundary(address)?;
+                    *kept = (table.entries.len(), table.text.len());
+                } else if table.entries.last().is_some_and(|last| last.address != address) {
+                    table.entries.truncate(kept.0);
+                    table.text.truncate(kept.1);
+                }
+                line.add_to(table, address)?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// The contents of a block, or nothing if no symbol was found.
+    fn encode(mut self) -> Result<Vec<u8>> {
+        let start = if let Progress::Module { start } = self.progress {
+            kallsyms::rebase_module(&mut self.table, start);
+            start
+        } else {
+            self.table.finish();
+            0
+        };
+        let (mut out, mut previous) = (Vec::new(self.table.text.heap()), None);
+        for aliases in self.places.iter().filter_map(|place| self.table.find(place.1)) {
+            if previous.replace(aliases[0].address) == Some(aliases[0].address) {
+                continue;
+            }
+            let Some((entry, name)) = alias::choose(&self.table, &NoFiles, aliases)? else {
+                continue;
+            };
+            let (offset, size) = (entry.address.to_le_bytes(), (entry.size() as u32).to_le_bytes());
+            if out.is_empty() {
+                [self.name, &[0], &start.to_le_bytes()]
+                    .iter()
+                    .try_for_each(|field| out.extend_from_slice(field))?;
+            }
+            [&offset[..], &size, &name, &[0]]
+                .iter()
+                .try_for_each(|field| out.extend_from_slice(field))?;
+        }
+        Ok(out)
+    }
+}

@@ -1,0 +1,174 @@
+//! The names that a recording carries in itself.
+
+mod embedded;
+mod encode;
+mod simpleperf;
+
+pub use embedded::EMBEDDED_NAMES_FEATURE;
+pub use encode::encode_names;
+
+use super::table::Table;
+use super::{Accept, KeptFile, Locator, Miss, Request, Want};
+use crate::collections::{HashMap, StringId, Strings, Vec};
+use crate::format::{Feature, Metadata, Record};
+use crate::module::{KERNEL_NAME, ModuleId, ModuleKind, Modules};
+use crate::{Heap, Result, Source};
+
+/// The symbols of one file, which are mostly just those that were hit.
+#[derive(Debug)]
+struct Listed {
+    table: Table,
+    /// The address of the frame offset `base_offset`.
+    base_address: u64,
+    /// `None` if it is the offset at which the file's code was mapped.
+    base_offset: Option<u64>,
+}
+
+/// The path of a file, or the name of kernel code and its start. Kernels start at 0.
+type Key = (StringId, u64);
+
+#[derive(Debug)]
+pub(super) struct Recorded {
+    strings: Strings,
+    listed: HashMap<Key, Listed>,
+    /// The files that old versions of simpleperf refer to by number.
+    numbered: HashMap<u64, Key>,
+    /// For each path, the offset of its latest mapping of code.
+    code_offsets: HashMap<StringId, u64>,
+    /// For each feature, how much of it has been read.
+    progress: [usize; 3],
+    pub kallsyms: Vec<u8>,
+    vdso: Vec<u8>,
+    release: StringId,
+    hostname: StringId,
+}
+
+impl Recorded {
+    pub fn new(heap: &Heap) -> Self {
+        Recorded {
+            strings: Strings::new(heap),
+            listed: HashMap::new(heap),
+            numbered: HashMap::new(heap),
+            code_offsets: HashMap::new(heap),
+            progress: [0; 3],
+            kallsyms: Vec::new(heap),
+            vdso: Vec::new(heap),
+            release: StringId::EMPTY,
+            hostname: StringId::EMPTY,
+        }
+    }
+
+    /// Takes in what is new since the last call.
+    pub fn add_metadata(&mut self, metadata: &Metadata) -> Result<()> {
+        /// Reads the start of a section, and returns how much it used.
+        type Read = fn(&mut Recorded, &[u8], usize) -> Result<usize>;
+        let readers: [(Feature, Read); 3] = [
+            (Feature::SIMPLEPERF_FILE, Self::read_simpleperf_files),
+            (Feature::SIMPLEPERF_FILE2, Self::read_simpleperf_messages),
+            (EMBEDDED_NAMES_FEATURE, Self::read_embedded),
+        ];
+        self.release = self.strings.intern(metadata.os_release().unwrap_or_default())?;
+        self.hostname =
+            self.strings.intern(metadata.text(Feature::HOSTNAME).unwrap_or_default())?;
+        for (index, (feature, read)) in readers.into_iter().enumerate() {
+            if let Some(section) = metadata.feature(feature) {
+                self.progress[index] =
+                    read(self, section, self.progress[index].min(section.len()))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_record(&mut self, record: &Record<'_>) -> Result<()> {
+        self.read_simpleperf_record(record)
+    }
+
+    fn list(
+        &mut self,
+        path: &[u8],
+        start: u64,
+        base_address: u64,
+        base_offset: Option<u64>,
+    ) -> Result<(Key, &mut Table)> {
+        let key = (self.strings.intern(path)?, start);
+        let listed = Listed { table: Table::new(self.vdso.heap()), base_address, base_offset };
+        Ok((key, &mut self.listed.get_or_insert(key, listed)?.table))
+    }
+
+    /// Whether [`find`](Self::find) may have an answer for the module.
+    pub fn lists(&self, modules: &Modules, id: ModuleId) -> bool {
+        let is_listed = |path| self.listed.get(&(path, 0)).is_some();
+        match modules[id].kind {
+            ModuleKind::KernelModule { .. } => !self.listed.is_empty(),
+            _ => self.strings.find(modules.path(id)).is_some_and(is_listed),
+        }
+    }
+
+    /// The table that covers an offset in a module, and the offset's address in that table.
+    pub fn find(&mut self, modules: &Modules, id: ModuleId, offset: u64) -> Option<(&Table, u64)> {
+        if self.listed.is_empty() {
+            return None;
+        }
+        let places = match modules[id].kind {
+            // simpleperf lists what it took from kallsyms under the kernel.
+            ModuleKind::KernelModule { start } => [
+                Some((modules.name(id), start, offset)),
+                Some((modules.path(id), 0, offset)),
+                Some((KERNEL_NAME, 0, start.wrapping_add(offset))),
+            ],
+            _ => [Some((modules.path(id), 0, offset)), None, None],
+        };
+        let (key, address) = places.into_iter().flatten().find_map(|(path, start, offset)| {
+            let key = (self.strings.find(path)?, start);
+            let listed = self.listed.get_mut(&key)?;
+            let mapped = || {
+                self.code_offsets.get(&key.0).copied().or((listed.base_address == 0).then_some(0))
+            };
+            let address = offset
+                .wrapping_sub(listed.base_offset.or_else(mapped)?)
+                .wrapping_add(listed.base_address);
+            listed.table.finish();
+            listed.table.find(address).map(|_| (key, address))
+        })?;
+        Some((&self.listed.get(&key)?.table, address))
+    }
+
+    pub fn files<'a>(&'a self, others: &'a mut dyn Locator) -> RecordedFiles<'a> {
+        RecordedFiles { recorded: self, others }
+    }
+}
+
+/// A locator that offers what a recording holds, and then asks another, which it tells where the
+/// recording was made.
+pub struct RecordedFiles<'a> {
+    recorded: &'a Recorded,
+    others: &'a mut dyn Locator,
+}
+
+impl Locator for RecordedFiles<'_> {
+    fn search(&mut self, request: &Request<'_>, accept: &mut Accept<'_>) -> Result<Option<Miss>> {
+        let Recorded { strings, vdso, release, hostname, .. } = self.recorded;
+        if let (Want::Binary, ModuleKind::Vdso { low }) = (request.want, request.kind)
+            && vdso.get(4).is_some_and(|&class| (class == object::elf::ELFCLASS32.0) == low)
+            && accept(vdso)?
+        {
+            return Ok(None);
+        }
+        let mut request = *request;
+        (request.origin.release, request.origin.hostname) =
+            (&strings[*release], &strings[*hostname]);
+        self.others.search(&request, accept)
+    }
+
+    fn can_keep(&self) -> bool {
+        self.others.can_keep()
+    }
+
+    fn keep(&mut self) -> Option<KeptFile> {
+        self.others.keep()
+    }
+
+    fn kept(&self, file: KeptFile) -> Option<&dyn Source> {
+        self.others.kept(file)
+    }
+}

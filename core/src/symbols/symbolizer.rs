@@ -1,0 +1,240 @@
+//! The names of frames.
+
+use core::ops::Range;
+
+use super::demangle::demangle;
+#[cfg(feature = "dwarf")]
+use super::dwarf::DebugInfo;
+use super::hits::{Hits, Place, SymbolId};
+use super::load::{Found, Loader, Names};
+#[cfg(not(feature = "dwarf"))]
+use super::location::DebugInfo;
+use super::recorded::{Recorded, RecordedFiles};
+use super::zip::Libraries;
+use super::{Locator, Miss, Request, Want, sieve};
+use crate::collections::{HashMap, Vec};
+use crate::format::{Metadata, Record};
+use crate::module::{Frame, ModuleId, ModuleKind, Modules};
+use crate::{Error, Heap, LinkAddress, Result};
+
+/// What is known of a frame's function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lookup {
+    /// The function.
+    pub symbol: Option<SymbolId>,
+    /// How far into the function the frame is, or 0.
+    pub offset: u64,
+    /// The number to show in place of a name: a file offset, or else a runtime address.
+    pub address: u64,
+    /// Why there is no symbol.
+    pub miss: Option<Miss>,
+}
+
+/// Turns frames into symbols. It reads a module's tables when a frame in it is first looked up.
+///
+/// Give it the same [`Locator`] and [`Modules`] in every call.
+#[derive(Debug)]
+pub struct Symbolizer {
+    heap: Heap,
+    pub(super) recorded: Recorded,
+    /// By the module, and the offset at which the binary starts in it.
+    loaded: HashMap<(ModuleId, u64), Found<Names>>,
+    archives: HashMap<ModuleId, Libraries>,
+    misses: HashMap<ModuleId, Miss>,
+    /// The modules for which [`Symbolizer::stretch`] found no file.
+    unfound_early: HashMap<ModuleId, ()>,
+    hits: Hits,
+    pub(super) debug_info: DebugInfo,
+    pub(super) demangles: bool,
+}
+
+impl Symbolizer {
+    /// A symbolizer that has read nothing yet.
+    pub fn new(heap: &Heap) -> Self {
+        Symbolizer {
+            heap: heap.clone(),
+            recorded: Recorded::new(heap),
+            loaded: HashMap::new(heap),
+            archives: HashMap::new(heap),
+            misses: HashMap::new(heap),
+            unfound_early: HashMap::new(heap),
+            hits: Hits::new(heap),
+            debug_info: DebugInfo::new(heap),
+            demangles: true,
+        }
+    }
+
+    /// Whether names are demangled, which they are at first.
+    pub fn set_demangling(&mut self, demangles: bool) {
+        self.demangles = demangles;
+    }
+
+    /// Takes in the names in a recording's features. Call it again if more features arrive.
+    pub fn add_metadata(&mut self, metadata: &Metadata) -> Result<()> {
+        self.recorded.add_metadata(metadata)
+    }
+
+    /// Takes in simpleperf's records, and ignores others. The tables of its versions before 2019
+    /// also need the `MMAP` and `MMAP2` records, since they count from where code was mapped.
+    pub fn add_record(&mut self, record: &Record<'_>) -> Result<()> {
+        self.recorded.add_record(record)
+    }
+
+    /// `others`, together with the files that the recording holds. Use it to unwind and annotate.
+    pub fn files<'a>(&'a self, others: &'a mut dyn Locator) -> RecordedFiles<'a> {
+        self.recorded.files(others)
+    }
+
+    /// The function of a frame. A return address is looked up one byte earlier.
+    pub fn lookup(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        frame: Frame,
+    ) -> Result<Lookup> {
+        let offset = frame.offset.wrapping_sub(frame.role.lookback());
+        let mut lookup = Lookup { symbol: None, offset: 0, address: frame.offset, miss: None };
+        match self.find(locator, modules, Place { module: frame.module, offset })? {
+            Ok(id) => {
+                (lookup.symbol, lookup.offset) =
+                    (Some(id), frame.offset.wrapping_sub(self.start(id)))
+            }
+            Err(miss) => lookup.miss = Some(*self.misses.get_or_insert(frame.module, miss)?),
+        }
+        Ok(lookup)
+    }
+
+    /// The symbol at an offset, and offsets around it that are sure to be in the same one.
+    ///
+    /// This is asked before the whole recording is read. A file that is not found may yet be found
+    /// through a later process, so a failure leaves no trace.
+    pub(crate) fn stretch(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        module: ModuleId,
+        offset: u64,
+    ) -> Result<Option<(SymbolId, Range<u64>)>> {
+        if !self.has_one_table(modules, module) || self.unfound_early.get(&module).is_some() {
+            return Ok(None);
+        }
+        let found = self.find(locator, modules, Place { module, offset })?;
+        let Some(Ok(names)) = self.loaded.get(&(module, 0)) else {
+            self.loaded.remove(&(module, 0));
+            return self.unfound_early.insert(module, ()).map(|_| None);
+        };
+        let stretch = || {
+            let address = names.placement.address(offset)?.0;
+            let (symbol, addresses) = (found.ok()?, names.stretch(address)?);
+            let start = offset.checked_sub(address - addresses.start)?;
+            let end = offset.checked_add(addresses.end - address)?;
+            let is_placed =
+                |offset, wanted| names.placement.address(offset) == Some(LinkAddress(wanted));
+            (is_placed(start, addresses.start) && is_placed(end - 1, addresses.end - 1))
+                .then_some((symbol, start..end))
+        };
+        Ok(stretch())
+    }
+
+    pub(crate) fn rules_out(
+        &self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        module: ModuleId,
+        part: &str,
+    ) -> Result<bool> {
+        Ok(self.has_one_table(modules, module)
+            && sieve::rules_out(&self.heap, &mut self.files(locator), modules, module, part)?)
+    }
+
+    /// An archive has a table for each library, and a recording may carry a second one.
+    fn has_one_table(&self, modules: &Modules, module: ModuleId) -> bool {
+        !modules.path(module).ends_with(b".apk") && !self.recorded.lists(modules, module)
+    }
+
+    fn find(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        place: Place,
+    ) -> Result<Found<SymbolId>> {
+        let id = place.module;
+        if modules[id].kind == ModuleKind::KernelFunction {
+            return self.hits.add(place, place.offset, (0, 0), modules.path(id)).map(Ok);
+        }
+        if let Some((table, address)) = self.recorded.find(modules, id, place.offset)
+            && let Some(symbol) = self.hits.find(table, locator, place, address)?
+        {
+            return Ok(Ok(symbol));
+        }
+        let (heap, recorded_kallsyms) = (&self.heap, &self.recorded.kallsyms[..]);
+        let locator = &mut self.recorded.files(locator);
+        if modules.path(id).ends_with(b".apk") && self.archives.get(&id).is_none() {
+            let request = Request::new(modules, id, Want::Binary);
+            self.archives.insert(id, Libraries::list(heap, locator, &request)?)?;
+        }
+        let library = self.archives.get(&id).and_then(|libraries| libraries.at(place.offset));
+        let (start, path) = library.unwrap_or((0, modules.path(id)));
+        let names = loop {
+            match self.loaded.get(&(id, start)) {
+                Some(Ok(names)) => break names,
+                Some(Err(miss)) => return Ok(Err(*miss)),
+                None => self.loaded.reserve(1)?,
+            }
+            let names =
+                match (Loader { heap, locator, modules, id, path, recorded_kallsyms }).load() {
+                    // One large table that does not fit is no reason to go without the others.
+                    Err(error @ Error::OutOfMemory) => Err(Miss::Unreadable(error)),
+                    result => result?,
+                };
+            self.loaded.insert((id, start), names)?;
+        };
+        let Some(address) = names.placement.address(place.offset - start) else {
+            return Ok(Err(Miss::NoSymbol));
+        };
+        Ok(self.hits.find_in((names, start), locator, place, address.0)?.ok_or(names.gap))
+    }
+
+    /// Why a frame in this module had no symbol, if one had none.
+    pub fn miss_reason(&self, module: ModuleId) -> Option<Miss> {
+        self.misses.get(&module).copied()
+    }
+
+    /// The name to show: C++ without its parameters, and Rust without its hash.
+    pub fn name(&mut self, id: SymbolId) -> Result<&[u8]> {
+        let Hits { symbols, names, .. } = &mut self.hits;
+        let symbol = &mut symbols[id.index()];
+        if self.demangles && symbol.demangled.is_none() {
+            let mut text = Vec::new(&self.heap);
+            let is_mangled = demangle(&names[symbol.raw_name], &mut text)?;
+            symbol.demangled =
+                Some(if is_mangled { names.intern(&text)? } else { symbol.raw_name });
+        }
+        Ok(&names[symbol.demangled.filter(|_| self.demangles).unwrap_or(symbol.raw_name)])
+    }
+
+    /// The name as its table has it.
+    pub fn raw_name(&self, id: SymbolId) -> &[u8] {
+        &self.hits.names[self.hits.symbols[id.index()].raw_name]
+    }
+
+    /// The address as its table has it, which for an ELF file is the link-time address.
+    pub fn address(&self, id: SymbolId) -> u64 {
+        self.hits.symbols[id.index()].address
+    }
+
+    /// The offset that a frame at the symbol's first instruction has.
+    pub fn start(&self, id: SymbolId) -> u64 {
+        self.hits.symbols[id.index()].start
+    }
+
+    /// The length in bytes. 0 for a [`ModuleKind::KernelFunction`].
+    pub fn size(&self, id: SymbolId) -> u64 {
+        self.hits.symbols[id.index()].size
+    }
+
+    /// The module that holds the symbol.
+    pub fn module(&self, id: SymbolId) -> ModuleId {
+        self.hits.symbols[id.index()].module
+    }
+}

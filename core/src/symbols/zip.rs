@@ -1,0 +1,124 @@
+//! The libraries inside an APK, which is a zip archive. Android maps them in place, so they are
+//! stored as they are.
+
+use core::ops::Range;
+
+use super::image::tolerate;
+use super::{Locator, Request, Window};
+use crate::bytes::Bytes;
+use crate::collections::{CompactSort, Vec};
+use crate::{Endian, Error, Heap, Result, Source};
+
+const WHAT: &str = "the APK's directory";
+const END_MAGIC: &[u8] = b"PK\x05\x06";
+/// The end record, and the longest comment that can follow it.
+const END_LIMIT: u64 = 22 + 0xffff;
+
+/// Splits `base.apk!/lib/libx.so` into the archive's path and the member's name.
+pub(super) fn split_path(path: &[u8]) -> Option<(&[u8], &[u8])> {
+    let at = path.windows(6).position(|window| window == b".apk!/")?;
+    Some((&path[..at + 4], &path[at + 6..]))
+}
+
+/// The uncompressed member with this name.
+pub(super) fn member<'a>(
+    heap: &Heap,
+    archive: &'a dyn Source,
+    name: &[u8],
+) -> Result<Option<Window<'a>>> {
+    let directory = read_directory(heap, archive)?;
+    let entry = stored_entries(&directory).find(|entry| entry.name == name);
+    entry.map(|entry| entry.open(archive)).transpose()
+}
+
+/// The libraries of one APK, by their offsets in it. That is all that Linux perf records of them.
+#[derive(Debug)]
+pub(super) struct Libraries {
+    /// In order. The paths are of the form `base.apk!/lib/libx.so`.
+    members: Vec<(Range<u64>, Vec<u8>)>,
+}
+
+impl Libraries {
+    /// Empty if the archive cannot be found or read.
+    pub fn list(heap: &Heap, locator: &mut dyn Locator, request: &Request<'_>) -> Result<Self> {
+        let mut members = Vec::new(heap);
+        locator.search(request, &mut |archive| {
+            members.clear();
+            let listed = read_directory(heap, archive).and_then(|directory| {
+                for entry in stored_entries(&directory).filter(|entry| entry.name.ends_with(b".so"))
+                {
+                    let member = entry.open(archive)?;
+                    let path = Vec::collect(
+                        heap,
+                        request.path.iter().chain(b"!/").chain(entry.name).copied(),
+                    )?;
+                    members.push((member.start..member.start + member.size(), path))?;
+                }
+                Ok(())
+            });
+            Ok(tolerate(listed)?.is_ok())
+        })?;
+        members.sort_compactly_by_key(|(range, _)| range.start);
+        // Members that overlap would have the same bytes read many times.
+        members.dedup_by(|(range, _), (previous, _)| range.start < previous.end);
+        Ok(Libraries { members })
+    }
+
+    /// The start and the path of the library that holds `offset`.
+    pub fn at(&self, offset: u64) -> Option<(u64, &[u8])> {
+        let before = self.members.partition_point(|(range, _)| range.start <= offset);
+        let (range, path) = self.members[..before].last()?;
+        range.contains(&offset).then_some((range.start, path))
+    }
+}
+
+fn read_directory(heap: &Heap, archive: &dyn Source) -> Result<Vec<u8>> {
+    let tail_len = archive.size().min(END_LIMIT);
+    let tail = archive.read_vec(heap, archive.size() - tail_len, tail_len, WHAT)?;
+    let end = tail.windows(4).rposition(|window| window == END_MAGIC);
+    let end = end.ok_or(Error::NotThisFormat("an APK"))?;
+    let (offset, len) = directory_range(&tail[end..]).ok_or(Error::Truncated(WHAT))?;
+    archive.read_vec(heap, offset, len, WHAT)
+}
+
+fn stored_entries(directory: &[u8]) -> impl Iterator<Item = Entry<'_>> {
+    let mut bytes = Bytes::new(directory, Endian::Little);
+    core::iter::from_fn(move || Entry::parse(&mut bytes)).filter(|entry| entry.stored)
+}
+
+fn directory_range(end_record: &[u8]) -> Option<(u64, u64)> {
+    let mut bytes = Bytes::new(end_record.get(12..)?, Endian::Little);
+    let len = bytes.u32()?;
+    Some((bytes.u32()?.into(), len.into()))
+}
+
+struct Entry<'a> {
+    name: &'a [u8],
+    stored: bool,
+    len: u64,
+    header_offset: u64,
+}
+
+impl<'a> Entry<'a> {
+    fn parse(bytes: &mut Bytes<'a>) -> Option<Self> {
+        bytes.take(10).filter(|start| start.starts_with(b"PK\x01\x02"))?;
+        let stored = bytes.u16()? == 0;
+        bytes.take(12)?;
+        let len = bytes.u32()?.into();
+        let (name_len, extra_len, comment_len) = (bytes.u16()?, bytes.u16()?, bytes.u16()?);
+        bytes.take(8)?;
+        let header_offset = bytes.u32()?.into();
+        let name = bytes.take(name_len)?;
+        bytes.take(u32::from(extra_len) + u32::from(comment_len))?;
+        Some(Entry { name, stored, len, header_offset })
+    }
+
+    fn open<'s>(&self, archive: &'s dyn Source) -> Result<Window<'s>> {
+        // The member's own header ends with the lengths of a name and of padding.
+        let mut header = [0; 30];
+        archive.read_exact(self.header_offset, &mut header, WHAT)?;
+        let length = |at: usize| u64::from(u16::from_le_bytes([header[at], header[at + 1]]));
+        let start = self.header_offset + header.len() as u64 + length(26) + length(28);
+        Ok(Window::new(archive, start, self.len))
+    }
+}

@@ -1,0 +1,235 @@
+//! Works out the expressions of a print format for one sample.
+
+use core::fmt::{self, Write};
+
+use super::field::elements;
+use super::number::{Number, Operator, Type};
+use super::syntax::{Format, Function, MAX_DEPTH, Node, NodeId};
+use crate::bytes::{Endian, until_nul};
+use crate::collections::{HashMap, StringId, Strings, Vec};
+use crate::{Heap, Result};
+
+/// The most bytes that a print format may make of one sample.
+const MAX_LINE: usize = 16 << 10;
+
+/// A sample's text, before it is escaped. `None` from a method means that it is full.
+#[derive(Debug)]
+pub struct Line(pub Vec<u8>);
+
+impl Line {
+    /// Empties the line and makes all its room, so that a full heap is never taken for a full line.
+    pub fn reset(&mut self) -> Result<()> {
+        self.0.clear();
+        self.0.reserve(MAX_LINE)
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) -> Option<()> {
+        (self.0.len() + bytes.len() <= MAX_LINE).then(|| self.0.extend_from_slice(bytes).ok())?
+    }
+
+    /// Inserts `count` copies of `byte` at `at`.
+    pub fn pad(&mut self, at: usize, byte: u8, count: usize) -> Option<()> {
+        (0..count).try_for_each(|_| self.push(&[byte]))?;
+        self.0.get_mut(at..).map(|moved| moved.rotate_right(count))
+    }
+
+    /// Writes each item with `write`, and `separator` between them.
+    pub fn join<T>(
+        &mut self,
+        separator: &str,
+        items: impl IntoIterator<Item = T>,
+        write: fn(&mut Line, T) -> fmt::Result,
+    ) -> Option<()> {
+        items.into_iter().enumerate().try_for_each(|(index, item)| {
+            self.push(if index == 0 { b"" } else { separator.as_bytes() })?;
+            write(self, item).ok()
+        })
+    }
+}
+
+impl Write for Line {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.push(text.as_bytes()).ok_or(fmt::Error)
+    }
+}
+
+/// The kernel's constant strings, of which a sample holds only the address.
+#[derive(Debug)]
+pub struct KernelStrings {
+    strings: Strings,
+    by_address: HashMap<u64, StringId>,
+}
+
+impl KernelStrings {
+    /// From lines such as `0xffffffff82a0 : "Start context switch"`.
+    pub fn parse(heap: &Heap, text: &[u8]) -> Result<Self> {
+        let (mut strings, mut by_address) = (Strings::new(heap), HashMap::new(heap));
+        let entries = text.split(|&byte| byte == b'\n').filter_map(|line| {
+            let (address, string) = str::from_utf8(line).ok()?.split_once(" : \"")?;
+            Some((Number::parse(address, 8)?.bits, string.strip_suffix('"')?))
+        });
+        for (address, string) in entries {
+            by_address.insert(address, strings.intern(string.as_bytes())?)?;
+        }
+        Ok(KernelStrings { strings, by_address })
+    }
+}
+
+/// A sample with its format. `None` from a method means that the expression has no such value.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub format: &'a Format,
+    pub kernel_strings: &'a KernelStrings,
+    pub raw: &'a [u8],
+    pub endian: Endian,
+    pub depth: u32,
+}
+
+impl<'a> Scope<'a> {
+    fn deeper(self) -> Option<Self> {
+        (self.depth < MAX_DEPTH).then_some(Scope { depth: self.depth + 1, ..self })
+    }
+
+    /// The branch that a chain of `?:` selects.
+    fn chosen(self, mut node: NodeId) -> Option<NodeId> {
+        while let Node::Choice(condition, then, otherwise) = self.format.nodes[node] {
+            node = if self.number(condition)?.bits != 0 { then } else { otherwise };
+        }
+        Some(node)
+    }
+
+    pub fn number(self, node: NodeId) -> Option<Number> {
+        let inner = self.deeper()?;
+        match self.format.nodes[inner.chosen(node)?] {
+            Node::Number(number) => Some(number),
+            Node::Field(index) => {
+                let field = Some(&self.format.fields[index]).filter(|field| field.is_scalar())?;
+                elements(field.bytes(self.raw, self.endian)?, field.kind, self.endian).next()
+            }
+            Node::Cast(kind, operand) => Some(Number::new(inner.number(operand)?.bits, kind)),
+            Node::Binary(operator, left, right) => {
+                let left = inner.number(left)?;
+                let is_decided =
+                    operator == if left.bits == 0 { Operator::And } else { Operator::Or };
+                left.apply(operator, if is_decided { left } else { inner.number(right)? })
+            }
+            Node::Index(array, index) => {
+                let (bytes, kind) = inner.array(array)?;
+                let start = usize::try_from(inner.number(index)?.bits)
+                    .ok()?
+                    .checked_mul(kind.size.into())?;
+                elements(bytes.get(start..)?, kind, self.endian).next()
+            }
+            Node::Call(Function::Length, arguments) => {
+                let (bytes, _) = inner.array(self.format.items(arguments).next()?)?;
+                Some(Number::new(bytes.len() as u64, Type::INT))
+            }
+            _ => None,
+        }
+    }
+
+    /// The bytes that an expression points to, and the type of their elements.
+    pub fn array(self, node: NodeId) -> Option<(&'a [u8], Type)> {
+        let inner = self.deeper()?;
+        match self.format.nodes[inner.chosen(node)?] {
+            Node::Text(text) => Some((&self.format.strings[text], Type { size: 1, signed: false })),
+            Node::Field(index) => {
+                let field = &self.format.fields[index];
+                Some((field.bytes(self.raw, self.endian)?, field.kind))
+            }
+            Node::Cast(_, operand) => inner.array(operand),
+            _ => None,
+        }
+    }
+
+    /// Writes what `%s` makes of an expression.
+    pub fn write_string(self, node: NodeId, line: &mut Line) -> Option<()> {
+        let node = self.chosen(node)?;
+        if let Node::Call(function, arguments) = self.format.nodes[node] {
+            return self.write_call(function, arguments, line);
+        }
+        let Some(address) = self.number(node).map(Number::unsigned) else {
+            return line.push(until_nul(self.array(node)?.0));
+        };
+        match self.kernel_strings.by_address.get(&address) {
+            Some(&string) => line.push(&self.kernel_strings.strings[string]),
+            None => write!(line, "{address:x}").ok(),
+        }
+    }
+
+    /// The entries `{ value, "name" }`, without those whose value only the kernel knows.
+    fn table(
+        self,
+        entries: impl Iterator<Item = NodeId>,
+    ) -> impl Iterator<Item = (Number, &'a [u8])> {
+        entries.filter_map(move |entry| {
+            let mut pair = self.format.items(Some(entry));
+            Some((self.number(pair.next()?)?, self.array(pair.next()?)?.0))
+        })
+    }
+
+    fn write_call(
+        self,
+        function: Function,
+        arguments: Option<NodeId>,
+        line: &mut Line,
+    ) -> Option<()> {
+        let mut arguments = self.format.items(arguments);
+        let subject = arguments.next()?;
+        match function {
+            Function::Symbolic => {
+                let value = self.number(subject)?;
+                let is_match =
+                    |key| value.apply(Operator::Equal, key).is_some_and(|equal| equal.bits != 0);
+                match self.table(arguments).find(|&(key, _)| is_match(key)) {
+                    Some((_, name)) => line.push(name),
+                    None => write!(line, "{:#x}", value.unsigned()).ok(),
+                }
+            }
+            Function::Flags => {
+                let mut left = self.number(subject)?.unsigned();
+                let (delimiter, mut before) = (self.array(arguments.next()?)?.0, &b""[..]);
+                for (mask, name) in
+                    self.table(arguments).map(|(mask, name)| (mask.unsigned(), name))
+                {
+                    if mask != 0 && left & mask == mask {
+                        line.push(core::mem::replace(&mut before, delimiter))?;
+                        line.push(name)?;
+                        left &= !mask;
+                    }
+                }
+                if left == 0 {
+                    Some(())
+                } else {
+                    line.push(before).and(write!(line, "{left:#x}").ok())
+                }
+            }
+            Function::Bitmask => self.write_bitmask(subject, line),
+            Function::Length => None,
+            Function::Hex | Function::HexString | Function::Array | Function::DynamicArray => {
+                let (bytes, _) = self.array(subject)?;
+                let mut next = || usize::try_from(self.number(arguments.next()?)?.bits).ok();
+                let count = if function == Function::DynamicArray { usize::MAX } else { next()? };
+                if let Function::Hex | Function::HexString = function {
+                    let separator = if function == Function::Hex { " " } else { "" };
+                    return line.join(separator, bytes.iter().take(count), |line, byte| {
+                        write!(line, "{byte:02x}")
+                    });
+                }
+                let size = next().filter(|size| matches!(size, 1 | 2 | 4 | 8))? as u8;
+                let items = elements(bytes, Type { size, signed: false }, self.endian).take(count);
+                line.join(" ", items, |line, item| write!(line, "{}", item.bits))
+            }
+        }
+    }
+
+    /// Writes an array of `long` as groups of 32 bits, the highest first.
+    pub fn write_bitmask(self, node: NodeId, line: &mut Line) -> Option<()> {
+        let kind = Type { size: self.format.long_size, signed: false };
+        let words = self.array(node)?.0.chunks_exact(kind.size.into()).rev();
+        let groups = words.flat_map(|word| elements(word, kind, self.endian)).flat_map(|word| {
+            (0..kind.size / 4).rev().map(move |half| (word.bits >> (32 * half)) as u32)
+        });
+        line.join(",", groups, |line, group| write!(line, "{group:08x}"))
+    }
+}

@@ -1,0 +1,201 @@
+//! One module's sources of rules, each read when it is first needed.
+
+use core::ops::Range;
+
+use super::cfi::{FrameTable, Scratch};
+use super::ehabi::ExceptionTables;
+use super::idioms;
+use super::region::{Code, CodeRegions};
+use super::registers::Cpu;
+use super::rule::Rule;
+use super::scan::Scan;
+use crate::collections::Strings;
+use crate::elf::Elf;
+use crate::module::{ModuleId, Modules};
+use crate::symbols::{KeptFile, Locator, Placement, Want, with_image};
+use crate::{AddressRole, Endian, Error, Heap, Result};
+
+/// How far from a program's entry point its start-up code makes its last call.
+const ENTRY_CODE_LEN: u64 = 64;
+const STUB_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+
+/// The way to modules' files.
+pub(super) struct Files<'a> {
+    pub heap: &'a Heap,
+    pub locator: &'a mut dyn Locator,
+    pub modules: &'a Modules,
+}
+
+/// Reads from a binary. It is told whether parts may stay in the file, and says whether any did.
+type Load<'a> = dyn FnMut(&Elf<'_>, bool) -> Result<bool> + 'a;
+
+impl Files<'_> {
+    /// Runs `load` on a module's binary, and keeps that open in `kept` if parts of it stay there.
+    fn open(
+        &mut self,
+        id: ModuleId,
+        kept: &mut Option<KeptFile>,
+        load: &mut Load<'_>,
+    ) -> Result<()> {
+        for may_stay in [kept.is_some() || self.locator.can_keep(), false] {
+            let mut size_to_keep = None;
+            with_image(self.heap, self.locator, self.modules, id, Want::Binary, &mut |elf| {
+                size_to_keep = load(elf, may_stay)?.then(|| elf.source().size());
+                Ok(true)
+            })?;
+            let Some(size) = size_to_keep else { break };
+            *kept = kept.or_else(|| self.locator.keep());
+            // What was read may have been unpacked from the file, and so not be the file itself.
+            if kept.and_then(|file| self.locator.kept(file)).is_some_and(|it| it.size() == size) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A broken table costs only its own rules.
+fn unless_broken<T>(table: Result<Option<T>>) -> Result<Option<T>> {
+    table.or_else(|error| if error == Error::OutOfMemory { Err(error) } else { Ok(None) })
+}
+
+#[derive(Debug)]
+pub(super) struct Binary {
+    id: ModuleId,
+    pub cpu: Cpu,
+    placement: Placement,
+    entry: u64,
+    stubs: [Range<u64>; STUB_SECTIONS.len()],
+    kept: Option<KeptFile>,
+    eh_frame: Option<FrameTable>,
+    exception_tables: Option<ExceptionTables>,
+    /// The outer `None` means that it has not been looked for.
+    debug_frame: Option<Option<FrameTable>>,
+    code: Option<CodeRegions>,
+}
+
+impl Binary {
+    pub fn load(files: &mut Files<'_>, id: ModuleId) -> Result<Option<Binary>> {
+        let (mut binary, mut kept, modules) = (None, None, files.modules);
+        files.open(id, &mut kept, &mut |elf, may_stay| {
+            let header = elf.header();
+            let cpu = Cpu::of(header.arch).filter(|_| header.endian == Endian::Little);
+            let cpu = cpu.ok_or(Error::Unsupported("the binary's architecture"))?;
+            let binary = binary.insert(Binary {
+                id,
+                cpu,
+                placement: Placement::new(elf, modules, id)?,
+                entry: header.entry.0 & !u64::from(cpu == Cpu::Arm),
+                stubs: STUB_SECTIONS
+                    .map(|name| elf.section(name).map_or(0..0, |it| it.address.0..it.end().0)),
+                kept: None,
+                eh_frame: unless_broken(FrameTable::eh_frame(elf, may_stay))?,
+                exception_tables: match cpu {
+                    Cpu::Arm => unless_broken(ExceptionTables::load(elf))?,
+                    _ => None,
+                },
+                debug_frame: None,
+                code: None,
+            });
+            Ok(binary.eh_frame.as_ref().is_some_and(FrameTable::stays_in_file))
+        })?;
+        Ok(binary.map(|binary| Binary { kept, ..binary }))
+    }
+
+    /// The rule at a file offset, from the most exact source that covers it. The offset of a return
+    /// address keeps its Thumb bit.
+    pub fn rule(
+        &mut self,
+        files: &mut Files<'_>,
+        offset: u64,
+        role: AddressRole,
+        scratch: &mut Scratch,
+        expressions: &mut Strings,
+    ) -> Result<Option<Rule>> {
+        let (cpu, lookback) = (self.cpu, role.lookback());
+        let thumb = offset & u64::from(cpu == Cpu::Arm);
+        let Some(inside) = self.placement.address((offset - thumb).wrapping_sub(lookback)) else {
+            return Ok(None);
+        };
+        let (inside, address) = (inside.0, inside.0.wrapping_add(lookback));
+        if let Some(table) = &self.eh_frame {
+            let file = self.kept.and_then(|file| files.locator.kept(file));
+            if let Some(rule) = table.rule(cpu, inside, file, scratch, expressions)? {
+                return Ok(Some(rule));
+            }
+        }
+        if self.entry != 0 && inside.wrapping_sub(self.entry) < ENTRY_CODE_LEN && lookback != 0 {
+            return Ok(Some(Rule::outermost(cpu)));
+        }
+        self.load_code(files)?;
+        self.load_debug_frame(files)?;
+        let code = self.code(files);
+        if let Some(rule) = idioms::system_call_rule(cpu, code, address) {
+            return Ok(Some(rule));
+        }
+        if let Some(Some(table)) = &self.debug_frame
+            && let Some(rule) = table.rule(cpu, inside, None, scratch, expressions)?
+        {
+            return Ok(Some(rule));
+        }
+        if let Some(stubs) = self.stubs.iter().find(|stubs| stubs.contains(&inside)) {
+            return Ok(idioms::stub_rule(cpu, code, stubs.start, inside));
+        }
+        let tables = self.exception_tables.as_ref();
+        let scan = || Scan { cpu, code, tables, stubs: &self.stubs }.rule(address | thumb, role);
+        Ok(match (cpu, tables.and_then(|tables| tables.rule(inside))) {
+            (Cpu::X86 | Cpu::X86_64, _) => idioms::x86_edge_rule(cpu, code, address, role),
+            (_, Some(rule)) if role == AddressRole::ReturnAddress || rule.is_signal => Some(rule),
+            (_, rule) => scan().or(rule.map(Rule::into_guess)),
+        })
+    }
+
+    /// Whether a call ends at a file offset, which keeps the Thumb bit of its return address.
+    pub fn follows_call(&mut self, files: &mut Files<'_>, offset: u64) -> Result<bool> {
+        self.load_code(files)?;
+        // The call may be the last instruction of its segment.
+        let inside = self.placement.address(offset.wrapping_sub(2));
+        let code = self.code(files);
+        Ok(inside.is_some_and(|it| idioms::follows_call(self.cpu, code, it.0.wrapping_add(2))))
+    }
+
+    fn code<'a>(&'a self, files: &'a Files<'_>) -> Code<'a> {
+        let regions = self.code.as_ref().map_or(&[][..], |code| &code.0);
+        Code { regions, file: self.kept.and_then(|file| files.locator.kept(file)) }
+    }
+
+    fn load_code(&mut self, files: &mut Files<'_>) -> Result<()> {
+        if self.code.is_none() {
+            let mut code = CodeRegions(crate::collections::Vec::new(files.heap));
+            files.open(self.id, &mut self.kept, &mut |elf, may_stay| {
+                code = CodeRegions::load(elf.heap(), elf, may_stay)?;
+                Ok(code.0.iter().any(|region| region.bytes().is_none()))
+            })?;
+            self.code = Some(code);
+        }
+        Ok(())
+    }
+
+    fn load_debug_frame(&mut self, files: &mut Files<'_>) -> Result<()> {
+        if self.debug_frame.is_none() {
+            let mut table = None;
+            for want in [Want::Binary, Want::DebugFile] {
+                if table.is_none() {
+                    with_image(
+                        files.heap,
+                        files.locator,
+                        files.modules,
+                        self.id,
+                        want,
+                        &mut |elf| {
+                            table = FrameTable::debug_frame(elf)?;
+                            Ok(table.is_some())
+                        },
+                    )?;
+                }
+            }
+            self.debug_frame = Some(table);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! What is known of each address, so that tables are interpreted and code is read only once.
+
+use core::hash::{Hash, Hasher};
+
+use super::End;
+use super::binary::{Binary, Files};
+use super::cfi::Scratch;
+use super::registers::Cpu;
+use super::rule::Rule;
+use crate::collections::{Box, HashMap, Interner, Strings};
+use crate::module::{Frame, ModuleId, ModuleKind};
+use crate::{Heap, Result};
+
+/// A recorder that runs for days starts afresh after this many addresses.
+const ADDRESS_LIMIT: usize = 400_000;
+
+/// The number of a rule, or why there is none.
+pub(super) type Found = core::result::Result<u32, End>;
+
+/// A frame and a processor in few bytes, so that more of the map stays in a cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Key([u32; 3]);
+
+impl Hash for Key {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.iter().for_each(|&word| hasher.write_u32(word));
+    }
+}
+
+impl Key {
+    /// `None` for an offset that no file has.
+    #[inline]
+    fn new(frame: Frame, cpu: Cpu) -> Option<Key> {
+        let packed = frame.offset.checked_mul(8)? | frame.role.lookback() << 2 | cpu as u64;
+        Some(Key([packed as u32, (packed >> 32) as u32, frame.module.index() as u32]))
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Cache {
+    binaries: HashMap<ModuleId, Option<Box<Binary>>>,
+    found: HashMap<Key, Found>,
+    calls: HashMap<(ModuleId, u64), bool>,
+    scratch: Option<Scratch>,
+    pub rules: Interner<Rule>,
+    pub expressions: Strings,
+}
+
+impl Cache {
+    pub fn new(heap: &Heap) -> Self {
+        Cache {
+            binaries: HashMap::new(heap),
+            found: HashMap::new(heap),
+            calls: HashMap::new(heap),
+            scratch: None,
+            rules: Interner::new(heap),
+            expressions: Strings::new(heap),
+        }
+    }
+
+    #[inline(always)]
+    pub fn rule(&mut self, files: &mut Files<'_>, cpu: Cpu, frame: Frame) -> Result<Found> {
+        match Key::new(frame, cpu).and_then(|key| self.found.get(&key)) {
+            Some(&found) => Ok(found),
+            None => self.find_rule(files, cpu, frame),
+        }
+    }
+
+    #[inline(never)]
+    fn find_rule(&mut self, files: &mut Files<'_>, cpu: Cpu, frame: Frame) -> Result<Found> {
+        let Some(binary) = binary(&mut self.binaries, files, cpu, frame.module)? else {
+            return Ok(Err(End::NoBinary));
+        };
+        let scratch = match &mut self.scratch {
+            Some(scratch) => scratch,
+            none => none.insert(Scratch::new(files.heap)?),
+        };
+        let rule = binary.rule(files, frame.offset, frame.role, scratch, &mut self.expressions)?;
+        let found = rule.map(|rule| self.rules.intern(rule)).transpose()?.ok_or(End::NoRule);
+        if let Some(key) = Key::new(frame, cpu) {
+            remember(&mut self.found, key, found);
+        }
+        Ok(found)
+    }
+
+    /// Whether a call ends at an offset, with its Thumb bit. `None` if the code is not at hand.
+    pub fn follows_call(
+        &mut self,
+        files: &mut Files<'_>,
+        cpu: Cpu,
+        module: ModuleId,
+        offset: u64,
+    ) -> Result<Option<bool>> {
+        if let Some(&follows) = self.calls.get(&(module, offset)) {
+            return Ok(Some(follows));
+        }
+        let Some(binary) = binary(&mut self.binaries, files, cpu, module)? else { return Ok(None) };
+        let follows = binary.follows_call(files, offset)?;
+        remember(&mut self.calls, (module, offset), follows);
+        Ok(Some(follows))
+    }
+}
+
+/// A map that cannot grow is emptied, which costs only time.
+fn remember<K: Hash + Eq, V>(map: &mut HashMap<K, V>, key: K, value: V) {
+    if map.len() >= ADDRESS_LIMIT || map.insert(key, value).is_err() {
+        map.clear();
+    }
+}
+
+fn binary<'a>(
+    binaries: &'a mut HashMap<ModuleId, Option<Box<Binary>>>,
+    files: &mut Files<'_>,
+    cpu: Cpu,
+    id: ModuleId,
+) -> Result<Option<&'a mut Binary>> {
+    if !matches!(files.modules[id].kind, ModuleKind::File(_) | ModuleKind::Vdso { .. }) {
+        return Ok(None);
+    }
+    if binaries.get(&id).is_none() {
+        binaries.reserve(1)?;
+        let binary = Binary::load(files, id)?.map(|binary| Box::new(files.heap, binary));
+        binaries.insert(id, binary.transpose()?)?;
+    }
+    Ok(binaries.get_mut(&id).and_then(Option::as_deref_mut).filter(|binary| binary.cpu == cpu))
+}

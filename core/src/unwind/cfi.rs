@@ -1,0 +1,280 @@
+//! DWARF call frame information: `.eh_frame`, with or without its header, and `.debug_frame`.
+
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, Register,
+    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
+};
+use object::elf::PT_GNU_EH_FRAME;
+
+use super::region::Region;
+use super::registers::Cpu;
+use super::rule::{Cfa, Place, Rule};
+use crate::collections::{Box, Strings, Vec};
+use crate::elf::Elf;
+use crate::{Heap, Result, Source};
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+/// The longest entry that is interpreted, which bounds the time spent on one address.
+const ENTRY_LIMIT: usize = 1 << 20;
+const EXPRESSION_LIMIT: usize = 256;
+/// Version 1, a relative pointer to `.eh_frame`, a count, and a table of 32-bit relative pairs.
+const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
+const HEADER_LEN: usize = 12;
+
+#[derive(Debug)]
+struct Storage;
+
+impl gimli::UnwindContextStorage<usize> for Storage {
+    type Rules = [(Register, RegisterRule<usize>); 72];
+    type Stack = [UnwindTableRow<usize, Self>; 5];
+}
+
+/// Working memory for interpreting entries.
+#[derive(Debug)]
+pub(super) struct Scratch {
+    context: Box<UnwindContext<usize, Storage>>,
+    entries: Vec<u8>,
+}
+
+impl Scratch {
+    pub fn new(heap: &Heap) -> Result<Self> {
+        Ok(Scratch { context: Box::new(heap, UnwindContext::new_in())?, entries: Vec::new(heap) })
+    }
+}
+
+#[derive(Debug)]
+enum Index {
+    /// The linker's own `.eh_frame_hdr`.
+    Header { address: u64, bytes: Vec<u8> },
+    /// Where each function starts, and the offset of its entry, in order.
+    Built(Vec<(u64, usize)>),
+}
+
+/// One section of call frame information.
+#[derive(Debug)]
+pub(super) struct FrameTable {
+    section: Region,
+    index: Index,
+    is_debug_frame: bool,
+    address_size: u8,
+}
+
+/// Evaluates `$body` with `$name` as gimli's view of `$bytes`, which has two types.
+macro_rules! with_section {
+    ($table:expr, $bytes:expr, |$name:ident| $body:expr) => {
+        if $table.is_debug_frame {
+            with_section!(DebugFrame as $name, $table, $bytes, $body)
+        } else {
+            with_section!(EhFrame as $name, $table, $bytes, $body)
+        }
+    };
+    ($type:ident as $name:ident, $table:expr, $bytes:expr, $body:expr) => {{
+        let mut $name = $type::new($bytes, LittleEndian);
+        $name.set_address_size($table.address_size);
+        // This only adds the instruction that marks signed return addresses.
+        $name.set_vendor(Vendor::AArch64);
+        $body
+    }};
+}
+
+impl FrameTable {
+    pub fn eh_frame(elf: &Elf<'_>, may_stay: bool) -> Result<Option<Self>> {
+        let section = elf.section(".eh_frame");
+        if let Some(header) = elf.segments().iter().find(|it| it.kind == PT_GNU_EH_FRAME) {
+            let (address, bytes) =
+                (header.address.0, elf.read_loaded(header.address, header.file_size)?);
+            if let Some([USUAL_HEADER, pointer, _]) = bytes.as_chunks().0.first_chunk() {
+                let start = relative(address.wrapping_add(4), *pointer);
+                let len = section.map_or(u64::MAX, |section| section.size);
+                return Ok(Some(FrameTable {
+                    section: Region::loaded(elf, start, len, may_stay)?,
+                    index: Index::Header { address, bytes },
+                    is_debug_frame: false,
+                    address_size: elf.header().word_size,
+                }));
+            }
+        }
+        Self::scan(elf, ".eh_frame", false)
+    }
+
+    pub fn debug_frame(elf: &Elf<'_>) -> Result<Option<Self>> {
+        Self::scan(elf, ".debug_frame", true)
+    }
+
+    fn scan(elf: &Elf<'_>, name: &str, is_debug_frame: bool) -> Result<Option<Self>> {
+        let Some(section) = elf.section(name) else { return Ok(None) };
+        let mut table = FrameTable {
+            section: Region::copied(section.address.0, elf.section_bytes(section)?),
+            index: Index::Built(Vec::new(elf.heap())),
+            is_debug_frame,
+            address_size: elf.header().word_size,
+        };
+        let bases = BaseAddresses::default().set_eh_frame(section.address.0);
+        let mut starts = Vec::new(elf.heap());
+        with_section!(table, table.section.bytes().unwrap_or_default(), |section| {
+            let mut entries = section.entries(&bases);
+            while let Ok(Some(entry)) = entries.next() {
+                // Linkers leave the entries of discarded functions at address 0.
+                if let CieOrFde::Fde(partial) = entry
+                    && let Ok(entry) = partial.parse(UnwindSection::cie_from_offset)
+                    && entry.initial_address() != 0
+                    && entry.len() != 0
+                {
+                    starts.push((entry.initial_address(), entry.offset()))?;
+                }
+            }
+        });
+        starts.sort_unstable();
+        table.index = Index::Built(starts);
+        Ok(Some(table))
+    }
+
+    pub fn stays_in_file(&self) -> bool {
+        self.section.bytes().is_none()
+    }
+
+    /// The offset of the entry of the last function that starts at or before `address`.
+    fn find(&self, address: u64) -> Option<usize> {
+        match &self.index {
+            Index::Built(starts) => {
+                Some(starts[..starts.partition_point(|entry| entry.0 <= address)].last()?.1)
+            }
+            Index::Header { address: base, bytes } => {
+                let (pairs, _) = bytes[HEADER_LEN..].as_chunks().0.as_chunks::<2>();
+                let before = pairs.partition_point(|pair| relative(*base, pair[0]) <= address);
+                let entry = relative(*base, pairs[..before].last()?[1]);
+                entry.checked_sub(self.section.address)?.try_into().ok()
+            }
+        }
+    }
+
+    pub fn rule(
+        &self,
+        cpu: Cpu,
+        address: u64,
+        file: Option<&dyn Source>,
+        scratch: &mut Scratch,
+        expressions: &mut Strings,
+    ) -> Result<Option<Rule>> {
+        let Some(mut offset) = self.find(address) else { return Ok(None) };
+        let mut base = self.section.address;
+        let bytes = match self.section.bytes() {
+            Some(bytes) => bytes,
+            None => {
+                let entry = base.wrapping_add(offset as u64);
+                if !self.fetch(file, entry, &mut scratch.entries, &mut offset)? {
+                    return Ok(None);
+                }
+                base = entry.wrapping_sub(offset as u64);
+                &scratch.entries
+            }
+        };
+        let bases = BaseAddresses::default().set_eh_frame(base);
+        let found = with_section!(self, bytes, |section| {
+            let entry =
+                section.fde_from_offset(&bases, offset.into(), UnwindSection::cie_from_offset);
+            let entry = entry.ok().filter(|entry| {
+                entry.contains(address) && entry.entry_len() + entry.cie().entry_len() < ENTRY_LIMIT
+            });
+            entry.and_then(|entry| {
+                let context = &mut *scratch.context;
+                let row = entry.unwind_info_for_address(&section, &bases, context, address).ok()?;
+                Some((row, entry))
+            })
+        });
+        found.map_or(Ok(None), |(row, entry)| reduce(cpu, row, entry.cie(), bytes, expressions))
+    }
+
+    /// Makes `output` a section of only the entry at `entry` and, before it, its common entry. Sets
+    /// `offset` to where the entry now is.
+    fn fetch(
+        &self,
+        file: Option<&dyn Source>,
+        entry: u64,
+        output: &mut Vec<u8>,
+        offset: &mut usize,
+    ) -> Result<bool> {
+        output.clear();
+        let Some(back) = self.append_entry(file, entry, output)? else { return Ok(false) };
+        let entry_len = output.len();
+        let common = entry.wrapping_add(4).wrapping_sub(back.into());
+        if self.append_entry(file, common, output)?.is_none() {
+            return Ok(false);
+        }
+        output.rotate_left(entry_len);
+        *offset = output.len() - entry_len;
+        output[*offset + 4..][..4].copy_from_slice(&(*offset as u32 + 4).to_le_bytes());
+        Ok(true)
+    }
+
+    /// Returns the entry's second word, which says how far back its common entry is.
+    fn append_entry(
+        &self,
+        file: Option<&dyn Source>,
+        address: u64,
+        output: &mut Vec<u8>,
+    ) -> Result<Option<u32>> {
+        // Nearly every entry fits, and so takes one read.
+        let mut start = [0; 256];
+        let read = self.section.read(file, address, &mut start);
+        let (words, _) = start.as_chunks();
+        let len @ 8..ENTRY_LIMIT = (u32::from_le_bytes(words[0]) as usize).saturating_add(4) else {
+            return Ok(None);
+        };
+        let at = output.len();
+        output.extend_from_slice(&start[..read.min(len)])?;
+        output.resize(at + len, 0)?;
+        let whole = len <= read || self.section.read(file, address, &mut output[at..]) == len;
+        Ok(whole.then_some(u32::from_le_bytes(words[1])))
+    }
+}
+
+fn relative(base: u64, offset: [u8; 4]) -> u64 {
+    base.wrapping_add_signed(i32::from_le_bytes(offset).into())
+}
+
+fn reduce(
+    cpu: Cpu,
+    row: &UnwindTableRow<usize, Storage>,
+    common: &gimli::CommonInformationEntry<Reader<'_>>,
+    section: &[u8],
+    expressions: &mut Strings,
+) -> Result<Option<Rule>> {
+    let number = |register: Register| u8::try_from(register.0).ok().filter(|&it| it <= cpu.pc());
+    let mut store = |at: UnwindExpression<usize>| {
+        let code = section.get(at.offset..).and_then(|rest| rest.get(..at.length));
+        code.filter(|code| code.len() <= EXPRESSION_LIMIT)
+            .map(|it| expressions.intern(it))
+            .transpose()
+    };
+    let cfa = match *row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => {
+            number(register).zip(offset.try_into().ok()).map(|(base, by)| Cfa::Register(base, by))
+        }
+        CfaRule::Expression(at) => store(at)?.map(Cfa::Expression),
+    };
+    let Some((cfa, link)) = cfa.zip(number(common.return_address_register())) else {
+        return Ok(None);
+    };
+    let mut rule = Rule::new(cfa, link);
+    rule.is_signal = common.is_signal_trampoline();
+    for (register, saved) in row.registers() {
+        let Some(register) = number(*register) else { continue };
+        let place = match *saved {
+            RegisterRule::SameValue => continue,
+            RegisterRule::Undefined => Some(Place::Lost),
+            RegisterRule::Offset(offset) => offset.try_into().ok().map(Place::AtCfa),
+            RegisterRule::ValOffset(offset) => offset.try_into().ok().map(Place::CfaPlus),
+            RegisterRule::Register(other) => number(other).map(Place::Register),
+            RegisterRule::Expression(at) => store(at)?.map(Place::AtExpression),
+            RegisterRule::ValExpression(at) => store(at)?.map(Place::Expression),
+            _ => None,
+        };
+        if place.is_none() && register == link {
+            return Ok(None);
+        }
+        rule.set(register, place.unwrap_or(Place::Lost));
+    }
+    Ok(Some(rule))
+}

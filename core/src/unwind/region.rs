@@ -1,0 +1,98 @@
+//! Parts of a binary. Large ones stay in the file, where the locator can keep it open.
+
+use crate::collections::Vec;
+use crate::elf::Elf;
+use crate::{Heap, LinkAddress, Result, Source};
+
+/// Copying this much costs less than keeping a file open.
+const SMALL: u64 = 256 * 1024;
+
+/// Bytes at a link-time address.
+#[derive(Debug)]
+pub(super) struct Region {
+    pub address: u64,
+    contents: Contents,
+}
+
+#[derive(Debug)]
+enum Contents {
+    Copied(Vec<u8>),
+    InFile { offset: u64, len: u64 },
+}
+
+impl Region {
+    pub fn copied(address: u64, bytes: Vec<u8>) -> Region {
+        Region { address, contents: Contents::Copied(bytes) }
+    }
+
+    /// Up to `len` bytes from `address` on, as far as the end of their segment.
+    pub fn loaded(elf: &Elf<'_>, address: u64, len: u64, may_stay: bool) -> Result<Region> {
+        let in_file = elf.loads().find_map(|load| {
+            let offset = load.offset_of(LinkAddress(address))?.0;
+            Some((offset, len.min(load.file_size - (offset - load.offset.0))))
+        });
+        Ok(match in_file {
+            Some((offset, len)) if may_stay && len > SMALL => {
+                Region { address, contents: Contents::InFile { offset, len } }
+            }
+            _ => Region::copied(address, elf.read_loaded(LinkAddress(address), len)?),
+        })
+    }
+
+    /// `None` if the bytes stayed in the file.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match &self.contents {
+            Contents::Copied(bytes) => Some(bytes),
+            Contents::InFile { .. } => None,
+        }
+    }
+
+    /// Fills as much of `buffer` as there are bytes from `address` on, and returns how much.
+    pub fn read(&self, file: Option<&dyn Source>, address: u64, buffer: &mut [u8]) -> usize {
+        let read = address.checked_sub(self.address).and_then(|at| match &self.contents {
+            Contents::Copied(bytes) => bytes.read_at(at, buffer).ok(),
+            Contents::InFile { offset, len } => {
+                let wanted = len.checked_sub(at)?.min(buffer.len() as u64) as usize;
+                file?.read_at(offset.checked_add(at)?, &mut buffer[..wanted]).ok()
+            }
+        });
+        read.unwrap_or(0)
+    }
+}
+
+/// The executable segments of a binary.
+#[derive(Debug)]
+pub(super) struct CodeRegions(pub Vec<Region>);
+
+impl CodeRegions {
+    /// Linkers make one or two. The limit keeps overlapping ones from multiplying the file.
+    const LIMIT: usize = 8;
+
+    pub fn load(heap: &Heap, elf: &Elf<'_>, may_stay: bool) -> Result<Self> {
+        let mut regions = Vec::new(heap);
+        for load in elf.loads().filter(|load| load.executable).take(Self::LIMIT) {
+            regions.push(Region::loaded(elf, load.address.0, load.file_size, may_stay)?)?;
+        }
+        Ok(CodeRegions(regions))
+    }
+}
+
+/// A binary's instructions, ready to read.
+#[derive(Clone, Copy)]
+pub(super) struct Code<'a> {
+    pub regions: &'a [Region],
+    pub file: Option<&'a dyn Source>,
+}
+
+impl Code<'_> {
+    /// The bytes from `address` on, with zeros past the end of the code. `None` outside it.
+    pub fn read<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        let mut regions = self.regions.iter();
+        regions.any(|region| region.read(self.file, address, &mut bytes) > 0).then_some(bytes)
+    }
+
+    pub fn word(&self, address: u64) -> Option<u32> {
+        self.read(address).map(u32::from_le_bytes)
+    }
+}

@@ -1,0 +1,152 @@
+//! The one form to which every source of unwinding information is reduced.
+
+use super::registers::{Cpu, REGISTER_COUNT};
+use super::stack::Stack;
+use super::{End, Registers, expression};
+use crate::collections::{StringId, Strings};
+
+/// How to find the canonical frame address, which is usually the caller's stack pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Cfa {
+    Register(u8, i32),
+    Expression(StringId),
+}
+
+/// Where the caller's value of a register is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Place {
+    Lost,
+    AtCfa(i32),
+    CfaPlus(i32),
+    Register(u8),
+    AtExpression(StringId),
+    Expression(StringId),
+}
+
+/// How to get from a frame's registers to its caller's.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Rule {
+    pub cfa: Cfa,
+    /// The registers that differ in the caller.
+    places: heapless::Vec<(u8, Place), REGISTER_COUNT>,
+    /// The register that ends up with the address to return to.
+    pub link: u8,
+    /// Whether the caller was interrupted, and made no call.
+    pub is_signal: bool,
+    /// Whether the rule can be wrong, so that its result needs checking.
+    pub is_guess: bool,
+}
+
+impl Rule {
+    pub fn new(cfa: Cfa, link: u8) -> Rule {
+        Rule { cfa, places: heapless::Vec::new(), link, is_signal: false, is_guess: false }
+    }
+
+    /// The rule of the first function of a thread.
+    pub fn outermost(cpu: Cpu) -> Rule {
+        let mut rule = Rule::new(Cfa::Register(cpu.sp(), 0), cpu.link());
+        rule.set(cpu.link(), Place::Lost);
+        rule
+    }
+
+    pub fn into_guess(self) -> Rule {
+        Rule { is_guess: true, ..self }
+    }
+
+    pub fn place(&self, register: u8) -> Option<Place> {
+        self.places.iter().find(|(number, _)| *number == register).map(|&(_, place)| place)
+    }
+
+    /// Registers that unwinding has no use for are ignored.
+    pub fn set(&mut self, register: u8, place: Place) {
+        self.places.retain(|(number, _)| *number != register);
+        if usize::from(register) < REGISTER_COUNT {
+            // There is room for each register once.
+            let _ = self.places.push((register, place));
+        }
+    }
+
+    /// Moves every place that counts from the canonical frame address.
+    pub fn shift_places(&mut self, by: i32) {
+        for (_, place) in &mut self.places {
+            if let Place::AtCfa(offset) | Place::CfaPlus(offset) = place {
+                *offset = offset.wrapping_add(by);
+            }
+        }
+    }
+
+    /// Makes `caller` the registers of the caller of `frame`.
+    #[inline]
+    pub fn apply(
+        &self,
+        frame: &Registers,
+        stack: &Stack<'_>,
+        expressions: &Strings,
+        caller: &mut Registers,
+    ) -> Result<(), End> {
+        let cpu = frame.cpu;
+        let plus = |base: u64, offset: i32| cpu.wrap(base.wrapping_add_signed(offset.into()));
+        let evaluate = |id, cfa| expression::evaluate(&expressions[id], cfa, frame, stack);
+        let cfa = match self.cfa {
+            Cfa::Register(base, _) if base == cpu.sp() && !frame.sp_is_exact => {
+                self.cfa_from_frame_record(frame)
+            }
+            Cfa::Register(base, offset) => {
+                frame.get(base).map(|base| plus(base, offset)).ok_or(End::BadStack)
+            }
+            Cfa::Expression(id) => evaluate(id, None),
+        };
+        let is_outermost = || self.place(self.link) == Some(Place::Lost);
+        let cfa = cfa.map_err(|end| if is_outermost() { End::Whole } else { end })?;
+        caller.copy_from(frame);
+        caller.sp_is_exact = true;
+        caller.set(cpu.pc(), None);
+        caller.set(cpu.sp(), Some(cfa));
+        for &(register, place) in &self.places {
+            if let Place::AtCfa(offset) = place
+                && let Ok(saved) = stack.word(plus(cfa, offset))
+            {
+                caller.set(register, Some(saved));
+                continue;
+            }
+            let is_link = register == self.link;
+            let read = |address| match stack.word(address) {
+                // Compilers seldom note that an epilogue has popped a register.
+                Err(End::BadStack) if !is_link => frame.get(register).ok_or(End::BadStack),
+                word => word,
+            };
+            let value = match place {
+                Place::Lost => Err(End::Whole),
+                Place::AtCfa(offset) => read(plus(cfa, offset)),
+                Place::CfaPlus(offset) => Ok(plus(cfa, offset)),
+                Place::Register(other) => frame.get(other).ok_or(End::BadStack),
+                Place::AtExpression(id) => evaluate(id, Some(cfa)).and_then(read),
+                Place::Expression(id) => evaluate(id, Some(cfa)),
+            };
+            match value {
+                Err(end) if is_link => return Err(end),
+                Err(_) if register == cpu.sp() => {}
+                value => caller.set(register, value.ok()),
+            }
+        }
+        let pc = caller.get(self.link).ok_or(End::NoRule)?;
+        if !self.is_signal {
+            // The call overwrote it.
+            caller.set(cpu.link(), None);
+        }
+        caller.set(cpu.pc(), Some(pc));
+        Ok(())
+    }
+
+    /// A function that saves a frame record points the frame pointer at it.
+    fn cfa_from_frame_record(&self, frame: &Registers) -> Result<u64, End> {
+        match (self.place(frame.cpu.fp()), self.place(self.link), frame.get(frame.cpu.fp())) {
+            (Some(Place::AtCfa(record)), Some(Place::AtCfa(link)), Some(fp))
+                if link.wrapping_sub(record) == 8 =>
+            {
+                Ok(fp.wrapping_sub(i64::from(record) as u64))
+            }
+            _ => Err(End::NoRule),
+        }
+    }
+}

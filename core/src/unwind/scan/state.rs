@@ -1,0 +1,174 @@
+//! The registers and the stack, in terms of what they held where the scan began.
+
+use crate::AddressRole;
+use crate::unwind::registers::Cpu;
+use crate::unwind::rule::{Cfa, Place, Rule};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Value {
+    Unknown,
+    /// A register's first value plus a number.
+    Sum(u8, i32),
+    /// The word that was first at such an address.
+    Loaded(u8, i32),
+}
+
+impl Value {
+    fn plus(self, by: i32) -> Value {
+        match self {
+            Value::Sum(base, offset) => Value::Sum(base, offset.wrapping_add(by)),
+            _ if by == 0 => self,
+            _ => Value::Unknown,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct State {
+    cpu: Cpu,
+    /// The registers through which a frame can be found.
+    values: heapless::Vec<(u8, Value), 5>,
+    /// Addresses, and what those registers stored there.
+    stores: heapless::Vec<(Value, Value), 12>,
+    /// Where control went, once it has left the function.
+    destination: Option<Value>,
+}
+
+impl State {
+    pub fn new(cpu: Cpu, role: AddressRole) -> State {
+        // Thumb code has its frame pointer in r7, and Clang restores the stack pointer through r4.
+        let more: &[u8] = if cpu == Cpu::Arm { &[7, 4] } else { &[] };
+        let tracked = [cpu.sp(), cpu.link(), cpu.fp()].into_iter().chain(more.iter().copied());
+        let values = tracked.map(|register| (register, Value::Sum(register, 0))).collect();
+        let mut state = State { cpu, values, stores: heapless::Vec::new(), destination: None };
+        if role == AddressRole::ReturnAddress {
+            state.overwrite(cpu.link());
+        }
+        state
+    }
+
+    fn get(&self, register: u8) -> Option<Value> {
+        self.values.iter().find(|(number, _)| *number == register).map(|&(_, value)| value)
+    }
+
+    fn sum(&self, register: u8, by: i32) -> Value {
+        self.get(register).map_or(Value::Unknown, |value| value.plus(by))
+    }
+
+    fn set(&mut self, register: u8, value: Value) {
+        if register == self.cpu.pc() {
+            self.destination = self.destination.or(Some(value));
+        } else if let Some(slot) = self.values.iter_mut().find(|(number, _)| *number == register) {
+            slot.1 = value;
+        }
+    }
+
+    fn load(&self, address: Value) -> Value {
+        match (self.stores.iter().find(|(at, _)| *at == address), address) {
+            (Some(&(_, value)), Value::Sum(..)) => value,
+            (None, Value::Sum(base, offset)) => Value::Loaded(base, offset),
+            _ => Value::Unknown,
+        }
+    }
+
+    pub fn add(&mut self, to: u8, from: u8, by: i32) {
+        self.set(to, self.sum(from, by));
+    }
+
+    pub fn overwrite(&mut self, register: u8) {
+        self.set(register, Value::Unknown);
+    }
+
+    pub fn transfer(&mut self, is_load: bool, registers: &[u8], at: i32, step: i32) {
+        let (sp, word) = (self.cpu.sp(), self.cpu.word_size().into());
+        for (&register, offset) in registers.iter().zip((at..).step_by(word)) {
+            let address = self.sum(sp, offset);
+            if is_load {
+                self.set(register, self.load(address));
+            } else if let Some(value) = self.get(register) {
+                self.stores.retain(|(at, _)| *at != address);
+                if self.stores.push((address, value)).is_err() {
+                    self.destination = Some(Value::Unknown);
+                }
+            }
+        }
+        self.add(sp, sp, step);
+    }
+
+    pub fn return_to_link(&mut self) {
+        self.add(self.cpu.pc(), self.cpu.link(), 0);
+    }
+
+    pub fn has_lost_link(&self) -> bool {
+        self.get(self.cpu.link()) == Some(Value::Unknown)
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.destination.is_some()
+    }
+
+    /// The rule for where the scan began, given the one for where it is now.
+    pub fn followed_by(mut self, rule: &Rule) -> Option<Rule> {
+        let Cfa::Register(base, offset) = rule.cfa else { return None };
+        let cfa = self.sum(base, offset);
+        self.overwrite(self.cpu.link());
+        for register in 0..=self.cpu.pc() {
+            if let Some(Place::AtCfa(offset)) = rule.place(register) {
+                self.set(register, self.load(cfa.plus(offset)));
+            }
+        }
+        self.set(self.cpu.sp(), cfa);
+        self.return_to_link();
+        self.rule()
+    }
+
+    /// The rule for where the scan is now, given that it began at a function's start.
+    pub fn undone(&self) -> Option<Rule> {
+        let cpu = self.cpu;
+        // After `alloca`, only a frame pointer still tells how far the stack has grown.
+        let cfa = self.values.iter().find_map(|&(register, value)| match value {
+            Value::Sum(base, offset)
+                if base == cpu.sp() && ![cpu.link(), 4].contains(&register) =>
+            {
+                Some(Cfa::Register(register, offset.wrapping_neg()))
+            }
+            _ => None,
+        })?;
+        let mut rule = Rule::new(cfa, cpu.link());
+        for register in (0..cpu.pc()).filter(|&register| register != cpu.sp()) {
+            let saved = self.stores.iter().find_map(|&store| match store {
+                (Value::Sum(_, offset), value) if value == Value::Sum(register, 0) => {
+                    Some(Place::AtCfa(offset))
+                }
+                _ => None,
+            });
+            let is_kept = self.get(register) == Some(Value::Sum(register, 0));
+            let place = saved.or(is_kept.then_some(Place::Register(register)));
+            rule.set(
+                register,
+                if register == cpu.link() { place? } else { place.unwrap_or(Place::Lost) },
+            );
+        }
+        Some(rule.into_guess())
+    }
+
+    /// The rule for where the scan began, if control has gone to a known place.
+    pub fn rule(&self) -> Option<Rule> {
+        let cpu = self.cpu;
+        let Value::Sum(base, cfa) = self.get(cpu.sp())? else { return None };
+        let place = |value| match value {
+            Value::Sum(register, 0) => Some(Place::Register(register)),
+            Value::Loaded(from, offset) if from == base => {
+                Some(Place::AtCfa(offset.wrapping_sub(cfa)))
+            }
+            _ => None,
+        };
+        let mut rule = Rule::new(Cfa::Register(base, cfa), cpu.pc());
+
+        rule.set(cpu.pc(), place(self.destination?)?);
+        for register in (0..cpu.pc()).filter(|&register| register != cpu.sp()) {
+            rule.set(register, self.get(register).and_then(place).unwrap_or(Place::Lost));
+        }
+        Some(rule.into_guess())
+    }
+}

@@ -1,0 +1,35 @@
+//! The copy of a thread's stack, which is the only memory that there is.
+
+use super::{End, Registers};
+
+const TOUCHED_LINES: usize = 128;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stack<'a> {
+    start: u64,
+    bytes: &'a [u8],
+    word_size: u8,
+}
+
+impl<'a> Stack<'a> {
+    /// The kernel copies from the stack pointer upwards.
+    pub fn new(registers: &Registers, bytes: &'a [u8]) -> Self {
+        // The copy has seldom stayed in a cache. Asked for at once, it comes in the time that a few
+        // of its frames would take one by one.
+        core::hint::black_box(
+            bytes.as_chunks::<64>().0.iter().take(TOUCHED_LINES).fold(0, |sum, line| sum ^ line[0]),
+        );
+        Stack { start: registers.sp(), bytes, word_size: registers.cpu.word_size() }
+    }
+
+    #[inline]
+    pub fn word(&self, address: u64) -> Result<u64, End> {
+        let at = address.checked_sub(self.start).ok_or(End::BadStack)?;
+        let rest = usize::try_from(at).ok().and_then(|at| self.bytes.get(at..)).unwrap_or_default();
+        match self.word_size {
+            4 => rest.first_chunk().map(|word| u32::from_le_bytes(*word).into()),
+            _ => rest.first_chunk().map(|word| u64::from_le_bytes(*word)),
+        }
+        .ok_or(End::ShortCopy)
+    }
+}

@@ -1,0 +1,231 @@
+//! The walk up one stack.
+
+use super::binary::Files;
+use super::cache::{Cache, Found};
+use super::registers::Cpu;
+use super::stack::Stack;
+use super::{End, FRAME_LIMIT, Locate, Registers, Visit, frame_pointer, idioms};
+use crate::module::{Frame, ModuleId, ModuleKind};
+use crate::{AddressRole, Result, RuntimeAddress};
+
+/// The sizes of an arm64 address space, largest first. A signature fills the bits above.
+const ARM64_ADDRESS_BITS: [u8; 6] = [52, 48, 47, 42, 39, 36];
+
+pub(super) struct Walk<'a> {
+    pub cache: &'a mut Cache,
+    pub files: Files<'a>,
+    pub locate: &'a mut Locate<'a>,
+    pub stack: Stack<'a>,
+    /// After one guess, even an exact rule may start from a wrong stack pointer.
+    pub has_guessed: bool,
+}
+
+/// A frame that has been found in a module.
+#[derive(Clone)]
+struct Position {
+    registers: Registers,
+    /// Its offset keeps the Thumb bit.
+    frame: Frame,
+    rule: Found,
+}
+
+/// Whether there is a next frame, or why there is none. Registers are too large to pass around, so
+/// each step fills in a position that it is given.
+type Step = core::result::Result<(), End>;
+
+impl Walk<'_> {
+    pub fn run(&mut self, registers: &Registers, visit: &mut Visit<'_>) -> Result<End> {
+        visit(registers.pc(), AddressRole::ProgramCounter)?;
+        let Some(mut first) = self.position(*registers, AddressRole::ProgramCounter)? else {
+            return Ok(End::NoBinary);
+        };
+        let mut second = first.clone();
+        let (mut position, mut caller, mut in_chain) = (&mut first, &mut second, false);
+        for _ in 1..FRAME_LIMIT {
+            let mut step = match position.rule {
+                Ok(rule) => self.follow_rule(position, rule, caller)?,
+                Err(reason) => Err(reason),
+            };
+            let was_in_chain = core::mem::replace(&mut in_chain, step.is_err());
+            if let Err(reason @ (End::NoRule | End::NoBinary)) = step {
+                self.has_guessed = true;
+                let guessed = self.follow_frame_pointer(position, reason, was_in_chain)?;
+                step = guessed.map(|guessed| *caller = guessed);
+            }
+            if let Err(end) = step {
+                return Ok(end);
+            }
+            if caller.rule == Err(End::NoBinary) && caller.frame.module != position.frame.module {
+                self.assume_trampoline(caller)?;
+            }
+            core::mem::swap(&mut position, &mut caller);
+            // A handler returns to the first instruction of a trampoline, which made no call.
+            let role = match self.is_signal(position) {
+                true => AddressRole::ProgramCounter,
+                false => position.frame.role,
+            };
+            visit(position.registers.pc(), role)?;
+        }
+        Ok(End::TooDeep)
+    }
+
+    fn assume_trampoline(&mut self, position: &mut Position) -> Result<()> {
+        if let ModuleKind::Vdso { .. } = self.files.modules[position.frame.module].kind
+            && position.frame.role == AddressRole::ReturnAddress
+            && let Some(rule) = idioms::vdso_trampoline_rule(&position.registers, &self.stack)
+        {
+            position.rule = Ok(self.cache.rules.intern(rule)?);
+        }
+        Ok(())
+    }
+
+    fn is_signal(&self, position: &Position) -> bool {
+        position.rule.is_ok_and(|rule| self.cache.rules[rule as usize].is_signal)
+    }
+
+    /// Finds the module and the rule for the program counter of `registers`, if it is mapped.
+    #[inline(always)]
+    fn enter(
+        &mut self,
+        registers: &mut Registers,
+        role: AddressRole,
+    ) -> Result<Option<(Frame, Found)>> {
+        let Some((module, offset)) = self.locate_pc(registers, role) else { return Ok(None) };
+        let thumb = registers.get(registers.cpu.pc()).unwrap_or(0) ^ registers.pc().0;
+        let frame = Frame { module, offset: offset | thumb, role };
+        Ok(Some((frame, self.cache.rule(&mut self.files, registers.cpu, frame)?)))
+    }
+
+    fn position(
+        &mut self,
+        mut registers: Registers,
+        role: AddressRole,
+    ) -> Result<Option<Position>> {
+        let entered = self.enter(&mut registers, role)?;
+        Ok(entered.map(|(frame, rule)| Position { registers, frame, rule }))
+    }
+
+    /// Also takes the signature off the program counter.
+    #[inline]
+    fn locate_pc(
+        &mut self,
+        registers: &mut Registers,
+        role: AddressRole,
+    ) -> Option<(ModuleId, u64)> {
+        let (pc, modules) = (registers.pc().0, self.files.modules);
+        let mut locate = |pc: u64| {
+            let (module, offset) = (self.locate)(RuntimeAddress(pc.checked_sub(role.lookback())?))?;
+            let is_mapped = !matches!(modules[module].kind, ModuleKind::Unmapped(_));
+            is_mapped.then_some((module, offset.0.wrapping_add(role.lookback())))
+        };
+        if registers.cpu != Cpu::Arm64 {
+            return locate(pc);
+        }
+        // A recording does not say how large the address space is, but the stack lies within it.
+        let sp = registers.sp();
+        ARM64_ADDRESS_BITS.iter().take_while(|&&bits| bits >= 48 || sp >> bits == 0).find_map(
+            |bits| {
+                let plain = pc & ((1 << bits) - 1);
+                locate(plain).inspect(|_| registers.set(Cpu::Arm64.pc(), Some(plain)))
+            },
+        )
+    }
+
+    #[inline]
+    fn follow_rule(
+        &mut self,
+        position: &Position,
+        rule: u32,
+        caller: &mut Position,
+    ) -> Result<Step> {
+        let (rule, frame) = (&self.cache.rules[rule as usize], &position.registers);
+        let registers = &mut caller.registers;
+        if let Err(end) = rule.apply(frame, &self.stack, &self.cache.expressions, registers) {
+            return Ok(Err(end));
+        }
+        // A signal's handler may have had a stack of its own, so its caller is not checked.
+        let is_call = !rule.is_signal;
+        self.has_guessed |= is_call && rule.is_guess;
+        let is_guess = is_call && self.has_guessed;
+        let wrong = Ok(Err(if is_guess { End::NoRule } else { End::BadStack }));
+        // Only a function that has made no call can do without a frame.
+        if is_call && registers.sp() < frame.sp().saturating_add(position.frame.role.lookback()) {
+            return wrong;
+        }
+        if is_call && registers.pc().0 == 0 && !is_guess {
+            return Ok(Err(End::Whole));
+        }
+        let role = if is_call { AddressRole::ReturnAddress } else { AddressRole::ProgramCounter };
+        let Some(entered) = self.enter(registers, role)? else { return wrong };
+        (caller.frame, caller.rule) = entered;
+        if is_guess && !self.was_called(caller)?.unwrap_or(self.may_be_code(caller)) {
+            return wrong;
+        }
+        Ok(Ok(()))
+    }
+
+    /// `in_chain` says that a frame record led here, so that the frame pointer is known to be one.
+    #[inline(never)]
+    fn follow_frame_pointer(
+        &mut self,
+        position: &Position,
+        mut end: End,
+        in_chain: bool,
+    ) -> Result<core::result::Result<Position, End>> {
+        let frame = &position.registers;
+        let mut recorded = None;
+        for convention in frame_pointer::conventions(frame.cpu) {
+            match convention.guess(frame, &self.stack) {
+                Ok(guess) => {
+                    if let Some(caller) = self.position(guess.caller, AddressRole::ReturnAddress)?
+                        && self
+                            .was_called(&caller)?
+                            .unwrap_or_else(|| guess.is_chained && self.may_be_code(&caller))
+                    {
+                        recorded = Some(caller);
+                        break;
+                    }
+                }
+                Err(End::ShortCopy) if in_chain => end = End::ShortCopy,
+                Err(_) => {}
+            }
+        }
+        let linked = self.follow_link_register(position)?;
+        Ok(match (recorded, linked) {
+            (Some(recorded), Some(linked)) if recorded.frame != linked.frame => Ok(linked),
+            (recorded, linked) => recorded.or(linked).ok_or(end),
+        })
+    }
+
+    /// An arm64 function that makes no call needs no frame record. After a call, the link register
+    /// would point into the function itself, so one that points to another module is its caller.
+    fn follow_link_register(&mut self, position: &Position) -> Result<Option<Position>> {
+        let frame = &position.registers;
+        let (cpu @ Cpu::Arm64, Some(link)) = (frame.cpu, frame.get(frame.cpu.link())) else {
+            return Ok(None);
+        };
+        let caller = frame.guessed(link, frame.sp(), cpu.fp(), frame.get(cpu.fp()));
+        let Some(caller) = self.position(caller, AddressRole::ReturnAddress)? else {
+            return Ok(None);
+        };
+        let is_elsewhere = caller.frame.module != position.frame.module;
+        Ok((is_elsewhere && self.was_called(&caller)? == Some(true)).then_some(caller))
+    }
+
+    /// Whether a guessed address is one that a function could return to. `None` without its code.
+    fn was_called(&mut self, caller: &Position) -> Result<Option<bool>> {
+        if self.is_signal(caller) {
+            return Ok(Some(true));
+        }
+        let (cpu, frame) = (caller.registers.cpu, caller.frame);
+        self.cache.follows_call(&mut self.files, cpu, frame.module, frame.offset)
+    }
+
+    /// Recordings with stack copies also list mappings of data, and threads' stacks among them.
+    fn may_be_code(&self, position: &Position) -> bool {
+        let (modules, id) = (self.files.modules, position.frame.module);
+        let near_stack = position.registers.pc().0.abs_diff(position.registers.sp()) < 1 << 20;
+        let is_stack = near_stack && matches!(modules[id].kind, ModuleKind::Anonymous { .. });
+        !is_stack && !modules.path(id).starts_with(b"[stack") && modules.path(id) != b"[heap]"
+    }
+}

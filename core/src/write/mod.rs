@@ -1,0 +1,18 @@
+//! Writes perf.data, by appending to a buffer that the caller sends on.
+//!
+//! ```text
+//! file:  file_start | records ... | file_end       then file_start again, with the data's size
+//! pipe:  pipe_start | records ...                  and pipe_feature for what is known only later
+//! ```
+//!
+//! The events and features come from a [`Metadata`](crate::format::Metadata).
+
+mod builder;
+mod encoder;
+mod features;
+mod framing;
+mod records;
+mod sample;
+
+pub use builder::Builder;
+pub use encoder::Encoder;

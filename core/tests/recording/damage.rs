@@ -1,0 +1,116 @@
+//! Recordings that are cut short, unfinished or corrupt.
+
+use perfcore_core::format::RecordKind;
+use perfcore_core::write::Builder;
+use perfcore_core::{Endian, Error, FaultKind};
+
+use crate::{DATA, builder, read, set_word, word_at};
+
+const SAMPLE_SIZE: usize = 80;
+
+fn ten_samples() -> Builder {
+    let mut builder = builder(Endian::Little);
+    (0..10).for_each(|_| _ = builder.sample(1, &[1]));
+    assert_eq!(builder.records.len(), 10 * SAMPLE_SIZE);
+    builder
+}
+
+#[test]
+fn a_cut_anywhere_keeps_every_whole_sample_and_is_reported() {
+    let file = ten_samples().file().unwrap();
+    let start = word_at(&file, DATA);
+    for cut in 0..file.len() {
+        let got = read(&file[..cut]);
+        if cut < start {
+            assert!(matches!(got, Err(Error::Truncated(_))), "{cut}: {got:?}");
+            continue;
+        }
+        let (got, whole) = (got.unwrap(), ((cut - start) / SAMPLE_SIZE).min(10));
+        assert_eq!(got.samples.len(), whole);
+        let end = start + whole * SAMPLE_SIZE;
+        match whole {
+            10 => assert!(matches!(got.faults[..], [(FaultKind::MissingFeature(_), ..)])),
+            _ => assert_eq!(got.faults, [(FaultKind::Truncated, end as u64, (cut - end) as u64)]),
+        }
+    }
+}
+
+#[test]
+fn an_unfinished_file_runs_to_its_end() {
+    let mut file = ten_samples().file().unwrap();
+    let end = word_at(&file, DATA) + 10 * SAMPLE_SIZE;
+    set_word(&mut file, DATA + 8, 0);
+    let got = read(&file[..end]).unwrap();
+    assert_eq!((got.samples.len(), got.faults), (10, vec![(FaultKind::Unfinished, end as u64, 0)]));
+    assert_eq!(got.names, ["cpu-clock"]);
+}
+
+#[test]
+fn text_after_a_pipe_is_dropped_and_counted() {
+    let (pipe, text) = (ten_samples().pipe().unwrap(), b"[ recorder: woken up 1 times ]\n");
+    let got = read(&[&pipe[..], text].concat()).unwrap();
+    assert_eq!(got.samples.len(), 10);
+    assert_eq!(got.faults, [(FaultKind::NotARecord, pipe.len() as u64, text.len() as u64)]);
+}
+
+#[test]
+fn reading_goes_on_after_a_broken_header() {
+    let mut file = ten_samples().file().unwrap();
+    let third = word_at(&file, DATA) + 2 * SAMPLE_SIZE;
+    set_word(&mut file, third, 0);
+    let got = read(&file).unwrap();
+    assert_eq!(got.samples.len(), 9);
+    assert_eq!(got.faults, [(FaultKind::NotARecord, third as u64, SAMPLE_SIZE as u64)]);
+}
+
+#[test]
+fn a_false_length_that_runs_past_the_end_costs_only_its_record() {
+    let mut file = ten_samples().file().unwrap();
+    let third = word_at(&file, DATA) + 2 * SAMPLE_SIZE;
+    file[third + 7] = 0x80;
+    let got = read(&file).unwrap();
+    assert_eq!(got.samples.len(), 9);
+    assert_eq!(got.faults, [(FaultKind::NotARecord, third as u64, SAMPLE_SIZE as u64)]);
+
+    // In a pipe, the same length is met during the search for a record.
+    let mut pipe = ten_samples().pipe().unwrap();
+    let third = pipe.len() - 8 * SAMPLE_SIZE;
+    set_word(&mut pipe, third, 0);
+    pipe[third + 8..][..8].copy_from_slice(&[9, 0, 0, 0, 0, 0, 0, 0x80]);
+    assert_eq!(read(&pipe).unwrap().samples.len(), 9);
+}
+
+#[test]
+fn losses_that_are_stated_twice_count_once() {
+    let mut builder = ten_samples();
+    for (kind, body) in [
+        (RecordKind::LOST, &[100, 3][..]),
+        (RecordKind::LOST, &[100, 4]),
+        (RecordKind::LOST_SAMPLES, &[7]),
+    ] {
+        builder.encode(|out, layout, origin| {
+            out.sideband((kind, 0), layout, origin, &mut |out| out.words(body.iter().copied()))
+        });
+    }
+    assert!(matches!(
+        read(&builder.file().unwrap()).unwrap().faults[..],
+        [(FaultKind::Lost, _, 7)]
+    ));
+}
+
+#[test]
+fn a_sample_of_no_known_event_is_dropped_and_counted() {
+    let mut builder = ten_samples();
+    let attr = *builder.metadata.events()[0].attr();
+    set_word(&mut builder.add_event(b"second", attr).records, 8, 999);
+    let got = read(&builder.file().unwrap()).unwrap();
+    assert_eq!(got.samples.len(), 9);
+    assert!(matches!(got.faults[..], [(FaultKind::UnknownEvent, _, 1)]));
+}
+
+#[test]
+fn foreign_files_are_named_as_such() {
+    for foreign in [&b"\x7fELF"[..], b"{}", b"PERFILE3 and then some more bytes"] {
+        assert_eq!(read(foreign), Err(Error::NotThisFormat("a perf.data recording")));
+    }
+}

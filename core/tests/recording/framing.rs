@@ -1,0 +1,146 @@
+//! The forms that a recording comes in.
+
+use perfcore_core::format::{Feature, Metadata, RecordKind, SampleType};
+use perfcore_core::read::{Entry, Reader};
+use perfcore_core::write::Builder;
+use perfcore_core::{Endian, Error, FaultKind, Heap, Source};
+
+use crate::{ATTRS, builder, outcome, read, set_word, word_at};
+
+fn two_events(endian: Endian) -> Builder {
+    let mut builder = builder(endian);
+    builder.add_event(b"second", Builder::usual_attr(SampleType::RAW)).comm(b"name", true);
+    for index in 0..50 {
+        builder.event = index % 2;
+        builder.sample(1, &[0x1000, 0x2000]);
+    }
+    builder
+}
+
+fn expected_samples() -> Vec<(usize, u64)> {
+    (0..50).map(|index| (index % 2, 1_000_001_000 + 1000 * index as u64)).collect()
+}
+
+#[test]
+fn both_forms_and_byte_orders_read_alike() {
+    for mut builder in [Endian::Little, Endian::Big].map(two_events) {
+        for recording in [builder.file().unwrap(), builder.pipe().unwrap()] {
+            let got = read(&recording).unwrap();
+            assert_eq!((got.samples, got.faults), (expected_samples(), vec![]));
+            assert_eq!(got.names, ["first", "second"]);
+        }
+    }
+}
+
+#[test]
+fn a_large_feature_of_our_own_passes_through_a_pipe() {
+    let (mut builder, heap, own) = (two_events(Endian::Little), Heap::global(), Feature(240));
+    let section: Vec<u8> = (0..200_001u32).map(|at| (at % 251) as u8).collect();
+    builder.metadata.encode_feature(own, &mut |_, out| out.bytes(&section)).unwrap();
+    let mut reader = Reader::new(&heap);
+    reader.read(&builder.pipe().unwrap(), &mut |_: &Metadata, _: &Entry<'_>| Ok(())).unwrap();
+    assert!(reader.metadata().feature(own) == Some(&section));
+}
+
+#[test]
+fn the_old_magic_is_read_in_either_order() {
+    for mut builder in [Endian::Little, Endian::Big].map(two_events) {
+        let mut file = builder.file().unwrap();
+        file[..8].copy_from_slice(b"PERFFILE");
+        assert_eq!(read(&file).unwrap().samples, expected_samples());
+    }
+}
+
+#[test]
+fn attributes_may_follow_the_data() {
+    let mut file = two_events(Endian::Little).file().unwrap().to_vec();
+    let (offset, size, end) = (word_at(&file, ATTRS), word_at(&file, ATTRS + 8), file.len());
+    file.extend_from_within(offset..offset + size);
+    file[offset..offset + size].fill(0xff);
+    set_word(&mut file, ATTRS, end);
+    assert_eq!(read(&file).unwrap().samples, expected_samples());
+}
+
+#[test]
+fn unknown_records_and_trace_payloads_are_skipped() {
+    let mut builder = builder(Endian::Little);
+    builder.encode(|out, _, _| out.record(RecordKind(777), 0, &mut |out| out.bytes(b"odd")));
+    builder.encode(|out, _, _| {
+        out.record(RecordKind::AUXTRACE, 0, &mut |out| out.words([1001, 0, 0, 0, 0]))?;
+        out.bytes(&[9; 1001])
+    });
+    let got = read(&builder.sample(1, &[1]).pipe().unwrap()).unwrap();
+    assert_eq!(got.samples.len(), 1);
+    assert!(matches!(got.faults[..], [(FaultKind::HardwareTrace, _, 1)]));
+}
+
+#[test]
+fn an_unknown_sample_field_is_refused_by_its_bit() {
+    let mut file = two_events(Endian::Little).file().unwrap();
+    let sample_type = word_at(&file, ATTRS) + 24;
+    file[sample_type + 5] |= 1;
+    assert_eq!(read(&file), Err(Error::UnknownSampleField(40)));
+}
+
+#[test]
+fn split_records_are_joined() {
+    let mut builder = two_events(Endian::Little);
+    builder.records.clear();
+    let whole = builder.sample(1, &[1, 2, 3]).records.take();
+    for piece in whole.chunks(20) {
+        builder.encode(|out, _, _| {
+            out.record(RecordKind::SIMPLEPERF_SPLIT, 0, &mut |out| out.bytes(piece))
+        });
+    }
+    builder.encode(|out, _, _| out.record(RecordKind::SIMPLEPERF_SPLIT_END, 0, &mut |_| Ok(())));
+    assert_eq!(read(&builder.file().unwrap()).unwrap().samples.len(), 1);
+}
+
+/// Packs the records as stored blocks of one zstd frame that never ends, 37 bytes to a record.
+fn compress(builder: &mut Builder, kind: RecordKind) {
+    let mut frame = vec![0x28, 0xb5, 0x2f, 0xfd, 0, 0];
+    for block in builder.records.take().chunks(100) {
+        frame.extend(&(block.len() as u32 * 8).to_le_bytes()[..3]);
+        frame.extend(block);
+    }
+    for piece in frame.chunks(37) {
+        builder.encode(|out, _, _| {
+            out.record(kind, 0, &mut |out| match kind {
+                RecordKind::COMPRESSED => out.bytes(piece),
+                _ => out.u64(piece.len() as u64).and_then(|()| out.padded_string(piece)),
+            })
+        });
+    }
+}
+
+#[test]
+fn records_straddle_compressed_blocks() {
+    for kind in [RecordKind::COMPRESSED, RecordKind::COMPRESSED2] {
+        let mut builder = two_events(Endian::Little);
+        compress(&mut builder, kind);
+        let got = read(&builder.file().unwrap()).map(|got| (got.samples, got.faults));
+        let expected = match cfg!(feature = "zstd") {
+            true => Ok((expected_samples(), vec![])),
+            false => Err(Error::NotBuilt("zstd")),
+        };
+        assert_eq!(got, expected);
+    }
+}
+
+#[test]
+fn the_files_of_a_directory_are_merged_by_time() {
+    let mut builder = builder(Endian::Little);
+    let parts = [0, 1, 2].map(|part| {
+        for index in 0..3000 {
+            builder.origin.time = Some(1 + index * 3 + part);
+            builder.sample(1, &[1]);
+        }
+        builder.records.take()
+    });
+    let main = builder.comm(b"name", true).file().unwrap();
+    let others = parts.each_ref().map(|part| part as &dyn Source);
+    let heap = Heap::with_limit(100 << 10).unwrap();
+    let got = outcome(&heap, |reader, sink| reader.read_directory(&main, &others, sink)).unwrap();
+    assert!(got.times().into_iter().eq(1..=9000));
+    assert_eq!(got.faults, []);
+}

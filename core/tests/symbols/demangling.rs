@@ -1,0 +1,48 @@
+use perfcore_core::Heap;
+use perfcore_core::collections::Vec;
+use perfcore_core::symbols::demangle;
+
+fn demangled(name: &str) -> Option<String> {
+    let mut out = Vec::new(&Heap::global());
+    demangle(name.as_bytes(), &mut out).unwrap().then(|| String::from_utf8(out.to_vec()).unwrap())
+}
+
+#[test]
+fn rust_names_lose_their_hashes() {
+    for (mangled, expected) in [
+        ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
+        ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.1234", "core::fmt::write"),
+        ("_ZN13_$LT$a..B$GT$1f17h0123456789abcdefE.cold", "<a::B>::f"),
+        ("_RNvCs1234_7mycrate4main.llvm.1.warm", "mycrate::main"),
+        ("_RNvCs1234_7mycrate4main", "mycrate::main"),
+    ] {
+        assert_eq!(demangled(mangled).as_deref(), Some(expected));
+    }
+    assert_eq!(["main", "_Z", "_Run"].map(demangled), [None, None, None]);
+}
+
+#[test]
+#[cfg(feature = "cpp-demangle")]
+fn cpp_names_lose_their_parameters() {
+    for (mangled, expected) in [
+        ("_ZN4llvm5Value7getNameEv", "llvm::Value::getName"),
+        ("_Z3maxIiET_S0_S0_", "max<int>"),
+        ("_ZN1a1bEi.cold", "a::b"),
+        ("_ZN1aILj8ELln2EJEE1fEv", "a<8u, -2l>::f"),
+        ("_ZZ4mainENK3$_0clEv", "main::$_0::operator()"),
+        ("_Znwm@plt", "operator new@plt"),
+    ] {
+        assert_eq!(demangled(mangled).as_deref(), Some(expected));
+    }
+}
+
+#[test]
+fn a_name_that_doubles_at_every_step_stays_mangled() {
+    let doubling: String = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY"
+        .chars()
+        .skip(1)
+        .map(|step| format!("S0_IS{step}_S{step}_E"))
+        .collect();
+    assert_eq!(demangled(&format!("_Z1fI1pIiiE{doubling}Evv")), None);
+    assert_eq!(demangled(&format!("_Z1fI{}iEvv", "P".repeat(5000))), None);
+}
