@@ -1,0 +1,77 @@
+//! A file as a [`Source`].
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use perfcore_core::{Error, Source};
+
+/// A regular file that the core reads in pieces.
+#[derive(Debug)]
+pub struct FileSource {
+    file: File,
+    size: u64,
+    failure: OnceLock<io::Error>,
+}
+
+impl FileSource {
+    /// Opens a regular file. The path may come from a recording, so anything else is refused:
+    /// opening a FIFO blocks, and opening a device can have effects.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        if !path.metadata()?.is_file() {
+            return Err(not_regular());
+        }
+        // The flags cover a file that is swapped for something else between the two calls.
+        let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+        Self::new(OpenOptions::new().read(true).custom_flags(flags).open(path)?)
+    }
+
+    /// Wraps a file that is already open, if it is a regular one.
+    pub fn new(file: File) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(not_regular());
+        }
+        Ok(FileSource { file, size: metadata.len(), failure: OnceLock::new() })
+    }
+
+    /// The open file.
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// The cause of the first [`Error::Io`] that this source returned.
+    pub fn failure(&self) -> Option<&io::Error> {
+        self.failure.get()
+    }
+}
+
+fn not_regular() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")
+}
+
+impl Source for FileSource {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> perfcore_core::Result<usize> {
+        let left = usize::try_from(self.size.saturating_sub(offset)).unwrap_or(usize::MAX);
+        let wanted = left.min(buffer.len());
+        let mut filled = 0;
+        while filled < wanted {
+            match self.file.read_at(&mut buffer[filled..wanted], offset + filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => {
+                    self.failure.get_or_init(|| error);
+                    return Err(Error::Io);
+                }
+            }
+        }
+        Ok(filled)
+    }
+}

@@ -1,0 +1,14 @@
+//! The operating system's side of perfcore: `perf_event_open`, ring buffers, `/proc`, `/sys`, and
+//! finding files on disk.
+//!
+//! This crate serves the `perfcore` program and the C library, which pin its exact version. It has
+//! no stable Rust interface, and so its modules are hidden.
+
+#[doc(hidden)]
+pub mod file;
+#[doc(hidden)]
+pub mod live;
+#[doc(hidden)]
+pub mod locate;
+#[doc(hidden)]
+pub mod measure;

@@ -1,0 +1,195 @@
+//! The cache of binaries by build ID, laid out as perf's `~/.debug` is.
+//!
+//! ```text
+//! usr/bin/ls/abcdef…/elf          the binary; also `debug`, `vdso` or `kallsyms`
+//! .build-id/ab/cdef…  ->  ../../usr/bin/ls/abcdef…
+//! ```
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use perfcore_core::{BuildId, Source};
+
+use super::candidates::children;
+use super::{beneath, fanned_out, spellings};
+
+const LINKS: &str = ".build-id";
+
+/// Which of a build's files one is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// A program, library, kernel or module.
+    Binary,
+    /// Its symbols and DWARF.
+    DebugFile,
+    /// The image of a vDSO.
+    Vdso,
+    /// A copy of `/proc/kallsyms`.
+    Kallsyms,
+}
+
+impl Role {
+    /// Every role.
+    pub const ALL: [Role; 4] = [Role::Binary, Role::DebugFile, Role::Vdso, Role::Kallsyms];
+
+    /// The name of the file in its build's folder.
+    pub fn file_name(self) -> &'static str {
+        ["elf", "debug", "vdso", "kallsyms"][self as usize]
+    }
+}
+
+/// One build of one binary.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Build {
+    /// Its ID.
+    pub id: BuildId,
+    /// The binary's path, or a name such as `[vdso]`. It may come from a recording.
+    pub path: PathBuf,
+}
+
+impl Build {
+    /// The build whose [`folder`](Self::folder) this is.
+    pub(super) fn in_folder(folder: &Path) -> Option<Build> {
+        let id = parse_id(folder.file_name()?.to_str()?)?;
+        let path = folder.parent()?;
+        let is_name = path.as_os_str().as_encoded_bytes().starts_with(b"[");
+        Some(Build {
+            id,
+            path: if is_name { path.to_owned() } else { beneath(Path::new("/"), path) },
+        })
+    }
+
+    /// The folder of its files, relative to a cache. It never leads out, or in among the links.
+    pub(super) fn folder(&self) -> PathBuf {
+        let path = beneath(Path::new(""), &self.path);
+        let shelter = if path.starts_with(LINKS) { "_" } else { "" };
+        Path::new(shelter).join(path).join(self.id.to_string())
+    }
+
+    /// The link to that folder, relative to a cache, and its target.
+    pub(super) fn link(&self) -> (PathBuf, PathBuf) {
+        (link_to(self.id), Path::new("../..").join(self.folder()))
+    }
+}
+
+fn link_to(id: BuildId) -> PathBuf {
+    Path::new(LINKS).join(fanned_out(id))
+}
+
+fn parse_id(text: &str) -> Option<BuildId> {
+    let bytes =
+        (0..text.len()).step_by(2).map(|at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok());
+    BuildId::new(&bytes.collect::<Option<Vec<u8>>>()?).filter(|id| id.as_bytes().len() > 1)
+}
+
+/// A folder of binaries by build ID.
+#[derive(Clone, Debug)]
+pub struct Cache {
+    root: PathBuf,
+}
+
+impl Cache {
+    /// The cache in `root`, or else in `$PERF_BUILDID_DIR` or `~/.debug`. It need not exist.
+    pub fn new(root: Option<PathBuf>) -> Option<Self> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let root = root
+            .or_else(|| variable("PERF_BUILDID_DIR").map(PathBuf::from))
+            .or_else(|| variable("HOME").map(|home| PathBuf::from(home).join(".debug")))?;
+        Some(Cache { root })
+    }
+
+    /// The cache's folder.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Where one of a build's files may be.
+    pub(super) fn paths(&self, id: BuildId, role: Role) -> Vec<PathBuf> {
+        spellings(id).map(|id| self.root.join(link_to(id)).join(role.file_name())).collect()
+    }
+
+    /// One of a build's files, if the cache has it.
+    pub fn find(&self, id: BuildId, role: Role) -> Option<PathBuf> {
+        self.paths(id, role).into_iter().find(|path| path.is_file())
+    }
+
+    /// Every build, in order of its ID.
+    pub fn builds(&self) -> Vec<Build> {
+        let links = children(&self.root.join(LINKS)).into_iter().flat_map(|fan| children(&fan));
+        links.filter_map(|link| self.follow(&link)).collect()
+    }
+
+    /// The build that a link leads to, if that is inside the cache.
+    fn follow(&self, link: &Path) -> Option<Build> {
+        let (target, root) = (link.canonicalize().ok()?, self.root.canonicalize().ok()?);
+        Build::in_folder(target.strip_prefix(root).ok().filter(|_| target.is_dir())?)
+    }
+
+    /// Stores a copy of `contents`, in place of any that is there. If the ID is already known under
+    /// another path, the file joins those.
+    pub fn store(&self, build: &Build, role: Role, contents: &dyn Source) -> io::Result<()> {
+        let known = self.follow(&self.root.join(link_to(build.id)));
+        let folder = self.make_folder(&known.as_ref().unwrap_or(build).folder())?;
+        // A reader never sees half a file.
+        let partial = folder.join(format!(".partial-{}", std::process::id()));
+        let mut file = OpenOptions::new().write(true).create_new(true).open(&partial)?;
+        copy(contents, &mut file)
+            .and_then(|_| fs::rename(&partial, folder.join(role.file_name())))
+            .inspect_err(|_| _ = fs::remove_file(&partial))?;
+        if known.is_none() {
+            let (link, target) = build.link();
+            self.make_folder(link.parent().unwrap_or(&link))?;
+            ignore_absence(fs::remove_file(self.root.join(&link)))?;
+            symlink(target, self.root.join(link))?;
+        }
+        Ok(())
+    }
+
+    /// Makes a folder inside the cache. It follows no link, since one might lead out.
+    fn make_folder(&self, inside: &Path) -> io::Result<PathBuf> {
+        fs::create_dir_all(&self.root)?;
+        let mut folder = self.root.clone();
+        for name in inside {
+            folder.push(name);
+            match fs::create_dir(&folder) {
+                Err(_) if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) => {}
+                result => result?,
+            }
+        }
+        Ok(folder)
+    }
+
+    /// Removes all of a build's files. Returns whether the cache had it.
+    pub fn remove(&self, id: BuildId) -> io::Result<bool> {
+        let link = self.root.join(link_to(id));
+        let Some(build) = self.follow(&link) else { return Ok(false) };
+        let folder = self.root.join(build.folder());
+        fs::remove_file(link)?;
+        // Another build's path may lead through this folder, so only files go.
+        for path in children(&folder).iter().filter(|path| !path.is_dir()) {
+            fs::remove_file(path)?;
+        }
+        let emptied = folder.ancestors().take_while(|folder| *folder != self.root);
+        _ = emptied.into_iter().try_for_each(fs::remove_dir);
+        Ok(true)
+    }
+}
+
+fn ignore_absence(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// Writes all of `source` to `out`, and returns how much that was.
+pub(super) fn copy(source: &dyn Source, out: &mut dyn Write) -> io::Result<u64> {
+    let (mut buffer, mut offset) = (vec![0; 1 << 16], 0);
+    loop {
+        let len = source.read_at(offset, &mut buffer).map_err(io::Error::other)?;
+        if len == 0 {
+            return Ok(offset);
+        }
+        out.write_all(&buffer[..len])?;
+        offset += len as u64;
+    }
+}

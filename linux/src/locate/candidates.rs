@@ -1,0 +1,292 @@
+//! The paths at which a wanted file may be.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use perfcore_core::collections::CompactSort;
+use perfcore_core::module::ModuleKind;
+use perfcore_core::symbols::{Request, Want};
+
+use super::running::module_key;
+use super::{Cache, Options, Role, as_path, beneath, fanned_out, spellings};
+
+const DEBUG_ROOT: &str = "usr/lib/debug";
+const MODULE_ROOTS: [&str; 3] = ["lib/modules", "usr/lib/modules", "vendor/lib/modules"];
+/// Deeper than any tree of modules.
+const DEPTH_LIMIT: usize = 12;
+
+/// Knows where systems, packages and perf put files.
+#[derive(Debug)]
+pub(super) struct Candidates {
+    pub options: Options,
+    cache: Option<Cache>,
+    /// Every installed kernel module by its name. Listed only if one is not at its recorded path.
+    modules: OnceCell<HashMap<Vec<u8>, Vec<PathBuf>>>,
+}
+
+impl Candidates {
+    pub fn new(options: Options) -> Self {
+        let cache = Cache::new(options.buildid_dir.clone());
+        Candidates { options, cache, modules: OnceCell::new() }
+    }
+
+    /// The paths for a request, best first.
+    pub fn paths<'a>(&'a self, request: &'a Request<'_>) -> impl Iterator<Item = PathBuf> + 'a {
+        let likely = match (request.want, request.kind) {
+            (Want::Binary, ModuleKind::Kernel { .. }) => self.kernels(request),
+            (Want::Binary, ModuleKind::Vdso { .. }) => {
+                self.cached(request, &[Role::Vdso, Role::Binary])
+            }
+            (Want::Binary, ModuleKind::File(_) | ModuleKind::KernelModule { .. }) => {
+                self.binaries(request)
+            }
+            (Want::Binary, _) => Vec::new(),
+            (Want::DebugFile, _) => self.debug_files(request),
+            (Want::Supplement | Want::SplitDwarf, _) => self.linked_files(request),
+            (Want::DwarfPackage, _) => self.packages(request),
+            (Want::Kallsyms, _) => self.kallsyms(request),
+            (Want::JitMap, _) => self.jit_maps(request),
+        };
+        likely.into_iter().chain([()].into_iter().flat_map(|()| self.installed_modules(request)))
+    }
+
+    fn root(&self) -> &Path {
+        self.options.symfs.as_deref().unwrap_or(Path::new("/"))
+    }
+
+    /// The folders that may be the recorded process's root.
+    fn roots(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let process = request.pid.filter(|_| self.options.symfs.is_none());
+        let process = process.map(|pid| PathBuf::from(format!("/proc/{pid}/root")));
+        [self.root().to_owned()].into_iter().chain(process).collect()
+    }
+
+    fn in_roots(&self, request: &Request<'_>, path: &Path) -> Vec<PathBuf> {
+        self.roots(request).iter().map(|root| beneath(root, path)).collect()
+    }
+
+    fn caches(&self) -> impl Iterator<Item = Cache> {
+        let in_symfs = self.options.symfs.as_ref().map(|symfs| symfs.join(".debug"));
+        in_symfs.and_then(|root| Cache::new(Some(root))).into_iter().chain(self.cache.clone())
+    }
+
+    fn cached(&self, request: &Request<'_>, roles: &[Role]) -> Vec<PathBuf> {
+        let Some(id) = request.build_id else { return Vec::new() };
+        let in_cache = |cache: Cache| roles.iter().flat_map(move |&role| cache.paths(id, role));
+        self.caches().flat_map(in_cache).collect()
+    }
+
+    /// The places where debug packages put files by build ID.
+    fn packaged(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let mut roots = self.roots(request);
+        // The ID proves a file right, so this machine's packages may serve another machine.
+        roots.extend(self.options.symfs.is_some().then(|| PathBuf::from("/")));
+        let mut paths = Vec::new();
+        for id in request.build_id.into_iter().flat_map(spellings) {
+            let name = format!("{DEBUG_ROOT}/.build-id/{}.debug", fanned_out(id));
+            paths.extend(roots.iter().map(|root| root.join(&name)));
+        }
+        paths
+    }
+
+    fn binaries(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let path = recorded_path(request);
+        let mut paths = Vec::new();
+        if path.is_absolute() {
+            paths = self.in_roots(request, path);
+        }
+        if let Some(symfs) = &self.options.symfs {
+            paths.extend(path.is_relative().then(|| beneath(symfs, path)));
+            // A folder of loose files will do, if the build ID can tell them apart.
+            let name = path.file_name().filter(|_| request.build_id.is_some());
+            paths.extend(name.map(|name| symfs.join(name)));
+        } else if let Some(pid) = request.pid {
+            paths.extend(still_mapped(pid, path));
+        }
+        paths.extend(self.cached(request, &[Role::Binary]));
+        paths
+    }
+
+    fn kernels(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let mut paths = Vec::from_iter(self.options.vmlinux.clone());
+        if request.build_id.is_none() || request.origin.anchor_address == 0 {
+            return paths;
+        }
+        paths.extend(self.cached(request, &[Role::Binary, Role::DebugFile]));
+        paths.extend(self.packaged(request));
+        paths.push(self.options.symfs.clone().unwrap_or_default().join("vmlinux"));
+        paths.push(beneath(self.root(), recorded_path(request)));
+        for root in [self.root().to_owned(), self.root().join(DEBUG_ROOT)] {
+            let is_kernel = |path: &PathBuf| name_of(path).starts_with(b"vmlinux");
+            paths.extend(children(&root.join("boot")).into_iter().filter(is_kernel));
+            for release in children(&root.join("lib/modules")) {
+                paths.extend([release.join("vmlinux"), release.join("build/vmlinux")]);
+            }
+        }
+        paths
+    }
+
+    fn debug_files(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let mut paths = self.packaged(request);
+        paths.extend(self.cached(request, &[Role::DebugFile, Role::Binary]));
+        let path = recorded_path(request);
+        let folder = path.parent().unwrap_or(path);
+        for root in self.roots(request) {
+            let mirror = beneath(&root.join(DEBUG_ROOT), path);
+            if let Some(link) = as_path(request.link).file_name() {
+                let beside = beneath(&root, folder);
+                paths.extend([beside.join(link), beside.join(".debug").join(link)]);
+                paths.push(mirror.with_file_name(link));
+                paths.extend(self.options.symfs.as_ref().map(|symfs| symfs.join(link)));
+            }
+            let mirror = uncompressed(mirror);
+            paths.extend([
+                with_suffix(&beneath(&root, path), ".debug"),
+                with_suffix(&mirror, ".debug"),
+            ]);
+            paths.push(mirror);
+        }
+        paths
+    }
+
+    fn linked_files(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let (binary, link) = (recorded_path(request), as_path(request.link));
+        let folder = binary.parent().unwrap_or(binary);
+        let mut paths = self.packaged(request);
+        paths.extend(self.cached(request, &[Role::DebugFile, Role::Binary]));
+        paths.extend(self.in_roots(request, &folder.join(link)));
+        if let Some(name) = link.file_name() {
+            paths.extend(self.in_roots(request, &folder.join(name)));
+            paths.extend(self.in_roots(request, &Path::new(DEBUG_ROOT).join(".dwz").join(name)));
+            paths.extend(self.options.symfs.as_ref().map(|symfs| symfs.join(name)));
+        }
+        paths
+    }
+
+    fn packages(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let package = with_suffix(recorded_path(request), ".dwp");
+        let mut paths = self.in_roots(request, &package);
+        paths.push(beneath(&self.root().join(DEBUG_ROOT), &package));
+        paths.extend(
+            self.options.symfs.iter().zip(package.file_name()).map(|(to, name)| to.join(name)),
+        );
+        paths
+    }
+
+    /// Copies of kallsyms. The running kernel's own is not among them.
+    fn kallsyms(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let mut paths = Vec::from_iter(self.options.kallsyms.clone());
+        // A copy is filed under the kernel's ID, which says nothing about a module in it.
+        if matches!(request.kind, ModuleKind::Kernel { anchor_address: 1.., .. }) {
+            paths.extend(self.cached(request, &[Role::Kallsyms]));
+        }
+        paths
+    }
+
+    fn jit_maps(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let ModuleKind::Anonymous { pid } = request.kind else { return Vec::new() };
+        let name = |pid| format!("tmp/perf-{pid}.map");
+        let mut paths = Vec::new();
+        // In a container the process knows itself by another number, and has its own /tmp.
+        if self.options.symfs.is_none()
+            && let Some(inner) = innermost_pid(pid)
+        {
+            paths.push(Path::new("/proc").join(pid.to_string()).join("root").join(name(inner)));
+        }
+        paths.push(self.root().join(name(pid)));
+        paths
+    }
+
+    fn installed_modules(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let is_module = matches!(request.kind, ModuleKind::KernelModule { .. });
+        let may_check = request.build_id.is_some();
+        if !is_module || request.want != Want::Binary || !may_check && self.options.symfs.is_none()
+        {
+            return Vec::new();
+        }
+        let modules = self.modules.get_or_init(|| {
+            let mut modules = HashMap::new();
+            let mut roots: Vec<_> = MODULE_ROOTS
+                .iter()
+                .flat_map(|root| self.root().join(root).canonicalize())
+                .collect();
+            roots.dedup();
+            roots.iter().for_each(|root| list_modules(root, DEPTH_LIMIT, &mut modules));
+            self.options.symfs.iter().for_each(|symfs| list_modules(symfs, 0, &mut modules));
+            modules
+        });
+        let paths = modules.get(&module_key(request.name));
+        paths.filter(|paths| may_check || paths.len() == 1).cloned().unwrap_or_default()
+    }
+}
+
+/// The module's path, without the mark that the kernel adds once a file has been deleted.
+pub(super) fn recorded_path<'a>(request: &Request<'a>) -> &'a Path {
+    as_path(request.path.strip_suffix(b" (deleted)").unwrap_or(request.path))
+}
+
+/// The ways to a deleted file that a live process still has mapped.
+fn still_mapped(pid: u32, path: &Path) -> Vec<PathBuf> {
+    let Ok(maps) = fs::read(format!("/proc/{pid}/maps")) else { return Vec::new() };
+    let ending = [b" ", path.as_os_str().as_bytes(), b" (deleted)"].concat();
+    let range = |line: &[u8]| {
+        let (start, end) =
+            str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
+        // Unlike the lines, the links are named with no leading zeros.
+        let [start, end] = [start, end].map(|address| address.trim_start_matches('0'));
+        Some(PathBuf::from(format!("/proc/{pid}/map_files/{start}-{end}")))
+    };
+    let lines = maps.split(|&byte| byte == b'\n').filter(|line| line.ends_with(&ending));
+    let mut paths: Vec<_> = lines.filter_map(range).collect();
+    // Those links need privilege, and this one does not.
+    let program = PathBuf::from(format!("/proc/{pid}/exe"));
+    if program.read_link().is_ok_and(|target| target.as_os_str().as_bytes() == &ending[1..]) {
+        paths.push(program);
+    }
+    paths
+}
+
+fn innermost_pid(pid: u32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let numbers = status.lines().find_map(|line| line.strip_prefix("NStgid:"))?;
+    numbers.split_whitespace().next_back()?.parse().ok()
+}
+
+fn list_modules(folder: &Path, depth: usize, modules: &mut HashMap<Vec<u8>, Vec<PathBuf>>) {
+    for path in children(folder) {
+        if uncompressed(path.clone()).extension().is_some_and(|extension| extension == "ko") {
+            modules.entry(module_key(name_of(&path))).or_default().push(path);
+        } else if depth > 0 && path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            list_modules(&path, depth - 1, modules);
+        }
+    }
+}
+
+/// What a folder holds, in a fixed order.
+pub(super) fn children(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort_compactly();
+    paths
+}
+
+fn name_of(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_bytes()
+}
+
+fn uncompressed(path: PathBuf) -> PathBuf {
+    match path.extension().map(OsStrExt::as_bytes) {
+        Some(b"gz" | b"xz" | b"zst") => path.with_extension(""),
+        _ => path,
+    }
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut text = path.as_os_str().to_owned();
+    text.push(suffix);
+    text.into()
+}

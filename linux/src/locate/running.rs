@@ -1,0 +1,147 @@
+//! The identity of the running kernel, its modules and its vDSO.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use perfcore_core::elf::build_id_in_notes;
+use perfcore_core::module::ModuleKind;
+use perfcore_core::symbols::{Origin, Request};
+use perfcore_core::{BuildId, Endian, Error, Source};
+
+use super::{as_path, beneath, build_id_in};
+
+/// The build ID of the running kernel.
+pub fn kernel_build_id() -> Option<BuildId> {
+    build_id_in_notes(&fs::read("/sys/kernel/notes").ok()?, Endian::NATIVE)
+}
+
+/// The build ID of a loaded module, such as `snd_pcm` or `[snd-pcm]`.
+pub fn module_build_id(name: &[u8]) -> Option<BuildId> {
+    build_id_in_notes(&module_file(name, "notes/.note.gnu.build-id")?, Endian::NATIVE)
+}
+
+fn module_file(name: &[u8], file: &str) -> Option<Vec<u8>> {
+    fs::read(beneath(Path::new("/sys/module"), as_path(&module_key(name))).join(file)).ok()
+}
+
+/// A module's name as the kernel spells it, from its name in a report or the name of its file.
+pub(super) fn module_key(name: &[u8]) -> Vec<u8> {
+    let stem = name.iter().filter(|byte| !b"[]".contains(byte)).take_while(|&&byte| byte != b'.');
+    stem.map(|&byte| if byte == b'-' { b'_' } else { byte }).collect()
+}
+
+/// The build ID of this process's vDSO.
+pub fn vdso_build_id() -> Option<BuildId> {
+    build_id_in(&vdso_image()?)
+}
+
+/// This process's vDSO.
+pub fn vdso_image() -> Option<&'static [u8]> {
+    let maps = fs::read("/proc/self/maps").ok()?;
+    let maps = String::from_utf8_lossy(&maps);
+    // SAFETY: the call has no conditions.
+    let start = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
+    let end = maps.lines().filter(|line| line.ends_with("[vdso]")).find_map(|line| {
+        let (from, to) = line.split(' ').next()?.split_once('-')?;
+        let address = |text| usize::from_str_radix(text, 16).ok();
+        (address(from)? == start).then(|| address(to))?
+    })?;
+    // SAFETY: the kernel keeps this range mapped, readable and unchanged while the process lives.
+    Some(unsafe { std::slice::from_raw_parts(start as *const u8, end - start) })
+}
+
+/// Whether a recording was made under the kernel that is running.
+///
+/// Recordings in pipe form often have no build IDs. The names of the release and of the host stand
+/// in then.
+pub(super) fn is_origin(origin: &Origin<'_>) -> bool {
+    let says = |path: &str, recorded: &[u8]| {
+        !recorded.is_empty() && fs::read(path).is_ok_and(|text| text.trim_ascii_end() == recorded)
+    };
+    match origin.kernel_build_id {
+        Some(recorded) => kernel_build_id() == Some(recorded),
+        None => {
+            says("/proc/sys/kernel/osrelease", origin.release)
+                && says("/proc/sys/kernel/hostname", origin.hostname)
+        }
+    }
+}
+
+/// Whether `/proc/kallsyms` describes the kernel or the module of a request.
+pub(super) fn has_symbols_for(request: &Request<'_>) -> bool {
+    let same_module = match (request.kind, request.build_id) {
+        (ModuleKind::KernelModule { .. }, Some(id)) => module_build_id(request.name) == Some(id),
+        _ => true,
+    };
+    let origin = &request.origin;
+    // With no anchor, there is no telling how far another boot has moved the kernel.
+    let is_placed = origin.anchor_address != 0;
+    same_module
+        && is_placed
+        && is_origin(origin)
+        && (origin.kernel_build_id.is_some() || is_at_anchor(origin))
+}
+
+fn is_at_anchor(origin: &Origin<'_>) -> bool {
+    let Ok(file) = File::open("/proc/kallsyms") else { return false };
+    let ending = [b" ", origin.anchor].concat();
+    let mut lines = BufReader::new(file).lines().map_while(Result::ok);
+    lines.find(|line| line.as_bytes().ends_with(&ending)).is_some_and(|line| {
+        let address = line.split(' ').next().unwrap_or_default();
+        u64::from_str_radix(address, 16) == Ok(origin.anchor_address)
+    })
+}
+
+/// A file in `/proc`, whose length is not known until it has been read.
+pub(super) struct Unsized(pub File);
+
+impl Source for Unsized {
+    fn size(&self) -> u64 {
+        u64::MAX
+    }
+
+    fn read_at(&self, offset: u64, mut buffer: &mut [u8]) -> perfcore_core::Result<usize> {
+        let mut file = &self.0;
+        file.seek(SeekFrom::Start(offset)).map_err(|_| Error::Io)?;
+        let copied = io::copy(&mut file.take(buffer.len() as u64), &mut buffer);
+        copied.map(|len| len as usize).map_err(|_| Error::Io)
+    }
+}
+
+/// This kernel's kallsyms, with more lines before it for the stubs that it puts after a module's
+/// code. It lists no symbol for those, so they would count as part of the last function.
+pub(super) struct WithStubs {
+    stubs: Vec<u8>,
+    list: Unsized,
+}
+
+impl WithStubs {
+    pub fn new(list: File, modules: &[&[u8]]) -> Self {
+        let mut stubs = Vec::new();
+        for module in modules {
+            for section in [".plt", ".text.ftrace_trampoline"] {
+                let address = module_file(module, &format!("sections/{section}"));
+                // The kernel hides an address by printing zeros.
+                let is_shown = |text: &Vec<u8>| text.iter().any(|byte| !b"0x\n".contains(byte));
+                if let Some(address) = address.filter(is_shown) {
+                    let fields = [address.trim_ascii(), b"t", section.as_bytes(), module];
+                    stubs.extend(fields.join(&b' ').into_iter().chain([b'\n']));
+                }
+            }
+        }
+        WithStubs { stubs, list: Unsized(list) }
+    }
+}
+
+impl Source for WithStubs {
+    fn size(&self) -> u64 {
+        u64::MAX
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> perfcore_core::Result<usize> {
+        let filled = self.stubs.as_slice().read_at(offset, buffer)?;
+        let in_list = offset.saturating_sub(self.stubs.len() as u64);
+        Ok(filled + self.list.read_at(in_list, &mut buffer[filled..])?)
+    }
+}

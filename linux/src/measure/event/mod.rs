@@ -1,0 +1,102 @@
+//! Events, from the names that users give them to the attributes that the kernel takes.
+
+mod catalog;
+mod modifiers;
+mod pmu;
+mod resolve;
+mod syntax;
+mod terms;
+mod tracefs;
+
+use perfcore_core::format::Attr;
+
+use super::Place;
+pub use catalog::{Category, Listed, list};
+pub(super) use pmu::Pmu;
+pub use resolve::parse_events;
+pub use tracefs::{Tracepoint, matches_glob};
+
+/// Something to count or sample.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Event {
+    /// The name to show, with its modifiers.
+    pub name: String,
+    /// What the name alone says. Opening the event fills in the rest.
+    pub attr: Attr,
+    /// Whether it is in one group with the event before it.
+    pub is_group_member: bool,
+    /// The CPUs that its PMU serves, if not all.
+    pub cpus: Option<Vec<u32>>,
+    /// The factor that turns a count into `unit`, if that is not 1.
+    pub scale: Option<f64>,
+    /// Empty for a plain count.
+    pub unit: String,
+    /// Set where one name opened on several PMUs, as it does with big and little cores.
+    pub whole: Option<Whole>,
+    /// Set for a tracepoint.
+    pub tracepoint: Option<Tracepoint>,
+    /// Set for a time that is measured without the kernel's events.
+    pub tool: Option<Tool>,
+    /// The generic event that this is, whatever its encoding.
+    pub generic: Option<(u32, u64)>,
+    /// The PMU's own `kind` and `config`, for kernels that cannot aim a generic event at one PMU.
+    pub(super) native_encoding: Option<(u32, u64)>,
+    /// Whether the user chose among user space, kernel and hypervisor.
+    pub(super) has_chosen_levels: bool,
+    /// Whether the user chose between host and guest.
+    pub(super) has_chosen_host: bool,
+    pub(super) wants_most_precise: bool,
+}
+
+/// The event that the user named, of which an [`Event`] is one PMU's part.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Whole {
+    /// The same for all its parts, and different for each other whole in the list.
+    pub id: usize,
+    /// The name to show for the sum.
+    pub name: String,
+}
+
+/// A time in nanoseconds that `stat` takes itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    /// By the clock.
+    Duration,
+    /// The command's CPU time in user space.
+    UserTime,
+    /// The same in the kernel.
+    SystemTime,
+}
+
+const TOOLS: [(&str, Tool); 3] = [
+    ("duration_time", Tool::Duration),
+    ("user_time", Tool::UserTime),
+    ("system_time", Tool::SystemTime),
+];
+
+impl Event {
+    pub(super) fn needs_core_pmu(&self) -> bool {
+        let kind = self.generic.map_or(self.attr.kind, |(kind, _)| kind);
+        matches!(kind, Attr::KIND_HARDWARE | Attr::KIND_CACHE | Attr::KIND_RAW)
+    }
+
+    pub(super) fn is_served_at(&self, place: Place) -> bool {
+        self.tool.is_none()
+            && self.cpus.as_ref().zip(place.cpu).is_none_or(|(cpus, cpu)| cpus.contains(&cpu))
+    }
+
+    /// Shows in the name that modifiers were applied after it was read.
+    pub(super) fn add_modifiers(&mut self, letters: &str) {
+        let own_colons = usize::from(self.tracepoint.is_some());
+        let whole = self.whole.as_mut().map(|whole| &mut whole.name);
+        for name in whole.into_iter().chain([&mut self.name]) {
+            if !name.contains('/') && name.matches(':').count() == own_colons {
+                name.push(':');
+            }
+            name.push_str(letters);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,180 @@
+//! Works out what the names in an event list mean on one machine.
+
+use perfcore_core::format::{Attr, event_name};
+
+use super::syntax::{self, Group, Written};
+use super::terms::{aim_at_pmu, apply_alias, apply_terms, on_pmu};
+use super::{Event, Pmu, TOOLS, Tracepoint, Whole, modifiers};
+use crate::measure::{Error, Result, System};
+
+/// Appends the events of a list such as `{cycles,instructions}:u,sched:*` to `events`.
+pub fn parse_events(system: &System, list: &str, events: &mut Vec<Event>) -> Result<()> {
+    let resolver = Resolver { system, pmus: Pmu::all(system) };
+    let groups = syntax::parse_list(list).map_err(|problem| invalid(list, problem))?;
+    groups.iter().try_for_each(|group| resolver.add_group(group, events))
+}
+
+fn invalid(text: &str, problem: impl std::fmt::Display) -> Error {
+    Error::Invalid(format!("in the event '{text}', {problem}"))
+}
+
+struct Resolver<'a> {
+    system: &'a System,
+    pmus: Vec<Pmu>,
+}
+
+/// What one written event stands for.
+enum Meaning {
+    /// Events of their own, as a pattern of tracepoints gives.
+    Separate(Vec<Event>),
+    /// One event, on each PMU that has it.
+    Parts(Vec<Event>),
+}
+
+impl Resolver<'_> {
+    fn add_group(&self, group: &Group<'_>, events: &mut Vec<Event>) -> Result<()> {
+        // Each member, with its version for each PMU.
+        let mut members: Vec<Vec<Event>> = Vec::new();
+        for written in &group.events {
+            let (mut meaning, letters) = self.resolve(written)?;
+            let (Meaning::Separate(found) | Meaning::Parts(found)) = &mut meaning;
+            for event in found {
+                let all_letters = format!("{letters}{}", group.modifiers);
+                modifiers::apply(event, &all_letters)
+                    .map_err(|problem| invalid(written.text, problem))?;
+            }
+            match meaning {
+                Meaning::Separate(found) => {
+                    members.extend(found.into_iter().map(|event| vec![event]))
+                }
+                Meaning::Parts(parts) => members.push(parts),
+            }
+        }
+        // A group cannot span PMUs, so it is repeated for each, with the members that fit any.
+        let widest = members.iter().max_by_key(|parts| parts.len()).cloned().unwrap_or_default();
+        let first_id = events.len();
+        for (copy, model) in widest.iter().enumerate() {
+            for (position, parts) in members.iter().enumerate() {
+                let mut event = match &parts[..] {
+                    [only] if widest.len() == 1 => only.clone(),
+                    [only] if only.cpus.is_none() => Event {
+                        name: format!(
+                            "{}/{}/",
+                            model.name.split('/').next().unwrap_or(""),
+                            only.name
+                        ),
+                        whole: Some(Whole { id: 0, name: only.name.clone() }),
+                        cpus: model.cpus.clone(),
+                        ..only.clone()
+                    },
+                    _ if parts.len() == widest.len() => parts[copy].clone(),
+                    _ => {
+                        return Err(invalid(
+                            &parts[0].name,
+                            "the rest of its group is on other PMUs",
+                        ));
+                    }
+                };
+                event.whole.iter_mut().for_each(|whole| whole.id = first_id + position);
+                event.is_group_member = position > 0 && group.is_braced;
+                events.push(event);
+            }
+        }
+        Ok(())
+    }
+
+    /// Also gives the event's modifiers.
+    fn resolve<'a>(&self, written: &Written<'a>) -> Result<(Meaning, &'a str)> {
+        let (name, after) = written.head.split_once(':').unwrap_or((written.head, ""));
+        let letters = if written.terms.is_some() { written.modifiers } else { after };
+        let terms = written.terms.unwrap_or("");
+        let named_pmu =
+            self.pmus.iter().find(|pmu| pmu.name == written.head && written.terms.is_some());
+        let mut parts = match named_pmu {
+            Some(pmu) => vec![(on_pmu(pmu), Some(pmu))],
+            None if written.terms.is_some() && name != written.head => Vec::new(),
+            None => self.find_name(name).map_err(|problem| invalid(written.text, problem))?,
+        };
+        if parts.is_empty() {
+            if name == written.head || written.terms.is_none() && modifiers::are_modifiers(after) {
+                return Err(Error::UnknownEvent(name.to_owned()));
+            }
+            return self.find_tracepoints(written, name, after);
+        }
+        let is_split = parts.len() > 1;
+        for (event, pmu) in &mut parts {
+            event.name = written.text.to_owned();
+            apply_terms(event, *pmu, terms).map_err(|problem| invalid(written.text, problem))?;
+            if let Some(pmu) = pmu.filter(|_| is_split) {
+                let part_name = format!("{}/{name}/{letters}", pmu.name);
+                event.whole =
+                    Some(Whole { id: 0, name: std::mem::replace(&mut event.name, part_name) });
+            }
+        }
+        Ok((Meaning::Parts(parts.into_iter().map(|(event, _)| event).collect()), letters))
+    }
+
+    /// The versions of an event that is named without its PMU.
+    fn find_name(&self, name: &str) -> std::result::Result<Vec<(Event, Option<&Pmu>)>, String> {
+        if let Some(&(_, tool)) = TOOLS.iter().find(|(known, _)| *known == name) {
+            return Ok(vec![(
+                Event { tool: Some(tool), unit: "ns".into(), ..Event::default() },
+                None,
+            )]);
+        }
+        let generic = event_name::find(name);
+        let mut found = Vec::new();
+        let Some((kind, config)) =
+            generic.or_else(|| Some((Attr::KIND_RAW, syntax::raw_number(name)?)))
+        else {
+            for pmu in &self.pmus {
+                if let Some(alias) = pmu.find_alias(name) {
+                    let mut event = on_pmu(pmu);
+                    apply_alias(&mut event, pmu, &alias, "")?;
+                    found.push((event, Some(pmu)));
+                }
+            }
+            return Ok(found);
+        };
+        for pmu in self.pmus.iter().filter(|pmu| pmu.is_hybrid_core && kind != Attr::KIND_SOFTWARE)
+        {
+            let mut event = on_pmu(pmu);
+            aim_at_pmu(&mut event, pmu, kind, config)?;
+            found.push((event, Some(pmu)));
+        }
+        if found.is_empty() {
+            let mut event = Event { generic, ..Event::default() };
+            (event.attr.kind, event.attr.config) = (kind, config);
+            if matches!(name, "cpu-clock" | "task-clock") {
+                (event.scale, event.unit) = (Some(1e-6), "msec".into());
+            }
+            found.push((event, None));
+        }
+        Ok(found)
+    }
+
+    fn find_tracepoints<'a>(
+        &self,
+        written: &Written<'a>,
+        system: &str,
+        after: &'a str,
+    ) -> Result<(Meaning, &'a str)> {
+        let (name, letters) = after.split_once(':').unwrap_or((after, written.modifiers));
+        let mut events = Vec::new();
+        for tracepoint in Tracepoint::matching(self.system, system, name)? {
+            let mut event = Event { name: tracepoint.full_name(), ..Event::default() };
+            (event.attr.kind, event.attr.config) = (Attr::KIND_TRACEPOINT, tracepoint.id()?);
+            event.tracepoint = Some(tracepoint);
+            if !letters.is_empty() {
+                event.add_modifiers(letters);
+            }
+            apply_terms(&mut event, None, written.terms.unwrap_or(""))
+                .map_err(|problem| invalid(written.text, problem))?;
+            events.push(event);
+        }
+        if events.is_empty() {
+            return Err(Error::UnknownEvent(format!("{system}:{name}")));
+        }
+        Ok((Meaning::Separate(events), letters))
+    }
+}

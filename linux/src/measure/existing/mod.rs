@@ -1,0 +1,7 @@
+//! Makes up the records that the kernel would have sent, had sampling begun at boot.
+
+mod kernel;
+mod processes;
+
+pub use kernel::KernelMappings;
+pub use processes::{describe_process, processes_of};

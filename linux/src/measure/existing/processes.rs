@@ -1,0 +1,97 @@
+//! Threads and mappings, from `/proc`.
+
+use std::fs;
+
+use perfcore_core::collections::CompactSort;
+use perfcore_core::format::{Comm, Mmap, RecordKind, SampleId, SampleLayout, Task};
+use perfcore_core::write::Encoder;
+
+use crate::measure::target::{all_processes, status_field, threads_of};
+use crate::measure::{Result, Scope, thread_name};
+
+/// The processes that ran before sampling began.
+pub fn processes_of(scope: &Scope) -> Vec<u32> {
+    let process = |&tid: &u32| status_field(tid, "Tgid")?.parse().ok();
+    let mut pids = match scope {
+        Scope::Command(_) => Vec::new(),
+        Scope::Everything | Scope::EachThread => all_processes(),
+        Scope::Processes(ids) | Scope::Threads(ids) => ids.iter().filter_map(process).collect(),
+    };
+    pids.sort_compactly();
+    pids.dedup();
+    pids
+}
+
+/// Appends the records for a process's threads and code. One that has ended gives none.
+pub fn describe_process(pid: u32, layout: &SampleLayout, out: &mut Encoder<'_>) -> Result<()> {
+    let mut origin = SampleId::default();
+    let parent = status_field(pid, "PPid").and_then(|parent| parent.parse().ok()).unwrap_or(0);
+    let mut threads = threads_of(pid);
+    threads.sort_compactly_by_key(|&tid| (tid != pid, tid));
+    for &tid in &threads {
+        let Some(name) = thread_name(tid) else { continue };
+        (origin.pid, origin.tid) = (pid, tid);
+        let (mut task, mut comm) = (Task::default(), Comm::default());
+        let parent = if tid == pid { parent } else { pid };
+        (task.pid, task.tid, task.parent_pid, task.parent_tid) = (pid, tid, parent, parent);
+        task.is_synthesized = true;
+        out.task(RecordKind::FORK, &task, layout, &origin)?;
+        (comm.pid, comm.tid, comm.name) = (pid, tid, &name);
+        out.comm(&comm, layout, &origin)?;
+    }
+    // A first thread that has ended shows no mappings, though the others still have them.
+    let read_maps = |&tid| {
+        fs::read(format!("/proc/{pid}/task/{tid}/maps"))
+            .ok()
+            .filter(|maps| !maps.is_empty())
+            .map(|maps| (tid, maps))
+    };
+    let (tid, maps) = threads.iter().find_map(read_maps).unwrap_or_default();
+    origin.tid = tid;
+    for mut mmap in maps.split(|&byte| byte == b'\n').filter_map(parse_mapping) {
+        (mmap.pid, mmap.tid) = (pid, tid);
+        out.mmap(RecordKind::MMAP2, &mmap, layout, &origin)?;
+    }
+    Ok(())
+}
+
+/// A line of `/proc/PID/maps`, if it is executable.
+fn parse_mapping(line: &[u8]) -> Option<Mmap<'_>> {
+    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let hex = |digits| u64::from_str_radix(digits, 16).ok();
+    let ((start, end), access) =
+        (text()?.split_once('-')?, text().filter(|access| access.contains('x'))?);
+    let mut mmap = Mmap::default();
+    mmap.start = hex(start)?;
+    mmap.len = hex(end)?.checked_sub(mmap.start)?;
+    mmap.file_offset = hex(text()?)?;
+    let (major, minor) = text()?.split_once(':')?;
+    mmap.device = (hex(major)? as u32, hex(minor)? as u32);
+    mmap.inode = text()?.parse().ok()?;
+    for (letter, bit) in [('r', libc::PROT_READ), ('w', libc::PROT_WRITE), ('x', libc::PROT_EXEC)] {
+        mmap.protection |= if access.contains(letter) { bit as u32 } else { 0 };
+    }
+    mmap.flags = if access.contains('s') { libc::MAP_SHARED } else { libc::MAP_PRIVATE } as u32;
+    let path = fields.next().unwrap_or_default().trim_ascii_start();
+    mmap.path = if path.is_empty() { b"//anon" } else { path };
+    Some(mmap)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_code_is_kept_and_paths_stay_whole() {
+        let mmap =
+            parse_mapping(b"1000-3000 r-xp 00026000 fe:01 77      /a b\xff (deleted)").unwrap();
+        assert_eq!((mmap.start, mmap.len, mmap.file_offset), (0x1000, 0x2000, 0x26000));
+        assert_eq!(
+            (mmap.device, mmap.inode, mmap.path),
+            ((0xfe, 1), 77, &b"/a b\xff (deleted)"[..])
+        );
+        assert_eq!(parse_mapping(b"1000-3000 rwxp 00000000 00:00 0 ").unwrap().path, b"//anon");
+        assert_eq!(parse_mapping(b"1000-3000 rw-p 00000000 00:00 0 [heap]"), None);
+    }
+}

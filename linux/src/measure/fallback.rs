@@ -1,0 +1,151 @@
+//! Asks for less when the kernel refuses an event, where less is still worth having.
+
+use std::io;
+
+use perfcore_core::format::{Attr, AttrFlags, ReadFormat, SampleType};
+
+use super::diagnose::{Permissions, is_unsupported};
+use super::{Event, Notes, Place, sys};
+
+/// A part of the attribute that Linux 3.10 lacks.
+struct Addition {
+    flags: AttrFlags,
+    sample_type: SampleType,
+    read_format: ReadFormat,
+    /// What the user loses without it, if that could be noticed.
+    loss: Option<&'static str>,
+}
+
+impl Addition {
+    const NOTHING: Addition = Addition {
+        flags: AttrFlags(0),
+        sample_type: SampleType(0),
+        read_format: ReadFormat(0),
+        loss: None,
+    };
+
+    const fn flag(flags: AttrFlags, loss: &'static str) -> Addition {
+        Addition { flags, loss: Some(loss), ..Addition::NOTHING }
+    }
+
+    fn is_used_by(&self, attr: &Attr) -> bool {
+        attr.flags.has(self.flags)
+            || attr.sample_type.has(self.sample_type)
+            || attr.read_format.has(self.read_format)
+    }
+
+    fn set(&self, attr: &mut Attr, on: bool) {
+        attr.flags.set(self.flags, on);
+        attr.sample_type.set(self.sample_type, on);
+        attr.read_format.set(self.read_format, on);
+    }
+
+    /// Tries it alone on the plainest event, since `EINVAL` does not say what was at fault.
+    fn is_unknown_to_kernel(&self) -> bool {
+        let mut attr = Attr::default();
+        attr.kind = Attr::KIND_SOFTWARE;
+        attr.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL;
+        self.set(&mut attr, true);
+        sys::perf_event_open(&attr, Some(0), None, None).is_err_and(|error| is_unsupported(&error))
+    }
+}
+
+const ADDITIONS: [Addition; 7] = [
+    Addition { read_format: ReadFormat::LOST, ..Addition::NOTHING },
+    Addition { flags: AttrFlags::BUILD_ID, ..Addition::NOTHING },
+    Addition { flags: AttrFlags::KSYMBOL, ..Addition::NOTHING },
+    Addition::flag(AttrFlags::CONTEXT_SWITCH, "4.3, so context switches are not recorded"),
+    Addition::flag(AttrFlags::COMM_EXEC, "3.16, so an exec looks like a change of name"),
+    Addition::flag(AttrFlags::MMAP2, "3.16, so mappings carry no inodes"),
+    Addition { sample_type: SampleType::IDENTIFIER, ..Addition::NOTHING },
+];
+
+/// Changes `event` so that it may open in spite of `error`. False if nothing is left to give up.
+/// No step is ever undone, so retrying comes to an end.
+pub(super) fn ask_for_less(
+    event: &mut Event,
+    place: Place,
+    error: &io::Error,
+    notes: &mut Notes,
+) -> bool {
+    match error.raw_os_error() {
+        Some(libc::EMFILE) => sys::raise_descriptor_limit(),
+        Some(libc::EACCES | libc::EPERM) => {
+            place.tid.is_some()
+                && (leave_out_kernel(event, notes) || leave_out_kernel_callers(&mut event.attr))
+        }
+        Some(libc::EINVAL) => {
+            suit_older_kernel(&mut event.attr, notes)
+                || suit_pmu(event)
+                || stop_inheriting(&mut event.attr, notes)
+        }
+        Some(libc::E2BIG) if event.attr.sample_max_stack != 0 => {
+            notes.add("this kernel is older than Linux 4.8, so it chooses the depth of callchains");
+            event.attr.sample_max_stack = 0;
+            true
+        }
+        _ => is_unsupported(error) && suit_pmu(event),
+    }
+}
+
+fn leave_out_kernel(event: &mut Event, notes: &mut Notes) -> bool {
+    // A tracepoint fires in the kernel, so without it the count would be a misleading zero.
+    if event.has_chosen_levels || event.tracepoint.is_some() {
+        return false;
+    }
+    event.attr.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+    event.has_chosen_levels = true;
+    event.add_modifiers("u");
+    notes.add(format!("measuring user space only: {}", Permissions::current().explain(1)));
+    true
+}
+
+/// Newer kernels want this too, since a late interrupt may sample the kernel's own stack.
+fn leave_out_kernel_callers(attr: &mut Attr) -> bool {
+    let helps = attr.sample_type.has(SampleType::CALLCHAIN)
+        && attr.flags.has(AttrFlags::EXCLUDE_KERNEL)
+        && !attr.flags.has(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL);
+    if helps {
+        attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
+    }
+    helps
+}
+
+fn suit_older_kernel(attr: &mut Attr, notes: &mut Notes) -> bool {
+    let before = *attr;
+    for addition in &ADDITIONS {
+        if addition.is_used_by(attr) && addition.is_unknown_to_kernel() {
+            addition.set(attr, false);
+            if let Some(loss) = addition.loss {
+                notes.add(format!("this kernel is older than Linux {loss}"));
+            }
+        }
+    }
+    if before.sample_type != attr.sample_type {
+        attr.sample_type |= SampleType::ID;
+    }
+    before != *attr
+}
+
+fn suit_pmu(event: &mut Event) -> bool {
+    let flags = &mut event.attr.flags;
+    if event.wants_most_precise && flags.precise_ip() > 0 {
+        flags.set_precise_ip(flags.precise_ip() - 1);
+    } else if let Some((kind, config)) = event.native_encoding.take() {
+        (event.attr.kind, event.attr.config) = (kind, config);
+    } else if flags.has(AttrFlags::EXCLUDE_GUEST) && !event.has_chosen_host {
+        flags.set(AttrFlags::EXCLUDE_GUEST, false);
+    } else {
+        return false;
+    }
+    true
+}
+
+fn stop_inheriting(attr: &mut Attr, notes: &mut Notes) -> bool {
+    let conflicts = attr.flags.has(AttrFlags::INHERIT) && attr.sample_type.has(SampleType::READ);
+    if conflicts {
+        attr.flags.set(AttrFlags::INHERIT, false);
+        notes.add("before Linux 6.12, events with the S modifier do not follow new threads");
+    }
+    conflicts
+}

@@ -1,0 +1,127 @@
+//! The feature sections that describe the machine and the events.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use perfcore_core::Arch;
+use perfcore_core::collections::CompactSort;
+use perfcore_core::format::{Feature, Metadata};
+use perfcore_core::tracepoint::{FormatText, TracingFiles};
+use perfcore_core::write::Encoder;
+
+use crate::measure::error::shown;
+use crate::measure::event::{Pmu, Tracepoint};
+use crate::measure::system::{read_field, read_value};
+use crate::measure::{Error, Result, System, sys};
+
+/// Says which machine is measured, and by what command line.
+pub fn describe_machine(system: &System, metadata: &mut Metadata) -> Result<()> {
+    let uname = sys::uname();
+    metadata.set_text(Feature::HOSTNAME, &uname.host)?;
+    metadata.set_text(Feature::OSRELEASE, &uname.release)?;
+    metadata
+        .set_text(Feature::VERSION, concat!("perfcore ", env!("CARGO_PKG_VERSION")).as_bytes())?;
+    metadata.set_text(Feature::ARCH, &uname.machine)?;
+    let (fitted, online) = (system.cpu_count(), system.online_cpus().len());
+    metadata.encode_feature(Feature::NRCPUS, &mut |_, out| {
+        out.u32(fitted).and_then(|()| out.count(online))
+    })?;
+    if let Some(model) = read_field("/proc/cpuinfo", "model name") {
+        metadata.set_text(Feature::CPUDESC, model.as_bytes())?;
+    }
+    let memory = read_field("/proc/meminfo", "MemTotal");
+    if let Some(kib) = memory.and_then(|text| text.split(' ').next()?.parse().ok()) {
+        metadata.encode_feature(Feature::TOTAL_MEM, &mut |_, out| out.u64(kib))?;
+    }
+    let words: Vec<_> = std::env::args_os().collect();
+    metadata.set_command_line(&words.iter().map(|word| word.as_bytes()).collect::<Vec<_>>())?;
+    let pmus = Pmu::all(system);
+    if !pmus.is_empty() {
+        metadata.encode_feature(Feature::PMU_MAPPINGS, &mut |_, out| {
+            out.count(pmus.len())?;
+            pmus.iter().try_for_each(|pmu| {
+                out.u32(pmu.kind).and_then(|()| out.counted_string(pmu.name.as_bytes()))
+            })
+        })?;
+    }
+    Ok(())
+}
+
+/// Says where each CPU sits, so that counts can be summed by core on another machine.
+pub fn describe_topology(system: &System, metadata: &mut Metadata) -> Result<()> {
+    let cpus = 0..system.cpu_count();
+    let siblings = |file: &str| {
+        let read = |cpu| {
+            read_value::<String>(
+                system.path(format!("devices/system/cpu/cpu{cpu}/topology/{file}")),
+            )
+        };
+        let mut lists: Vec<_> = cpus.clone().filter_map(read).collect();
+        lists.sort_compactly();
+        lists.dedup();
+        lists
+    };
+    let [sockets, cores, dies] =
+        ["core_siblings_list", "thread_siblings_list", "die_cpus_list"].map(siblings);
+    let places: Vec<_> = cpus.map(|cpu| system.topology(cpu)).collect();
+    Ok(metadata.encode_feature(Feature::CPU_TOPOLOGY, &mut |_, out| {
+        write_lists(out, &sockets)?;
+        write_lists(out, &cores)?;
+        places
+            .iter()
+            .flat_map(|place| [place.core, place.socket])
+            .try_for_each(|id| out.u32(id))?;
+        write_lists(out, &dies)?;
+        places.iter().try_for_each(|place| out.u32(place.die))
+    })?)
+}
+
+fn write_lists(out: &mut Encoder<'_>, lists: &[String]) -> perfcore_core::Result<()> {
+    out.count(lists.len())?;
+    lists.iter().try_for_each(|list| {
+        // Linux perf assumes this much padding when it works out where the section ends.
+        let len = (list.len() + 1).next_multiple_of(64);
+        out.count(len)?;
+        out.bytes(list.as_bytes())?;
+        out.zeros(len - list.len())
+    })
+}
+
+/// Stores the formats of the tracepoints, without which their fields cannot be read.
+pub(super) fn describe_tracepoints(
+    mut tracepoints: Vec<&Tracepoint>,
+    metadata: &mut Metadata,
+) -> Result<()> {
+    tracepoints.sort_compactly_by_key(|tracepoint| (&tracepoint.system, &tracepoint.name));
+    tracepoints.dedup();
+    let Some(first) = tracepoints.first() else { return Ok(()) };
+    let texts = tracepoints
+        .iter()
+        .map(|tracepoint| read_tracefs(&tracepoint.file("format")))
+        .collect::<Result<Vec<_>>>()?;
+    let formats = tracepoints.iter().zip(&texts);
+    let formats = formats
+        .filter_map(|(tracepoint, text)| FormatText::parse(tracepoint.system.as_bytes(), text));
+    let is_32_bit = matches!(metadata.arch(), Arch::X86 | Arch::Arm | Arch::RiscV32);
+    let files = TracingFiles {
+        long_size: if is_32_bit { 4 } else { 8 },
+        page_size: sys::page_size() as u32,
+        header_page: &read_tracefs(&first.tracefs.join("events/header_page"))?,
+        header_event: &read_tracefs(&first.tracefs.join("events/header_event"))?,
+        formats: &formats.collect::<Vec<_>>(),
+    };
+    Ok(metadata.encode_feature(Feature::TRACING_DATA, &mut |_, out| files.encode(out))?)
+}
+
+/// Some of these files give nothing after the first read, so that one must take all.
+fn read_tracefs(path: &Path) -> Result<Vec<u8>> {
+    let mut text = Vec::new();
+    let read = File::open(path).and_then(|file| {
+        let mut reader = BufReader::with_capacity(64 << 10, file);
+        reader.fill_buf()?;
+        reader.read_to_end(&mut text)
+    });
+    read.map(|_| text).map_err(|error| Error::cannot(format_args!("read {}", shown(path)), error))
+}

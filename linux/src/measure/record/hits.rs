@@ -1,0 +1,149 @@
+//! Notes the modules that samples touch, as they pass, so that no second pass is needed.
+
+use std::collections::HashSet;
+
+use perfcore_core::collections::{self, Interner};
+use perfcore_core::format::{BuildIdEntry, Context, CpuMode, Feature, Metadata, Sample};
+use perfcore_core::machine::{Machine, Mapping, ThreadId};
+use perfcore_core::module::{Frame, Level, ModuleId, ModuleKind, Modules};
+use perfcore_core::write::Encoder;
+use perfcore_core::{AddressRole, BuildId, Heap, Result, RuntimeAddress};
+
+use super::keep::keep;
+use super::{BuildIds, identity};
+use crate::locate::{self, Cache};
+
+#[derive(Debug)]
+pub(super) struct Hits {
+    wanted: BuildIds,
+    /// By module.
+    is_hit: Vec<bool>,
+    /// The modules that were hit and have an ID, in order of their first hit.
+    listed: Vec<(ModuleId, BuildId)>,
+    announced: usize,
+    /// The frames whose names only this machine has.
+    local_frames: Interner<Frame>,
+}
+
+impl Hits {
+    pub fn new(heap: &Heap, wanted: BuildIds) -> Self {
+        Hits {
+            wanted,
+            is_hit: Vec::new(),
+            listed: Vec::new(),
+            announced: 0,
+            local_frames: Interner::new(heap),
+        }
+    }
+
+    pub fn note(
+        &mut self,
+        machine: &mut Machine,
+        thread: ThreadId,
+        mode: CpuMode,
+        sample: &Sample<'_>,
+    ) -> Result<()> {
+        let (mut level, mut role) = (Level::from(mode), AddressRole::ProgramCounter);
+        // Most callers lie in the same mapping as their callee.
+        let (mut last, mut is_local) = (None::<Mapping>, false);
+        for (position, word) in sample.ip.into_iter().chain(sample.callchain.iter()).enumerate() {
+            if let Some(Context::Mode(mode)) = Context::from_word(word) {
+                last = last.filter(|_| level == mode.into());
+                (level, role) = (mode.into(), AddressRole::ProgramCounter);
+                continue;
+            }
+            let role = std::mem::replace(&mut role, AddressRole::ReturnAddress);
+            let inside = word.wrapping_sub(role.lookback());
+            if !last.is_some_and(|mapping| mapping.contains(inside)) {
+                last = machine.mapping(thread, level, RuntimeAddress(inside));
+                let Some(mapping) = &last else { continue };
+                let kind = machine.modules()[mapping.module].kind;
+                is_local = level == Level::Kernel || matches!(kind, ModuleKind::Vdso { .. });
+                if self.wanted == BuildIds::Callchains
+                    || self.wanted == BuildIds::Sampled && position == 0
+                {
+                    self.hit(machine.modules(), mapping);
+                }
+            }
+            if let Some(mapping) = last.filter(|_| is_local) {
+                self.local_frames.intern(Frame {
+                    module: mapping.module,
+                    offset: mapping.offset_of(word),
+                    role,
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The feature section with the names in the kernel and the vDSO. May be empty.
+    pub fn local_names(&self, heap: &Heap, modules: &Modules) -> Result<collections::Vec<u8>> {
+        match self.local_frames.len() {
+            0 => Ok(collections::Vec::new(heap)),
+            count => locate::embedded_names(
+                heap,
+                modules,
+                (0..count).map(|index| self.local_frames[index]),
+            ),
+        }
+    }
+
+    pub fn keep_binaries(&self, cache: &Cache, modules: &Modules) {
+        self.listed.iter().for_each(|&(module, id)| _ = keep(cache, modules, module, id));
+    }
+
+    fn hit(&mut self, modules: &Modules, mapping: &Mapping) {
+        let (id, index) = (mapping.module, mapping.module.index());
+        if self.is_hit.len() <= index {
+            self.is_hit.resize(index + 1, false);
+        }
+        if std::mem::replace(&mut self.is_hit[index], true) {
+            return;
+        }
+        let found = modules[id].mapped_build_id.or_else(|| match modules[id].kind {
+            ModuleKind::File(inode) => identity::read_build_id(
+                modules.user(id)?,
+                modules.path(id),
+                inode,
+                (mapping.start, mapping.end),
+            ),
+            // A process of the other word size has another vDSO than this one.
+            ModuleKind::Vdso { low } if low == (usize::BITS == 32) => locate::vdso_build_id(),
+            ModuleKind::Kernel { .. } => locate::kernel_build_id(),
+            ModuleKind::KernelModule { .. } => locate::module_build_id(modules.name(id)),
+            _ => None,
+        });
+        self.listed.extend(found.map(|build_id| (id, build_id)));
+    }
+
+    /// Appends the entries that no earlier call did, as a pipe needs them before their samples.
+    pub fn announce_new(&mut self, modules: &Modules, out: &mut Encoder<'_>) -> Result<()> {
+        let new = &self.listed[std::mem::replace(&mut self.announced, self.listed.len())..];
+        new.iter().try_for_each(|&(id, build_id)| write_entry(modules, id, build_id, out))
+    }
+
+    /// Sets the table of build IDs.
+    pub fn describe(&self, modules: &Modules, metadata: &mut Metadata) -> Result<()> {
+        if self.listed.is_empty() {
+            return Ok(());
+        }
+        metadata.encode_feature(Feature::BUILD_ID, &mut |_, out| {
+            let mut seen = HashSet::new();
+            let mut distinct = self
+                .listed
+                .iter()
+                .filter(|&&(id, build_id)| seen.insert((modules[id].path, build_id)));
+            distinct.try_for_each(|&(id, build_id)| write_entry(modules, id, build_id, out))
+        })
+    }
+}
+
+fn write_entry(
+    modules: &Modules,
+    id: ModuleId,
+    build_id: BuildId,
+    out: &mut Encoder<'_>,
+) -> Result<()> {
+    let mode = if modules[id].level() == Level::Kernel { CpuMode::Kernel } else { CpuMode::User };
+    out.build_id(&BuildIdEntry::new(build_id, modules.path(id), mode))
+}

@@ -1,0 +1,156 @@
+//! The system calls that `std` lacks.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::time::Duration;
+
+use libc::{c_int, c_ulong};
+use perfcore_core::Endian;
+use perfcore_core::bytes::until_nul;
+use perfcore_core::format::Attr;
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use perf_event_open_sys::bindings as kernel;
+
+/// perf-event-open-sys has no bindings for the other architectures.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod kernel {
+    pub const ENABLE: u32 = libc::_IO(b'$' as u32, 0) as u32;
+    pub const DISABLE: u32 = libc::_IO(b'$' as u32, 1) as u32;
+    pub const SET_OUTPUT: u32 = libc::_IO(b'$' as u32, 5) as u32;
+    pub const PERF_FLAG_FD_CLOEXEC: u32 = 8;
+}
+
+pub(super) fn checked(result: c_int) -> io::Result<c_int> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Opens an event for a thread (or all of them) on a CPU (or any).
+pub(super) fn perf_event_open(
+    attr: &Attr,
+    tid: Option<u32>,
+    cpu: Option<u32>,
+    leader: Option<&File>,
+) -> io::Result<File> {
+    let or_any = |id: Option<u32>| id.map_or(-1, u32::cast_signed);
+    let (tid, cpu, leader) = (or_any(tid), or_any(cpu), leader.map_or(-1, File::as_raw_fd));
+    let call = |flags: c_ulong| {
+        let mut bytes = attr.to_bytes(Endian::NATIVE);
+        bytes[4..8].copy_from_slice(&(Attr::KNOWN_SIZE as u32).to_ne_bytes());
+        let attr = bytes.as_mut_ptr();
+        // SAFETY: the kernel touches no more of `bytes` than the size that it holds.
+        let fd = unsafe { libc::syscall(libc::SYS_perf_event_open, attr, tid, cpu, leader, flags) };
+        // SAFETY: the descriptor is new, and so has no other owner.
+        checked(fd as c_int).map(|fd| unsafe { File::from_raw_fd(fd) })
+    };
+    match call(kernel::PERF_FLAG_FD_CLOEXEC as c_ulong) {
+        // The flag came with Linux 3.14.
+        Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
+            let file = call(0)?;
+            // SAFETY: this takes no pointer.
+            checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, libc::FD_CLOEXEC) })?;
+            Ok(file)
+        }
+        result => result,
+    }
+}
+
+fn control(event: &File, request: u32, argument: c_int) -> io::Result<()> {
+    // SAFETY: none of the requests that this module makes takes a pointer.
+    checked(unsafe { libc::ioctl(event.as_raw_fd(), request as _, argument as c_ulong) }).map(drop)
+}
+
+pub(super) fn set_enabled(event: &File, enabled: bool) -> io::Result<()> {
+    control(event, if enabled { kernel::ENABLE } else { kernel::DISABLE }, 0)
+}
+
+/// Sends the records of `event` to the ring of `owner`.
+pub(super) fn share_ring(event: &File, owner: &File) -> io::Result<()> {
+    control(event, kernel::SET_OUTPUT, owner.as_raw_fd())
+}
+
+/// The size of a page of memory in bytes.
+pub fn page_size() -> usize {
+    // SAFETY: this takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+pub(super) fn effective_user() -> u32 {
+    // SAFETY: this takes no pointer.
+    unsafe { libc::geteuid() }
+}
+
+/// Lifts the soft limit on descriptors to the hard one. False if that gains nothing.
+pub(super) fn raise_descriptor_limit() -> bool {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a pointer to a live `rlimit`.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0
+            && std::mem::replace(&mut limit.rlim_cur, limit.rlim_max) < limit.rlim_max
+            && libc::setrlimit(libc::RLIMIT_NOFILE, &limit) == 0
+    }
+}
+
+/// What `uname` says.
+#[derive(Debug)]
+pub(super) struct Uname {
+    pub host: Vec<u8>,
+    pub release: Vec<u8>,
+    pub machine: Vec<u8>,
+}
+
+pub(super) fn uname() -> Uname {
+    // SAFETY: zeros are a valid `utsname`, and the call gets a pointer to it.
+    let names = unsafe {
+        let mut names: libc::utsname = std::mem::zeroed();
+        libc::uname(&mut names);
+        names
+    };
+    let text = |field: [libc::c_char; 65]| until_nul(&field.map(|c| c.to_ne_bytes()[0])).to_vec();
+    Uname { host: text(names.nodename), release: text(names.release), machine: text(names.machine) }
+}
+
+/// Sleeps until a descriptor can be read, a signal arrives or the time is up.
+pub fn wait_readable(descriptors: &[BorrowedFd<'_>], timeout: Duration) {
+    let entry =
+        |fd: &BorrowedFd| libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    let mut entries: Vec<_> = descriptors.iter().map(entry).collect();
+    let milliseconds = c_int::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(c_int::MAX);
+    // SAFETY: the pointer and the length are those of `entries`.
+    unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) };
+}
+
+/// One descriptor that becomes readable whenever the kernel wakes any of several events.
+#[derive(Debug)]
+pub(super) struct Wakeups(pub OwnedFd);
+
+impl Wakeups {
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: this takes no pointer, and the descriptor is new.
+        unsafe {
+            checked(libc::epoll_create1(libc::EPOLL_CLOEXEC))
+                .map(|fd| Wakeups(OwnedFd::from_raw_fd(fd)))
+        }
+    }
+
+    pub fn watch(&self, event: &File) -> io::Result<()> {
+        // By edge, since an event whose thread has ended is ready for ever, though others still
+        // write to its ring.
+        let mut interest =
+            libc::epoll_event { events: (libc::EPOLLIN | libc::EPOLLET) as u32, u64: 0 };
+        let (set, event) = (self.0.as_raw_fd(), event.as_raw_fd());
+        // SAFETY: the pointer is to a live `epoll_event`.
+        checked(unsafe { libc::epoll_ctl(set, libc::EPOLL_CTL_ADD, event, &mut interest) })
+            .map(drop)
+    }
+
+    pub fn clear(&self) {
+        const AT_ONCE: c_int = 64;
+        let mut woken = [libc::epoll_event { events: 0, u64: 0 }; AT_ONCE as usize];
+        // SAFETY: the pointer and the length are those of `woken`.
+        while unsafe { libc::epoll_wait(self.0.as_raw_fd(), woken.as_mut_ptr(), AT_ONCE, 0) }
+            == AT_ONCE
+        {}
+    }
+}
