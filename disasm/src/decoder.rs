@@ -1,0 +1,88 @@
+//! Picks the decoder of an architecture.
+
+use perfcore_core::{Arch, Error, Result};
+
+use crate::Instruction;
+
+/// How x86 is written. The other architectures have one syntax.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Syntax {
+    /// `mov %rax,%rbx`
+    #[default]
+    Att,
+    /// `mov rbx,rax`
+    Intel,
+}
+
+/// What a stretch of a code section holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    /// The architecture's main instruction set.
+    Code,
+    /// The Thumb instructions of 32-bit ARM.
+    Thumb,
+    /// Constants.
+    Data,
+}
+
+/// Decodes instructions that follow each other.
+pub struct Decoder(Kind);
+
+// There is one decoder at a time, so its size is no concern.
+#[allow(clippy::large_enum_variant)]
+enum Kind {
+    #[cfg(feature = "x86")]
+    X86(crate::x86::Decoder),
+    #[cfg(feature = "arm64")]
+    Arm64,
+    #[cfg(feature = "arm")]
+    Arm(crate::arm::Decoder),
+    #[cfg(feature = "riscv")]
+    RiscV(crate::riscv::Decoder),
+}
+
+impl Decoder {
+    /// Fails if the build has no disassembler for `arch`.
+    pub fn new(arch: Arch, syntax: Syntax) -> Result<Self> {
+        #[allow(unreachable_patterns)]
+        let kind = match arch {
+            #[cfg(feature = "x86")]
+            Arch::X86 | Arch::X86_64 => Ok(Kind::X86(crate::x86::Decoder::new(arch, syntax))),
+            #[cfg(feature = "arm64")]
+            Arch::Arm64 => Ok(Kind::Arm64),
+            #[cfg(feature = "arm")]
+            Arch::Arm => Ok(Kind::Arm(crate::arm::Decoder::default())),
+            #[cfg(feature = "riscv")]
+            Arch::RiscV32 | Arch::RiscV64 => Ok(Kind::RiscV(crate::riscv::Decoder::new(arch))),
+            Arch::X86 | Arch::X86_64 => Err(Error::NotBuilt("disasm-x86")),
+            Arch::Arm64 => Err(Error::NotBuilt("disasm-arm64")),
+            Arch::Arm => Err(Error::NotBuilt("disasm-arm")),
+            Arch::RiscV32 | Arch::RiscV64 => Err(Error::NotBuilt("disasm-riscv")),
+            _ => Err(Error::Unsupported("disassembling this architecture")),
+        };
+        kind.map(Decoder)
+    }
+
+    /// Decodes the start of `bytes`. Bytes that do not decode come back as data, and are as many
+    /// as keeps the next instruction in step.
+    pub fn decode(&mut self, mode: Mode, address: u64, bytes: &[u8]) -> Instruction {
+        let (decoded, len): (Option<Instruction>, usize) = match self.0 {
+            _ if mode == Mode::Data => (None, 4),
+            #[cfg(feature = "x86")]
+            Kind::X86(ref mut decoder) => (decoder.decode(address, bytes), 1),
+            #[cfg(feature = "arm64")]
+            Kind::Arm64 => (crate::arm64::decode(address, bytes), 4),
+            #[cfg(feature = "arm")]
+            Kind::Arm(ref mut decoder) if mode == Mode::Thumb => {
+                (decoder.decode_thumb(address, bytes), crate::arm::thumb_len(bytes))
+            }
+            #[cfg(feature = "arm")]
+            Kind::Arm(_) => (crate::arm::decode(address, bytes), 4),
+            #[cfg(feature = "riscv")]
+            Kind::RiscV(ref mut decoder) => {
+                (decoder.decode(address, bytes), crate::riscv::len(bytes))
+            }
+        };
+        decoded.unwrap_or_else(|| Instruction::data(bytes.get(..len).unwrap_or(bytes), false))
+    }
+}

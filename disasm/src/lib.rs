@@ -1,0 +1,29 @@
+//! Disassembles x86, ARM and RISC-V from any host.
+//!
+//! This crate serves the `perfcore` program, which pins its exact version.
+
+#![no_std]
+#![deny(unsafe_code)]
+// A build with few architectures leaves some of the shared parts unused.
+#![cfg_attr(
+    not(all(feature = "x86", feature = "arm64", feature = "arm", feature = "riscv")),
+    allow(unused)
+)]
+
+#[cfg(feature = "arm")]
+mod arm;
+#[cfg(feature = "arm64")]
+mod arm64;
+mod decoder;
+mod instruction;
+mod landmarks;
+mod listing;
+#[cfg(feature = "riscv")]
+mod riscv;
+#[cfg(feature = "x86")]
+mod x86;
+
+pub use decoder::{Decoder, Mode, Syntax};
+pub use instruction::{Flow, Instruction};
+pub use landmarks::{Landmarks, Place};
+pub use listing::Listed;
