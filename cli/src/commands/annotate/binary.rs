@@ -1,0 +1,113 @@
+//! The file that holds a module's code.
+
+use std::fs::File;
+use std::time::SystemTime;
+
+use perfcore_core::elf::{Elf, Header, Section};
+use perfcore_core::module::ModuleId;
+use perfcore_core::resolve::Namer;
+use perfcore_core::symbols::{Miss, Placement, Want, with_image};
+use perfcore_core::{Error, Heap, LinkAddress, Result};
+use perfcore_disasm::Landmarks;
+
+use super::build_time::BuildTimes;
+use super::model::Name;
+use super::objdump;
+
+/// What is read once for all of a module's functions.
+pub struct Binary {
+    module: ModuleId,
+    pub header: Header,
+    pub is_relocatable: bool,
+    pub placement: Placement,
+    pub landmarks: Landmarks,
+    /// Those that are loaded, in order of address.
+    sections: Vec<(Section, Name)>,
+    /// A kernel module's whole file, which would otherwise be decompressed for each function.
+    image: Option<perfcore_core::collections::Vec<u8>>,
+    /// The file in a form that an outside disassembler can read.
+    pub copy: Option<File>,
+    pub built: Option<SystemTime>,
+}
+
+fn visit(
+    heap: &Heap,
+    namer: &mut Namer<'_>,
+    (module, want): (ModuleId, Want),
+    visit: &mut dyn FnMut(&Elf<'_>) -> Result<bool>,
+) -> Result<Option<Miss>> {
+    let files = &mut namer.symbolizer.files(namer.locator);
+    with_image(heap, files, namer.machine.modules(), module, want, visit)
+}
+
+impl Binary {
+    pub fn open(
+        heap: &Heap,
+        namer: &mut Namer<'_>,
+        module: ModuleId,
+        needs_copy: bool,
+        times: &BuildTimes,
+    ) -> Result<std::result::Result<Self, Miss>> {
+        let (modules, mut found, mut is_stripped) = (namer.machine.modules(), None, false);
+        let miss = visit(heap, namer, (module, Want::Binary), &mut |elf| {
+            let mut code = elf.sections().iter().filter(|section| section.is_code()).peekable();
+            if code.peek().is_some() && !code.any(Section::has_contents) {
+                return Err(Error::NotThisFormat("a binary, but only its debug file"));
+            }
+            let loaded =
+                elf.sections().iter().filter(|section| section.is_loaded() && section.size != 0);
+            let by_address = std::collections::BTreeMap::from_iter(
+                loaded.map(|section| (section.address, section)),
+            );
+            let named = |section: &Section| (*section, elf.section_name(section).into());
+            let (source, is_relocatable) = (elf.source(), elf.is_relocatable());
+            is_stripped = elf.full_symbols().is_none();
+            found = Some(Binary {
+                module,
+                built: times.of(modules, module),
+                header: *elf.header(),
+                is_relocatable,
+                placement: Placement::new(elf, modules, module)?,
+                landmarks: Landmarks::new(elf)?,
+                sections: by_address.into_values().map(named).collect(),
+                image: is_relocatable
+                    .then(|| source.read_vec(heap, 0, source.size(), "the module"))
+                    .transpose()?,
+                copy: needs_copy.then(|| objdump::copy(source)).transpose()?,
+            });
+            Ok(true)
+        })?;
+        let Some(mut binary) = found else { return Ok(Err(miss.unwrap_or(Miss::NotFound))) };
+        if is_stripped {
+            visit(heap, namer, (module, Want::DebugFile), &mut |debug_file| {
+                binary.landmarks.read_symbols(debug_file).map(|()| true)
+            })?;
+        }
+        Ok(Ok(binary))
+    }
+
+    /// Up to `len` bytes from `address` on. Empty if the file does not hold them.
+    pub fn read(
+        &self,
+        heap: &Heap,
+        namer: &mut Namer<'_>,
+        address: u64,
+        len: u64,
+    ) -> Result<Vec<u8>> {
+        let mut code = Vec::new();
+        let mut read = |elf: &Elf<'_>| {
+            code = elf.read_loaded(LinkAddress(address), len)?.to_vec();
+            Ok(!code.is_empty())
+        };
+        match &self.image {
+            Some(image) => read(&Elf::parse(heap, image)?).map(drop)?,
+            None => visit(heap, namer, (self.module, Want::Binary), &mut read).map(drop)?,
+        }
+        Ok(code)
+    }
+
+    pub fn section_at(&self, address: u64) -> Option<&(Section, Name)> {
+        let after = self.sections.partition_point(|(section, _)| section.address.0 <= address);
+        self.sections[..after].last().filter(|(section, _)| address < section.end().0)
+    }
+}

@@ -1,0 +1,56 @@
+//! A comparison as JSON.
+
+use std::io::{self, Write};
+
+use super::change::Change;
+use super::comparison::Comparison;
+use super::settings::Settings;
+use crate::output::json::Json;
+
+pub fn write(
+    out: &mut dyn Write,
+    comparisons: &[Comparison<'_>],
+    settings: &Settings,
+    has_failed: bool,
+    warnings: &[String],
+) -> io::Result<()> {
+    Json::document(out, &mut |json| {
+        json.key("failed")?.literal(has_failed)?;
+        json.key("events")?.array(comparisons, |json, comparison| {
+            json.object(&mut |json| write_event(json, comparison, settings))
+        })?;
+        json.key("warnings")?.array(warnings, Json::string)
+    })
+}
+
+fn write_event(
+    json: &mut Json<'_>,
+    comparison: &Comparison<'_>,
+    settings: &Settings,
+) -> io::Result<()> {
+    json.key("name")?.string(&comparison.sides[0].name)?;
+    write_sides(json, &comparison.total)?;
+    json.key("noise")?.literal(comparison.total.is_growth_noise())?;
+    json.key("rows")?.array(&comparison.rows, |json, (names, change)| {
+        json.object(&mut |json| {
+            for &key in &settings.keys {
+                json.key(["comm", "dso", "sym"][key as usize])?.string(names.get(key))?;
+            }
+            write_sides(json, change)?;
+            json.key("delta")?.literal(format_args!("{:.4}", change.delta()))?;
+            json.key("noise")?.literal(settings.compute.is_noise(change))?;
+            json.key("failed")?.literal(settings.fails(change))
+        })
+    })
+}
+
+fn write_sides(json: &mut Json<'_>, change: &Change) -> io::Result<()> {
+    for (side, name) in ["before", "after"].into_iter().enumerate() {
+        json.key(name)?.object(&mut |json| {
+            json.key("samples")?.literal(change.part[side].samples)?;
+            json.key("period")?.literal(change.part[side].period)?;
+            json.key("percent")?.literal(format_args!("{:.4}", change.shares()[side]))
+        })?;
+    }
+    json.key("growth")?.literal(format_args!("{:.4}", change.growth()))
+}

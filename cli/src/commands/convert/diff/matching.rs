@@ -1,0 +1,80 @@
+//! Finds the same code in two builds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use perfcore_core::collections::CompactSort;
+use perfcore_core::export::{Kind, NameTree};
+
+use super::change::Pair;
+
+/// A name without what compilers add to their copies and parts of a function, such as
+/// `.constprop.0` or ` [clone .cold]`. Those come and go with each build.
+pub fn stable_name(name: &[u8]) -> &[u8] {
+    const MARKS: [&str; 8] =
+        ["constprop", "isra", "part", "cold", "lto_priv", "llvm", "__uniq", "localalias"];
+    let is_number = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_digit);
+    let (mut stable, mut rest) = (name, name);
+    // A number alone may be part of the name, so only a mark before it moves the end.
+    while let Some(dot) = rest.iter().rposition(|&byte| byte == b'.').filter(|&dot| dot != 0) {
+        let (word, start) = (&rest[dot + 1..], &rest[..dot]);
+        let word = word.strip_suffix(b"]").unwrap_or(word);
+        rest = start.strip_suffix(b" [clone ").unwrap_or(start);
+        if MARKS.iter().any(|mark| mark.as_bytes() == word) {
+            stable = rest;
+        } else if !is_number(word) {
+            break;
+        }
+    }
+    stable
+}
+
+/// For a module that only the baseline has, its name in the other recording, as when `libz.so.1.2`
+/// has become `libz.so.1.3`. That is the new module that has most of the same functions.
+pub fn renamed_modules(trees: Pair<&NameTree>) -> BTreeMap<&[u8], &[u8]> {
+    let [before, after] = trees.map(functions_by_module);
+    let mut new_homes = BTreeMap::new();
+    for (&module, names) in after.iter().filter(|(module, _)| !before.contains_key(*module)) {
+        for &name in names {
+            // A name that several new modules have, such as `main`, tells nothing.
+            new_homes.entry(name).and_modify(|home| *home = None).or_insert(Some(module));
+        }
+    }
+    let gone = before.iter().filter(|(module, _)| !after.contains_key(*module));
+    let renamed = gone.filter_map(|(&module, names)| {
+        let mut homes: Vec<_> = names.iter().filter_map(|name| *new_homes.get(name)?).collect();
+        homes.sort_compactly();
+        let votes = homes.chunk_by(|a, b| a == b).max_by_key(|votes| votes.len())?;
+        (2 * votes.len() >= names.len().min(after[votes[0]].len())).then_some((module, votes[0]))
+    });
+    renamed.collect()
+}
+
+fn functions_by_module(tree: &NameTree) -> BTreeMap<&[u8], BTreeSet<&[u8]>> {
+    let mut modules = BTreeMap::<_, BTreeSet<_>>::new();
+    for (index, node) in tree.nodes().iter().enumerate() {
+        // Callers are left out, since the table is the same whether or not stacks were read.
+        if node.own.samples != 0 {
+            let label = tree.label(super::comparison::host(tree, index));
+            let names = modules.entry(label.module).or_default();
+            names.extend(
+                matches!(label.kind, Kind::User | Kind::Kernel).then(|| stable_name(label.name)),
+            );
+        }
+    }
+    modules
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_compilers_suffixes_are_dropped() {
+        let same =
+            ["f.isra.0", "f.constprop.3.cold", "f.llvm.1234", "f [clone .part.0] [clone .cold]"];
+        same.iter().for_each(|name| assert_eq!(stable_name(name.as_bytes()), b"f", "{name}"));
+        for name in ["main.func1.2", "main.part.Run", "[libc.so.6]", ".cold", ""] {
+            assert_eq!(stable_name(name.as_bytes()), name.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The flags that shape a comparison.
+
+use super::change::Change;
+use crate::failure::Result;
+use crate::options::{Arguments, Flag};
+
+pub const FLAGS: &[Flag] = &[
+    Flag::new("sort", "Columns, from comm, dso and sym (default: dso,sym)")
+        .short('s')
+        .value("KEYS"),
+    Flag::new(
+        "compute",
+        "delta-abs (the default) or delta for the change in share, ratio for the ratio of periods, \
+         growth for the added period as a share of the baseline",
+    )
+    .short('c')
+    .value("HOW"),
+    Flag::new("fail-above", "Exit with 1 if a row grew by more than this, beyond noise")
+        .value("PERCENT"),
+    Flag::new("json", "Write JSON"),
+    Flag::new("flamegraph", "Also write a differential flame graph").value("FILE"),
+    Flag::new("baseline-only", "Only rows that the baseline has").short('b'),
+    Flag::new("period", "Add columns of event counts").short('p'),
+    Flag::new("field-separator", "Separate columns with this text").short('t').value("SEP"),
+    Flag::new(
+        "percentage",
+        "Of all samples (absolute, the default), or of those that pass the filters (relative)",
+    )
+    .value("MODE"),
+    Flag::new("quiet", "Leave out headings and advice").short('q'),
+    Flag::new("event", "Only this event").short('e').value("NAME"),
+    // Not those of other commands, since perf's diff has other letters for them.
+    Flag::new("comms", "Only threads with these names").short('C').value("LIST"),
+    Flag::new("pid", "Only these processes").value("LIST"),
+    Flag::new("tid", "Only these threads").value("LIST"),
+    Flag::new("dsos", "Only code in these modules").short('d').value("LIST"),
+    Flag::new("symbols", "Only these functions").short('S').value("LIST"),
+    Flag::new("cpu", "Only samples from these CPUs, such as 0,2-3").value("LIST"),
+    Flag::new("time", "Only this part of each recording, such as 10%/2 or 0%-30%").value("RANGE"),
+    Flag::new("inline", "Draw inlined functions as frames (default; or --no-inline)"),
+    Flag::ignored("force").short('f'),
+    Flag::ignored("modules").short('m'),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Key {
+    Comm,
+    Dso,
+    Symbol,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Compute {
+    DeltaAbs,
+    Delta,
+    Ratio,
+    Growth,
+}
+
+impl Compute {
+    /// The figure in the table.
+    pub fn figure(self, change: &Change) -> f64 {
+        match self {
+            Compute::DeltaAbs | Compute::Delta => change.delta(),
+            Compute::Growth => change.growth(),
+            Compute::Ratio if change.part[0].period == 0 => 0.0,
+            Compute::Ratio => change.part[1].period as f64 / change.part[0].period as f64,
+        }
+    }
+
+    pub fn is_noise(self, change: &Change) -> bool {
+        match self {
+            Compute::DeltaAbs | Compute::Delta => change.is_delta_noise(),
+            Compute::Ratio | Compute::Growth => change.is_growth_noise(),
+        }
+    }
+
+    /// Rows with more come first.
+    pub fn rank(self, change: &Change) -> f64 {
+        match self {
+            Compute::DeltaAbs | Compute::Growth => self.figure(change).abs(),
+            Compute::Delta | Compute::Ratio => self.figure(change),
+        }
+    }
+}
+
+pub struct Settings {
+    pub keys: Vec<Key>,
+    pub compute: Compute,
+    pub limit: Option<f64>,
+    pub separator: Option<String>,
+    pub is_baseline_only: bool,
+    pub is_relative: bool,
+    pub is_quiet: bool,
+    pub shows_period: bool,
+}
+
+impl Settings {
+    pub fn parse(arguments: &Arguments) -> Result<Self> {
+        let compute =
+            arguments.converted("compute", "delta-abs, delta, ratio or growth", |name| {
+                let names = ["delta-abs", "delta", "ratio", "growth"];
+                let all = [Compute::DeltaAbs, Compute::Delta, Compute::Ratio, Compute::Growth];
+                Some(all[names.iter().position(|&known| known == name)?])
+            })?;
+        let limit = arguments.converted("fail-above", "a percentage such as 2.5", |text| {
+            let limit = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
+            limit.filter(|limit| limit.is_finite() && *limit >= 0.0)
+        })?;
+        if limit.is_some() && compute == Some(Compute::Ratio) {
+            return Err(arguments.wrong_call("--fail-above needs a delta or growth, not a ratio"));
+        }
+        let separator = arguments.converted("field-separator", "any text but a dot", |text| {
+            (!matches!(text, "" | ".")).then(|| text.replace("\\t", "\t"))
+        })?;
+        let is_relative = arguments.converted("percentage", "absolute or relative", |mode| {
+            matches!(mode, "absolute" | "relative").then(|| mode == "relative")
+        })?;
+        let keys = arguments.converted("sort", "keys from comm, dso and sym", parse_keys)?;
+        Ok(Settings {
+            keys: keys.unwrap_or(vec![Key::Dso, Key::Symbol]),
+            compute: compute.unwrap_or(Compute::DeltaAbs),
+            limit,
+            separator,
+            is_baseline_only: arguments.has("baseline-only"),
+            is_relative: is_relative == Some(true),
+            is_quiet: arguments.has("quiet"),
+            shows_period: arguments.has("period"),
+        })
+    }
+
+    /// Whether a change fails the gate. A share also grows when other code gets faster, so the
+    /// period must have grown too.
+    pub fn fails(&self, change: &Change) -> bool {
+        self.limit.is_some_and(|limit| self.compute.figure(change) > limit)
+            && !self.compute.is_noise(change)
+            && change.growth() > 0.0
+            && !change.is_growth_noise()
+    }
+}
+
+fn parse_keys(list: &str) -> Option<Vec<Key>> {
+    let mut keys = Vec::new();
+    for name in list.split(',') {
+        let key = match name.trim() {
+            "comm" => Key::Comm,
+            "dso" => Key::Dso,
+            "sym" | "symbol" => Key::Symbol,
+            _ => return None,
+        };
+        if !keys.contains(&key) {
+            keys.push(key);
+        }
+    }
+    Some(keys)
+}

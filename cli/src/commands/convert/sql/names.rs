@@ -1,0 +1,134 @@
+//! The threads, modules and symbols that rows refer to. They get IDs when they are first met, and
+//! are written last, when all is known about them. An ID is an index plus one.
+
+use perfcore_core::collections::{HashMap, Interner, StringId, Strings};
+use perfcore_core::format::Comm;
+use perfcore_core::machine::{Machine, ThreadId};
+use perfcore_core::module::{ModuleId, ModuleKind, Modules};
+use perfcore_core::profile::{FunctionId, Sites};
+use perfcore_core::resolve::Namer;
+use perfcore_core::{BuildId, Heap, Result};
+
+use super::rows::MACHINE;
+use super::{Destination, Table, Value};
+
+/// A thread under one name.
+#[derive(Clone, Copy, Default)]
+pub struct Task {
+    pub thread: u32,
+    pub comm: u32,
+}
+
+pub struct Names {
+    threads: Interner<(u32, u32)>,
+    comms: Interner<(ThreadId, u32)>,
+    /// When a thread took a name, and whether by an exec.
+    renamings: HashMap<(u32, StringId), (u64, bool)>,
+    comm_texts: Strings,
+    /// The last thread with each ID, among the first `threads_seen` of the machine.
+    last_threads: HashMap<u32, ThreadId>,
+    threads_seen: usize,
+    /// One file may be several modules.
+    dsos: Interner<(StringId, Option<BuildId>)>,
+    dso_modules: Vec<ModuleId>,
+    /// Each function, with the ID of its module.
+    symbols: Interner<(FunctionId, u32)>,
+}
+
+impl Names {
+    pub fn new(heap: &Heap) -> Self {
+        Names {
+            threads: Interner::new(heap),
+            comms: Interner::new(heap),
+            renamings: HashMap::new(heap),
+            comm_texts: Strings::new(heap),
+            last_threads: HashMap::new(heap),
+            threads_seen: 0,
+            dsos: Interner::new(heap),
+            dso_modules: Vec::new(),
+            symbols: Interner::new(heap),
+        }
+    }
+
+    pub fn task(&mut self, machine: &Machine, id: ThreadId) -> Result<Task> {
+        let found = machine.threads()[id.index()];
+        // A process is its first thread, which needs a row even if it never ran.
+        self.threads.intern((found.pid, found.pid))?;
+        let thread = self.threads.intern((found.pid, found.tid))? + 1;
+        Ok(Task { thread, comm: self.comms.intern((id, thread))? + 1 })
+    }
+
+    /// The thread that has this ID now, or the unknown one.
+    pub fn task_with_tid(&mut self, machine: &Machine, tid: u32) -> Result<Task> {
+        for id in machine.thread_ids().skip(self.threads_seen) {
+            self.last_threads.insert(machine.threads()[id.index()].tid, id)?;
+        }
+        self.threads_seen = machine.threads().len();
+        self.last_threads
+            .get(&tid)
+            .copied()
+            .map_or(Ok(Task::default()), |id| self.task(machine, id))
+    }
+
+    pub fn note_renaming(&mut self, comm: &Comm<'_>, time: u64) -> Result<()> {
+        let key = (comm.tid, self.comm_texts.intern(comm.name)?);
+        self.renamings.get_or_insert(key, (time, comm.is_exec)).map(drop)
+    }
+
+    pub fn dso(&mut self, modules: &Modules, id: ModuleId) -> Result<u32> {
+        if matches!(modules[id].kind, ModuleKind::Unmapped(_)) {
+            return Ok(0);
+        }
+        let index = self.dsos.intern((modules[id].path, modules[id].mapped_build_id))?;
+        if index as usize == self.dso_modules.len() {
+            self.dso_modules.push(id);
+        }
+        Ok(index + 1)
+    }
+
+    pub fn symbol(&mut self, sites: &Sites, id: FunctionId, dso: u32) -> Result<u32> {
+        match sites.function(id).symbol {
+            Some(_) => Ok(self.symbols.intern((id, dso))? + 1),
+            None => Ok(0),
+        }
+    }
+
+    pub fn write(
+        &self,
+        sites: &mut Sites,
+        namer: &mut Namer<'_>,
+        out: &mut dyn Destination,
+    ) -> Result<()> {
+        use Value::{Null, Number, Text};
+        let (machine, modules) = (namer.machine, namer.machine.modules());
+        for (&(pid, tid), id) in self.threads.iter().zip(1..) {
+            let process = Value::small(self.threads.find(&(pid, pid)).map_or(0, |index| index + 1));
+            let row = [Number(id), MACHINE, process, Value::small(pid), Value::small(tid)];
+            out.row(Table::Threads, &row)?;
+        }
+        for (&(thread, thread_id), id) in self.comms.iter().zip(1..) {
+            let (name, tid) = (machine.thread_label(thread), machine.threads()[thread.index()].tid);
+            let renaming =
+                self.comm_texts.find(&name).and_then(|name| self.renamings.get(&(tid, name)));
+            let (time, is_exec) = renaming.copied().unwrap_or_default();
+            let (id, thread_id) = (Number(id), Number(thread_id.into()));
+            let row = [id, Text(&name), thread_id, Value::bits(time), Number(is_exec.into())];
+            out.row(Table::Comms, &row)?;
+            out.row(Table::CommThreads, &[id, id, thread_id])?;
+        }
+        for (&module, id) in self.dso_modules.iter().zip(1..) {
+            let build_id = modules.build_id(module).map(|id| id.to_string()).unwrap_or_default();
+            let (name, path) = (Text(modules.name(module)), Text(modules.path(module)));
+            out.row(Table::Dsos, &[Number(id), MACHINE, name, path, Text(build_id.as_bytes())])?;
+        }
+        for (&(function, dso), id) in self.symbols.iter().zip(1..) {
+            let (start, size) = sites.function(function).symbol.map_or((0, 0), |symbol| {
+                (namer.symbolizer.start(symbol), namer.symbolizer.size(symbol))
+            });
+            let (start, end) = (Value::bits(start), Value::bits(start.wrapping_add(size)));
+            let name = Text(sites.name(namer, function)?.unwrap_or_default());
+            out.row(Table::Symbols, &[Number(id), Number(dso.into()), start, end, Null, name])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! `perfcore check`.
+
+use std::io::{self, Write};
+
+use perfcore_core::collections::CompactSort;
+use perfcore_core::salvage::Checker;
+use perfcore_core::{Error, Fault, FaultKind};
+
+use crate::failure::{Failure, Result};
+use crate::options::{Arguments, Command, Flag};
+use crate::output::{self, json::Json};
+use crate::recording::{INPUT_FLAGS, Input, Recording};
+
+pub static COMMAND: Command = Command {
+    name: "check",
+    summary: "Name each fault of a recording, with its offset",
+    operands: "[FILE]",
+    runs_program: false,
+    flags: &[INPUT_FLAGS, &[Flag::new("json", "Write JSON")]],
+    perf_only: "",
+    run,
+};
+
+const MOST_LISTED: usize = 1000;
+
+#[derive(Default)]
+struct Findings {
+    /// Each with the name of its file.
+    faults: Vec<(String, Fault)>,
+    unlisted: u64,
+    samples: u64,
+    /// Why the recording could not be read to its end.
+    error: Option<String>,
+}
+
+impl Findings {
+    fn is_valid(&self) -> bool {
+        self.error.is_none() && !self.faults.iter().any(|(_, fault)| fault.kind.is_damage())
+    }
+}
+
+fn run(arguments: &Arguments) -> Result<u8> {
+    let mut out = output::stdout();
+    let input = match Input::open_operand(arguments) {
+        Err(Failure::NoResult(error)) if arguments.has("json") => {
+            write_json(&mut out, &Findings { error: Some(error), ..Findings::default() })?;
+            return Ok(out.flush().map(|()| 1)?);
+        }
+        input => input?,
+    };
+    let mut recording = Recording::new(input, arguments)?;
+    let findings = examine(&mut recording)?;
+    if arguments.has("json") {
+        write_json(&mut out, &findings)?;
+    } else {
+        findings.faults.iter().try_for_each(|(file, fault)| writeln!(out, "{file}: {fault}"))?;
+        if findings.unlisted != 0 {
+            writeln!(
+                out,
+                "{}",
+                recording.about(format_args!("and {} more faults", findings.unlisted))
+            )?;
+        }
+        let verdict = if findings.is_valid() { "valid" } else { "damaged" };
+        let advice = if findings.is_valid() || findings.samples == 0 {
+            ""
+        } else {
+            "; `perfcore repair` saves them"
+        };
+        let summary = recording
+            .about(format_args!("{verdict}, with {} whole samples{advice}", findings.samples));
+        writeln!(out, "{}", findings.error.as_ref().unwrap_or(&summary))?;
+    }
+    out.flush()?;
+    Ok(u8::from(!findings.is_valid()))
+}
+
+fn examine(recording: &mut Recording) -> Result<Findings> {
+    let (mut faults, mut unlisted) = (Vec::new(), 0);
+    let mut list = |fault: &Fault| {
+        match fault.kind.is_damage() {
+            true if faults.len() < MOST_LISTED => faults.push(*fault),
+            true => unlisted += 1,
+            false => {}
+        }
+        Ok(())
+    };
+    let mut checker = Checker::new(&mut list);
+    let error = match recording.input.try_read(&mut recording.reader, &mut checker)? {
+        Ok(()) => None,
+        // That says nothing about the file.
+        Err(Error::OutOfMemory) => {
+            return Err(Failure::NoResult(recording.about("out of memory; raise --max-memory")));
+        }
+        Err(error) => match recording.input.explain(error) {
+            Failure::NoResult(message) => Some(message),
+            other => return Err(other),
+        },
+    };
+    let samples = checker.samples;
+    // The header's faults reach no sink, and what is no damage is enough as a sum.
+    let is_summed =
+        |kind: FaultKind| !kind.is_damage() || matches!(kind, FaultKind::MissingFeature(_));
+    faults.extend(recording.reader.faults().iter().filter(|fault| is_summed(fault.kind)));
+    faults.sort_compactly_by_key(|fault| (fault.file, fault.offset));
+    let with_name = |fault: Fault| (recording.input.name_of(fault.file).to_string(), fault);
+    Ok(Findings { faults: faults.into_iter().map(with_name).collect(), unlisted, samples, error })
+}
+
+fn write_json(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+    Json::document(out, &mut |json| {
+        json.key("valid")?.literal(findings.is_valid())?;
+        json.key("samples")?.literal(findings.samples)?;
+        findings.error.iter().try_for_each(|error| json.key("error")?.string(error))?;
+        json.key("unlisted_faults")?.literal(findings.unlisted)?;
+        json.key("faults")?.array(&findings.faults, |json, (file, fault)| {
+            json.object(&mut |json| {
+                json.key("kind")?.string(fault.kind.key())?;
+                json.key("file")?.string(file)?;
+                json.key("offset")?.literal(fault.offset)?;
+                json.key("count")?.literal(fault.count)?;
+                json.key("damage")?.literal(fault.kind.is_damage())?;
+                json.key("message")?.string(fault.to_string())
+            })
+        })
+    })
+}

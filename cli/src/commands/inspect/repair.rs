@@ -1,0 +1,101 @@
+//! `perfcore repair`.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use perfcore_core::Error;
+use perfcore_core::escape::Text;
+use perfcore_core::format::Feature;
+use perfcore_core::read::Reader;
+use perfcore_core::salvage::Rewriter;
+
+use crate::failure::{Failure, Result};
+use crate::options::{Arguments, Command, Flag};
+use crate::output;
+use crate::recording::{INPUT_FLAGS, Input, Recording};
+
+pub static COMMAND: Command = Command {
+    name: "repair",
+    summary: "Write what can be saved of a recording as a new file that Linux perf reads",
+    operands: "[FILE]",
+    runs_program: false,
+    flags: &[
+        INPUT_FLAGS,
+        &[Flag::new("output", "The new file, which must not exist (default: FILE.repaired)")
+            .short('o')
+            .value("FILE")],
+    ],
+    perf_only: "",
+    run,
+};
+
+fn run(arguments: &Arguments) -> Result<u8> {
+    let mut recording = Recording::new(Input::open_operand(arguments)?, arguments)?;
+    let Some(input) = recording.input.file_path() else {
+        return Err(
+            arguments.wrong_call("the recording is read twice, so save the pipe to a file first")
+        );
+    };
+    let beside_input = || {
+        let mut path = input.components().as_path().as_os_str().to_owned();
+        path.push(".repaired");
+        path.into()
+    };
+    let path = arguments.path("output").unwrap_or_else(beside_input);
+    if path == Path::new("-") {
+        return Err(arguments.wrong_call("the header is written last, so -o must name a file"));
+    }
+    let mut original = Reader::new(&recording.heap).in_file_order();
+    recording.input.read_metadata(&mut original)?;
+
+    if original.metadata().feature(Feature::STAT).is_some() {
+        let problem = "it holds counts, which repair cannot save; `perfcore stat report` reads those that are whole";
+        return Err(Failure::NoResult(recording.about(problem)));
+    }
+
+    // Never opening a file that exists also covers every other name that the input may have.
+    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+    let file = file.map_err(|error| {
+        Failure::about(&path, format_args!("{}; name another with -o", output::cause(&error)))
+    })?;
+    let samples = rewrite(&mut recording, &original, &file, &path)
+        .inspect_err(|_| drop(fs::remove_file(&path)))?;
+    output::say(format_args!(
+        "wrote {samples} samples to {}",
+        Text(path.as_os_str().as_encoded_bytes())
+    ));
+    Ok(0)
+}
+
+fn rewrite(
+    recording: &mut Recording,
+    original: &Reader,
+    mut file: &File,
+    path: &Path,
+) -> Result<u64> {
+    let (whole_file, mut unwritten) = (file, None);
+    let mut write = |bytes: &[u8]| {
+        unwritten = file.write_all(bytes).err();
+        if unwritten.is_some() { Err(Error::Stopped) } else { Ok(()) }
+    };
+    let rewritten = Rewriter::new(&recording.heap, original.metadata(), &mut write)
+        .map_err(Failure::from)
+        .and_then(|mut rewriter| {
+            recording.input.read(&mut recording.reader, &mut rewriter)?;
+            Ok((rewriter.final_start()?, rewriter.samples, rewriter.malformed, rewriter.unchecked))
+        });
+    let failed = |error| Failure::about(path, output::cause(&error));
+    unwritten.map_or(Ok(()), |error| Err(failed(error)))?;
+    let (start, samples, malformed, unchecked) = rewritten?;
+    whole_file.write_all_at(&start, 0).map_err(failed)?;
+
+    recording.warnings().iter().for_each(output::warn);
+    let left_out =
+        [(malformed, "that are malformed"), (unchecked, "of types that no report needs")];
+    for (count, which) in left_out.into_iter().filter(|&(count, _)| count != 0) {
+        output::warn(recording.about(format_args!("records left out: {count} {which}")));
+    }
+    Ok(samples)
+}

@@ -1,0 +1,91 @@
+//! The value of `-g`.
+
+use perfcore_core::report::Direction;
+
+use crate::failure::Result;
+use crate::options::Arguments;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// A tree, with shares of all samples.
+    Graph,
+    /// A tree, with shares of each branch's parent.
+    Fractal,
+    /// Each stack by itself, a function to a line.
+    Flat,
+    /// Each stack on one line.
+    Folded,
+    None,
+}
+
+/// What is shown for a branch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Measure {
+    Percent,
+    Period,
+    Count,
+}
+
+pub struct GraphOptions {
+    pub style: Style,
+    pub direction: Direction,
+    pub measure: Measure,
+    pub least_percent: f64,
+    /// The most branches under one node, or stacks under one row.
+    pub most_branches: usize,
+}
+
+impl GraphOptions {
+    pub fn parse(arguments: &Arguments, percent_limit: Option<f64>) -> Result<Self> {
+        let starts_at_callers =
+            arguments.has("inverted") || arguments.switch("children") != Some(false);
+        let mut options = GraphOptions {
+            style: Style::Graph,
+            direction: if starts_at_callers { Direction::FromCallers } else { Direction::Callers },
+            measure: Measure::Percent,
+            least_percent: percent_limit.unwrap_or(0.5),
+            most_branches: usize::MAX,
+        };
+        let (list, mut numbers) =
+            (arguments.value("call-graph").unwrap_or_default().to_string_lossy(), 0);
+        for word in list.split(',').filter(|word| !word.is_empty()) {
+            options.apply(word, &mut numbers).ok_or_else(|| {
+                let expected = "graph, fractal, flat, folded, none, a percentage, caller, callee, \
+                                function, percent, period or count";
+                arguments.bad_value("call-graph", word.as_bytes(), expected)
+            })?;
+        }
+        Ok(options)
+    }
+
+    fn apply(&mut self, word: &str, numbers: &mut usize) -> Option<()> {
+        match word {
+            "graph" => self.style = Style::Graph,
+            "fractal" => self.style = Style::Fractal,
+            "flat" => self.style = Style::Flat,
+            "folded" => self.style = Style::Folded,
+            "none" => self.style = Style::None,
+            "caller" => self.direction = Direction::FromCallers,
+            "callee" => self.direction = Direction::Callers,
+            "percent" => self.measure = Measure::Percent,
+            "period" => self.measure = Measure::Period,
+            "count" => self.measure = Measure::Count,
+            "function" => {}
+            _ => {
+                *numbers += 1;
+                match numbers {
+                    1 => {
+                        self.least_percent =
+                            word.parse().ok().filter(|least| (0.0..=100.0).contains(least))?
+                    }
+                    2 => {
+                        self.most_branches =
+                            Some(word.parse().ok()?).filter(|&most| most != 0).unwrap_or(usize::MAX)
+                    }
+                    _ => return None,
+                }
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,271 @@
+//! The three layouts of counts: for people, CSV and JSON lines. Each is that of perf.
+
+use std::io::{self, Write};
+
+use perfcore_core::counter::{Metric, Spread, Unit};
+use perfcore_core::escape::Text;
+use perfcore_linux::measure::Exit;
+
+use super::tally::{Aggregation, Group, Row, Tally};
+use crate::output::json::Json;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Text { thousands: bool },
+    Csv { separator: String },
+    Json,
+}
+
+pub struct Printer {
+    pub out: io::BufWriter<Box<dyn Write>>,
+    pub layout: Layout,
+    /// Whether runs are repeated, so that rows have an error.
+    pub shows_error: bool,
+    /// Whether to leave out what counted nothing, as most of a machine's threads do.
+    pub hides_zeros: bool,
+    pub intervals_printed: u64,
+}
+
+impl Printer {
+    /// Prints the counts of one interval, which ended `time` nanoseconds after the start.
+    pub fn interval(&mut self, tally: &Tally, time: u64) -> io::Result<()> {
+        if matches!(self.layout, Layout::Text { .. }) && self.intervals_printed.is_multiple_of(25) {
+            let columns = match tally.aggregation {
+                Aggregation::All => "",
+                Aggregation::Cpu => " CPU       ",
+                Aggregation::Socket => " socket cpus",
+                Aggregation::Die => " die          cpus",
+                Aggregation::Core => " core            cpus",
+                Aggregation::Thread => "             comm-pid     ",
+            };
+            writeln!(self.out, "#           time{columns}             counts unit events")?;
+        }
+        self.intervals_printed += 1;
+        self.rows(tally, Some(&format!("{:6}.{:09}", time / 1_000_000_000, time % 1_000_000_000)))?;
+        self.out.flush()
+    }
+
+    /// Prints the counts of a whole run, or the means of several.
+    pub fn total(&mut self, tally: &Tally, title: &[u8], exit: Option<Exit>) -> io::Result<()> {
+        let is_text = matches!(self.layout, Layout::Text { .. });
+        if is_text {
+            let runs = if self.shows_error {
+                format!(" ({} runs)", tally.elapsed.count())
+            } else {
+                String::new()
+            };
+            write!(self.out, "\n Performance counter stats for {}{runs}:\n\n", Text(title))?;
+        }
+        let shown = self.rows(tally, None)?;
+        if is_text {
+            self.out.write_all(if shown > 0 { b"\n" } else { b"" })?;
+            self.footer(&tally.elapsed, exit)?;
+        }
+        self.out.flush()
+    }
+
+    fn footer(&mut self, elapsed: &Spread, exit: Option<Exit>) -> io::Result<()> {
+        let (mean, error) = (elapsed.mean().unwrap_or(0.0) / 1e9, elapsed.error() / 1e9);
+        if self.shows_error {
+            // Three digits of the error.
+            let digits = 2 + std::iter::successors(Some(error), |error| Some(error * 10.0))
+                .take(7)
+                .take_while(|&error| error < 1.0)
+                .count();
+            let percent = 100.0 * elapsed.relative_error();
+            return write!(
+                self.out,
+                " {mean:17.digits$} +- {error:.digits$} seconds time elapsed  ( +-{percent:6.2}% )\n\n"
+            );
+        }
+        write!(self.out, " {mean:17.9} seconds time elapsed\n\n")?;
+        let Some(exit) = exit else { return Ok(()) };
+        let (user, system) = (exit.user_time.as_secs_f64(), exit.system_time.as_secs_f64());
+        write!(self.out, " {user:17.9} seconds user\n {system:17.9} seconds sys\n\n\n")
+    }
+
+    fn rows(&mut self, tally: &Tally, time: Option<&str>) -> io::Result<usize> {
+        let mut rows = tally.rows();
+        rows.retain(|row| !self.hides_zeros || row.value.is_ok_and(|value| value > 0.0));
+        let unit_width = rows.iter().map(|row| row.event.unit.len()).fold(4, usize::max);
+        for row in &rows {
+            match self.layout.clone() {
+                Layout::Text { thousands } => {
+                    self.text_row(row, tally.aggregation, time, thousands, unit_width)?
+                }
+                Layout::Csv { separator } => {
+                    self.csv_row(row, tally.aggregation, time, &separator)?
+                }
+                Layout::Json => self.json_row(row, tally.aggregation, time)?,
+            }
+        }
+        Ok(rows.len())
+    }
+
+    fn text_row(
+        &mut self,
+        row: &Row<'_>,
+        aggregation: Aggregation,
+        time: Option<&str>,
+        thousands: bool,
+        unit_width: usize,
+    ) -> io::Result<()> {
+        let out = &mut self.out;
+        time.iter().try_for_each(|time| write!(out, "{time} "))?;
+        let (site, cpus) = (&row.group.first, row.group.sites.len());
+        let label = label(row.group, aggregation).map(|(_, label)| label).unwrap_or_default();
+        let label = Text(&label);
+        match aggregation {
+            Aggregation::All => Ok(()),
+            Aggregation::Cpu => write!(out, "CPU{label:<7} "),
+            Aggregation::Socket => write!(out, "{label:<6} {cpus:4} "),
+            Aggregation::Die => write!(out, "{label:<12} {cpus:4} "),
+            Aggregation::Core => write!(out, "{label:<15} {cpus:4} "),
+            Aggregation::Thread => {
+                write!(out, "{:>16}-{:<8} ", Text(&site.thread_name), site.tid.unwrap_or(0))
+            }
+        }?;
+        let value = if thousands && row.value.is_ok() {
+            with_thousands(&value_text(row))
+        } else {
+            value_text(row)
+        };
+        let (unit, name) = (Text(row.event.unit.as_bytes()), Text(row.event.name.as_bytes()));
+        write!(out, "{value:>18} {unit:<unit_width$} {name:<32}")?;
+        match row.metric.map(metric_text) {
+            Some((value, sign, words)) => write!(out, " # {:>8} {words:<23}", value + sign),
+            None => write!(out, "{:35}", ""),
+        }?;
+        if self.shows_error && row.error_percent > 0.0 {
+            write!(out, "  ( +-{:6.2}% )", row.error_percent)?;
+        }
+        if row.running_percent < 100.0 {
+            write!(out, "  ({:.2}%)", row.running_percent)?;
+        }
+        writeln!(out)
+    }
+
+    fn csv_row(
+        &mut self,
+        row: &Row<'_>,
+        aggregation: Aggregation,
+        time: Option<&str>,
+        separator: &str,
+    ) -> io::Result<()> {
+        let name = |name: &[u8]| {
+            let shown = Text(name).to_string();
+            let needs_quotes = shown.contains(separator) || shown.contains('"');
+            if needs_quotes { format!("\"{}\"", shown.replace('"', "\"\"")) } else { shown }
+        };
+        let mut fields: Vec<String> = time.iter().map(|&time| time.to_owned()).collect();
+        let prefix = if aggregation == Aggregation::Cpu { "CPU" } else { "" };
+        fields.extend(
+            label(row.group, aggregation).map(|(_, label)| format!("{prefix}{}", name(&label))),
+        );
+        fields.extend(cpu_count(row.group, aggregation).map(|count| count.to_string()));
+        fields.extend([
+            value_text(row),
+            name(row.event.unit.as_bytes()),
+            name(row.event.name.as_bytes()),
+        ]);
+        fields.extend(self.shows_error.then(|| format!("{:.2}%", row.error_percent)));
+        let (metric, _, words) = row.metric.map(metric_text).unwrap_or_default();
+        fields.extend([
+            row.running_time.to_string(),
+            format!("{:.2}", row.running_percent),
+            metric,
+            words.to_owned(),
+        ]);
+        writeln!(self.out, "{}", fields.join(separator))
+    }
+
+    fn json_row(
+        &mut self,
+        row: &Row<'_>,
+        aggregation: Aggregation,
+        time: Option<&str>,
+    ) -> io::Result<()> {
+        Json::document(&mut self.out, &mut |json| {
+            time.iter().try_for_each(|time| json.key("interval")?.literal(time.trim()))?;
+            label(row.group, aggregation)
+                .iter()
+                .try_for_each(|(key, label)| json.key(key)?.string(label))?;
+            cpu_count(row.group, aggregation)
+                .iter()
+                .try_for_each(|count| json.key("aggregate-number")?.literal(count))?;
+            json.key("counter-value")?
+                .string(row.value.map_or_else(str::to_owned, |value| format!("{value:.6}")))?;
+            json.key("unit")?.string(&row.event.unit)?;
+            json.key("event")?.string(&row.event.name)?;
+            if self.shows_error {
+                json.key("variance")?.literal(format_args!("{:.2}", row.error_percent))?;
+            }
+            json.key("event-runtime")?.literal(row.running_time)?;
+            json.key("pcnt-running")?.literal(format_args!("{:.2}", row.running_percent))?;
+            json.key("metric-value")?
+                .literal(format_args!("{:.6}", row.metric.map_or(0.0, |metric| metric.value)))?;
+            json.key("metric-unit")?.string(row.metric.map_or("", |metric| metric_text(metric).2))
+        })
+    }
+}
+
+/// What kind of thing a group is, and which one.
+fn label(group: &Group, aggregation: Aggregation) -> Option<(&'static str, Vec<u8>)> {
+    let (site, place) = (&group.first, group.first.topology);
+    let (key, label) = match aggregation {
+        Aggregation::All => return None,
+        Aggregation::Cpu => ("cpu", site.cpu.unwrap_or(0).to_string()),
+        Aggregation::Socket => ("socket", format!("S{}", place.socket)),
+        Aggregation::Die => ("die", format!("S{}-D{}", place.socket, place.die)),
+        Aggregation::Core => ("core", format!("S{}-D{}-C{}", place.socket, place.die, place.core)),
+        Aggregation::Thread => {
+            return Some((
+                "thread",
+                [&site.thread_name, format!("-{}", site.tid.unwrap_or(0)).as_bytes()].concat(),
+            ));
+        }
+    };
+    Some((key, label.into_bytes()))
+}
+
+fn cpu_count(group: &Group, aggregation: Aggregation) -> Option<usize> {
+    matches!(aggregation, Aggregation::Socket | Aggregation::Die | Aggregation::Core)
+        .then_some(group.sites.len())
+}
+
+fn value_text(row: &Row<'_>) -> String {
+    let decimals = if row.event.scale.is_some_and(|scale| scale.fract() != 0.0) { 2 } else { 0 };
+    row.value.map_or_else(str::to_owned, |value| format!("{value:.decimals$}"))
+}
+
+/// The number, what directly follows it in text, and the words.
+fn metric_text(Metric { value, unit }: Metric) -> (String, &'static str, &'static str) {
+    match unit {
+        Unit::Rate(words) => (format!("{value:.3}"), "", words),
+        Unit::Ratio(words) => (format!("{value:.2}"), " ", words),
+        Unit::Percent(words) => (format!("{value:.2}"), "%", words),
+    }
+}
+
+fn with_thousands(number: &str) -> String {
+    let mut text = number.to_owned();
+    let digits = number.find('.').unwrap_or(number.len());
+    (1..digits)
+        .rev()
+        .filter(|at| (digits - at).is_multiple_of(3))
+        .for_each(|at| text.insert(at, ','));
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thousands_are_counted_from_the_point() {
+        assert_eq!(
+            ["999", "1000", "123456.78", "1234567"].map(with_thousands),
+            ["999", "1,000", "123,456.78", "1,234,567"]
+        );
+    }
+}

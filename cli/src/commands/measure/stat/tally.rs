@@ -1,0 +1,277 @@
+//! Sums readings into the rows that are shown, and keeps their spread over repeated runs.
+
+use perfcore_core::counter::{Count, Metric, Quantity, Reading, Spread};
+use perfcore_core::format::{Attr, AttrFlags};
+use perfcore_linux::measure::{Event, Topology};
+
+/// What gets a row of its own, for each event. The numbers are those that perf.data stores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aggregation {
+    Cpu = 0,
+    All = 1,
+    Socket = 2,
+    Die = 3,
+    Core = 4,
+    Thread = 5,
+}
+
+/// A thread or CPU that has counters.
+#[derive(Clone, Debug, Default)]
+pub struct Site {
+    pub cpu: Option<u32>,
+    pub topology: Topology,
+    pub tid: Option<u32>,
+    pub thread_name: Vec<u8>,
+}
+
+/// The readings of every event at every site, at one time.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// By event, then by site. `None` where there is no counter.
+    pub readings: Vec<Vec<Option<Reading>>>,
+    /// Nanoseconds since the start.
+    pub time: u64,
+}
+
+/// Sites that are summed.
+#[derive(Debug)]
+pub struct Group {
+    key: (Topology, Option<u32>),
+    pub first: Site,
+    pub sites: Vec<usize>,
+}
+
+/// An event, or the sum of one event's parts on several PMUs.
+#[derive(Debug)]
+pub struct Series {
+    pub event: Event,
+    /// The indices of the events that are shown, and of all the parts of their whole.
+    shown: Vec<usize>,
+    parts: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Cell {
+    has_counter: bool,
+    value: Spread,
+    enabled: Spread,
+    running: Spread,
+}
+
+/// One line of the result.
+#[derive(Debug)]
+pub struct Row<'a> {
+    pub event: &'a Event,
+    pub group: &'a Group,
+    /// In the event's unit, or the words that stand for a missing value.
+    pub value: Result<f64, &'static str>,
+    pub error_percent: f64,
+    pub running_time: u64,
+    pub running_percent: f64,
+    pub metric: Option<Metric>,
+}
+
+#[derive(Debug)]
+pub struct Tally {
+    pub aggregation: Aggregation,
+    scale: bool,
+    series: Vec<Series>,
+    groups: Vec<Group>,
+    /// By series, then by group.
+    cells: Vec<Cell>,
+    /// In nanoseconds.
+    pub elapsed: Spread,
+}
+
+fn series_of(events: &[Event]) -> Vec<Series> {
+    let mut series = Vec::new();
+    for (index, event) in events.iter().enumerate() {
+        let is_part = |&other: &usize| other == index || events[other].whole == event.whole;
+        let parts: Vec<_> = if event.whole.is_some() {
+            (0..events.len()).filter(is_part).collect()
+        } else {
+            vec![index]
+        };
+        series.push(Series { event: event.clone(), shown: vec![index], parts: parts.clone() });
+        if let Some(whole) = event.whole.as_ref().filter(|_| parts.last() == Some(&index)) {
+            let mut event = event.clone();
+            (event.name, event.whole) = (whole.name.clone(), None);
+            series.push(Series { event, shown: parts.clone(), parts });
+        }
+    }
+    series
+}
+
+fn groups_of(sites: &[Site], aggregation: Aggregation) -> Vec<Group> {
+    let key = |site: &Site| match aggregation {
+        Aggregation::All => (Topology::default(), None),
+        Aggregation::Cpu => (Topology::default(), site.cpu),
+        Aggregation::Thread => (Topology::default(), site.tid),
+        Aggregation::Socket => (Topology { die: 0, core: 0, ..site.topology }, None),
+        Aggregation::Die => (Topology { core: 0, ..site.topology }, None),
+        Aggregation::Core => (site.topology, None),
+    };
+    let mut groups: Vec<Group> = Vec::new();
+    for (index, site) in sites.iter().enumerate() {
+        match groups.binary_search_by_key(&key(site), |group| group.key) {
+            Ok(at) => groups[at].sites.push(index),
+            Err(at) => {
+                groups.insert(at, Group { key: key(site), first: site.clone(), sites: vec![index] })
+            }
+        }
+    }
+    groups
+}
+
+fn quantity(event: &Event) -> Quantity {
+    // These have no attribute, and an empty one would stand for cycles.
+    if event.tool.is_some() {
+        return Quantity::Other;
+    }
+    let mut attr: Attr = event.attr;
+    (attr.kind, attr.config) = event.generic.unwrap_or((attr.kind, attr.config));
+    Quantity::of(&attr)
+}
+
+/// Events are set against each other only if they count in the same modes on the same PMU.
+fn context(event: &Event) -> (u64, Option<&str>) {
+    let modes = AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HOST;
+    (event.attr.flags.0 & modes.0, event.whole.as_ref().and(event.name.split('/').next()))
+}
+
+impl Tally {
+    pub fn new(events: &[Event], sites: &[Site], aggregation: Aggregation, scale: bool) -> Self {
+        let (series, groups) = (series_of(events), groups_of(sites, aggregation));
+        let cells = vec![Cell::default(); series.len() * groups.len()];
+        Tally { aggregation, scale, series, groups, cells, elapsed: Spread::default() }
+    }
+
+    /// Takes what happened between two snapshots as one run.
+    pub fn add(&mut self, earlier: &Snapshot, now: &Snapshot) {
+        self.elapsed.add(now.time.saturating_sub(earlier.time) as f64);
+        let at = |snapshot: &Snapshot, event: usize, site: usize| {
+            *snapshot.readings.get(event)?.get(site)?
+        };
+        let joined = |events: &[usize], site| {
+            let change = |&event| {
+                Some(at(now, event, site)?.since(at(earlier, event, site).unwrap_or_default()))
+            };
+            events.iter().filter_map(change).reduce(Reading::join)
+        };
+        let pairs = self
+            .series
+            .iter()
+            .flat_map(|series| self.groups.iter().map(move |group| (series, group)));
+        for (cell, (series, group)) in self.cells.iter_mut().zip(pairs) {
+            let mut count = Count::default();
+            for &site in &group.sites {
+                if let Some((shown, whole)) =
+                    joined(&series.shown, site).zip(joined(&series.parts, site))
+                {
+                    count.add_part(shown, whole);
+                    cell.has_counter = true;
+                }
+            }
+            count.value(self.scale).iter().for_each(|&value| cell.value.add(value as f64));
+            cell.enabled.add(count.raw.enabled as f64);
+            cell.running.add(count.raw.running as f64);
+        }
+    }
+
+    /// Forgets the runs so far.
+    pub fn clear(&mut self) {
+        self.cells.fill(Cell::default());
+        self.elapsed = Spread::default();
+    }
+
+    /// The rows, in perf's order.
+    pub fn rows(&self) -> Vec<Row<'_>> {
+        let (width, height) = (self.groups.len(), self.series.len());
+        let by_group = !matches!(self.aggregation, Aggregation::Cpu | Aggregation::Thread);
+        let position = |index: usize| {
+            if by_group { (index % height, index / height) } else { (index / width, index % width) }
+        };
+        let positions = (0..width * height).map(position);
+        positions.filter_map(|(series, group)| self.row(series, group)).collect()
+    }
+
+    /// `None` for an event that is counted, but not at these sites.
+    fn row(&self, series: usize, group: usize) -> Option<Row<'_>> {
+        let cells = |series: usize| &self.cells[series * self.groups.len()..][..self.groups.len()];
+        let (event, cell) = (&self.series[series].event, cells(series)[group]);
+        if !cell.has_counter && cells(series).iter().any(|cell| cell.has_counter) {
+            return None;
+        }
+        let beside = |wanted| {
+            // CPU time is not known by mode, nor by kind of core.
+            let fits = |other: &Event| {
+                if wanted == Quantity::CpuTime {
+                    context(other).1 == context(event).1
+                } else {
+                    context(other) == context(event)
+                }
+            };
+            let found = (0..self.series.len()).filter(|&at| {
+                quantity(&self.series[at].event) == wanted && fits(&self.series[at].event)
+            });
+            found.filter_map(|at| cells(at)[group].value.mean()).next()
+        };
+        let count = cell.value.mean();
+        let [enabled, running, elapsed] =
+            [cell.enabled, cell.running, self.elapsed].map(|time| time.mean().unwrap_or(0.0));
+        Some(Row {
+            event,
+            group: &self.groups[group],
+            value: count
+                .map(|count| count * event.scale.unwrap_or(1.0))
+                .ok_or(if cell.has_counter { "<not counted>" } else { "<not supported>" }),
+            error_percent: 100.0 * cell.value.relative_error(),
+            running_time: running as u64,
+            running_percent: if running < enabled { 100.0 * running / enabled } else { 100.0 },
+            metric: count
+                .and_then(|count| Metric::derive(quantity(event), count, elapsed, &beside)),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use perfcore_linux::measure::{System, parse_events};
+
+    use super::*;
+
+    #[test]
+    fn each_cpu_has_its_own_scale_error_and_figures() {
+        let mut events = Vec::new();
+        parse_events(
+            &System::with_sysfs("/nonexistent"),
+            "cpu-clock,cycles,branches,instructions",
+            &mut events,
+        )
+        .unwrap();
+        let sites = [0, 1].map(|cpu| Site { cpu: Some(cpu), ..Site::default() });
+        let mut tally = Tally::new(&events, &sites, Aggregation::Cpu, true);
+        let ran = |value, running| Some(Reading { value, enabled: 100, running });
+        for cycles in [140, 160] {
+            let readings = vec![
+                vec![ran(100, 100); 2],
+                vec![ran(cycles, 50), ran(100, 100)],
+                vec![ran(0, 0), None],
+                vec![None; 2],
+            ];
+            tally.add(&Snapshot::default(), &Snapshot { readings, time: 200 });
+        }
+        let show = |row: &Row| {
+            let metric = row.metric.map(|metric| metric.value);
+            format!("{:?} {:.1} {} {metric:?}", row.value, row.error_percent, row.running_percent)
+        };
+        let expected = [
+            "Ok(300.0) 6.7 50 Some(3.0)",
+            "Ok(100.0) 0.0 100 Some(1.0)",
+            "Err(\"<not counted>\") 0.0 0 None",
+            "Err(\"<not supported>\") 0.0 100 None",
+            "Err(\"<not supported>\") 0.0 100 None",
+        ];
+        assert_eq!(tally.rows()[2..].iter().map(show).collect::<Vec<_>>(), expected);
+    }
+}

@@ -1,0 +1,107 @@
+//! `perfcore top`.
+
+mod collector;
+mod flags;
+mod history;
+mod live;
+mod world;
+
+use std::io::Write;
+use std::time::Instant;
+
+use perfcore_core::Heap;
+use perfcore_core::report::SortKey;
+use perfcore_linux::locate;
+use perfcore_linux::measure::record::{ROUND_INTERVAL, describe_machine};
+use perfcore_linux::measure::{CallGraph, Notes, Sampler};
+
+use super::annotate::annotator;
+use super::{measure, viewers};
+use crate::describe::header;
+use crate::failure::{Failure, Result};
+use crate::options::{Arguments, Command};
+use crate::output;
+use crate::tui::{self, Change, Options, Source};
+use history::History;
+use live::{Live, Plan};
+
+pub static COMMAND: Command = Command {
+    name: "top",
+    summary: "Show where the time goes right now",
+    operands: "",
+    runs_program: false,
+    flags: &[measure::SAMPLING_FLAGS, flags::FLAGS, annotator::FLAGS],
+    perf_only: flags::PERF_ONLY,
+    run,
+};
+
+fn run(arguments: &Arguments) -> Result<u8> {
+    let (heap, system) = (Heap::global(), measure::system());
+    let is_browsed = viewers::choose(arguments, &[])?.is_some();
+    let entries = flags::positive(arguments, "entries")?;
+    let vmlinux = arguments.path("vmlinux");
+    if let Some((path, Err(error))) = vmlinux.as_ref().map(|path| (path, path.metadata())) {
+        return Err(Failure::about(path, output::cause(&error)));
+    }
+    let plan = Plan {
+        target: flags::target(arguments)?,
+        files: locate::Options { vmlinux, ..Default::default() },
+        delay: flags::delay(arguments)?,
+        forgets: arguments.has("zero"),
+    };
+    let events = measure::chosen_events(arguments, &system)?;
+    let sampling = measure::sampling(arguments, &plan.target.scope, false)?;
+
+    let mut notes = Notes::default();
+    let sampler = Sampler::open(&system, &events, &plan.target, &sampling, &mut notes)?;
+    let mut metadata = sampler.metadata(&heap)?;
+    describe_machine(&system, &mut metadata)?;
+    let has_stacks = sampling.call_graph != CallGraph::None;
+    let options = Options::like_report((arguments, flags::SHARED), &heap, &metadata, has_stacks)?;
+    if options.keys.contains(&SortKey::Cpu) {
+        return Err(arguments.wrong_call("top cannot sort by cpu; choose CPUs with -C"));
+    }
+    let mut history = History::new(&heap)?;
+    history.hides_kernel = arguments.has("hide_kernel_symbols");
+    history.hides_user = arguments.has("hide_user_symbols");
+    let mut live = Live::start(plan, (sampler, metadata), history, notes)?;
+    if is_browsed {
+        live.next_refresh = live.next_refresh.min(Instant::now() + 2 * ROUND_INTERVAL);
+        tui::browse(&mut live, arguments, options, None)?;
+    } else {
+        write_tables(&mut live, &options, entries)?;
+    }
+    Ok(0)
+}
+
+/// Goes on until the target ends, or a signal ends the program.
+fn write_tables(live: &mut Live, options: &Options, entries: Option<usize>) -> Result<()> {
+    live.warnings().iter().for_each(output::warn);
+    let mut out = output::stdout();
+    while !live.has_ended {
+        if live.step(None)? != Change::Profile {
+            continue;
+        }
+        let size = output::terminal_size();
+        let (columns, rows) = size.unwrap_or((80, 24));
+        if size.is_some() && tui::Terminal::is_there() {
+            write!(out, "\x1b[H\x1b[2J")?;
+        }
+        writeln!(out, "\n{}\n{}", live.heading(), "-".repeat(columns - 1))?;
+        let (data, count) = (&mut live.data(), options.tables.len());
+        let fitting = (rows.saturating_sub(5) / count).saturating_sub(count.min(2)).max(1);
+        for events in &options.tables {
+            writeln!(out)?;
+            if count > 1 {
+                writeln!(
+                    out,
+                    "# {}",
+                    header::names(&data.metadata.events()[events.clone()], ", ")
+                )?;
+            }
+            tui::write_rows(&mut out, data, options, events, entries.unwrap_or(fitting))?;
+        }
+        out.flush()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! The ways in which a command ends early.
+
+use std::fmt::Display;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use perfcore_core::escape::Text;
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+pub const OUT_OF_MEMORY_ADVICE: &str =
+    "; raise --max-memory, or read less with --time or --max-stack";
+
+/// A message is one line that names the file, the cause and what to do.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// Exit status 1.
+    NoResult(String),
+    /// Exit status 2.
+    WrongCall(String),
+    /// Whoever read standard output has gone, as `head` does. Nothing is said.
+    OutputClosed,
+}
+
+impl Failure {
+    /// No result, because of something about one file.
+    pub fn about(path: &Path, cause: impl Display) -> Failure {
+        Failure::NoResult(format!("{}: {cause}", Text(path.as_os_str().as_bytes())))
+    }
+}
+
+/// For errors in writing the output. An error about any other file goes through [`Failure::about`].
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Failure::OutputClosed,
+            _ => Failure::NoResult(format!("cannot write the output: {error}")),
+        }
+    }
+}
+
+/// For errors that concern no file, which in practice is running out of memory.
+impl From<perfcore_core::Error> for Failure {
+    fn from(error: perfcore_core::Error) -> Self {
+        let advice =
+            if error == perfcore_core::Error::OutOfMemory { OUT_OF_MEMORY_ADVICE } else { "" };
+        Failure::NoResult(format!("{error}{advice}"))
+    }
+}

@@ -1,0 +1,76 @@
+//! An annotated function, as the page's script reads it.
+
+use std::io;
+
+use perfcore_core::escape::Text;
+use perfcore_core::resolve::Namer;
+
+use super::functions::Functions;
+use crate::commands::annotate::model::{Annotation, Row};
+use crate::output::json::Json;
+
+/// A longer function keeps only the instructions near its samples.
+const MOST_WHOLE_INSTRUCTIONS: usize = 1000;
+const NEAR: usize = 8;
+
+/// As a terminal would show it, which is also how the flame graph names it.
+pub fn write_text(json: &mut Json<'_>, text: &[u8]) -> io::Result<()> {
+    json.string(Text(text).to_string())
+}
+
+/// Each instruction comes with the source lines that go before it, which are of its own file.
+pub fn write(
+    json: &mut Json<'_>,
+    annotation: &Annotation,
+    functions: &Functions<'_>,
+    namer: &mut Namer<'_>,
+) -> io::Result<()> {
+    let instructions = &annotation.instructions;
+    let is_kept = |index: usize| {
+        let near =
+            &instructions[index.saturating_sub(NEAR)..instructions.len().min(index + NEAR + 1)];
+        instructions.len() <= MOST_WHOLE_INSTRUCTIONS
+            || near.iter().any(|one| one.weights[0].samples != 0)
+    };
+    let (mut files, mut last_kept) = (Vec::new(), None);
+    let groups = annotation.rows.split_inclusive(|row| matches!(row, Row::Instruction(_)));
+    let groups = groups.filter_map(|rows| match rows.last() {
+        Some(&Row::Instruction(index)) if is_kept(index) => Some((index, rows)),
+        _ => None,
+    });
+    json.key("instructions")?.array(groups, |json, (index, rows)| {
+        let one = &instructions[index];
+        json.object(&mut |json| {
+            json.key("address")?.string(format!("{:x}", one.address))?;
+            json.key("text")?.string(&one.text)?;
+            let skipped = index - last_kept.replace(index).map_or(0, |last| last + 1);
+            let numbers = [("skipped", skipped as u64), ("period", one.weights[0].period)];
+            for (key, number) in numbers.into_iter().filter(|&(_, number)| number != 0) {
+                json.key(key)?.literal(number)?;
+            }
+            if let Some(target) = one.target {
+                json.key("target")?.string(format!("{:x}", target.address))?;
+                let name = target.symbol.and_then(|symbol| namer.symbolizer.name(symbol).ok());
+                if let Some(callee) =
+                    name.and_then(|name| functions.index_of(name, &annotation.module_name))
+                {
+                    json.key("callee")?.literal(callee)?;
+                }
+            }
+            let Some(line) = &one.line else { return Ok(()) };
+            let file = files.iter().position(|file| *file == line.file).unwrap_or_else(|| {
+                files.push(line.file.clone());
+                files.len() - 1
+            });
+            json.key("file")?.literal(file)?;
+            json.key("line")?.literal(line.number)?;
+            json.key("source")?.object(&mut |json| {
+                rows.iter().try_for_each(|row| match row {
+                    Row::Source(number, text) => write_text(json.key(&number.to_string())?, text),
+                    _ => Ok(()),
+                })
+            })
+        })
+    })?;
+    json.key("files")?.array(files, |json, file| write_text(json, &file))
+}

@@ -1,0 +1,160 @@
+//! One self-contained page: for each event a flame graph, the functions, and the hot ones' code.
+//!
+//! Names reach the page only inside the flame graph, which escapes them, and as JSON, which the
+//! script shows as text.
+
+mod code;
+mod destination;
+mod functions;
+
+use std::io::Write;
+
+use perfcore_core::export::{self, Measure, NameTree, Subject, flamegraph};
+use perfcore_core::format::Feature;
+use perfcore_core::profile::{Detail, Profile, Sites};
+use perfcore_core::resolve::Namer;
+
+use crate::commands::annotate::annotator::Annotator;
+use crate::commands::annotate::model::Annotation;
+use crate::commands::annotate::samples::Samples;
+use crate::commands::viewers::Start;
+use crate::failure::Result;
+use crate::options::Arguments;
+use crate::output::{self, json::Json, percent};
+use crate::recording::{self, Recording};
+use code::write_text;
+use functions::Functions;
+
+/// For each event, the functions that get their code.
+const MOST_ANNOTATED: usize = 40;
+const LEAST_ANNOTATED_PERCENT: f64 = 0.1;
+
+/// The code of a function of the table, or why there is none.
+struct Listed {
+    function: usize,
+    code: std::result::Result<Annotation, String>,
+    is_start: bool,
+}
+
+/// Writes the page where the flags say, and then says the warnings.
+pub fn write(
+    recording: &mut Recording,
+    profile: &Profile,
+    arguments: &Arguments,
+    mut warnings: Vec<String>,
+    start: Option<Start>,
+) -> Result<()> {
+    let Recording { heap, input, reader, resolver, locator, .. } = recording;
+    let (metadata, filter) = (reader.metadata(), &recording::filter(arguments, heap)?);
+    let mut annotator = Annotator::new(arguments, heap)?;
+    let inlines = arguments.switch("inline") != Some(false);
+    let sites = &mut Sites::new(heap, Detail { inlines, ..Detail::default() });
+    let mut subject = Subject { heap, profile, filter, sites, namer: resolver.namer(locator) };
+    let machine = subject.namer.machine;
+    let samples = Samples::new(profile, &mut subject.namer, &|bucket, _| {
+        filter.keeps_thread(machine, bucket.thread)
+    })?;
+
+    let mut page = Vec::new();
+    write!(page, "{}<style>\n{}</style>\n", include_str!("head.html"), include_str!("style.css"))?;
+    for (index, event) in metadata.events().iter().enumerate() {
+        if samples.total(index).samples == 0 {
+            continue;
+        }
+        let tree = NameTree::of(&mut subject, index, flamegraph::SHAPE)?;
+        let (event, measure) = (export::Event::from(event), Measure::Period);
+        let options = flamegraph::Options { title: b"Flame graph", event, measure, changes: None };
+        let mut flame = String::new();
+        flamegraph::write(&tree, &options, &mut flame)?;
+        let functions = Functions::of(&tree)?;
+        let namer = &mut subject.namer;
+        let listings = annotate(&mut annotator, namer, (&samples, index), &functions, start)?;
+        write!(page, "<section><div class=\"graph\">{flame}</div>\n{DATA_START}")?;
+        Json::document(&mut page, &mut |json| {
+            write_text(json.key("name")?, event.name)?;
+            write_functions(json, &functions)?;
+            write_listings(json, &listings, &functions, namer)
+        })?;
+        writeln!(page, "</script></section>")?;
+    }
+    warnings.extend(annotator.source_warnings());
+    page.extend(DATA_START.bytes());
+    Json::document(&mut page, &mut |json| {
+        write_text(json.key("path")?, input.path().as_os_str().as_encoded_bytes())?;
+        json.key("command")?.array(metadata.command_line(), write_text)?;
+        let facts = [Feature::HOSTNAME, Feature::ARCH, Feature::OSRELEASE];
+        json.key("system")?
+            .array(facts.iter().filter_map(|&fact| metadata.text(fact)), write_text)?;
+        json.key("warnings")?.array(&warnings, |json, warning| json.string(warning))
+    })?;
+    writeln!(page, "</script>\n<script>\n{}</script>", include_str!("script.js"))?;
+    destination::deliver(&page, arguments, input.path())?;
+    warnings.iter().filter(|_| !arguments.has("quiet")).for_each(output::warn);
+    Ok(())
+}
+
+const DATA_START: &str = "<script type=\"application/json\">";
+
+fn annotate(
+    annotator: &mut Annotator,
+    namer: &mut Namer<'_>,
+    (samples, event): (&Samples, usize),
+    functions: &Functions<'_>,
+    start: Option<Start>,
+) -> Result<Vec<Listed>> {
+    let (mut listings, mut annotated) = (Vec::new(), 0);
+    for sampled in samples.ranked(&(event..event + 1)) {
+        let Ok(symbol) = sampled.symbol else { continue };
+        let is_start = start.is_some_and(|start| (start.symbol, start.event) == (symbol, event));
+        let share = percent(sampled.total(event).period, functions.total.period);
+        if !is_start && (annotated >= MOST_ANNOTATED || share < LEAST_ANNOTATED_PERCENT) {
+            continue;
+        }
+        let module = namer.machine.modules().name(sampled.module);
+        if let Some(function) = functions.index_of(namer.symbolizer.name(symbol)?, module) {
+            let code = annotator.annotate(namer, sampled, event..event + 1)?;
+            annotated += usize::from(code.is_ok());
+            listings.push(Listed {
+                function,
+                code: code.map_err(|missing| missing.message),
+                is_start,
+            });
+        }
+    }
+    Ok(listings)
+}
+
+fn write_functions(json: &mut Json<'_>, functions: &Functions<'_>) -> std::io::Result<()> {
+    json.key("samples")?.literal(functions.total.samples)?;
+    json.key("period")?.literal(functions.total.period)?;
+    json.key("functions")?.array(&functions.all, |json, function| {
+        json.object(&mut |json| {
+            write_text(json.key("name")?, function.label.name)?;
+            write_text(json.key("module")?, function.label.module)?;
+            json.key("samples")?.literal(function.own.samples)?;
+            json.key("self")?.literal(function.own.period)?;
+            json.key("total")?.literal(function.total.period)
+        })
+    })?;
+    json.key("calls")?.array(&functions.calls, |json, ((caller, callee), call)| {
+        json.literal(format_args!("[{caller},{callee},{}]", call.period))
+    })
+}
+
+fn write_listings(
+    json: &mut Json<'_>,
+    listings: &[Listed],
+    functions: &Functions<'_>,
+    namer: &mut Namer<'_>,
+) -> std::io::Result<()> {
+    json.key("listings")?.array(listings, |json, listed| {
+        json.object(&mut |json| {
+            json.key("function")?.literal(listed.function)?;
+            json.key("isStart")?.literal(listed.is_start)?;
+            match &listed.code {
+                Ok(annotation) => code::write(json, annotation, functions, namer),
+                Err(reason) => json.key("missing")?.string(reason),
+            }
+        })
+    })
+}

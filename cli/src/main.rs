@@ -1,0 +1,33 @@
+//! The `perfcore` program: arguments in, text out.
+
+mod commands;
+mod describe;
+mod failure;
+#[cfg(feature = "html")]
+mod html;
+mod options;
+mod output;
+mod recording;
+mod runtime;
+#[cfg(feature = "tui")]
+mod tui;
+
+use std::process::ExitCode;
+
+use failure::Failure;
+
+fn main() -> ExitCode {
+    runtime::assess_memory();
+    match commands::run(std::env::args_os().skip(1).collect()) {
+        Ok(status) => ExitCode::from(status),
+        Err(Failure::OutputClosed) => ExitCode::SUCCESS,
+        Err(Failure::NoResult(message)) => {
+            output::say(message);
+            ExitCode::from(1)
+        }
+        Err(Failure::WrongCall(message)) => {
+            output::say(message);
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Command lines. Each command lists its flags in tables, which drive both parsing and help.
+
+mod help;
+pub mod man;
+mod parse;
+mod suggest;
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use perfcore_core::escape::Text;
+
+use crate::failure::{Failure, Result};
+pub use help::write_help;
+pub use parse::parse;
+pub use suggest::did_you_mean;
+
+pub struct Command {
+    pub name: &'static str,
+    /// One line, for the list of commands.
+    pub summary: &'static str,
+    /// What follows the flags in the usage line. Empty if the command takes nothing there.
+    pub operands: &'static str,
+    /// Whether the first operand starts another program's command line, which is left unparsed.
+    pub runs_program: bool,
+    pub flags: &'static [&'static [Flag]],
+    /// Linux perf's flags that this command lacks, separated by spaces, so that they are refused
+    /// by name. A short flag is joined to its long one, as in `-b/--branch-any`.
+    pub perf_only: &'static str,
+    /// Returns the exit status.
+    pub run: fn(&Arguments) -> Result<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Value {
+    /// A switch, which `--no-NAME` turns off.
+    None,
+    Required(&'static str),
+    /// The next argument is the value, unless there is none or it starts with a dash.
+    Optional(&'static str),
+    /// There is a value only if it is joined to the flag, as in `-z3`.
+    Joined(&'static str),
+}
+
+#[derive(Clone, Copy)]
+pub struct Flag {
+    long: &'static str,
+    short: Option<char>,
+    alias: Option<&'static str>,
+    value: Value,
+    /// Empty for a flag that is accepted for perf's sake and changes nothing.
+    help: &'static str,
+}
+
+impl Flag {
+    /// A switch. With an empty `long` it has only its short form, and is asked for as `"-g"`.
+    pub const fn new(long: &'static str, help: &'static str) -> Flag {
+        Flag { long, short: None, alias: None, value: Value::None, help }
+    }
+
+    /// A flag of perf's that cannot change the result here. Help does not list it.
+    pub const fn ignored(long: &'static str) -> Flag {
+        Flag::new(long, "")
+    }
+
+    pub const fn short(self, short: char) -> Flag {
+        Flag { short: Some(short), ..self }
+    }
+
+    /// A second long name.
+    pub const fn alias(self, alias: &'static str) -> Flag {
+        Flag { alias: Some(alias), ..self }
+    }
+
+    pub const fn value(self, name: &'static str) -> Flag {
+        Flag { value: Value::Required(name), ..self }
+    }
+
+    pub const fn optional_value(self, name: &'static str) -> Flag {
+        Flag { value: Value::Optional(name), ..self }
+    }
+
+    pub const fn joined_value(self, name: &'static str) -> Flag {
+        Flag { value: Value::Joined(name), ..self }
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        match name.strip_prefix('-') {
+            Some(short) => short.chars().eq(self.short),
+            None => self.long == name,
+        }
+    }
+}
+
+struct Occurrence {
+    flag: &'static Flag,
+    negated: bool,
+    value: Option<OsString>,
+}
+
+/// A parsed command line. Flags are asked for by their long names, and the last occurrence wins.
+pub struct Arguments {
+    command: &'static Command,
+    occurrences: Vec<Occurrence>,
+    pub operands: Vec<OsString>,
+    /// All that followed the command's name, for a command that has commands of its own.
+    pub words: Vec<OsString>,
+}
+
+impl Arguments {
+    fn occurrences(&self, name: &str) -> impl Iterator<Item = &Occurrence> {
+        self.occurrences.iter().filter(move |occurrence| occurrence.flag.is_named(name))
+    }
+
+    /// `Some(true)` for `--NAME`, `Some(false)` for `--no-NAME`, and `None` if neither was given.
+    pub fn switch(&self, name: &str) -> Option<bool> {
+        self.occurrences(name).last().map(|occurrence| !occurrence.negated)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.switch(name) == Some(true)
+    }
+
+    /// How often a switch was given, as for `-vv`.
+    pub fn count(&self, name: &str) -> usize {
+        self.occurrences(name).filter(|occurrence| !occurrence.negated).count()
+    }
+
+    /// Every value of a flag that may be repeated.
+    pub fn values(&self, name: &str) -> impl Iterator<Item = &OsStr> {
+        self.occurrences(name).filter_map(|occurrence| occurrence.value.as_deref())
+    }
+
+    pub fn value(&self, name: &str) -> Option<&OsStr> {
+        self.values(name).last()
+    }
+
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.value(name).map(PathBuf::from)
+    }
+
+    /// The value, converted by `convert`. If that fails, the message says what was `expected`.
+    pub fn converted<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        convert: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(value) = self.value(name) else { return Ok(None) };
+        let converted = value.to_str().and_then(convert);
+        converted.map(Some).ok_or_else(|| self.bad_value(name, value.as_bytes(), expected))
+    }
+
+    pub fn parsed<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>> {
+        self.converted(name, expected, |text| text.parse().ok())
+    }
+
+    pub fn bad_value(&self, name: &str, value: &[u8], expected: &str) -> Failure {
+        self.wrong_call(format_args!("--{name} takes {expected}, not '{}'", Text(value)))
+    }
+
+    pub fn wrong_call(&self, problem: impl Display) -> Failure {
+        self.command.wrong_call(problem)
+    }
+}
+
+impl Command {
+    fn all_flags(&self) -> impl Iterator<Item = &'static Flag> + use<> {
+        self.flags.iter().copied().flatten()
+    }
+
+    fn wrong_call(&self, problem: impl Display) -> Failure {
+        Failure::WrongCall(format!("{problem}; see `perfcore {} --help`", self.name))
+    }
+}

@@ -1,0 +1,143 @@
+//! Reads a command line against a command's tables, with the habits of perf's own parser.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use lexopt::{Arg, Parser};
+use perfcore_core::escape::Text;
+
+use super::{Arguments, Command, Flag, Occurrence, Value, did_you_mean};
+use crate::failure::{Failure, Result};
+
+/// `None` if help was asked for.
+pub fn parse(command: &'static Command, words: Vec<OsString>) -> Result<Option<Arguments>> {
+    let mut parser = Parser::from_args(&words);
+    let mut arguments = Arguments { command, occurrences: Vec::new(), operands: Vec::new(), words };
+    // `-x=` names the separator `=`.
+    parser.set_short_equals(false);
+    let wrong = |error: lexopt::Error| command.wrong_call(Text(error.to_string().as_bytes()));
+    while let Some(argument) = parser.next().map_err(wrong)? {
+        let (flag, negated) = match argument {
+            Arg::Short('h') | Arg::Long("help") => return Ok(None),
+            Arg::Short(short) => (find_short(command, short)?, false),
+            Arg::Long(long) => find_long(command, long)?,
+            Arg::Value(operand) if command.operands.is_empty() => {
+                let operand = Text(operand.as_bytes());
+                return Err(command.wrong_call(format_args!("unexpected argument '{operand}'")));
+            }
+            Arg::Value(operand) => {
+                arguments.operands.push(operand);
+                if command.runs_program {
+                    arguments.operands.extend(parser.raw_args().map_err(wrong)?);
+                }
+                continue;
+            }
+        };
+        let value = match flag.value {
+            Value::None => None,
+            Value::Required(_) => Some(parser.value().map_err(wrong)?),
+            Value::Joined(_) => parser.optional_value(),
+            Value::Optional(_) => parser.optional_value().or_else(|| {
+                parser.try_raw_args()?.next_if(|next| !next.as_bytes().starts_with(b"-"))
+            }),
+        };
+        arguments.occurrences.push(Occurrence { flag, negated, value });
+    }
+    Ok(Some(arguments))
+}
+
+fn find_short(command: &Command, short: char) -> Result<&'static Flag> {
+    let found = command.all_flags().find(|flag| flag.short == Some(short));
+    found.ok_or_else(|| refuse(command, &format!("-{short}")))
+}
+
+/// Finds a flag by its name, its negation or an unambiguous prefix of either.
+fn find_long(command: &Command, given: &str) -> Result<(&'static Flag, bool)> {
+    let mut spellings = Vec::new();
+    for flag in command.all_flags().filter(|flag| !flag.long.is_empty()) {
+        for name in [Some(flag.long), flag.alias].into_iter().flatten() {
+            spellings.push((name.to_owned(), flag, false));
+            if flag.value == Value::None {
+                let opposite = name.strip_prefix("no-").map_or(format!("no-{name}"), str::to_owned);
+                spellings.push((opposite, flag, true));
+            }
+        }
+    }
+    // A flag that is itself named `no-NAME` goes before the negation of `NAME`.
+    let exact = spellings.iter().filter(|(name, ..)| name == given).min_by_key(|found| found.2);
+    if let Some(&(_, flag, negated)) = exact {
+        return Ok((flag, negated));
+    }
+    let dashed = format!("--{given}");
+    let could_be_perfs = command.perf_only.split([' ', '/']).any(|name| name.starts_with(&dashed));
+    spellings.retain(|(name, ..)| name.starts_with(given));
+    match spellings[..] {
+        [(_, flag, negated), ref rest @ ..]
+            if !could_be_perfs && rest.iter().all(|other| other.1.long == flag.long) =>
+        {
+            Ok((flag, negated))
+        }
+        _ => Err(refuse(command, &dashed)),
+    }
+}
+
+fn refuse(command: &Command, given: &str) -> Failure {
+    let positive = given.replacen("--no-", "--", 1);
+    let is_given = |name| name == given || name == positive;
+    if let Some(names) = command.perf_only.split(' ').find(|names| names.split('/').any(is_given)) {
+        return command.wrong_call(format_args!("perfcore lacks Linux perf's option {names}"));
+    }
+    let known: Vec<String> = command.all_flags().map(|flag| format!("--{}", flag.long)).collect();
+    let hint = did_you_mean(given, known.iter().map(String::as_str));
+    command.wrong_call(format_args!("unknown option {}{hint}", Text(given.as_bytes())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    static COMMAND: Command = Command {
+        name: "try",
+        summary: "",
+        operands: "COMMAND",
+        runs_program: true,
+        flags: &[&[
+            Flag::new("children", "x"),
+            Flag::new("no-inherit", "x").short('i'),
+            Flag::new("sort", "x").short('s').value("KEYS"),
+            Flag::new("call-graph", "x").short('g').optional_value("MODE"),
+        ]],
+        perf_only: "-b/--branch-any --source",
+        run: |_| Ok(0),
+    };
+
+    fn parsed(line: &str) -> Result<Arguments> {
+        parse(&COMMAND, line.split(' ').map(OsString::from).collect()).map(Option::unwrap)
+    }
+
+    fn refusal(line: &str) -> String {
+        match parsed(line) {
+            Err(Failure::WrongCall(message)) => message,
+            _ => panic!("{line} was accepted"),
+        }
+    }
+
+    #[test]
+    fn flags_are_spelt_as_in_perf() {
+        let arguments = parsed("--no-child --inherit -g -scomm --sor=dso ls -s x").unwrap();
+        assert_eq!(arguments.switch("children"), Some(false));
+        assert_eq!(arguments.switch("no-inherit"), Some(false));
+        assert!(arguments.has("call-graph") && arguments.value("call-graph").is_none());
+        assert!(arguments.values("sort").eq(["comm", "dso"]));
+        assert_eq!(arguments.operands, ["ls", "-s", "x"]);
+        assert_eq!(parsed("-g none").unwrap().value("call-graph").unwrap(), "none");
+    }
+
+    #[test]
+    fn refusals_name_the_flag() {
+        assert!(refusal("-b").starts_with("perfcore lacks Linux perf's option -b/--branch-any"));
+        assert!(refusal("--chlidren").contains("did you mean --children?"));
+        assert!(refusal("--so").starts_with("unknown option --so"));
+        assert!(refusal("--sort").contains("--sort"));
+    }
+}

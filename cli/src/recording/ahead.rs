@@ -1,0 +1,100 @@
+//! Reads and orders records on a second thread, while the first works on them.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use perfcore_core::format::Metadata;
+use perfcore_core::read::{Parcel, Relay, Sink};
+use perfcore_core::{Error, Heap, Result};
+
+use crate::runtime::OtherCores;
+
+/// Records come in bursts, a round at a time. This many parcels last until the next.
+const MOST_WAITING: usize = 16;
+
+#[derive(Default)]
+struct State {
+    full: VecDeque<Parcel>,
+    spare: Vec<Parcel>,
+    /// Set by whichever thread ends first.
+    is_closed: bool,
+}
+
+#[derive(Default)]
+struct Channel {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl Channel {
+    fn lock_when(&self, is_ready: fn(&State) -> bool) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        while !state.is_closed && !is_ready(&state) {
+            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+        state
+    }
+
+    fn send(&self, heap: &Heap, parcel: &mut Parcel) -> Result<()> {
+        let mut state = self.lock_when(|state| state.full.len() < MOST_WAITING);
+        let spare = state.spare.pop().unwrap_or_else(|| Parcel::new(heap));
+        state.full.push_back(std::mem::replace(parcel, spare));
+        if state.full.len() == 1 {
+            self.changed.notify_one();
+        }
+        if state.is_closed { Err(Error::Stopped) } else { Ok(()) }
+    }
+
+    fn receive(&self, used: Option<Parcel>) -> Option<Parcel> {
+        let mut state = self.lock_when(|state| !state.full.is_empty());
+        state.spare.extend(used);
+        // Waking a thread is slow, so it is done only when there is room for several parcels.
+        if state.full.len() == MOST_WAITING / 4 * 3 {
+            self.changed.notify_one();
+        }
+        state.full.pop_front()
+    }
+}
+
+/// Closes the channel however its thread ends.
+struct Closer<'a>(&'a Channel);
+
+impl Drop for Closer<'_> {
+    fn drop(&mut self) {
+        self.0.lock_when(|_| true).is_closed = true;
+        self.0.changed.notify_one();
+    }
+}
+
+/// Gives `sink` the calls that `read` makes. `metadata` is what the reader has before its first
+/// record. Returns `None`, and has done nothing, if no thread can be started.
+pub fn read_ahead(
+    cores: OtherCores,
+    mut metadata: Metadata,
+    read: &mut (dyn FnMut(&mut dyn Sink) -> Result<()> + Send),
+    sink: &mut dyn Sink,
+) -> Option<Result<()>> {
+    let (channel, heap) = (&Channel::default(), &metadata.heap().clone());
+    thread::scope(|scope| {
+        let reading = thread::Builder::new().spawn_scoped(scope, move || {
+            cores.enter();
+            let (_closer, exchange) =
+                (Closer(channel), &mut |parcel: &mut Parcel| channel.send(heap, parcel));
+            let mut relay = Relay::new(heap, exchange);
+            let read = read(&mut relay);
+            read.and(relay.flush())
+        });
+        let (reading, closer) = (reading.ok()?, Closer(channel));
+        let (mut used, mut delivered) = (None, Ok(()));
+        while delivered.is_ok()
+            && let Some(parcel) = channel.receive(used.take())
+        {
+            delivered = parcel.deliver(&mut metadata, sink);
+            used = Some(parcel);
+        }
+        drop(closer);
+        let read = reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Some(delivered.and(read))
+    })
+}

@@ -1,0 +1,178 @@
+//! The flags that narrow a recording to some times, processors, threads and code.
+
+use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use perfcore_core::Heap;
+use perfcore_core::collections::Strings;
+use perfcore_core::format::{Metadata, RecordKind};
+use perfcore_core::profile::Filter;
+use perfcore_core::read::{Entry, Reader};
+use perfcore_core::resolve::Selection;
+
+use super::Input;
+use crate::failure::{Failure, Result};
+use crate::options::{Arguments, Flag};
+use crate::output;
+
+/// Applied while reading: other samples do not count at all.
+pub const SELECTION_FLAGS: &[Flag] = &[
+    Flag::new("cpu", "Only samples from these CPUs, such as 0,2-3").short('C').value("LIST"),
+    Flag::new("time", "Only samples in START,STOP (seconds), or in a part such as 10%/2 or 0%-30%")
+        .value("RANGE"),
+];
+
+/// Applied afterwards: other samples still count towards the totals.
+pub const FILTER_FLAGS: &[Flag] = &[
+    Flag::new("comms", "Only threads with these names").short('c').value("LIST"),
+    Flag::new("pid", "Only these processes").value("LIST"),
+    Flag::new("tid", "Only these threads").value("LIST"),
+    Flag::new("dsos", "Only code in these modules").short('d').value("LIST"),
+    Flag::new("symbols", "Only these functions; file://PATH reads one a line")
+        .short('S')
+        .value("LIST"),
+];
+
+pub fn filter(arguments: &Arguments, heap: &Heap) -> Result<Filter> {
+    let mut filter = Filter::new(heap);
+    add_names(arguments, "comms", &mut filter.comms)?;
+    add_names(arguments, "dsos", &mut filter.dsos)?;
+    add_names(arguments, "symbols", &mut filter.symbols)?;
+    for (name, ids) in [("pid", &mut filter.pids), ("tid", &mut filter.tids)] {
+        let parse = |list: &str| list.split(',').map(|id| id.parse::<i32>().ok()).collect();
+        let listed: Option<Vec<i32>> = arguments.converted(name, "numbers such as 12,34", parse)?;
+        ids.extend(listed.into_iter().flatten().map(i32::cast_unsigned))?;
+    }
+    filter.hides_unknown = arguments.has("hide-unresolved");
+    Ok(filter)
+}
+
+fn add_names(arguments: &Arguments, flag: &str, names: &mut Strings) -> Result<()> {
+    for list in arguments.values(flag).map(OsStrExt::as_bytes) {
+        // A C++ name may have commas of its own.
+        if list.contains(&b'<') {
+            names.intern(list)?;
+        }
+        for item in list.split(|&byte| byte == b',') {
+            let Some(path) = item.strip_prefix(b"file://") else {
+                names.intern(item)?;
+                continue;
+            };
+            let path = Path::new(std::ffi::OsStr::from_bytes(path));
+            let text =
+                std::fs::read(path).map_err(|error| Failure::about(path, output::cause(&error)))?;
+            let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+            for line in lines.split(|&byte| byte == b'\n' || byte == b'\r') {
+                names.intern(line.trim_ascii())?;
+            }
+        }
+        if names.is_empty() {
+            return Err(arguments.bad_value(flag, list, "at least one name"));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn select(
+    arguments: &Arguments,
+    input: &mut Input,
+    heap: &Heap,
+    into: &mut Selection,
+) -> Result<()> {
+    let cpus = arguments.converted("cpu", "CPUs such as 0,2-3", parse_cpus)?;
+    into.cpus.extend(cpus.into_iter().flatten())?;
+    into.max_frames = arguments.parsed("max-stack", "a number")?.unwrap_or(usize::MAX);
+
+    let is_relative = arguments.value("time").is_some_and(|time| time.as_bytes().contains(&b'%'));
+    if is_relative && !input.is_seekable() {
+        return Err(arguments.wrong_call("--time takes percentages only for a file, not a pipe"));
+    }
+    let span = if is_relative { Some(sampled_span(input, heap)?) } else { None };
+    let times =
+        arguments.converted(
+            "time",
+            "START,STOP in seconds, 10%/2 or 0%-30%",
+            |text| match &span {
+                Some(span) => text.split(',').map(|part| parse_part(part, span)).collect(),
+                None => text.split_whitespace().map(parse_times).collect::<Option<Vec<_>>>(),
+            },
+        )?;
+    Ok(into.times.extend(times.into_iter().flatten())?)
+}
+
+fn parse_cpus(list: &str) -> Option<Vec<RangeInclusive<u32>>> {
+    let parse = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        Some(first.parse().ok()?..=last.parse().ok()?).filter(|range| !range.is_empty())
+    };
+    list.split(',').map(parse).collect()
+}
+
+/// The times of the first and the last sample.
+fn sampled_span(input: &mut Input, heap: &Heap) -> Result<RangeInclusive<u64>> {
+    let (mut first, mut last) = (u64::MAX, 0);
+    let mut widen = |metadata: &Metadata, entry: &Entry<'_>| {
+        let event = entry.event.filter(|_| entry.record.kind == RecordKind::SAMPLE);
+        if let Some(time) =
+            event.and_then(|event| metadata.events()[event].layout().time(&entry.record))
+        {
+            (first, last) = (first.min(time), last.max(time));
+        }
+        Ok(())
+    };
+    input.read(&mut Reader::new(heap).in_file_order(), &mut widen)?;
+    Ok(first.min(last)..=last)
+}
+
+/// `START,STOP`, where either may be left out.
+fn parse_times(range: &str) -> Option<RangeInclusive<u64>> {
+    let (start, stop) = range.split_once(',').unwrap_or((range, ""));
+    let bound = |text: &str, open| if text.is_empty() { Some(open) } else { parse_seconds(text) };
+    Some(bound(start, 0)?..=bound(stop, u64::MAX)?).filter(|range| !range.is_empty())
+}
+
+/// A float would lose the nanoseconds of a long uptime.
+fn parse_seconds(text: &str) -> Option<u64> {
+    let (seconds, fraction) = text.split_once('.').unwrap_or((text, ""));
+    format!("{seconds}{fraction:0<9}").parse().ok().filter(|_| fraction.len() <= 9)
+}
+
+/// `10%/2` for the second tenth, `10%` for the first, or `0%-30%`.
+fn parse_part(part: &str, span: &RangeInclusive<u64>) -> Option<RangeInclusive<u64>> {
+    let percent = |text: &str| text.strip_suffix('%')?.parse::<f64>().ok();
+    let (from, to) = match part.split_once('-') {
+        Some((from, to)) => (percent(from)?, percent(to)?),
+        None => {
+            let (size, number) = part.split_once('/').unwrap_or((part, "1"));
+            let (size, number) = (percent(size)?, f64::from(number.parse::<u32>().ok()?));
+            (size * (number - 1.0), size * number)
+        }
+    };
+    let length = span.end() - span.start();
+    let time = |percent: f64| span.start() + length.min((length as f64 * percent / 100.0) as u64);
+    // So that neighbouring parts share no sample.
+    let end = if to < 100.0 { time(to).saturating_sub(1) } else { *span.end() };
+    (0.0 <= from && from < to && to <= 100.0).then(|| time(from)..=end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_keep_their_nanoseconds() {
+        assert_eq!(parse_times("1056482.000000001,"), Some(1_056_482_000_000_001..=u64::MAX));
+        assert_eq!(parse_times(",1.5"), Some(0..=1_500_000_000));
+        assert_eq!(
+            [parse_times("2,1"), parse_times("1.0000000001"), parse_times("x")],
+            [None, None, None]
+        );
+    }
+
+    #[test]
+    fn parts_cover_the_span_once() {
+        let parts = ["50%", "50%/2", "20%-30%", "50%/3"].map(|part| parse_part(part, &(100..=200)));
+        assert_eq!(parts, [Some(100..=149), Some(150..=200), Some(120..=129), None]);
+    }
+}

@@ -1,0 +1,181 @@
+//! One table of a report, as lines of text.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+
+use perfcore_core::escape::Text;
+use perfcore_core::profile::{Filter, FunctionId, Sites, Weight};
+use perfcore_core::report::{self, Layout, Report, RowId, SortKey};
+
+use super::terminal::{Ink, Line, width};
+use super::{Data, Options};
+use crate::failure::Result;
+use crate::output::percent;
+
+/// Columns of names are cut to leave room for the function, but never below this.
+const LEAST_NAME_WIDTH: usize = "[kernel.kallsyms]".len();
+
+pub struct Row {
+    pub id: RowId,
+    /// The same for the same row of a later table.
+    pub identity: u64,
+    pub function: Option<FunctionId>,
+    /// The text for each sort key.
+    names: Vec<String>,
+}
+
+pub struct Table {
+    pub report: Report,
+    pub rows: Vec<Row>,
+    /// For each event, what percentages are of.
+    pub totals: Vec<Weight>,
+    widths: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+enum Figure {
+    Children,
+    Own,
+    Samples,
+    Period,
+}
+
+/// Tells a thing from the others under `parent`, in a way that outlives its profile.
+pub fn identity(parent: u64, name: &str, address: u64) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (parent, name, address).hash(&mut hasher);
+    hasher.finish()
+}
+
+/// A function whose name was loaded.
+pub fn function_name(sites: &Sites, id: FunctionId) -> String {
+    let function = sites.function(id);
+    let suffix = if function.is_inlined { " (inlined)" } else { "" };
+    let named = sites.loaded_name(id).map(|name| format!("{}{suffix}", Text(name)));
+    named.unwrap_or_else(|| format!("{:#018x}", function.address))
+}
+
+impl Table {
+    /// Only the rows whose function, or with none any name, holds `search`.
+    pub fn new(
+        data: &mut Data<'_>,
+        sites: &mut Sites,
+        options: &Options,
+        (events, filter, search): (&Range<usize>, &Filter, &str),
+    ) -> Result<Self> {
+        let (keys, tables) = (&options.keys[..], std::slice::from_ref(events));
+        let layout = Layout { keys, children: options.children, tables, filter };
+        let report = Report::new(data.heap, data.profile, sites, &mut data.namer, layout)?;
+        let table = &report.tables[0];
+        let totals = if options.is_relative { &table.kept } else { &table.totals }.to_vec();
+        let mut widths: Vec<_> = keys.iter().map(|&key| heading(key).len()).collect();
+        let searched = keys.iter().position(|&key| key == SortKey::Symbol);
+        let (mut rows, search) = (Vec::new(), search.to_ascii_lowercase());
+        for &id in table.order.iter() {
+            let mut cells = table.cells(id).iter().zip(&totals);
+            if !cells.any(|(cell, total)| {
+                percent(report.rank(cell).period, total.period) >= options.percent_limit
+            }) {
+                continue;
+            }
+            let names: Vec<_> = keys.iter().map(|&key| name(&report, sites, id, key)).collect();
+            let candidates = searched.map_or(&names[..], |at| &names[at..=at]);
+            if !candidates.iter().any(|name| name.to_ascii_lowercase().contains(&search)) {
+                continue;
+            }
+            widths.iter_mut().zip(&names).for_each(|(most, name)| *most = width(name).max(*most));
+            let function = report.row(table, id).1.function;
+            let address = function.map_or(0, |function| sites.function(function).address);
+            let identity = names.iter().fold(0, |parent, name| identity(parent, name, address));
+            rows.push(Row { id, identity, function, names });
+        }
+        Ok(Table { report, rows, totals, widths })
+    }
+
+    pub fn summed(&self) -> &report::Table {
+        &self.report.tables[0]
+    }
+
+    /// The weight by which a row is ranked.
+    pub fn weight(&self, row: usize) -> Weight {
+        self.report.rank(&self.summed().cells(self.rows[row].id)[0])
+    }
+
+    /// Adds a row, or with `None` the headings, for a screen of so many columns.
+    pub fn write(&self, line: &mut Line, row: Option<&Row>, options: &Options, columns: usize) {
+        let figures = [
+            (options.children, Figure::Children, "Children", 8),
+            (true, Figure::Own, if options.children { "Self" } else { "Overhead" }, 8),
+            (options.shows_samples, Figure::Samples, "Samples", 10),
+            (options.shows_period, Figure::Period, "Period", 15),
+        ];
+        for (_, figure, heading, width) in figures.into_iter().filter(|figure| figure.0) {
+            let Some(row) = row else {
+                line.add(Ink::Strong, &format_args!("{heading:>0$}", width * self.totals.len()));
+                continue;
+            };
+            for (cell, total) in self.summed().cells(row.id).iter().zip(&self.totals) {
+                let weight = if let Figure::Children = figure { cell.children } else { cell.own };
+                let share = percent(weight.period, total.period);
+                match figure {
+                    Figure::Samples => {
+                        line.add(Ink::Plain, &format_args!("{:width$}", weight.samples))
+                    }
+                    Figure::Period => {
+                        line.add(Ink::Plain, &format_args!("{:width$}", weight.period))
+                    }
+                    _ => line.add(Ink::of_share(share), &format_args!("{share:7.2}%")),
+                };
+            }
+        }
+        for (at, &key) in options.keys.iter().enumerate() {
+            let text = row.map_or(heading(key), |row| &row.names[at]);
+            let ink = match key {
+                _ if row.is_none() => Ink::Strong,
+                SortKey::Symbol if text.starts_with("[k]") => Ink::Kernel,
+                _ => Ink::Plain,
+            };
+            let share = if key == SortKey::Symbol { 2 } else { 5 };
+            let room = self.widths[at].min(LEAST_NAME_WIDTH.max(columns / share));
+            match at + 1 == options.keys.len() {
+                true => line.add(ink, &format_args!("  {text}")),
+                false => line.add(Ink::Plain, &"  ").add_fitted(ink, text, room),
+            };
+        }
+    }
+}
+
+fn heading(key: SortKey) -> &'static str {
+    const HEADINGS: [&str; 8] = [
+        "Command",
+        "Pid:Command",
+        "Tid:Command",
+        "CPU",
+        "Shared Object",
+        "Symbol",
+        "Source:Line",
+        "Source File",
+    ];
+    HEADINGS[key as usize]
+}
+
+fn name(report: &Report, sites: &Sites, row: RowId, key: SortKey) -> String {
+    let (context, place) = report.row(&report.tables[0], row);
+    let numbered =
+        |(id, name): (u32, _)| format!("{}:{}", id.cast_signed(), Text(report.text(name)));
+    let (file, function) = (sites.text(place.file), place.function);
+    let known = match key {
+        SortKey::Comm => Some(Text(report.text(context.comm)).to_string()),
+        SortKey::Dso => Some(Text(report.text(place.dso)).to_string()),
+        SortKey::Pid => Some(numbered(context.pid)),
+        SortKey::Tid => Some(numbered(context.tid)),
+        SortKey::Cpu => Some(format!("{:03}", context.cpu.cast_signed())),
+        SortKey::Symbol => function.map(|id| {
+            format!("[{}] {}", sites.function(id).level.letter(), function_name(sites, id))
+        }),
+        SortKey::SourceLine if file.is_empty() => function.map(|id| function_name(sites, id)),
+        SortKey::SourceLine => Some(format!("{}:{}", Text(file), place.line)),
+        SortKey::SourceFile => (!file.is_empty()).then(|| Text(file).to_string()),
+    };
+    known.unwrap_or_else(|| "[unknown]".into())
+}

@@ -1,0 +1,97 @@
+//! Narrows a table to one thread or one module.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use perfcore_core::collections::Strings;
+use perfcore_core::escape::Text;
+use perfcore_core::profile::Filter;
+use perfcore_core::report::{RowId, SortKey};
+use perfcore_core::{Heap, Result};
+
+use super::Data;
+use super::table::Table;
+
+#[derive(Clone)]
+pub enum Zoom {
+    /// All the threads with this name.
+    Comm(Vec<u8>),
+    Process(u32),
+    Thread(u32, Vec<u8>),
+    Module(Vec<u8>),
+}
+
+impl Zoom {
+    /// The threads that a row stands for. If the columns do not say, its busiest thread.
+    pub fn to_thread(
+        data: &Data<'_>,
+        table: &Table,
+        keys: &[SortKey],
+        row: RowId,
+    ) -> Result<Option<Zoom>> {
+        let (report, summed) = (&table.report, table.summed());
+        let context = report.row(summed, row).0;
+        if keys.contains(&SortKey::Tid) {
+            return Ok(Some(Zoom::Thread(context.tid.0, report.text(context.tid.1).to_vec())));
+        } else if keys.contains(&SortKey::Pid) {
+            return Ok(Some(Zoom::Process(context.pid.0)));
+        } else if keys.contains(&SortKey::Comm) {
+            return Ok(Some(Zoom::Comm(report.text(context.comm).to_vec())));
+        }
+        let (mut periods, mut busiest) = (HashMap::new(), None);
+        for &index in
+            report.buckets_of(summed, data.profile, summed.events.start, &[row])?[0].iter()
+        {
+            let (bucket, weight) = data.profile.bucket(index as usize);
+            let period = periods.entry(bucket.thread.index()).or_insert(0u64);
+            *period = period.saturating_add(weight.period);
+            busiest = busiest.max(Some((*period, bucket.thread)));
+        }
+        let machine = data.namer.machine;
+        Ok(busiest.map(|(_, id)| {
+            Zoom::Thread(machine.threads()[id.index()].tid, machine.thread_label(id).to_vec())
+        }))
+    }
+
+    pub fn is_module(&self) -> bool {
+        matches!(self, Zoom::Module(_))
+    }
+}
+
+/// What `filter` lets through, within all of `zooms`.
+pub fn narrowed(heap: &Heap, filter: &Filter, zooms: &[Zoom]) -> Result<Filter> {
+    let mut narrow = Filter::new(heap);
+    for zoom in zooms {
+        match zoom {
+            Zoom::Comm(name) => narrow.comms.intern(name).map(drop),
+            Zoom::Process(pid) => narrow.pids.push(*pid),
+            Zoom::Thread(tid, _) => narrow.tids.push(*tid),
+            Zoom::Module(name) => narrow.dsos.intern(name).map(drop),
+        }?;
+    }
+    let inherit = |names: &mut Strings, from: &Strings| match names.is_empty() {
+        true => from.iter().try_for_each(|name| names.intern(name).map(drop)),
+        false => Ok(()),
+    };
+    inherit(&mut narrow.comms, &filter.comms)?;
+    inherit(&mut narrow.dsos, &filter.dsos)?;
+    inherit(&mut narrow.symbols, &filter.symbols)?;
+    for (ids, from) in [(&mut narrow.pids, &filter.pids), (&mut narrow.tids, &filter.tids)] {
+        if ids.is_empty() {
+            ids.extend_from_slice(from)?;
+        }
+    }
+    narrow.hides_unknown = filter.hides_unknown;
+    Ok(narrow)
+}
+
+impl fmt::Display for Zoom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Zoom::Comm(name) => write!(f, "Thread: {}", Text(name)),
+            Zoom::Process(pid) => write!(f, "Process: {}", pid.cast_signed()),
+            Zoom::Thread(tid, name) => write!(f, "Thread: {}({})", Text(name), tid.cast_signed()),
+            Zoom::Module(name) => write!(f, "DSO: {}", Text(name)),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Comparisons of profiles whose answers are known.
+
+use serde_json::json;
+
+use crate::*;
+
+/// So many samples in `walk`, `spin` and `main`.
+fn profile(counts: [u64; 3]) -> Builder {
+    let mut builder = empty_profile();
+    for (count, stack) in counts.into_iter().zip([&[WALK, MAIN][..], &[SPIN, MAIN], &[MAIN]]) {
+        (0..count).for_each(|_| _ = builder.sample(10, stack));
+    }
+    builder
+}
+
+fn compare(before: [u64; 3], after: [u64; 3]) -> Sandbox {
+    let sandbox = sandbox_with(&mut profile(after));
+    sandbox.write("perf.data.old", profile(before).file().unwrap());
+    sandbox
+}
+
+fn diff(sandbox: &Sandbox, flags: &str) -> support::Ran {
+    sandbox.perfcore(&format!("diff --kallsyms kallsyms {flags}"))
+}
+
+#[test]
+fn the_table_has_perfs_layout_and_marks_noise() {
+    let sandbox = compare([500, 490, 10], [800, 188, 12]);
+    let expected = "\
+# Event 'cpu-clock'
+#
+# Samples: 1000 -> 1000. Event count: 10000 -> 10000 (+0.00%, within noise)
+# ~ marks a change that is within sampling noise
+#
+# Baseline  Delta Abs  Shared Object      Symbol
+# ........  .........  .................  ........
+#
+    49.00%    -30.20%  [kernel.kallsyms]  [k] spin
+    50.00%    +30.00%  [kernel.kallsyms]  [k] walk
+     1.00%     +0.20%~ [kernel.kallsyms]  [k] main
+
+";
+    assert_eq!(diff(&sandbox, "").ok(), expected);
+    assert_eq!(
+        diff(&sandbox, "-q -t, -p -c ratio -s comm,sym -S walk,main --percentage relative").ok(),
+        "98.04%,5000,1.600000,8000,app,[k] walk,no\n1.96%,100,1.200000,120,app,[k] main,yes\n\n"
+    );
+}
+
+#[test]
+fn json_has_both_sides_of_a_new_function() {
+    let sandbox = compare([100, 0, 0], [100, 100, 0]);
+    let expected = json!({
+        "sym": "spin",
+        "before": {"samples": 0, "period": 0, "percent": 0.0},
+        "after": {"samples": 100, "period": 1000, "percent": 50.0},
+        "growth": 100.0, "delta": 50.0, "noise": false, "failed": false
+    });
+    assert_eq!(diff(&sandbox, "--json -s sym -c delta").json()["events"][0]["rows"][0], expected);
+    assert!(!diff(&sandbox, "--baseline-only").ok().contains("spin"));
+}
+
+#[test]
+fn the_gate_fails_only_on_real_growth() {
+    let cases = [
+        ([800, 200, 0], "--fail-above 29", 1),
+        ([800, 200, 0], "--fail-above 31", 0),
+        ([520, 480, 0], "--fail-above 0", 0),
+        // The share of `walk` grows only because `spin` got faster.
+        ([500, 100, 0], "--fail-above 5", 0),
+        ([750, 750, 0], "--fail-above 40", 0),
+        ([750, 750, 0], "--fail-above 40% -c growth", 1),
+        ([500, 500, 0], "--fail-above nan", 2),
+    ];
+    for (after, flags, status) in cases {
+        let ran = diff(&compare([500, 500, 0], after), flags);
+        assert_eq!(ran.status, Some(status), "{after:?} {flags}: {ran:?}");
+        assert_eq!(ran.stderr.contains("is above the limit"), status == 1);
+    }
+}
+
+#[test]
+fn functions_match_across_addresses_suffixes_and_module_names() {
+    let sandbox = Sandbox::new();
+    let builds = [("a", "libz.so.1", 0x10, "pack.isra.0"), ("b", "libz.so.2", 0x80, "pack.cold")];
+    let mut symbols = String::new();
+    for ((name, module, offset, function), start) in
+        builds.into_iter().zip([TEXT + 0x10000, TEXT + 0x20000])
+    {
+        let module = module.replace('.', "_");
+        let mut builder = empty_profile();
+        builder.map(start, 0x1000, format!("/{module}.ko").as_bytes()).sample(1, &[start + offset]);
+        sandbox.write(name, builder.file().unwrap());
+        symbols += &format!(
+            "{:x} t {function}\t[{module}]\n{:x} t end\t[{module}]\n",
+            start + offset,
+            start + 0x100
+        );
+    }
+    sandbox.write("kallsyms", kallsyms(["a", "b", "c", "d"]) + &symbols);
+    assert_eq!(diff(&sandbox, "a b -q -t,").ok(), "100.00%,+0.00%,[libz_so_2],[k] pack,yes\n\n");
+}
+
+#[test]
+fn the_flame_graph_tells_each_frames_change() {
+    let sandbox = compare([500, 490, 10], [800, 188, 12]);
+    diff(&sandbox, "--flamegraph out.svg").ok();
+    let svg = String::from_utf8(sandbox.read("out.svg")).unwrap();
+    let changes = [
+        "+0.00 points from 100.00%, within noise",
+        "-30.20 points from 49.00%</title><rect width=\"100%\" height=\"17\" rx=\"2\" fill=\"#5c9ce6\"",
+        "+30.00 points from 50.00%</title><rect width=\"100%\" height=\"17\" rx=\"2\" fill=\"#f06a5a\"",
+    ];
+    changes.iter().for_each(|change| assert!(svg.contains(change), "{change}\n{svg}"));
+}
+
+#[test]
+fn recordings_that_cannot_be_compared_are_refused() {
+    let sandbox = compare([0, 0, 0], [1, 0, 0]);
+    sandbox.write("hostile.data", hostile_profile().file().unwrap());
+    for (operands, why) in
+        [("", "no samples"), ("hostile.data perf.data", "the same -e"), ("x y", "x: ")]
+    {
+        let ran = diff(&sandbox, operands);
+        assert!(ran.status == Some(1) && ran.stderr.contains(why), "{ran:?}");
+    }
+    let same = |flags| diff(&sandbox, &format!("hostile.data hostile.data -s comm {flags}"));
+    assert_eq!(same("--json").json()["events"][0]["rows"][0]["comm"], HOSTILE_TEXT);
+    assert!(!same("").ok().contains(['\r', '\t']));
+}
+
+#[test]
+fn the_gate_fails_when_it_cannot_see() {
+    let sandbox = compare([500, 500, 0], [500, 500, 0]);
+    assert_eq!(diff(&sandbox, "--fail-above 5").status, Some(0));
+    assert_eq!(diff(&sandbox, "--fail-above 5 -S typo").status, Some(1));
+    let whole = sandbox.read("perf.data");
+    sandbox.write("perf.data", &whole[..whole.len() * 9 / 10]);
+    let ran = diff(&sandbox, "--fail-above 5");
+    assert!(ran.status == Some(1) && ran.stderr.contains("truncated"), "{ran:?}");
+}

@@ -1,0 +1,128 @@
+//! What the tests of the program share.
+//!
+//! A test that needs more than Rust is marked `#[ignore = "needs …"]`, and `.ci/run` runs it.
+
+// Each test program uses its own part of this module.
+#![allow(dead_code, clippy::unwrap_used)]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub const PERFCORE: &str = env!("CARGO_BIN_EXE_perfcore");
+
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A file in the folder of public recordings and tools that lies beside the checkout in CI.
+pub fn shared(path: &str) -> PathBuf {
+    let path = workspace().join("../shared").join(path);
+    assert!(path.exists(), "{} is missing", path.display());
+    path
+}
+
+/// What a finished program left.
+#[derive(Debug)]
+pub struct Ran {
+    /// `None` if a signal ended it.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    /// Standard output, once the program is known to have succeeded.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.status, Some(0), "{}\n{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(self) -> serde_json::Value {
+        serde_json::from_str(&self.ok()).unwrap()
+    }
+}
+
+/// A temporary folder that programs run in. It is also their home, so no cache is shared.
+pub struct Sandbox(tempfile::TempDir);
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Sandbox(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(self.0.path()).env("HOME", self.0.path()).stdin(Stdio::null());
+        command
+    }
+
+    /// Runs perfcore with arguments that spaces separate.
+    pub fn perfcore(&self, arguments: &str) -> Ran {
+        run(self.command(PERFCORE).args(arguments.split_whitespace()))
+    }
+
+    /// Runs a shell line, in which `perfcore` is the program under test.
+    pub fn shell(&self, line: &str) -> Ran {
+        let folder = Path::new(PERFCORE).parent().unwrap().display();
+        let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
+        run(self.command("sh").env("PATH", path).args(["-ec", line]))
+    }
+
+    /// Runs a shell line on an emulated device, in a copy of this folder that also holds
+    /// `./perfcore` from `make static`. The files that it leaves are copied back.
+    pub fn in_guest(&self, guest: Guest, line: &str) -> Ran {
+        let binary = workspace().join("dist").join(guest.rust_target()).join("perfcore");
+        std::fs::copy(binary, self.path("perfcore")).expect("run `make static` first");
+        let mut command = Command::new(workspace().join(".ci/guest"));
+        run(command.arg(guest.debian_name()).arg(self.0.path()).arg(line))
+    }
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ran { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guest {
+    Amd64,
+    Arm64,
+    Armhf,
+}
+
+impl Guest {
+    pub const ALL: [Guest; 3] = [Guest::Amd64, Guest::Arm64, Guest::Armhf];
+
+    pub fn debian_name(self) -> &'static str {
+        ["amd64", "arm64", "armhf"][self as usize]
+    }
+
+    pub fn rust_target(self) -> &'static str {
+        match self {
+            Guest::Amd64 => "x86_64-unknown-linux-musl",
+            Guest::Arm64 => "aarch64-unknown-linux-musl",
+            Guest::Armhf => "armv7-unknown-linux-musleabihf",
+        }
+    }
+
+    /// The C compiler for this guest's programs.
+    pub fn gcc(self) -> &'static str {
+        ["x86_64-linux-gnu-gcc", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"][self as usize]
+    }
+}

@@ -1,0 +1,118 @@
+//! Whole stacks from real programs, on real kernels.
+
+#![allow(clippy::unwrap_used)]
+
+mod answers;
+#[path = "../support/mod.rs"]
+mod support;
+
+use answers::Stacks;
+use support::{Guest, Sandbox, shared};
+
+/// The ring holds a whole run, so that a slow device loses no mapping.
+const SAMPLING: &str = "-e cpu-clock -F 500 -m 64M --call-graph dwarf,16384";
+const RUN_ALL: &str = r#"sh -c 'for program in t-*; do ./$program; done'"#;
+const SCRIPT: &str = "perfcore script -F comm,ip,sym --no-inline";
+
+/// Builds `stacks.c` once for each name and command.
+fn build(programs: &[(&str, String)]) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("stacks.c", include_str!("stacks.c"));
+    for (name, compiler) in programs {
+        sandbox.shell(&format!("{compiler} -O2 -fomit-frame-pointer stacks.c -o {name}")).ok();
+    }
+    sandbox
+}
+
+/// Records the programs twice: with copies of their stacks, and unwinding meanwhile.
+fn record(perfcore: &str) -> String {
+    format!(
+        "export HOME=$PWD
+        {perfcore} record {SAMPLING} --no-unwind -o copies.data -- {RUN_ALL} &&
+        {perfcore} record {SAMPLING} -o unwound.data -- {RUN_ALL}"
+    )
+}
+
+fn check(sandbox: &Sandbox, programs: &[(&str, String)], options: &str) {
+    for file in ["copies.data", "unwound.data"] {
+        println!("{file}");
+        let stacks = Stacks::parse(&sandbox.shell(&format!("{SCRIPT} {options} -i {file}")).ok());
+        programs.iter().for_each(|(name, _)| stacks.check_all(name));
+    }
+}
+
+#[test]
+#[ignore = "needs gcc for x86-64 and i686, clang, gold, lld and perf_event_open"]
+fn x86_stacks_are_whole() {
+    let i686_libraries =
+        "-Wl,-I/usr/i686-linux-gnu/lib/ld-linux.so.2,-rpath,/usr/i686-linux-gnu/lib";
+    let programs = [
+        ("t-dynamic", "gcc".into()),
+        ("t-static", "gcc -static".into()),
+        ("t-debug-frame", "gcc -g -gz -fno-asynchronous-unwind-tables".into()),
+        ("t-gold", "clang -fuse-ld=gold".into()),
+        ("t-lld", "clang -fuse-ld=lld".into()),
+        ("t-i386", format!("i686-linux-gnu-gcc {i686_libraries}")),
+        ("t-i386-static", "i686-linux-gnu-gcc -static".into()),
+    ];
+    let sandbox = build(&programs);
+    sandbox.shell(&record("perfcore")).ok();
+    check(&sandbox, &programs, "");
+}
+
+/// Records on the device, and reads on this machine.
+fn check_in_guest<'a>(guest: Guest, loader: &str, variants: &[(&'a str, &str)]) {
+    let dynamic = format!("{} -Wl,-I/job/lib/{loader},-rpath,/job/lib", guest.gcc());
+    let program = |&(name, flags): &(&'a str, &str)| {
+        let is_static = flags.split(' ').any(|flag| flag == "-static");
+        (name, format!("{} {flags}", if is_static { guest.gcc() } else { &dynamic }))
+    };
+    let programs: Vec<_> = variants.iter().map(program).collect();
+    let sandbox = build(&programs);
+    let libraries = format!("/usr/{}/lib", guest.gcc().trim_end_matches("-gcc"));
+    sandbox.shell(&format!("mkdir lib; cp {libraries}/{loader} {libraries}/libc.so.6 lib")).ok();
+    println!("{}", sandbox.in_guest(guest, &record("./perfcore")).ok());
+    sandbox.shell("ln -s . job").ok();
+    check(&sandbox, &programs, "--symfs .");
+}
+
+#[test]
+#[ignore = "needs `make static`, gcc for arm64 and the emulator"]
+fn arm64_stacks_are_whole() {
+    let variants = [
+        ("t-dynamic", ""),
+        ("t-static", "-static"),
+        ("t-signed", "-static -mbranch-protection=standard"),
+    ];
+    check_in_guest(Guest::Arm64, "ld-linux-aarch64.so.1", &variants);
+}
+
+#[test]
+#[ignore = "needs `make static`, gcc for armhf and the emulator"]
+fn armv7_stacks_are_whole() {
+    let variants = [
+        ("t-no-tables", ""),
+        ("t-static", "-static"),
+        ("t-exidx", "-funwind-tables -static-libgcc"),
+        ("t-exidx-arm", "-static -funwind-tables -marm"),
+        ("t-debug-frame", "-g"),
+    ];
+    check_in_guest(Guest::Armhf, "ld-linux-armhf.so.3", &variants);
+}
+
+#[test]
+#[ignore = "needs gcc, Linux perf and perf_event_open"]
+fn the_compressed_copies_of_linux_perf_are_unwound() {
+    let sandbox = build(&[("t-dynamic", "gcc".into())]);
+    sandbox.shell(&format!("perf record {SAMPLING} -z -o perf.data ./t-dynamic")).ok();
+    Stacks::parse(&sandbox.shell(SCRIPT).ok()).check_all("t-dynamic");
+}
+
+#[test]
+#[ignore = "needs the public recordings"]
+fn the_copies_of_simpleperf_give_frames_without_their_binaries() {
+    let file = shared("corpus/files/simpleperf/perf_unwind_embedded_lib_in_apk.data");
+    let script = Sandbox::new().perfcore(&format!("script -F ip,dso -i {}", file.display())).ok();
+    let frames: Vec<_> = script.lines().filter(|line| !line.trim().is_empty()).collect();
+    assert!(frames.len() >= 3 && frames.iter().all(|frame| frame.contains(".so")), "{script}");
+}
