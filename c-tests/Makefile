@@ -1,0 +1,23 @@
+# Builds the tests against an installed library, through pkg-config, in the current folder:
+#   make -f c-tests/Makefile [LINK=static] [CC=... CXX=...] [PROGRAM...]
+HERE := $(dir $(lastword $(MAKEFILE_LIST)))
+VPATH = $(HERE) $(HERE)examples
+COMMON = -O1 -g -Wall -Wextra -pedantic -Werror $(shell pkg-config --cflags perfcore)
+ifeq ($(LINK),static)
+LIBS = -static $(shell pkg-config --static --libs perfcore)
+else
+LIBS = $(shell pkg-config --libs perfcore) -Wl,-rpath,$(shell pkg-config --variable=libdir perfcore)
+endif
+
+all: portable budget stack live report count_region self_profile
+
+portable budget stack: workload.o
+
+%.o: %.c
+	$(CC) -std=c99 $(COMMON) $(CFLAGS) -c -o $@ $<
+
+%: %.c
+	$(CC) -std=c99 $(COMMON) $(CFLAGS) -pthread -o $@ $^ $(LIBS)
+
+self_profile: self_profile.cpp
+	$(CXX) -std=c++11 $(COMMON) $(CFLAGS) $(CXXFLAGS) -o $@ $^ $(LIBS)

@@ -1,0 +1,102 @@
+# libperfcore and `make install`. docs/c-library.md describes the variables.
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+LIBRARY ?= full
+TARGET ?=
+CROSS_COMPILE ?=
+OBJCOPY ?= $(CROSS_COMPILE)objcopy
+CBINDGEN ?= cbindgen
+HEADER ?= include/perfcore.h
+RUSTC ?= rustc
+PERFCORE ?= $(CARGO_TARGET_DIR)/release/perfcore
+ifeq ($(origin CC),default)
+CC = $(if $(CROSS_COMPILE),$(CROSS_COMPILE)gcc,cc)
+endif
+ifeq ($(origin LD),default)
+LD = $(CROSS_COMPILE)ld
+endif
+ifeq ($(origin AR),default)
+AR = $(CROSS_COMPILE)ar
+endif
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+# The ABI only grows, so this never changes.
+SONAME = libperfcore.so.1
+
+TRIPLE = $(or $(TARGET),$(shell $(RUSTC) --print host-tuple))
+OUT = $(CARGO_TARGET_DIR)/library/$(TRIPLE)-$(LIBRARY)
+# Without an operating system there is no shared library, and size matters most.
+SHARED ?= $(if $(findstring -none,$(TRIPLE)),no,yes)
+OPT_LEVEL ?= $(if $(findstring -none,$(TRIPLE)),s,3)
+
+full.features = default
+strict.features = strict
+LIBRARY_FEATURES ?= $(or $($(LIBRARY).features),$(error LIBRARY must be full or strict))
+
+# musl has no unwinder, which Rust's standard library refers to. Rust brings one.
+ifneq ($(findstring -musl,$(TRIPLE)),)
+full.bundled = $(shell $(RUSTC) --print target-libdir --target $(TRIPLE))/self-contained/libunwind.a
+else ifneq ($(findstring -android,$(TRIPLE)),)
+full.system = -ldl
+else
+full.system = -lpthread -ldl
+endif
+
+FILL = sed -e 's|@VERSION@|$(VERSION)|g' -e 's|@PREFIX@|$(PREFIX)|g' \
+	-e 's|@PREFIX_TO_LIBDIR@|$(shell realpath -ms --relative-to="$(PREFIX)" "$(LIBDIR)")|g' \
+	-e 's|@SONAME@|$(SONAME)|g' -e 's|@SYSTEM_LIBS@|$($(LIBRARY).system)|g' \
+	-e 's|@LIBDIR_TO_PREFIX@|$(shell realpath -ms --relative-to="$(LIBDIR)" "$(PREFIX)")|g'
+
+.PHONY: library header install install-library install-program
+
+# The archive holds one object, in which only perfcore_* is global. So no symbol of Rust's clashes
+# with those of another Rust library, and nothing unused is carried along. A libunwind that gcc
+# built has "unique" symbols, which can be made local only once they are weak.
+library:
+	CARGO_PROFILE_DIST_OPT_LEVEL=$(OPT_LEVEL) $(CARGO) rustc --locked --profile dist \
+		--package perfcore-ffi --crate-type staticlib \
+		$(if $(TARGET),--target $(TARGET)) --no-default-features --features "$(LIBRARY_FEATURES)"
+	mkdir -p $(OUT)
+	cp $(CARGO_TARGET_DIR)/$(TARGET)/dist/libperfcore_ffi.a $(OUT)/rust.a
+	grep -o 'perfcore_[a-z_]*(' include/perfcore.h | tr -d '(' >$(OUT)/declared
+	LC_ALL=C grep -aowFf $(OUT)/declared $(OUT)/rust.a | sort -u >$(OUT)/exports
+	$(LD) -r --gc-sections --force-group-allocation --unique -S $$(sed 's/^/-u /' $(OUT)/exports) \
+		-o $(OUT)/perfcore.o $(OUT)/rust.a $($(LIBRARY).bundled)
+	$(OBJCOPY) --wildcard --weaken-symbol '_ZN9libunwind*' $(OUT)/perfcore.o
+	$(OBJCOPY) -R .llvmbc -R .llvmcmd -R .llvm_addrsig --keep-global-symbols $(OUT)/exports $(OUT)/perfcore.o
+	rm -f $(OUT)/rust.a $(OUT)/libperfcore.a
+	$(AR) rcsD $(OUT)/libperfcore.a $(OUT)/perfcore.o
+ifeq ($(SHARED),yes)
+	$(CC) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--version-script=ffi/install/exports.map \
+		-Wl,--gc-sections,-z,defs,-z,relro,-z,now -o $(OUT)/$(SONAME) $(OUT)/perfcore.o $($(LIBRARY).system)
+endif
+
+header:
+	$(CBINDGEN) --quiet --config ffi/cbindgen.toml --output $(HEADER) ffi/src/lib.rs
+
+install: install-library install-program
+
+install-library: library
+	install -d "$(DESTDIR)$(LIBDIR)/pkgconfig" "$(DESTDIR)$(LIBDIR)/cmake/perfcore" \
+		"$(DESTDIR)$(PREFIX)/include" "$(DESTDIR)$(PREFIX)/share/man/man3"
+	install -m 644 include/perfcore.h include/perfcore.hpp "$(DESTDIR)$(PREFIX)/include"
+	install -m 644 $(OUT)/libperfcore.a "$(DESTDIR)$(LIBDIR)"
+ifeq ($(SHARED),yes)
+	install -m 755 $(OUT)/$(SONAME) "$(DESTDIR)$(LIBDIR)"
+	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libperfcore.so"
+endif
+	for name in perfcore.pc perfcore-config.cmake perfcore-config-version.cmake perfcore.3; do \
+		$(FILL) ffi/install/$$name.in >$(OUT)/$$name || exit; done
+	install -m 644 $(OUT)/perfcore.pc "$(DESTDIR)$(LIBDIR)/pkgconfig"
+	install -m 644 $(OUT)/*.cmake "$(DESTDIR)$(LIBDIR)/cmake/perfcore"
+	install -m 644 $(OUT)/perfcore.3 "$(DESTDIR)$(PREFIX)/share/man/man3"
+
+# The program is always the build machine's, since it writes its own manual pages.
+install-program:
+ifeq ($(origin PERFCORE),file)
+	$(CARGO) build --locked --release --package perfcore
+endif
+	install -D $(PERFCORE) "$(DESTDIR)$(PREFIX)/bin/perfcore"
+	mkdir -p $(CARGO_TARGET_DIR)/man
+	$(PERFCORE) help --man $(CARGO_TARGET_DIR)/man
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man1" $(CARGO_TARGET_DIR)/man/*.1

@@ -1,0 +1,176 @@
+//! What needs Linux: files by path, live processes and the kernel's events.
+
+pub mod counters;
+
+pub mod sampler;
+
+use core::ffi::c_char;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::string::ToString;
+use std::vec::Vec;
+use std::{format, io, vec};
+
+use perfcore_core::escape::Text;
+use perfcore_core::{Error, Source};
+use perfcore_linux::file::FileSource;
+use perfcore_linux::live;
+use perfcore_linux::locate::{DiskLocator, Options};
+use perfcore_linux::measure::{self, Event, Notes, Scope, System, Target, parse_events};
+
+use crate::context::perfcore_context;
+use crate::raw;
+use crate::session::supply::PERFCORE_KERNEL;
+use crate::session::{Stage, State, perfcore_session};
+use crate::shared::{Object, checked};
+use crate::status::*;
+
+/// A scope: every thread of process `id`, and the threads and processes that they start.
+pub const PERFCORE_SCOPE_PROCESS: u32 = 0;
+/// A scope: thread `id` alone.
+pub const PERFCORE_SCOPE_THREAD: u32 = 1;
+/// A scope: whatever runs. `id` must be 0.
+pub const PERFCORE_SCOPE_SYSTEM: u32 = 2;
+
+fn target(scope: u32, id: u32) -> Outcome<Target> {
+    let inherit = scope == PERFCORE_SCOPE_PROCESS;
+    let scope = match (scope, id) {
+        (PERFCORE_SCOPE_PROCESS, 0) => Scope::Processes(vec![std::process::id()]),
+        (PERFCORE_SCOPE_PROCESS, pid @ ..0x8000_0000) => Scope::Processes(vec![pid]),
+        (PERFCORE_SCOPE_THREAD, 0) => Scope::Threads(vec![live::own_tid()]),
+        (PERFCORE_SCOPE_THREAD, tid @ ..0x8000_0000) => Scope::Threads(vec![tid]),
+        (PERFCORE_SCOPE_SYSTEM, 0) => Scope::Everything,
+        _ => {
+            return Err(Failure::invalid(
+                "`scope` is no PERFCORE_SCOPE_ value, or `id` does not suit it",
+            ));
+        }
+    };
+    Ok(Target { scope, cpus: None, inherit })
+}
+
+/// The process that opened some events. A child of `fork` shares their descriptors, so that it
+/// would stop its parent's events, but it does not get their ring buffers.
+#[derive(Clone, Copy)]
+struct Opener(u32);
+
+impl Opener {
+    fn current() -> Self {
+        Opener(std::process::id())
+    }
+
+    fn expect(self) -> Outcome {
+        let is_current = self.0 == std::process::id();
+        is_current.then_some(()).ok_or(Failure::untimely("another process opened these events"))
+    }
+}
+
+fn events(list: &[u8]) -> Outcome<Vec<Event>> {
+    let list = str::from_utf8(list).map_err(|_| Failure::invalid("`events` is not UTF-8"))?;
+    let mut events = Vec::new();
+    parse_events(&System::default(), list, &mut events)?;
+    Ok(events)
+}
+
+impl From<measure::Error> for Failure {
+    fn from(error: measure::Error) -> Self {
+        // The core's errors pass through that type as their text.
+        let passed =
+            [Error::OutOfMemory, Error::Stopped].into_iter().find(|&it| error == it.into());
+        let status = match error {
+            measure::Error::UnknownEvent(_) | measure::Error::Invalid(_) => {
+                PERFCORE_INVALID_ARGUMENT
+            }
+            measure::Error::Unsupported(_) => PERFCORE_UNSUPPORTED,
+            _ => PERFCORE_SYSTEM_ERROR,
+        };
+        passed.map_or_else(|| Failure::Described(status, error.to_string()), Failure::Core)
+    }
+}
+
+fn about(path: &Path, status: perfcore_status, cause: &dyn core::fmt::Display) -> Failure {
+    Failure::Described(status, format!("{}: {cause}", Text(path.as_os_str().as_bytes())))
+}
+
+fn unopened(path: &Path, error: &io::Error) -> Failure {
+    about(path, PERFCORE_SYSTEM_ERROR, error)
+}
+
+/// Runs `measure`, and passes its notes on as warnings.
+fn noting<T>(
+    context: &perfcore_context,
+    measure: impl FnOnce(&mut Notes) -> measure::Result<T>,
+) -> Outcome<T> {
+    let mut notes = Notes::default();
+    let outcome = measure(&mut notes);
+    notes.all().iter().for_each(|note| context.warn(note));
+    Ok(outcome?)
+}
+
+pub(crate) fn search_options(paths: [Option<&[u8]>; 4]) -> Outcome<Options> {
+    let [symfs, vmlinux, kallsyms, buildid_dir] =
+        paths.map(|path| path.map(|path| PathBuf::from(OsStr::from_bytes(path))));
+    for path in [&symfs, &vmlinux, &kallsyms].into_iter().flatten() {
+        path.metadata().map_err(|error| unopened(path, &error))?;
+    }
+    Ok(Options { symfs, vmlinux, kallsyms, buildid_dir, ..Options::default() })
+}
+
+impl perfcore_session {
+    pub(crate) fn search_disk(&self, state: &mut State, recording: Option<&Path>) -> Outcome {
+        if state.files.fallback.is_none() || recording.is_some() {
+            self.forget_files(state)?;
+            let options =
+                Options { recording: recording.map(Path::to_path_buf), ..self.search.clone() };
+            state.files.fallback = Some(DiskLocator::new(options));
+        }
+        Ok(())
+    }
+}
+
+/// Linux only. Like `perfcore_session_read`, for the regular file or the folder at `path`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn perfcore_session_read_file(
+    session: *mut perfcore_session,
+    path: *const c_char,
+) -> perfcore_status {
+    checked!(session, {
+        let path = Path::new(OsStr::from_bytes(raw::text(path, "path")?));
+        let state = &mut *session.state()?;
+        state.expect(&[Stage::Fresh])?;
+        let paths = live::recording_files(path).map_err(|error| unopened(path, &error))?;
+        let open = |path: &PathBuf| FileSource::open(path).map_err(|error| unopened(path, &error));
+        let files = paths.iter().map(open).collect::<Outcome<Vec<_>>>()?;
+        let names: Vec<_> = paths.iter().map(|path| path.as_os_str().as_bytes()).collect();
+        let others: Vec<_> = files[1..].iter().map(|file| file as &dyn Source).collect();
+        session.search_disk(state, Some(path))?;
+        let read = session.conclude(state, &names, &mut |reader, sink| {
+            reader.read_directory(&files[0], &others, sink)
+        });
+        read.map_err(|failure| match files.iter().find_map(FileSource::failure) {
+            Some(cause) => unopened(path, cause),
+            None => about(path, failure.status(), &failure),
+        })
+    })
+}
+
+/// Linux only. Takes the threads and mappings that a live process, or `PERFCORE_KERNEL`, has now.
+///
+/// For the caller, pass `getpid()`. Call it again after the process has loaded more code.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn perfcore_session_add_process(
+    session: *mut perfcore_session,
+    pid: u32,
+) -> perfcore_status {
+    checked!(session, {
+        let (heap, state) = (session.heap(), &mut *session.state()?);
+        session.search_disk(state, None)?;
+        let machine = &mut state.resolver.machine;
+        if pid != PERFCORE_KERNEL {
+            return Ok(live::add_process(heap, machine, pid)?);
+        }
+        live::add_kernel(heap, machine)?.inspect(|warning| session.context().warn(warning));
+        Ok(())
+    })
+}

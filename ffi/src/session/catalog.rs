@@ -1,0 +1,178 @@
+//! The strings, events and modules that C has seen, at addresses that never change.
+
+use core::cell::Cell;
+use core::ffi::c_char;
+use core::hash::{Hash, Hasher};
+
+use perfcore_core::collections::{Box, HashMap, Vec};
+use perfcore_core::format::Metadata;
+use perfcore_core::module::{Frame, ModuleId, ModuleKind, Modules};
+use perfcore_core::{AddressRole, Heap, Result};
+
+use super::items::perfcore_module_kind::*;
+use super::items::{PERFCORE_RETURN_ADDRESS, perfcore_event, perfcore_frame, perfcore_module};
+use crate::context::Line;
+use crate::raw;
+use crate::status::{Failure, Outcome};
+
+/// Text that outlives the key: that of the key's value, or an argument during a search.
+struct Key(*const [u8]);
+
+impl Key {
+    fn text(&self) -> &[u8] {
+        // SAFETY: see the type.
+        unsafe { &*self.0 }
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text().hash(state);
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.text() == other.text()
+    }
+}
+
+impl Eq for Key {}
+
+type ModuleEntry = (ModuleId, Box<Cell<perfcore_module>>);
+
+pub(crate) struct Catalog {
+    heap: Heap,
+    strings: HashMap<Key, Vec<u8>>,
+    events: Vec<Box<Cell<perfcore_event>>>,
+    modules: Vec<Option<ModuleEntry>>,
+}
+
+impl Catalog {
+    pub(crate) fn new(heap: &Heap) -> Self {
+        let (events, modules) = (Vec::new(heap), Vec::new(heap));
+        Catalog { heap: heap.clone(), strings: HashMap::new(heap), events, modules }
+    }
+
+    /// The one C string with this text.
+    pub(crate) fn string(&mut self, text: &[u8]) -> Result<*const c_char> {
+        if let Some(known) = self.strings.get(&Key(text)) {
+            return Ok(known.as_ptr().cast());
+        }
+        let mut copy = Vec::filled(&self.heap, text.len() + 1, 0)?;
+        copy[..text.len()].copy_from_slice(text);
+        let (key, string) = (Key(&copy[..text.len()]), copy.as_ptr().cast());
+        self.strings.insert(key, copy).map(|_| string)
+    }
+
+    pub(crate) fn known_event(&self, index: usize) -> Option<*const perfcore_event> {
+        self.events.get(index).map(|event| event.as_ptr().cast_const())
+    }
+
+    pub(crate) fn event(
+        &mut self,
+        metadata: &Metadata,
+        index: usize,
+    ) -> Result<*const perfcore_event> {
+        self.describe_events(metadata, self.events.len())?;
+        Ok(self.events[index].as_ptr())
+    }
+
+    /// Adds or renews the events from `first` on, whose names may come after their samples.
+    pub(crate) fn describe_events(&mut self, metadata: &Metadata, first: usize) -> Result<()> {
+        for (index, event) in metadata.events().iter().enumerate().skip(first) {
+            let described = perfcore_event {
+                size: size_of::<perfcore_event>(),
+                name: self.string(event.name())?,
+                index: index as u32,
+                attr_type: event.attr().kind,
+                attr_config: event.attr().config,
+                attr_sample_type: event.attr().sample_type.0,
+            };
+            match self.events.get(index) {
+                Some(known) => known.set(described),
+                None => self.events.push(Box::new(&self.heap, described.into())?)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Renews the modules, whose build IDs may come after their samples.
+    pub(crate) fn describe_modules(&mut self, modules: &Modules) -> Result<()> {
+        for id in modules.ids() {
+            if self.known_module(id).is_some() {
+                let described = self.describe_module(modules, id)?;
+                self.known_module(id).inspect(|known| known.set(described));
+            }
+        }
+        Ok(())
+    }
+
+    fn known_module(&self, id: ModuleId) -> Option<&Cell<perfcore_module>> {
+        Some(&self.modules.get(id.index())?.as_ref()?.1)
+    }
+
+    fn describe_module(&mut self, modules: &Modules, id: ModuleId) -> Result<perfcore_module> {
+        let build_id = modules.build_id(id).map(|build_id| Line::of(&build_id));
+        Ok(perfcore_module {
+            size: size_of::<perfcore_module>(),
+            name: self.string(modules.name(id))?,
+            path: self.string(modules.path(id))?,
+            build_id: self.string(build_id.as_ref().map_or(&[], Line::as_bytes))?,
+            index: id.index() as u32,
+            kind: match modules[id].kind {
+                ModuleKind::Unmapped(_) => PERFCORE_MODULE_UNKNOWN,
+                ModuleKind::File(_) => PERFCORE_MODULE_FILE,
+                ModuleKind::Vdso { .. } => PERFCORE_MODULE_VDSO,
+                ModuleKind::Anonymous { .. } => PERFCORE_MODULE_ANONYMOUS,
+                ModuleKind::Kernel { .. } => PERFCORE_MODULE_KERNEL,
+                ModuleKind::KernelModule { .. } => PERFCORE_MODULE_KERNEL_MODULE,
+                ModuleKind::KernelFunction => PERFCORE_MODULE_KERNEL_FUNCTION,
+            },
+        })
+    }
+
+    #[cold]
+    fn add_module(&mut self, modules: &Modules, id: ModuleId) -> Result<*mut perfcore_module> {
+        let missing = (id.index() + 1).saturating_sub(self.modules.len());
+        self.modules.extend((0..missing).map(|_| None))?;
+        let described = self.describe_module(modules, id)?;
+        let entry = (id, Box::new(&self.heap, described.into())?);
+        Ok(self.modules[id.index()].insert(entry).1.as_ptr())
+    }
+
+    pub(crate) fn frame(
+        &mut self,
+        modules: &Modules,
+        address: u64,
+        frame: Frame,
+    ) -> Result<perfcore_frame> {
+        let module = match self.known_module(frame.module) {
+            Some(known) => known.as_ptr(),
+            None => self.add_module(modules, frame.module)?,
+        };
+        let follows_call = frame.role == AddressRole::ReturnAddress;
+        let flags = if follows_call { PERFCORE_RETURN_ADDRESS as usize } else { 0 };
+        Ok(perfcore_frame { address, offset: frame.offset, module, flags })
+    }
+
+    /// The reverse of [`Catalog::frame`].
+    ///
+    /// # Safety
+    ///
+    /// The frame's module is null, or belongs to a session that still lives.
+    pub(crate) unsafe fn recognise(&self, frame: &perfcore_frame) -> Outcome<Frame> {
+        // SAFETY: see the function.
+        let index = unsafe { raw::array(frame.module, 1, "module") }?[0].index;
+        let entry = self.modules.get(index as usize).and_then(Option::as_ref);
+        let (module, _) = entry
+            .filter(|(_, known)| core::ptr::eq(known.as_ptr(), frame.module))
+            .ok_or(Failure::invalid("a frame comes from another session"))?;
+        let flags = u32::try_from(frame.flags).unwrap_or(u32::MAX);
+        let role = match raw::known_flags(flags, PERFCORE_RETURN_ADDRESS)? {
+            0 => AddressRole::ProgramCounter,
+            _ => AddressRole::ReturnAddress,
+        };
+        Ok(Frame { module: *module, offset: frame.offset, role })
+    }
+}

@@ -1,0 +1,128 @@
+//! Passes records and samples from the reader to the caller's callbacks.
+
+use core::ptr::null;
+
+use perfcore_core::collections::Vec;
+use perfcore_core::format::Metadata;
+use perfcore_core::machine::{Machine, ThreadId};
+use perfcore_core::profile::{Profile, Weight};
+use perfcore_core::read::{Entry, Reader, Sink};
+use perfcore_core::resolve::{Hit, Namer, Observer, Pass};
+use perfcore_core::{Endian, Result};
+
+use super::items::{perfcore_frame, perfcore_record, perfcore_sample};
+use super::{PERFCORE_AGGREGATE, State, perfcore_session, started};
+use crate::raw::go_on;
+
+impl perfcore_session {
+    /// Gives `read` the reader, and the sink that leads to the callbacks and the profile.
+    pub(crate) fn relay(
+        &self,
+        state: &mut State,
+        read: &mut dyn FnMut(&mut Reader, &mut dyn Sink) -> Result<()>,
+    ) -> Result<()> {
+        let State { reader, resolver, files, profile, frames, .. } = state;
+        let samples = &mut Samples { session: self, profile, frames };
+        read(reader, &mut Records { session: self, pass: resolver.sink(files, samples) })
+    }
+
+    /// The fields that a sum of samples has too.
+    pub(super) fn sample(
+        &self,
+        (metadata, event): (&Metadata, usize),
+        (machine, thread): (&Machine, ThreadId),
+        frames: &[perfcore_frame],
+        weight: Weight,
+    ) -> Result<perfcore_sample> {
+        let (mut catalog, ids) = (self.catalog.borrow_mut(), &machine.threads()[thread.index()]);
+        Ok(perfcore_sample {
+            size: size_of::<perfcore_sample>(),
+            event: catalog.event(metadata, event)?,
+            comm: catalog.string(&machine.thread_label(thread))?,
+            frames: frames.as_ptr(),
+            frame_count: frames.len(),
+            raw: null(),
+            raw_size: 0,
+            pid: ids.pid,
+            tid: ids.tid,
+            cpu: u32::MAX,
+            count: weight.samples,
+            period: weight.period,
+            time: 0,
+            data_address: 0,
+        })
+    }
+}
+
+struct Records<'a> {
+    session: &'a perfcore_session,
+    pass: Pass<'a>,
+}
+
+impl Sink for Records<'_> {
+    fn record(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
+        let perfcore_session { options, catalog, .. } = self.session;
+        if let Some(on_record) = options.on_record {
+            let event = entry.event.map(|index| catalog.borrow_mut().event(metadata, index));
+            let record = perfcore_record {
+                size: size_of::<perfcore_record>(),
+                event: event.unwrap_or(Ok(null()))?,
+                body: entry.record.body.as_ptr().cast(),
+                body_size: entry.record.body.len(),
+                offset: entry.offset,
+                kind: entry.record.kind.0,
+                misc: entry.record.misc,
+                is_big_endian: entry.record.endian == Endian::Big,
+                reserved: 0,
+            };
+            // SAFETY: the caller gave this function for this use.
+            go_on(unsafe { on_record(options.user, &record) })?;
+        }
+        self.pass.record(metadata, entry)
+    }
+
+    fn describe(&mut self, metadata: &Metadata) -> Result<()> {
+        self.session.catalog.borrow_mut().describe_events(metadata, 0)?;
+        self.pass.describe(metadata)
+    }
+
+    fn finish(&mut self, metadata: &Metadata) -> Result<()> {
+        self.pass.finish(metadata)
+    }
+}
+
+struct Samples<'a> {
+    session: &'a perfcore_session,
+    profile: &'a mut Option<Profile>,
+    frames: &'a mut Vec<perfcore_frame>,
+}
+
+impl Observer for Samples<'_> {
+    fn hit(&mut self, metadata: &Metadata, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<()> {
+        let (session, machine) = (self.session, namer.machine);
+        if session.has(PERFCORE_AGGREGATE) {
+            started(session.heap(), self.profile)?.add(namer, hit)?;
+        }
+        let Some(on_sample) = session.options.on_sample else { return Ok(()) };
+        self.frames.clear();
+        for entry in hit.entries() {
+            let (address, frame) = (entry.address.0, namer.frame(hit.thread, entry));
+            self.frames.push(session.catalog.borrow_mut().frame(
+                machine.modules(),
+                address,
+                frame,
+            )?)?;
+        }
+        let weight = Weight { period: hit.period, samples: 1 };
+        let sample = perfcore_sample {
+            raw: hit.sample.raw.as_ptr().cast(),
+            raw_size: hit.sample.raw.len(),
+            cpu: hit.sample.origin.cpu.unwrap_or(u32::MAX),
+            time: hit.sample.origin.time.unwrap_or(0),
+            data_address: hit.sample.data_address.unwrap_or(0),
+            ..session.sample((metadata, hit.event), (machine, hit.thread), self.frames, weight)?
+        };
+        // SAFETY: the caller gave this function for this use.
+        go_on(session.lend(namer, || unsafe { on_sample(session.options.user, &sample) }))
+    }
+}
