@@ -1,0 +1,45 @@
+# Add each target first: rustup target add TARGET
+TARGETS ?= x86_64-unknown-linux-musl aarch64-unknown-linux-musl armv7-unknown-linux-musleabihf
+MINIMAL_TARGETS ?= $(TARGETS)
+CARGO ?= cargo
+CARGO_TARGET_DIR ?= target
+
+FEATURES ?= portable
+PROFILE ?= dist
+DIST ?= dist
+
+# Only the build for hosts has room for the disassemblers of other machines.
+x86_64-unknown-linux-musl: FEATURES += disasm-x86 disasm-riscv
+
+# A stripped binary that aborts on panic has no use for unwind tables.
+SMALL = -Cforce-unwind-tables=no -Clinker=rust-lld -Clink-arg=--icf=all
+SMALL += -Clink-arg=--script=cli/no-unwind-tables.ld
+# Rust links the ARM targets at fixed addresses anyway. It saves 230 kB of relocations.
+x86_64-unknown-linux-musl: SMALL += -Crelocation-model=static
+# Every ARMv7 core runs Thumb-2, which is a quarter smaller. rustc warns that the flag is unstable.
+armv7-unknown-linux-musleabihf: SMALL += -Ctarget-feature=+thumb-mode
+
+.PHONY: static minimal bench $(TARGETS)
+
+static: $(TARGETS)
+
+# No optional feature, and size before speed.
+minimal:
+	$(MAKE) static FEATURES= PROFILE=minimal DIST=$(DIST)/minimal TARGETS="$(MINIMAL_TARGETS)"
+
+$(TARGETS):
+	RUSTFLAGS="$(SMALL) $(RUSTFLAGS)" $(CARGO) build --locked --profile $(PROFILE) --package perfcore --target $@ \
+		--no-default-features --features "$(FEATURES)"
+	install -D $(CARGO_TARGET_DIR)/$@/$(PROFILE)/perfcore $(DIST)/$@/perfcore
+
+RECORDINGS ?= $(CARGO_TARGET_DIR)/recordings
+
+$(RECORDINGS)/dwarf.data:
+	../shared/tools/make-recordings $(RECORDINGS)
+
+bench: x86_64-unknown-linux-musl $(RECORDINGS)/dwarf.data
+	$(CARGO) build --locked --release --package perfcore
+	$(CARGO) build --locked --release --manifest-path bench/ordering/Cargo.toml --target-dir $(CARGO_TARGET_DIR)
+	bench/run $(RECORDINGS) $(DIST)/$</perfcore $(addprefix $(CARGO_TARGET_DIR)/release/,perfcore ordering) $(BENCH_FLAGS)
+
+include ffi/install.mk

@@ -1,0 +1,58 @@
+"""Checks that perfcore gives Linux perf's answers, without which times would mean nothing."""
+
+import collections
+import re
+import subprocess
+import sys
+
+FUNCTION = "_PyEval_EvalFrameDefault"
+
+
+def output(*command: str) -> str:
+    return subprocess.run(command, capture_output=True, check=True).stdout.decode(errors="replace")
+
+
+def by_function(program: str, recording: str) -> collections.Counter[tuple[str, str]]:
+    flags = "--stdio -n --no-children --no-inline --no-demangle -g none --sort dso,sym".split()
+    text = output(program, "report", *flags, "-i", recording)
+    samples: collections.Counter[tuple[str, str]] = collections.Counter()
+    for count, module, name in re.findall(r"(?m)^ +[\d.]+% +(\d+) +(\S+) +\[.\] (\S+)", text):
+        samples[module, "" if name.startswith("0") else name] += int(count)
+    return samples
+
+
+def by_instruction(program: str) -> dict[str, str]:
+    text = output(program, "annotate", "--stdio", "-n", "-s", FUNCTION, "-i", "flat.data")
+    return {address: count for count, address in re.findall(r"(?m)^ +([1-9]\d*) +: +([0-9a-f]+):", text)}
+
+
+def stacks(program: str) -> list[list[str]]:
+    """Each sample's thread and time, and then the address of each of its frames."""
+    text = output(program, "script", "--no-inline", "-F", "tid,time,ip", "-i", "fp.data")
+    return [sample.split() for sample in text.split("\n\n")]
+
+
+def require(holds: bool, what: str) -> None:
+    print(what if holds else f"NOT TRUE: {what}", flush=True)
+    if not holds:
+        sys.exit(1)
+
+
+def check(programs: dict[str, str]) -> None:
+    """Only PLT stubs, which perf leaves unknown, and other names of one function may differ."""
+    for recording in ("flat.data", "fp.data", "dwarf.data"):
+        theirs = by_function("perf", recording)
+        for label, program in programs.items():
+            ours = by_function(program, recording)
+            agreed = (ours & theirs).total() / theirs.total()
+            holds = ours.total() == theirs.total() and agreed >= 0.99
+            require(holds, f"{label}: {recording} has perf's {theirs.total()} samples, {agreed:.2%} with its name")
+    instructions, samples = by_instruction("perf"), stacks("perf")
+    for label, program in programs.items():
+        holds = bool(instructions) and by_instruction(program) == instructions
+        require(holds, f"{label}: {len(instructions)} instructions have perf's samples")
+        pairs = list(zip(stacks(program), samples, strict=True))
+        # perf keeps a process's mappings after an exec, and so shows some frames as offsets.
+        agreed = sum(ours == theirs for ours, theirs in pairs) / len(pairs)
+        holds = agreed >= 0.99 and all(ours[:2] == theirs[:2] for ours, theirs in pairs)
+        require(holds, f"{label}: script has perf's samples in its order, {agreed:.2%} with its stack")
