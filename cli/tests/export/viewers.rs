@@ -93,21 +93,14 @@ fn hostile_names_stay_text() {
     assert_eq!(["<script", "]]>", "<b>", "\r"].map(|part| svg.matches(part).count()), [1, 1, 0, 0]);
 }
 
-fn browse(sandbox: &Sandbox, page: &str) -> String {
-    let flags = "--headless --no-sandbox --disable-gpu --disable-background-networking";
-    sandbox
-        .shell(&format!(
-            "chromium {flags} --window-size=1200,800 --dump-dom \"file://$PWD/{page}\""
-        ))
-        .ok()
-}
+const WINDOW: &str = "--window-size=1200,800";
 
 #[test]
 #[ignore = "needs Chromium"]
 fn a_flame_graph_zooms_searches_and_tells_its_page() {
     let sandbox = sandbox_with(&mut hostile_profile());
     export(&sandbox, "--format flamegraph -o hostile.svg").ok();
-    let alone = browse(&sandbox, "hostile.svg");
+    let alone = sandbox.browse("hostile.svg", WINDOW);
     assert!(alone.contains("class=\"flame live\"") && !alone.contains("parsererror"), "{alone}");
 
     sandbox.write("perf.data", known_profile().sample(100, &[SCRIPT, MAIN]).file().unwrap());
@@ -116,7 +109,7 @@ fn a_flame_graph_zooms_searches_and_tells_its_page() {
         "page.html",
         format!("<!doctype html><meta charset=utf-8>{svg}{}", include_str!("probe.html")),
     );
-    let page = browse(&sandbox, "page.html");
+    let page = sandbox.browse("page.html", WINDOW);
     let result = page.split_once("<pre>").unwrap().1.split_once("</pre>").unwrap().0;
     assert_eq!(
         result.lines().collect::<Vec<_>>(),

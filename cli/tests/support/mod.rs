@@ -83,6 +83,19 @@ impl Sandbox {
         run(self.command("sh").env("PATH", path).args(["-ec", line]))
     }
 
+    /// A page in this folder, as Chromium holds it once its scripts have run.
+    pub fn browse(&self, page: &str, flags: &str) -> String {
+        let offline = "--disable-background-networking --disable-component-update \
+            --disable-sync --disable-quic --no-first-run";
+        // Chromium does not start as root with its sandbox on.
+        let as_root = "$([ $(id -u) != 0 ] || echo --no-sandbox)";
+        self.shell(&format!(
+            "timeout 120 chromium --headless --disable-gpu --user-data-dir=profile {offline} \
+            {as_root} {flags} --dump-dom \"file://$PWD/{page}\""
+        ))
+        .ok()
+    }
+
     /// Runs a shell line on an emulated device, in a copy of this folder that also holds
     /// `./perfcore` from `make static`. The files that it leaves are copied back.
     pub fn in_guest(&self, guest: Guest, line: &str) -> Ran {

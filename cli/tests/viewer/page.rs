@@ -90,9 +90,7 @@ fn probe(command: &str) -> Value {
     let watch = "<script>errors = []; onerror = text => errors.push(text)</script><header>";
     let page = page.replacen("<header>", watch, 1);
     sandbox.write("page.html", format!("{page}<script>{}</script>", include_str!("probe.js")));
-    let flags = "--headless --no-sandbox --disable-gpu --disable-background-networking \
-        --user-data-dir=profile --virtual-time-budget=20000 --dump-dom";
-    let dom = sandbox.shell(&format!("timeout 120 chromium {flags} file://$PWD/page.html")).ok();
+    let dom = sandbox.browse("page.html", "--virtual-time-budget=20000");
     let seen = dom.split("<xmp id=\"seen\">").nth(1).unwrap_or_else(|| panic!("{dom}"));
     serde_json::from_str(seen.split("</xmp>").next().unwrap()).unwrap()
 }
