@@ -124,6 +124,15 @@ impl<'a> Record<'a> {
         Some(Record { kind, misc, body: bytes.get(Self::HEADER_SIZE..size)?, endian })
     }
 
+    /// The records that follow each other in `bytes`, up to the first that is not whole.
+    #[doc(hidden)]
+    #[inline]
+    pub fn all(mut bytes: &'a [u8], endian: Endian) -> impl Iterator<Item = Record<'a>> {
+        core::iter::from_fn(move || {
+            Record::parse(bytes, endian).inspect(|record| bytes = &bytes[record.size()..])
+        })
+    }
+
     /// The length with the header.
     #[inline]
     pub fn size(&self) -> usize {

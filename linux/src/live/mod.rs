@@ -49,10 +49,8 @@ fn apply(
 ) -> Result<()> {
     let mut bytes = Vec::new(heap);
     describe(&SampleLayout::new(&Attr::default())?, &mut Encoder::new(&mut bytes, Endian::NATIVE))?;
-    let mut rest = &bytes[..];
-    while let Some(record) = Record::parse(rest, Endian::NATIVE) {
+    for record in Record::all(&bytes, Endian::NATIVE) {
         machine.apply(&record)?;
-        rest = &rest[record.size()..];
     }
     Ok(())
 }

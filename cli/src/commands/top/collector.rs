@@ -36,14 +36,6 @@ pub struct Collector {
     thread: Option<JoinHandle<()>>,
 }
 
-pub fn records(mut bytes: &[u8]) -> impl Iterator<Item = Record<'_>> {
-    std::iter::from_fn(move || {
-        let record = Record::parse(bytes, Endian::NATIVE)?;
-        bytes = &bytes[record.size()..];
-        Some(record)
-    })
-}
-
 fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

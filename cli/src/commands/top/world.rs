@@ -1,7 +1,7 @@
 //! The threads, mappings and symbols of the running system.
 
 use perfcore_core::collections::Vec;
-use perfcore_core::format::{Metadata, SampleLayout};
+use perfcore_core::format::{Metadata, Record, SampleLayout};
 use perfcore_core::machine::Machine;
 use perfcore_core::module::{KERNEL_NAME, ModuleKind};
 use perfcore_core::read::{Entry, Sink};
@@ -12,7 +12,6 @@ use perfcore_linux::locate::{self, DiskLocator, kernel_build_id, module_build_id
 use perfcore_linux::measure::existing::{KernelMappings, describe_process, processes_of};
 use perfcore_linux::measure::{self, Scope};
 
-use super::collector::records;
 use crate::failure::Result;
 
 /// Nothing is forgotten of a process or a file, so a world is replaced once it has grown by this.
@@ -70,7 +69,7 @@ impl World {
             return Ok(());
         }
         let mut sink = self.resolver.sink(&mut self.locator, observer);
-        for record in records(bytes) {
+        for record in Record::all(bytes, Endian::NATIVE) {
             sink.record(metadata, &Entry::new(record, metadata.event_of(&record)))?;
         }
         Ok(())
@@ -104,6 +103,6 @@ impl World {
 fn make_up(machine: &mut Machine, metadata: &Metadata, encode: Encode<'_>) -> Result<()> {
     let mut bytes = Vec::new(&Heap::global());
     encode(metadata.events()[0].layout(), &mut Encoder::new(&mut bytes, Endian::NATIVE))?;
-    records(&bytes).try_for_each(|record| machine.apply(&record).map(drop))?;
+    Record::all(&bytes, Endian::NATIVE).try_for_each(|record| machine.apply(&record).map(drop))?;
     Ok(())
 }

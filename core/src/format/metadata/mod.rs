@@ -167,12 +167,8 @@ impl Metadata {
 
     /// The table of build IDs. Mappings may carry more.
     pub fn build_ids(&self) -> impl Iterator<Item = BuildIdEntry<'_>> {
-        let mut table = self.feature_bytes(Feature::BUILD_ID);
-        let records = core::iter::from_fn(move || {
-            Record::parse(table.rest(), self.endian)
-                .filter(|next| table.take(next.size()).is_some())
-        });
-        records.filter_map(|record| BuildIdEntry::parse(&record))
+        let table = self.feature_bytes(Feature::BUILD_ID).rest();
+        Record::all(table, self.endian).filter_map(|record| BuildIdEntry::parse(&record))
     }
 
     /// Whether Android's simpleperf made the recording. Its oldest versions do not tell.

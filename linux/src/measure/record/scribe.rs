@@ -53,12 +53,6 @@ struct Ordered {
     sample_times: Option<[u64; 2]>,
 }
 
-fn records(mut bytes: &[u8]) -> impl Iterator<Item = Record<'_>> {
-    std::iter::from_fn(move || {
-        Record::parse(bytes, Endian::NATIVE).inspect(|record| bytes = &bytes[record.size()..])
-    })
-}
-
 impl Scribe {
     pub fn new(
         heap: &Heap,
@@ -126,7 +120,7 @@ impl Scribe {
         self.newest_round ^= 1;
         self.rounds[self.newest_round] = round;
         let Ordered { live, mapped_files, .. } = &mut self.ordered;
-        for record in records(&self.rounds[self.newest_round]) {
+        for record in Record::all(&self.rounds[self.newest_round], Endian::NATIVE) {
             let event = live.event_of(&record).unwrap_or(0);
             let time = live.events()[event].layout().time(&record).unwrap_or(self.latest);
             self.latest = self.latest.max(time);
@@ -149,7 +143,8 @@ impl Scribe {
         let mut outcome = Ok(());
         let drained = self.queue.drain(limit, 0, |_, entry| {
             let place = entry.record.body.first_chunk().copied().map(usize::from_ne_bytes);
-            let record = place.and_then(|at| records(self.rounds[at % 2].get(at / 2..)?).next());
+            let record = place
+                .and_then(|at| Record::parse(self.rounds[at % 2].get(at / 2..)?, Endian::NATIVE));
             let record = record.ok_or(perfcore_core::Error::Corrupt("the queue"))?;
             outcome = self.ordered.take(&record, entry.event.unwrap_or(0));
             outcome.as_ref().map_err(|_| perfcore_core::Error::Stopped).copied()
@@ -201,7 +196,7 @@ impl Ordered {
     ) -> Result<()> {
         let mut bytes = Vec::new(&self.heap);
         encode(self.live.events()[0].layout(), &mut Encoder::new(&mut bytes, Endian::NATIVE))?;
-        records(&bytes).try_for_each(|record| self.take(&record, 0))
+        Record::all(&bytes, Endian::NATIVE).try_for_each(|record| self.take(&record, 0))
     }
 
     fn take(&mut self, record: &Record<'_>, event: usize) -> Result<()> {
