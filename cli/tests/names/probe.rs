@@ -35,7 +35,7 @@ impl Probe {
         let offset = if elf.is_relocatable() {
             address
         } else {
-            elf.offset_of(LinkAddress(address)).unwrap().0
+            elf.extent_of(LinkAddress(address), 1).unwrap().0.0
         };
         Frame {
             module: self.modules.ids().next().unwrap(),

@@ -141,23 +141,21 @@ impl<'a> Elf<'a> {
         self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
     }
 
-    /// The address at which the byte at `offset` is loaded.
-    pub fn address_of(&self, offset: FileOffset) -> Option<LinkAddress> {
-        self.loads().find_map(|segment| segment.address_of(offset))
-    }
-
-    /// Where in the file the byte at `address` is.
-    pub fn offset_of(&self, address: LinkAddress) -> Option<FileOffset> {
-        self.loads().find_map(|segment| segment.offset_of(address))
+    /// Where in the file the byte at `address` is, and how many of `len` bytes its segment holds.
+    pub fn extent_of(&self, address: LinkAddress, len: u64) -> Option<(FileOffset, u64)> {
+        self.loads().find_map(|segment| {
+            let offset = segment.offset_of(address)?;
+            Some((offset, len.min(segment.file_size - (offset.0 - segment.offset.0))))
+        })
     }
 
     /// Up to `len` bytes from `address` on, as far as the end of their segment. Empty if the file
     /// holds nothing for that address.
     pub fn read_loaded(&self, address: LinkAddress, len: u64) -> Result<Vec<u8>> {
-        let found = self.loads().find_map(|segment| Some((segment, segment.offset_of(address)?)));
-        let Some((segment, offset)) = found else { return Ok(Vec::new(&self.heap)) };
-        let left = segment.file_size - (offset.0 - segment.offset.0);
-        self.source.read_vec(&self.heap, offset.0, len.min(left), "an ELF segment")
+        let Some((offset, len)) = self.extent_of(address, len) else {
+            return Ok(Vec::new(&self.heap));
+        };
+        self.source.read_vec(&self.heap, offset.0, len, "an ELF segment")
     }
 
     /// The GNU build ID.

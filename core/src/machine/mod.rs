@@ -8,7 +8,7 @@ mod threads;
 use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Metadata, Mmap};
 use crate::format::{Record, RecordKind, Task};
 use crate::module::{Frame, KERNEL_NAME, Level, ModuleId, ModuleKind, Modules};
-use crate::{AddressRole, Heap, Result, RuntimeAddress};
+use crate::{AddressRole, FileOffset, Heap, Result, RuntimeAddress};
 use recent::RecentMappings;
 pub use spaces::Mapping;
 use spaces::{Space, Spaces};
@@ -224,6 +224,17 @@ impl Machine {
         };
         let recent = self.recent.get(version, address.0);
         recent.or_else(|| self.search(space, version, level, address.0))
+    }
+
+    /// The module and the place in its file that an address of `thread`'s process stands for.
+    #[inline]
+    pub fn file_offset(
+        &self,
+        thread: ThreadId,
+        address: RuntimeAddress,
+    ) -> Option<(ModuleId, FileOffset)> {
+        let mapping = self.mapping(thread, Level::User, address)?;
+        Some((mapping.module, FileOffset(mapping.offset_of(address.0))))
     }
 
     #[inline(never)]

@@ -7,7 +7,7 @@ use crate::machine::ThreadId;
 use crate::module::{Frame, Level, Modules};
 use crate::symbols::{Locator, Symbolizer};
 use crate::unwind::{End, Registers, Unwinder};
-use crate::{Endian, FileOffset, Heap, Result, RuntimeAddress};
+use crate::{Endian, Heap, Result, RuntimeAddress};
 
 impl Resolver {
     /// The thread with these IDs, which is first given `name` if there is one.
@@ -42,10 +42,7 @@ impl Resolver {
         self.stacks.unwinder.unwind(
             &mut self.symbolizer.files(locator),
             machine.modules(),
-            &mut |address| {
-                let mapping = machine.mapping(thread, Level::User, address);
-                mapping.map(|it| (it.module, FileOffset(it.offset_of(address.0))))
-            },
+            &mut |address| machine.file_offset(thread, address),
             registers,
             stack,
             &mut |address, role| {

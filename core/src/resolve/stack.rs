@@ -5,7 +5,7 @@ use crate::collections::Vec;
 use crate::format::{Attr, BranchSampleType, Context, Metadata, Sample, SampleType, Words};
 use crate::module::Level;
 use crate::unwind::{Registers, Unwinder};
-use crate::{AddressRole, Arch, FileOffset, Heap, Result, RuntimeAddress};
+use crate::{AddressRole, Arch, Heap, Result, RuntimeAddress};
 
 /// One address of a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,10 +123,7 @@ impl Stacks {
         });
         let has_user_part = self.entries.iter().any(|entry| entry.level == level);
         let Some(registers) = registers.filter(|_| !has_user_part) else { return Ok(()) };
-        let mut locate = |address: RuntimeAddress| {
-            let mapping = machine.mapping(parsed.thread, level, address)?;
-            Some((mapping.module, FileOffset(mapping.offset_of(address.0))))
-        };
+        let mut locate = |address| machine.file_offset(parsed.thread, address);
         let mut add = |address, role| self.entries.push(StackEntry { address, level, role });
         let (files, stack) =
             (&mut namer.symbolizer.files(namer.locator), parsed.sample.user_stack.bytes);

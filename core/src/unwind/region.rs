@@ -2,7 +2,7 @@
 
 use crate::collections::Vec;
 use crate::elf::Elf;
-use crate::{Heap, LinkAddress, Result, Source};
+use crate::{FileOffset, Heap, LinkAddress, Result, Source};
 
 /// Copying this much costs less than keeping a file open.
 const SMALL: u64 = 256 * 1024;
@@ -27,12 +27,8 @@ impl Region {
 
     /// Up to `len` bytes from `address` on, as far as the end of their segment.
     pub fn loaded(elf: &Elf<'_>, address: u64, len: u64, may_stay: bool) -> Result<Region> {
-        let in_file = elf.loads().find_map(|load| {
-            let offset = load.offset_of(LinkAddress(address))?.0;
-            Some((offset, len.min(load.file_size - (offset - load.offset.0))))
-        });
-        Ok(match in_file {
-            Some((offset, len)) if may_stay && len > SMALL => {
+        Ok(match elf.extent_of(LinkAddress(address), len) {
+            Some((FileOffset(offset), len)) if may_stay && len > SMALL => {
                 Region { address, contents: Contents::InFile { offset, len } }
             }
             _ => Region::copied(address, elf.read_loaded(LinkAddress(address), len)?),

@@ -2,9 +2,8 @@
 
 use perfcore_core::format::{Attr, AttrFlags, Context, Sample, SampleType, Words};
 use perfcore_core::machine::{Machine, ThreadId};
-use perfcore_core::module::Level;
 use perfcore_core::unwind::{Registers, Tally, Unwinder};
-use perfcore_core::{AddressRole, Arch, Endian, FileOffset, Heap, Result, RuntimeAddress};
+use perfcore_core::{AddressRole, Arch, Endian, Heap, Result, RuntimeAddress};
 
 use crate::locate::DiskLocator;
 
@@ -56,10 +55,7 @@ impl Unwinding {
                 callchain.push(u64::to_ne_bytes(address));
                 Ok(())
             };
-            let mut locate = |address: RuntimeAddress| {
-                let mapping = machine.mapping(thread, Level::User, address)?;
-                Some((mapping.module, FileOffset(mapping.offset_of(address.0))))
-            };
+            let mut locate = |address| machine.file_offset(thread, address);
             match sample.user_stack.bytes {
                 // The thread is exiting, or the copy was dropped to catch up.
                 [] => add(registers.pc(), AddressRole::ProgramCounter)?,
