@@ -12,11 +12,6 @@ pub trait Source {
     /// Fills `buffer` from `offset` on, and returns how much was filled. That is less than the
     /// whole buffer only at the end of the source.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize>;
-
-    /// All the bytes, where they are in memory anyway. This saves copying them.
-    fn as_slice(&self) -> Option<&[u8]> {
-        None
-    }
 }
 
 impl dyn Source + '_ {
@@ -57,10 +52,6 @@ impl Source for &[u8] {
         buffer[..len].copy_from_slice(&rest[..len]);
         Ok(len)
     }
-
-    fn as_slice(&self) -> Option<&[u8]> {
-        Some(self)
-    }
 }
 
 impl Source for Vec<u8> {
@@ -70,9 +61,5 @@ impl Source for Vec<u8> {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         (&self[..]).read_at(offset, buffer)
-    }
-
-    fn as_slice(&self) -> Option<&[u8]> {
-        Some(self)
     }
 }

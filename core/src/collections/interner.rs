@@ -67,11 +67,6 @@ impl<T: Hash + Eq> Interner<T> {
     pub fn heap(&self) -> &Heap {
         self.items.heap()
     }
-
-    /// The items, without the table that finds them.
-    pub fn into_items(self) -> Vec<T> {
-        self.items
-    }
 }
 
 impl<T> Deref for Interner<T> {

@@ -81,11 +81,6 @@ impl<T> Vec<T> {
         self.0.pop()
     }
 
-    /// Takes the item at `index`, and puts the last one in its place.
-    pub fn swap_remove(&mut self, index: usize) -> T {
-        self.0.swap_remove(index)
-    }
-
     /// Drops the items in `range`, and closes the gap.
     pub fn remove_range(&mut self, range: Range<usize>) {
         self.0.drain(range);

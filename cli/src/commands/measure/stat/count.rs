@@ -42,9 +42,9 @@ struct Session<'a> {
     interval: Option<Duration>,
     /// Where `stat record` writes.
     store_path: Option<&'a Path>,
-    /// Made in the first run.
     /// The file of `-o`, until the command has started.
     output: Option<std::fs::File>,
+    /// Made in the first run.
     tally: Option<Tally>,
     title: Vec<u8>,
     /// Whether the counts are those of the command, so that its times belong with them.
