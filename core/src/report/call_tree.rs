@@ -112,7 +112,7 @@ impl Report {
         let place = Some(table.rows[row.0 as usize].1);
         for &index in buckets {
             let (bucket, weight) = profile.bucket(index as usize);
-            let is_own = self.own_row(table, profile, &bucket) == Some(row);
+            let is_own = || self.own_row(table, profile, &bucket) == Some(row);
             // The innermost and the outermost site that belong to the row.
             let (mut innermost, mut outermost) = (None, 0);
             stack.clear();
@@ -130,7 +130,7 @@ impl Report {
             }
             let part = match direction {
                 Direction::Callers => &stack[innermost.unwrap_or(0)..],
-                Direction::FromCallers if is_own => &stack[..],
+                Direction::FromCallers if is_own() => &stack[..],
                 Direction::FromCallers | Direction::Callees => &stack[..=outermost],
             };
             match direction {

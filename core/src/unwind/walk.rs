@@ -158,7 +158,7 @@ impl Walk<'_> {
         let role = if is_call { AddressRole::ReturnAddress } else { AddressRole::ProgramCounter };
         let Some(entered) = self.enter(registers, role)? else { return wrong };
         (caller.frame, caller.rule) = entered;
-        if is_guess && !self.was_called(caller)?.unwrap_or(self.may_be_code(caller)) {
+        if is_guess && !self.was_called(caller)?.unwrap_or_else(|| self.may_be_code(caller)) {
             return wrong;
         }
         Ok(Ok(()))
