@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use perfcore_core::escape::Text;
+use perfcore_linux::file::shown;
+
+use crate::output;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -26,7 +27,12 @@ pub enum Failure {
 impl Failure {
     /// No result, because of something about one file.
     pub fn about(path: &Path, cause: impl Display) -> Failure {
-        Failure::NoResult(format!("{}: {cause}", Text(path.as_os_str().as_bytes())))
+        Failure::NoResult(format!("{}: {cause}", shown(path)))
+    }
+
+    /// Turns what the system said about one file into a failure.
+    pub fn io(path: &Path) -> impl Fn(io::Error) -> Failure + Copy {
+        move |error| Failure::about(path, output::cause(&error))
     }
 }
 

@@ -1,12 +1,26 @@
-//! A file as a [`Source`].
+//! A file as a [`Source`], and its path.
 
 use std::fs::{File, OpenOptions};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use perfcore_core::escape::Text;
 use perfcore_core::{Error, Source};
+
+/// A path as it is safe to print.
+pub fn shown(path: &Path) -> Text<'_> {
+    Text(path.as_os_str().as_bytes())
+}
+
+/// `path` with `suffix` after all of its name.
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut text = path.as_os_str().to_owned();
+    text.push(suffix);
+    text.into()
+}
 
 /// A regular file that the core reads in pieces.
 #[derive(Debug)]

@@ -93,7 +93,7 @@ fn write_man_pages(folder: &Path) -> Result<()> {
         all().map(|command| (format!("perfcore-{}.1", command.name), man::command_page(command)));
     for (name, page) in pages.chain([("perfcore.1".into(), man::overview_page(all()))]) {
         let written = fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name), page));
-        written.map_err(|error| Failure::about(folder, output::cause(&error)))?;
+        written.map_err(Failure::io(folder))?;
     }
     Ok(())
 }

@@ -2,12 +2,11 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use perfcore_core::escape::Text;
+use perfcore_linux::file::shown;
 
 use crate::failure::{Failure, Result};
 use crate::options::Arguments;
@@ -28,7 +27,7 @@ pub fn deliver(page: &[u8], arguments: &Arguments, recording: &Path) -> Result<(
                 let cause = format_args!("it is {kind}; give --html another file");
                 return Err(Failure::about(&path, cause));
             }
-            fs::write(&path, page).map_err(|error| Failure::about(&path, output::cause(&error)))?;
+            fs::write(&path, page).map_err(Failure::io(&path))?;
             path
         }
         None => {
@@ -44,7 +43,7 @@ pub fn deliver(page: &[u8], arguments: &Arguments, recording: &Path) -> Result<(
     };
     if arguments.has("gtk") {
         let path = std::path::absolute(&path).unwrap_or(path);
-        writeln!(out, "{}", Text(path.as_os_str().as_bytes()))?;
+        writeln!(out, "{}", shown(&path))?;
         out.flush()?;
         open(&path);
     }

@@ -5,7 +5,6 @@ mod input;
 mod progress;
 mod selection;
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use perfcore_core::Heap;
@@ -17,6 +16,7 @@ use perfcore_core::read::Reader;
 use perfcore_core::report::unnamed_modules;
 use perfcore_core::resolve::{Namer, Observer, Resolver};
 use perfcore_core::symbols::Miss;
+use perfcore_linux::file::shown;
 use perfcore_linux::locate::{self, DiskLocator};
 
 use crate::failure::{Failure, Result};
@@ -184,7 +184,7 @@ impl Recording {
             modules.ids().find(|&id| matches!(modules[id].kind, ModuleKind::Kernel { .. }))?;
         let wanted =
             modules.build_id(kernel).filter(|&id| locate::build_id_of(path) != Some(id))?;
-        let path = Text(path.as_os_str().as_bytes());
+        let path = shown(path);
         Some(format!("{path}: not used, since the recorded kernel has build ID {wanted}; check -k"))
     }
 
@@ -221,7 +221,7 @@ impl Recording {
     }
 
     pub fn about(&self, problem: impl std::fmt::Display) -> String {
-        format!("{}: {problem}", Text(self.input.path().as_os_str().as_bytes()))
+        format!("{}: {problem}", shown(self.input.path()))
     }
 
     /// One line for each module in which samples have no name, heaviest first.

@@ -14,7 +14,6 @@ use perfcore_core::resolve::Selection;
 use super::Input;
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Flag};
-use crate::output;
 
 /// Applied while reading: other samples do not count at all.
 pub const SELECTION_FLAGS: &[Flag] = &[
@@ -60,8 +59,7 @@ fn add_names(arguments: &Arguments, flag: &str, names: &mut Strings) -> Result<(
                 continue;
             };
             let path = Path::new(std::ffi::OsStr::from_bytes(path));
-            let text =
-                std::fs::read(path).map_err(|error| Failure::about(path, output::cause(&error)))?;
+            let text = std::fs::read(path).map_err(Failure::io(path))?;
             let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
             for line in lines.split(|&byte| byte == b'\n' || byte == b'\r') {
                 names.intern(line.trim_ascii())?;

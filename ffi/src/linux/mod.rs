@@ -12,9 +12,8 @@ use std::string::ToString;
 use std::vec::Vec;
 use std::{format, io, vec};
 
-use perfcore_core::escape::Text;
 use perfcore_core::{Error, Source};
-use perfcore_linux::file::FileSource;
+use perfcore_linux::file::{FileSource, shown};
 use perfcore_linux::live;
 use perfcore_linux::locate::{DiskLocator, Options};
 use perfcore_linux::measure::{self, Event, Notes, Scope, System, Target, parse_events};
@@ -90,7 +89,7 @@ impl From<measure::Error> for Failure {
 }
 
 fn about(path: &Path, status: perfcore_status, cause: &dyn core::fmt::Display) -> Failure {
-    Failure::Described(status, format!("{}: {cause}", Text(path.as_os_str().as_bytes())))
+    Failure::Described(status, format!("{}: {cause}", shown(path)))
 }
 
 fn unopened(path: &Path, error: &io::Error) -> Failure {

@@ -12,6 +12,7 @@ use perfcore_core::symbols::{Request, Want};
 
 use super::running::module_key;
 use super::{Cache, Options, Role, as_path, beneath, fanned_out, spellings};
+use crate::file::with_suffix;
 
 const DEBUG_ROOT: &str = "usr/lib/debug";
 const MODULE_ROOTS: [&str; 3] = ["lib/modules", "usr/lib/modules", "vendor/lib/modules"];
@@ -283,10 +284,4 @@ fn uncompressed(path: PathBuf) -> PathBuf {
         Some(b"gz" | b"xz" | b"zst") => path.with_extension(""),
         _ => path,
     }
-}
-
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut text = path.as_os_str().to_owned();
-    text.push(suffix);
-    text.into()
 }

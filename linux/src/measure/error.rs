@@ -1,8 +1,6 @@
 //! Why a measurement could not be made.
 
 use std::fmt::{self, Display};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use perfcore_core::escape::Text;
 
@@ -81,8 +79,4 @@ impl Notes {
     pub fn all(&self) -> &[String] {
         &self.messages
     }
-}
-
-pub(super) fn shown(path: &Path) -> Text<'_> {
-    Text(path.as_os_str().as_bytes())
 }

@@ -2,16 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use perfcore_core::Source;
 use perfcore_core::escape::Text;
 use perfcore_core::module::{ModuleId, ModuleKind};
-use perfcore_linux::file::FileSource;
+use perfcore_linux::file::{FileSource, shown, with_suffix};
 use perfcore_linux::locate::{self, Archive};
 
-use super::{cache, failure, hit_modules};
+use super::{cache, hit_modules};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
@@ -58,14 +57,10 @@ fn run(arguments: &Arguments) -> Result<u8> {
     Ok(0)
 }
 
-fn shown(path: &Path) -> Text<'_> {
-    Text(path.as_os_str().as_bytes())
-}
-
 fn unpack(path: &Path, arguments: &Arguments) -> Result<String> {
     let cache = cache(arguments)?;
     let count = FileSource::open(path).and_then(|archive| locate::unpack(&archive, &cache));
-    match count.map_err(failure(path))? {
+    match count.map_err(Failure::io(path))? {
         0 => Err(Failure::about(path, "it holds no binaries; give a file from `perfcore archive`")),
         count => Ok(format!("Added {count} files to {}.", shown(cache.root()))),
     }
@@ -82,10 +77,10 @@ fn pack(input: Input, arguments: &Arguments) -> Result<String> {
     }
     let mut recording = Recording::new(input, arguments)?;
     let modules = hit_modules(&mut recording)?;
-    let file = File::create(&path).map_err(failure(&path))?;
+    let file = File::create(&path).map_err(Failure::io(&path))?;
     let written = match write(&mut recording, &modules, &file) {
         Ok(0) => Err(Failure::NoResult(recording.about("none of its binaries could be bundled"))),
-        written => written.map_err(failure(&path)),
+        written => written.map_err(Failure::io(&path)),
     };
     if written.is_err() && path.symlink_metadata().is_ok_and(|found| found.is_file()) {
         _ = fs::remove_file(&path);
@@ -95,12 +90,6 @@ fn pack(input: Input, arguments: &Arguments) -> Result<String> {
         written?,
         shown(&path)
     ))
-}
-
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut text = path.as_os_str().to_owned();
-    text.push(suffix);
-    text.into()
 }
 
 fn write(recording: &mut Recording, hit: &[ModuleId], file: &File) -> std::io::Result<usize> {

@@ -8,9 +8,10 @@ use std::path::Path;
 
 use perfcore_core::Source;
 use perfcore_core::escape::Text;
+use perfcore_linux::file::shown;
 use perfcore_linux::locate::{self, Build, Cache, Role};
 
-use super::{cache, failure, hit_modules};
+use super::{cache, hit_modules};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
@@ -52,12 +53,13 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let (cache, mut status) = (cache(arguments)?, 0);
     if arguments.has("purge-all") {
         let removed = cache.builds().iter().try_for_each(|build| cache.remove(build.id).map(drop));
-        removed.map_err(failure(cache.root()))?;
+        removed.map_err(Failure::io(cache.root()))?;
     }
     for (flag, change) in CHANGES {
         for path in arguments.values(flag).flat_map(paths) {
             // One bad file does not keep the others out.
-            if let Err(Failure::NoResult(message)) = change(&cache, path).map_err(failure(path)) {
+            if let Err(Failure::NoResult(message)) = change(&cache, path).map_err(Failure::io(path))
+            {
                 output::say(message);
                 status = 1;
             }
@@ -68,7 +70,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         write_missing(&mut out, &cache, Recording::new(Input::open_path(&path)?, arguments)?)?;
     }
     for build in if arguments.has("list") { cache.builds() } else { Vec::new() } {
-        writeln!(out, "{} {}", build.id, Text(build.path.as_os_str().as_bytes()))?;
+        writeln!(out, "{} {}", build.id, shown(&build.path))?;
     }
     out.flush()?;
     Ok(status)

@@ -3,14 +3,11 @@
 mod archive;
 mod buildid_cache;
 
-use std::io;
-use std::path::Path;
-
 use perfcore_core::collections::CompactSort;
 use perfcore_core::module::ModuleId;
 use perfcore_linux::locate::Cache;
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::options::{Arguments, Command};
 use crate::output;
 use crate::recording::Recording;
@@ -20,10 +17,6 @@ pub const COMMANDS: &[&Command] = &[&archive::COMMAND, &buildid_cache::COMMAND];
 fn cache(arguments: &Arguments) -> Result<Cache> {
     let no_home = || arguments.wrong_call("HOME is not set, so give --buildid-dir");
     Cache::new(arguments.path("buildid-dir")).ok_or_else(no_home)
-}
-
-fn failure(path: &Path) -> impl Fn(io::Error) -> Failure {
-    move |error| Failure::about(path, output::cause(&error))
 }
 
 /// Reads a recording, and returns the modules that a sample or its stack is in.

@@ -41,14 +41,13 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let damaged = arguments.parsed("damaged", "a number")?.unwrap_or(count);
     let first_seed: u64 = arguments.parsed("seed", "a number")?.unwrap_or(0);
     let (folder, heap, mut listed) = (Path::new(folder), Heap::global(), Vec::new());
-    fs::create_dir_all(folder).map_err(|error| Failure::about(folder, output::cause(&error)))?;
+    fs::create_dir_all(folder).map_err(Failure::io(folder))?;
     for (kind, count) in [("valid", count), ("damaged", damaged)] {
         let make = if kind == "valid" { generate::valid } else { generate::nearly_valid };
         for seed in (0..count).map(|index| first_seed.wrapping_add(index)) {
             let (name, recording) = (format!("{kind}-{seed}.data"), make(&heap, seed)?);
             let path = folder.join(&name);
-            fs::write(&path, recording.bytes())
-                .map_err(|error| Failure::about(&path, output::cause(&error)))?;
+            fs::write(&path, recording.bytes()).map_err(Failure::io(&path))?;
             let totals = recording.totals().unwrap_or_default().to_vec();
             listed.push(Listed { name, totals, damage: recording.damage() });
         }

@@ -10,6 +10,7 @@ use perfcore_core::escape::Text;
 use perfcore_core::format::Feature;
 use perfcore_core::read::Reader;
 use perfcore_core::salvage::Rewriter;
+use perfcore_linux::file::with_suffix;
 
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
@@ -38,11 +39,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
             arguments.wrong_call("the recording is read twice, so save the pipe to a file first")
         );
     };
-    let beside_input = || {
-        let mut path = input.components().as_path().as_os_str().to_owned();
-        path.push(".repaired");
-        path.into()
-    };
+    let beside_input = || with_suffix(input.components().as_path(), ".repaired");
     let path = arguments.path("output").unwrap_or_else(beside_input);
     if path == Path::new("-") {
         return Err(arguments.wrong_call("the header is written last, so -o must name a file"));
@@ -86,7 +83,7 @@ fn rewrite(
             recording.input.read(&mut recording.reader, &mut rewriter)?;
             Ok((rewriter.final_start()?, rewriter.samples, rewriter.malformed, rewriter.unchecked))
         });
-    let failed = |error| Failure::about(path, output::cause(&error));
+    let failed = Failure::io(path);
     unwritten.map_or(Ok(()), |error| Err(failed(error)))?;
     let (start, samples, malformed, unchecked) = rewritten?;
     whole_file.write_all_at(&start, 0).map_err(failed)?;

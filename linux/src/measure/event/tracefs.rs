@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use crate::measure::error::shown;
+use crate::file::shown;
 use crate::measure::system::{names_in, read_value};
 use crate::measure::{Error, Result, System};
 

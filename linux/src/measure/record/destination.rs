@@ -5,7 +5,7 @@ use std::io::{self, Seek};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::measure::error::shown;
+use crate::file::{shown, with_suffix};
 use crate::measure::{Error, Result};
 
 /// An open output. A named file is written under another name until [`Destination::commit`], so
@@ -76,9 +76,7 @@ impl Destination {
     pub(super) fn commit(&mut self) -> Result<()> {
         let Some((temporary, path)) = &self.pending else { return Ok(()) };
         if path.metadata().is_ok_and(|old| old.len() > 0) {
-            let mut old = path.clone().into_os_string();
-            old.push(".old");
-            fs::rename(path, old).map_err(|error| {
+            fs::rename(path, with_suffix(path, ".old")).map_err(|error| {
                 Error::cannot(format_args!("rename {0} to {0}.old", self.name), error)
             })?;
         }

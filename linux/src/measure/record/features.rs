@@ -11,7 +11,7 @@ use perfcore_core::format::{Feature, Metadata};
 use perfcore_core::tracepoint::{FormatText, TracingFiles};
 use perfcore_core::write::Encoder;
 
-use crate::measure::error::shown;
+use crate::file::shown;
 use crate::measure::event::{Pmu, Tracepoint};
 use crate::measure::system::{read_field, read_value};
 use crate::measure::{Error, Result, System, sys};

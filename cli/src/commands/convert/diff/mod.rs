@@ -15,6 +15,7 @@ use std::path::Path;
 use perfcore_core::bytes::file_name;
 use perfcore_core::escape::Text;
 use perfcore_core::export::{Event, NameTree, flamegraph};
+use perfcore_linux::file::shown;
 
 use super::file::{OutputFile, Replace};
 use super::viewers::{self, base_name, listed};
@@ -157,7 +158,7 @@ fn pair_events<'a>(
         });
     }
     let lone = [before, after].map(|events| listed(events.iter().map(|event| &event.name[..])));
-    let paths = paths.map(|path| Text(path.as_os_str().as_bytes()));
+    let paths = paths.map(|path| shown(path));
     if pairs.is_empty() {
         return Err(Failure::NoResult(format!(
             "{} has {}, but {} has {}; record both with the same -e",

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use perfcore_core::Error;
 use perfcore_core::escape::Text;
+use perfcore_linux::file::with_suffix;
 use rusqlite::types::Null;
 use rusqlite::{Connection, ErrorCode};
 
@@ -57,9 +58,7 @@ impl Database {
             pending.commit()?;
             // SQLite would apply what an older database left behind to this one.
             for suffix in ["-journal", "-wal", "-shm"] {
-                let mut stale = self.path.clone().into_os_string();
-                stale.push(suffix);
-                let _ = std::fs::remove_file(stale);
+                let _ = std::fs::remove_file(with_suffix(&self.path, suffix));
             }
         }
         Ok(result)

@@ -5,12 +5,11 @@ mod flags;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use perfcore_core::Heap;
-use perfcore_core::escape::Text;
 use perfcore_core::unwind::End;
+use perfcore_linux::file::shown;
 use perfcore_linux::measure::record::{Destination, Prepared, ROUND_INTERVAL, Summary};
 use perfcore_linux::measure::{Notes, Sampler, Scope};
 
@@ -56,8 +55,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
                 "{lost} records were lost; give the rings more room with -m, or sample less often"
             ));
         }
-        let (megabytes, path) =
-            (summary.bytes as f64 / f64::from(1 << 20), Text(path.as_os_str().as_bytes()));
+        let (megabytes, path) = (summary.bytes as f64 / f64::from(1 << 20), shown(&path));
         let line = format!(
             "[ perfcore record: Captured and wrote {megabytes:.3} MB {path} ({} samples) ]\n",
             summary.samples
