@@ -23,6 +23,7 @@ pub use collect::{Store, collect, collect_file};
 pub use disk::{DiskLocator, Options};
 pub use embed::embedded_names;
 pub(crate) use inode::has_inode;
+pub(crate) use running::Unsized;
 pub use running::{kernel_build_id, module_build_id, vdso_build_id, vdso_image};
 
 /// The build ID of the ELF file at `path`, which may be compressed.

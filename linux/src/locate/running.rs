@@ -94,7 +94,7 @@ fn is_at_anchor(origin: &Origin<'_>) -> bool {
 }
 
 /// A file in `/proc`, whose length is not known until it has been read.
-pub(super) struct Unsized(pub File);
+pub(crate) struct Unsized(pub File);
 
 impl Source for Unsized {
     fn size(&self) -> u64 {

@@ -2,15 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 
 use perfcore_core::module::{ModuleId, ModuleKind, Modules};
-use perfcore_core::{BuildId, Error, Source};
+use perfcore_core::{BuildId, Source};
 
 use super::identity::locations;
 use crate::file::FileSource;
-use crate::locate::{Build, Cache, Role, build_id_of, vdso_image};
+use crate::locate::{Build, Cache, Role, Unsized, build_id_of, vdso_image};
 
 /// Copying more would hold up the end of a recording for seconds.
 const SIZE_LIMIT: u64 = 256 << 20;
@@ -34,23 +33,9 @@ pub(super) fn keep(cache: &Cache, modules: &Modules, module: ModuleId, id: Build
         }
         // Without the right to see addresses, the list is all zeros.
         ModuleKind::Kernel { anchor_address: 1.., .. } if is_new(Role::Kallsyms) => {
-            cache.store(&build, Role::Kallsyms, &Stream(File::open("/proc/kallsyms").ok()?))
+            cache.store(&build, Role::Kallsyms, &Unsized(File::open("/proc/kallsyms").ok()?))
         }
         _ => return None,
     };
     stored.ok()
-}
-
-/// A file in `/proc` of unknown length, for one pass from its start.
-struct Stream(File);
-
-impl Source for Stream {
-    fn size(&self) -> u64 {
-        u64::MAX
-    }
-
-    fn read_at(&self, _: u64, mut buffer: &mut [u8]) -> perfcore_core::Result<usize> {
-        let copied = io::copy(&mut (&self.0).take(buffer.len() as u64), &mut buffer);
-        copied.map(|len| len as usize).map_err(|_| Error::Io)
-    }
 }
