@@ -74,17 +74,17 @@ fn events(list: &[u8]) -> Outcome<Vec<Event>> {
 
 impl From<measure::Error> for Failure {
     fn from(error: measure::Error) -> Self {
-        // The core's errors pass through that type as their text.
-        let passed =
-            [Error::OutOfMemory, Error::Stopped].into_iter().find(|&it| error == it.into());
         let status = match error {
+            measure::Error::Core(error @ (Error::OutOfMemory | Error::Stopped)) => {
+                return Failure::Core(error);
+            }
             measure::Error::UnknownEvent(_) | measure::Error::Invalid(_) => {
                 PERFCORE_INVALID_ARGUMENT
             }
             measure::Error::Unsupported(_) => PERFCORE_UNSUPPORTED,
             _ => PERFCORE_SYSTEM_ERROR,
         };
-        passed.map_or_else(|| Failure::Described(status, error.to_string()), Failure::Core)
+        Failure::Described(status, error.to_string())
     }
 }
 

@@ -20,6 +20,8 @@ pub enum Error {
     Unsupported(String),
     /// Whoever read the recording from a pipe has gone.
     OutputClosed,
+    /// The core failed, or was told to stop.
+    Core(perfcore_core::Error),
 }
 
 impl Error {
@@ -43,6 +45,7 @@ impl Display for Error {
                 Text(message.as_bytes()).fmt(f)
             }
             Error::OutputClosed => f.write_str("the pipe was closed"),
+            Error::Core(error) => write!(f, "{error}"),
         }
     }
 }
@@ -51,7 +54,7 @@ impl std::error::Error for Error {}
 
 impl From<perfcore_core::Error> for Error {
     fn from(error: perfcore_core::Error) -> Self {
-        Error::Refused(error.to_string())
+        Error::Core(error)
     }
 }
 

@@ -26,7 +26,9 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
             Error::UnknownEvent(_) | Error::Invalid(_) => Failure::WrongCall(error.to_string()),
-            Error::Refused(_) | Error::Unsupported(_) => Failure::NoResult(error.to_string()),
+            Error::Refused(_) | Error::Unsupported(_) | Error::Core(_) => {
+                Failure::NoResult(error.to_string())
+            }
             Error::OutputClosed => Failure::OutputClosed,
         }
     }
