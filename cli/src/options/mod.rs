@@ -154,6 +154,13 @@ impl Arguments {
         converted.map(Some).ok_or_else(|| self.bad_value(name, value.as_bytes(), expected))
     }
 
+    /// What `--field-separator` puts between a table's columns. In a name, it becomes a dot.
+    pub fn column_separator(&self) -> Result<Option<String>> {
+        self.converted("field-separator", "any text but a dot", |text| {
+            (!matches!(text, "" | ".")).then(|| text.replace("\\t", "\t"))
+        })
+    }
+
     pub fn parsed<T: FromStr>(&self, name: &str, expected: &str) -> Result<Option<T>> {
         self.converted(name, expected, |text| text.parse().ok())
     }

@@ -23,7 +23,7 @@ use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Flag};
 use crate::output;
 pub use input::{INPUT_FLAGS, Input};
-pub use selection::{FILTER_FLAGS, SELECTION_FLAGS, filter};
+pub use selection::{FILTER_FLAGS, SELECTION_FLAGS, event_tables, filter, is_relative};
 
 /// Where names come from, and how they are shown.
 pub const SYMBOL_FLAGS: &[Flag] = &[

@@ -1,6 +1,6 @@
 //! The flags that narrow a recording to some times, processors, threads and code.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -152,6 +152,22 @@ fn parse_part(part: &str, span: &RangeInclusive<u64>) -> Option<RangeInclusive<u
     // So that neighbouring parts share no sample.
     let end = if to < 100.0 { time(to).saturating_sub(1) } else { *span.end() };
     (0.0 <= from && from < to && to <= 100.0).then(|| time(from)..=end)
+}
+
+/// The events of each table. `grouping` is what `--group` or `--no-group` says.
+pub fn event_tables(metadata: &Metadata, grouping: Option<bool>) -> Vec<Range<usize>> {
+    let all = 0..metadata.events().len();
+    match grouping {
+        Some(false) => all.map(|event| event..event + 1).collect(),
+        Some(true) if metadata.groups().all(|members| members.len() == 1) => Vec::from([all]),
+        _ => metadata.groups().collect(),
+    }
+}
+
+/// Whether `--percentage` asks for shares of the samples that pass the filters.
+pub fn is_relative(arguments: &Arguments) -> Result<bool> {
+    let parse = |mode: &str| matches!(mode, "absolute" | "relative").then(|| mode == "relative");
+    Ok(arguments.converted("percentage", "absolute or relative", parse)? == Some(true))
 }
 
 #[cfg(test)]

@@ -182,13 +182,7 @@ impl Session {
     }
 
     pub fn write_text(&mut self, out: &mut dyn Write, style: &Style) -> Result<()> {
-        let metadata = self.recording.metadata();
-        let all = 0..metadata.events().len();
-        let tables = match self.grouping {
-            Some(false) => all.map(|event| event..event + 1).collect(),
-            Some(true) if metadata.groups().all(|members| members.len() == 1) => Vec::from([all]),
-            _ => metadata.groups().collect(),
-        };
+        let tables = recording::event_tables(self.recording.metadata(), self.grouping);
         for events in &tables {
             self.visit(events, &mut |recording, samples, annotation| {
                 Listing { out, style, samples, annotation }.write(recording.metadata())

@@ -3,6 +3,7 @@
 use super::change::Change;
 use crate::failure::Result;
 use crate::options::{Arguments, Flag};
+use crate::recording;
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("sort", "Columns, from comm, dso and sym (default: dso,sym)")
@@ -110,12 +111,8 @@ impl Settings {
         if limit.is_some() && compute == Some(Compute::Ratio) {
             return Err(arguments.wrong_call("--fail-above needs a delta or growth, not a ratio"));
         }
-        let separator = arguments.converted("field-separator", "any text but a dot", |text| {
-            (!matches!(text, "" | ".")).then(|| text.replace("\\t", "\t"))
-        })?;
-        let is_relative = arguments.converted("percentage", "absolute or relative", |mode| {
-            matches!(mode, "absolute" | "relative").then(|| mode == "relative")
-        })?;
+        let separator = arguments.column_separator()?;
+        let is_relative = recording::is_relative(arguments)?;
         let keys = arguments.converted("sort", "keys from comm, dso and sym", parse_keys)?;
         Ok(Settings {
             keys: keys.unwrap_or(vec![Key::Dso, Key::Symbol]),
@@ -123,7 +120,7 @@ impl Settings {
             limit,
             separator,
             is_baseline_only: arguments.has("baseline-only"),
-            is_relative: is_relative == Some(true),
+            is_relative,
             is_quiet: arguments.has("quiet"),
             shows_period: arguments.has("period"),
         })

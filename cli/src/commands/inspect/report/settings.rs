@@ -9,6 +9,7 @@ use perfcore_core::report::SortKey;
 use super::graph_options::{GraphOptions, Style};
 use crate::failure::Result;
 use crate::options::{Arguments, Flag, did_you_mean};
+use crate::recording;
 
 pub const FLAGS: &[Flag] = &[
     Flag::new(
@@ -92,10 +93,6 @@ impl Settings {
         let percent_limit = arguments.converted("percent-limit", "a percentage", percentage)?;
         let width = |text: &str| text.parse::<u16>().ok().map(usize::from);
         let widths = |list: &str| list.split(',').map(width).collect();
-        let is_relative =
-            |mode: &str| ["absolute", "relative"].contains(&mode).then(|| mode == "relative");
-        let separator =
-            |text: &str| (!text.is_empty() && text != ".").then(|| text.replace("\\t", "\t"));
         Ok(Settings {
             keys: parse_keys(arguments)?,
             children: arguments.switch("children") != Some(false),
@@ -103,9 +100,8 @@ impl Settings {
             shows_samples: arguments.has("show-nr-samples"),
             shows_period: arguments.has("show-total-period"),
             percent_limit: percent_limit.unwrap_or(0.0),
-            is_relative: arguments.converted("percentage", "absolute or relative", is_relative)?
-                == Some(true),
-            separator: arguments.converted("field-separator", "any text but a dot", separator)?,
+            is_relative: recording::is_relative(arguments)?,
+            separator: arguments.column_separator()?,
             widths: arguments
                 .converted("column-widths", "numbers such as 8,0,20", widths)?
                 .unwrap_or_default(),
@@ -125,13 +121,7 @@ impl Settings {
 
     /// The events of each table.
     pub fn tables(&self, metadata: &Metadata) -> Vec<Range<usize>> {
-        let all = 0..metadata.events().len();
-        match self.grouping {
-            _ if self.is_json => all.map(|event| event..event + 1).collect(),
-            Some(false) => all.map(|event| event..event + 1).collect(),
-            Some(true) if metadata.groups().all(|members| members.len() == 1) => Vec::from([all]),
-            _ => metadata.groups().collect(),
-        }
+        recording::event_tables(metadata, if self.is_json { Some(false) } else { self.grouping })
     }
 
     pub fn detail(&self, has_stacks: bool) -> Detail {
