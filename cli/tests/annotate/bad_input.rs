@@ -3,26 +3,20 @@
 use crate::assembled::{CODE, Case, FUNCTIONS, program};
 use crate::builder::{GLOBAL_FUNCTION, TEXT_SIZE};
 use crate::instructions;
-use crate::support::Ran;
-
-#[track_caller]
-fn assert_says(ran: &Ran, status: i32, part: &str) {
-    assert!(ran.status == Some(status) && ran.stderr.contains(part), "{ran:?}");
-}
 
 #[test]
 fn a_missing_or_rebuilt_binary_is_named_and_can_be_skipped() {
     let case = Case::new(program(CODE), FUNCTIONS, &[(0, 0, TEXT_SIZE, 9), (0, 0, 0, 1)]);
     for cause in ["/library: the file was not found", "/library: the file has build ID 07070707"] {
         let stopped = case.annotate("");
-        assert_says(&stopped, 1, cause);
-        assert_says(&stopped, 1, "--skip-missing");
+        stopped.assert_says(1, cause);
+        stopped.assert_says(1, "--skip-missing");
         let skipped = case.annotate("--skip-missing");
-        assert_says(&skipped, 0, cause);
+        skipped.assert_says(0, cause);
         assert_eq!(skipped.stderr.lines().count(), 1, "{skipped:?}");
         assert!(skipped.stdout.contains("<outer>:"));
         let named = case.annotate("in_the_library");
-        assert_says(&named, 1, &format!("cannot look for 'in_the_library' in {cause}"));
+        named.assert_says(1, &format!("cannot look for 'in_the_library' in {cause}"));
         assert_eq!(named.stderr.lines().count(), 1, "{named:?}");
         let json: serde_json::Value =
             serde_json::from_str(&case.annotate("--json").stdout).unwrap();
@@ -47,12 +41,12 @@ fn what_gives_no_listing_is_explained() {
         ("-s inner outer", 2, "one symbol"),
         ("absent", 1, "an inlined function is listed under"),
     ] {
-        assert_says(&case.annotate(flags), status, part);
+        case.annotate(flags).assert_says(status, part);
     }
-    assert_says(&Case::new(program(CODE), FUNCTIONS, &[]).annotate(""), 1, "it has no samples");
+    Case::new(program(CODE), FUNCTIONS, &[]).annotate("").assert_says(1, "it has no samples");
     let mut mips = program(CODE);
     mips.machine = 8;
-    assert_says(&Case::new(mips, FUNCTIONS, &[(0, 0, 0, 1)]).annotate(""), 1, "--objdump");
+    Case::new(mips, FUNCTIONS, &[(0, 0, 0, 1)]).annotate("").assert_says(1, "--objdump");
 }
 
 #[test]
@@ -86,7 +80,7 @@ fn a_name_may_come_with_its_parameters() {
     for name in ["inner(int)", "inner(void(*)(int))const"] {
         assert_eq!(case.annotate(name).ok(), case.annotate("inner").ok());
     }
-    assert_says(&case.annotate("inner(int)::local"), 1, "no function named");
+    case.annotate("inner(int)::local").assert_says(1, "no function named");
 }
 
 #[test]
@@ -94,7 +88,7 @@ fn a_name_needs_no_version() {
     let symbols = [("leave@@LIB_2", 0, 2, GLOBAL_FUNCTION)];
     let case = Case::new(program(b"\x90\xc3"), &symbols, &[(0, 0, 1, 1)]);
     assert_eq!(case.annotate("leave").ok(), case.annotate("leave@@LIB_2").ok());
-    assert_says(&case.annotate("leave@@LIB_1"), 1, "no function named");
+    case.annotate("leave@@LIB_1").assert_says(1, "no function named");
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn the_vdso_and_calls_through_the_plt_are_named() {
 fn a_misspelt_name_gets_advice_from_a_module_that_lacks_it() {
     let sandbox = recorded("perfcore record -e cpu-clock:u ./hot");
     let ran = sandbox.perfcore("annotate worq");
-    assert!(ran.status == Some(1) && ran.stderr.contains("did you mean work"), "{ran:?}");
+    ran.assert_says(1, "did you mean work");
 }
 
 #[test]

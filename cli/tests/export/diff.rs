@@ -122,7 +122,7 @@ fn recordings_that_cannot_be_compared_are_refused() {
         [("", "no samples"), ("hostile.data perf.data", "the same -e"), ("x y", "x: ")]
     {
         let ran = diff(&sandbox, operands);
-        assert!(ran.status == Some(1) && ran.stderr.contains(why), "{ran:?}");
+        ran.assert_says(1, why);
     }
     let same = |flags| diff(&sandbox, &format!("hostile.data hostile.data -s comm {flags}"));
     assert_eq!(same("--json").json()["events"][0]["rows"][0]["comm"], HOSTILE_TEXT);
@@ -137,5 +137,5 @@ fn the_gate_fails_when_it_cannot_see() {
     let whole = sandbox.read("perf.data");
     sandbox.write("perf.data", &whole[..whole.len() * 9 / 10]);
     let ran = diff(&sandbox, "--fail-above 5");
-    assert!(ran.status == Some(1) && ran.stderr.contains("truncated"), "{ran:?}");
+    ran.assert_says(1, "truncated");
 }

@@ -65,7 +65,7 @@ fn databases_and_recordings_are_replaced_only_when_asked() {
     {
         let before = sandbox.read(name);
         let ran = export(&sandbox, &format!("--format {format} -f -o {name}"));
-        assert!(ran.status == Some(1) && ran.stderr.contains("--overwrite"), "{ran:?}");
+        ran.assert_says(1, "--overwrite");
         assert_eq!(sandbox.read(name), before);
     }
     export(&sandbox, "--format folded --overwrite -o db").ok();
@@ -86,7 +86,7 @@ fn wrong_calls_are_refused() {
     ];
     for (flags, hint) in calls {
         let ran = export(&sandbox, flags);
-        assert!(ran.status == Some(2) && ran.stderr.contains(hint), "{ran:?}");
+        ran.assert_says(2, hint);
     }
 }
 
@@ -95,7 +95,7 @@ fn a_recording_with_no_samples_says_so() {
     let sandbox = sandbox_with(&mut empty_profile());
     for format in FORMATS {
         let ran = export(&sandbox, &format!("--format {format} --overwrite -o out"));
-        assert!(ran.status == Some(0) && ran.stderr.contains("no samples"), "{ran:?}");
+        ran.assert_says(0, "no samples");
     }
 }
 

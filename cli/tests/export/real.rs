@@ -66,7 +66,7 @@ fn diff_finds_what_a_rebuild_made_slower() {
     record(&sandbox, "");
     record(&sandbox, "-DSLOWER");
     let ran = sandbox.perfcore("diff --fail-above 20");
-    assert!(ran.status == Some(1) && ran.stderr.contains("paths, b: +"), "{ran:?}");
+    ran.assert_says(1, "paths, b: +");
     // The first program is gone from its path, and still has its names.
     let diff = sandbox.perfcore("diff --json -S inc_x_loop").json();
     assert!(diff["events"][0]["rows"][0]["before"]["percent"].as_f64().unwrap() > 80.0, "{diff}");

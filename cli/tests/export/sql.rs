@@ -6,7 +6,7 @@ use perfcore_core::write::Builder;
 use crate::databases::{Database, Postgres, Route, documented_queries};
 use crate::*;
 
-const SCENARIOS: [fn(Route<'_>); 9] = [
+const SCENARIOS: [fn(Route<'_>); 8] = [
     rows_are_those_of_the_recording,
     flags_narrow_the_rows,
     names_stay_text,
@@ -15,18 +15,18 @@ const SCENARIOS: [fn(Route<'_>); 9] = [
     refusals_change_nothing,
     context_switches_name_both_threads,
     documented_queries_give_their_answers,
-    a_cut_script_loads_nothing,
 ];
 
 #[test]
 fn in_a_sqlite_file() {
-    SCENARIOS[..8].iter().for_each(|scenario| scenario(Route::Sqlite));
+    SCENARIOS.iter().for_each(|scenario| scenario(Route::Sqlite));
 }
 
 #[test]
 #[ignore = "needs sqlite3"]
 fn through_the_sqlite_program() {
     SCENARIOS.iter().for_each(|scenario| scenario(Route::SqliteText));
+    a_cut_script_loads_nothing(Route::SqliteText);
 }
 
 #[test]
@@ -34,6 +34,7 @@ fn through_the_sqlite_program() {
 fn in_postgresql() {
     let server = Postgres::start();
     SCENARIOS.iter().for_each(|scenario| scenario(Route::Postgres(&server)));
+    a_cut_script_loads_nothing(Route::Postgres(&server));
 }
 
 const FUNCTIONS: &str = "SELECT symbol, self_period, total_period FROM functions_view ORDER BY 1";

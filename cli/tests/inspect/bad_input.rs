@@ -88,7 +88,7 @@ fn a_full_disk_is_a_failure() {
     let sandbox = sandbox_with(&mut known_profile());
     for command in ["report", "script", "evlist"] {
         let ran = sandbox.shell(&format!("perfcore {command} >/dev/full"));
-        assert!(ran.status == Some(1) && ran.stderr.contains("No space left"), "{ran:?}");
+        ran.assert_says(1, "No space left");
     }
 }
 

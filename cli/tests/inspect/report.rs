@@ -189,7 +189,7 @@ fn a_memory_limit_costs_detail_and_never_samples() {
     assert_eq!(rows.iter().map(|row| row["samples"].as_u64().unwrap()).sum::<u64>(), 20_004);
     assert!(report["warnings"][0].as_str().unwrap().ends_with("samples to fit in --max-memory"));
     let failed = sandbox.perfcore("report --max-memory 1K");
-    assert!(failed.status == Some(1) && failed.stderr.contains("raise --max-memory"), "{failed:?}");
+    failed.assert_says(1, "raise --max-memory");
 }
 
 #[test]

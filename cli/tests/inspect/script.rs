@@ -37,7 +37,7 @@ fn fields_are_chosen_added_and_removed() {
 #[test]
 fn a_field_that_was_not_recorded_is_refused() {
     let ran = sandbox_with(&mut known_profile()).perfcore("script -F addr");
-    assert!(ran.status == Some(1) && ran.stderr.contains("no `addr`"), "{ran:?}");
+    ran.assert_says(1, "no `addr`");
 }
 
 #[test]

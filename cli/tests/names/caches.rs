@@ -28,7 +28,7 @@ fn an_archive_takes_the_names_to_another_machine() {
     }
     let cut =
         sandbox.shell("head -c 5000 perf.data.tar > cut.tar; perfcore archive --unpack cut.tar");
-    assert!(cut.status == Some(1) && cut.stderr.contains("cut.tar: it is truncated"), "{cut:?}");
+    cut.assert_says(1, "cut.tar: it is truncated");
 }
 
 #[test]

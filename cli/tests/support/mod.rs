@@ -38,6 +38,12 @@ impl Ran {
         self.stdout
     }
 
+    /// Checks the exit status, and that standard error has `part`.
+    #[track_caller]
+    pub fn assert_says(&self, status: i32, part: &str) {
+        assert!(self.status == Some(status) && self.stderr.contains(part), "{part:?}: {self:?}");
+    }
+
     #[track_caller]
     pub fn json(self) -> serde_json::Value {
         serde_json::from_str(&self.ok()).unwrap()

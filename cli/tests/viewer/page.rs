@@ -48,7 +48,7 @@ fn a_page_replaces_a_page_but_no_program_or_other_recording() {
     let write = |path| sandbox.perfcore(&format!("annotate --symfs root --html {path}"));
     for (path, cause) in [("root/program", "an ELF file"), ("other.data", "a recording")] {
         let (before, ran) = (sandbox.read(path), write(path));
-        assert!(ran.status == Some(1) && ran.stderr.contains(cause), "{ran:?}");
+        ran.assert_says(1, cause);
         assert_eq!(sandbox.read(path), before);
     }
     sandbox.write("old.html", "<!DOCTYPE html>");
@@ -63,7 +63,7 @@ fn a_page_never_replaces_its_recording() {
     for (path, cause) in [("./perf.data", "it is the recording"), ("no/page.html", "No such file")]
     {
         let ran = sandbox.perfcore(&format!("report --html {path}"));
-        assert!(ran.status == Some(1) && ran.stderr.contains(cause), "{ran:?}");
+        ran.assert_says(1, cause);
     }
     assert_eq!(sandbox.read("perf.data"), before);
 }
