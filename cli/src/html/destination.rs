@@ -6,6 +6,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use perfcore_core::format::MAGICS;
 use perfcore_linux::file::shown;
 
 use crate::failure::{Failure, Result};
@@ -58,7 +59,7 @@ fn precious_kind(path: &Path) -> Option<&'static str> {
     File::open(path).ok()?.read_exact(&mut magic).ok()?;
     match &magic {
         [0x7f, b'E', b'L', b'F', ..] => Some("an ELF file"),
-        b"PERFILE2" | b"2ELIFREP" | b"PERFFILE" => Some("a recording"),
+        start if MAGICS.contains(&start) => Some("a recording"),
         _ => None,
     }
 }

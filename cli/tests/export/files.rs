@@ -110,3 +110,13 @@ fn the_memory_for_sql_does_not_follow_the_samples() {
         assert!(sandbox.read("out").len() > 10_000_000);
     }
 }
+
+#[test]
+fn a_recording_is_kept_whatever_its_magic() {
+    let sandbox = sandbox_with(&mut known_profile());
+    for start in ["PERFILE2 and more", "2ELIFREP and more", "PERFFILE and more"] {
+        sandbox.write("old", start);
+        export(&sandbox, "--format folded -o old").assert_says(1, "it is a recording");
+        assert_eq!(sandbox.read("old"), start.as_bytes());
+    }
+}

@@ -4,6 +4,9 @@ use super::Feature;
 use crate::bytes::{Bytes, Endian};
 use crate::{Error, Result};
 
+/// What a recording starts with: in each byte order, and from the oldest versions of perf.
+pub const MAGICS: [&[u8; 8]; 3] = [b"PERFILE2", b"2ELIFREP", b"PERFFILE"];
+
 /// The first 16 bytes, which are all the header that the pipe form has.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Preamble {
@@ -17,8 +20,7 @@ impl Preamble {
 
     pub fn parse(start: &[u8]) -> Result<Preamble> {
         let magic = &start[..start.len().min(8)];
-        let mut magics = [b"PERFILE2", b"2ELIFREP", b"PERFFILE"].into_iter();
-        if !magics.any(|known| known.starts_with(magic)) {
+        if !MAGICS.iter().any(|known| known.starts_with(magic)) {
             return Err(Error::NotThisFormat("a perf.data recording"));
         }
         let size_bytes = start.get(8..Self::SIZE).unwrap_or_default();

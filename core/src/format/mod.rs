@@ -23,6 +23,8 @@ mod words;
 pub use attr::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};
 pub use build_id_entry::BuildIdEntry;
 pub use feature::Feature;
+#[doc(hidden)]
+pub use file_header::MAGICS;
 pub(crate) use file_header::{FileHeader, Preamble, Section};
 pub(crate) use layout::PlainSample;
 pub use layout::{SampleId, SampleLayout};

@@ -12,6 +12,7 @@ use std::{fmt, ptr};
 
 use libc::{c_char, c_int};
 use perfcore_core::Error;
+use perfcore_core::format::MAGICS;
 
 use crate::failure::{Failure, Result};
 use crate::output;
@@ -97,7 +98,7 @@ fn check_replaceable(path: &Path, replace: Replace) -> Result<()> {
         b"SQLite format 3\0" => {
             "it is a database; add to it with `export --format sqlite --append`"
         }
-        _ if start.starts_with(b"PERFILE2") || start.starts_with(b"2ELIFREP") => {
+        _ if MAGICS.iter().any(|magic| start.starts_with(*magic)) => {
             "it is a recording; choose another name"
         }
         [_, ..] if replace != Replace::Exports => "it exists; choose another name",
