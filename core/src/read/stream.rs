@@ -68,9 +68,11 @@ impl Stream {
         let inflater =
             self.containers.inflater.as_ref().filter(|inflater| inflater.error.is_none());
         let inner = inflater.and_then(|inflater| inflater.framer.leftover());
+        let unfinished = inflater.and_then(|inflater| inflater.zstd.finish().err());
+        let block = unfinished.map(|error| (FaultKind::CompressedBlock(error), 1));
         let pieces = self.containers.split_pieces.len() as u64;
         let split = (pieces != 0).then_some((FaultKind::Truncated, pieces));
-        [self.framer.leftover(), inner, split].into_iter().flatten()
+        [self.framer.leftover(), inner, block, split].into_iter().flatten()
     }
 }
 

@@ -128,6 +128,19 @@ fn records_straddle_compressed_blocks() {
 }
 
 #[test]
+#[cfg(feature = "zstd")]
+fn a_compressed_block_that_never_ends_is_counted() {
+    let mut builder = two_events(Endian::Little);
+    // A stored block of 100 bytes, of which 2 have come.
+    let frame = [0x28, 0xb5, 0x2f, 0xfd, 0, 0, 0x20, 3, 0, 9, 0];
+    builder.encode(|out, _, _| out.record(RecordKind::COMPRESSED, 0, &mut |out| out.bytes(&frame)));
+    let got = read(&builder.pipe().unwrap()).unwrap();
+    let dropped = FaultKind::CompressedBlock(Error::Truncated("the last zstd block"));
+    assert_eq!(got.samples, expected_samples());
+    assert!(matches!(got.faults[..], [(kind, _, 1)] if kind == dropped), "{:?}", got.faults);
+}
+
+#[test]
 fn the_files_of_a_directory_are_merged_by_time() {
     let mut builder = builder(Endian::Little);
     let parts = [0, 1, 2].map(|part| {
