@@ -34,7 +34,7 @@ impl Lines {
     pub fn name(&mut self, name: &[u8], width: usize) -> &mut Self {
         match Text(name).is_plain() {
             true => self.padded(name, width),
-            false => write!(self, "{:>width$}", Text(name)),
+            false => write!(self, "{:>1$}", Text(name), super::format_width(width)),
         }
         self
     }

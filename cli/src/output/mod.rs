@@ -34,6 +34,11 @@ pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
 
+/// A width that came from a recording, cut to what formatting takes without a panic.
+pub fn format_width(width: usize) -> usize {
+    width.min(u16::MAX.into())
+}
+
 /// The columns and rows of the terminal that standard output goes to.
 pub fn terminal_size() -> Option<(usize, usize)> {
     let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };

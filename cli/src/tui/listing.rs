@@ -8,7 +8,7 @@ use perfcore_disasm::Flow;
 use super::terminal::{Ink, Line};
 use crate::commands::annotate::model::{Annotation, Instruction, Row};
 use crate::options::Arguments;
-use crate::output::percent;
+use crate::output::{format_width, percent};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Figure {
@@ -111,7 +111,7 @@ impl Listing {
     }
 
     pub fn headings(&self, style: &Style, events: &str) -> Line {
-        let width = Self::figure_width(style) * self.recorded.len();
+        let width = format_width(Self::figure_width(style) * self.recorded.len());
         let heading = ["Percent", "Period", "Samples"][style.figure as usize];
         let (scope, unit) = (
             if style.is_global { "global" } else { "local" },

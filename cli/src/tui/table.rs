@@ -10,7 +10,7 @@ use perfcore_core::report::{self, Layout, Report, RowId, SortKey};
 use super::terminal::{Ink, Line, width};
 use super::{Data, Options};
 use crate::failure::Result;
-use crate::output::percent;
+use crate::output::{format_width, percent};
 
 /// Columns of names are cut to leave room for the function, but never below this.
 const LEAST_NAME_WIDTH: usize = "[kernel.kallsyms]".len();
@@ -111,7 +111,10 @@ impl Table {
         ];
         for (_, figure, heading, width) in figures.into_iter().filter(|figure| figure.0) {
             let Some(row) = row else {
-                line.add(Ink::Strong, &format_args!("{heading:>0$}", width * self.totals.len()));
+                line.add(
+                    Ink::Strong,
+                    &format_args!("{heading:>0$}", format_width(width * self.totals.len())),
+                );
                 continue;
             };
             for (cell, total) in self.summed().cells(row.id).iter().zip(&self.totals) {

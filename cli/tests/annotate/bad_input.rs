@@ -1,7 +1,10 @@
 //! What is missing, wrong or damaged.
 
+use perfcore_core::format::SampleType;
+use perfcore_core::{Endian, Heap};
+
 use crate::assembled::{CODE, Case, FUNCTIONS, program};
-use crate::builder::{GLOBAL_FUNCTION, TEXT_SIZE};
+use crate::builder::{GLOBAL_FUNCTION, TEXT_OFFSET, TEXT_SIZE};
 use crate::instructions;
 
 #[test]
@@ -108,4 +111,17 @@ fn data_does_not_swallow_a_sampled_instruction() {
             "25.00 : 11209: jne 11205 <odd+0x5>",
         ]
     );
+}
+
+/// Their columns are wider in all than the 65,535 that Rust's formatting takes.
+#[test]
+fn thousands_of_events_share_one_listing() {
+    let mut recording = perfcore_core::write::Builder::new(&Heap::global(), Endian::Little);
+    for _ in 0..9000 {
+        recording.add_event(b"e", perfcore_core::write::Builder::usual_attr(SampleType(0)));
+    }
+    recording.map(0x1000, 0x2000, b"/program").sample(1, &[0x1000 + TEXT_OFFSET]);
+    let case = Case::new(program(CODE), FUNCTIONS, &[]);
+    case.0.write("perf.data", recording.file().unwrap());
+    assert!(case.annotate("--group").ok().contains("<outer>:"));
 }

@@ -10,6 +10,7 @@ mod script;
 #[path = "../support/mod.rs"]
 mod support;
 mod threads;
+mod wide_columns;
 
 use perfcore_core::format::SampleType;
 use perfcore_core::write::Builder;

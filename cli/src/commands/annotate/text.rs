@@ -13,6 +13,7 @@ use perfcore_core::profile::Weight;
 use super::model::{Annotation, Instruction, Row, SourceLine};
 use super::samples::Samples;
 use super::style::{Figure, Style};
+use crate::output::format_width;
 
 /// The shares from which a line is green, and red.
 const WARM_PERCENT: f64 = 0.5;
@@ -160,7 +161,7 @@ impl Listing<'_> {
             totals[0].samples,
             if style.is_global { "global" } else { "local" },
             if style.counts_hits { "hits" } else { "period" },
-            width = self.margin(),
+            width = format_width(self.margin()),
         );
         writeln!(self.out, "{heading}\n{}", "-".repeat(heading.len() + 5))
     }

@@ -7,6 +7,7 @@ use perfcore_core::escape::Text;
 use super::change::Change;
 use super::comparison::{Comparison, Names};
 use super::settings::{Compute, Key, Settings};
+use crate::output::format_width;
 
 const NOISE_MARK: char = '~';
 
@@ -87,8 +88,7 @@ fn columns(comparison: &Comparison<'_>, settings: &Settings) -> Vec<Column> {
         |heading: &'static str, least: usize, cell: &dyn Fn(&Names<'_>, &Change) -> String| {
             let cells: Vec<_> =
                 comparison.rows.iter().map(|(names, change)| cell(names, change)).collect();
-            // Formatting takes no greater width.
-            let widest = cells.iter().map(|cell| cell.chars().count().min(u16::MAX.into()));
+            let widest = cells.iter().map(|cell| format_width(cell.chars().count()));
             let width = if least == 0 { widest.fold(heading.len(), usize::max) } else { least };
             Column { heading, width, is_figure: least != 0, cells }
         };

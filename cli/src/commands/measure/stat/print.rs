@@ -7,6 +7,7 @@ use perfcore_core::escape::Text;
 use perfcore_linux::measure::Exit;
 
 use super::tally::{Aggregation, Group, Row, Tally};
+use crate::output::format_width;
 use crate::output::json::Json;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,7 +88,8 @@ impl Printer {
     fn rows(&mut self, tally: &Tally, time: Option<&str>) -> io::Result<usize> {
         let mut rows = tally.rows();
         rows.retain(|row| !self.hides_zeros || row.value.is_ok_and(|value| value > 0.0));
-        let unit_width = rows.iter().map(|row| row.event.unit.len()).fold(4, usize::max);
+        let unit_width =
+            rows.iter().map(|row| format_width(row.event.unit.len())).fold(4, usize::max);
         for row in &rows {
             match self.layout.clone() {
                 Layout::Text { thousands } => {
