@@ -10,7 +10,7 @@ use crate::read::Entry;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FaultKind {
-    /// The recorder never wrote the length of the data.
+    /// The recorder never wrote the length of a file's data, or the end that its pipe promised.
     Unfinished,
     /// The data ends early. Counts the bytes of the last, partial record.
     Truncated,

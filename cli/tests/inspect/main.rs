@@ -4,6 +4,7 @@
 
 mod against_perf;
 mod bad_input;
+mod handing_over;
 mod report;
 mod salvage;
 mod script;

@@ -36,10 +36,19 @@ features! {
 }
 
 impl Feature {
-    /// Starts an `EVENT_TYPE` record that holds a piece of one of perfcore's own features. Linux
-    /// perf skips such a record in a pipe, but gives up at a feature that it does not know. The
-    /// record's `misc` is the number of bytes of padding after the piece.
-    pub(crate) const OWN_PIECE_MARK: &[u8; 7] = b"perfcor";
+    /// Comes before the number of a feature that is carried where Linux perf does not look.
+    pub(crate) const CARRIED_MARK: &[u8; 7] = b"perfcor";
+
+    /// Only in perfcore's pipes: [`Self::PIPE_BEGUN`] at the start, and [`Self::PIPE_ENDED`] at the end.
+    pub(crate) const PIPE_PROGRESS: Feature = Feature(241);
+    pub(crate) const PIPE_BEGUN: u8 = 1;
+    pub(crate) const PIPE_ENDED: u8 = 2;
+
+    /// Whether a file that perfcore writes carries the section at the end of [`Self::VERSION`].
+    /// `perf inject` crashes on a feature that it does not know, but copies that one whole.
+    pub(crate) fn is_carried(self) -> bool {
+        self >= Self::SIMPLEPERF_FILE
+    }
 
     /// Whether neither Linux perf nor simpleperf has a section with this number.
     pub(crate) fn is_own(self) -> bool {

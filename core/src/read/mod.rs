@@ -175,6 +175,9 @@ impl Reader {
             0 => Some((FaultKind::Unfinished, 0)),
             _ => (header.data.end() > size && !is_cut).then_some((FaultKind::Truncated, 0)),
         });
+        // A pipe that `perf inject` turned into a file still has its promise.
+        let is_broken_off = size.is_some() && !is_cut && self.metadata().awaits_pipe_end();
+        let of_file = of_file.or(is_broken_off.then_some((FaultKind::Unfinished, 0)));
         let offset = stream.offset().min(size.unwrap_or(u64::MAX));
         let mut faults = stream.leftovers().chain(of_file);
         faults.try_for_each(|(kind, count)| self.sequencer.note(kind, offset, count, sink))

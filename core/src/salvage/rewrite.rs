@@ -177,8 +177,9 @@ fn copy_features(original: &Metadata, copy: &mut Metadata) -> Result<()> {
             F::NRCPUS | F::TOTAL_MEM => section.len() == 8,
             F::TRACING_DATA => TracingData::parse(section).is_some(),
             F::BRANCH_STACK => copy.has_sample_field(SampleType::BRANCH_STACK),
-            // Linux perf ignores simpleperf's sections and ours, which hold names.
-            _ => feature >= F::SIMPLEPERF_FILE,
+            F::PIPE_PROGRESS => false,
+            // simpleperf's sections and ours hold names, and go where Linux perf does not look.
+            _ => feature.is_carried(),
         };
         if is_sound {
             copy.set_feature(feature, Vec::from_slice(original.heap(), section)?)?;

@@ -2,16 +2,41 @@
 
 use super::Encoder;
 use super::features::stored_attr_size;
-use crate::Result;
 use crate::format::{Feature, FileHeader, Metadata, Preamble, Record, RecordKind, Section};
+use crate::{Endian, Result};
 
 /// The most bytes of a feature that fit in one record.
 const MAX_FEATURE_PIECE: usize = (u16::MAX as usize - Record::HEADER_SIZE - 8) & !7;
+
+/// The mark, the feature's number and the length.
+const CARRIED_PREFIX_SIZE: usize = 16;
 
 /// The sections in the order of their numbers, which is the order of the file's table.
 fn sections(metadata: &Metadata) -> impl Iterator<Item = (Feature, &[u8])> {
     let kept = (0..=u8::MAX).map(Feature).filter(|feature| !feature.is_skipped());
     kept.filter_map(|feature| Some((feature, metadata.feature(feature)?)))
+}
+
+/// The features that have a bit and a place in a file's table.
+fn listed(metadata: &Metadata) -> impl Iterator<Item = (Feature, &[u8])> {
+    let carries = sections(metadata).any(|(feature, _)| feature.is_carried());
+    let no_text: &[u8] = match metadata.endian() {
+        Endian::Little => &[4, 0, 0, 0, 0, 0, 0, 0],
+        Endian::Big => &[0, 0, 0, 4, 0, 0, 0, 0],
+    };
+    let features = (0..=u8::MAX).map(Feature);
+    features.filter(|feature| !feature.is_skipped() && !feature.is_carried()).filter_map(
+        move |feature| {
+            let stand_in = (carries && feature == Feature::VERSION).then_some(no_text);
+            Some((feature, metadata.feature(feature).or(stand_in)?))
+        },
+    )
+}
+
+/// The sections that follow the bytes of `carrier`, each after [`CARRIED_PREFIX_SIZE`] bytes.
+fn carried(metadata: &Metadata, carrier: Feature) -> impl Iterator<Item = (Feature, &[u8])> {
+    sections(metadata)
+        .filter(move |(feature, _)| carrier == Feature::VERSION && feature.is_carried())
 }
 
 /// Where a file's attributes start, and where its records do.
@@ -30,7 +55,7 @@ impl Encoder<'_> {
         let attr_size = stored_attr_size(metadata);
         let (attrs, data) = offsets(metadata);
         let mut feature_bits = [0u64; 4];
-        for (Feature(id), _) in sections(metadata).filter(|_| data_size != 0) {
+        for (Feature(id), _) in listed(metadata).filter(|_| data_size != 0) {
             feature_bits[usize::from(id / 64)] |= 1 << (id % 64);
         }
         self.words([Preamble::MAGIC, FileHeader::SIZE as u64, (attr_size + Section::SIZE) as u64])?;
@@ -49,13 +74,22 @@ impl Encoder<'_> {
 
     /// Appends the feature sections that follow `data_size` bytes of records.
     pub fn file_end(&mut self, metadata: &Metadata, data_size: u64) -> Result<()> {
-        let table_size = (sections(metadata).count() * Section::SIZE) as u64;
+        let table_size = (listed(metadata).count() * Section::SIZE) as u64;
         let mut offset = offsets(metadata).1 + data_size + table_size;
-        for (_, section) in sections(metadata) {
-            self.words([offset, section.len() as u64])?;
-            offset += section.len() as u64;
+        for (feature, section) in listed(metadata) {
+            let more = carried(metadata, feature).map(|(_, more)| CARRIED_PREFIX_SIZE + more.len());
+            let size = (section.len() + more.sum::<usize>()) as u64;
+            self.words([offset, size])?;
+            offset += size;
         }
-        sections(metadata).try_for_each(|(_, section)| self.bytes(section))
+        for (feature, section) in listed(metadata) {
+            self.bytes(section)?;
+            for (feature, section) in carried(metadata, feature) {
+                self.carried_prefix(feature, section.len() as u64)?;
+                self.bytes(section)?;
+            }
+        }
+        Ok(())
     }
 
     /// Appends the start of a pipe: the events, and the features that are known so far.
@@ -69,6 +103,17 @@ impl Encoder<'_> {
             })?;
         }
         sections(metadata).try_for_each(|(feature, section)| self.pipe_feature(feature, section))
+    }
+
+    /// Appends the promise that [`pipe_end`](Self::pipe_end) will come. Without that, the pipe reads
+    /// as unfinished.
+    pub fn promise_pipe_end(&mut self) -> Result<()> {
+        self.own_feature_piece(Feature::PIPE_PROGRESS, &[Feature::PIPE_BEGUN])
+    }
+
+    /// Appends the last record of a pipe whose end was promised.
+    pub fn pipe_end(&mut self) -> Result<()> {
+        self.own_feature_piece(Feature::PIPE_PROGRESS, &[Feature::PIPE_ENDED])
     }
 
     /// Appends a feature section as the records that stand for it in a pipe.
@@ -85,7 +130,7 @@ impl Encoder<'_> {
                 self.zeros(padding)
             }
             _ if feature.is_own() => section
-                .chunks(MAX_FEATURE_PIECE)
+                .chunks(MAX_FEATURE_PIECE - 8)
                 .try_for_each(|piece| self.own_feature_piece(feature, piece)),
             // Linux perf cannot join pieces, so a longer section is left out. Only the command line and
             // the names of thousands of events get that long.
@@ -97,16 +142,23 @@ impl Encoder<'_> {
         }
     }
 
-    /// Linux perf 7.2 aborts at an `EVENT_TYPE` record whose size is no multiple of eight, and warns
-    /// of one that is too short for an event's name. So the piece is padded, and `misc` says by how much.
+    /// Linux perf ignores an `EVENT_UPDATE` of an unknown type, here the mark, and `perf inject` passes
+    /// it on. Version 7.2 aborts at a size that is no multiple of eight, so the piece is padded, and
+    /// `misc` says by how much.
     fn own_feature_piece(&mut self, feature: Feature, piece: &[u8]) -> Result<()> {
-        const EVENT_NAME_SIZE: usize = 64;
-        let padding = piece.len().max(EVENT_NAME_SIZE).next_multiple_of(8) - piece.len();
-        self.record(RecordKind::EVENT_TYPE, padding as u16, &mut |out| {
-            out.bytes(Feature::OWN_PIECE_MARK)?;
-            out.bytes(&[feature.0])?;
+        // perf fails if no event has the ID, and takes this one for the first event's.
+        const ANY_EVENT: u64 = 0;
+        let padding = piece.len().wrapping_neg() % 8;
+        self.record(RecordKind::EVENT_UPDATE, padding as u16, &mut |out| {
+            out.carried_prefix(feature, ANY_EVENT)?;
             out.bytes(piece)?;
             out.zeros(padding)
         })
+    }
+
+    fn carried_prefix(&mut self, feature: Feature, word: u64) -> Result<()> {
+        self.bytes(Feature::CARRIED_MARK)?;
+        self.bytes(&[feature.0])?;
+        self.u64(word)
     }
 }

@@ -3,6 +3,7 @@
 //! ```text
 //! file:  file_start | records ... | file_end       then file_start again, with the data's size
 //! pipe:  pipe_start | records ...                  and pipe_feature for what is known only later
+//!        a recorder puts promise_pipe_end before its records, and pipe_end after them
 //! ```
 //!
 //! The events and features come from a [`Metadata`](crate::format::Metadata).

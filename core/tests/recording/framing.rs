@@ -35,21 +35,74 @@ fn both_forms_and_byte_orders_read_alike() {
 #[test]
 fn a_feature_of_our_own_passes_through_a_pipe_in_records_that_perf_accepts() {
     let (heap, own) = (Heap::global(), Feature(240));
-    // One record holds 65,512 bytes.
-    for len in (1..80u32).chain(65_500..65_530).chain([200_001]) {
+    // One record holds 65,504 bytes.
+    for len in (1..80u32).chain(65_490..65_520).chain([200_001]) {
         let mut builder = two_events(if len % 3 == 0 { Endian::Big } else { Endian::Little });
         let section: Vec<u8> = (0..len).map(|at| (at % 251) as u8).collect();
         builder.metadata.encode_feature(own, &mut |_, out| out.bytes(&section)).unwrap();
         let (mut reader, mut sizes) = (Reader::new(&heap), Vec::new());
         let mut note = |_: &Metadata, entry: &Entry<'_>| {
-            let is_piece = entry.record.kind == RecordKind::EVENT_TYPE;
+            let is_piece = entry.record.kind == RecordKind::EVENT_UPDATE;
             sizes.extend(is_piece.then(|| entry.record.size()));
             Ok(())
         };
         reader.read(&builder.pipe().unwrap(), &mut note).unwrap();
         assert!(reader.metadata().feature(own) == Some(&section), "{len}");
-        assert_eq!(sizes.len() as u32, len.div_ceil(65_512));
-        assert!(sizes.iter().all(|size| size % 8 == 0 && *size >= 80), "{len}: {sizes:?}");
+        assert_eq!(sizes.len() as u32, len.div_ceil(65_504));
+        assert!(sizes.iter().all(|size| size % 8 == 0), "{len}: {sizes:?}");
+    }
+}
+
+#[test]
+fn a_file_has_no_feature_bit_that_perf_does_not_know() {
+    const FEATURE_BITS: usize = 72;
+    let sections = [(Feature::SIMPLEPERF_FILE, &b"odd"[..]), (Feature(240), b"names")];
+    for (endian, version) in [Endian::Little, Endian::Big]
+        .into_iter()
+        .flat_map(|endian| [None, Some(&b"perfcore 9"[..])].map(|version| (endian, version)))
+    {
+        let mut builder = two_events(endian);
+        version.inspect(|text| builder.metadata.set_text(Feature::VERSION, text).unwrap());
+        for (feature, section) in sections {
+            builder.metadata.encode_feature(feature, &mut |_, out| out.bytes(section)).unwrap();
+        }
+        let (file, mut reader) = (builder.file().unwrap(), Reader::new(&Heap::global()));
+        assert_eq!(file[FEATURE_BITS + 8..][..24], [0; 24]);
+        reader.read_metadata(&file).unwrap();
+        let metadata = reader.metadata();
+        assert_eq!(metadata.text(Feature::VERSION), version.or(Some(b"")));
+        assert!(sections.iter().all(|&(feature, bytes)| metadata.feature(feature) == Some(bytes)));
+    }
+}
+
+#[test]
+fn our_features_are_read_where_the_first_release_put_them() {
+    const FEATURE_BITS: usize = 72;
+    let mut builder = two_events(Endian::Little);
+    // The last section keeps its place in the table when its bit moves up.
+    builder.metadata.encode_feature(Feature(127), &mut |_, out| out.bytes(b"names")).unwrap();
+    let mut file = builder.file().unwrap();
+    (file[FEATURE_BITS + 127 / 8], file[FEATURE_BITS + 240 / 8]) = (0, 1);
+    for piece in [&b"perfcor\xf0nam"[..], b"perfcor\xf0es"] {
+        builder
+            .encode(|out, _, _| out.record(RecordKind::EVENT_TYPE, 0, &mut |out| out.bytes(piece)));
+    }
+    for recording in [file, builder.pipe().unwrap()] {
+        let mut reader = Reader::new(&Heap::global());
+        reader.read(&recording, &mut |_: &Metadata, _: &Entry<'_>| Ok(())).unwrap();
+        assert_eq!(reader.metadata().feature(Feature(240)), Some(&b"names"[..]));
+    }
+}
+
+#[test]
+fn a_pipe_is_unfinished_until_the_end_that_it_promised() {
+    for mut builder in [Endian::Little, Endian::Big].map(two_events) {
+        let pipe = builder.encode(|out, _, _| out.promise_pipe_end()).pipe().unwrap();
+        let got = read(&pipe).unwrap();
+        assert_eq!(got.samples, expected_samples());
+        assert_eq!(got.faults, [(FaultKind::Unfinished, pipe.len() as u64, 0)]);
+        let pipe = builder.encode(|out, _, _| out.pipe_end()).pipe().unwrap();
+        assert_eq!(read(&pipe).unwrap().faults, []);
     }
 }
 

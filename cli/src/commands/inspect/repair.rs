@@ -7,8 +7,8 @@ use std::path::Path;
 
 use perfcore_core::Error;
 use perfcore_core::escape::Text;
-use perfcore_core::format::Feature;
-use perfcore_core::read::Reader;
+use perfcore_core::format::{Feature, Metadata};
+use perfcore_core::read::{Entry, Reader};
 use perfcore_core::salvage::Rewriter;
 use perfcore_linux::file::with_suffix;
 
@@ -45,7 +45,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
         return Err(arguments.wrong_call("the header is written last, so -o must name a file"));
     }
     let mut original = Reader::new(&recording.heap).in_file_order();
-    recording.input.read_metadata(&mut original)?;
+    // Records too may name events and functions, as in a file whose recorder was killed.
+    recording.input.read(&mut original, &mut |_: &Metadata, _: &Entry<'_>| Ok(()))?;
 
     if original.metadata().feature(Feature::STAT).is_some() {
         let problem = "it holds counts, which repair cannot save; `perfcore stat report` reads those that are whole";

@@ -30,14 +30,8 @@ impl Metadata {
                     self.absorb_feature(Feature(id), Vec::from_slice(self.heap(), kept)?)?;
                 }
             }
-            RecordKind::EVENT_TYPE => {
-                if let Some([id, padded @ ..]) = record.body.strip_prefix(Feature::OWN_PIECE_MARK)
-                    && Feature(*id).is_own()
-                    && let Some(len) = padded.len().checked_sub(record.misc.into())
-                {
-                    self.feature_mut(Feature(*id))?.extend_from_slice(&padded[..len])?;
-                }
-            }
+            // Where version 0.1.0 put the pieces.
+            RecordKind::EVENT_TYPE => self.absorb_piece(record, 0)?,
             RecordKind::BUILD_ID => {
                 let table = self.feature_mut(Feature::BUILD_ID)?;
                 Encoder::new(table, record.endian).copy_record(record)?;
@@ -48,6 +42,7 @@ impl Metadata {
                 {
                     self.set_name(index, until_nul(bytes.rest()))?;
                 }
+                self.absorb_piece(record, size_of::<u64>())?;
             }
             RecordKind::SIMPLEPERF_EVENT_ID => {
                 let _count = bytes.u64();
@@ -68,14 +63,49 @@ impl Metadata {
         Ok(())
     }
 
+    /// Takes in a piece of one of perfcore's own features, which starts `gap` bytes after its number.
+    fn absorb_piece(&mut self, record: &Record<'_>, gap: usize) -> Result<()> {
+        if let Some([id, padded @ ..]) = record.body.strip_prefix(Feature::CARRIED_MARK)
+            && Feature(*id).is_own()
+            && let Some(piece) = padded.get(gap..padded.len().saturating_sub(record.misc.into()))
+        {
+            self.feature_mut(Feature(*id))?.extend_from_slice(piece)?;
+        }
+        Ok(())
+    }
+
+    /// Takes in the sections that follow the text of the version, and returns where that text ends.
+    fn absorb_carried(&mut self, mut bytes: Bytes<'_>) -> Result<usize> {
+        let whole = bytes.rest().len();
+        let Some(_version) = bytes.counted_string() else { return Ok(whole) };
+        let text_end = whole - bytes.rest().len();
+        while let Some(label) = bytes.take(8usize)
+            && let Some(&[id]) = label.strip_prefix(Feature::CARRIED_MARK)
+            && Feature(id).is_carried()
+            && let Some(section) = bytes.u64().and_then(|len| bytes.take(len))
+        {
+            self.absorb_feature(Feature(id), Vec::from_slice(self.heap(), section)?)?;
+        }
+        Ok(text_end)
+    }
+
+    /// Whether perfcore began a pipe, and its end has not come.
+    pub(crate) fn awaits_pipe_end(&self) -> bool {
+        self.feature(Feature::PIPE_PROGRESS) == Some(&[Feature::PIPE_BEGUN])
+    }
+
     /// Takes in a whole feature section. Only the first with each number counts, so that the work
     /// that it causes for every event cannot be repeated.
-    pub(crate) fn absorb_feature(&mut self, feature: Feature, section: Vec<u8>) -> Result<()> {
+    pub(crate) fn absorb_feature(&mut self, feature: Feature, mut section: Vec<u8>) -> Result<()> {
         if self.feature(feature).is_some() {
             return Ok(());
         }
         let bytes = Bytes::new(&section, self.endian);
         match feature {
+            Feature::VERSION => {
+                let text = &section[..self.absorb_carried(bytes)?];
+                section = Vec::from_slice(self.heap(), text)?;
+            }
             Feature::EVENT_DESC => self.name_from_descriptions(bytes)?,
             Feature::GROUP_DESC => self.group_from_descriptions(bytes),
             Feature::TRACING_DATA => self.name_tracepoints(&section)?,

@@ -17,8 +17,8 @@ use crate::{Endian, Result};
 
 /// The number of the section. perf counts up from 1, simpleperf from 128 and hiperf from 192.
 ///
-/// In a file, perf skips a feature that it does not know. In a pipe, `perf report` stops at such a
-/// `FEATURE` record, but skips the obsolete `EVENT_TYPE` record whatever that holds.
+/// Linux perf fails on a feature that it does not know, so the section is stored under its number only
+/// in files of version 0.1.0. Now it follows the text of `VERSION`, or in a pipe is cut into records.
 pub const EMBEDDED_NAMES_FEATURE: Feature = Feature(240);
 
 pub(super) const VERSION: u32 = 1;

@@ -59,7 +59,9 @@ impl Writer {
         metadata.describe_events()?;
         self.describe_compression(metadata)?;
         if self.is_pipe() {
-            self.stage().pipe_start(metadata)?;
+            let mut out = self.stage();
+            out.pipe_start(metadata)?;
+            out.promise_pipe_end()?;
         } else {
             self.stage().file_start(metadata, 0)?;
         }
@@ -142,6 +144,9 @@ impl Writer {
     pub fn finish(&mut self, metadata: &mut Metadata) -> Result<u64> {
         // A size of zero would mark the file as unfinished.
         self.records().finished_round()?;
+        if self.is_pipe() {
+            self.records().pipe_end()?;
+        }
         self.flush()?;
         let (data_size, data_end) = (self.data_size, self.start_size + self.data_size);
         if self.is_pipe() {
