@@ -15,6 +15,12 @@ pub fn shown(path: &Path) -> Text<'_> {
     Text(path.as_os_str().as_bytes())
 }
 
+/// An error as the system words it, without Rust's " (os error 2)".
+pub fn cause(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_owned()
+}
+
 /// `path` with `suffix` after all of its name.
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut text = path.as_os_str().to_owned();

@@ -12,3 +12,7 @@ pub mod live;
 pub mod locate;
 #[doc(hidden)]
 pub mod measure;
+#[doc(hidden)]
+pub mod memory;
+#[doc(hidden)]
+pub mod output;

@@ -19,6 +19,7 @@ use std::io::Write;
 use std::path::Path;
 
 use perfcore_core::escape::Text;
+use perfcore_linux::output::{OutputFile, Replace};
 
 use crate::failure::{Failure, Result};
 use crate::options::{self, Command, did_you_mean, man};
@@ -91,9 +92,11 @@ fn find(name: &str) -> Result<&'static Command> {
 fn write_man_pages(folder: &Path) -> Result<()> {
     let pages =
         all().map(|command| (format!("perfcore-{}.1", command.name), man::command_page(command)));
+    fs::create_dir_all(folder).map_err(Failure::io(folder))?;
     for (name, page) in pages.chain([("perfcore.1".into(), man::overview_page(all()))]) {
-        let written = fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(name), page));
-        written.map_err(Failure::io(folder))?;
+        let path = folder.join(name);
+        OutputFile::write_public(&path, Replace::Outputs, page.as_bytes())
+            .map_err(output::file::unwritable(&path))?;
     }
     Ok(())
 }

@@ -1,35 +1,22 @@
 //! Where a page goes, and who opens it.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use perfcore_core::format::MAGICS;
 use perfcore_linux::file::shown;
+use perfcore_linux::output::{OutputFile, Replace};
 
 use crate::failure::{Failure, Result};
 use crate::options::Arguments;
-use crate::output;
+use crate::output::{self, file::unwritable, file::write_whole};
 
-pub fn deliver(page: &[u8], arguments: &Arguments, recording: &Path) -> Result<()> {
-    let mut out = output::stdout();
-    let file_id = |path: &Path| path.metadata().ok().map(|about| (about.dev(), about.ino()));
+pub fn deliver(page: &[u8], arguments: &Arguments) -> Result<()> {
     let path = match arguments.path("html") {
-        Some(path) if path == Path::new("-") => {
-            return Ok(out.write_all(page).and_then(|()| out.flush())?);
-        }
-        Some(path) if file_id(&path).is_some_and(|id| Some(id) == file_id(recording)) => {
-            return Err(Failure::about(&path, "it is the recording; give --html another file"));
-        }
         Some(path) => {
-            if let Some(kind) = precious_kind(&path) {
-                let cause = format!("it is {kind}; give --html another file");
-                return Err(Failure::about(&path, cause));
-            }
-            fs::write(&path, page).map_err(Failure::io(&path))?;
-            path
+            let failed = unwritable(&path);
+            write_whole(&path, Replace::Outputs, &mut |file| file.write_all(page).map_err(failed))?;
+            path.clone()
         }
         None => {
             let written =
@@ -42,7 +29,8 @@ pub fn deliver(page: &[u8], arguments: &Arguments, recording: &Path) -> Result<(
             })?
         }
     };
-    if arguments.has("gtk") {
+    if arguments.has("gtk") && path != Path::new("-") {
+        let mut out = output::stdout();
         let path = std::path::absolute(&path).unwrap_or(path);
         writeln!(out, "{}", shown(&path))?;
         out.flush()?;
@@ -51,25 +39,12 @@ pub fn deliver(page: &[u8], arguments: &Arguments, recording: &Path) -> Result<(
     Ok(())
 }
 
-/// What is at `path`, if a page must not replace it. `annotate --html app` is an easy slip.
-fn precious_kind(path: &Path) -> Option<&'static str> {
-    // Reading a pipe or a terminal would wait.
-    path.metadata().ok().filter(|about| about.is_file())?;
-    let mut magic = [0; 8];
-    File::open(path).ok()?.read_exact(&mut magic).ok()?;
-    match &magic {
-        [0x7f, b'E', b'L', b'F', ..] => Some("an ELF file"),
-        start if MAGICS.contains(&start) => Some("a recording"),
-        _ => None,
-    }
-}
-
-/// In a folder that others share, so only its owner may read it, and no link is followed.
 fn write_new(folder: &Path, page: &[u8]) -> io::Result<PathBuf> {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let path = folder.join(format!("perfcore-{now}-{}.html", std::process::id()));
-    OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path)?.write_all(page)?;
-    Ok(path)
+    let mut file = OutputFile::create_here(&path, Replace::Nothing)?;
+    file.write_all(page)?;
+    file.commit().map(|()| path)
 }
 
 fn open(path: &Path) {

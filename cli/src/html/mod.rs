@@ -88,7 +88,7 @@ pub fn write(
         json.key("warnings")?.array(&warnings, |json, warning| json.string(warning))
     })?;
     writeln!(page, "</script>\n<script>\n{}</script>", include_str!("script.js"))?;
-    destination::deliver(&page, arguments, input.path())?;
+    destination::deliver(&page, arguments)?;
     warnings.iter().filter(|_| !arguments.has("quiet")).for_each(output::warn);
     Ok(())
 }

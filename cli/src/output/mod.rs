@@ -1,5 +1,6 @@
 //! Standard output and standard error.
 
+pub mod file;
 pub mod json;
 mod lines;
 
@@ -7,6 +8,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 pub use lines::Lines;
+pub use perfcore_linux::file::cause;
 
 /// Buffered standard output. Flush it before returning, since dropping it hides a failure.
 pub fn stdout() -> BufWriter<StdoutLock<'static>> {
@@ -15,18 +17,30 @@ pub fn stdout() -> BufWriter<StdoutLock<'static>> {
 
 /// Says one line on standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn say(message: impl Display) {
-    let _ = io::stderr().write_all(format!("perfcore: {message}\n").as_bytes());
+    to_stderr(&format!("perfcore: {message}\n"));
+}
+
+/// Writes to standard error, unless that is closed, or has stalled when it is time to end.
+pub fn to_stderr(text: &str) {
+    _ = Stderr.write_all(text.as_bytes());
+}
+
+/// Standard error, with no buffer. Unlike the usual one, it does not outlast a stop.
+pub struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        perfcore_linux::output::write_unless_stalled(&io::stderr(), bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Says that the result is there, but may not be all that was expected.
 pub fn warn(message: impl Display) {
     say(format_args!("warning: {message}"));
-}
-
-/// An error as the system words it, without Rust's " (os error 2)".
-pub fn cause(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or(&text).to_owned()
 }
 
 /// `part` as a share of `whole`, which may be zero.

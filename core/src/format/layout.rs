@@ -54,12 +54,16 @@ struct Position {
 
 impl Position {
     #[inline]
+    fn offset(self, record: &Record<'_>) -> Option<usize> {
+        match record.kind {
+            RecordKind::SAMPLE => self.in_sample.map(usize::from),
+            _ => record.body.len().checked_sub(self.from_end?.into()),
+        }
+    }
+
+    #[inline]
     fn read(self, record: &Record<'_>) -> Option<u64> {
-        let at = match record.kind {
-            RecordKind::SAMPLE => self.in_sample?.into(),
-            _ => record.body.len().checked_sub(self.from_end?.into())?,
-        };
-        Bytes::new(record.body.get(at..)?, record.endian).u64()
+        Bytes::new(record.body.get(self.offset(record)?..)?, record.endian).u64()
     }
 }
 
@@ -144,6 +148,12 @@ impl SampleLayout {
     #[inline]
     pub fn id(&self, record: &Record<'_>) -> Option<u64> {
         self.id.read(record)
+    }
+
+    /// Where in the record's body that ID is.
+    #[doc(hidden)]
+    pub fn id_offset(&self, record: &Record<'_>) -> Option<usize> {
+        self.id.offset(record)
     }
 }
 

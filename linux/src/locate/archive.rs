@@ -95,7 +95,7 @@ impl<W: Write> Archive<W> {
             return Err(io::Error::other("a file of 8 GiB or more does not fit in a tar file"));
         }
         let now = std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
-        write!(&mut header[MODE..], "0000644\0{0:07}\0{0:07}", 0)?;
+        write!(&mut header[MODE..], "0000600\0{0:07}\0{0:07}", 0)?;
         write!(&mut header[SIZE..], "{size:011o}")?;
         write!(&mut header[TIME..], "{now:011o}")?;
         write!(&mut header[MAGIC..], "ustar  ")?;

@@ -5,15 +5,17 @@
 //! .build-id/ab/cdef…  ->  ../../usr/bin/ls/abcdef…
 //! ```
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use perfcore_core::{BuildId, Source};
 
 use super::candidates::children;
-use super::{beneath, fanned_out, spellings};
+use super::{beneath, fanned_out, spellings, storage};
+use crate::file::FileSource;
+use crate::output::{Hidden, OutputFile, Replace};
 
 const LINKS: &str = ".build-id";
 
@@ -130,14 +132,45 @@ impl Cache {
     /// Stores a copy of `contents`, in place of any that is there. If the ID is already known under
     /// another path, the file joins those.
     pub fn store(&self, build: &Build, role: Role, contents: &dyn Source) -> io::Result<()> {
+        self.add(build, role, &mut |path| {
+            let mut file = OutputFile::create_here(path, Replace::Anything)?;
+            copy(contents, &mut file)?;
+            file.commit()
+        })
+    }
+
+    /// Stores a hard link to `file`, which is at the build's path. Fails where that is not safe.
+    pub(crate) fn link(&self, build: &Build, file: &FileSource) -> io::Result<()> {
+        let identity = |about: fs::Metadata| (about.dev(), about.ino());
+        let wanted = identity(file.file().metadata()?);
+        if !storage::is_safe_to_link(&build.path, file.file()) {
+            return Err(ErrorKind::Unsupported.into());
+        }
+        self.add(build, Role::Binary, &mut |path| {
+            let (link, ()) = Hidden::make(path, &mut |name| fs::hard_link(&build.path, name))?;
+            // In a container, the path stands for another file than it does here.
+            match identity(link.name().symlink_metadata()?) == wanted {
+                true => link.rename(),
+                false => Err(ErrorKind::NotFound.into()),
+            }
+        })
+    }
+
+    /// Fails if `bytes` more would leave the file system short of space.
+    pub(crate) fn check_room(&self, bytes: u64) -> io::Result<()> {
+        storage::check_room(&self.root, bytes)
+    }
+
+    /// Has `make` put one of a build's files at the path that it is given.
+    fn add(
+        &self,
+        build: &Build,
+        role: Role,
+        make: &mut dyn FnMut(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
         let known = self.follow(&self.root.join(link_to(build.id)));
         let folder = self.make_folder(&known.as_ref().unwrap_or(build).folder())?;
-        // A reader never sees half a file.
-        let partial = folder.join(format!(".partial-{}", std::process::id()));
-        let mut file = OpenOptions::new().write(true).create_new(true).open(&partial)?;
-        copy(contents, &mut file)
-            .and_then(|_| fs::rename(&partial, folder.join(role.file_name())))
-            .inspect_err(|_| _ = fs::remove_file(&partial))?;
+        make(&folder.join(role.file_name())).inspect_err(|_| self.remove_if_empty(&folder))?;
         if known.is_none() {
             let (link, target) = build.link();
             self.make_folder(link.parent().unwrap_or(&link))?;
@@ -147,13 +180,14 @@ impl Cache {
         Ok(())
     }
 
-    /// Makes a folder inside the cache. It follows no link, since one might lead out.
+    /// Makes a folder inside the cache. It follows no link, since one might lead out. The folder is
+    /// private, since its name tells what was run.
     fn make_folder(&self, inside: &Path) -> io::Result<PathBuf> {
-        fs::create_dir_all(&self.root)?;
+        DirBuilder::new().mode(0o700).recursive(true).create(&self.root)?;
         let mut folder = self.root.clone();
         for name in inside {
             folder.push(name);
-            match fs::create_dir(&folder) {
+            match DirBuilder::new().mode(0o700).create(&folder) {
                 Err(_) if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) => {}
                 result => result?,
             }
@@ -171,9 +205,16 @@ impl Cache {
         for path in children(&folder).iter().filter(|path| !path.is_dir()) {
             fs::remove_file(path)?;
         }
-        let emptied = folder.ancestors().take_while(|folder| *folder != self.root);
-        _ = emptied.into_iter().try_for_each(fs::remove_dir);
+        self.remove_if_empty(&folder);
         Ok(true)
+    }
+
+    /// Removes a folder inside the cache and those above it, as far as they are empty.
+    fn remove_if_empty(&self, folder: &Path) {
+        _ = folder
+            .ancestors()
+            .take_while(|folder| *folder != self.root)
+            .try_for_each(fs::remove_dir);
     }
 }
 

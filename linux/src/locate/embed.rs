@@ -7,9 +7,8 @@ use perfcore_core::module::{Frame, ModuleId, ModuleKind, Modules};
 use perfcore_core::symbols::encode_names;
 use perfcore_core::{Heap, Result, Source};
 
-use super::collect::shows_addresses;
-use super::running::{Unsized, WithStubs};
-use super::{Cache, Role, kernel_build_id, vdso_image};
+use super::running::WithStubs;
+use super::vdso_image;
 
 /// The contents of [`EMBEDDED_NAMES_FEATURE`](perfcore_core::symbols::EMBEDDED_NAMES_FEATURE) for
 /// the frames of a recording that was just made. Empty if they need none.
@@ -28,13 +27,7 @@ pub fn embedded_names(
     let encode = |kallsyms: &dyn Source| {
         encode_names(heap, modules, &mut frames.iter().copied(), kallsyms, vdso_image())
     };
-    // The kernel takes tens of milliseconds to print its list, which a cached copy saves.
-    let needs_live_list = frames.iter().any(|frame| {
-        use ModuleKind::{Kernel, KernelModule};
-        matches!(modules[frame.module].kind, KernelModule { .. } | Kernel { anchor_address: 0, .. })
-    });
-    let copy = if needs_live_list { None } else { cached_kallsyms() };
-    match copy.or_else(|| File::open("/proc/kallsyms").ok()) {
+    match File::open("/proc/kallsyms").ok() {
         Some(file) => {
             let is_module =
                 |&id: &ModuleId| matches!(modules[id].kind, ModuleKind::KernelModule { .. });
@@ -44,10 +37,4 @@ pub fn embedded_names(
         }
         None => encode(&&[][..]),
     }
-}
-
-fn cached_kallsyms() -> Option<File> {
-    let path = Cache::new(None)?.find(kernel_build_id()?, Role::Kallsyms)?;
-    let file = Unsized(File::open(path).ok()?);
-    shows_addresses(&file).then_some(file.0)
 }

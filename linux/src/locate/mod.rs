@@ -8,6 +8,7 @@ mod disk;
 mod embed;
 mod inode;
 mod running;
+mod storage;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -23,7 +24,6 @@ pub use collect::{Store, collect, collect_file};
 pub use disk::{DiskLocator, Options};
 pub use embed::embedded_names;
 pub(crate) use inode::has_inode;
-pub(crate) use running::Unsized;
 pub use running::{kernel_build_id, module_build_id, vdso_build_id, vdso_image};
 
 /// The build ID of the ELF file at `path`, which may be compressed.

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use perfcore_core::format::AttrFlags;
+use perfcore_core::format::{Attr, AttrFlags};
 
 use super::system::{read_field, sysctl};
 use super::target::status_field;
@@ -64,6 +64,21 @@ pub(super) fn is_unsupported(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(ENOENT | EOPNOTSUPP | EINVAL | ENODEV | ENXIO))
 }
 
+/// Whether the error says that the thread has ended or that the CPU is offline.
+pub(super) fn is_gone(place: Place, error: &io::Error) -> bool {
+    match error.raw_os_error() {
+        Some(libc::ESRCH) => true,
+        // Some PMUs say the same when they are not there, but no software event does.
+        Some(libc::ENODEV) if place.tid.is_none() => {
+            let mut plainest = Attr::default();
+            (plainest.kind, plainest.flags) = (Attr::KIND_SOFTWARE, AttrFlags::DISABLED);
+            sys::perf_event_open(&plainest, None, place.cpu, None)
+                .is_err_and(|error| error.raw_os_error() == Some(libc::ENODEV))
+        }
+        _ => false,
+    }
+}
+
 /// `descriptors` is how many the whole measurement needs.
 pub(super) fn open_failure(
     event: &Event,
@@ -71,6 +86,12 @@ pub(super) fn open_failure(
     error: &io::Error,
     descriptors: usize,
 ) -> Error {
+    if let Place { tid: None, cpu: Some(cpu) } = place
+        && is_gone(place, error)
+    {
+        let action = format!("open event {}", event.name);
+        return Error::cannot(action, format_args!("CPU {cpu} has gone offline; try again"));
+    }
     let is_sampled = event.attr.period_or_frequency != 0;
     let cause = match error.raw_os_error().unwrap_or(0) {
         libc::EACCES | libc::EPERM => denial(event, place),

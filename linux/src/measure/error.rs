@@ -18,8 +18,6 @@ pub enum Error {
     Refused(String),
     /// This machine cannot count or sample an event that was asked for.
     Unsupported(String),
-    /// Whoever read the recording from a pipe has gone.
-    OutputClosed,
     /// The core failed, or was told to stop.
     Core(perfcore_core::Error),
 }
@@ -44,7 +42,6 @@ impl Display for Error {
             Error::Invalid(message) | Error::Refused(message) | Error::Unsupported(message) => {
                 Text(message.as_bytes()).fmt(f)
             }
-            Error::OutputClosed => f.write_str("the pipe was closed"),
             Error::Core(error) => write!(f, "{error}"),
         }
     }

@@ -8,6 +8,7 @@
 //!
 //! Nothing here prints. What is less than was asked for goes into [`Notes`].
 
+mod attach;
 mod child;
 mod counters;
 mod diagnose;
@@ -15,9 +16,9 @@ mod error;
 pub mod event;
 pub mod existing;
 mod fallback;
+mod hotplug;
 mod open;
 pub mod record;
-mod ring;
 mod sampler;
 mod sampling;
 mod sys;

@@ -1,14 +1,24 @@
 //! Opens a list of events at every place of a target.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 
 use perfcore_core::Endian;
 use perfcore_core::bytes::Bytes;
 use perfcore_core::counter::Reading;
-use perfcore_core::format::{AttrFlags, ReadFormat};
+use perfcore_core::format::{Attr, AttrFlags, ReadFormat};
 
 use super::{Error, Event, Notes, Place, Result, Scope, Target, diagnose, fallback, sys};
+
+/// Events and the places where they measure.
+#[derive(Debug)]
+pub(super) struct Opened {
+    pub events: Vec<OpenEvent>,
+    pub places: Vec<Place>,
+    pub target: Target,
+    is_enabled: Cell<bool>,
+}
 
 /// An event and its descriptors.
 #[derive(Debug)]
@@ -17,8 +27,19 @@ pub struct OpenEvent {
     pub event: Event,
     /// Why this machine cannot measure the event.
     pub unsupported: Option<Error>,
-    /// One for each place. `None` where the thread has ended or the PMU does not serve the CPU.
-    pub(super) files: Vec<Option<File>>,
+    /// Its position in its group.
+    member: usize,
+    /// One for each place.
+    pub(super) slots: Vec<Slot>,
+}
+
+/// An event at one place.
+#[derive(Debug, Default)]
+pub(super) struct Slot {
+    /// `None` where the thread has ended, the CPU is offline, or the PMU does not serve the CPU.
+    pub file: Option<File>,
+    /// What the descriptors before this one came to, with the ID that stands for them all.
+    pub earlier: Option<State>,
 }
 
 /// What reading a descriptor gives.
@@ -29,92 +50,208 @@ pub(super) struct State {
     pub lost: u64,
 }
 
-pub(super) fn open_all(
-    events: &[Event],
-    target: &Target,
-    places: &[Place],
-    notes: &mut Notes,
-) -> Result<Vec<OpenEvent>> {
-    let mut opened: Vec<OpenEvent> = Vec::new();
-    let mut leader = None;
-    for event in events {
-        let mut event = event.clone();
-        // If a group's first event is not supported, the next one leads.
-        leader = leader.filter(|_| event.is_group_member);
-        event.is_group_member = leader.is_some();
-        let (flags, leads) = (&mut event.attr.flags, leader.is_none());
-        flags.set(AttrFlags::DISABLED, leads);
-        flags.set(AttrFlags::ENABLE_ON_EXEC, leads && matches!(target.scope, Scope::Command(_)));
-        flags.set(AttrFlags::INHERIT, target.inherit && target.scope != Scope::Everything);
-        let leading = leader.map(|index: usize| &opened[index]);
-        if let Some(leading) = leading {
-            flags.set(AttrFlags::INHERIT, leading.event.attr.flags.has(AttrFlags::INHERIT));
-            flags.set(AttrFlags::PINNED | AttrFlags::EXCLUSIVE, false);
-        }
-        let (files, unsupported) = loop {
-            let (place, error) = match open_everywhere(&event, places, leading) {
-                Ok(files) => break (files, None),
-                Err(failure) => failure,
-            };
-            if !fallback::ask_for_less(&mut event, place, &error, notes) {
-                let failure =
-                    diagnose::open_failure(&event, place, &error, events.len() * places.len());
-                if !diagnose::is_unsupported(&error) {
-                    return Err(failure);
+impl Opened {
+    /// Opens the events, stopped, at the places whose CPU is `online`. Where the kernel refuses one,
+    /// it is asked for less at every place.
+    pub fn new(
+        events: &[Event],
+        target: &Target,
+        places: Vec<Place>,
+        online: &[u32],
+        notes: &mut Notes,
+    ) -> Result<Self> {
+        let mut opened =
+            Opened { events: Vec::new(), places, target: target.clone(), is_enabled: false.into() };
+        let mut leader = None;
+        for event in events {
+            let mut event = event.clone();
+            // If a group's first event is not supported, the next one leads.
+            leader = leader.filter(|_| event.is_group_member);
+            event.is_group_member = leader.is_some();
+            let (flags, leads) = (&mut event.attr.flags, leader.is_none());
+            let waits_for_exec = leads && matches!(target.scope, Scope::Command(_));
+            flags.set(AttrFlags::DISABLED, leads);
+            flags.set(AttrFlags::ENABLE_ON_EXEC, waits_for_exec);
+            flags.set(AttrFlags::INHERIT, target.inherit && target.scope != Scope::Everything);
+            let leading = leader.map(|index: usize| &opened.events[index]);
+            if let Some(leading) = leading {
+                flags.set(AttrFlags::INHERIT, leading.event.attr.flags.has(AttrFlags::INHERIT));
+                flags.set(AttrFlags::PINNED | AttrFlags::EXCLUSIVE, false);
+            }
+            let (slots, unsupported) = loop {
+                let (place, error) = match opened.open_everywhere(&event, online, leading) {
+                    Ok(slots) => break (slots, None),
+                    Err(failure) => failure,
+                };
+                if !fallback::ask_for_less(&mut event, place, &error, notes) {
+                    let descriptors = events.len() * opened.places.len();
+                    let failure = diagnose::open_failure(&event, place, &error, descriptors);
+                    if !matches!(failure, Error::Unsupported(_)) {
+                        return Err(failure);
+                    }
+                    break (opened.places.iter().map(|_| Slot::default()).collect(), Some(failure));
                 }
-                break (places.iter().map(|_| None).collect(), Some(failure));
+            };
+            let member = leader.map_or(0, |leader| opened.events.len() - leader);
+            if leads && unsupported.is_none() && event.tool.is_none() {
+                leader = Some(opened.events.len());
             }
-        };
-        if leads && unsupported.is_none() && event.tool.is_none() {
-            leader = Some(opened.len());
+            opened.events.push(OpenEvent { event, unsupported, member, slots });
         }
-        opened.push(OpenEvent { event, unsupported, files });
+        Ok(opened)
     }
-    Ok(opened)
+
+    fn open_everywhere(
+        &self,
+        event: &Event,
+        online: &[u32],
+        leader: Option<&OpenEvent>,
+    ) -> std::result::Result<Vec<Slot>, (Place, io::Error)> {
+        let mut slots = Vec::with_capacity(self.places.len());
+        let (mut gone, mut is_measured) = (None, false);
+        for (index, &place) in self.places.iter().enumerate() {
+            let leader = leader.map(|leader| leader.slots[index].file.as_ref());
+            let is_online = place.cpu.is_none_or(|cpu| online.contains(&cpu));
+            let file = match is_online.then(|| open_at(event, &self.target, place, leader)) {
+                Some(Err(error)) if diagnose::is_gone(place, &error) => {
+                    gone = Some((place, error));
+                    None
+                }
+                opened => opened.unwrap_or(Ok(None)).map_err(|error| (place, error))?,
+            };
+            is_measured |= file.is_some() && self.target.measures(place);
+            slots.push(Slot { file, earlier: None });
+        }
+        gone.filter(|_| !is_measured).map_or(Ok(slots), Err)
+    }
+
+    /// Opens every event at one place, stopped, in place of any descriptors that it has. Nothing
+    /// changes if that fails, or if the thread or CPU is gone, which gives `false`.
+    pub fn open_place(&mut self, index: usize, notes: &mut Notes) -> Result<bool> {
+        let (place, descriptors) = (self.places[index], self.events.len() * self.places.len());
+        let mut files: Vec<Option<File>> = Vec::new();
+        for open in &mut self.events {
+            let leader = (open.member > 0).then(|| files[files.len() - open.member].as_ref());
+            let file = loop {
+                let error = match open.unsupported {
+                    Some(_) => break None,
+                    None => match open_at(&open.event, &self.target, place, leader) {
+                        Ok(file) => break file,
+                        Err(error) if diagnose::is_gone(place, &error) => return Ok(false),
+                        Err(error) => error,
+                    },
+                };
+                // An event that is open elsewhere has to stay as it is. One for a cluster of cores
+                // that was all offline meets its PMU only now.
+                let may_change = error.raw_os_error() == Some(libc::EMFILE)
+                    || open.event.cpus.is_some() && open.files().next().is_none();
+                if !(may_change && fallback::ask_for_less(&mut open.event, place, &error, notes)) {
+                    return Err(diagnose::open_failure(&open.event, place, &error, descriptors));
+                }
+            };
+            files.push(file);
+        }
+        // All are read before any is closed, since that would change its group.
+        for open in &mut self.events {
+            open.slots[index].earlier = open.state(index);
+        }
+        for (open, file) in self.events.iter_mut().zip(files) {
+            open.slots[index].file = file;
+        }
+        Ok(true)
+    }
+
+    /// Adds a place where nothing is open yet, and returns its index.
+    pub fn add_place(&mut self, place: Place) -> usize {
+        self.events.iter_mut().for_each(|open| open.slots.push(Slot::default()));
+        self.places.push(place);
+        self.places.len() - 1
+    }
+
+    /// Closes all but the first `len` places. The copies that new threads inherited go with them.
+    pub fn truncate(&mut self, len: usize) {
+        self.events.iter_mut().for_each(|open| open.slots.truncate(len));
+        self.places.truncate(len);
+    }
+
+    /// The descriptors of every event on one CPU.
+    pub fn files_on(&self, cpu: u32) -> Vec<&File> {
+        let slots = self.events.iter().flat_map(|open| open.slots.iter().zip(&self.places));
+        let on_cpu = slots.filter(|(_, place)| place.cpu == Some(cpu));
+        on_cpu.filter_map(|(slot, _)| slot.file.as_ref()).collect()
+    }
+
+    /// Starts or stops the events. Those of a command start by themselves, when it does.
+    pub fn set_enabled(&self, enabled: bool) -> Result<()> {
+        self.is_enabled.set(enabled);
+        (0..self.places.len()).try_for_each(|index| self.switch_place(index))
+    }
+
+    /// Makes the events at one place run or stand still, as [`Opened::set_enabled`] last said.
+    pub fn switch_place(&self, index: usize) -> Result<()> {
+        let enabled = self.is_enabled.get();
+        for open in self.events.iter().filter(|open| open.member == 0) {
+            if let Some(file) = &open.slots[index].file
+                && !(enabled && open.event.attr.flags.has(AttrFlags::ENABLE_ON_EXEC))
+            {
+                sys::set_enabled(file, enabled).map_err(|error| {
+                    Error::cannot(format_args!("switch event {}", open.event.name), error)
+                })?;
+            }
+        }
+        Ok(())
+    }
 }
 
-fn open_everywhere(
+/// `None` if the event has no business there. `leader` is set for a member of a group.
+fn open_at(
     event: &Event,
-    places: &[Place],
-    leader: Option<&OpenEvent>,
-) -> std::result::Result<Vec<Option<File>>, (Place, io::Error)> {
-    let mut files = Vec::with_capacity(places.len());
-    let mut ended = None;
-    for (index, &place) in places.iter().enumerate() {
-        let leader = leader.map(|leader| leader.files[index].as_ref());
-        if !event.is_served_at(place) || matches!(leader, Some(None)) {
-            files.push(None);
-            continue;
-        }
-        match sys::perf_event_open(&event.attr, place.tid, place.cpu, leader.flatten()) {
-            Ok(file) => files.push(Some(file)),
-            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {
-                ended = Some((place, error));
-                files.push(None);
-            }
-            Err(error) => return Err((place, error)),
-        }
-    }
-    ended.filter(|_| files.iter().all(Option::is_none)).map_or(Ok(files), Err)
+    target: &Target,
+    place: Place,
+    leader: Option<Option<&File>>,
+) -> io::Result<Option<File>> {
+    let attr = match target.measures(place) {
+        true => Some(event.attr).filter(|_| event.is_served_at(place)),
+        false => event.attr.flags.has(AttrFlags::MMAP).then(|| tracking_only(event.attr)),
+    };
+    let attr = attr.filter(|_| !matches!(leader, Some(None)));
+    attr.map(|attr| sys::perf_event_open(&attr, place.tid, place.cpu, leader.flatten())).transpose()
 }
 
-pub(super) fn set_enabled(events: &[OpenEvent], enabled: bool) -> Result<()> {
-    for open in events.iter().filter(|open| !open.event.is_group_member) {
-        if !(enabled && open.event.attr.flags.has(AttrFlags::ENABLE_ON_EXEC)) {
-            let switched =
-                open.files.iter().flatten().try_for_each(|file| sys::set_enabled(file, enabled));
-            switched.map_err(|error| {
-                Error::cannot(format_args!("switch event {}", open.event.name), error)
-            })?;
-        }
-    }
-    Ok(())
+/// An event that takes no samples, and reports threads and mappings in the same layout as `attr`.
+fn tracking_only(mut attr: Attr) -> Attr {
+    /// Unlike `dummy`, Linux 3.10 has it.
+    const EMULATION_FAULTS: u64 = 8;
+    (attr.kind, attr.config, attr.period_or_frequency) = (Attr::KIND_SOFTWARE, EMULATION_FAULTS, 0);
+    attr.flags.set(AttrFlags::FREQ | AttrFlags::CONTEXT_SWITCH, false);
+    attr.flags.set(AttrFlags::PINNED | AttrFlags::EXCLUSIVE, false);
+    attr.flags.set_precise_ip(0);
+    attr
 }
 
 impl OpenEvent {
-    /// Reads one of this event's descriptors. `member` is the event's position in its group.
-    /// `None` if the kernel has given up on it, as on a pinned event that lost its counter.
-    pub(super) fn state(&self, mut file: &File, member: usize) -> Option<State> {
+    pub(super) fn files(&self) -> impl Iterator<Item = &File> {
+        self.slots.iter().filter_map(|slot| slot.file.as_ref())
+    }
+
+    /// All that was measured at one place. `None` if nothing ever was.
+    pub(super) fn state(&self, place: usize) -> Option<State> {
+        let slot = self.slots.get(place)?;
+        let Some(now) = slot.file.as_ref().map(|file| self.read(file).unwrap_or_default()) else {
+            return slot.earlier;
+        };
+        let Some(State { reading, id, lost }) = slot.earlier else { return Some(now) };
+        let reading = Reading {
+            value: reading.value.wrapping_add(now.reading.value),
+            enabled: reading.enabled + now.reading.enabled,
+            running: reading.running + now.reading.running,
+        };
+        Some(State { reading, id, lost: lost + now.lost })
+    }
+
+    /// Reads one of this event's descriptors. `None` if the kernel has given up on it, as on a
+    /// pinned event that lost its counter.
+    pub(super) fn read(&self, mut file: &File) -> Option<State> {
         let format = self.event.attr.read_format;
         let is_group = format.has(ReadFormat::GROUP);
         let mut buffer = [0; 2048];
@@ -131,6 +268,7 @@ impl OpenEvent {
                 (optional(&mut words, ReadFormat::ID)?, optional(&mut words, ReadFormat::LOST)?);
             Some(State { reading: Reading { value, enabled, running }, id, lost })
         };
-        std::iter::from_fn(&mut entry).nth(if is_group { member } else { 0 })
+        // A CPU that goes offline breaks up its groups, and each member then has one entry.
+        std::iter::from_fn(&mut entry).take(if is_group { self.member + 1 } else { 1 }).last()
     }
 }

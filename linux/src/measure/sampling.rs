@@ -81,7 +81,9 @@ impl Sampling {
             parse_events(system, "dummy/period=1,name=dummy:u/u", &mut events)?;
         }
         let mut common = S::IP | S::TID | S::TIME;
-        common.set(S::IDENTIFIER, events.len() > 1);
+        // A thread that is born while perfcore attaches may get an event twice, under two IDs.
+        let attaches = target.inherit && matches!(target.scope, Scope::Processes(_));
+        common.set(S::IDENTIFIER, events.len() > 1 || attaches);
         let has_tracepoint = events.iter().any(|event| event.tracepoint.is_some());
         let by_cpu = target.scope == Scope::Everything || target.cpus.is_some();
         common.set(S::CPU, self.sample_cpu || self.switch_events || by_cpu || has_tracepoint);

@@ -100,15 +100,39 @@ pub(super) struct Uname {
     pub machine: Vec<u8>,
 }
 
+/// `machine` is the kernel's own, which decides its registers and the size of its addresses. Under a
+/// 32-bit personality, a 64-bit kernel would say `i686` or `armv8l`.
 pub(super) fn uname() -> Uname {
-    // SAFETY: zeros are a valid `utsname`, and the call gets a pointer to it.
+    const ONLY_ASK: c_ulong = 0xffff_ffff;
+    const PER_MASK: c_int = 0xff;
+    const UNAME26: c_int = 0x2_0000;
+    // SAFETY: zeros are a valid `utsname`, and the call gets a pointer to it. A personality belongs
+    // to one thread, and is put back before anything could inherit it.
     let names = unsafe {
         let mut names: libc::utsname = std::mem::zeroed();
+        let disguised = Some(libc::personality(ONLY_ASK)).filter(|&it| it > 0);
+        disguised.map(|it| libc::personality((it & !(PER_MASK | UNAME26)) as c_ulong));
         libc::uname(&mut names);
+        disguised.map(|it| libc::personality(it as c_ulong));
         names
     };
     let text = |field: [libc::c_char; 65]| until_nul(&field.map(|c| c.to_ne_bytes()[0])).to_vec();
     Uname { host: text(names.nodename), release: text(names.release), machine: text(names.machine) }
+}
+
+/// A socket that does not block, on which the kernel announces devices that come and go.
+pub(super) fn uevent_socket() -> io::Result<File> {
+    const KERNEL_GROUP: u32 = 1;
+    let kind = libc::SOCK_DGRAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+    // SAFETY: the descriptor is new, zeros are a valid address, and `bind` is told its size.
+    unsafe {
+        let fd = checked(libc::socket(libc::AF_NETLINK, kind, libc::NETLINK_KOBJECT_UEVENT))?;
+        let socket = File::from_raw_fd(fd);
+        let mut address: libc::sockaddr_nl = std::mem::zeroed();
+        (address.nl_family, address.nl_groups) = (libc::AF_NETLINK as _, KERNEL_GROUP);
+        checked(libc::bind(fd, (&raw const address).cast(), size_of_val(&address) as _))?;
+        Ok(socket)
+    }
 }
 
 /// Sleeps until a descriptor can be read, a signal arrives or the time is up.
@@ -134,7 +158,7 @@ impl Wakeups {
         }
     }
 
-    pub fn watch(&self, event: &File) -> io::Result<()> {
+    pub fn watch(&self, event: BorrowedFd<'_>) -> io::Result<()> {
         // By edge, since an event whose thread has ended is ready for ever, though others still
         // write to its ring.
         let mut interest =

@@ -2,8 +2,11 @@
 
 use std::fs;
 
-use super::system::{names_in, read_field};
-use super::{Error, Result, System};
+use super::attach::Attach;
+use super::hotplug::Hotplug;
+use super::open::Opened;
+use super::system::{read_cpu_list, read_field};
+use super::{Error, Event, Notes, Result, System};
 use perfcore_core::collections::CompactSort;
 
 /// The threads that are measured.
@@ -41,22 +44,90 @@ pub struct Place {
     pub cpu: Option<u32>,
 }
 
+/// What a target's events are opened for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Counting,
+    Sampling,
+}
+
+/// A target's events, and what has to be watched while they run.
+pub(super) struct Measurement {
+    pub opened: Opened,
+    pub hotplug: Hotplug,
+    /// Whether a thread may have inherited events, and got its own as well.
+    pub has_duplicates: bool,
+}
+
 impl Target {
-    /// Each thread on each CPU. A thread's events follow it about, unless they must be `per_cpu`.
-    pub(super) fn places(&self, system: &System, per_cpu: bool) -> Result<Vec<Place>> {
-        let online = system.online_cpus();
-        if let Some(cpu) = self.cpus.iter().flatten().find(|cpu| !online.contains(cpu)) {
-            return Err(Error::Refused(format!(
-                "CPU {cpu} is not online; /sys/devices/system/cpu/online lists those that are"
-            )));
+    /// Opens the events on each thread and CPU, stopped.
+    pub(super) fn open(
+        &self,
+        system: &System,
+        events: &[Event],
+        purpose: Purpose,
+        notes: &mut Notes,
+    ) -> Result<Measurement> {
+        let online = &system.online_cpus();
+        let (cpus, tids) = (&self.cpus(system, online, purpose)?, self.tids()?);
+        let mut hotplug = Hotplug::new(system, &self.scope, cpus, online);
+        if let Scope::Processes(pids) = &self.scope
+            && self.inherit
+        {
+            let attach = Attach { pids: &processes_among(pids), cpus, online };
+            let (mut opened, _keeping_hooks_on) = attach.settle(events, self, notes)?;
+            let has_duplicates = match purpose {
+                Purpose::Sampling => attach.with_duplicates(&mut opened, notes)?,
+                Purpose::Counting => {
+                    attach.without_duplicates(&mut opened, notes).map(|()| false)?
+                }
+            };
+            return Ok(Measurement { opened, hotplug, has_duplicates });
         }
-        let cpus: Vec<_> = if per_cpu || self.cpus.is_some() || self.scope == Scope::Everything {
-            self.cpus.as_ref().unwrap_or(&online).iter().copied().map(Some).collect()
-        } else {
-            vec![None]
+        let places = cpus.iter().flat_map(|&cpu| tids.iter().map(move |&tid| Place { tid, cpu }));
+        let mut opened = Opened::new(events, self, places.collect(), online, notes)?;
+        for index in 0..opened.places.len() {
+            if let Place { tid: Some(_), cpu: Some(cpu) } = opened.places[index]
+                && !online.contains(&cpu)
+            {
+                // Not every PMU allows this. It is said if the CPU does come online.
+                _ = opened.open_place(index, notes);
+            }
+        }
+        hotplug.check(&opened);
+        Ok(Measurement { opened, hotplug, has_duplicates: false })
+    }
+
+    /// The CPUs to open events on, offline ones too. Counters of threads follow them about.
+    fn cpus(&self, system: &System, online: &[u32], purpose: Purpose) -> Result<Vec<Option<u32>>> {
+        let mut present =
+            read_cpu_list(system.path("devices/system/cpu/present")).unwrap_or_default();
+        present.extend(online);
+        present.sort_compactly();
+        present.dedup();
+        if let Some(chosen) = &self.cpus {
+            let absent = chosen.iter().find(|cpu| !present.contains(cpu));
+            let all_offline =
+                chosen.first().filter(|_| !chosen.iter().any(|it| online.contains(it)));
+            if let Some(cpu) = absent.or(all_offline) {
+                return Err(Error::Refused(format!(
+                    "CPU {cpu} is not online; /sys/devices/system/cpu/online lists those that are"
+                )));
+            }
+        }
+        let cpus = match (purpose, &self.cpus) {
+            // A process may map its code on any CPU, before it moves to one that is sampled.
+            (Purpose::Sampling, _) => &present,
+            (Purpose::Counting, Some(chosen)) => chosen,
+            (Purpose::Counting, None) if self.scope == Scope::Everything => &present,
+            (Purpose::Counting, None) => return Ok(vec![None]),
         };
-        let tids = self.tids()?;
-        Ok(cpus.iter().flat_map(|&cpu| tids.iter().map(move |&tid| Place { tid, cpu })).collect())
+        Ok(cpus.iter().copied().map(Some).collect())
+    }
+
+    /// Whether events are measured there. Elsewhere only threads and mappings are followed.
+    pub(super) fn measures(&self, place: Place) -> bool {
+        self.cpus.as_ref().zip(place.cpu).is_none_or(|(cpus, cpu)| cpus.contains(&cpu))
     }
 
     fn tids(&self) -> Result<Vec<Option<u32>>> {
@@ -97,7 +168,16 @@ impl Target {
     }
 }
 
-fn is_alive(tid: u32) -> bool {
+/// The processes that these threads belong to, each once.
+pub(super) fn processes_among(tids: &[u32]) -> Vec<u32> {
+    let process = |&tid: &u32| status_field(tid, "Tgid")?.parse().ok();
+    let mut pids: Vec<u32> = tids.iter().filter_map(process).collect();
+    pids.sort_compactly();
+    pids.dedup();
+    pids
+}
+
+pub(super) fn is_alive(tid: u32) -> bool {
     status_field(tid, "State").is_some_and(|state| !state.starts_with(['Z', 'X']))
 }
 
@@ -106,7 +186,8 @@ pub(super) fn status_field(tid: u32, key: &str) -> Option<String> {
 }
 
 fn numbers_in(folder: &str) -> Vec<u32> {
-    names_in(folder).iter().filter_map(|name| name.parse().ok()).collect()
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 /// Every process that can be seen.
@@ -114,6 +195,7 @@ pub(super) fn all_processes() -> Vec<u32> {
     numbers_in("/proc")
 }
 
+/// In the order of their birth.
 pub(super) fn threads_of(pid: u32) -> Vec<u32> {
     numbers_in(&format!("/proc/{pid}/task"))
 }

@@ -1,6 +1,5 @@
 //! `perfcore archive`.
 
-use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -9,11 +8,12 @@ use perfcore_core::escape::Text;
 use perfcore_core::module::{ModuleId, ModuleKind};
 use perfcore_linux::file::{FileSource, shown, with_suffix};
 use perfcore_linux::locate::{self, Archive};
+use perfcore_linux::output::{OutputFile, Replace};
 
 use super::{cache, hit_modules};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
-use crate::output;
+use crate::output::{self, file::unwritable, file::write_whole};
 use crate::recording::{INPUT_FLAGS, Input, Recording, SYMBOL_FLAGS};
 
 pub static COMMAND: Command = Command {
@@ -69,30 +69,30 @@ fn unpack(path: &Path, arguments: &Arguments) -> Result<String> {
 fn pack(input: Input, arguments: &Arguments) -> Result<String> {
     let beside = input.file_path().map(|path| with_suffix(path.components().as_path(), ".tar"));
     let path = arguments.path("output").or(beside).unwrap_or_else(|| DEFAULT_ARCHIVE.into());
-    if let (Some(Ok(recording)), Ok(archive)) =
-        (input.file_path().map(fs::canonicalize), path.canonicalize())
-        && recording == archive
-    {
-        return Err(arguments.wrong_call("the archive would replace the recording"));
+    if path == Path::new("-") {
+        return Err(arguments.wrong_call("-o must name a file"));
     }
     let mut recording = Recording::new(input, arguments)?;
-    let modules = hit_modules(&mut recording)?;
-    let file = File::create(&path).map_err(Failure::io(&path))?;
-    let written = match write(&mut recording, &modules, &file) {
-        Ok(0) => Err(Failure::NoResult(recording.about("none of its binaries could be bundled"))),
-        written => written.map_err(Failure::io(&path)),
-    };
-    if written.is_err() && path.symlink_metadata().is_ok_and(|found| found.is_file()) {
-        _ = fs::remove_file(&path);
-    }
+    let mut count = 0;
+    write_whole(&path, Replace::Outputs, &mut |file| {
+        let modules = hit_modules(&mut recording)?;
+        count = write(&mut recording, &modules, file).map_err(unwritable(&path))?;
+        match count {
+            0 => Err(Failure::NoResult(recording.about("none of its binaries could be bundled"))),
+            _ => Ok(()),
+        }
+    })?;
     Ok(format!(
-        "Bundled {} binaries. On the other machine, run: perfcore archive --unpack {}",
-        written?,
+        "Bundled {count} binaries. On the other machine, run: perfcore archive --unpack {}",
         shown(&path)
     ))
 }
 
-fn write(recording: &mut Recording, hit: &[ModuleId], file: &File) -> std::io::Result<usize> {
+fn write(
+    recording: &mut Recording,
+    hit: &[ModuleId],
+    file: &mut OutputFile,
+) -> std::io::Result<usize> {
     let mut archive = Archive::new(BufWriter::new(file));
     let modules = recording.resolver.machine.modules();
     let locator = &mut recording.resolver.symbolizer.files(&mut recording.locator);

@@ -6,6 +6,7 @@ mod buildid_cache;
 use perfcore_core::collections::CompactSort;
 use perfcore_core::module::ModuleId;
 use perfcore_linux::locate::Cache;
+use perfcore_linux::output::remove_unfinished_on_signal;
 
 use crate::failure::Result;
 use crate::options::{Arguments, Command};
@@ -15,6 +16,7 @@ use crate::recording::Recording;
 pub const COMMANDS: &[&Command] = &[&archive::COMMAND, &buildid_cache::COMMAND];
 
 fn cache(arguments: &Arguments) -> Result<Cache> {
+    remove_unfinished_on_signal();
     let no_home = || arguments.wrong_call("HOME is not set, so give --buildid-dir");
     Cache::new(arguments.path("buildid-dir")).ok_or_else(no_home)
 }

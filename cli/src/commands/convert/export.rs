@@ -4,8 +4,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use perfcore_core::export::firefox::Timeline;
+use perfcore_linux::output::Replace;
 
-use super::file::{OutputFile, Replace};
+use super::file::ExportFile;
 use super::sql::{self, Dialect, Mode, Script};
 use super::viewers;
 use crate::failure::Result;
@@ -34,7 +35,7 @@ const FLAGS: &[Flag] = &[
     Flag::new("format", "postgresql, sqlite, sqlite-sql, pprof, folded, flamegraph or firefox")
         .value("FORMAT"),
     Flag::new("output", "Where to write (default: standard output)").short('o').value("FILE"),
-    Flag::new("overwrite", "Replace the file even if it is a database or a recording"),
+    Flag::new("overwrite", "Replace the file even if it is a program, a database or a recording"),
     Flag::new("callchains", "Export whole stacks (default; or --no-callchains)"),
     Flag::new("append", "SQL: add the recording to a database, which is made if it is not there"),
     Flag::new("label", "SQL: the recording's name in the database (default: its file name)")
@@ -115,9 +116,9 @@ fn write(
     recording: &mut Recording,
     arguments: &Arguments,
 ) -> Result<Vec<String>> {
-    let replace = if arguments.has("overwrite") { Replace::Anything } else { Replace::Exports };
+    let replace = if arguments.has("overwrite") { Replace::Anything } else { Replace::Outputs };
     let mode = if arguments.has("append") { Mode::Append } else { Mode::Create };
-    let (create, event) = (|| OutputFile::create(path, replace), arguments.value("event"));
+    let (create, event) = (|| ExportFile::create(path, replace), arguments.value("event"));
     match format {
         #[cfg(feature = "sqlite")]
         Format::Sqlite => {

@@ -10,7 +10,7 @@ use perfcore_core::export::{Event, Measure, NameTree, Subject, flamegraph, folde
 use perfcore_core::format::{Feature, Metadata, SampleType};
 use perfcore_core::profile::{Detail, Profile, Sites, Weight};
 
-use super::file::OutputFile;
+use super::file::ExportFile;
 use crate::failure::{Failure, Result};
 use crate::options::Arguments;
 use crate::recording::{self, Recording};
@@ -18,7 +18,7 @@ use crate::recording::{self, Recording};
 /// Draws the event of this name, or the first that has samples. Of `arguments` it heeds the
 /// filters, `--inline`, `--weight`, `--title` and `--quiet`, if the command has them.
 pub fn write_flamegraph(
-    mut file: OutputFile,
+    mut file: ExportFile,
     recording: &mut Recording,
     profile: &Profile,
     arguments: &Arguments,
@@ -36,7 +36,7 @@ pub fn write_flamegraph(
 }
 
 pub(super) fn write_folded(
-    mut file: OutputFile,
+    mut file: ExportFile,
     recording: &mut Recording,
     profile: &Profile,
     arguments: &Arguments,
@@ -52,7 +52,7 @@ pub(super) fn write_folded(
 }
 
 pub(super) fn write_firefox(
-    mut file: OutputFile,
+    mut file: ExportFile,
     recording: &mut Recording,
     Timeline { profile, mut moments }: Timeline,
     arguments: &Arguments,
@@ -67,7 +67,7 @@ pub(super) fn write_firefox(
 }
 
 pub(super) fn write_pprof(
-    mut file: OutputFile,
+    mut file: ExportFile,
     recording: &mut Recording,
     profile: &Profile,
     arguments: &Arguments,

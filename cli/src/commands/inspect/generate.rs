@@ -6,10 +6,11 @@ use std::path::Path;
 
 use perfcore_core::Heap;
 use perfcore_core::generate::{self, Totals};
+use perfcore_linux::output::{OutputFile, Replace};
 
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
-use crate::output::{self, json::Json};
+use crate::output::{self, file::unwritable, json::Json};
 
 pub static COMMAND: Command = Command {
     name: "generate",
@@ -47,7 +48,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
         for seed in (0..count).map(|index| first_seed.wrapping_add(index)) {
             let (name, recording) = (format!("{kind}-{seed}.data"), make(&heap, seed)?);
             let path = folder.join(&name);
-            fs::write(&path, recording.bytes()).map_err(Failure::io(&path))?;
+            OutputFile::write_public(&path, Replace::Recordings, recording.bytes())
+                .map_err(unwritable(&path))?;
             let totals = recording.totals().unwrap_or_default().to_vec();
             listed.push(Listed { name, totals, damage: recording.damage() });
         }

@@ -1,8 +1,8 @@
 //! `perfcore repair`.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use perfcore_core::Error;
@@ -11,10 +11,11 @@ use perfcore_core::format::{Feature, Metadata};
 use perfcore_core::read::{Entry, Reader};
 use perfcore_core::salvage::Rewriter;
 use perfcore_linux::file::with_suffix;
+use perfcore_linux::output::Replace;
 
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
-use crate::output;
+use crate::output::{self, file::unwritable, file::write_whole};
 use crate::recording::{INPUT_FLAGS, Input, Recording};
 
 pub static COMMAND: Command = Command {
@@ -41,9 +42,6 @@ fn run(arguments: &Arguments) -> Result<u8> {
     };
     let beside_input = || with_suffix(input.components().as_path(), ".repaired");
     let path = arguments.path("output").unwrap_or_else(beside_input);
-    if path == Path::new("-") {
-        return Err(arguments.wrong_call("the header is written last, so -o must name a file"));
-    }
     let mut original = Reader::new(&recording.heap).in_file_order();
     // Records too may name events and functions, as in a file whose recorder was killed.
     recording.input.read(&mut original, &mut |_: &Metadata, _: &Entry<'_>| Ok(()))?;
@@ -53,13 +51,14 @@ fn run(arguments: &Arguments) -> Result<u8> {
         return Err(Failure::NoResult(recording.about(problem)));
     }
 
-    // Never opening a file that exists also covers every other name that the input may have.
-    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
-    let file = file.map_err(|error| {
-        Failure::about(&path, format_args!("{}; name another with -o", output::cause(&error)))
+    let mut samples = 0;
+    write_whole(&path, Replace::Nothing, &mut |file| {
+        if file.names().is_none() {
+            return Err(arguments.wrong_call("the header is written last, so -o must name a file"));
+        }
+        samples = rewrite(&mut recording, &original, file.file(), &path)?;
+        Ok(())
     })?;
-    let samples = rewrite(&mut recording, &original, &file, &path)
-        .inspect_err(|_| drop(fs::remove_file(&path)))?;
     output::say(format_args!(
         "wrote {samples} samples to {}",
         Text(path.as_os_str().as_encoded_bytes())
@@ -84,7 +83,7 @@ fn rewrite(
             recording.input.read(&mut recording.reader, &mut rewriter)?;
             Ok((rewriter.final_start()?, rewriter.samples, rewriter.malformed, rewriter.unchecked))
         });
-    let failed = Failure::io(path);
+    let failed = unwritable(path);
     unwritten.map_or(Ok(()), |error| Err(failed(error)))?;
     let (start, samples, malformed, unchecked) = rewritten?;
     whole_file.write_all_at(&start, 0).map_err(failed)?;

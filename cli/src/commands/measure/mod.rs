@@ -29,7 +29,6 @@ impl From<Error> for Failure {
             Error::Refused(_) | Error::Unsupported(_) | Error::Core(_) => {
                 Failure::NoResult(error.to_string())
             }
-            Error::OutputClosed => Failure::OutputClosed,
         }
     }
 }

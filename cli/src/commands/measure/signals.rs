@@ -19,6 +19,7 @@ extern "C" fn on_signal(signal: c_int) {
     if STOPPING.contains(&signal) {
         WAS_INTERRUPTED.store(signal == libc::SIGINT, SeqCst);
         STOP_REQUESTS.fetch_add(1, SeqCst);
+        perfcore_linux::output::stop_waiting();
     }
     // SAFETY: `write` may be called in a handler, and the pointer is to one live byte. The socket
     // is emptied far too often to fill, so the call succeeds and leaves `errno` alone.

@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use perfcore_linux::measure::{Child, Exit, Notes, Scope, Target, parse_cpu_list, wait_readable};
+use perfcore_linux::output::stop_waiting_at;
 
 use super::signals::Signals;
 use crate::failure::Result;
@@ -85,6 +86,7 @@ impl<'a> Workload<'a> {
     /// Starts the clock and the command.
     pub fn start(&mut self) -> Result<()> {
         self.started = Instant::now();
+        stop_waiting_at(self.duration.and_then(|time| self.started.checked_add(time)));
         Ok(self.child.as_mut().map_or(Ok(()), Child::release)?)
     }
 
@@ -116,7 +118,7 @@ impl<'a> Workload<'a> {
     }
 
     /// Ends the command if it still runs. That it then dies of our signal is no failure of its own.
-    pub fn finish(mut self) -> Option<Exit> {
+    pub fn finish(&mut self) -> Option<Exit> {
         let child = self.child.as_mut()?;
         let stops_before = self.signals.stop_requests();
         let was_stopped = child.exit().is_none() || stops_before > 0;

@@ -12,7 +12,7 @@ use perfcore_core::profile::{Detail, Filter, Sites};
 use perfcore_core::report::{Layout, Report, SortKey};
 
 #[cfg(feature = "export")]
-use super::convert::{file::OutputFile, file::Replace, viewers};
+use super::convert::{file::ExportFile, viewers};
 use super::measure::{SAMPLING_FLAGS, record_into};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command};
@@ -74,8 +74,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
 }
 
 #[cfg(feature = "export")]
-fn flamegraph_file(arguments: &Arguments) -> Result<Option<OutputFile>> {
-    arguments.path("flamegraph").map(|path| OutputFile::create(&path, Replace::Exports)).transpose()
+fn flamegraph_file(arguments: &Arguments) -> Result<Option<ExportFile>> {
+    use perfcore_linux::output::Replace;
+    arguments.path("flamegraph").map(|path| ExportFile::create(&path, Replace::Outputs)).transpose()
 }
 
 /// A file with no name, which needs no `/tmp` and is gone however the program ends.

@@ -4,4 +4,5 @@ mod kernel;
 mod processes;
 
 pub use kernel::KernelMappings;
+pub(super) use processes::describe_process_at;
 pub use processes::{describe_process, processes_of};

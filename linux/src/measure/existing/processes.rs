@@ -6,25 +6,32 @@ use perfcore_core::collections::CompactSort;
 use perfcore_core::format::{Comm, Mmap, RecordKind, SampleId, SampleLayout, Task};
 use perfcore_core::write::Encoder;
 
-use crate::measure::target::{all_processes, status_field, threads_of};
+use crate::measure::target::{all_processes, processes_among, status_field, threads_of};
 use crate::measure::{Result, Scope, thread_name};
 
 /// The processes that ran before sampling began.
 pub fn processes_of(scope: &Scope) -> Vec<u32> {
-    let process = |&tid: &u32| status_field(tid, "Tgid")?.parse().ok();
-    let mut pids = match scope {
+    match scope {
         Scope::Command(_) => Vec::new(),
         Scope::Everything | Scope::EachThread => all_processes(),
-        Scope::Processes(ids) | Scope::Threads(ids) => ids.iter().filter_map(process).collect(),
-    };
-    pids.sort_compactly();
-    pids.dedup();
-    pids
+        Scope::Processes(ids) | Scope::Threads(ids) => processes_among(ids),
+    }
 }
 
 /// Appends the records for a process's threads and code. One that has ended gives none.
 pub fn describe_process(pid: u32, layout: &SampleLayout, out: &mut Encoder<'_>) -> Result<()> {
+    describe_process_at(pid, None, layout, out)
+}
+
+/// The same as of `time`, in place of what earlier records said.
+pub(in crate::measure) fn describe_process_at(
+    pid: u32,
+    time: Option<u64>,
+    layout: &SampleLayout,
+    out: &mut Encoder<'_>,
+) -> Result<()> {
     let mut origin = SampleId::default();
+    origin.time = time;
     let parent = status_field(pid, "PPid").and_then(|parent| parent.parse().ok()).unwrap_or(0);
     let mut threads = threads_of(pid);
     threads.sort_compactly_by_key(|&tid| (tid != pid, tid));

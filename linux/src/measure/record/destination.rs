@@ -1,108 +1,68 @@
 //! The file that a recording goes to.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Seek};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::io::{self, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 
-use crate::file::{shown, with_suffix};
 use crate::measure::{Error, Result};
+use crate::output::OutputFile;
 
-/// An open output. A named file is written under another name until [`Destination::commit`], so
-/// that a start that fails destroys nothing.
+/// An open output, with what a recorder has to say when it fails.
 #[derive(Debug)]
 pub struct Destination {
-    pub(super) file: File,
+    output: OutputFile,
     /// For messages.
     name: String,
     /// Whether the recording takes the form that needs no seeking.
     pub(super) is_pipe: bool,
-    /// The temporary name and the final one.
-    pending: Option<(PathBuf, PathBuf)>,
 }
 
 impl Destination {
-    /// Makes a file that only its owner can read, or opens a device or FIFO that is there.
-    pub fn create(path: &Path) -> Result<Self> {
-        let name = shown(path).to_string();
-        let refused = |error| {
-            Error::cannot(
-                format_args!("write {name}"),
-                format_args!("{error}; choose another place with -o"),
-            )
-        };
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
-            return Ok(Self::from_file(
-                OpenOptions::new().write(true).open(path).map_err(refused)?,
-                &name,
-            ));
+    /// An output that gets the file form, unless its start cannot be written again at the end.
+    pub fn new(output: OutputFile, name: &str) -> Self {
+        let mut file = output.file();
+        let is_empty = file.seek(io::SeekFrom::End(0)).is_ok_and(|len| len == 0);
+        if is_empty {
+            // SAFETY: this takes no pointer. It clears `O_APPEND`, which would send every write to
+            // the end.
+            unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, 0) };
         }
-        // A link stays a link, which matters most for /dev/stdout.
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let mut attempt = std::process::id();
-        loop {
-            let temporary = path.with_file_name(format!(".perfcore-{attempt}"));
-            match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary) {
-                Ok(file) => {
-                    return Ok(Destination {
-                        file,
-                        name,
-                        is_pipe: false,
-                        pending: Some((temporary, path)),
-                    });
-                }
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
-                Err(error) => return Err(refused(error)),
-            }
-        }
+        Destination { output, name: name.to_owned(), is_pipe: !is_empty }
     }
 
-    /// An empty file that is already open. If it cannot seek, it gets the pipe form.
-    pub fn from_file(mut file: File, name: &str) -> Self {
-        Destination {
-            is_pipe: file.stream_position().is_err(),
-            file,
-            name: name.to_owned(),
-            pending: None,
-        }
+    /// An output that gets the pipe form whatever it is.
+    pub fn pipe(output: OutputFile, name: &str) -> Self {
+        Destination { output, name: name.to_owned(), is_pipe: true }
     }
 
-    /// A file that gets the pipe form whatever it is.
-    pub fn pipe(file: File, name: &str) -> Self {
-        Destination { file, name: name.to_owned(), is_pipe: true, pending: None }
-    }
-
-    /// Gives the file its name. One that had that name gets `.old` added.
+    /// Gives the file its name. Until then, a start that fails destroys nothing.
     pub(super) fn commit(&mut self) -> Result<()> {
-        let Some((temporary, path)) = &self.pending else { return Ok(()) };
-        if path.metadata().is_ok_and(|old| old.len() > 0) {
-            fs::rename(path, with_suffix(path, ".old")).map_err(|error| {
-                Error::cannot(format_args!("rename {0} to {0}.old", self.name), error)
-            })?;
-        }
-        fs::rename(temporary, path).map_err(|error| self.failure(&error))?;
-        self.pending = None;
-        Ok(())
+        self.output.commit().map_err(|error| self.failure(&error))
     }
 
-    pub(super) fn failure(&self, error: &io::Error) -> Error {
-        let advice = match error.kind() {
-            io::ErrorKind::BrokenPipe => return Error::OutputClosed,
-            io::ErrorKind::StorageFull
-            | io::ErrorKind::QuotaExceeded
-            | io::ErrorKind::FileTooLarge => {
-                "; what was written can be read. Make room, or record less with -z or a lower -F"
-            }
-            _ => "",
+    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.output.write_all(bytes).map_err(|error| self.failure(&error))
+    }
+
+    pub(super) fn rewrite_start(&self, bytes: &[u8]) -> Result<()> {
+        self.output.file().write_all_at(bytes, 0).map_err(|error| self.failure(&error))
+    }
+
+    /// Takes back what was written after `len` bytes, if that can be done.
+    pub(super) fn cut(&self, len: u64) {
+        _ = self.output.file().set_len(len);
+    }
+
+    fn failure(&self, error: &io::Error) -> Error {
+        use io::ErrorKind::{BrokenPipe, FileTooLarge, QuotaExceeded, StorageFull, TimedOut};
+        let cause = match error.kind() {
+            BrokenPipe => "its reader has gone; see why that program ended".to_owned(),
+            TimedOut => format!("{error}; record to a file, or to a faster reader"),
+            StorageFull | QuotaExceeded | FileTooLarge if self.output.names().is_none() => format!(
+                "{error}; what was written can be read. Make room, or record less with -z or a lower -F"
+            ),
+            _ => format!("{error}; write somewhere else"),
         };
-        Error::cannot(format_args!("write {}", self.name), format_args!("{error}{advice}"))
-    }
-}
-
-impl Drop for Destination {
-    fn drop(&mut self) {
-        if let Some((temporary, _)) = &self.pending {
-            let _ = fs::remove_file(temporary);
-        }
+        Error::cannot(format_args!("write {}", self.name), cause)
     }
 }

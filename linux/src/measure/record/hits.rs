@@ -9,7 +9,7 @@ use perfcore_core::module::{Frame, Level, ModuleId, ModuleKind, Modules};
 use perfcore_core::write::Encoder;
 use perfcore_core::{AddressRole, BuildId, Heap, Result, RuntimeAddress};
 
-use super::keep::keep;
+use super::keep::Kept;
 use super::{BuildIds, identity};
 use crate::locate::{self, Cache};
 
@@ -88,8 +88,19 @@ impl Hits {
         }
     }
 
-    pub fn keep_binaries(&self, cache: &Cache, modules: &Modules) {
-        self.listed.iter().for_each(|&(module, id)| _ = keep(cache, modules, module, id));
+    pub fn keep_binaries(&self, cache: &Cache, modules: &Modules) -> Kept {
+        let mut kept = Kept::default();
+        for (module, id) in self.distinct(modules) {
+            kept.keep(cache, modules, module, id);
+        }
+        kept
+    }
+
+    /// One module for each build at each path.
+    fn distinct(&self, modules: &Modules) -> Vec<(ModuleId, BuildId)> {
+        let (mut distinct, mut seen) = (self.listed.clone(), HashSet::new());
+        distinct.retain(|&(id, build_id)| seen.insert((modules[id].path, build_id)));
+        distinct
     }
 
     fn hit(&mut self, modules: &Modules, mapping: &Mapping) {
@@ -128,12 +139,8 @@ impl Hits {
             return Ok(());
         }
         metadata.encode_feature(Feature::BUILD_ID, &mut |_, out| {
-            let mut seen = HashSet::new();
-            let mut distinct = self
-                .listed
-                .iter()
-                .filter(|&&(id, build_id)| seen.insert((modules[id].path, build_id)));
-            distinct.try_for_each(|&(id, build_id)| write_entry(modules, id, build_id, out))
+            let distinct = self.distinct(modules);
+            distinct.iter().try_for_each(|&(id, build_id)| write_entry(modules, id, build_id, out))
         })
     }
 }

@@ -1,41 +1,84 @@
-//! Keeps copies of the binaries that were sampled, which may be rebuilt before they are reported.
+//! Keeps the binaries that were sampled, which may be rebuilt before they are reported.
+//!
+//! The kernel's list of symbols is not kept: it has megabytes, and the recording holds the names
+//! that it needs.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use perfcore_core::module::{ModuleId, ModuleKind, Modules};
 use perfcore_core::{BuildId, Source};
 
 use super::identity::locations;
 use crate::file::FileSource;
-use crate::locate::{Build, Cache, Role, Unsized, build_id_of, vdso_image};
+use crate::locate::{Build, Cache, Role, build_id_of, vdso_image};
 
 /// Copying more would hold up the end of a recording for seconds.
 const SIZE_LIMIT: u64 = 256 << 20;
 
-/// Adds a module to the cache, unless it is there. The recording is whole without this, and a
-/// device often has nowhere to write, so a failure is not reported.
-pub(super) fn keep(cache: &Cache, modules: &Modules, module: ModuleId, id: BuildId) -> Option<()> {
-    let path = modules.path(module);
-    let build = Build { id, path: OsStr::from_bytes(path).into() };
-    let is_new = |role| cache.find(id, role).is_none();
-    let stored = match modules[module].kind {
-        ModuleKind::File(_) if is_new(Role::Binary) => {
-            let found = locations(modules.user(module)?, path)
-                .into_iter()
-                .find(|path| build_id_of(path) == Some(id))?;
-            let file = FileSource::open(&found).ok().filter(|file| file.size() <= SIZE_LIMIT)?;
-            cache.store(&build, Role::Binary, &file)
+/// What a recording did to the cache.
+#[derive(Clone, Debug, Default)]
+pub struct Kept {
+    /// The binaries that were added.
+    pub added: u64,
+    /// The room that they take. A link takes none.
+    pub bytes: u64,
+    /// The binaries that were not.
+    pub left_out: u64,
+    /// The first of those, and why.
+    pub first_left_out: Option<(Build, String)>,
+}
+
+impl Kept {
+    /// Adds a module to the cache, unless it is there. The recording is whole without this.
+    pub(super) fn keep(&mut self, cache: &Cache, modules: &Modules, module: ModuleId, id: BuildId) {
+        let path = modules.path(module);
+        let build = Build { id, path: OsStr::from_bytes(path).into() };
+        let role = match modules[module].kind {
+            ModuleKind::File(_) => Role::Binary,
+            ModuleKind::Vdso { .. } => Role::Vdso,
+            _ => return,
+        };
+        // An entry that is a link holds another build once its file has been written over.
+        let is_it = |path: &Path| build_id_of(path) == Some(id);
+        if cache.find(id, role).is_some_and(|cached| is_it(&cached)) {
+            return;
         }
-        ModuleKind::Vdso { .. } if is_new(Role::Vdso) => {
-            cache.store(&build, Role::Vdso, &vdso_image()?)
+        let added = if role == Role::Vdso {
+            copy(cache, &build, role, &vdso_image().unwrap_or_default())
+        } else {
+            let places = modules.user(module).map(|pid| locations(pid, path));
+            match places.into_iter().flatten().find(|path| is_it(path)) {
+                Some(found) => link_or_copy(cache, &build, &found),
+                None => Err(io::Error::other("the file that ran is gone")),
+            }
+        };
+        match added {
+            Ok(bytes) => (self.added, self.bytes) = (self.added + 1, self.bytes + bytes),
+            Err(error) => {
+                self.left_out += 1;
+                self.first_left_out.get_or_insert((build, crate::file::cause(&error)));
+            }
         }
-        // Without the right to see addresses, the list is all zeros.
-        ModuleKind::Kernel { anchor_address: 1.., .. } if is_new(Role::Kallsyms) => {
-            cache.store(&build, Role::Kallsyms, &Unsized(File::open("/proc/kallsyms").ok()?))
-        }
-        _ => return None,
-    };
-    stored.ok()
+    }
+}
+
+/// Returns the room that was taken.
+fn link_or_copy(cache: &Cache, build: &Build, found: &Path) -> io::Result<u64> {
+    let file = FileSource::open(found)?;
+    cache.check_room(0)?;
+    match cache.link(build, &file) {
+        Ok(()) => Ok(0),
+        Err(_) => copy(cache, build, Role::Binary, &file),
+    }
+}
+
+fn copy(cache: &Cache, build: &Build, role: Role, contents: &dyn Source) -> io::Result<u64> {
+    if contents.size() > SIZE_LIMIT {
+        return Err(io::Error::other("it is larger than 256 MiB"));
+    }
+    cache.check_room(contents.size())?;
+    cache.store(build, role, contents).map(|()| contents.size())
 }

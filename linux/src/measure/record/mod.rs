@@ -3,6 +3,7 @@
 //! The caller's thread only empties the rings. A second one does all that can be slow: reading
 //! binaries, unwinding, compressing and writing.
 
+mod backlog;
 mod destination;
 mod features;
 mod hits;
@@ -15,10 +16,10 @@ mod writer;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use perfcore_core::collections::Vec;
-use perfcore_core::format::{AttrFlags, Metadata, Record, Sample, SampleType};
+use perfcore_core::format::{AttrFlags, Metadata, SampleType};
 use perfcore_core::unwind::Tally;
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
@@ -26,18 +27,18 @@ use perfcore_core::{Endian, Heap};
 use super::existing::KernelMappings;
 use super::{Error, Notes, Result, Sampler, Scope, System};
 use crate::locate::Cache;
+use backlog::Backlog;
 pub use destination::Destination;
 pub use features::{describe_machine, describe_topology};
+pub use keep::Kept;
 use scribe::Scribe;
 pub use writer::{EventUpdate, Writer};
 
 /// The longest wait between calls of [`Recorder::pump`]. A record is on disk within two of them.
 pub const ROUND_INTERVAL: Duration = Duration::from_millis(200);
 
-/// The most bytes that wait for the second thread. Beyond that the rings are left to fill.
-const BACKLOG_LIMIT: usize = 64 << 20;
-/// Beyond this, samples are kept without their copies of the stack.
-const STACK_BACKLOG_LIMIT: usize = 48 << 20;
+/// How long the end of a pipe is waited for before the command is ended.
+const PIPE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Whose build IDs go into the table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,19 +74,20 @@ pub struct Summary {
     pub bytes: u64,
     /// The samples in it.
     pub samples: u64,
-    /// The records that the kernel could not deliver.
+    /// The records that found a ring full, or that were dropped.
     pub lost: u64,
+    /// The records that were dropped because writing had fallen behind.
+    pub dropped: u64,
     /// How often the kernel paused an event for taking too many samples.
     pub throttled: u64,
     /// How the stacks that were unwound ended.
     pub stacks: Tally,
     /// The samples whose callers were given up because unwinding had fallen behind.
     pub not_unwound: u64,
-}
-
-enum Message {
-    Round(Vec<u8>),
-    Finish { lost: u64 },
+    /// What was added to the cache.
+    pub kept: Kept,
+    /// The other ways in which the recording is less than was asked for.
+    pub notes: std::vec::Vec<String>,
 }
 
 /// A recording in progress. Its descriptor becomes readable when [`Recorder::pump`] is urgent.
@@ -93,14 +95,14 @@ enum Message {
 pub struct Recorder {
     heap: Heap,
     sampler: Sampler,
-    to_scribe: Sender<Message>,
-    /// The length of each round that was taken, and a buffer to fill again.
+    backlog: Backlog,
+    /// Each round, with its share of the backlog.
+    to_scribe: Sender<(usize, Vec<u8>)>,
+    /// The share of each round that was taken, and a buffer to fill again.
     from_scribe: Receiver<(usize, Vec<u8>)>,
-    backlog: usize,
-    /// The events, if their copies of stacks are to be unwound.
-    unwound: Option<Metadata>,
-    not_unwound: u64,
-    scribe: JoinHandle<Result<Summary>>,
+    /// Its result, and the samples that it wrote.
+    scribe: JoinHandle<(Result<Summary>, u64)>,
+    is_pipe: bool,
 }
 
 /// A recorder that is sampling, but has not touched its file. Start the command at this stage: if
@@ -150,86 +152,91 @@ impl Prepared {
     pub fn start(self, scope: Scope, destination: Destination) -> Result<Recorder> {
         let Prepared { heap, sampler, options, stored, kernel } = self;
         let writer = Writer::new(&heap, destination, options.compress)?;
-        let unwound = options.unwind.then(|| sampler.metadata(&heap)).transpose()?;
+        let backlog = Backlog::new(&heap, &sampler, options.unwind)?;
+        let is_pipe = writer.is_pipe();
         let mut scribe =
             Scribe::new(&heap, [sampler.metadata(&heap)?, stored], writer, kernel, &options)?;
-        let ((to_scribe, messages), (emptied, from_scribe)) = (mpsc::channel(), mpsc::channel());
+        let ((to_scribe, rounds), (emptied, from_scribe)) = (mpsc::channel(), mpsc::channel());
         let work = move || {
-            scribe.start(&scope)?;
-            loop {
-                match messages.recv().unwrap_or(Message::Finish { lost: 0 }) {
-                    Message::Round(round) => {
-                        let len = round.len();
-                        _ = emptied.send((len, scribe.take_round(round)?));
-                    }
-                    Message::Finish { lost } => return scribe.finish(lost),
+            let written = scribe.start(&scope).and_then(|()| {
+                for (share, round) in &rounds {
+                    _ = emptied.send((share, scribe.take_round(round)?));
                 }
-            }
+                scribe.finish()
+            });
+            (written, scribe.samples_written())
         };
         let scribe = thread::Builder::new()
             .spawn(work)
             .map_err(|error| Error::cannot("start a thread", error))?;
-        Ok(Recorder {
-            heap,
-            sampler,
-            to_scribe,
-            from_scribe,
-            backlog: 0,
-            scribe,
-            unwound,
-            not_unwound: 0,
-        })
+        Ok(Recorder { heap, sampler, backlog, to_scribe, from_scribe, scribe, is_pipe })
     }
 }
 
 impl Recorder {
-    /// Empties the rings. False if the recording cannot go on; [`Recorder::finish`] says why.
+    /// Empties the rings, and never waits. False if the recording cannot go on;
+    /// [`Recorder::finish`] says why.
     pub fn pump(&mut self) -> Result<bool> {
-        let mut round = Vec::new(&self.heap);
-        while let Some((taken, emptied)) = if self.backlog > BACKLOG_LIMIT {
-            self.from_scribe.recv().ok()
-        } else {
-            self.from_scribe.try_recv().ok()
-        } {
-            self.backlog -= taken;
-            round = emptied;
+        self.send_round(false)?;
+        Ok(!self.scribe.is_finished())
+    }
+
+    fn send_round(&mut self, is_last: bool) -> Result<()> {
+        let (backlog, mut spare) = (&mut self.backlog, None);
+        for (share, emptied) in self.from_scribe.try_iter() {
+            backlog.waiting -= share;
+            spare = Some(emptied);
         }
+        // A large buffer that waits with little in it would take memory that is not counted.
+        let mut round = spare.filter(|_| backlog.waiting == 0).unwrap_or(Vec::new(&self.heap));
         round.clear();
-        let (mut out, mut copied) = (Encoder::new(&mut round, Endian::NATIVE), Ok(()));
-        let mut room_for_stacks = STACK_BACKLOG_LIMIT.saturating_sub(self.backlog);
-        let mut copy = |record: &Record<'_>| {
-            let layout = self
-                .unwound
-                .as_ref()
-                .and_then(|live| Some(live.events()[live.event_of(record)?].layout()));
-            let Some((layout, mut sample)) =
-                layout.and_then(|layout| Some((layout, Sample::parse(record, layout)?)))
-            else {
-                return out.copy_record(record);
-            };
-            // Most stacks fill only a part of the room that the kernel keeps for them.
-            sample.user_stack.reserved = 0;
-            match room_for_stacks.checked_sub(sample.user_stack.bytes.len()) {
-                Some(left) => room_for_stacks = left,
-                None => (sample.user_stack.bytes, self.not_unwound) = (&[], self.not_unwound + 1),
-            }
-            out.sample(record.misc, &sample, layout)
-        };
-        self.sampler.drain(&mut |record| copied = copied.and_then(|()| copy(record)));
-        copied?;
-        self.backlog += round.len();
-        Ok(self.to_scribe.send(Message::Round(round)).is_ok())
+        let before = backlog.waiting;
+        let (mut out, mut taken) = (Encoder::new(&mut round, Endian::NATIVE), Ok(()));
+        self.sampler
+            .drain(&mut |record| taken = taken.and_then(|()| backlog.take(record, &mut out)));
+        taken?;
+        if is_last {
+            backlog.take_kernels_total(self.sampler.lost());
+        }
+        backlog.tell_losses(self.sampler.latest(), is_last, &mut out)?;
+        // An empty round lets the last records out, but any number of them would pile up.
+        if before == 0 || !round.is_empty() {
+            backlog.waiting += size_of_val(&round);
+            // If the other thread has ended, its result says why.
+            _ = self.to_scribe.send((backlog.waiting - before, round));
+        }
+        Ok(())
     }
 
     /// Stops sampling, and completes the file.
-    pub fn finish(mut self) -> Result<Summary> {
-        let stopped = self.sampler.set_enabled(false).and_then(|()| self.pump());
-        // If the other thread has ended, its result says why.
-        let _ = self.to_scribe.send(Message::Finish { lost: self.sampler.lost() });
-        drop(self.sampler);
-        let summary =
-            self.scribe.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        stopped.map(|_| Summary { not_unwound: self.not_unwound, ..summary })
+    ///
+    /// `end_command` is called once the command's files are no longer needed. Where a pipe's reader
+    /// is slow, it is called sooner than that.
+    pub fn finish(mut self, end_command: &mut dyn FnMut()) -> Result<Summary> {
+        let stopped = self.sampler.set_enabled(false).and_then(|()| self.send_round(true));
+        let notes = self.sampler.late_notes().to_vec();
+        drop((self.to_scribe, self.sampler));
+        let deadline = Instant::now() + PIPE_PATIENCE;
+        // The channel closes when the other thread ends.
+        while match self.is_pipe {
+            true => {
+                let left = deadline.saturating_duration_since(Instant::now());
+                self.from_scribe.recv_timeout(left).is_ok()
+            }
+            false => self.from_scribe.recv().is_ok(),
+        } {}
+        drop(self.from_scribe);
+        end_command();
+        let (summary, written) =
+            self.scribe.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let Backlog { samples, dropped, not_unwound, .. } = self.backlog;
+        match (summary, samples + dropped - written) {
+            (Err(Error::Refused(cause)), unwritten @ 1..) => {
+                Err(Error::Refused(format!("{cause} (up to {unwritten} samples were not written)")))
+            }
+            (summary, _) => summary
+                .and_then(|it| stopped.map(|()| Summary { dropped, not_unwound, notes, ..it })),
+        }
     }
 }
 

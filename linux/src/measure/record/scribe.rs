@@ -50,6 +50,7 @@ struct Ordered {
     hits: Hits,
     unwinding: Option<Unwinding>,
     summary: Summary,
+    samples_written: u64,
     sample_times: Option<[u64; 2]>,
 }
 
@@ -71,6 +72,7 @@ impl Scribe {
             mapped_files: options.build_ids_in_mappings.then(MappedFiles::default),
             hits: Hits::new(heap, options.build_ids),
             summary: Summary::default(),
+            samples_written: 0,
             sample_times: None,
         };
         Ok(Scribe {
@@ -153,20 +155,14 @@ impl Scribe {
         self.ordered.end_round()
     }
 
-    /// `lost` is the kernel's own total, which covers the losses that it could not yet report.
-    pub fn finish(mut self, lost: u64) -> Result<Summary> {
+    /// The samples that have surely been written.
+    pub fn samples_written(&self) -> u64 {
+        self.ordered.samples_written
+    }
+
+    pub fn finish(&mut self) -> Result<Summary> {
         self.release(u64::MAX)?;
         let ordered = &mut self.ordered;
-        if let unreported @ 1.. = lost.saturating_sub(ordered.summary.lost) {
-            let mut origin = SampleId::default();
-            (origin.time, origin.id) =
-                (Some(self.latest), ordered.live.events()[0].ids().first().copied());
-            let body = [origin.id.unwrap_or(0), unreported];
-            ordered.make_up(&mut |layout, out| {
-                Ok(out
-                    .sideband((RecordKind::LOST, 0), layout, &origin, &mut |out| out.words(body))?)
-            })?;
-        }
         if let Some(times) = ordered.sample_times {
             ordered.stored.encode_feature(Feature::SAMPLE_TIME, &mut |_, out| out.words(times))?;
         }
@@ -181,10 +177,10 @@ impl Scribe {
         ordered.summary.stacks =
             ordered.unwinding.as_ref().map(Unwinding::tally).unwrap_or_default();
         ordered.summary.bytes = ordered.writer.finish(&mut ordered.stored)?;
-        self.cache
-            .iter()
-            .for_each(|cache| ordered.hits.keep_binaries(cache, ordered.machine.modules()));
-        Ok(self.ordered.summary)
+        if let Some(cache) = &self.cache {
+            ordered.summary.kept = ordered.hits.keep_binaries(cache, ordered.machine.modules());
+        }
+        Ok(std::mem::take(&mut ordered.summary))
     }
 }
 
@@ -252,6 +248,7 @@ impl Ordered {
         if self.writer.has_records() {
             self.writer.records().finished_round()?;
             self.writer.flush()?;
+            self.samples_written = self.summary.samples;
         }
         Ok(())
     }

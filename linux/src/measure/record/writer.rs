@@ -1,8 +1,5 @@
 //! Sends records to a file or a pipe.
 
-use std::io::Write;
-use std::os::unix::fs::FileExt;
-
 use perfcore_core::collections::Vec;
 use perfcore_core::decompress::{ZSTD_PIECE_LIMIT, ZstdCompressor};
 use perfcore_core::format::{Feature, Metadata, RecordKind};
@@ -93,10 +90,7 @@ impl Writer {
     }
 
     fn send_staged(&mut self) -> Result<u64> {
-        self.destination
-            .file
-            .write_all(&self.staged)
-            .map_err(|error| self.destination.failure(&error))?;
+        self.destination.write(&self.staged)?;
         Ok(self.staged.len() as u64)
     }
 
@@ -155,13 +149,9 @@ impl Writer {
         self.describe_compression(metadata)?;
         self.stage().file_end(metadata, data_size)?;
         // Half of the features would be taken for damaged records.
-        let end_size =
-            self.send_staged().inspect_err(|_| _ = self.destination.file.set_len(data_end))?;
+        let end_size = self.send_staged().inspect_err(|_| self.destination.cut(data_end))?;
         self.stage().file_start(metadata, data_size)?;
-        self.destination
-            .file
-            .write_all_at(&self.staged, 0)
-            .map_err(|error| self.destination.failure(&error))?;
+        self.destination.rewrite_start(&self.staged)?;
         Ok(data_end + end_size)
     }
 }

@@ -16,8 +16,9 @@ use perfcore_core::bytes::file_name;
 use perfcore_core::escape::Text;
 use perfcore_core::export::{Event, NameTree, flamegraph};
 use perfcore_linux::file::shown;
+use perfcore_linux::output::Replace;
 
-use super::file::{OutputFile, Replace};
+use super::file::ExportFile;
 use super::viewers::{self, base_name, listed};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command};
@@ -52,7 +53,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         );
     }
     let inputs = [Input::open_path(paths[0])?, Input::open_path(paths[1])?];
-    let file = picture_path.map(|path| OutputFile::create(&path, Replace::Exports)).transpose()?;
+    let file = picture_path.map(|path| ExportFile::create(&path, Replace::Outputs)).transpose()?;
     let mut warnings = Vec::new();
     let [before, after] = inputs.map(|input| read(input, arguments, &settings, &mut warnings));
     let events = [before?, after?];

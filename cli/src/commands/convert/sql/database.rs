@@ -5,19 +5,21 @@ use std::path::{Path, PathBuf};
 use perfcore_core::Error;
 use perfcore_core::escape::Text;
 use perfcore_linux::file::with_suffix;
+use perfcore_linux::output::{OutputFile, Replace, real_path};
 use rusqlite::types::Null;
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{Destination, Mode, Table, Value, statements, storable};
-use crate::commands::convert::file::{Pending, Replace};
+use crate::commands::convert::file::create;
 use crate::failure::{Failure, Result};
+use crate::output::file::unwritable;
 
 pub struct Database {
     /// Dropping it rolls back what was not committed.
     connection: Connection,
     path: PathBuf,
     /// A new database, which needs no journal since it has no name until it is whole.
-    pending: Option<Pending>,
+    pending: Option<OutputFile>,
     /// For each table, the statement that adds a row.
     inserts: Vec<String>,
     failure: Option<rusqlite::Error>,
@@ -30,14 +32,17 @@ impl Database {
         }
         let (pending, setup) = match mode {
             Mode::Create => (
-                Some(Pending::create(path, replace)?.0),
+                Some(create(path, replace)?),
                 "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;",
             ),
             Mode::Append => (None, ""),
         };
-        // With a folder in front, no name is taken for a URI or for `:memory:`.
-        let opened = Path::new(".").join(pending.as_ref().map_or(path, |file| &file.temporary));
-        let connection = Connection::open(opened).map_err(|error| explain(path, &error))?;
+        let hidden = pending.as_ref().and_then(OutputFile::names).map(|(hidden, _)| hidden);
+        // It is absolute, so no name is taken for a URI or for `:memory:`.
+        let real = real_path(hidden.unwrap_or(path)).map_err(unwritable(path))?;
+        let flags = OpenFlags::default() | OpenFlags::SQLITE_OPEN_NOFOLLOW;
+        let connection =
+            Connection::open_with_flags(real, flags).map_err(|error| explain(path, &error))?;
         connection.execute_batch(setup).map_err(|error| explain(path, &error))?;
         let insert = |table: Table| {
             let values = vec!["?"; table.columns(super::Dialect::Sqlite).count()].join(",");
@@ -54,11 +59,13 @@ impl Database {
         }
         let result = work?;
         self.connection.close().map_err(|(_, error)| explain(&self.path, &error))?;
-        if let Some(pending) = self.pending {
-            pending.commit()?;
+        if let Some(mut pending) = self.pending
+            && let Some(target) = pending.names().map(|(_, target)| target.to_owned())
+        {
+            pending.commit().map_err(unwritable(&self.path))?;
             // SQLite would apply what an older database left behind to this one.
             for suffix in ["-journal", "-wal", "-shm"] {
-                let _ = std::fs::remove_file(with_suffix(&self.path, suffix));
+                let _ = std::fs::remove_file(with_suffix(&target, suffix));
             }
         }
         Ok(result)

@@ -3,21 +3,21 @@
 use perfcore_core::Result;
 
 use super::{Destination, Dialect, Mode, Table, Value, statements, storable};
-use crate::commands::convert::file::OutputFile;
+use crate::commands::convert::file::ExportFile;
 use crate::output::Lines;
 
 /// A statement fills one table, but the rows of several come mixed. Each collects this much.
 const BATCH_SIZE: usize = 256 << 10;
 
 pub struct Script<'a> {
-    file: &'a mut OutputFile,
+    file: &'a mut ExportFile,
     dialect: Dialect,
     mode: Mode,
     batches: [Lines; Table::COUNT],
 }
 
 impl<'a> Script<'a> {
-    pub fn new(file: &'a mut OutputFile, dialect: Dialect, mode: Mode) -> Self {
+    pub fn new(file: &'a mut ExportFile, dialect: Dialect, mode: Mode) -> Self {
         Script { file, dialect, mode, batches: Default::default() }
     }
 

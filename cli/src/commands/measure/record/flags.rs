@@ -1,6 +1,5 @@
 //! The flags of `record`.
 
-use perfcore_linux::locate::Cache;
 use perfcore_linux::measure::record::{BuildIds, Options};
 use perfcore_linux::measure::{CallGraph, Rate, Sampling, Scope, page_size};
 
@@ -154,7 +153,7 @@ pub fn options(arguments: &Arguments) -> Result<Options> {
         compress: arguments.has("compression-level") && level != Some(0),
         unwind: !arguments.has("no-unwind"),
         build_ids: build_ids(arguments),
-        cache: Cache::new(None).filter(|_| !arguments.has("no-buildid-cache")),
+        cache: None,
         build_ids_in_mappings: has_build_ids_in_mappings(arguments),
     })
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::sys::page_size;
+use crate::measure::sys::page_size;
 
 /// Where `data_head` and `data_tail` lie in the first page.
 const HEAD_OFFSET: usize = 1024;
@@ -17,7 +17,7 @@ const HEADER_SIZE: usize = 8;
 pub(super) struct Ring {
     base: *mut u8,
     page_size: usize,
-    data_size: usize,
+    pub data_size: usize,
 }
 
 // SAFETY: the mapping belongs to this value alone, and not to a thread.

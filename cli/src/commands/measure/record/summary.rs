@@ -1,0 +1,82 @@
+//! What `record` says at its end.
+
+use std::fmt;
+use std::path::Path;
+
+use perfcore_core::unwind::End;
+use perfcore_linux::file::shown;
+use perfcore_linux::locate::Cache;
+use perfcore_linux::measure::record::{Kept, Summary};
+
+use crate::output;
+
+pub fn warn_of_gaps(summary: &Summary) {
+    /// Some stacks always end early, as those of a process that is being loaded.
+    const NOTABLE_SHARE: f64 = 0.01;
+    let Summary { lost, dropped, throttled, not_unwound, stacks, .. } = *summary;
+    summary.notes.iter().for_each(output::warn);
+    if let in_rings @ 1.. = lost.saturating_sub(dropped) {
+        output::warn(format_args!(
+            "{in_rings} records were lost; give the rings more room with -m, or sample less often"
+        ));
+    }
+    if dropped > 0 {
+        output::warn(format_args!(
+            "{dropped} records were lost because writing fell behind; use a faster output, or sample less often"
+        ));
+    }
+    if throttled > 0 {
+        output::warn(format_args!(
+            "samples came too fast, and the kernel paused {throttled} times; sample less often"
+        ));
+    }
+    if not_unwound > 0 {
+        output::warn(format_args!(
+            "unwinding fell behind, so {not_unwound} samples lack their callers; sample less often, or use --no-unwind"
+        ));
+    }
+    for end in
+        End::ALL.into_iter().filter(|&end| end != End::Whole && stacks.share(end) >= NOTABLE_SHARE)
+    {
+        output::warn(format_args!(
+            "{:.1}% of stacks {}",
+            100.0 * stacks.share(end),
+            end.explanation()
+        ));
+    }
+}
+
+pub fn tell_result(summary: &Summary, path: &Path, cache: Option<&Cache>) {
+    let Summary { stacks, samples, bytes, kept, .. } = summary;
+    if stacks.total() > 0 {
+        let (total, whole) = (stacks.total(), 100.0 * stacks.share(End::Whole));
+        tell(format_args!("Unwound {total} stacks, {whole:.1}% of them whole"));
+    }
+    cache.inspect(|cache| tell_of_cache(cache, kept));
+    let (size, path) = (megabytes(*bytes), shown(path));
+    tell(format_args!("Captured and wrote {size:.3} MB {path} ({samples} samples)"));
+}
+
+fn tell_of_cache(cache: &Cache, kept: &Kept) {
+    let folder = shown(cache.root());
+    let binaries = |count| format!("{count} {}", if count == 1 { "binary" } else { "binaries" });
+    if kept.added > 0 {
+        let (added, size) = (binaries(kept.added), megabytes(kept.bytes));
+        tell(format_args!("Added {added} to the cache in {folder}, taking {size:.3} MB"));
+    }
+    if let Some((first, cause)) = &kept.first_left_out {
+        let (left_out, first) = (binaries(kept.left_out), shown(&first.path));
+        tell(format_args!(
+            "Left {left_out} out of the cache in {folder} ({first}: {cause}); the recording needs \
+             its binaries, which `perfcore archive -o FILE` saves elsewhere"
+        ));
+    }
+}
+
+fn megabytes(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}
+
+fn tell(line: fmt::Arguments<'_>) {
+    output::to_stderr(&format!("[ perfcore record: {line} ]\n"));
+}

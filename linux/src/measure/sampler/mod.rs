@@ -1,0 +1,201 @@
+//! Events and their rings, which give a stream of records.
+
+mod duplicates;
+mod ring;
+mod rings;
+mod successors;
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use perfcore_core::format::{Attr, Metadata, Record, SampleLayout};
+use perfcore_core::write::Encoder;
+use perfcore_core::{Endian, Heap};
+
+use super::existing::{describe_process_at, processes_of};
+use super::hotplug::Hotplug;
+use super::open::Opened;
+use super::target::{Measurement, Purpose};
+use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, parse_events};
+use crate::memory::Memory;
+use duplicates::Duplicates;
+use rings::Rings;
+use successors::Successors;
+
+/// Samples a target. Its descriptor becomes readable when a ring is half full or a CPU has come.
+#[derive(Debug)]
+pub struct Sampler {
+    rings: Rings,
+    opened: Opened,
+    hotplug: Hotplug,
+    /// That of the first event. All have their ID, thread and time in the same places.
+    layout: SampleLayout,
+    duplicates: Option<Duplicates>,
+    successors: Option<Successors>,
+    /// The latest time in any record so far.
+    latest: u64,
+}
+
+impl Sampler {
+    /// Opens the events, stopped. With none it samples `cycles`, or failing that `cpu-clock`.
+    pub fn open(
+        system: &System,
+        events: &[Event],
+        target: &Target,
+        sampling: &Sampling,
+        notes: &mut Notes,
+    ) -> Result<Self> {
+        let open = |events: &[Event], notes: &mut Notes| {
+            let events = sampling.configure(system, events, target, notes)?;
+            target.open(system, &events, Purpose::Sampling, notes)
+        };
+        let named = |name| {
+            let mut events = Vec::new();
+            parse_events(system, name, &mut events).map(|()| events)
+        };
+        let unsupported =
+            |it: &Measurement| it.opened.events.iter().find_map(|open| open.unsupported.clone());
+        let mut opened = if events.is_empty() {
+            open(&named("cycles/name=cycles/P")?, notes)
+        } else {
+            open(events, notes)
+        }?;
+        if events.is_empty() && unsupported(&opened).is_some() {
+            notes.add(
+                "this machine has no PMU that samples cycles, so cpu-clock is sampled instead",
+            );
+            opened = open(&named("cpu-clock")?, notes)?;
+        }
+        if let Some(error) = unsupported(&opened) {
+            return Err(error);
+        }
+        let Measurement { mut opened, hotplug, has_duplicates } = opened;
+        if target.scope == Scope::Everything {
+            successors::reserve_ids(&mut opened);
+        }
+        let rings = Rings::map(&opened, sampling, notes)?;
+        // Without it, a CPU is noticed in the next round.
+        _ = hotplug.descriptor().map(|uevents| rings.wakeups.watch(uevents));
+        Ok(Sampler {
+            rings,
+            layout: SampleLayout::new(&opened.events[0].event.attr)?,
+            duplicates: has_duplicates.then(|| Duplicates::new(&opened)),
+            opened,
+            hotplug,
+            successors: None,
+            latest: 0,
+        })
+    }
+
+    /// The events as the kernel took them.
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.opened.events.iter().map(|open| &open.event)
+    }
+
+    /// What is needed to parse the records.
+    pub fn metadata(&self, heap: &Heap) -> Result<Metadata> {
+        self.metadata_with(heap, |attr| attr)
+    }
+
+    /// The same for records that will be rewritten, as `change` does to each attribute.
+    pub(super) fn metadata_with(&self, heap: &Heap, change: fn(Attr) -> Attr) -> Result<Metadata> {
+        let mut metadata = Metadata::new(heap, Endian::NATIVE);
+        let mut leader = 0;
+        for open in &self.opened.events {
+            let event = &open.event;
+            let index = metadata.add_event(change(event.attr))?;
+            leader = if event.is_group_member { leader } else { index };
+            metadata.set_name(index, event.name.as_bytes())?;
+            metadata.set_leader(index, leader);
+            let mut states = (0..open.slots.len()).filter_map(|place| open.state(place));
+            states.try_for_each(|state| metadata.add_id(index, state.id))?;
+        }
+        Ok(metadata)
+    }
+
+    /// Starts or stops sampling. A command's events start by themselves, when it does.
+    pub fn set_enabled(&self, enabled: bool) -> Result<()> {
+        self.opened.set_enabled(enabled)
+    }
+
+    /// Hands over the waiting records of each CPU in turn. This is one round: a record that is
+    /// still to come is no older than any of the round before this one.
+    pub fn drain(&mut self, visit: &mut dyn FnMut(&Record<'_>)) {
+        self.rings.wakeups.clear();
+        let reopened = self.hotplug.follow(&mut self.opened);
+        let Sampler { rings, opened, layout, duplicates, successors, latest, .. } = self;
+        rings.drain(&mut |cpu, bytes| {
+            let Some(record) = Record::parse(bytes, Endian::NATIVE) else { return };
+            *latest = layout.time(&record).unwrap_or(0).max(*latest);
+            if duplicates.as_mut().is_some_and(|it| it.is_duplicate(&record, layout, cpu)) {
+                return;
+            }
+            match successors {
+                None => visit(&record),
+                Some(successors) => {
+                    let bytes = successors.rewrite(opened, (&record, bytes), layout);
+                    Record::parse(bytes, Endian::NATIVE).iter().for_each(&mut *visit)
+                }
+            }
+        });
+        duplicates.iter_mut().for_each(Duplicates::end_round);
+        if !reopened.is_empty()
+            && let Err(error) = self.resume(&reopened, visit)
+        {
+            self.hotplug.notes.add(format!("a CPU came online, and is not sampled: {error}"));
+        }
+    }
+
+    /// Starts the new events of CPUs that have come online.
+    fn resume(&mut self, places: &[usize], visit: &mut dyn FnMut(&Record<'_>)) -> Result<()> {
+        for &place in places {
+            let cpu = self.opened.places[place].cpu.unwrap_or(0);
+            let connected = self.rings.connect(&self.opened, cpu);
+            connected.map_err(|error| Error::cannot("give it a ring buffer", error))?;
+            self.successors.get_or_insert_default().add(&self.opened, place, cpu);
+            self.opened.switch_place(place)?;
+        }
+        // A program that started there in the meantime would otherwise keep its parent's names.
+        let mut bytes = perfcore_core::collections::Vec::new(&Heap::global());
+        for pid in processes_of(&Scope::Everything) {
+            bytes.clear();
+            let out = &mut Encoder::new(&mut bytes, Endian::NATIVE);
+            describe_process_at(pid, Some(self.latest), &self.layout, out)?;
+            Record::all(&bytes, Endian::NATIVE).for_each(|record| visit(&record));
+        }
+        Ok(())
+    }
+
+    /// The most bytes of records that should wait to be processed, on this machine and in this
+    /// cgroup. Unwinding and the measured program need most of the memory.
+    pub fn backlog_limit(&self) -> usize {
+        let free = Memory::now().free;
+        // One round can bring all that the rings hold.
+        let wanted = (free / 8).min(64 << 20) + self.rings.bytes();
+        usize::try_from(wanted.min(free / 3).max(1 << 20)).unwrap_or(usize::MAX)
+    }
+
+    /// The latest time in any record so far.
+    pub(super) fn latest(&self) -> u64 {
+        self.latest
+    }
+
+    /// The ways in which the sampling has turned out to be less than was asked for.
+    pub fn late_notes(&self) -> &[String] {
+        self.hotplug.notes.all()
+    }
+
+    /// The records that found a ring full, or 0 before Linux 6.0. The `LOST` records fall short
+    /// of this, since each is written only when a later record fits.
+    pub fn lost(&self) -> u64 {
+        let lost = |open: &super::OpenEvent| -> u64 {
+            (0..open.slots.len()).filter_map(|place| open.state(place)).map(|it| it.lost).sum()
+        };
+        self.opened.events.iter().map(lost).sum()
+    }
+}
+
+impl AsFd for Sampler {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.rings.wakeups.0.as_fd()
+    }
+}

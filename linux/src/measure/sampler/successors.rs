@@ -1,0 +1,107 @@
+//! Makes the events of a CPU that came online pass for those that the header announced.
+//!
+//! A recording lists the IDs of its events once, at its start, and a reader takes a counter's value
+//! to rise. An event that is opened later has a new ID, and counts from zero.
+
+use perfcore_core::format::{Attr, ReadFormat, Record, RecordKind, SampleLayout, SampleType as S};
+
+use crate::measure::open::Opened;
+
+/// Above any ID that the kernel will give.
+const FIRST_SPARE_ID: u64 = 1 << 62;
+
+#[derive(Debug, Default)]
+pub(super) struct Successors {
+    all: Vec<Successor>,
+    rewritten: Vec<u8>,
+}
+
+#[derive(Debug)]
+struct Successor {
+    event: usize,
+    cpu: u32,
+    id: u64,
+    announced_id: u64,
+    /// What its predecessors counted.
+    base: u64,
+}
+
+/// Gives an ID to each event on each CPU where it is not open yet.
+pub(super) fn reserve_ids(opened: &mut Opened) {
+    let slots = opened.events.iter_mut().flat_map(|open| &mut open.slots);
+    for (slot, id) in slots.filter(|slot| slot.file.is_none()).zip(FIRST_SPARE_ID..) {
+        slot.earlier.get_or_insert_default().id = id;
+    }
+}
+
+impl Successors {
+    /// Takes note of the new events at a place. The ring must hold no record of their predecessors.
+    pub fn add(&mut self, opened: &Opened, place: usize, cpu: u32) {
+        self.all.retain(|it| it.cpu != cpu);
+        for (event, open) in opened.events.iter().enumerate() {
+            let slot = &open.slots[place];
+            let now = slot.file.as_ref().and_then(|file| open.read(file));
+            self.all.extend(now.zip(slot.earlier).map(|(now, earlier)| Successor {
+                event,
+                cpu,
+                id: now.id,
+                announced_id: earlier.id,
+                base: earlier.reading.value,
+            }));
+        }
+    }
+
+    /// The record in `bytes`, as its event's predecessor would have made it. `layout` is any event's.
+    pub fn rewrite<'a>(
+        &'a mut self,
+        opened: &Opened,
+        (record, bytes): (&Record<'_>, &'a [u8]),
+        layout: &SampleLayout,
+    ) -> &'a [u8] {
+        let find = |id| self.all.iter().find(|it| it.id == id);
+        // Without IDs there is only one event.
+        let event = layout.id(record).map_or(self.all.first(), find).map(|it| it.event);
+        let Some(attr) = event.map(|event| &opened.events[event].event.attr) else { return bytes };
+        self.rewritten.clear();
+        self.rewritten.extend_from_slice(bytes);
+        let words = self.rewritten[Record::HEADER_SIZE..].as_chunks_mut::<8>().0;
+        let mut rename = |id_at: usize, value_at: Option<usize>| {
+            let Some(it) = words.get(id_at).and_then(|&id| find(u64::from_ne_bytes(id))) else {
+                return false;
+            };
+            words[id_at] = it.announced_id.to_ne_bytes();
+            if let Some(value) = value_at.map(|at| &mut words[at]) {
+                *value = u64::from_ne_bytes(*value).wrapping_add(it.base).to_ne_bytes();
+            }
+            true
+        };
+        layout.id_offset(record).map(|offset| rename(offset / 8, None));
+        match record.kind {
+            RecordKind::LOST => _ = rename(0, None),
+            RecordKind::THROTTLE | RecordKind::UNTHROTTLE => _ = rename(1, None),
+            RecordKind::SAMPLE if attr.sample_type.has(S::READ) => {
+                let mut counters = counters_in(attr, record);
+                counters.all(|(value_at, id_at)| rename(id_at, Some(value_at)));
+            }
+            _ => {}
+        }
+        &self.rewritten
+    }
+}
+
+/// The words of a sample that hold each counter's value and ID.
+fn counters_in(attr: &Attr, sample: &Record<'_>) -> impl Iterator<Item = (usize, usize)> + use<> {
+    let before = S::IDENTIFIER | S::IP | S::TID | S::TIME | S::ID | S::CPU | S::PERIOD;
+    let start = (attr.sample_type.0 & before.0).count_ones() as usize;
+    let words = |fields: ReadFormat| (attr.read_format.0 & fields.0).count_ones() as usize;
+    let times = words(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
+    let stride = 1 + words(ReadFormat::ID | ReadFormat::LOST);
+    // A group has its size and times first. A single counter has its times after its value.
+    let (count, first, to_id) = match sample.body.as_chunks::<8>().0.get(start) {
+        Some(&size) if attr.read_format.has(ReadFormat::GROUP) => {
+            (u64::from_ne_bytes(size) as usize, start + 1 + times, 1)
+        }
+        _ => (1, start, 1 + times),
+    };
+    (0..count).map(move |member| first + member * stride).map(move |at| (at, at + to_id))
+}
