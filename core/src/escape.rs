@@ -89,6 +89,36 @@ impl fmt::Display for Text<'_> {
     }
 }
 
+/// Shows text among separated columns, with a `'` wherever a spreadsheet could start a formula.
+///
+/// A spreadsheet may split lines at commas or semicolons whatever the separator is, and may drop
+/// blanks and quotes from the start of a cell.
+#[derive(Clone, Copy, Debug)]
+pub struct NoFormula<'a> {
+    /// A cell or whole lines, whose names have passed through [`Text`] and so hold no tab or CR.
+    pub text: &'a str,
+    /// What stands between the columns.
+    pub separator: &'a str,
+}
+
+impl fmt::Display for NoFormula<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mark = if self.separator.starts_with('\'') { '.' } else { '\'' };
+        let mut starts_cell = true;
+        for (at, c) in self.text.char_indices() {
+            starts_cell |= self.text[..at].ends_with(self.separator);
+            // East Asian editions also take the full-width forms.
+            if starts_cell && matches!(c, '=' | '+' | '-' | '@' | '＝' | '＋' | '－' | '＠') {
+                f.write_char(mark)?;
+            }
+            f.write_char(c)?;
+            let is_dropped = c.is_whitespace() || matches!(c, '"' | '\u{feff}');
+            starts_cell = matches!(c, ',' | ';' | '\n') || starts_cell && is_dropped;
+        }
+        Ok(())
+    }
+}
+
 /// Shows a name as a JSON string, with its quotes. It is also safe inside an HTML `<script>`.
 #[derive(Clone, Copy, Debug)]
 pub struct JsonString<'a>(pub &'a [u8]);
@@ -115,6 +145,19 @@ mod tests {
         let name = Text(b"a\x1b[2J\n\xff\xc2\x9b\xc3\xa9");
         assert_eq!(format!("{name}"), r"a\x1b[2J\n\xff\u{9b}é");
         assert_eq!(format!("{:>6}|{:<5}|", Text(b"a\n"), Text("é".as_bytes())), r"   a\n|é    |");
+    }
+
+    #[test]
+    fn no_cell_starts_a_formula() {
+        for (text, separator, shown) in [
+            ("=1+1", ",", "'=1+1"),
+            (" \"\u{a0}@a", ",", " \"\u{a0}'@a"),
+            ("a,+b; -c::＝d\n--e", "::", "a,'+b; '-c::'＝d\n'--e"),
+            ("=a'=b", "'", ".=a'.=b"),
+            ("cpu/event=1,umask=2/ a-b", ",", "cpu/event=1,umask=2/ a-b"),
+        ] {
+            assert_eq!(format!("{}", NoFormula { text, separator }), shown);
+        }
     }
 
     #[test]

@@ -139,3 +139,21 @@ fn the_gate_fails_when_it_cannot_see() {
     let ran = diff(&sandbox, "--fail-above 5");
     ran.assert_says(1, "truncated");
 }
+
+#[test]
+fn no_name_starts_a_formula_and_changes_stay_numbers() {
+    let sandbox = Sandbox::new();
+    for (file, periods) in [("perf.data.old", [3, 1]), ("perf.data", [1, 3])] {
+        let mut builder = empty_profile();
+        builder.metadata.set_name(0, b"a,=1").unwrap();
+        builder
+            .sample(periods[1], &[MAIN])
+            .fork(1, 2)
+            .comm(b"-1;@2", false)
+            .sample(periods[0], &[MAIN]);
+        sandbox.write(file, builder.file().unwrap());
+    }
+    let text = sandbox.perfcore("diff -t, -s comm").ok();
+    assert!(text.starts_with("# Event 'a,'=1'\n"), "{text}");
+    assert!(text.contains("\n75.00%,-50.00%,'-1;'@2,yes\n"), "{text}");
+}

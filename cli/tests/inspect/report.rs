@@ -240,3 +240,24 @@ fn new_jit_code_replaces_any_number_of_old_functions() {
         "new"
     );
 }
+
+#[test]
+fn no_name_starts_a_formula_among_separated_columns() {
+    let mut builder = known_profile();
+    builder.metadata.set_name(0, b"a,=1").unwrap();
+    builder
+        .fork(1, 3)
+        .comm(b" \"=1;@2", false)
+        .map(0x1000, 0x1000, b"/+x")
+        .sample(900, &[0x1234, MAIN]);
+    let sandbox = sandbox_with(&mut builder);
+    sandbox.write("kallsyms", crate::KALLSYMS.replace("main", "-main"));
+    let report = |flags| sandbox.perfcore(&format!("report --kallsyms kallsyms -t, {flags}")).ok();
+    assert!(report("-s comm,dso -g none").contains(", \"'=1;'@2,'+x "));
+    for flags in ["--header", "-s pid,sym -g flat", "-g folded", "-s comm,dso -d +x"] {
+        let text = report(flags);
+        let mut cells =
+            text.split([',', ';', '\n']).map(|cell| cell.trim_start_matches([' ', '"']));
+        assert!(!cells.any(|cell| cell.starts_with(['=', '+', '-', '@'])), "{text}");
+    }
+}

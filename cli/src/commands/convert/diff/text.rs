@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use perfcore_core::escape::Text;
+use perfcore_core::escape::{NoFormula, Text};
 
 use super::change::Change;
 use super::comparison::{Comparison, Names};
@@ -26,7 +26,10 @@ pub fn write(
     let columns = columns(comparison, settings);
     let line = |cell: &dyn Fn(&Column) -> String| match &settings.separator {
         Some(separator) => {
-            let cells = columns.iter().map(|column| cell(column).replace(separator, "."));
+            let cells = columns.iter().map(|column| {
+                let text = cell(column).replace(separator, ".");
+                if column.is_figure { text } else { without_formula(text, settings) }
+            });
             cells.collect::<Vec<_>>().join(separator)
         }
         None => {
@@ -57,13 +60,21 @@ pub fn write(
     writeln!(out)
 }
 
+fn without_formula(text: String, settings: &Settings) -> String {
+    match &settings.separator {
+        Some(separator) => NoFormula { text: &text, separator }.to_string(),
+        None => text,
+    }
+}
+
 fn write_title(
     out: &mut dyn Write,
     comparison: &Comparison<'_>,
     settings: &Settings,
 ) -> io::Result<()> {
     let (total, [before, after]) = (&comparison.total, comparison.total.part);
-    writeln!(out, "# Event '{}'\n#", Text(&comparison.sides[0].name))?;
+    let event = format!("# Event '{}'", Text(&comparison.sides[0].name));
+    writeln!(out, "{}\n#", without_formula(event, settings))?;
     let verdict = if total.is_growth_noise() { ", within noise" } else { "" };
     writeln!(
         out,
@@ -75,7 +86,8 @@ fn write_title(
         total.growth()
     )?;
     for (old, new) in &comparison.renamed {
-        writeln!(out, "# The baseline's {} is listed as {}", Text(old), Text(new))?;
+        let line = format!("# The baseline's {} is listed as {}", Text(old), Text(new));
+        writeln!(out, "{}", without_formula(line, settings))?;
     }
     if settings.separator.is_none() {
         writeln!(out, "# {NOISE_MARK} marks a change that is within sampling noise")?;

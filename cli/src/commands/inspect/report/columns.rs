@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use perfcore_core::escape::Text;
+use perfcore_core::escape::{NoFormula, Text};
 use perfcore_core::profile::{FunctionId, Sites};
 use perfcore_core::report::{Cell, Report, RowId, SortKey, Table};
 
@@ -108,10 +108,6 @@ impl<'a> Columns<'a> {
             let start = out.len();
             if let Content::Key(key) = content {
                 self.write_key(out, sites, key, row);
-                if let Some(separator) = self.separator {
-                    let value = out.split_off(start);
-                    out.push_str(&value.replace(separator, "."));
-                }
                 let is_ragged = key == SortKey::Symbol && at + 1 == self.columns.len();
                 fit(out, start, width, !is_ragged);
                 continue;
@@ -144,6 +140,19 @@ impl<'a> Columns<'a> {
     }
 
     fn write_key(&self, out: &mut String, sites: &Sites, key: SortKey, row: RowId) {
+        let start = out.len();
+        self.write_value(out, sites, key, row);
+        if let Some(separator) = self.separator {
+            let text = &out.split_off(start).replace(separator, ".");
+            let _ = match key {
+                // A number, which is -1 where the CPU was not recorded.
+                SortKey::Cpu => out.write_str(text),
+                _ => write!(out, "{}", NoFormula { text, separator }),
+            };
+        }
+    }
+
+    fn write_value(&self, out: &mut String, sites: &Sites, key: SortKey, row: RowId) {
         let (context, place) = self.report.row(self.table, row);
         let text = |id| Text(self.report.text(id));
         let file = Text(sites.text(place.file));

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use perfcore_core::collections::Strings;
-use perfcore_core::escape::Text;
+use perfcore_core::escape::{NoFormula, Text};
 use perfcore_core::format::Metadata;
 use perfcore_core::profile::Weight;
 use perfcore_core::report::{RowId, SortKey, Table};
@@ -22,7 +22,7 @@ pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &Settings) ->
     let (reader, filter) = (&summary.recording.reader, &summary.filter);
     let mut preface = Vec::new();
     if settings.shows_header {
-        header::write(out, reader)?;
+        write_around_rows(out, settings, &mut |out| Ok(header::write(out, reader)?))?;
     } else {
         writeln!(
             preface,
@@ -44,7 +44,7 @@ pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &Settings) ->
     }
     writeln!(preface, "#\n# Total Lost Samples: {}\n#", reader.lost_samples())?;
     if !settings.is_quiet {
-        out.write_all(&preface)?;
+        write_around_rows(out, settings, &mut |out| Ok(out.write_all(&preface)?))?;
     }
     for table in 0..summary.report.tables.len() {
         if summary.report.tables[table].totals.iter().any(|total| total.samples != 0) {
@@ -56,6 +56,18 @@ pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &Settings) ->
         write_unwinding(out, summary.recording.resolver.unwinding())?;
     }
     Ok(())
+}
+
+/// Headings and call graphs hold names too, and reach a spreadsheet with the rows of `-t`.
+fn write_around_rows(
+    out: &mut dyn Write,
+    settings: &Settings,
+    write: &mut dyn FnMut(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let Some(separator) = &settings.separator else { return write(out) };
+    let mut lines = Vec::new();
+    write(&mut lines)?;
+    Ok(write!(out, "{}", NoFormula { text: &String::from_utf8_lossy(&lines), separator })?)
 }
 
 fn only_name(names: &Strings) -> Option<&[u8]> {
@@ -77,7 +89,8 @@ fn write_table(
     let columns = Columns::new((report, table), sites, &periods, settings, keys);
     let mut line = String::new();
     if !settings.is_quiet {
-        write_title(out, recording.metadata(), table, totals)?;
+        let metadata = recording.metadata();
+        write_around_rows(out, settings, &mut |out| write_title(out, metadata, table, totals))?;
         columns.write_headings(&mut line);
         out.write_all(line.as_bytes())?;
     }
@@ -119,7 +132,9 @@ fn write_table(
                 .1
                 .function
                 .filter(|_| keys.first() == Some(&SortKey::Symbol));
-            Drawing { out, tree, sites, namer, options, total: periods[0] }.draw(shown)?;
+            write_around_rows(out, settings, &mut |out| {
+                Drawing { out, tree, sites, namer, options, total: periods[0] }.draw(shown)
+            })?;
         }
     }
     Ok(())
