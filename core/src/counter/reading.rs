@@ -23,7 +23,8 @@ impl Reading {
     }
 
     /// Joins the readings of one event on two kinds of core. Both are enabled over the same time,
-    /// but each can run only while the thread is on its kind.
+    /// but each can run only while the thread is on its kind. Counters that run side by side, as
+    /// those of uncore PMUs do, are [added](Count::add) instead.
     pub fn join(self, other: Reading) -> Reading {
         Reading {
             value: self.value.saturating_add(other.value),

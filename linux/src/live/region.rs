@@ -2,13 +2,14 @@
 
 use perfcore_core::counter::{Count, Reading};
 
+use crate::measure::event::Sum;
 use crate::measure::{Counters, Error, Event, Notes, Result, System, Target};
 
-/// One event as the user named it, which may have a part on each kind of core.
+/// One event as the user named it, which may have a part on each of several PMUs.
 #[derive(Debug)]
 struct Named {
     name: String,
-    parts: Vec<usize>,
+    sum: Sum,
 }
 
 /// Counters that start from zero each time.
@@ -31,14 +32,10 @@ impl RegionCounters {
         let mut named: Vec<Named> = Vec::new();
         for (index, open) in counters.events().iter().enumerate() {
             let whole = open.event.whole.as_ref();
-            let id_of = |it: &Named| Some(events[it.parts[0]].whole.as_ref()?.id);
-            match named.iter_mut().find(|it| whole.is_some_and(|whole| id_of(it) == Some(whole.id)))
-            {
-                Some(known) => known.parts.push(index),
-                None => {
-                    let name = whole.map_or(&open.event.name, |whole| &whole.name).clone();
-                    named.push(Named { name, parts: vec![index] });
-                }
+            let sum = Sum::of(events, index, true);
+            if sum.parts().all(|part| part >= index) {
+                let name = whole.map_or(&open.event.name, |whole| &whole.name).clone();
+                named.push(Named { name, sum });
             }
         }
         let baseline = vec![vec![Reading::default(); counters.places().len()]; events.len()];
@@ -67,19 +64,19 @@ impl RegionCounters {
 
     /// An event's count since the region began, or why this machine cannot count it.
     pub fn read(&self, index: usize) -> Result<Count> {
-        let parts = &self.named[index].parts;
-        let unsupported = |&part: &usize| self.counters.events()[part].unsupported.as_ref();
-        if let Some(error) = unsupported(&parts[0])
-            && parts.iter().all(|part| unsupported(part).is_some())
+        let sum = &self.named[index].sum;
+        // With one part missing, the others would pass for the whole.
+        if let Some(error) =
+            sum.parts().find_map(|part| self.counters.events()[part].unsupported.as_ref())
         {
             return Err(error.clone());
         }
         let mut count = Count::default();
         for place in 0..self.counters.places().len() {
-            let since = |&part: &usize| {
+            let since = |part: usize| {
                 Some(self.counters.read(part, place)?.since(self.baseline[part][place]))
             };
-            count.add(parts.iter().filter_map(since).fold(Reading::default(), Reading::join));
+            sum.add_to(&mut count, &since);
         }
         Ok(count)
     }

@@ -5,6 +5,7 @@ use std::io;
 use perfcore_core::format::{Attr, AttrFlags, ReadFormat, SampleType};
 
 use super::diagnose::{Permissions, is_unsupported};
+use super::event::NEEDS_KERNEL;
 use super::{Event, Notes, Place, sys};
 
 /// A part of the attribute that Linux 3.10 lacks.
@@ -76,7 +77,7 @@ pub(super) fn ask_for_less(
         }
         Some(libc::EINVAL) => {
             suit_older_kernel(&mut event.attr, notes)
-                || suit_pmu(event)
+                || suit_pmu(event, place)
                 || stop_inheriting(&mut event.attr, notes)
         }
         Some(libc::E2BIG) if event.attr.sample_max_stack != 0 => {
@@ -84,7 +85,7 @@ pub(super) fn ask_for_less(
             event.attr.sample_max_stack = 0;
             true
         }
-        _ => is_unsupported(error) && suit_pmu(event),
+        _ => is_unsupported(error) && suit_pmu(event, place),
     }
 }
 
@@ -97,6 +98,9 @@ fn leave_out_kernel(event: &mut Event, notes: &mut Notes) -> bool {
     event.has_chosen_levels = true;
     event.add_modifiers("u");
     notes.add(format!("measuring user space only: {}", Permissions::current().explain(1)));
+    if event.can_never_fire() {
+        notes.add(NEEDS_KERNEL);
+    }
     true
 }
 
@@ -127,12 +131,16 @@ fn suit_older_kernel(attr: &mut Attr, notes: &mut Notes) -> bool {
     before != *attr
 }
 
-fn suit_pmu(event: &mut Event) -> bool {
+fn suit_pmu(event: &mut Event, place: Place) -> bool {
+    let is_aimed_by_cpu = event.has_extended_type() && place.cpu.is_some();
     let flags = &mut event.attr.flags;
     if event.wants_most_precise && flags.precise_ip() > 0 {
         flags.set_precise_ip(flags.precise_ip() - 1);
     } else if let Some((kind, config)) = event.native_encoding.take() {
         (event.attr.kind, event.attr.config) = (kind, config);
+    } else if is_aimed_by_cpu {
+        // A plain generic event goes to the PMU that serves its CPU.
+        event.attr.config &= u64::from(u32::MAX);
     } else if flags.has(AttrFlags::EXCLUDE_GUEST) && !event.has_chosen_host {
         flags.set(AttrFlags::EXCLUDE_GUEST, false);
     } else {

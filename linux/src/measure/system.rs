@@ -31,6 +31,21 @@ pub struct Topology {
     pub core: u32,
 }
 
+impl Topology {
+    /// Where different cores of a die have one ID, as in the clusters of an ARM chip, numbers every
+    /// core by its first CPU instead. Both lists are by CPU. CPUs with different `marks` are not of one
+    /// core, and an offline CPU has none.
+    pub fn separate_cores(places: &mut [Topology], marks: &[Option<u32>]) {
+        let cpus: Vec<_> = places.iter().copied().zip(marks.iter().copied()).collect();
+        let known = || cpus.iter().filter(|(_, mark)| mark.is_some());
+        if known().any(|a| known().any(|b| a.0 == b.0 && a.1 != b.1)) {
+            for (place, cpu) in places.iter_mut().zip(&cpus) {
+                place.core = cpus.iter().position(|other| other == cpu).unwrap_or(0) as u32;
+            }
+        }
+    }
+}
+
 impl System {
     /// The machine whose sysfs is at `root`.
     pub fn with_sysfs(root: impl Into<PathBuf>) -> Self {
@@ -57,15 +72,23 @@ impl System {
         present.unwrap_or_else(|| self.online_cpus()).last().map_or(1, |last| last + 1)
     }
 
-    /// Where `cpu` sits. Without word from the kernel, each CPU is a core of one package.
-    pub fn topology(&self, cpu: u32) -> Topology {
-        let id =
-            |name| read_value(self.path(format!("devices/system/cpu/cpu{cpu}/topology/{name}")));
-        Topology {
-            socket: id("physical_package_id").unwrap_or(0),
-            die: id("die_id").unwrap_or(0),
-            core: id("core_id").unwrap_or(cpu),
+    /// Where each CPU sits. Without word from the kernel, each is a core of one package.
+    pub fn topology(&self) -> Vec<Topology> {
+        let (mut places, mut marks) = (Vec::new(), Vec::new());
+        for cpu in 0..self.cpu_count() {
+            let file = |name| self.path(format!("devices/system/cpu/cpu{cpu}/topology/{name}"));
+            let id = |name| read_value::<u32>(file(name));
+            let core = id("core_id");
+            places.push(Topology {
+                socket: id("physical_package_id").unwrap_or(0),
+                die: id("die_id").unwrap_or(0),
+                core: core.unwrap_or(cpu),
+            });
+            let sibling = read_cpu_list(file("thread_siblings_list")).map(|cpus| cpus[0]);
+            marks.push(core.and(sibling.or_else(|| id("cluster_id"))));
         }
+        Topology::separate_cores(&mut places, &marks);
+        places
     }
 }
 

@@ -4,16 +4,18 @@ mod catalog;
 mod modifiers;
 mod pmu;
 mod resolve;
+mod sum;
 mod syntax;
 mod terms;
 mod tracefs;
 
-use perfcore_core::format::Attr;
+use perfcore_core::format::{Attr, AttrFlags};
 
 use super::Place;
 pub use catalog::{Category, Listed, list};
 pub(super) use pmu::Pmu;
 pub use resolve::parse_events;
+pub use sum::Sum;
 pub use tracefs::{Tracepoint, matches_glob};
 
 /// Something to count or sample.
@@ -27,11 +29,14 @@ pub struct Event {
     pub is_group_member: bool,
     /// The CPUs that its PMU serves, if not all.
     pub cpus: Option<Vec<u32>>,
+    /// Whether its PMU is that of one of several kinds of core, and so counts a thread only while
+    /// it runs there. Other PMUs, such as those of memory controllers, count side by side.
+    pub is_of_core_kind: bool,
     /// The factor that turns a count into `unit`, if that is not 1.
     pub scale: Option<f64>,
     /// Empty for a plain count.
     pub unit: String,
-    /// Set where one name opened on several PMUs, as it does with big and little cores.
+    /// Set where one name opened on several PMUs, as it does with big and little cores or uncore PMUs.
     pub whole: Option<Whole>,
     /// Set for a tracepoint.
     pub tracepoint: Option<Tracepoint>,
@@ -74,7 +79,26 @@ const TOOLS: [(&str, Tool); 3] = [
     ("system_time", Tool::SystemTime),
 ];
 
+/// Said of an event that [can never fire](Event::can_never_fire).
+pub(super) const NEEDS_KERNEL: &str = "context switches, migrations and tracepoints happen in the kernel, and cannot be measured without it";
+
 impl Event {
+    /// Whether it happens only in the kernel, which it leaves out, as `cs:u` does. The kernel opens
+    /// such an event, and reports 0.
+    pub fn can_never_fire(&self) -> bool {
+        // context-switches, cpu-migrations and cgroup-switches.
+        let is_of_scheduler =
+            matches!((self.attr.kind, self.attr.config), (Attr::KIND_SOFTWARE, 3 | 4 | 11));
+        self.attr.flags.has(AttrFlags::EXCLUDE_KERNEL)
+            && self.tracepoint.as_ref().map_or(is_of_scheduler, Tracepoint::fires_in_kernel)
+    }
+
+    /// Whether it is a generic event that names its PMU in the high half of `config`.
+    pub(super) fn has_extended_type(&self) -> bool {
+        matches!(self.attr.kind, Attr::KIND_HARDWARE | Attr::KIND_CACHE)
+            && self.attr.config >> 32 != 0
+    }
+
     pub(super) fn needs_core_pmu(&self) -> bool {
         let kind = self.generic.map_or(self.attr.kind, |(kind, _)| kind);
         matches!(kind, Attr::KIND_HARDWARE | Attr::KIND_CACHE | Attr::KIND_RAW)

@@ -51,6 +51,25 @@ impl Pmu {
         pmus
     }
 
+    /// Whether `wanted` stands for this PMU among others, as `uncore_imc`, `imc` and `imc_*` do for
+    /// `uncore_imc_0`.
+    pub(super) fn is_one_of(&self, wanted: &str) -> bool {
+        let [name, wanted] =
+            [&self.name, wanted].map(|name| name.strip_prefix("uncore_").unwrap_or(name));
+        let is_instance = |suffix: &str| {
+            // `imc_1` is not `imc_10`.
+            if wanted.ends_with(|c: char| c.is_ascii_digit()) && suffix.starts_with(|c| c != '_') {
+                return false;
+            }
+            let digits = || suffix.bytes().filter(|&byte| byte != b'_');
+            // Some are numbered by their address. Two letters are a word, as in s390's `cpum_cf`.
+            digits().all(|byte| {
+                byte.is_ascii_digit() || byte.is_ascii_hexdigit() && digits().count() > 2
+            })
+        };
+        name.strip_prefix(wanted).is_some_and(is_instance) || super::matches_glob(wanted, name)
+    }
+
     /// The names of the events that the driver lists.
     pub(super) fn aliases(&self) -> Vec<String> {
         let mut names = names_in(self.folder.join("events"));

@@ -57,7 +57,8 @@ impl Resolver<'_> {
             for (position, parts) in members.iter().enumerate() {
                 let mut event = match &parts[..] {
                     [only] if widest.len() == 1 => only.clone(),
-                    [only] if only.cpus.is_none() => Event {
+                    // Beside each uncore PMU, it would be counted several times over.
+                    [only] if only.cpus.is_none() && model.is_of_core_kind => Event {
                         name: format!(
                             "{}/{}/",
                             model.name.split('/').next().unwrap_or(""),
@@ -65,6 +66,7 @@ impl Resolver<'_> {
                         ),
                         whole: Some(Whole { id: 0, name: only.name.clone() }),
                         cpus: model.cpus.clone(),
+                        is_of_core_kind: true,
                         ..only.clone()
                     },
                     _ if parts.len() == widest.len() => parts[copy].clone(),
@@ -88,13 +90,11 @@ impl Resolver<'_> {
         let (name, after) = written.head.split_once(':').unwrap_or((written.head, ""));
         let letters = if written.terms.is_some() { written.modifiers } else { after };
         let terms = written.terms.unwrap_or("");
-        let named_pmu =
-            self.pmus.iter().find(|pmu| pmu.name == written.head && written.terms.is_some());
-        let mut parts = match named_pmu {
-            Some(pmu) => vec![(on_pmu(pmu), Some(pmu))],
-            None if written.terms.is_some() && name != written.head => Vec::new(),
-            None => self.find_name(name).map_err(|problem| invalid(written.text, problem))?,
-        };
+        let mut parts = self.find_pmus(written);
+        let within = if parts.is_empty() { name } else { terms };
+        if parts.is_empty() && (written.terms.is_none() || name == written.head) {
+            parts = self.find_name(name).map_err(|problem| invalid(written.text, problem))?;
+        }
         if parts.is_empty() {
             if name == written.head || written.terms.is_none() && modifiers::are_modifiers(after) {
                 return Err(Error::UnknownEvent(name.to_owned()));
@@ -106,12 +106,33 @@ impl Resolver<'_> {
             event.name = written.text.to_owned();
             apply_terms(event, *pmu, terms).map_err(|problem| invalid(written.text, problem))?;
             if let Some(pmu) = pmu.filter(|_| is_split) {
-                let part_name = format!("{}/{name}/{letters}", pmu.name);
+                let part_name = format!("{}/{within}/{letters}", pmu.name);
                 event.whole =
                     Some(Whole { id: 0, name: std::mem::replace(&mut event.name, part_name) });
             }
         }
         Ok((Meaning::Parts(parts.into_iter().map(|(event, _)| event).collect()), letters))
+    }
+
+    /// The PMUs that the name before an event's slashes stands for, each with an event yet to be chosen.
+    fn find_pmus(&self, written: &Written<'_>) -> Vec<(Event, Option<&Pmu>)> {
+        let Some(terms) = written.terms else { return Vec::new() };
+        let is_exact = self.pmus.iter().any(|pmu| pmu.name == written.head);
+        let (mut found, mut unfit) = (Vec::new(), None);
+        for pmu in &self.pmus {
+            if pmu.name == written.head || !is_exact && pmu.is_one_of(written.head) {
+                // A pattern may also match PMUs that lack the event.
+                match apply_terms(&mut on_pmu(pmu), Some(pmu), terms) {
+                    Ok(()) => found.push((on_pmu(pmu), Some(pmu))),
+                    Err(_) => unfit = Some(pmu),
+                }
+            }
+        }
+        // If all lack it, one serves to say what is wrong.
+        if let Some(pmu) = unfit.filter(|_| found.is_empty()) {
+            found.push((on_pmu(pmu), Some(pmu)));
+        }
+        found
     }
 
     /// The versions of an event that is named without its PMU.

@@ -9,7 +9,8 @@ type Applied = Result<(), String>;
 
 /// An event of `pmu` that is yet to be chosen.
 pub(super) fn on_pmu(pmu: &Pmu) -> Event {
-    let mut event = Event { cpus: pmu.cpus.clone(), ..Event::default() };
+    let mut event =
+        Event { cpus: pmu.cpus.clone(), is_of_core_kind: pmu.is_hybrid_core, ..Event::default() };
     event.attr.kind = pmu.kind;
     event
 }

@@ -1,17 +1,21 @@
 use std::fs;
 
+use perfcore_core::counter::{Count, Reading};
 use perfcore_core::format::{AttrFlags, SampleType};
 
 use super::*;
 use crate::measure::{Error, Result, System};
 
-/// A phone: two kinds of core, a memory controller and two tracepoints.
+/// A phone: two kinds of core, three memory controllers and two tracepoints.
 fn parse(list: &str) -> Result<Vec<Event>> {
     let root = tempfile::tempdir().unwrap();
     let files = "little/type=8 little/cpus=0-3 little/format/event=config:0-15 little/events/cpu_cycles=event=0x11 \
         big/type=9 big/cpus=4-5 big/format/event=config:0-7,32-35 big/format/long=config1:0 \
         big/events/cpu_cycles=event=0x11 ddr/type=10 ddr/cpumask=0 ddr/format/port=config:8-9 \
-        ddr/events/reads=config=1,port=? ddr/events/reads.scale=0.5 ddr/events/reads.unit=MiB";
+        ddr/events/reads=config=1,port=? ddr/events/reads.scale=0.5 ddr/events/reads.unit=MiB \
+        uncore_imc_0/type=11 uncore_imc_0/cpumask=0 uncore_imc_0/events/cas=config=4 \
+        uncore_imc_1/type=12 uncore_imc_1/cpumask=0 uncore_imc_1/events/cas=config=5 \
+        uncore_imc_free_0/type=13 cha_1_0/type=16 cha_10_0/type=17 smmu_ff88a/type=14 cpum_cf/type=15";
     let files = files.split(' ').map(|file| format!("bus/event_source/devices/{file}"));
     let tracepoints = ["sched/wake/id=7", "sched/switch/id=8", "sched/enable=0"];
     for file in files.chain(tracepoints.map(|file| format!("kernel/tracing/events/{file}"))) {
@@ -57,6 +61,32 @@ fn a_group_is_repeated_for_each_kind_of_core() {
         "+little/faults/ 1:2",
     ];
     assert_eq!(encodings("{cycles,faults}"), expected);
+}
+
+#[test]
+fn a_pmu_is_found_without_its_prefix_or_number() {
+    for name in ["cas", "uncore_imc/cas/", "imc/cas/", "imc_?/cas/", "uncore_imc*/cas/"] {
+        assert_eq!(encodings(name), ["uncore_imc_0/cas/ 11:4", "uncore_imc_1/cas/ 12:5"]);
+        assert_eq!(parse(name).unwrap()[1].whole.as_ref().unwrap().name, name);
+    }
+    assert_eq!(encodings("imc/config=1/").len(), 2);
+    assert_eq!(encodings("imc_1/cas/,smmu/config=1/"), ["imc_1/cas/ 12:5", "smmu/config=1/ 14:1"]);
+    assert_eq!(encodings("cha_1/config=1/"), ["cha_1/config=1/ 16:1"]);
+    assert_eq!(parse("cpum/config=1/"), Err(Error::UnknownEvent("cpum".into())));
+}
+
+#[test]
+fn kinds_of_core_take_turns_and_uncore_pmus_count_side_by_side() {
+    for (name, expected) in [("cycles", [1000, 2000]), ("cas", [2000, 4000])] {
+        let events = parse(name).unwrap();
+        let scaled = [false, true].map(|is_whole| {
+            let mut count = Count::default();
+            let half = Reading { value: 1000, enabled: 100, running: 50 };
+            Sum::of(&events, 0, is_whole).add_to(&mut count, &|_| Some(half));
+            count.scaled
+        });
+        assert_eq!(scaled, expected, "{name}");
+    }
 }
 
 #[test]
@@ -110,6 +140,8 @@ fn mistakes_are_named() {
         ("big/umask=1/", "terms event, long, config"),
         ("reads", "ddr/reads,port=1/"),
         ("{cycles,big/r1/}", "other PMUs"),
+        ("{imc/cas/,cs}", "other PMUs"),
+        ("imc/cass/", "'cass' is neither"),
     ] {
         let message = parse(list).unwrap_err().to_string();
         assert!(message.contains(problem), "{list}: {message}");

@@ -45,6 +45,17 @@ impl Tracepoint {
         read_value(self.file("id")).ok_or_else(|| denied(&self.tracefs))
     }
 
+    /// Whether the kernel takes its hits for its own. Those of system calls and uprobes are the program's.
+    pub(super) fn fires_in_kernel(&self) -> bool {
+        let is_uprobe = || match fs::read(self.tracefs.join("uprobe_events")) {
+            Ok(list) => {
+                String::from_utf8_lossy(&list).contains(&format!(":{}/{} ", self.system, self.name))
+            }
+            Err(error) => error.kind() != ErrorKind::NotFound,
+        };
+        self.system != "syscalls" && !is_uprobe()
+    }
+
     pub(super) fn full_name(&self) -> String {
         format!("{}:{}", self.system, self.name)
     }

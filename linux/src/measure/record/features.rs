@@ -65,7 +65,7 @@ pub fn describe_topology(system: &System, metadata: &mut Metadata) -> Result<()>
     };
     let [sockets, cores, dies] =
         ["core_siblings_list", "thread_siblings_list", "die_cpus_list"].map(siblings);
-    let places: Vec<_> = cpus.map(|cpu| system.topology(cpu)).collect();
+    let places = system.topology();
     Ok(metadata.encode_feature(Feature::CPU_TOPOLOGY, &mut |_, out| {
         write_lists(out, &sockets)?;
         write_lists(out, &cores)?;

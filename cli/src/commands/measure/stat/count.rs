@@ -6,7 +6,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use perfcore_core::counter::Reading;
-use perfcore_core::escape::Text;
 use perfcore_linux::measure::event::Tool;
 use perfcore_linux::measure::{
     Counters, Event, Exit, Notes, Place, Scope, System, Target, parse_events, thread_name,
@@ -18,7 +17,7 @@ use super::super::signals::Signals;
 use super::super::workload::{Workload, say_notes, status_of};
 use super::flags;
 use super::print::{Layout, Printer};
-use super::store::Store;
+use super::store::{Settings, Store};
 use super::tally::{Aggregation, Site, Snapshot, Tally};
 use crate::failure::Result;
 use crate::options::Arguments;
@@ -195,16 +194,27 @@ impl Session<'_> {
     /// Opens the outputs, once the counters are known to work.
     fn begin(&mut self, counters: &Counters, store: &mut Option<Store>) -> Result<Tally> {
         let events: Vec<Event> = counters.events().iter().map(|open| open.event.clone()).collect();
+        let has_cpus = counters.places().iter().any(|place| place.cpu.is_some());
+        let topology = if has_cpus { self.system.topology() } else { Vec::new() };
         let site = |place: &Place| Site {
             cpu: place.cpu,
-            topology: place.cpu.map(|cpu| self.system.topology(cpu)).unwrap_or_default(),
+            topology: place
+                .cpu
+                .and_then(|cpu| topology.get(cpu as usize).copied())
+                .unwrap_or_default(),
             tid: place.tid,
             thread_name: place.tid.and_then(thread_name).unwrap_or_default(),
         };
         let sites: Vec<Site> = counters.places().iter().map(site).collect();
         let scale = self.arguments.switch("scale") != Some(false);
         if let Some(path) = self.store_path {
-            let settings = (self.aggregation, self.interval, scale);
+            let hides_zeros = self.printer.hides_zeros;
+            let settings = Settings {
+                aggregation: self.aggregation,
+                interval: self.interval,
+                scale,
+                hides_zeros,
+            };
             *store = Some(Store::new(&self.system, destination(path)?, &events, &sites, settings)?);
         } else {
             self.output = flags::open_output(self.arguments)?;
@@ -215,7 +225,10 @@ impl Session<'_> {
         }
         let verbose = self.arguments.has("verbose");
         say_notes(&mut self.notes, self.is_terse && !verbose);
-        let reasons = counters.events().iter().filter_map(|open| open.unsupported.as_ref());
+        // A note has spoken for those that never fire.
+        let unsaid =
+            counters.events().iter().filter(|open| verbose || !open.event.can_never_fire());
+        let reasons = unsaid.filter_map(|open| open.unsupported.as_ref());
         reasons
             .take(if verbose { usize::MAX } else { usize::from(!self.is_terse) })
             .for_each(output::warn);
@@ -241,13 +254,8 @@ impl Session<'_> {
     fn print_readings(&mut self, counters: &Counters, snapshot: &Snapshot) -> Result<()> {
         for (open, readings) in counters.events().iter().zip(&snapshot.readings) {
             for (place, reading) in counters.places().iter().zip(readings) {
-                let Some(Reading { value, enabled, running }) = reading else { continue };
-                let cpu = place.cpu.map(|cpu| format!("{cpu}: ")).unwrap_or_default();
-                writeln!(
-                    self.printer.out,
-                    "{}: {cpu}{value} {enabled} {running}",
-                    Text(open.event.name.as_bytes())
-                )?;
+                let Some(reading) = *reading else { continue };
+                self.printer.reading(&open.event.name, place.cpu, reading)?;
             }
         }
         Ok(self.printer.out.flush()?)

@@ -2,6 +2,7 @@
 
 mod count;
 mod flags;
+mod parts;
 mod print;
 mod replay;
 mod store;

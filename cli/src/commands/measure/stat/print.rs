@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use perfcore_core::counter::{Metric, Spread, Unit};
-use perfcore_core::escape::Text;
+use perfcore_core::counter::{Metric, Reading, Spread, Unit};
+use perfcore_core::escape::{NoFormula, Text};
 use perfcore_linux::measure::Exit;
 
 use super::tally::{Aggregation, Group, Row, Tally};
@@ -63,6 +63,17 @@ impl Printer {
             self.footer(&tally.elapsed, exit)?;
         }
         self.out.flush()
+    }
+
+    /// Prints what the kernel gave for one counter.
+    pub fn reading(&mut self, event: &str, cpu: Option<u32>, reading: Reading) -> io::Result<()> {
+        let name = match &self.layout {
+            Layout::Csv { separator } => csv_name(event.as_bytes(), separator),
+            _ => Text(event.as_bytes()).to_string(),
+        };
+        let cpu = cpu.map(|cpu| format!("{cpu}: ")).unwrap_or_default();
+        let Reading { value, enabled, running } = reading;
+        writeln!(self.out, "{name}: {cpu}{value} {enabled} {running}")
     }
 
     fn footer(&mut self, elapsed: &Spread, exit: Option<Exit>) -> io::Result<()> {
@@ -154,11 +165,7 @@ impl Printer {
         time: Option<&str>,
         separator: &str,
     ) -> io::Result<()> {
-        let name = |name: &[u8]| {
-            let shown = Text(name).to_string();
-            let needs_quotes = shown.contains(separator) || shown.contains('"');
-            if needs_quotes { format!("\"{}\"", shown.replace('"', "\"\"")) } else { shown }
-        };
+        let name = |name: &[u8]| csv_name(name, separator);
         let mut fields: Vec<String> = time.iter().map(|&time| time.to_owned()).collect();
         let prefix = if aggregation == Aggregation::Cpu { "CPU" } else { "" };
         fields.extend(
@@ -209,6 +216,12 @@ impl Printer {
             json.key("metric-unit")?.string(row.metric.map_or("", |metric| metric_text(metric).2))
         })
     }
+}
+
+fn csv_name(name: &[u8], separator: &str) -> String {
+    let shown = NoFormula { text: &Text(name).to_string(), separator }.to_string();
+    let needs_quotes = shown.contains(separator) || shown.contains('"');
+    if needs_quotes { format!("\"{}\"", shown.replace('"', "\"\"")) } else { shown }
 }
 
 /// What kind of thing a group is, and which one.

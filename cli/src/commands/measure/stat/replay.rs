@@ -1,7 +1,5 @@
 //! `stat report`: counts from perf.data.
 
-use std::collections::BTreeMap;
-
 use perfcore_core::Heap;
 use perfcore_core::bytes::{Bytes, until_nul};
 use perfcore_core::collections::CompactSort;
@@ -14,8 +12,10 @@ use perfcore_linux::measure::record::EventUpdate;
 use perfcore_linux::measure::{Event, Topology};
 
 use super::flags::{self, AGGREGATIONS};
+use super::parts::join_parts;
 use super::store::{
-    CONFIG_AGGREGATION, CONFIG_CACHE_LEVEL, CONFIG_INTERVAL, CONFIG_SCALE, THREAD_NAME_SIZE,
+    CONFIG_AGGREGATION, CONFIG_CACHE_LEVEL, CONFIG_INTERVAL, CONFIG_SCALE, HIDES_ZEROS,
+    THREAD_NAME_SIZE, UPDATE_WHOLE,
 };
 use super::tally::{Aggregation, Site, Snapshot, Tally};
 use crate::failure::{Failure, Result};
@@ -25,6 +25,12 @@ use crate::recording::Input;
 
 /// Every round has a slot for each event at each site. A sound file fills nearly all of them.
 const MAX_SLOTS_FOR_EACH_READING: usize = 1024;
+
+/// Twice what Linux can be built for.
+const MAX_CPUS: u32 = 1 << 14;
+
+/// The type and `config` of `duration_time` in perf 7.2.
+const PERF_DURATION_TIME: (u32, u64) = (0xffff_fffe, 1);
 
 const UPDATE_UNIT: u64 = EventUpdate::Unit as u64;
 const UPDATE_SCALE: u64 = EventUpdate::Scale as u64;
@@ -40,9 +46,12 @@ struct Round {
 
 #[derive(Default)]
 struct Stored {
-    units: BTreeMap<usize, String>,
-    scales: BTreeMap<usize, f64>,
-    config: BTreeMap<u64, u64>,
+    /// By event, what `EVENT_UPDATE` records said.
+    updates: Vec<Event>,
+    /// By key, the first value.
+    config: [Option<u64>; CONFIG_CACHE_LEVEL as usize + 1],
+    /// Whether the aggregation was given twice, as it is in files that also name their wholes.
+    is_ours: bool,
     threads: Vec<(Option<u32>, Vec<u8>)>,
     rounds: Vec<Round>,
     open_round: Round,
@@ -93,8 +102,10 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         _ if sites.iter().all(|site| site.cpu.is_some()) => {}
         _ => return fail("its counts are not by CPU; record them with -a"),
     }
-    let scale = arguments.switch("scale").unwrap_or(stored.config.get(&CONFIG_SCALE) != Some(&0));
-    let events = stored.events(metadata);
+    let scale = arguments.switch("scale").unwrap_or(stored.setting(CONFIG_SCALE) != Some(0));
+    printer.hides_zeros = aggregation == Aggregation::Thread
+        && stored.setting(CONFIG_AGGREGATION).is_some_and(|number| number & HIDES_ZEROS != 0);
+    let events = stored.events(metadata, sites.iter().any(|site| site.cpu.is_some()));
     let mut tally = Tally::new(&events, &sites, aggregation, scale);
     let title = [b"'", &metadata.command_line().collect::<Vec<_>>().join(&b' ')[..], b"'"].concat();
     let mut earlier = Snapshot::default();
@@ -102,11 +113,20 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         let mut now =
             Snapshot { readings: vec![vec![None; keys.len()]; events.len()], time: round.time };
         for &(event, key, reading) in &round.readings {
-            now.readings[event][keys.partition_point(|&other| other < key)] = Some(reading);
+            now.readings[event][keys.partition_point(|&other| other < key)] =
+                (!events[event].can_never_fire()).then_some(reading);
+        }
+        for (event, readings) in events.iter().zip(&mut now.readings) {
+            if (event.attr.kind, event.attr.config) == PERF_DURATION_TIME
+                && let Some(first) = readings.first_mut()
+            {
+                *first =
+                    Some(Reading { value: round.time, enabled: round.time, running: round.time });
+            }
         }
         tally.clear();
         tally.add(&earlier, &now);
-        if stored.config.get(&CONFIG_INTERVAL).is_some_and(|&interval| interval > 0) {
+        if stored.setting(CONFIG_INTERVAL).is_some_and(|interval| interval > 0) {
             printer.interval(&tally, now.time)?;
             earlier = now;
         } else {
@@ -125,20 +145,30 @@ impl Stored {
     fn take(&mut self, metadata: &Metadata, record: &Record<'_>) -> Option<()> {
         let mut bytes = record.bytes();
         match record.kind {
-            RecordKind::EVENT_UPDATE => match (bytes.u64()?, metadata.event_with_id(bytes.u64()?)?)
-            {
-                (UPDATE_UNIT, event) => {
-                    _ = self
-                        .units
-                        .insert(event, String::from_utf8_lossy(until_nul(bytes.rest())).into())
+            // perf 7.2 gives no ID to the times that it takes itself, and stores no value for them.
+            RecordKind::STAT
+                if record.bytes().u64() == Some(0) && metadata.event_with_id(0).is_none() => {}
+            RecordKind::EVENT_UPDATE if record.body.get(8..16) == Some(&[0; 8]) => {}
+            RecordKind::EVENT_UPDATE => {
+                let (kind, index) = (bytes.u64()?, metadata.event_with_id(bytes.u64()?)?);
+                self.updates.resize_with(metadata.events().len(), Event::default);
+                let event = &mut self.updates[index];
+                let text =
+                    |bytes: Bytes<'_>| String::from_utf8_lossy(until_nul(bytes.rest())).into();
+                match kind {
+                    UPDATE_UNIT => event.unit = text(bytes),
+                    UPDATE_SCALE => {
+                        let scale = f64::from_bits(bytes.u64()?);
+                        event.scale = Some((0.0..1e30).contains(&scale).then_some(scale)?);
+                    }
+                    UPDATE_WHOLE => {
+                        let id = bytes.u64()? as usize;
+                        event.is_of_core_kind = bytes.u64()? != 0;
+                        event.whole = Some(Whole { id, name: text(bytes) });
+                    }
+                    _ => {}
                 }
-                (UPDATE_SCALE, event) => {
-                    let scale = Some(f64::from_bits(bytes.u64()?))
-                        .filter(|scale| (0.0..1e30).contains(scale))?;
-                    self.scales.insert(event, scale);
-                }
-                _ => {}
-            },
+            }
             RecordKind::THREAD_MAP => {
                 let count = bytes.u64()?;
                 let mut thread = || {
@@ -148,8 +178,15 @@ impl Stored {
                 self.threads = (0..count).map(|_| thread()).collect::<Option<_>>()?;
             }
             RecordKind::STAT_CONFIG => {
+                self.config = Default::default();
                 for _ in 0..bytes.u64()? {
-                    self.config.insert(bytes.u64()?, bytes.u64()?);
+                    let (key, value) = (bytes.u64()?, bytes.u64()?);
+                    self.is_ours |= key == CONFIG_AGGREGATION && self.setting(key).is_some();
+                    if let Some(slot) =
+                        usize::try_from(key).ok().and_then(|key| self.config.get_mut(key))
+                    {
+                        slot.get_or_insert(value);
+                    }
                 }
             }
             RecordKind::STAT => {
@@ -168,13 +205,17 @@ impl Stored {
         Some(())
     }
 
+    fn setting(&self, key: u64) -> Option<u64> {
+        self.config[key as usize]
+    }
+
     /// How the recorder grouped the counts. `None` for a cluster, a cache or a node.
     ///
     /// A perf that stores a cache level has put caches, and later clusters, ahead of cores and threads
     /// in its numbering. So 6 is a core in perf 7.2 and was a thread before, and the sites tell which.
     fn aggregation(&self, sites: &[Site]) -> Option<Aggregation> {
-        let is_renumbered = self.config.contains_key(&CONFIG_CACHE_LEVEL);
-        match self.config.get(&CONFIG_AGGREGATION).copied() {
+        let is_renumbered = self.setting(CONFIG_CACHE_LEVEL).is_some();
+        match self.setting(CONFIG_AGGREGATION).map(|number| number & !HIDES_ZEROS) {
             None => Some(Aggregation::All),
             Some(6 | 7) if is_renumbered && sites.iter().all(|site| site.tid.is_some()) => {
                 Some(Aggregation::Thread)
@@ -201,40 +242,18 @@ impl Stored {
         keys.iter().map(site).collect()
     }
 
-    fn events(&self, metadata: &Metadata) -> Vec<Event> {
+    fn events(&self, metadata: &Metadata, has_cpus: bool) -> Vec<Event> {
         let mut events = Vec::new();
         for (index, stored) in metadata.events().iter().enumerate() {
-            let mut event = Event::default();
+            let mut event = self.updates.get(index).cloned().unwrap_or_default();
             (event.attr, event.name) =
                 (*stored.attr(), String::from_utf8_lossy(stored.name()).into());
-            event.scale = self.scales.get(&index).copied();
-            event.unit = self.units.get(&index).cloned().unwrap_or_default();
             events.push(event);
         }
-        join_parts(&mut events);
-        events
-    }
-}
-
-/// Finds the events that were one name on several PMUs, as `big/cycles/` and `little/cycles/` are.
-fn join_parts(events: &mut [Event]) {
-    let mut occurrences = BTreeMap::new();
-    let mut wholes: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for (index, event) in events.iter().enumerate() {
-        let occurrence =
-            occurrences.entry(&event.name).and_modify(|count| *count += 1).or_insert(0);
-        if let Some((_, rest)) = event.name.split_once('/').filter(|(_, rest)| !rest.contains('='))
-        {
-            wholes
-                .entry((rest.trim_end_matches('/').replace('/', ":"), *occurrence))
-                .or_default()
-                .push(index);
+        if !self.is_ours {
+            join_parts(&mut events, metadata, has_cpus);
         }
-    }
-    for ((name, _), parts) in wholes.into_iter().filter(|(_, parts)| parts.len() > 1) {
-        parts.iter().for_each(|&index| {
-            events[index].whole = Some(Whole { id: parts[0], name: name.clone() })
-        });
+        events
     }
 }
 
@@ -243,16 +262,26 @@ fn read_topology(metadata: &Metadata) -> Option<Vec<Topology>> {
     let skip_lists = |bytes: &mut Bytes<'_>| {
         (0..bytes.u32()?).try_for_each(|_| bytes.counted_string().map(drop))
     };
-    let (count, mut bytes) = (
-        metadata.feature_bytes(Feature::NRCPUS).u32()?,
-        metadata.feature_bytes(Feature::CPU_TOPOLOGY),
-    );
+    let count = metadata.feature_bytes(Feature::NRCPUS).u32().filter(|&count| count <= MAX_CPUS)?;
+    let mut bytes = metadata.feature_bytes(Feature::CPU_TOPOLOGY);
     skip_lists(&mut bytes)?;
-    skip_lists(&mut bytes)?;
-    let place = |_| Some(Topology { core: bytes.u32()?, socket: bytes.u32()?, die: 0 });
+    // Each core has a list of its CPUs.
+    let mut cores = vec![None; count as usize];
+    for core in 0..bytes.u32()? {
+        for range in str::from_utf8(bytes.counted_string()?).unwrap_or("").split(',') {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            if let (Ok(first), Ok(last)) = (first.parse(), last.parse::<usize>()) {
+                cores.get_mut(first..=last).unwrap_or_default().fill(Some(core));
+            }
+        }
+    }
+    // An ID that the kernel does not know is -1.
+    let known = |id: u32| if id == u32::MAX { 0 } else { id };
+    let place = |_| Some(Topology { core: bytes.u32()?, socket: known(bytes.u32()?), die: 0 });
     let mut places: Vec<_> = (0..count).map(place).collect::<Option<_>>()?;
     if skip_lists(&mut bytes).is_some() {
-        places.iter_mut().for_each(|place| place.die = bytes.u32().unwrap_or(0));
+        places.iter_mut().for_each(|place| place.die = bytes.u32().map_or(0, known));
     }
+    Topology::separate_cores(&mut places, &cores);
     Some(places)
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use perfcore_core::format::{Attr, Feature, Metadata, RecordKind, SampleType};
+use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 use perfcore_linux::measure::record::{
     Destination, EventUpdate, Writer, describe_machine, describe_topology,
@@ -17,15 +18,31 @@ pub const CONFIG_AGGREGATION: u64 = 0;
 pub const CONFIG_INTERVAL: u64 = 1;
 pub const CONFIG_SCALE: u64 = 2;
 pub const CONFIG_CACHE_LEVEL: u64 = 3;
+/// Added to the aggregation if rows that counted nothing are left out.
+pub const HIDES_ZEROS: u64 = 1 << 8;
+/// The kind of `EVENT_UPDATE` that lists the CPUs of an event.
+const UPDATE_CPUS: u64 = 3;
+/// Our own kind of `EVENT_UPDATE`, which perf passes by. It holds the ID of the event's whole,
+/// whether its PMU is that of a kind of core, and the whole's name.
+pub const UPDATE_WHOLE: u64 = u64::from_be_bytes(*b"perfcore");
 /// The room for a name in a `THREAD_MAP` record.
 pub const THREAD_NAME_SIZE: usize = 16;
+
+/// How the counts are taken and shown.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub aggregation: Aggregation,
+    pub interval: Option<Duration>,
+    pub scale: bool,
+    pub hides_zeros: bool,
+}
 
 pub struct Store {
     metadata: Metadata,
     writer: Writer,
     /// For each site, its CPU and the index of its thread.
     sites: Vec<(u32, u32)>,
-    is_interval: bool,
+    settings: Settings,
 }
 
 /// The ID that stands for all of an event's counters.
@@ -33,14 +50,45 @@ fn id_of(event: usize) -> u64 {
     event as u64 + 1
 }
 
+/// Writes a set of CPUs in the form that is a plain list.
+fn write_cpus(out: &mut Encoder<'_>, cpus: &[u32]) -> perfcore_core::Result<()> {
+    [0, cpus.len() as u32].iter().chain(cpus).try_for_each(|&half| out.u16(half as u16))?;
+    out.zeros((4 + 2 * cpus.len()).wrapping_neg() % 8)
+}
+
+impl Settings {
+    /// The words of a `STAT_CONFIG` record.
+    ///
+    /// Versions of perf disagree on the numbers for cores and threads, and the file cannot say which
+    /// it means. So the aggregation is given twice. We take the first, and perf takes the last, which
+    /// is the nearest that all versions agree on.
+    fn config(&self) -> [u64; 9] {
+        let agreed = match self.aggregation {
+            Aggregation::Core => Aggregation::Cpu,
+            Aggregation::Thread => Aggregation::All,
+            same => same,
+        };
+        [
+            4,
+            CONFIG_AGGREGATION,
+            self.aggregation as u64 | if self.hides_zeros { HIDES_ZEROS } else { 0 },
+            CONFIG_AGGREGATION,
+            agreed as u64,
+            CONFIG_INTERVAL,
+            self.interval.map_or(0, |interval| interval.as_millis() as u64),
+            CONFIG_SCALE,
+            self.scale.into(),
+        ]
+    }
+}
+
 impl Store {
-    /// The settings are the aggregation, the interval and whether counts are scaled.
     pub fn new(
         system: &System,
         destination: Destination,
         events: &[Event],
         sites: &[Site],
-        settings: (Aggregation, Option<Duration>, bool),
+        settings: Settings,
     ) -> Result<Self> {
         let heap = Heap::global();
         let mut metadata = Metadata::new(&heap, Endian::NATIVE);
@@ -59,15 +107,38 @@ impl Store {
         describe_topology(system, &mut metadata)?;
         metadata.encode_feature(Feature::STAT, &mut |_, _| Ok(()))?;
         let mut writer = Writer::new(&heap, destination, false)?;
+        // Sites are each thread on the first CPU, then on the second, and so on.
+        let by_cpu: Vec<&[Site]> = sites.chunk_by(|a, b| a.cpu == b.cpu).collect();
+        let cpus: Vec<u32> = by_cpu.iter().map(|sites| sites[0].cpu.unwrap_or(u32::MAX)).collect();
         for (index, event) in events.iter().enumerate() {
+            // In a pipe, perf takes names only from these records.
+            writer.update_event(id_of(index), EventUpdate::Name, event.name.as_bytes())?;
+            // Without this, perf takes the other CPUs for ones on which the event never ran.
+            let mut served = event.cpus.clone().unwrap_or_default();
+            served.retain(|cpu| cpus.contains(cpu));
+            if !served.is_empty() {
+                writer.records().record(RecordKind::EVENT_UPDATE, 0, &mut |out| {
+                    out.words([UPDATE_CPUS, id_of(index)])?;
+                    write_cpus(out, &served)
+                })?;
+            }
             if let Some(scale) = event.scale {
                 writer.update_event(id_of(index), EventUpdate::Scale, &scale.to_ne_bytes())?;
             }
             writer.update_event(id_of(index), EventUpdate::Unit, event.unit.as_bytes())?;
+            if let Some(whole) = &event.whole {
+                writer.records().record(RecordKind::EVENT_UPDATE, 0, &mut |out| {
+                    out.words([
+                        UPDATE_WHOLE,
+                        id_of(index),
+                        whole.id as u64,
+                        event.is_of_core_kind.into(),
+                    ])?;
+                    out.padded_string(whole.name.as_bytes())
+                })?;
+            }
         }
         let out = &mut writer.records();
-        // Sites are each thread on the first CPU, then on the second, and so on.
-        let by_cpu: Vec<&[Site]> = sites.chunk_by(|a, b| a.cpu == b.cpu).collect();
         let threads = by_cpu.first().copied().unwrap_or_default();
         out.record(RecordKind::THREAD_MAP, 0, &mut |out| {
             out.u64(threads.len() as u64)?;
@@ -77,27 +148,10 @@ impl Store {
                 out.bytes(name).and_then(|()| out.zeros(THREAD_NAME_SIZE - name.len()))
             })
         })?;
-        out.record(RecordKind::CPU_MAP, 0, &mut |out| {
-            // The form that is a plain list.
-            let cpus = by_cpu.iter().map(|sites| sites[0].cpu.map_or(u16::MAX, |cpu| cpu as u16));
-            [0, by_cpu.len() as u16].into_iter().chain(cpus).try_for_each(|half| out.u16(half))?;
-            out.zeros((4 + 2 * by_cpu.len()).wrapping_neg() % 8)
-        })?;
-        let (aggregation, interval, scale) = settings;
-        let milliseconds = interval.map_or(0, |interval| interval.as_millis() as u64);
-        let config = [
-            3,
-            CONFIG_AGGREGATION,
-            aggregation as u64,
-            CONFIG_INTERVAL,
-            milliseconds,
-            CONFIG_SCALE,
-            scale.into(),
-        ];
-        out.record(RecordKind::STAT_CONFIG, 0, &mut |out| out.words(config))?;
+        out.record(RecordKind::CPU_MAP, 0, &mut |out| write_cpus(out, &cpus))?;
         let sites = by_cpu.iter().flat_map(|sites| sites.iter().zip(0..));
         let sites = sites.map(|(site, thread)| (site.cpu.unwrap_or(u32::MAX), thread)).collect();
-        Ok(Store { metadata, writer, sites, is_interval: interval.is_some() })
+        Ok(Store { metadata, writer, sites, settings })
     }
 
     /// Starts the file, once the command is known to run.
@@ -107,6 +161,8 @@ impl Store {
 
     pub fn add(&mut self, snapshot: &Snapshot) -> Result<()> {
         let out = &mut self.writer.records();
+        // perf 7.2 adds each interval to those before it, unless this record clears its sums.
+        out.record(RecordKind::STAT_CONFIG, 0, &mut |out| out.words(self.settings.config()))?;
         for (event, readings) in snapshot.readings.iter().enumerate() {
             for (&(cpu, thread), reading) in self.sites.iter().zip(readings) {
                 let Some(reading) = reading else { continue };
@@ -117,7 +173,7 @@ impl Store {
                 })?;
             }
         }
-        let is_final = !self.is_interval;
+        let is_final = self.settings.interval.is_none();
         out.record(RecordKind::STAT_ROUND, 0, &mut |out| {
             out.words([is_final.into(), snapshot.time])
         })?;

@@ -2,9 +2,10 @@
 
 use perfcore_core::counter::{Count, Metric, Quantity, Reading, Spread};
 use perfcore_core::format::{Attr, AttrFlags};
+use perfcore_linux::measure::event::Sum;
 use perfcore_linux::measure::{Event, Topology};
 
-/// What gets a row of its own, for each event. The numbers are those that perf.data stores.
+/// What gets a row of its own, for each event. The numbers are those that perf 6.1 stores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aggregation {
     Cpu = 0,
@@ -45,14 +46,13 @@ pub struct Group {
 #[derive(Debug)]
 pub struct Series {
     pub event: Event,
-    /// The indices of the events that are shown, and of all the parts of their whole.
-    shown: Vec<usize>,
-    parts: Vec<usize>,
+    sum: Sum,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Cell {
     has_counter: bool,
+    lacks_part: bool,
     value: Spread,
     enabled: Spread,
     running: Spread,
@@ -86,17 +86,13 @@ pub struct Tally {
 fn series_of(events: &[Event]) -> Vec<Series> {
     let mut series = Vec::new();
     for (index, event) in events.iter().enumerate() {
-        let is_part = |&other: &usize| other == index || events[other].whole == event.whole;
-        let parts: Vec<_> = if event.whole.is_some() {
-            (0..events.len()).filter(is_part).collect()
-        } else {
-            vec![index]
-        };
-        series.push(Series { event: event.clone(), shown: vec![index], parts: parts.clone() });
-        if let Some(whole) = event.whole.as_ref().filter(|_| parts.last() == Some(&index)) {
+        series.push(Series { event: event.clone(), sum: Sum::of(events, index, false) });
+        let sum = Sum::of(events, index, true);
+        if let Some(whole) = event.whole.as_ref().filter(|_| sum.parts().all(|part| part <= index))
+        {
             let mut event = event.clone();
             (event.name, event.whole) = (whole.name.clone(), None);
-            series.push(Series { event, shown: parts.clone(), parts });
+            series.push(Series { event, sum });
         }
     }
     series
@@ -152,12 +148,8 @@ impl Tally {
         let at = |snapshot: &Snapshot, event: usize, site: usize| {
             *snapshot.readings.get(event)?.get(site)?
         };
-        let joined = |events: &[usize], site| {
-            let change = |&event| {
-                Some(at(now, event, site)?.since(at(earlier, event, site).unwrap_or_default()))
-            };
-            events.iter().filter_map(change).reduce(Reading::join)
-        };
+        let is_anywhere: Vec<bool> =
+            now.readings.iter().map(|sites| sites.iter().any(Option::is_some)).collect();
         let pairs = self
             .series
             .iter()
@@ -165,12 +157,18 @@ impl Tally {
         for (cell, (series, group)) in self.cells.iter_mut().zip(pairs) {
             let mut count = Count::default();
             for &site in &group.sites {
-                if let Some((shown, whole)) =
-                    joined(&series.shown, site).zip(joined(&series.parts, site))
-                {
-                    count.add_part(shown, whole);
-                    cell.has_counter = true;
-                }
+                let change = |event| {
+                    Some(at(now, event, site)?.since(at(earlier, event, site).unwrap_or_default()))
+                };
+                cell.has_counter |= series.sum.add_to(&mut count, &change);
+                cell.lacks_part |= series.sum.lacks_part(
+                    group.first.cpu.is_some(),
+                    &|event| at(now, event, site).is_some(),
+                    &|event| is_anywhere.get(event) == Some(&true),
+                );
+            }
+            if cell.lacks_part {
+                count = Count::default();
             }
             count.value(self.scale).iter().for_each(|&value| cell.value.add(value as f64));
             cell.enabled.add(count.raw.enabled as f64);
@@ -222,9 +220,13 @@ impl Tally {
         Some(Row {
             event,
             group: &self.groups[group],
-            value: count
-                .map(|count| count * event.scale.unwrap_or(1.0))
-                .ok_or(if cell.has_counter { "<not counted>" } else { "<not supported>" }),
+            value: count.map(|count| count * event.scale.unwrap_or(1.0)).ok_or(
+                if cell.has_counter && !cell.lacks_part {
+                    "<not counted>"
+                } else {
+                    "<not supported>"
+                },
+            ),
             error_percent: 100.0 * cell.value.relative_error(),
             running_time: running as u64,
             running_percent: if running < enabled { 100.0 * running / enabled } else { 100.0 },
