@@ -304,6 +304,9 @@ fn cache_events_reach_each_kind_of_core_on_older_kernels() {
             assert_eq!(counts(&csv, "LLC-loads"), counts(&csv, "faults"), "{csv}");
             assert_near(counts(&csv, "little/LLC-loads/")[0], 30000.0);
         }
+        // Time on the other kind of core is not made up for, with or without its counter.
+        assert_near(counts(&stat(kernel, "-e LLC-loads"), "LLC-loads")[0], 40000.0);
+        assert_near(counts(&stat(kernel, "-e little/LLC-loads/"), "little/LLC-loads/")[0], 30000.0);
         for flags in ["", "-a"] {
             let csv = stat(&format!("{kernel} ONLY_BIG=1"), &format!("{flags} -e LLC-loads"));
             assert_has(&csv, "\n<not supported>,,LLC-loads,");

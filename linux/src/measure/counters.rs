@@ -12,6 +12,10 @@ use super::{Error, Event, Notes, Place, Result, System, Target, sys};
 pub struct Counters {
     events: Vec<OpenEvent>,
     places: Vec<Place>,
+    /// Each takes the time that threads spend on some kinds of core.
+    clocks: Vec<OpenEvent>,
+    /// By event, the clock that stands for its enabled time.
+    clock_of: Vec<Option<usize>>,
 }
 
 impl Counters {
@@ -34,20 +38,9 @@ impl Counters {
         let are_alike = !events.iter().any(needs_cpus);
         let mut opened = Vec::new();
         for group in events.chunk_by(|_, next| are_alike || next.is_group_member) {
-            let mut own_places = Vec::new();
-            let cpus = group
-                .iter()
-                .find(|event| !are_alike && needs_cpus(event))
-                .and_then(|event| event.cpus.as_ref());
-            for &place in &places {
-                match cpus {
-                    Some(cpus) => {
-                        own_places.extend(cpus.iter().map(|&cpu| Place { cpu: Some(cpu), ..place }))
-                    }
-                    None => own_places.push(place),
-                }
-            }
-            opened.append(&mut open::open_all(group, target, &own_places, notes)?);
+            let bound = group.iter().find(|event| !are_alike && needs_cpus(event));
+            let cpus = bound.and_then(|event| event.cpus.as_deref());
+            opened.append(&mut open::open_all(group, target, &on_cpus(&places, cpus), notes)?);
         }
         // These stay open, since one may lead a group.
         for open in opened.iter_mut().filter(|open| open.event.can_never_fire()) {
@@ -55,7 +48,14 @@ impl Counters {
             open.unsupported = Some(Error::Unsupported(message));
             notes.add(NEEDS_KERNEL);
         }
-        Ok(Counters { events: opened, places })
+        let mut counters =
+            Counters { events: opened, places, clocks: Vec::new(), clock_of: Vec::new() };
+        for index in 0..events.len() {
+            let clock =
+                if follows_threads { counters.add_clock(index, system, target) } else { None };
+            counters.clock_of.push(clock);
+        }
+        Ok(counters)
     }
 
     /// The events, in the order given.
@@ -70,17 +70,72 @@ impl Counters {
 
     /// Starts or stops counting. A command's counters start by themselves, when it does.
     pub fn set_enabled(&self, enabled: bool) -> Result<()> {
-        open::set_enabled(&self.events, enabled)
+        // The clocks run within the events' time, so that no event seems to have missed any.
+        let order =
+            if enabled { [&self.events, &self.clocks] } else { [&self.clocks, &self.events] };
+        order.into_iter().try_for_each(|events| open::set_enabled(events, enabled))
     }
 
     /// The count so far, by the indices of an event and a place. `None` if it has no counter there.
     pub fn read(&self, event: usize, place: usize) -> Option<Reading> {
         let open = self.events.get(event).filter(|open| open.unsupported.is_none())?;
-        // One descriptor, or one for each CPU of the event's PMU.
+        let mut reading = self.joined(open, place)?;
+        let clock = self.clock_of[event].and_then(|at| self.joined(&self.clocks[at], place));
+        if let Some(clock) = clock {
+            reading.enabled = clock.running.max(reading.running);
+        }
+        Some(reading)
+    }
+
+    /// A place has one descriptor, or one for each of several CPUs.
+    fn joined(&self, open: &OpenEvent, place: usize) -> Option<Reading> {
         let each = open.files.len().checked_div(self.places.len())?;
         let files = open.files.get(place * each..)?.iter().take(each).flatten();
         files.map(|file| open.state(file, 0).unwrap_or_default().reading).reduce(Reading::join)
     }
+
+    /// Gives the index of a clock for an event that some kinds of core do not count, as in
+    /// `big/cycles/`. To the kernel, a thread's time on those is time that the counter missed, and
+    /// scaling would make up a count for it.
+    fn add_clock(&mut self, index: usize, system: &System, target: &Target) -> Option<usize> {
+        let id = |open: &OpenEvent| open.event.whole.as_ref().map(|whole| whole.id);
+        let own = Some(&self.events[index])
+            .filter(|open| open.event.is_of_core_kind && open.unsupported.is_none())?;
+        let is_counted_on = |cpu| {
+            let parts = self.events.iter().filter(|open| id(own).is_some() && id(open) == id(own));
+            let place = Place { tid: None, cpu: Some(cpu) };
+            parts
+                .chain([own])
+                .any(|open| open.unsupported.is_none() && open.event.is_served_at(place))
+        };
+        if system.online_cpus().into_iter().all(is_counted_on) {
+            return None;
+        }
+        let mut cpus: Vec<u32> = (0..system.cpu_count()).collect();
+        cpus.retain(|&cpu| is_counted_on(cpu));
+        let mut clock = Event { cpus: Some(cpus), ..Event::default() };
+        if let known @ Some(_) = self.clocks.iter().position(|open| open.event.cpus == clock.cpus) {
+            return known;
+        }
+        // task-clock
+        (clock.attr.kind, clock.attr.config) = (Attr::KIND_SOFTWARE, 1);
+        clock.attr.flags = AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+        clock.attr.read_format = own.event.attr.read_format;
+        let places = on_cpus(&self.places, clock.cpus.as_deref());
+        self.clocks
+            .append(&mut open::open_all(&[clock], target, &places, &mut Notes::default()).ok()?);
+        Some(self.clocks.len() - 1)
+    }
+}
+
+/// Each place on each of `cpus`, or else as it is.
+fn on_cpus(places: &[Place], cpus: Option<&[u32]>) -> Vec<Place> {
+    let Some(cpus) = cpus else { return places.to_vec() };
+    let mut spread = Vec::new();
+    for &place in places {
+        cpus.iter().for_each(|&cpu| spread.push(Place { cpu: Some(cpu), ..place }));
+    }
+    spread
 }
 
 /// Whether only opening it on each CPU of its PMU gets a generic event to that PMU.
