@@ -3,18 +3,25 @@
 use std::os::fd::BorrowedFd;
 
 use perfcore_core::counter::Reading;
-use perfcore_core::format::ReadFormat;
+use perfcore_core::format::{Attr, AttrFlags, ReadFormat};
 
+use super::event::{NEEDS_KERNEL, Placement};
 use super::hotplug::Hotplug;
 use super::open::{OpenEvent, Opened};
 use super::target::{Measurement, Purpose};
-use super::{Event, Notes, Place, Result, System, Target};
+use super::{Error, Event, Notes, Place, Result, Scope, System, Target, sys};
 
 /// A counter for each event at each place of a target.
 #[derive(Debug)]
 pub struct Counters {
+    /// The events that were asked for, and then the clocks.
     opened: Opened,
     hotplug: Hotplug,
+    places: Vec<Place>,
+    /// For each of `places`, its indices in `opened`. A thread may have one more for each CPU.
+    spread: Vec<Vec<usize>>,
+    /// By event, the clock that stands for its enabled time.
+    clock_of: Vec<Option<usize>>,
 }
 
 impl Counters {
@@ -25,25 +32,51 @@ impl Counters {
         target: &Target,
         notes: &mut Notes,
     ) -> Result<Self> {
-        let mut events = events.to_vec();
+        let (mut events, mut clock_of) = (events.to_vec(), vec![None; events.len()]);
+        let follows_threads = target.cpus.is_none() && target.scope != Scope::Everything;
+        if follows_threads {
+            for (index, clock) in clock_of.iter_mut().enumerate() {
+                *clock = add_clock(system, &mut events, index);
+            }
+            for group in events[..clock_of.len()].chunk_by_mut(|_, next| next.is_group_member) {
+                place_group(system, group);
+            }
+        }
         for event in &mut events {
             event.attr.read_format =
                 ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
             event.attr.period_or_frequency = 0;
         }
-        let Measurement { opened, hotplug, .. } =
-            target.open(system, &events, Purpose::Counting, notes)?;
-        Ok(Counters { opened, hotplug })
+        let is_spread = events.iter().any(|event| event.placement == Placement::OnEachCpu);
+        let purpose = if is_spread { Purpose::CountingOnEachCpuToo } else { Purpose::Counting };
+        let Measurement { mut opened, hotplug, .. } =
+            target.open(system, &events, purpose, notes)?;
+        // These stay open, since one may lead a group.
+        for open in opened.events.iter_mut().filter(|open| open.event.can_never_fire()) {
+            let message = format!("cannot count {}: {NEEDS_KERNEL}", open.event.name);
+            open.unsupported = Some(Error::Unsupported(message));
+            notes.add(NEEDS_KERNEL);
+        }
+        let (mut places, mut spread) = (Vec::new(), Vec::new());
+        for (index, &place) in opened.places.iter().enumerate() {
+            if !is_spread || place.cpu.is_none() {
+                places.push(place);
+                spread.push(vec![index]);
+            } else if let Some(at) = places.iter().rposition(|it| it.tid == place.tid) {
+                spread[at].push(index);
+            }
+        }
+        Ok(Counters { opened, hotplug, places, spread, clock_of })
     }
 
     /// The events, in the order given.
     pub fn events(&self) -> &[OpenEvent] {
-        &self.opened.events
+        &self.opened.events[..self.clock_of.len()]
     }
 
     /// The threads or CPUs.
     pub fn places(&self) -> &[Place] {
-        &self.opened.places
+        &self.places
     }
 
     /// Starts or stops counting. A command's counters start by themselves, when it does.
@@ -51,11 +84,12 @@ impl Counters {
         self.opened.set_enabled(enabled)
     }
 
-    /// Counts on the CPUs that have come online. Call it several times a second, and whenever
-    /// [`Counters::hotplug_descriptor`] is readable.
-    pub fn follow_cpus(&mut self) -> Result<()> {
+    /// Counts on the CPUs that have come online, and gives what there is to say about them. Call it
+    /// several times a second, and whenever [`Counters::hotplug_descriptor`] is readable.
+    pub fn follow_cpus(&mut self) -> Result<&mut Notes> {
         let places = self.hotplug.follow(&mut self.opened);
-        places.into_iter().try_for_each(|index| self.opened.switch_place(index))
+        places.into_iter().try_for_each(|index| self.opened.switch_place(index))?;
+        Ok(&mut self.hotplug.notes)
     }
 
     /// Becomes readable when a CPU may have come online.
@@ -63,13 +97,72 @@ impl Counters {
         self.hotplug.descriptor()
     }
 
-    /// What [`Counters::follow_cpus`] found.
-    pub fn late_notes(&mut self) -> &mut Notes {
-        &mut self.hotplug.notes
-    }
-
     /// The count so far, by the indices of an event and a place. `None` if it has no counter there.
     pub fn read(&self, event: usize, place: usize) -> Option<Reading> {
-        Some(self.opened.events.get(event)?.state(place)?.reading)
+        let joined = |event: usize| {
+            let open = self.opened.events.get(event).filter(|open| open.unsupported.is_none())?;
+            let states = self.spread.get(place)?.iter().filter_map(|&index| open.state(index));
+            states.map(|state| state.reading).reduce(Reading::join)
+        };
+        let mut reading = joined(event)?;
+        if let Some(clock) = self.clock_of[event].and_then(joined) {
+            reading.enabled = clock.running.max(reading.running);
+        }
+        Some(reading)
     }
+}
+
+/// Gives the index of a clock for an event that some kinds of core do not count, as in
+/// `big/cycles/`. To the kernel, a thread's time on those is time that the counter missed, and
+/// scaling would make up a count for it.
+fn add_clock(system: &System, events: &mut Vec<Event>, index: usize) -> Option<usize> {
+    let id = |event: &Event| event.whole.as_ref().map(|whole| whole.id);
+    let own = Some(&events[index]).filter(|event| event.is_of_core_kind)?;
+    let is_counted_on = |cpu| {
+        let parts = events.iter().filter(|event| id(own).is_some() && id(event) == id(own));
+        parts.chain([own]).any(|event| event.is_served_at(Place { tid: None, cpu: Some(cpu) }))
+    };
+    if system.online_cpus().into_iter().all(is_counted_on) {
+        return None;
+    }
+    let mut cpus: Vec<u32> = (0..system.cpu_count()).collect();
+    cpus.retain(|&cpu| is_counted_on(cpu));
+    let mut clock = Event { cpus: Some(cpus), placement: Placement::OnEachCpu, ..Event::default() };
+    clock.name = "task-clock".into();
+    (clock.attr.kind, clock.attr.config) = (Attr::KIND_SOFTWARE, 1);
+    clock.attr.flags = AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+    events.iter().position(|known| *known == clock).or_else(|| {
+        events.push(clock);
+        Some(events.len() - 1)
+    })
+}
+
+/// Lets a group follow its thread, unless that would take it to the wrong PMU.
+fn place_group(system: &System, group: &mut [Event]) {
+    let bound = group.iter().find(|event| is_aimed_only_by_cpu(system, event));
+    let cpus = bound.and_then(|event| event.cpus.clone());
+    for event in group {
+        event.placement = Placement::WithThread;
+        if cpus.is_some() {
+            (event.placement, event.cpus) = (Placement::OnEachCpu, cpus.clone());
+        }
+    }
+}
+
+/// Whether only opening it on each CPU of its PMU gets a generic event to that PMU.
+///
+/// Before Linux 5.13 the ARM driver ignores the high half of a cache event's `config`, so a counter
+/// that follows a thread goes to the first PMU, whichever was meant. Until 6.6 it is then refused.
+/// Both refuse a hardware event with a high half, so `cycles` shows what the kernel does.
+fn is_aimed_only_by_cpu(system: &System, event: &Event) -> bool {
+    if !event.has_extended_type() || event.native_encoding.is_some() {
+        return false;
+    }
+    let mut cycles = Attr::default();
+    (cycles.kind, cycles.config) = (Attr::KIND_HARDWARE, event.attr.config >> 32 << 32);
+    cycles.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+    let opens = |cpu| sys::perf_event_open(&cycles, Some(0), cpu, None).is_ok();
+    let mut cpus = system.online_cpus().into_iter();
+    let foreign = cpus.find(|&cpu| !event.is_served_at(Place { tid: None, cpu: Some(cpu) }));
+    !opens(None) || foreign.is_some() && opens(foreign)
 }

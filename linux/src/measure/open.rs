@@ -190,7 +190,9 @@ impl Opened {
     /// Makes the events at one place run or stand still, as [`Opened::set_enabled`] last said.
     pub fn switch_place(&self, index: usize) -> Result<()> {
         let enabled = self.is_enabled.get();
-        for open in self.events.iter().filter(|open| open.member == 0) {
+        // They stop in reverse order, so that a clock at the end runs within the others' time.
+        let mut leaders = self.events.iter().filter(|open| open.member == 0);
+        while let Some(open) = if enabled { leaders.next() } else { leaders.next_back() } {
             if let Some(file) = &open.slots[index].file
                 && !(enabled && open.event.attr.flags.has(AttrFlags::ENABLE_ON_EXEC))
             {

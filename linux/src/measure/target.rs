@@ -48,6 +48,8 @@ pub struct Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Purpose {
     Counting,
+    /// Counting threads, where some events have to be bound to CPUs.
+    CountingOnEachCpuToo,
     Sampling,
 }
 
@@ -78,9 +80,7 @@ impl Target {
             let (mut opened, _keeping_hooks_on) = attach.settle(events, self, notes)?;
             let has_duplicates = match purpose {
                 Purpose::Sampling => attach.with_duplicates(&mut opened, notes)?,
-                Purpose::Counting => {
-                    attach.without_duplicates(&mut opened, notes).map(|()| false)?
-                }
+                _ => attach.without_duplicates(&mut opened, notes).map(|()| false)?,
             };
             return Ok(Measurement { opened, hotplug, has_duplicates });
         }
@@ -118,11 +118,30 @@ impl Target {
         let cpus = match (purpose, &self.cpus) {
             // A process may map its code on any CPU, before it moves to one that is sampled.
             (Purpose::Sampling, _) => &present,
+            (Purpose::CountingOnEachCpuToo, _) => {
+                return Ok([None].into_iter().chain(present.into_iter().map(Some)).collect());
+            }
             (Purpose::Counting, Some(chosen)) => chosen,
             (Purpose::Counting, None) if self.scope == Scope::Everything => &present,
             (Purpose::Counting, None) => return Ok(vec![None]),
         };
         Ok(cpus.iter().copied().map(Some).collect())
+    }
+
+    /// For a caller that has to know at the start where each CPU sits, which the kernel tells only
+    /// while it is online.
+    pub fn leave_out_offline_cpus(&mut self, system: &System, notes: &mut Notes) {
+        let online = system.online_cpus();
+        let Ok(cpus) = self.cpus(system, &online, Purpose::Counting) else { return };
+        let (kept, offline): (Vec<u32>, _) =
+            cpus.into_iter().flatten().partition(|cpu| online.contains(cpu));
+        if !offline.is_empty() {
+            notes.add(format!(
+                "{} of the CPUs are offline, and have no place in the rows; bring them online first",
+                offline.len()
+            ));
+            self.cpus = Some(kept);
+        }
     }
 
     /// Whether events are measured there. Elsewhere only threads and mappings are followed.

@@ -31,7 +31,11 @@ pub(super) fn follow(path: &Path) -> io::Result<PathBuf> {
             }
             Ok(target)
         }
-        opened => name_of(&opened?, path),
+        Err(error) => {
+            let cause = crate::file::cause(&error);
+            Err(io::Error::new(error.kind(), format!("the link there cannot be followed: {cause}")))
+        }
+        Ok(opened) => name_of(&opened, path),
     }
 }
 

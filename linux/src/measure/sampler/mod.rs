@@ -11,6 +11,7 @@ use perfcore_core::format::{Attr, Metadata, Record, SampleLayout};
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
+use super::event::NEEDS_KERNEL;
 use super::existing::{describe_process_at, processes_of};
 use super::hotplug::Hotplug;
 use super::open::Opened;
@@ -69,6 +70,9 @@ impl Sampler {
             return Err(error);
         }
         let Measurement { mut opened, hotplug, has_duplicates } = opened;
+        if opened.events.iter().any(|open| open.event.can_never_fire()) {
+            notes.add(NEEDS_KERNEL);
+        }
         if target.scope == Scope::Everything {
             successors::reserve_ids(&mut opened);
         }

@@ -1,13 +1,16 @@
 //! The flags of `stat`, `stat record` and `stat report`.
 
-use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use perfcore_linux::output::{OutputFile, Replace};
 
 use super::super::events::EVENT_FLAG;
 use super::print::{Layout, Printer};
 use super::tally::Aggregation;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::options::{Arguments, Flag};
+use crate::output;
 
 pub const COUNTING_FLAGS: &[Flag] = &[
     EVENT_FLAG,
@@ -101,25 +104,44 @@ pub fn printer(arguments: &Arguments) -> Result<Printer> {
         (None, true) => Layout::Json,
         (None, false) => Layout::Text { thousands: arguments.switch("big-num") != Some(false) },
     };
-    let out = BufWriter::new(Box::new(io::stderr()) as Box<dyn Write>);
+    let out = BufWriter::new(Box::new(output::Stderr) as Box<dyn Write>);
     Ok(Printer { out, layout, shows_error: false, hides_zeros: false, intervals_printed: 0 })
 }
 
 /// Opens the file of `-o`, and leaves what it holds.
-pub fn open_output(arguments: &Arguments) -> Result<Option<File>> {
-    let path = arguments.path("output").filter(|path| path.as_os_str() != "-");
-    let mut options = OpenOptions::new();
-    options.write(true).create(true).append(arguments.has("append"));
-    path.map(|path| options.open(&path).map_err(|error| Failure::about(&path, error))).transpose()
+pub fn open_output(arguments: &Arguments) -> Result<Option<OutputFile>> {
+    let open = |path: PathBuf| {
+        // A program that made an empty file for the counts may read them through its descriptor.
+        let is_empty = path.metadata().is_ok_and(|found| found.len() == 0);
+        match arguments.has("append") || is_empty {
+            true => OutputFile::append(&path),
+            false => output::file::create(&path, Replace::Outputs),
+        }
+        .map_err(output::file::unwritable(&path))
+    };
+    arguments.path("output").filter(|path| path.as_os_str() != "-").map(open).transpose()
+}
+
+/// A file that takes the place of the old one once the first counts are in it.
+struct CountsFile(OutputFile);
+
+impl Write for CountsFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.commit()
+    }
 }
 
 /// Sends the printer to that file, once the command has started.
-pub fn redirect(arguments: &Arguments, file: File, printer: &mut Printer) -> Result<()> {
-    if !arguments.has("append") && file.metadata()?.is_file() {
-        file.set_len(0)?;
-    }
-    if !arguments.has("quiet") {
-        *printer.out.get_mut() = Box::new(file);
+pub fn redirect(arguments: &Arguments, mut file: OutputFile, printer: &mut Printer) -> Result<()> {
+    if arguments.has("quiet") {
+        // Old counts would be taken for this run's.
+        file.commit()?;
+    } else {
+        *printer.out.get_mut() = Box::new(CountsFile(file));
     }
     if printer.layout != Layout::Json {
         writeln!(printer.out, "# started on {}", local_time())?;
