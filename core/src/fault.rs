@@ -3,7 +3,7 @@
 use core::fmt;
 
 use crate::Error;
-use crate::format::Feature;
+use crate::format::{Feature, RecordKind};
 use crate::read::Entry;
 
 /// A kind of damage or loss.
@@ -34,6 +34,12 @@ pub enum FaultKind {
     HardwareTrace,
     /// Samples whose deferred user callchain never came.
     MissingCallchain,
+    /// Records whose length runs past their fields.
+    LongRecord,
+    /// Records of a type that no known recorder defines, and the first such type.
+    UnknownRecord(RecordKind),
+    /// Times that the kernel paused a counter, and the nanoseconds until it let those go on.
+    Throttled(u64),
 }
 
 impl FaultKind {
@@ -52,6 +58,9 @@ impl FaultKind {
             FaultKind::Lost => "lost_samples",
             FaultKind::HardwareTrace => "hardware_trace",
             FaultKind::MissingCallchain => "missing_callchain",
+            FaultKind::LongRecord => "long_record",
+            FaultKind::UnknownRecord(_) => "unknown_record",
+            FaultKind::Throttled(_) => "throttled",
         }
     }
 
@@ -59,7 +68,12 @@ impl FaultKind {
     pub fn is_damage(self) -> bool {
         !matches!(
             self,
-            Self::OutOfOrder | Self::Lost | Self::HardwareTrace | Self::MissingCallchain
+            Self::OutOfOrder
+                | Self::Lost
+                | Self::HardwareTrace
+                | Self::MissingCallchain
+                | Self::UnknownRecord(_)
+                | Self::Throttled(_)
         )
     }
 }
@@ -80,7 +94,8 @@ pub struct Fault {
 
 impl Fault {
     /// One record has this fault.
-    pub(crate) fn of(entry: &Entry<'_>, kind: FaultKind) -> Self {
+    #[doc(hidden)]
+    pub fn of(entry: &Entry<'_>, kind: FaultKind) -> Self {
         Fault { kind, file: entry.file, offset: entry.offset, count: 1 }
     }
 }
@@ -143,6 +158,24 @@ impl fmt::Display for Fault {
             FaultKind::MissingCallchain => {
                 write!(f, "the user part of the callchain is missing in {}", counted("sample"))
             }
+            FaultKind::LongRecord => write!(
+                f,
+                "found a false length in {}{at} offset {offset}; any records that it covered were read",
+                counted("record")
+            ),
+            FaultKind::UnknownRecord(RecordKind(first)) => write!(
+                f,
+                "skipped {} of unknown type{at} offset {offset} with type {first}; try a newer perfcore",
+                counted("record")
+            ),
+            FaultKind::Throttled(nanoseconds) => {
+                write!(f, "the kernel throttled sampling {}", counted("time"))?;
+                // A thread may also have slept before its counter went on.
+                if let ms @ 1.. = nanoseconds.div_ceil(1_000_000) {
+                    write!(f, ", for up to {}.{:03} s in all", ms / 1000, ms % 1000)?;
+                }
+                f.write_str(", so samples are missing; record with a lower -F or a larger -c")
+            }
         }
     }
 }
@@ -160,9 +193,17 @@ impl fmt::Display for Counted {
 pub struct Faults(heapless::Vec<Fault, 16>);
 
 impl Faults {
-    pub(crate) fn note(&mut self, new: Fault) {
+    #[doc(hidden)]
+    pub fn note(&mut self, new: Fault) {
         match self.0.iter_mut().find(|fault| fault.kind.key() == new.kind.key()) {
-            Some(fault) => fault.count = fault.count.saturating_add(new.count),
+            Some(fault) => {
+                fault.count = fault.count.saturating_add(new.count);
+                if let (FaultKind::Throttled(sum), FaultKind::Throttled(more)) =
+                    (&mut fault.kind, new.kind)
+                {
+                    *sum = sum.saturating_add(more);
+                }
+            }
             // There is room for every kind.
             None => drop(self.0.push(new)),
         }

@@ -28,7 +28,10 @@ pub fn write(out: &mut Lines, record: &Record<'_>) {
     } else if let Some(Task { pid, tid, parent_pid, parent_tid, .. }) = Task::parse(record) {
         write!(out, "({}:{}):({}:{})", id(pid), id(tid), id(parent_pid), id(parent_tid));
     } else if let Some(lost) = Lost::parse(record) {
-        write!(out, " lost {}", lost.count);
+        match lost.filtered {
+            0 => write!(out, " lost {}", lost.count),
+            filtered => write!(out, " filtered {filtered} (BPF)"),
+        }
     } else if let Some(switch) = Switch::parse(record) {
         let (direction, other) = match switch {
             Switch { is_out: false, .. } => ("IN", "prev"),

@@ -19,7 +19,9 @@ pub struct SampleLayout {
     pub(crate) default_period: u64,
     /// The fields of the [`SampleId`] that ends every other record from the kernel.
     pub(crate) trailer_fields: S,
-    trailer_size: u8,
+    pub(crate) trailer_size: u8,
+    /// The bytes of a sample before the first field whose length varies.
+    fixed_size: u8,
     time: Position,
     id: Position,
     plain: Option<PlainLayout>,
@@ -101,6 +103,7 @@ impl SampleLayout {
             default_period: attr.period_or_frequency,
             trailer_fields,
             trailer_size: size_of(trailer_fields),
+            fixed_size: size_of(fixed),
             time: position(S::TIME, S::IDENTIFIER | S::IP | S::TID, S::ID | after_id),
             id: match fields.has(S::IDENTIFIER) {
                 true => position(S::IDENTIFIER, S(0), S(0)),
@@ -132,6 +135,24 @@ impl SampleLayout {
             cpu: plain.cpu.and_then(|cpu| at(cpu)?.u32()).filter(|&cpu| cpu != u32::MAX),
             period: plain.period.map_or(Some(self.default_period), |period| at(period)?.u64())?,
         })
+    }
+
+    /// Whether a sample surely has no room for a record after its fields. This is asked of every sample,
+    /// so it knows only the usual fields, and says no if there are others.
+    #[inline(always)]
+    pub(crate) fn is_tight(&self, sample: &Record<'_>) -> bool {
+        let room = usize::from(self.fixed_size) + Record::HEADER_SIZE;
+        if sample.body.len() < room {
+            return true;
+        }
+        let mut rest = Bytes::new(&sample.body[self.fixed_size.into()..], sample.endian);
+        if self.fields.has(S::CALLCHAIN) {
+            rest.u64().and_then(|count| rest.take(count.wrapping_mul(8)));
+        }
+        if self.fields.has(S::RAW) {
+            rest.u32().and_then(|len| rest.take(len));
+        }
+        rest.rest().len() < Record::HEADER_SIZE && !self.fields.has(S::READ)
     }
 
     /// The timestamp of a record from the kernel, without parsing the rest.

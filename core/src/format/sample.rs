@@ -54,12 +54,12 @@ impl<'a> Sample<'a> {
     #[inline]
     pub fn parse(record: &Record<'a>, layout: &SampleLayout) -> Option<Sample<'a>> {
         let mut sample = Sample::default();
-        sample.fill(record, layout).map(|()| sample)
+        sample.fill(record, layout).map(|_| sample)
     }
 
-    /// The same for a default sample, which saves moving it.
+    /// The same for a default sample, which saves moving it. Returns the bytes after its fields.
     #[inline(always)]
-    pub(crate) fn fill(&mut self, record: &Record<'a>, layout: &SampleLayout) -> Option<()> {
+    pub(crate) fn fill(&mut self, record: &Record<'a>, layout: &SampleLayout) -> Option<usize> {
         let bytes = &mut (record.kind == RecordKind::SAMPLE).then(|| record.bytes())?;
         let fields = layout.fields;
         let identifier = word_if(fields.has(S::IDENTIFIER), bytes)?;
@@ -79,12 +79,12 @@ impl<'a> Sample<'a> {
             self.callchain = Words::read(bytes, count)?;
         }
         if fields.0 & !S::IDENTIFIER.0 >= S::RAW.0 {
-            self.parse_rare_fields(*bytes, layout)?;
+            return self.parse_rare_fields(*bytes, layout);
         }
-        Some(())
+        Some(bytes.rest().len())
     }
 
-    fn parse_rare_fields(&mut self, mut bytes: Bytes<'a>, layout: &SampleLayout) -> Option<()> {
+    fn parse_rare_fields(&mut self, mut bytes: Bytes<'a>, layout: &SampleLayout) -> Option<usize> {
         let (bytes, fields) = (&mut bytes, layout.fields);
         if fields.has(S::RAW) {
             let len = bytes.u32()?;
@@ -113,7 +113,7 @@ impl<'a> Sample<'a> {
         if let Some(len) = word_if(fields.has(S::AUX), bytes)? {
             self.aux = bytes.take(len)?;
         }
-        Some(())
+        Some(bytes.rest().len())
     }
 }
 

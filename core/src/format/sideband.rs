@@ -6,6 +6,9 @@ use crate::bytes::until_nul;
 /// The bit of `misc` that marks an exec, a synthesized fork, and a switch out.
 pub(crate) const MISC_VARIANT: u16 = 1 << 13;
 
+/// `PERF_RECORD_MISC_LOST_SAMPLES_BPF`.
+const MISC_BPF: u16 = 1 << 15;
+
 /// A thread got a name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -70,6 +73,8 @@ pub struct Lost {
     pub id: Option<u64>,
     /// How many.
     pub count: u64,
+    /// The samples that a BPF filter dropped as it was asked to. They are not in `count`.
+    pub filtered: u64,
 }
 
 impl Lost {
@@ -77,7 +82,10 @@ impl Lost {
     pub fn parse(record: &Record<'_>) -> Option<Self> {
         let mut bytes = record.bytes_if(&[RecordKind::LOST, RecordKind::LOST_SAMPLES])?;
         let id = super::layout::word_if(record.kind == RecordKind::LOST, &mut bytes)?;
-        Some(Lost { id, count: bytes.u64()? })
+        let stated = bytes.u64()?;
+        let is_filtered = record.kind == RecordKind::LOST_SAMPLES && record.misc & MISC_BPF != 0;
+        let filtered = if is_filtered { stated } else { 0 };
+        Some(Lost { id, count: stated - filtered, filtered })
     }
 }
 

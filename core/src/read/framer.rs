@@ -52,12 +52,13 @@ impl Framer {
         }
     }
 
-    /// Passes each piece that `input` completes to `emit`, with its offset.
+    /// Passes each piece that `input` completes to `emit`, with its offset. That returns how many bytes
+    /// at the end of a record are really those of the next ones.
     #[inline]
     pub fn feed(
         &mut self,
         mut input: &[u8],
-        mut emit: impl FnMut(Piece<'_>, u64) -> Result<()>,
+        mut emit: impl FnMut(Piece<'_>, u64) -> Result<usize>,
     ) -> Result<()> {
         loop {
             if self.held_start == self.held.len() && self.to_skip == 0 && self.lost_at.is_none() {
@@ -65,9 +66,9 @@ impl Framer {
                 while let Some(record) = Record::parse(input, self.endian)
                     && record.kind == RecordKind::SAMPLE
                 {
-                    emit(Piece::Record(record), self.offset)?;
-                    self.offset += record.size() as u64;
-                    input = &input[record.size()..];
+                    let size = record.size() - emit(Piece::Record(record), self.offset)?;
+                    self.offset += size as u64;
+                    input = &input[size..];
                 }
             }
             let is_resumed = self.held_start < self.held.len();
@@ -89,9 +90,9 @@ impl Framer {
                         if let Some(start) = self.lost_at.take() {
                             emit(Piece::Fault(FaultKind::NotARecord, self.offset - start), start)?;
                         }
-                        emit(Piece::Record(record), self.offset)?;
+                        let covered = emit(Piece::Record(record), self.offset)?;
                         self.to_skip = trailing_payload(&record);
-                        record.size()
+                        record.size() - covered
                     }
                     Err(Extent::Needs(size)) if !self.has_ended => {
                         if input.is_empty() {

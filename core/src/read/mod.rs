@@ -23,6 +23,7 @@
 
 mod counts;
 mod framer;
+mod overrun;
 mod packed;
 mod queue;
 mod relay;
@@ -31,6 +32,7 @@ mod seeking;
 mod sequencer;
 mod sequential;
 mod stream;
+mod throttling;
 
 use crate::bytes::Endian;
 use crate::format::{FileHeader, Metadata, Record};
@@ -43,6 +45,8 @@ pub use relay::{Exchange, Parcel, Relay};
 use sequencer::{Release, Sequencer};
 use sequential::Stage;
 use stream::Stream;
+#[doc(hidden)]
+pub use throttling::Throttling;
 
 /// A record, with what the reader knows about it.
 #[derive(Clone, Copy, Debug)]

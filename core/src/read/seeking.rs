@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::framer::Piece;
 use super::sequencer::{Release, Sequencer};
-use super::{Reader, Sink, Stage, Stream, sections};
+use super::{Reader, Sink, Stage, Stream, overrun, sections};
 use crate::collections::Vec;
 use crate::format::{FileHeader, Metadata, Preamble};
 use crate::{Error, Result, Source};
@@ -43,10 +43,11 @@ impl<'a> Part<'a> {
         while let block @ [_, ..] = self.block(self.earliest.len(), buffer)? {
             let mut earliest = u64::MAX;
             stream.feed(block, |piece, _| {
-                let Piece::Record(record) = piece else { return Ok(()) };
+                let Piece::Record(mut record) = piece else { return Ok(0) };
+                let covered = overrun::trim(metadata, &mut record);
                 let time = Sequencer::time_of(metadata, &record, metadata.event_of(&record));
                 earliest = earliest.min(time.unwrap_or(u64::MAX));
-                Ok(())
+                Ok(covered.unwrap_or(0))
             })?;
             self.earliest.push(earliest)?;
         }

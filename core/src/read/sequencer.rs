@@ -14,7 +14,7 @@
 
 use super::framer::Piece;
 use super::queue::TimeQueue;
-use super::{Entry, RecordCounts, Sink, Stream};
+use super::{Entry, RecordCounts, Sink, Stream, Throttling, overrun};
 use crate::bytes::Endian;
 use crate::format::{AttrFlags, Lost, Metadata, Record, RecordKind};
 use crate::{Error, Fault, FaultKind, Faults, Heap, Result};
@@ -45,6 +45,7 @@ pub(super) struct Sequencer {
     released_time: u64,
     /// The losses that `LOST` and `LOST_SAMPLES` records state.
     lost: [u64; 2],
+    throttling: Throttling,
     has_started: bool,
 }
 
@@ -62,6 +63,7 @@ impl Sequencer {
             latest_of_last_round: 0,
             released_time: 0,
             lost: [0; 2],
+            throttling: Throttling::new(heap),
             has_started: false,
         }
     }
@@ -96,33 +98,53 @@ impl Sequencer {
         )
     }
 
+    /// Returns the bytes at the end of a record that belong to the next ones.
     #[inline(always)]
-    fn accept(&mut self, piece: Piece<'_>, offset: u64, sink: &mut dyn Sink) -> Result<()> {
-        match piece {
-            Piece::Record(record) if record.kind == RecordKind::SAMPLE && self.has_started => {
+    fn accept(&mut self, piece: Piece<'_>, offset: u64, sink: &mut dyn Sink) -> Result<usize> {
+        let record = match piece {
+            Piece::Record(record) => record,
+            Piece::Fault(kind, count) => return self.note(kind, offset, count, sink).map(|()| 0),
+        };
+        if record.kind == RecordKind::SAMPLE && self.has_started {
+            let event = self.metadata.event_of(&record);
+            if overrun::is_sound_sample(&self.metadata, &record, event) {
                 self.counts.add(RecordKind::SAMPLE)?;
-                self.pass_on(record, offset, sink)
+                return self.pass_on(record, event, offset, sink).map(|()| 0);
             }
-            Piece::Record(record) => self.accept_any(record, offset, sink),
-            Piece::Fault(kind, count) => self.note(kind, offset, count, sink),
         }
+        self.accept_any(record, offset, sink)
     }
 
     #[inline(never)]
-    fn accept_any(&mut self, record: Record<'_>, offset: u64, sink: &mut dyn Sink) -> Result<()> {
+    fn accept_any(
+        &mut self,
+        mut record: Record<'_>,
+        offset: u64,
+        sink: &mut dyn Sink,
+    ) -> Result<usize> {
+        let covered = overrun::trim(&self.metadata, &mut record);
+        if covered.is_some() {
+            self.note(FaultKind::LongRecord, offset, 1, sink)?;
+        }
         self.counts.add(record.kind)?;
         self.learn(&record, offset, sink)?;
         if !self.has_started && (record.kind.is_kernel() || record.kind.is_simpleperf()) {
             self.has_started = true;
             sink.describe(&self.metadata)?;
         }
-        self.pass_on(record, offset, sink)
+        self.pass_on(record, self.metadata.event_of(&record), offset, sink)?;
+        Ok(covered.unwrap_or(0))
     }
 
     #[inline(always)]
-    fn pass_on(&mut self, record: Record<'_>, offset: u64, sink: &mut dyn Sink) -> Result<()> {
-        let entry =
-            Entry { record, event: self.metadata.event_of(&record), file: self.file, offset };
+    fn pass_on(
+        &mut self,
+        record: Record<'_>,
+        event: Option<usize>,
+        offset: u64,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        let entry = Entry { record, event, file: self.file, offset };
         if entry.event.is_none() && record.kind == RecordKind::SAMPLE {
             self.note(FaultKind::UnknownEvent, offset, 1, sink)?;
         }
@@ -163,6 +185,14 @@ impl Sequencer {
                 }
             }
             RecordKind::AUXTRACE => self.note(FaultKind::HardwareTrace, offset, 1, sink)?,
+            RecordKind::THROTTLE | RecordKind::UNTHROTTLE => {
+                if let Some(Fault { kind, count, .. }) = self.throttling.take(record) {
+                    self.note(kind, offset, count, sink)?;
+                }
+            }
+            kind if kind.name().is_none() => {
+                self.note(FaultKind::UnknownRecord(kind), offset, 1, sink)?;
+            }
             _ => {}
         }
         match self.metadata.absorb(record) {

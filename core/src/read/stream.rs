@@ -26,24 +26,25 @@ impl Stream {
     }
 
     /// Passes on each record, and after a container those in it, which get the container's offset.
+    /// `emit` answers as in [`Framer::feed`].
     #[inline]
     pub fn feed(
         &mut self,
         input: &[u8],
-        mut emit: impl FnMut(Piece<'_>, u64) -> Result<()>,
+        mut emit: impl FnMut(Piece<'_>, u64) -> Result<usize>,
     ) -> Result<()> {
         self.fed += input.len() as u64;
         self.framer.feed(
             input,
             #[inline(always)]
             |piece, offset| {
-                emit(piece, offset)?;
-                match piece {
-                    Piece::Record(record) if !record.kind.is_kernel() => {
-                        self.containers.open(record, &mut |inner| emit(inner, offset))
-                    }
-                    _ => Ok(()),
+                let covered = emit(piece, offset)?;
+                if let Piece::Record(record) = piece
+                    && !record.kind.is_kernel()
+                {
+                    self.containers.open(record, &mut |inner| emit(inner, offset))?;
                 }
+                Ok(covered)
             },
         )
     }
@@ -76,7 +77,7 @@ impl Stream {
     }
 }
 
-type Emit<'a> = &'a mut dyn FnMut(Piece<'_>) -> Result<()>;
+type Emit<'a> = &'a mut dyn FnMut(Piece<'_>) -> Result<usize>;
 
 #[derive(Debug)]
 struct Containers {
@@ -95,14 +96,14 @@ impl Containers {
                 };
                 inflater.feed(record, emit)?;
                 inflater.error.map_or(Ok(()), |error| {
-                    emit(Piece::Fault(FaultKind::CompressedBlock(error), 1))
+                    emit(Piece::Fault(FaultKind::CompressedBlock(error), 1)).map(drop)
                 })
             }
             RecordKind::SIMPLEPERF_SPLIT => self.split_pieces.extend_from_slice(record.body),
             RecordKind::SIMPLEPERF_SPLIT_END => {
                 let joined = self.split_pieces.take();
                 let whole = Record::parse(&joined, record.endian);
-                emit(whole.map_or(Piece::Fault(FaultKind::ShortRecord, 1), Piece::Record))
+                emit(whole.map_or(Piece::Fault(FaultKind::ShortRecord, 1), Piece::Record)).map(drop)
             }
             _ => Ok(()),
         }

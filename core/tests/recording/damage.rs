@@ -1,8 +1,8 @@
 //! Recordings that are cut short, unfinished or corrupt.
 
-use perfcore_core::format::RecordKind;
+use perfcore_core::format::{Record, RecordKind, SampleType};
 use perfcore_core::write::Builder;
-use perfcore_core::{Endian, Error, FaultKind};
+use perfcore_core::{Endian, Error, FaultKind, Heap};
 
 use crate::{DATA, builder, read, set_word, word_at};
 
@@ -96,6 +96,89 @@ fn losses_that_are_stated_twice_count_once() {
         read(&builder.file().unwrap()).unwrap().faults[..],
         [(FaultKind::Lost, _, 7)]
     ));
+}
+
+fn add_sideband(builder: &mut Builder, kind: RecordKind, misc: u16, body: &[u64]) {
+    builder.encode(|out, layout, origin| {
+        out.sideband((kind, misc), layout, origin, &mut |out| out.words(body.iter().copied()))
+    });
+}
+
+#[test]
+fn samples_that_a_bpf_filter_dropped_are_not_lost() {
+    let mut builder = ten_samples();
+    add_sideband(&mut builder, RecordKind::LOST_SAMPLES, 1 << 15, &[500]);
+    assert_eq!(read(&builder.file().unwrap()).unwrap().faults, []);
+    add_sideband(&mut builder, RecordKind::LOST_SAMPLES, 0, &[3]);
+    let got = read(&builder.file().unwrap()).unwrap();
+    assert!(matches!(got.faults[..], [(FaultKind::Lost, _, 3)]));
+}
+
+#[test]
+fn each_pause_is_timed_by_its_own_counter() {
+    let (mut builder, stop, go) = (ten_samples(), RecordKind::THROTTLE, RecordKind::UNTHROTTLE);
+    // One counter goes on that was never seen to stop, two overlap, and one stays paused.
+    for (kind, time, counter) in
+        [(go, 5, 3), (stop, 10, 1), (stop, 20, 2), (go, 110, 1), (go, 1020, 2), (stop, 2000, 1)]
+    {
+        add_sideband(&mut builder, kind, 0, &[time, 100, counter]);
+    }
+    let got = read(&builder.file().unwrap()).unwrap();
+    assert!(matches!(got.faults[..], [(FaultKind::Throttled(1100), _, 3)]), "{got:?}");
+}
+
+#[test]
+fn a_false_length_hides_no_record() {
+    use SampleType as S;
+    for fields in [S(0), S::CALLCHAIN, S::RAW, S::CALLCHAIN | S::RAW, S::CALLCHAIN | S::WEIGHT] {
+        let mut builder = Builder::new(&Heap::global(), Endian::Little);
+        builder.add_event(b"first", Builder::usual_attr(fields));
+        // Its records have a shorter trailer.
+        let mut second = Builder::usual_attr(fields);
+        second.sample_type.set(S::CPU, false);
+        builder.add_event(b"second", second);
+        for event in [0, 1] {
+            builder.event = event;
+            builder
+                .comm(b"name", true)
+                .map(0x1000, 0x1000, b"/a/path")
+                .sample(1, &[1, 2])
+                .fork(1, 2);
+            add_sideband(&mut builder, RecordKind::SWITCH, 0, &[]);
+            builder.encode(|out, _, _| out.finished_round());
+        }
+        let sizes = Record::all(&builder.records, Endian::Little).map(|record| record.size());
+        let sizes: Vec<_> = sizes.collect();
+        (0..20).for_each(|_| _ = builder.sample(1, &[1]));
+        let file = builder.file().unwrap();
+        let (whole, mut at) = (read(&file).unwrap(), word_at(&file, DATA));
+        assert_eq!((whole.samples.len(), &whole.faults[..]), (22, &[][..]));
+        for size in sizes {
+            // The false end falls on the starts of records, and inside them.
+            for excess in (16..400).step_by(8) {
+                let mut changed = file.to_vec();
+                changed[at + 6..at + 8].copy_from_slice(&((size + excess) as u16).to_le_bytes());
+                let got = read(&changed).unwrap();
+                assert_eq!(got.faults, [(FaultKind::LongRecord, at as u64, 1)], "{excess}");
+                assert_eq!(got.samples, whole.samples);
+            }
+            at += size;
+        }
+    }
+}
+
+#[test]
+fn padding_is_damage_only_if_a_sample_has_much_of_it() {
+    for (padding, faults) in [(8, 0), (24, 0), (32, 1), (4000, 1)] {
+        let mut builder = ten_samples();
+        let body = builder.records[8..SAMPLE_SIZE].to_vec();
+        builder.encode(|out, _, _| {
+            out.record(RecordKind::SAMPLE, 0, &mut |out| out.bytes(&body).and(out.zeros(padding)))
+        });
+        add_sideband(&mut builder, RecordKind::COMM, 0, &[0; 40]);
+        let got = read(&builder.file().unwrap()).unwrap();
+        assert_eq!((got.samples.len(), got.faults.len()), (11, faults), "{got:?}");
+    }
 }
 
 #[test]

@@ -135,7 +135,10 @@ fn unknown_records_and_trace_payloads_are_skipped() {
     });
     let got = read(&builder.sample(1, &[1]).pipe().unwrap()).unwrap();
     assert_eq!(got.samples.len(), 1);
-    assert!(matches!(got.faults[..], [(FaultKind::HardwareTrace, _, 1)]));
+    let unknown = FaultKind::UnknownRecord(RecordKind(777));
+    assert!(
+        matches!(got.faults[..], [(first, _, 1), (FaultKind::HardwareTrace, _, 1)] if first == unknown)
+    );
 }
 
 #[test]

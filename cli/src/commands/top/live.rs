@@ -3,10 +3,11 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use perfcore_core::format::{AttrFlags, Metadata};
+use perfcore_core::format::{AttrFlags, Metadata, Record};
 use perfcore_core::profile::{Detail, Sites};
+use perfcore_core::read::Throttling;
 use perfcore_core::report::unnamed_modules;
-use perfcore_core::{Heap, escape::Text};
+use perfcore_core::{Endian, Faults, Heap, escape::Text};
 use perfcore_linux::locate;
 use perfcore_linux::measure::record::ROUND_INTERVAL;
 use perfcore_linux::measure::{Notes, Sampler, Scope, Target, wait_readable};
@@ -38,6 +39,9 @@ pub struct Live {
     world: World,
     history: History,
     lost: u64,
+    throttling: Throttling,
+    /// The sum of the pauses, once there is one.
+    pauses: Faults,
     /// Whether records were lost since `/proc` was read.
     has_gap: bool,
     last_refresh: Instant,
@@ -73,6 +77,8 @@ impl Live {
             has_ended: false,
             next_refresh: Instant::now() + plan.delay,
             plan,
+            throttling: Throttling::new(&heap),
+            pauses: Faults::default(),
             heap,
             collector,
             metadata,
@@ -102,9 +108,17 @@ impl Live {
         let batch = self.collector.take();
         self.lost += batch.lost;
         self.has_gap |= batch.lost != 0;
+        let records = Record::all(&batch.bytes, Endian::NATIVE);
+        records
+            .filter_map(|record| self.throttling.take(&record))
+            .for_each(|pause| self.pauses.note(pause));
         self.world.take(&self.metadata, &batch.bytes, &mut self.history)?;
         let is_due = !is_still && (self.has_ended || Instant::now() >= self.next_refresh);
         if is_due { self.refresh() } else { Ok(Change::Nothing) }
+    }
+
+    pub fn throttle_warning(&self) -> Option<String> {
+        self.pauses.iter().next().map(ToString::to_string)
     }
 
     fn refresh(&mut self) -> Result<Change> {
@@ -198,7 +212,13 @@ impl Source for Live {
                 self.lost
             )
         });
-        self.notes.iter().chain(&self.unnamed).cloned().chain(lost).collect()
+        self.notes
+            .iter()
+            .chain(&self.unnamed)
+            .cloned()
+            .chain(lost)
+            .chain(self.throttle_warning())
+            .collect()
     }
 
     fn status(&self) -> Option<String> {
@@ -209,7 +229,9 @@ impl Source for Live {
             _ => "",
         };
         let (rate, kernel, lost) = (self.samples_a_second, self.kernel_percent, self.lost);
-        Some(format!("{rate:.0} samples/s  kernel: {kernel:.1}%  lost: {lost}{state}"))
+        let throttled = self.pauses.iter().next().map(|all| format!("  throttled: {}", all.count));
+        let throttled = throttled.unwrap_or_default();
+        Some(format!("{rate:.0} samples/s  kernel: {kernel:.1}%  lost: {lost}{throttled}{state}"))
     }
 
     fn press(&mut self, letter: char) {
