@@ -20,7 +20,8 @@ pub enum Failure {
     NoResult(String),
     /// Exit status 2.
     WrongCall(String),
-    /// Whoever read standard output has gone, as `head` does. Nothing is said.
+    /// Whoever read standard output has gone, as `head` does. That ends the writing, but a command
+    /// with warnings or a verdict to give goes on with [`unless_closed`].
     OutputClosed,
 }
 
@@ -34,6 +35,11 @@ impl Failure {
     pub fn io(path: &Path) -> impl Fn(io::Error) -> Failure + Copy {
         move |error| Failure::about(path, output::cause(&error))
     }
+}
+
+/// Takes a closed output for success, so that the warnings and the exit status still come.
+pub fn unless_closed(result: Result<()>) -> Result<()> {
+    if result == Err(Failure::OutputClosed) { Ok(()) } else { result }
 }
 
 /// For errors in writing the output. An error about any other file goes through [`Failure::about`].

@@ -10,7 +10,7 @@ use perfcore_core::{AddressRole, Arch, Heap, RuntimeAddress, collections};
 use super::record::hex;
 use super::stats::{self, SampleCounts};
 use super::{record, registers};
-use crate::failure::Result;
+use crate::failure::{Result, unless_closed};
 use crate::options::Flag;
 use crate::output::{self, Lines};
 use crate::recording::Recording;
@@ -20,6 +20,7 @@ pub const FLAGS: &[Flag] =
 
 pub fn run(mut recording: Recording) -> Result<u8> {
     recording.input.shows_progress = false;
+    recording.input.outlasts_output = true;
     let mut dump = Dump {
         out: Lines::default(),
         names: recording.input.names(),
@@ -29,7 +30,7 @@ pub fn run(mut recording: Recording) -> Result<u8> {
     };
     let read = recording.input.read(&mut recording.reader, &mut dump);
     stats::write(&mut dump.out.buffer, &recording.reader, &dump.samples)?;
-    dump.out.finish().and(read)?;
+    dump.out.finish().and(unless_closed(read))?;
     recording.warnings().iter().for_each(output::warn);
     Ok(0)
 }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use perfcore_core::Error;
 use perfcore_core::escape::Text;
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result, unless_closed};
 
 const FLUSH_SIZE: usize = 64 << 10;
 
@@ -104,7 +104,7 @@ impl Lines {
 
     /// Writes the rest. Call it before looking at the result of reading, whose cause this may be.
     pub fn finish(mut self) -> Result<()> {
-        Ok(self.failure.take().map_or_else(|| self.flush(), Err)?)
+        unless_closed(self.failure.take().map_or_else(|| self.flush(), Err).map_err(Failure::from))
     }
 }
 

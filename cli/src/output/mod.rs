@@ -2,16 +2,13 @@
 
 pub mod json;
 mod lines;
+mod stdout;
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, Write};
 
 pub use lines::Lines;
-
-/// Buffered standard output. Flush it before returning, since dropping it hides a failure.
-pub fn stdout() -> BufWriter<StdoutLock<'static>> {
-    BufWriter::with_capacity(64 << 10, io::stdout().lock())
-}
+pub use stdout::{is_closed, stdout, stdout_until_closed};
 
 /// Says one line on standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn say(message: impl Display) {

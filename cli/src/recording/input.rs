@@ -1,5 +1,6 @@
 //! Opens a recording as a file, a directory or a pipe, and explains why that failed.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
@@ -9,12 +10,13 @@ use std::path::{Path, PathBuf};
 use perfcore_core::escape::Text;
 use perfcore_core::format::Metadata;
 use perfcore_core::read::{Entry, Reader, Sink};
-use perfcore_core::{Error, Fault, Source};
-use perfcore_linux::file::FileSource;
+use perfcore_core::{Error, Fault, Faults, Source};
+use perfcore_linux::file::{FileSource, shown};
 use perfcore_linux::live::recording_files;
 
 use super::ahead::read_ahead;
 use super::progress::Progress;
+use super::unread::{Outlasting, has_more_in_time};
 use crate::failure::{Failure, OUT_OF_MEMORY_ADVICE, Result};
 use crate::options::{Arguments, Flag};
 use crate::output;
@@ -47,6 +49,10 @@ pub struct Input {
     is_named: bool,
     /// Cleared by commands whose own output goes to the terminal meanwhile.
     pub shows_progress: bool,
+    /// Set by commands that write while they read, so that the reading goes on if the output is closed.
+    pub outlasts_output: bool,
+    /// The malformed samples after that.
+    pub unwritten_faults: Faults,
 }
 
 impl Input {
@@ -125,6 +131,8 @@ impl Input {
             form,
             is_named: false,
             shows_progress: true,
+            outlasts_output: false,
+            unwritten_faults: Faults::default(),
         }
     }
 
@@ -196,11 +204,21 @@ impl Input {
         reader: &mut Reader,
         sink: &mut dyn Sink,
     ) -> Result<perfcore_core::Result<()>> {
-        Ok(match &mut self.form {
+        let (closed_at, faults) = (&Cell::new(None), &mut self.unwritten_faults);
+        let mut outlasting = Outlasting { writer: sink, closed_at, faults };
+        let sink: &mut dyn Sink =
+            if self.outlasts_output { &mut outlasting } else { outlasting.writer };
+        let read = match &mut self.form {
             Form::Files(files) => read_files(files, self.shows_progress, reader, sink),
             Form::Pipe(pipe, first) => {
                 let (mut pipe, mut buffer) = (first.chain(pipe), vec![0; 128 << 10]);
                 loop {
+                    if closed_at.get().is_some_and(|time| !has_more_in_time(pipe.get_ref().1, time))
+                    {
+                        let problem = "the output was closed, so the rest was not checked";
+                        output::warn(format_args!("{}: {problem}", shown(&self.path)));
+                        break Err(Error::Stopped);
+                    }
                     let fed = match pipe.read(&mut buffer) {
                         Ok(0) => break reader.finish(sink),
                         Ok(len) => reader.feed(&buffer[..len], sink),
@@ -212,7 +230,8 @@ impl Input {
                     }
                 }
             }
-        })
+        };
+        Ok(read.and(closed_at.get().map_or(Ok(()), |_| Err(Error::Stopped))))
     }
 
     pub fn explain(&self, error: Error) -> Failure {

@@ -4,10 +4,10 @@ mod ahead;
 mod input;
 mod progress;
 mod selection;
+mod unread;
 
 use std::path::{Path, PathBuf};
 
-use perfcore_core::Heap;
 use perfcore_core::escape::Text;
 use perfcore_core::format::{Feature, Metadata, SampleType};
 use perfcore_core::module::ModuleKind;
@@ -16,6 +16,7 @@ use perfcore_core::read::Reader;
 use perfcore_core::report::unnamed_modules;
 use perfcore_core::resolve::{Namer, Observer, Resolver};
 use perfcore_core::symbols::Miss;
+use perfcore_core::{Fault, Faults, Heap};
 use perfcore_linux::file::shown;
 use perfcore_linux::locate::{self, DiskLocator};
 
@@ -162,16 +163,21 @@ impl Recording {
         self.resolver.namer(&mut self.locator)
     }
 
+    /// All that was wrong with the records.
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        let all = [self.reader.faults(), self.resolver.faults(), &self.input.unwritten_faults];
+        all.into_iter().flat_map(Faults::iter)
+    }
+
     /// What was lost or dropped, each as one line that names the file.
     pub fn warnings(&self) -> Vec<String> {
-        let faults = self.reader.faults().iter().chain(self.resolver.faults().iter());
         let shed = [(self.shed.callers, "callers"), (self.shed.addresses, "callers and functions")];
         let shed = shed.into_iter().filter(|&(samples, _)| samples != 0).map(|(samples, what)| {
             self.about(format_args!(
                 "dropped the {what} of {samples} samples to fit in --max-memory"
             ))
         });
-        faults
+        self.faults()
             .map(|fault| self.input.describe(fault))
             .chain(shed)
             .chain(self.vmlinux_warning())

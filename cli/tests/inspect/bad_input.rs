@@ -65,7 +65,7 @@ fn lost_samples_are_reported_even_when_quiet() {
 }
 
 #[test]
-fn a_closed_pipe_ends_the_program_quietly() {
+fn a_closed_pipe_is_no_error() {
     let mut builder = known_profile();
     (0..20_000).for_each(|address| _ = builder.sample(1, &[address, SPIN]));
     let sandbox = sandbox_with(&mut builder);
@@ -79,7 +79,9 @@ fn a_closed_pipe_ends_the_program_quietly() {
             .unwrap();
         child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
         let ended = child.wait_with_output().unwrap();
-        assert_eq!((ended.status.code(), &ended.stderr[..]), (Some(0), &b""[..]), "{command:?}");
+        let said = String::from_utf8(ended.stderr).unwrap();
+        assert_eq!(ended.status.code(), Some(0), "{command:?}: {said}");
+        assert!(said.lines().all(|line| line.contains("warning: no names")), "{command:?}: {said}");
     }
 }
 

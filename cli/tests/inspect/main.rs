@@ -11,6 +11,7 @@ mod script;
 #[path = "../support/mod.rs"]
 mod support;
 mod threads;
+mod warnings;
 mod wide_columns;
 
 use perfcore_core::format::SampleType;

@@ -21,7 +21,7 @@ use std::io::Write;
 
 use super::viewers;
 use crate::describe::dump;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
 use crate::recording::{self, Recording};
@@ -67,7 +67,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         false => session.write_text(&mut out, &style),
     };
     out.flush()?;
-    if !arguments.has("quiet") && outcome != Err(Failure::OutputClosed) {
+    if !arguments.has("quiet") {
         session.warnings().iter().for_each(output::warn);
     }
     outcome.map(|()| 0)

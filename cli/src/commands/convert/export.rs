@@ -8,7 +8,7 @@ use perfcore_core::export::firefox::Timeline;
 use super::file::{OutputFile, Replace};
 use super::sql::{self, Dialect, Mode, Script};
 use super::viewers;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag, did_you_mean};
 use crate::output;
 use crate::recording::{self, Recording};
@@ -103,7 +103,12 @@ fn run(arguments: &Arguments) -> Result<u8> {
     if arguments.switch("callchains") == Some(false) {
         recording.resolver.selection.max_frames = 0;
     }
-    let warnings = write(format, &path, recording, arguments)?;
+    recording.input.outlasts_output = matches!(format, Format::Script(_));
+    let warnings = match write(format, &path, recording, arguments) {
+        Err(Failure::OutputClosed) if arguments.has("quiet") => Vec::new(),
+        Err(Failure::OutputClosed) => recording.missing_file_warnings(),
+        written => written?,
+    };
     recording.warnings().iter().chain(&warnings).for_each(output::warn);
     Ok(0)
 }
@@ -127,7 +132,7 @@ fn write(
             database.finish(loaded)
         }
         #[cfg(not(feature = "sqlite"))]
-        Format::Sqlite => Err(crate::failure::Failure::NoResult(
+        Format::Sqlite => Err(Failure::NoResult(
             "this build has no SQLite; use `--format sqlite-sql | sqlite3 -bail FILE`".to_owned(),
         )),
         Format::Script(dialect) => {

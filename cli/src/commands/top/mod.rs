@@ -77,10 +77,15 @@ fn run(arguments: &Arguments) -> Result<u8> {
 /// Goes on until the target ends, or a signal ends the program.
 fn write_tables(live: &mut Live, options: &Options, entries: Option<usize>) -> Result<()> {
     live.warnings().iter().for_each(output::warn);
-    let mut out = output::stdout();
+    let (mut out, mut was_throttled) = (output::stdout_until_closed(), false);
     while !live.has_ended {
         if live.step(None)? != Change::Profile {
             continue;
+        }
+        // Nothing may be left to the end, which is usually a signal.
+        if !was_throttled && let Some(warning) = live.throttle_warning() {
+            output::warn(warning);
+            was_throttled = true;
         }
         let size = output::terminal_size();
         let (columns, rows) = size.unwrap_or((80, 24));

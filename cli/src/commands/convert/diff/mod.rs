@@ -8,7 +8,7 @@ mod picture;
 mod settings;
 mod text;
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -81,11 +81,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         true => json::write(&mut out, &comparisons, &settings, !failures.is_empty(), &warnings),
         false => comparisons.iter().try_for_each(|found| text::write(&mut out, found, &settings)),
     };
-    match written.and_then(|()| out.flush()) {
-        // The verdict stands even if nobody reads the whole table.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        result => result?,
-    }
+    written.and_then(|()| out.flush())?;
     warnings.iter().for_each(output::warn);
     failures.iter().for_each(output::say);
     Ok((!failures.is_empty()).into())
@@ -105,7 +101,7 @@ fn read(
     let (profile, wanted) =
         (recording.profile(false)?, arguments.value("event").map(OsStrExt::as_bytes));
     let is_gate = settings.limit.is_some();
-    let damage = recording.reader.faults().iter().find(|fault| fault.kind.is_damage());
+    let damage = recording.faults().find(|fault| fault.kind.is_damage());
     if let Some(fault) = damage.filter(|_| is_gate) {
         let file = recording.input.name_of(fault.file);
         let problem = format!("{file}: --fail-above needs a whole recording, but: {fault}");
@@ -128,6 +124,7 @@ fn read(
             Ok(())
         })?;
     if events.is_empty() {
+        recording.warnings().iter().for_each(output::warn);
         let of = wanted.map(|name| format!(" of '{}'", Text(name))).unwrap_or_default();
         let problem = format!("it has no samples{of} to compare; see `perfcore report --stats`");
         return Err(Failure::about(recording.input.path(), problem));

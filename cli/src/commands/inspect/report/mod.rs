@@ -19,7 +19,7 @@ use perfcore_core::report::{Layout, Report, SortKey};
 use crate::commands::viewers::{self, Viewer};
 use crate::describe::stats::{self, SampleCounts};
 use crate::describe::{dump, header};
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, unless_closed};
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
 use crate::recording::{self, Grain, Recording};
@@ -102,10 +102,13 @@ fn run(arguments: &Arguments) -> Result<u8> {
         } else if let Some(viewer) = viewer.filter(|_| !is_empty) {
             return show(viewer, summary, arguments).map(|()| 0);
         }
-        match settings.is_json {
-            true => json::write(&mut out, &summary, &settings)?,
-            false => text::write(&mut out, &mut summary, &settings)?,
-        }
+        // Call graphs can run to gigabytes.
+        let mut out = output::stdout_until_closed();
+        let written = match settings.is_json {
+            true => json::write(&mut out, &summary, &settings).map_err(Failure::from),
+            false => text::write(&mut out, &mut summary, &settings),
+        };
+        unless_closed(written.and_then(|()| Ok(out.flush()?)))?;
         summary.warnings
     };
     out.flush()?;

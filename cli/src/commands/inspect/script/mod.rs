@@ -4,7 +4,7 @@ mod fields;
 mod frames;
 mod sample;
 
-use perfcore_core::format::{Metadata, RecordKind, SampleId};
+use perfcore_core::format::{Lost, Metadata, RecordKind, SampleId};
 use perfcore_core::machine::ThreadId;
 use perfcore_core::profile::Filter;
 use perfcore_core::read::{Entry, Reader};
@@ -12,7 +12,7 @@ use perfcore_core::resolve::{Hit, Namer, Observer};
 use perfcore_core::tracepoint::Printer;
 
 use crate::describe::{dump, header, record};
-use crate::failure::Result;
+use crate::failure::{Result, unless_closed};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, Lines};
 use crate::recording::{self, Recording};
@@ -101,7 +101,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
         recording.input.read_metadata(&mut reader)?;
         header::write(&mut out.buffer, &reader)?;
         if arguments.has("header-only") {
-            return out.finish().map(|()| 0);
+            out.finish()?;
+            reader.faults().iter().for_each(|fault| output::warn(recording.input.describe(fault)));
+            return Ok(0);
         }
     }
     if arguments.has("hide-call-graph") {
@@ -128,12 +130,13 @@ fn run(arguments: &Arguments) -> Result<u8> {
         missing_field: None,
     };
     recording.input.shows_progress = !std::io::IsTerminal::is_terminal(&std::io::stdout());
+    recording.input.outlasts_output = true;
     let read = recording.read(&mut script);
     if let Some(field) = script.missing_field {
         let problem = format!("its samples have no `{field}`; leave that out of -F, or record it");
         return Err(crate::failure::Failure::NoResult(recording.about(problem)));
     }
-    script.out.finish().and(read)?;
+    script.out.finish().and(unless_closed(read))?;
     recording.warnings().iter().chain(&recording.missing_file_warnings()).for_each(output::warn);
     Ok(0)
 }
@@ -179,6 +182,7 @@ impl Observer for Script {
     ) -> perfcore_core::Result<()> {
         if let (Some((origin, thread)), Some(event)) = (origin, entry.event)
             && self.shown_records.contains(&entry.record.kind)
+            && Lost::parse(&entry.record).is_none_or(|lost| lost.filtered == 0)
             && self.filter.keeps_thread(namer.machine, thread)
         {
             let fields = self.fields_of(metadata, event)?;
