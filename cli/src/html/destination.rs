@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use perfcore_linux::file::shown;
 use perfcore_linux::output::{OutputFile, Replace};
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, unless_closed};
 use crate::options::Arguments;
 use crate::output::{self, file::unwritable, file::write_whole};
 
@@ -15,7 +15,8 @@ pub fn deliver(page: &[u8], arguments: &Arguments) -> Result<()> {
     let path = match arguments.path("html") {
         Some(path) => {
             let failed = unwritable(&path);
-            write_whole(&path, Replace::Outputs, &mut |file| file.write_all(page).map_err(failed))?;
+            let mut write = |file: &mut OutputFile| file.write_all(page).map_err(failed);
+            unless_closed(write_whole(&path, Replace::Outputs, &mut write))?;
             path.clone()
         }
         None => {

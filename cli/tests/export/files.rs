@@ -35,7 +35,7 @@ fn an_interrupted_export_leaves_no_file() {
         let mut child = command.spawn().unwrap();
         let mut pipe = child.stdin.take().unwrap();
         pipe.write_all(&start).unwrap();
-        assert!(listing(&sandbox).starts_with(".perfcore-export-"), "{format}");
+        assert!(listing(&sandbox).starts_with(".perfcore-"), "{format}");
         sandbox.shell(&format!("kill -TERM {}", child.id())).ok();
         assert_eq!(child.wait().unwrap().code(), None);
         assert_eq!(listing(&sandbox), "kallsyms perf.data ", "{format}");

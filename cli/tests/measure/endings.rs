@@ -82,14 +82,6 @@ fn an_older_file_survives() {
 }
 
 #[test]
-#[ignore = "needs compiler, root"]
-fn a_closed_pipe_ends_the_recording_quietly() {
-    let ran = with_programs(None)
-        .shell("perfcore record -e cpu-clock -o - ./work spin 100000 | head -c 8");
-    assert_eq!((&*ran.stdout, &*ran.stderr), ("PERFILE2", ""));
-}
-
-#[test]
 #[ignore = "needs events"]
 fn after_ctrl_c_the_command_cleans_up_and_gives_its_status() {
     let sandbox = Sandbox::new();

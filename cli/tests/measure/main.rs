@@ -5,8 +5,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod coverage;
 mod endings;
+mod files;
 mod guests;
+mod pipes;
 mod record;
 mod stat;
 mod usage;

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use perfcore_core::symbols::EMBEDDED_NAMES_FEATURE;
-
 use crate::support::{Guest, Sandbox};
 use crate::{RECORD, Report, sandbox};
 
@@ -12,10 +10,9 @@ const MODULE: &str = "[lz4_compress]";
 
 /// Makes `bare.data`: `perf.data` as if it carried no names.
 fn remove_embedded_names(sandbox: &Sandbox) {
-    const FEATURE_BITS: usize = 72;
-    let (mut file, bit) = (sandbox.read("perf.data"), usize::from(EMBEDDED_NAMES_FEATURE.0));
-    assert_ne!(file[FEATURE_BITS + bit / 8] & 1 << (bit % 8), 0);
-    file[FEATURE_BITS + bit / 8] ^= 1 << (bit % 8);
+    let mut file = sandbox.read("perf.data");
+    let mark = file.windows(8).position(|bytes| bytes == b"perfcor\xf0").unwrap();
+    file[mark] = 0;
     sandbox.write("bare.data", file);
 }
 

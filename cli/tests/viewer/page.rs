@@ -46,7 +46,7 @@ fn a_page_replaces_a_page_but_no_program_or_other_recording() {
     let sandbox = known_profile();
     sandbox.write("other.data", sandbox.read("perf.data"));
     let write = |path| sandbox.perfcore(&format!("annotate --symfs root --html {path}"));
-    for (path, cause) in [("root/program", "an ELF file"), ("other.data", "a recording")] {
+    for (path, cause) in [("root/program", "a program"), ("other.data", "a recording")] {
         let (before, ran) = (sandbox.read(path), write(path));
         ran.assert_says(1, cause);
         assert_eq!(sandbox.read(path), before);
@@ -60,8 +60,7 @@ fn a_page_replaces_a_page_but_no_program_or_other_recording() {
 fn a_page_never_replaces_its_recording() {
     let sandbox = known_profile();
     let before = sandbox.read("perf.data");
-    for (path, cause) in [("./perf.data", "it is the recording"), ("no/page.html", "No such file")]
-    {
+    for (path, cause) in [("./perf.data", "it is a recording"), ("no/page.html", "No such file")] {
         let ran = sandbox.perfcore(&format!("report --html {path}"));
         ran.assert_says(1, cause);
     }

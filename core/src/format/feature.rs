@@ -44,6 +44,9 @@ impl Feature {
     pub(crate) const PIPE_BEGUN: u8 = 1;
     pub(crate) const PIPE_ENDED: u8 = 2;
 
+    /// Only at the start of perfcore's files: a feature's number and a copy of its section.
+    pub(crate) const EARLY_COPY: Feature = Feature(242);
+
     /// Whether a file that perfcore writes carries the section at the end of [`Self::VERSION`].
     /// `perf inject` crashes on a feature that it does not know, but copies that one whole.
     pub(crate) fn is_carried(self) -> bool {

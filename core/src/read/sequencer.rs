@@ -43,8 +43,8 @@ pub(super) struct Sequencer {
     latest_time: u64,
     latest_of_last_round: u64,
     released_time: u64,
-    /// The losses that `LOST` and `LOST_SAMPLES` records state.
-    lost: [u64; 2],
+    /// The losses that the kernel's `LOST` and `LOST_SAMPLES` records state, and perf's own.
+    lost: [u64; 3],
     throttling: Throttling,
     has_started: bool,
 }
@@ -62,7 +62,7 @@ impl Sequencer {
             latest_time: 0,
             latest_of_last_round: 0,
             released_time: 0,
-            lost: [0; 2],
+            lost: [0; 3],
             throttling: Throttling::new(heap),
             has_started: false,
         }
@@ -175,10 +175,15 @@ impl Sequencer {
                 return self.release(limit, 0, sink);
             }
             RecordKind::LOST | RecordKind::LOST_SAMPLES => {
-                let total = &mut self.lost[usize::from(record.kind == RecordKind::LOST_SAMPLES)];
+                // perf ends a file by restating the rings' losses as `LOST_SAMPLES` with no time.
+                // Those from the kernel are the hardware's losses, and come on top.
+                let time = Self::time_of(&self.metadata, record, self.metadata.event_of(record));
+                let total = &mut self.lost[match (record.kind, time) {
+                    (RecordKind::LOST, _) => 0,
+                    (_, Some(1..)) => 1,
+                    _ => 2,
+                }];
                 *total = total.saturating_add(Lost::parse(record).map_or(0, |lost| lost.count));
-                // perf ends a file by restating the rings' losses as `LOST_SAMPLES`, so the two
-                // kinds may not be added up.
                 let unreported = self.lost().saturating_sub(self.reported_loss());
                 if unreported != 0 {
                     self.note(FaultKind::Lost, offset, unreported, sink)?;
@@ -205,7 +210,7 @@ impl Sequencer {
     }
 
     pub fn lost(&self) -> u64 {
-        self.lost[0].max(self.lost[1])
+        self.lost[0].max(self.lost[2]).saturating_add(self.lost[1])
     }
 
     fn reported_loss(&self) -> u64 {

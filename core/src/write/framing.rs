@@ -105,6 +105,28 @@ impl Encoder<'_> {
         sections(metadata).try_for_each(|(feature, section)| self.pipe_feature(feature, section))
     }
 
+    /// Appends records with copies of the sections that a file cannot be read well without. The
+    /// sections themselves come last, so a recorder that is killed leaves none.
+    pub fn early_copies(&mut self, metadata: &Metadata) -> Result<()> {
+        use Feature as F;
+        let needed = [
+            F::TRACING_DATA,
+            F::HOSTNAME,
+            F::OSRELEASE,
+            F::ARCH,
+            F::NRCPUS,
+            F::CPU_TOPOLOGY,
+            F::GROUP_DESC,
+            F::STAT,
+        ];
+        for (feature, section) in sections(metadata).filter(|(it, _)| needed.contains(it)) {
+            self.own_feature_piece(F::EARLY_COPY, &[feature.0])?;
+            self.pipe_feature(F::EARLY_COPY, section)?;
+            self.own_feature_piece(F::EARLY_COPY, &[])?;
+        }
+        Ok(())
+    }
+
     /// Appends the promise that [`pipe_end`](Self::pipe_end) will come. Without that, the pipe reads
     /// as unfinished.
     pub fn promise_pipe_end(&mut self) -> Result<()> {

@@ -83,19 +83,21 @@ fn a_false_length_that_runs_past_the_end_costs_only_its_record() {
 #[test]
 fn losses_that_are_stated_twice_count_once() {
     let mut builder = ten_samples();
-    for (kind, body) in [
-        (RecordKind::LOST, &[100, 3][..]),
-        (RecordKind::LOST, &[100, 4]),
-        (RecordKind::LOST_SAMPLES, &[7]),
-    ] {
-        builder.encode(|out, layout, origin| {
-            out.sideband((kind, 0), layout, origin, &mut |out| out.words(body.iter().copied()))
-        });
-    }
-    assert!(matches!(
-        read(&builder.file().unwrap()).unwrap().faults[..],
-        [(FaultKind::Lost, _, 7)]
-    ));
+    add_sideband(&mut builder, RecordKind::LOST, 0, &[100, 3]);
+    add_sideband(&mut builder, RecordKind::LOST, 0, &[100, 4]);
+    builder.encode(|out, layout, origin| {
+        let mut by_perf = *origin;
+        by_perf.time = Some(0);
+        out.sideband((RecordKind::LOST_SAMPLES, 0), layout, &by_perf, &mut |out| out.u64(7))
+    });
+    let lost = |builder: &mut Builder| -> u64 {
+        let faults = read(&builder.file().unwrap()).unwrap().faults;
+        faults.iter().filter(|fault| fault.0 == FaultKind::Lost).map(|fault| fault.2).sum()
+    };
+    assert_eq!(lost(&mut builder), 7);
+    // What the hardware dropped never reached a ring.
+    add_sideband(&mut builder, RecordKind::LOST_SAMPLES, 0, &[2]);
+    assert_eq!(lost(&mut builder), 9);
 }
 
 fn add_sideband(builder: &mut Builder, kind: RecordKind, misc: u16, body: &[u64]) {

@@ -160,6 +160,7 @@ pub unsafe extern "C" fn perfcore_sampler_stop(sampler: *mut perfcore_sampler) -
                 .context()
                 .warn(&format_args!("the kernel lost the last {lost} records; drain more often"));
         }
+        stream.sampler().late_notes().iter().for_each(|note| session.context().warn(note));
         let finished = session.conclude(state, &[], &mut |reader, sink| reader.finish(sink));
         stopped?;
         finished

@@ -49,6 +49,7 @@ impl RegionCounters {
 
     /// Begins a region.
     pub fn start(&mut self) -> Result<()> {
+        self.counters.follow_cpus()?;
         for (event, readings) in self.baseline.iter_mut().enumerate() {
             for (place, reading) in readings.iter_mut().enumerate() {
                 *reading = self.counters.read(event, place).unwrap_or_default();

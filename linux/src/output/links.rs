@@ -42,7 +42,9 @@ pub(super) fn follow(path: &Path) -> io::Result<PathBuf> {
 /// A path with no link in it, for a library that would follow links by itself, as SQLite does. The
 /// file is made if it is not there.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
-    name_of(&open_or_make(path)?, path)
+    let file = open_or_make(path)?;
+    super::make_private_if_empty(&file)?;
+    name_of(&file, path)
 }
 
 fn open_or_make(path: &Path) -> io::Result<File> {

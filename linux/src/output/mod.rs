@@ -72,13 +72,9 @@ impl OutputFile {
         let mut options = OpenOptions::new();
         options.append(true).create(true).mode(PRIVATE);
         let file = stall::open(&mut options, path)?;
-        let found = file.metadata()?;
-        if found.is_file() && !links::names_descriptor(path) {
+        if file.metadata()?.is_file() && !links::names_descriptor(path) {
             Replace::Outputs.check(&links::follow(path)?)?;
-            if found.len() == 0 {
-                // Only its owner may do this, and another's file is as open as they wanted it.
-                _ = file.set_permissions(Permissions::from_mode(PRIVATE));
-            }
+            make_private_if_empty(&file)?;
         }
         Ok(Self::from_file(file))
     }
@@ -116,6 +112,15 @@ impl OutputFile {
         }
         hidden.rename()
     }
+}
+
+/// For a file that is written in place.
+fn make_private_if_empty(file: &File) -> io::Result<()> {
+    if file.metadata()?.len() == 0 {
+        // Only its owner may do this, and another's file is as open as they wanted it.
+        _ = file.set_permissions(Permissions::from_mode(PRIVATE));
+    }
+    Ok(())
 }
 
 impl Write for OutputFile {

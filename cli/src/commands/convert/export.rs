@@ -138,6 +138,7 @@ fn write(
         )),
         Format::Script(dialect) => {
             let mut file = create()?;
+            file.stops_when_closed = true;
             recording.input.shows_progress = !file.is_terminal();
             let script = &mut Script::new(&mut file, dialect, mode);
             let loaded = sql::load(script, dialect, mode, recording, arguments);

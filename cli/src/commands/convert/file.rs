@@ -15,6 +15,8 @@ pub struct ExportFile {
     writer: BufWriter<OutputFile>,
     path: PathBuf,
     failure: Option<io::Error>,
+    /// Whether the work stops once nobody reads the output. Otherwise it goes on to its warnings.
+    pub stops_when_closed: bool,
 }
 
 /// Starts the file at `path`. A refusal names the flags of `export` that get past it.
@@ -35,7 +37,7 @@ impl ExportFile {
     /// The path `-` stands for standard output.
     pub fn create(path: &Path, replace: Replace) -> Result<ExportFile> {
         let writer = BufWriter::with_capacity(64 << 10, create(path, replace)?);
-        Ok(ExportFile { writer, path: path.to_owned(), failure: None })
+        Ok(ExportFile { writer, path: path.to_owned(), failure: None, stops_when_closed: false })
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -44,21 +46,28 @@ impl ExportFile {
 
     /// The cause of a failure is kept for [`ExportFile::finish`].
     pub fn put(&mut self, bytes: &[u8]) -> perfcore_core::Result<()> {
-        self.writer.write_all(bytes).map_err(|error| {
-            self.failure = Some(error);
-            Error::Stopped
-        })
+        if self.failure.is_none() {
+            self.failure = self.writer.write_all(bytes).err();
+        }
+        match &self.failure {
+            Some(error) if self.matters(error) => Err(Error::Stopped),
+            _ => Ok(()),
+        }
+    }
+
+    fn matters(&self, error: &io::Error) -> bool {
+        self.stops_when_closed || error.kind() != io::ErrorKind::BrokenPipe
     }
 
     /// Keeps the file if the `work` that wrote it went well.
     pub fn finish<T>(mut self, work: Result<T>) -> Result<T> {
-        let failed = unwritable(&self.path);
-        if let Some(error) = self.failure.take() {
-            return Err(failed(error));
+        if self.failure.is_none() && work.is_ok() {
+            self.failure = self.writer.flush().and_then(|()| self.writer.get_mut().commit()).err();
         }
-        let result = work?;
-        self.writer.flush().and_then(|()| self.writer.get_mut().commit()).map_err(failed)?;
-        Ok(result)
+        match self.failure.take() {
+            Some(error) if self.matters(&error) => Err(unwritable(&self.path)(error)),
+            _ => work,
+        }
     }
 }
 

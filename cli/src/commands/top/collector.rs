@@ -16,7 +16,7 @@ use perfcore_linux::measure::{Sampler, wait_readable};
 use crate::failure::{Failure, Result};
 use crate::output;
 
-/// The most bytes that wait to be taken. Samples get only the first three quarters.
+/// The most bytes that wait to be taken, where memory is ample.
 const BACKLOG_LIMIT: usize = 32 << 20;
 
 /// Records in time order.
@@ -24,6 +24,8 @@ pub struct Batch {
     pub bytes: Vec<u8>,
     /// The records that the kernel or the backlog had no room for.
     pub lost: u64,
+    /// All that there is to say of CPUs that came online.
+    pub notes: std::vec::Vec<String>,
 }
 
 struct Shared {
@@ -42,12 +44,13 @@ fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
 
 impl Batch {
     fn new() -> Self {
-        Batch { bytes: Vec::new(&Heap::global()), lost: 0 }
+        Batch { bytes: Vec::new(&Heap::global()), lost: 0, notes: std::vec::Vec::new() }
     }
 
-    fn add(&mut self, record: &Record<'_>) {
+    /// Samples get only the first three quarters of `limit`.
+    fn add(&mut self, record: &Record<'_>, limit: usize) {
         let quarters = if record.kind == RecordKind::SAMPLE { 3 } else { 4 };
-        let is_kept = self.bytes.len() < BACKLOG_LIMIT / 4 * quarters
+        let is_kept = self.bytes.len() < limit / 4 * quarters
             && Encoder::new(&mut self.bytes, Endian::NATIVE).copy_record(record).is_ok();
         self.lost += u64::from(!is_kept) + Lost::parse(record).map_or(0, |lost| lost.count);
     }
@@ -80,6 +83,7 @@ impl Collector {
 
 fn collect(mut sampler: Sampler, metadata: &Metadata, shared: &Mutex<Shared>) {
     let (mut queue, mut latest) = (TimeQueue::new(&Heap::global(), Endian::NATIVE), 0);
+    let limit = sampler.backlog_limit().min(BACKLOG_LIMIT);
     let mut is_wanted = true;
     while is_wanted {
         wait_readable(&[sampler.as_fd()], ROUND_INTERVAL);
@@ -94,9 +98,10 @@ fn collect(mut sampler: Sampler, metadata: &Metadata, shared: &Mutex<Shared>) {
             shared.batch.lost += u64::from(queue.push(time, &Entry::new(*record, None)).is_err());
         });
         let drained = queue.drain(settled, 0, |_, entry| {
-            shared.batch.add(&entry.record);
+            shared.batch.add(&entry.record, limit);
             Ok(())
         });
         shared.batch.lost += u64::from(drained.is_err());
+        shared.batch.notes = sampler.late_notes().to_vec();
     }
 }

@@ -47,7 +47,7 @@ pub struct Live {
     last_refresh: Instant,
     samples_a_second: f64,
     kernel_percent: f64,
-    notes: Vec<String>,
+    pub notes: Vec<String>,
     unnamed: Vec<String>,
 }
 
@@ -107,6 +107,11 @@ impl Live {
         }
         let batch = self.collector.take();
         self.lost += batch.lost;
+        for note in &batch.notes {
+            if !self.notes.contains(note) {
+                self.notes.push(note.clone());
+            }
+        }
         self.has_gap |= batch.lost != 0;
         let records = Record::all(&batch.bytes, Endian::NATIVE);
         records

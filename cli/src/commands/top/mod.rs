@@ -78,6 +78,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
 fn write_tables(live: &mut Live, options: &Options, entries: Option<usize>) -> Result<()> {
     live.warnings().iter().for_each(output::warn);
     let (mut out, mut was_throttled) = (output::stdout_until_closed(), false);
+    let mut notes_said = live.notes.len();
     while !live.has_ended {
         if live.step(None)? != Change::Profile {
             continue;
@@ -87,6 +88,8 @@ fn write_tables(live: &mut Live, options: &Options, entries: Option<usize>) -> R
             output::warn(warning);
             was_throttled = true;
         }
+        live.notes[notes_said..].iter().for_each(output::warn);
+        notes_said = live.notes.len();
         let size = output::terminal_size();
         let (columns, rows) = size.unwrap_or((80, 24));
         if size.is_some() && tui::Terminal::is_there() {

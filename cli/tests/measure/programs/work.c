@@ -1,5 +1,7 @@
 /* Work whose profile is known: `work MODE [AMOUNT]`. */
+#define _GNU_SOURCE
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +49,12 @@ KEEP void *early_thread(void *unused) {
     return unused;
 }
 
+KEEP void call(long times) {
+    /* A copy of the stack is only as long as the stack. */
+    volatile char deep[16384];
+    for (deep[0] = 0; times--; sink += deep[0]) getppid();
+}
+
 int main(int count, char **words) {
     long amount = count > 2 ? atol(words[2]) : 0;
     if (!strcmp(words[1], "spin")) {
@@ -54,6 +62,13 @@ int main(int count, char **words) {
     } else if (!strcmp(words[1], "rounds")) {
         /* An emulator's clock runs on while its host is busy, so time is no measure of work there. */
         while (amount--) { a(); b(); }
+    } else if (!strcmp(words[1], "move")) {
+        cpu_set_t first = {0};
+        CPU_SET(0, &first);
+        sched_setaffinity(0, sizeof first, &first);
+        while (cpu_milliseconds() < amount) a();
+    } else if (!strcmp(words[1], "call")) {
+        call(amount);
     } else if (!strcmp(words[1], "fault")) {
         long page = sysconf(_SC_PAGESIZE);
         char *memory = mmap(0, amount * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -70,8 +70,20 @@ impl Metadata {
             && let Some(piece) = padded.get(gap..padded.len().saturating_sub(record.misc.into()))
         {
             self.feature_mut(Feature(*id))?.extend_from_slice(piece)?;
+            if Feature(*id) == Feature::EARLY_COPY && piece.is_empty() {
+                return self.absorb_early_copy();
+            }
         }
         Ok(())
+    }
+
+    /// Takes in the copy whose pieces have all come. It counts only if the section itself has not.
+    fn absorb_early_copy(&mut self) -> Result<()> {
+        let mut copy = self.feature_mut(Feature::EARLY_COPY)?.take();
+        self.features.retain(|(feature, _)| *feature != Feature::EARLY_COPY);
+        let Some(&id) = copy.first() else { return Ok(()) };
+        copy.remove_range(0..1);
+        self.absorb_feature(Feature(id), copy)
     }
 
     /// Takes in the sections that follow the text of the version, and returns where that text ends.

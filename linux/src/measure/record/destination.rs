@@ -14,7 +14,7 @@ pub struct Destination {
     /// For messages.
     name: String,
     /// Whether the recording takes the form that needs no seeking.
-    pub(super) is_pipe: bool,
+    pub is_pipe: bool,
 }
 
 impl Destination {

@@ -61,6 +61,7 @@ impl Writer {
             out.promise_pipe_end()?;
         } else {
             self.stage().file_start(metadata, 0)?;
+            self.records().early_copies(metadata)?;
         }
         self.start_size = self.send_staged()?;
         self.destination.commit()

@@ -58,6 +58,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let (summary, status) =
         record(arguments, options, &mut || destination(&path), path == Path::new("-"), false)?;
     if !arguments.has("quiet") {
+        summary::warn_of_losses(&summary);
         summary::tell_result(&summary, &path, cache.as_ref());
     }
     Ok(status)

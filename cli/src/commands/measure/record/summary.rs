@@ -10,11 +10,9 @@ use perfcore_linux::measure::record::{Kept, Summary};
 
 use crate::output;
 
-pub fn warn_of_gaps(summary: &Summary) {
-    /// Some stacks always end early, as those of a process that is being loaded.
-    const NOTABLE_SHARE: f64 = 0.01;
-    let Summary { lost, dropped, throttled, not_unwound, stacks, .. } = *summary;
-    summary.notes.iter().for_each(output::warn);
+/// What a reader of the recording says too.
+pub fn warn_of_losses(summary: &Summary) {
+    let Summary { lost, dropped, throttled, .. } = *summary;
     if let in_rings @ 1.. = lost.saturating_sub(dropped) {
         output::warn(format_args!(
             "{in_rings} records were lost; give the rings more room with -m, or sample less often"
@@ -30,6 +28,14 @@ pub fn warn_of_gaps(summary: &Summary) {
             "samples came too fast, and the kernel paused {throttled} times; sample less often"
         ));
     }
+}
+
+/// What only the recorder knows.
+pub fn warn_of_gaps(summary: &Summary) {
+    /// Some stacks always end early, as those of a process that is being loaded.
+    const NOTABLE_SHARE: f64 = 0.01;
+    let Summary { not_unwound, stacks, .. } = *summary;
+    summary.notes.iter().for_each(output::warn);
     if not_unwound > 0 {
         output::warn(format_args!(
             "unwinding fell behind, so {not_unwound} samples lack their callers; sample less often, or use --no-unwind"

@@ -21,7 +21,7 @@ use super::flags;
 use super::print::{Layout, Printer};
 use super::store::{Settings, Store};
 use super::tally::{Aggregation, Site, Snapshot, Tally};
-use crate::failure::Result;
+use crate::failure::{Failure, Result, unless_closed};
 use crate::options::Arguments;
 use crate::output;
 
@@ -91,7 +91,10 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
         if let Some(tally) =
             session.tally.as_mut().filter(|_| interval.is_none() && (is_last || runs == 0))
         {
-            session.printer.total(tally, &session.title, exit.filter(|_| session.is_of_command))?;
+            let exit = exit.filter(|_| session.is_of_command);
+            let printed = session.printer.total(tally, &session.title, exit).map_err(Failure::from);
+            // Runs with no end stop when nobody reads them. Otherwise the status is the command's.
+            if is_last { unless_closed(printed) } else { printed }?;
             tally.clear();
         }
         if is_last {
@@ -151,7 +154,14 @@ impl Session<'_> {
                 break;
             }
             let now = snapshot(&counters, started.elapsed(), None);
-            self.take(&mut tally, &mut store, &earlier, &now)?;
+            match self.take(&mut tally, &mut store, &earlier, &now) {
+                Err(Failure::OutputClosed) if !arguments.operands.is_empty() => {
+                    workload.finish();
+                    let cause = "the reader of the counts has gone, so the command was ended";
+                    return Err(Failure::NoResult(cause.into()));
+                }
+                taken => taken?,
+            }
             // Intervals that were missed, as while the program was stopped, are not made up for.
             due = interval.saturating_mul(
                 u32::try_from(u128::from(now.time) / interval.as_nanos() + 1).unwrap_or(u32::MAX),
@@ -163,7 +173,7 @@ impl Session<'_> {
         let now = snapshot(&counters, elapsed, exit.filter(|_| self.is_of_command));
         // A run that was cut short would spoil the mean of whole ones.
         if !(has_whole_runs && self.signals.stop_requests() > 0) {
-            self.take(&mut tally, &mut store, &earlier, &now)?;
+            unless_closed(self.take(&mut tally, &mut store, &earlier, &now))?;
         }
         store.map(Store::finish).transpose()?;
         if arguments.has("verbose") {

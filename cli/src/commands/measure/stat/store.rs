@@ -94,7 +94,9 @@ impl Store {
         let mut metadata = Metadata::new(&heap, Endian::NATIVE);
         for event in events {
             let mut attr = event.attr;
-            attr.sample_type = SampleType::IDENTIFIER;
+            // In a pipe, `perf script` takes an event with any field for a sampled one, and fails.
+            attr.sample_type =
+                if destination.is_pipe { SampleType(0) } else { SampleType::IDENTIFIER };
             if event.tool.is_some() {
                 // The dummy event, as in perf.
                 (attr.kind, attr.config) = (Attr::KIND_SOFTWARE, 9);
