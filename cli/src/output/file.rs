@@ -6,7 +6,7 @@ use std::path::Path;
 
 use perfcore_linux::output::{OutputFile, Replace, remove_unfinished_on_signal};
 
-use crate::failure::{Failure, Result};
+use crate::failure::Failure;
 
 /// Starts the file at `path`, where `-` stands for standard output.
 pub fn create(path: &Path, replace: Replace) -> io::Result<OutputFile> {
@@ -35,8 +35,8 @@ pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Failure + Copy {
 pub fn write_whole(
     path: &Path,
     replace: Replace,
-    write: &mut dyn FnMut(&mut OutputFile) -> Result<()>,
-) -> Result<()> {
+    write: &mut dyn FnMut(&mut OutputFile) -> crate::failure::Result<()>,
+) -> crate::failure::Result<()> {
     let mut file = create(path, replace).map_err(unwritable(path))?;
     write(&mut file)?;
     file.commit().map_err(unwritable(path))

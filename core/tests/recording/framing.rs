@@ -107,6 +107,24 @@ fn a_pipe_is_unfinished_until_the_end_that_it_promised() {
 }
 
 #[test]
+fn early_copies_stand_in_for_sections_that_never_came() {
+    let (mut described, heap) = (two_events(Endian::Little), Heap::global());
+    // More than one record holds.
+    let long_name = vec![b'x'; 100_000];
+    described.metadata.set_text(Feature::HOSTNAME, &long_name).unwrap();
+    described.metadata.set_text(Feature::ARCH, b"aarch64").unwrap();
+    let mut bare = two_events(Endian::Little);
+    let file = bare.encode(|out, _, _| out.early_copies(&described.metadata)).file().unwrap();
+    assert_eq!(read(&file).unwrap().samples, expected_samples());
+    let mut reader = Reader::new(&heap);
+    reader.read(&&file[..], &mut |_: &Metadata, _: &Entry<'_>| Ok(())).unwrap();
+    let metadata = reader.metadata();
+    assert_eq!(metadata.text(Feature::HOSTNAME), Some(&long_name[..]));
+    assert_eq!(metadata.text(Feature::ARCH), Some(&b"aarch64"[..]));
+    assert!(metadata.features().all(|feature| feature.0 < 240));
+}
+
+#[test]
 fn the_old_magic_is_read_in_either_order() {
     for mut builder in [Endian::Little, Endian::Big].map(two_events) {
         let mut file = builder.file().unwrap();
