@@ -68,16 +68,16 @@ fn a_signal_ends_the_wait_for_a_fifo() {
     assert_has(&ran.stderr, "cannot write fifo: nothing reads from it");
 }
 
-/// The reader wakes only once the command has made some 100 MB of records, and a second program
+/// The reader wakes only once the command has made 50 MB of records, and a second program
 /// starts while samples are being dropped.
 const STALL: &str = r#"
 mkdir /groups; mount -t cgroup2 none /groups; echo +memory >/groups/cgroup.subtree_control
 mkdir /groups/small; echo 24M >/groups/small/memory.max
-job='./work call 12000; ./second call 1; touch stalled; until [ -f reading ]; do sleep 0.1; done; sleep 2'
+job='for run in $(seq 40); do ./work call 150; sleep 0.1; done; sleep 1; ./second call 1; sleep 1; touch stalled; sleep 1'
 cp work second
-sh -c 'echo $$ >/groups/small/cgroup.procs; exec "$@"' - ./perfcore record -N --call-graph dwarf --no-unwind \
+sh -c 'echo $$ >/groups/small/cgroup.procs; exec "$@"' - ./perfcore record -N -m 2M --call-graph dwarf --no-unwind \
     -e syscalls:sys_enter_getppid -o - sh -c "$job" 2>log |
-    { until [ -f stalled ]; do sleep 0.1; done; touch reading; cat >perf.data; }
+    { until [ -f stalled ]; do sleep 0.1; done; cat >perf.data; }
 grep oom_kill /groups/small/memory.events
 "#;
 
@@ -92,6 +92,6 @@ fn a_stalled_reader_costs_samples_and_not_the_cgroups_memory() {
     let kept = report["events"][0]["samples"].as_u64().unwrap();
     let lost = report["lost_samples"].as_u64().unwrap();
     // The shell makes a call too, and a ring may lose other records than samples.
-    assert!(kept > 100 && (12_001..12_100).contains(&(kept + lost)), "{kept} and {lost}");
+    assert!(kept > 100 && (6001..6500).contains(&(kept + lost)), "{kept} and {lost}");
     assert_has(&sandbox.perfcore("report -D").ok(), "/job/second");
 }

@@ -6,6 +6,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use perfcore_core::collections::CompactSort;
 
@@ -15,6 +16,8 @@ use super::{Error, Event, Notes, Place, Result, Target};
 
 /// Each round leaves out only the children of threads that were born in the one before.
 const ROUNDS: usize = 4;
+/// A thread inherits early in `clone`, and is listed only at its end. This covers a wait for a CPU.
+const CLONE_TIME: Duration = Duration::from_millis(10);
 /// How often the first thread of a process is tried for a moment in which none is born.
 const QUIET_TRIES: usize = 50;
 
@@ -65,13 +68,17 @@ impl Attach<'_> {
             born.iter().try_for_each(|&tid| self.open_thread(opened, tid, notes))?;
             known.extend(born);
             known.sort_compactly();
+            if round == 0 && known.len() > 1 {
+                std::thread::sleep(CLONE_TIME);
+            }
         }
         Ok(true)
     }
 
     /// For counts, in which a second copy would go unseen. It starts again if a thread was born.
     ///
-    /// If they keep coming, the result is still exact where a process's first thread starts them.
+    /// If they keep coming, those that a process's first thread starts are still counted, but for
+    /// one that it may be in the midst of starting.
     pub fn without_duplicates(&self, opened: &mut Opened, notes: &mut Notes) -> Result<()> {
         for _ in 0..ROUNDS {
             opened.truncate(0);
@@ -87,8 +94,8 @@ impl Attach<'_> {
             }
         }
         notes.add(
-            "threads kept starting while the counters were opened; those that the first thread \
-             started are counted, and a few others may not be",
+            "threads kept starting while the counters were opened, so a few may not be counted; \
+             give `stat` the command itself to count them all",
         );
         Ok(())
     }
