@@ -108,7 +108,9 @@ impl fmt::Display for NoFormula<'_> {
         for (at, c) in self.text.char_indices() {
             starts_cell |= self.text[..at].ends_with(self.separator);
             // East Asian editions also take the full-width forms.
-            if starts_cell && matches!(c, '=' | '+' | '-' | '@' | '＝' | '＋' | '－' | '＠') {
+            let is_formula = matches!(c, '=' | '+' | '-' | '@' | '＝' | '＋' | '－' | '＠');
+            // A quote that opens a cell would swallow the rows up to the next one.
+            if starts_cell && is_formula || at == 0 && c == '"' {
                 f.write_char(mark)?;
             }
             f.write_char(c)?;
@@ -151,6 +153,7 @@ mod tests {
     fn no_cell_starts_a_formula() {
         for (text, separator, shown) in [
             ("=1+1", ",", "'=1+1"),
+            ("\"a", ",", "'\"a"),
             (" \"\u{a0}@a", ",", " \"\u{a0}'@a"),
             ("a,+b; -c::＝d\n--e", "::", "a,'+b; '-c::'＝d\n'--e"),
             ("=a'=b", "'", ".=a'.=b"),

@@ -94,8 +94,7 @@ pub struct Fault {
 
 impl Fault {
     /// One record has this fault.
-    #[doc(hidden)]
-    pub fn of(entry: &Entry<'_>, kind: FaultKind) -> Self {
+    pub(crate) fn of(entry: &Entry<'_>, kind: FaultKind) -> Self {
         Fault { kind, file: entry.file, offset: entry.offset, count: 1 }
     }
 }
@@ -109,7 +108,7 @@ impl fmt::Display for Fault {
             FaultKind::Unfinished => write!(
                 f,
                 "the recorder did not finish this file; its records were read up to offset \
-                 {offset}, but the header sections that come last are missing"
+                 {offset}, but what it writes last is missing"
             ),
             FaultKind::Truncated => write!(
                 f,

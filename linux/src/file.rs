@@ -95,3 +95,16 @@ impl Source for FileSource {
         Ok(filled)
     }
 }
+
+/// Writes all of `source` to `out`, and returns how much that was.
+pub(crate) fn copy(source: &dyn Source, out: &mut dyn io::Write) -> io::Result<u64> {
+    let (mut buffer, mut offset) = (vec![0; 1 << 16], 0);
+    loop {
+        let len = source.read_at(offset, &mut buffer).map_err(io::Error::other)?;
+        if len == 0 {
+            return Ok(offset);
+        }
+        out.write_all(&buffer[..len])?;
+        offset += len as u64;
+    }
+}

@@ -4,9 +4,12 @@
 use std::fs;
 use std::path::Path;
 
-/// The files of a cgroup's limits, and the line of `memory.stat` for what cannot be reclaimed.
-const CGROUP_FILES: [(&str, &str); 3] =
-    [("memory.max", "anon "), ("memory.high", "anon "), ("memory.limit_in_bytes", "total_rss ")];
+/// The files of a cgroup's limits, and the lines of `memory.stat` for what cannot be reclaimed.
+const CGROUP_FILES: [(&str, [&str; 2]); 3] = [
+    ("memory.max", ["anon ", "shmem "]),
+    ("memory.high", ["anon ", "shmem "]),
+    ("memory.limit_in_bytes", ["total_rss ", "total_shmem "]),
+];
 
 /// Amounts of memory, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,8 +57,11 @@ impl Memory {
                 for (file, used) in CGROUP_FILES {
                     // It says `max` where there is no limit.
                     if let Some(limit) = number_after(&text_of(&folder.join(file)), "") {
-                        let used = number_after(&text_of(&folder.join("memory.stat")), used);
-                        self.limit(limit, used.unwrap_or(0));
+                        let stat = text_of(&folder.join("memory.stat"));
+                        self.limit(
+                            limit,
+                            used.iter().filter_map(|key| number_after(&stat, key)).sum(),
+                        );
                     }
                 }
             }
@@ -100,7 +106,7 @@ mod tests {
         let tree = tempfile::tempdir().unwrap();
         for (path, text) in [
             ("two/a/memory.max", "9000\n"),
-            ("two/a/memory.stat", "anon_thp 1\nanon 8000\nfile 500\n"),
+            ("two/a/memory.stat", "anon_thp 1\nanon 7000\nshmem 1000\nfile 500\n"),
             ("two/a/b/memory.max", "max\n"),
             ("two/a/b/memory.high", "5000\n"),
             ("two/other/memory.max", "1\n"),

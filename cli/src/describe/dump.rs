@@ -20,7 +20,7 @@ pub const FLAGS: &[Flag] =
 
 pub fn run(mut recording: Recording) -> Result<u8> {
     recording.input.shows_progress = false;
-    recording.input.outlasts_output = true;
+    recording.input.ends_with_output = true;
     let mut dump = Dump {
         out: Lines::default(),
         names: recording.input.names(),
@@ -49,6 +49,9 @@ impl Sink for Dump<'_> {
         let (record, offset) = (&entry.record, hex(entry.offset));
         self.samples.add(entry);
         self.machine.apply(record)?;
+        if self.out.is_unread {
+            return Ok(());
+        }
         write!(
             self.out,
             "\n{offset}@{} [{:#x}]: event: {}\n",

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use perfcore_linux::output::{OutputFile, Replace, remove_unfinished_on_signal};
+use perfcore_linux::output::{OutputFile, Replace, is_link_to, remove_unfinished_on_signal};
 
 use crate::failure::Failure;
 
@@ -17,12 +17,18 @@ pub fn create(path: &Path, replace: Replace) -> io::Result<OutputFile> {
     OutputFile::create(path, replace)
 }
 
+/// Whether `path` is `-`, `/dev/stdout` or the like.
+pub fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-") || is_link_to(path, &io::stdout())
+}
+
 /// Turns an error in writing `path` into a failure.
 pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Failure + Copy {
     let name = if path == Path::new("-") { Path::new("standard output") } else { path };
     move |error| {
         let remedy = match error.kind() {
-            io::ErrorKind::BrokenPipe => return Failure::OutputClosed,
+            io::ErrorKind::BrokenPipe if super::is_closed() => return Failure::OutputClosed,
+            io::ErrorKind::BrokenPipe => "see why its reader ended",
             io::ErrorKind::AlreadyExists => "choose another name",
             _ => "write somewhere else",
         };

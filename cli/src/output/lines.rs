@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use perfcore_core::Error;
 use perfcore_core::escape::Text;
 
-use crate::failure::{Failure, Result, unless_closed};
+use crate::failure::Result;
 
 const FLUSH_SIZE: usize = 64 << 10;
 
@@ -15,6 +15,8 @@ const FLUSH_SIZE: usize = 64 << 10;
 pub struct Lines {
     pub buffer: Vec<u8>,
     failure: Option<io::Error>,
+    /// Set once nobody reads the output. The text is dropped then, and need not be made.
+    pub is_unread: bool,
 }
 
 impl Lines {
@@ -97,14 +99,15 @@ impl Lines {
 
     fn flush(&mut self) -> io::Result<()> {
         let mut out = io::stdout().lock();
-        out.write_all(&self.buffer)?;
+        let written = out.write_all(&self.buffer).and_then(|()| out.flush());
         self.buffer.clear();
-        out.flush()
+        self.is_unread |= written.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::BrokenPipe);
+        if self.is_unread { Ok(()) } else { written }
     }
 
     /// Writes the rest. Call it before looking at the result of reading, whose cause this may be.
     pub fn finish(mut self) -> Result<()> {
-        unless_closed(self.failure.take().map_or_else(|| self.flush(), Err).map_err(Failure::from))
+        Ok(self.failure.take().map_or_else(|| self.flush(), Err)?)
     }
 }
 

@@ -26,9 +26,7 @@ pub fn stdout_until_closed() -> BufWriter<Stdout> {
 
 /// Whether the reader of standard output has gone.
 pub fn is_closed() -> bool {
-    let mut entry = libc::pollfd { fd: libc::STDOUT_FILENO, events: 0, revents: 0 };
-    // SAFETY: the pointer is to one `pollfd`.
-    unsafe { libc::poll(&raw mut entry, 1, 0) == 1 }
+    perfcore_linux::output::has_lost_reader(&io::stdout())
 }
 
 impl Stdout {

@@ -1,25 +1,27 @@
 //! Opens a recording as a file, a directory or a pipe, and explains why that failed.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use perfcore_core::escape::Text;
 use perfcore_core::format::Metadata;
 use perfcore_core::read::{Entry, Reader, Sink};
-use perfcore_core::{Error, Fault, Faults, Source};
+use perfcore_core::{Error, Fault, Source};
 use perfcore_linux::file::{FileSource, shown};
 use perfcore_linux::live::recording_files;
 
 use super::ahead::read_ahead;
 use super::progress::Progress;
-use super::unread::{Outlasting, has_more_in_time};
 use crate::failure::{Failure, OUT_OF_MEMORY_ADVICE, Result};
 use crate::options::{Arguments, Flag};
 use crate::output;
+
+/// How long a pipe is followed, for its warnings, after the output was closed.
+const PATIENCE: Duration = Duration::from_secs(1);
 use crate::runtime::{OtherCores, is_memory_scarce};
 
 pub const INPUT_FLAGS: &[Flag] = &[
@@ -49,10 +51,9 @@ pub struct Input {
     is_named: bool,
     /// Cleared by commands whose own output goes to the terminal meanwhile.
     pub shows_progress: bool,
-    /// Set by commands that write while they read, so that the reading goes on if the output is closed.
-    pub outlasts_output: bool,
-    /// The malformed samples after that.
-    pub unwritten_faults: Faults,
+    /// Set by commands that write while they read. A pipe may never end, so they leave it soon after
+    /// standard output is closed.
+    pub ends_with_output: bool,
 }
 
 impl Input {
@@ -131,8 +132,7 @@ impl Input {
             form,
             is_named: false,
             shows_progress: true,
-            outlasts_output: false,
-            unwritten_faults: Faults::default(),
+            ends_with_output: false,
         }
     }
 
@@ -204,20 +204,19 @@ impl Input {
         reader: &mut Reader,
         sink: &mut dyn Sink,
     ) -> Result<perfcore_core::Result<()>> {
-        let (closed_at, faults) = (&Cell::new(None), &mut self.unwritten_faults);
-        let mut outlasting = Outlasting { writer: sink, closed_at, faults };
-        let sink: &mut dyn Sink =
-            if self.outlasts_output { &mut outlasting } else { outlasting.writer };
-        let read = match &mut self.form {
+        Ok(match &mut self.form {
             Form::Files(files) => read_files(files, self.shows_progress, reader, sink),
             Form::Pipe(pipe, first) => {
                 let (mut pipe, mut buffer) = (first.chain(pipe), vec![0; 128 << 10]);
+                let mut deadline = None;
                 loop {
-                    if closed_at.get().is_some_and(|time| !has_more_in_time(pipe.get_ref().1, time))
-                    {
+                    if deadline.is_none() && self.ends_with_output && output::is_closed() {
+                        deadline = Some(Instant::now() + PATIENCE);
+                    }
+                    if deadline.is_some_and(|time| !has_more_before(pipe.get_ref().1, time)) {
                         let problem = "the output was closed, so the rest was not checked";
                         output::warn(format_args!("{}: {problem}", shown(&self.path)));
-                        break Err(Error::Stopped);
+                        return Err(Failure::OutputClosed);
                     }
                     let fed = match pipe.read(&mut buffer) {
                         Ok(0) => break reader.finish(sink),
@@ -230,8 +229,7 @@ impl Input {
                     }
                 }
             }
-        };
-        Ok(read.and(closed_at.get().map_or(Ok(()), |_| Err(Error::Stopped))))
+        })
     }
 
     pub fn explain(&self, error: Error) -> Failure {
@@ -292,4 +290,12 @@ fn unopened(path: &Path, error: &io::Error) -> Failure {
         _ => "",
     };
     Failure::about(path, format_args!("{}{advice}", output::cause(error)))
+}
+
+/// Waits for more of a pipe, and returns whether it came in time.
+fn has_more_before(pipe: &File, deadline: Instant) -> bool {
+    let left = deadline.saturating_duration_since(Instant::now()).as_millis() as libc::c_int;
+    let mut entry = libc::pollfd { fd: pipe.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    // SAFETY: the pointer is to one `pollfd`.
+    left != 0 && unsafe { libc::poll(&raw mut entry, 1, left) } == 1
 }

@@ -4,7 +4,6 @@ mod ahead;
 mod input;
 mod progress;
 mod selection;
-mod unread;
 
 use std::path::{Path, PathBuf};
 
@@ -16,7 +15,7 @@ use perfcore_core::read::Reader;
 use perfcore_core::report::unnamed_modules;
 use perfcore_core::resolve::{Namer, Observer, Resolver};
 use perfcore_core::symbols::Miss;
-use perfcore_core::{Fault, Faults, Heap};
+use perfcore_core::{Fault, Heap};
 use perfcore_linux::file::shown;
 use perfcore_linux::locate::{self, DiskLocator};
 
@@ -165,8 +164,7 @@ impl Recording {
 
     /// All that was wrong with the records.
     pub fn faults(&self) -> impl Iterator<Item = &Fault> {
-        let all = [self.reader.faults(), self.resolver.faults(), &self.input.unwritten_faults];
-        all.into_iter().flat_map(Faults::iter)
+        self.reader.faults().iter().chain(self.resolver.faults().iter())
     }
 
     /// What was lost or dropped, each as one line that names the file.

@@ -69,7 +69,8 @@ fn damaged_late() -> Sandbox {
     let mut builder = known_profile();
     (0..20_000).for_each(|_| _ = builder.sample(1, &[SPIN, MAIN]));
     builder.encode(|out, _, _| {
-        out.record(RecordKind::SAMPLE, 0, &mut |out| out.words([100, 1, 1, !1]))
+        out.record(RecordKind::SAMPLE, 0, &mut |out| out.words([100, 1, 1, !1]))?;
+        out.record(RecordKind::MMAP, 0, &mut |out| out.u64(0))
     });
     let (sandbox, pipe) = (Sandbox::new(), builder.sample(1, &[SPIN]).pipe().unwrap());
     sandbox.write("perf.data", &pipe[..pipe.len() - 40]);

@@ -95,6 +95,9 @@ off; run command record -N -o command.data -e $call sh -c '. ./cpu; up; calls; o
 off; run all record -N -o all.data -a -e $call sh -c '. ./cpu; on; calls; off; on; calls'
 run group record -N -o group.data -a -e "{$call,syscalls:sys_exit_getppid}:S" sh -c '. ./cpu; calls; off; on; calls'
 off; run stat stat -a -x, -o counts -e $call sh -c '. ./cpu; on; calls; off; on; calls'
+off; run sockets stat -a -x, --per-socket -e $call sh -c '. ./cpu; up'
+run cores stat -a -x, --per-core -r 2 -e $call sh -c '. ./cpu; calls; echo 0 >/sys/devices/system/cpu/cpu0/online'
+echo 1 >/sys/devices/system/cpu/cpu0/online
 for name in command all group; do ./perfcore report --json --no-group --sort comm -i $name.data >$name.json; done
 
 # This sysfs is what a recorder has read just before the CPU went.
@@ -129,6 +132,10 @@ fn hotplug(guest: Guest) {
     // Each shell asks for its parent too.
     let counted = counts(&text(&sandbox, "counts"), CALLS)[0];
     assert!((2000.0..2010.0).contains(&counted), "{counted}");
+    assert_has(&text(&sandbox, "sockets.log"), "# perfcore: warning: CPU 1 came online");
+    let cores = text(&sandbox, "cores.log");
+    let by_core = cores.lines().filter_map(|line| line.split(',').nth(2)?.parse::<u32>().ok());
+    assert_eq!(by_core.map(|calls| calls / 100).collect::<Vec<_>>(), [0, 10], "{cores}");
     assert_has(&text(&sandbox, "stale.log"), "Captured and wrote");
     assert!(counts(&text(&sandbox, "stale_stat.log"), "cpu-clock")[0] > 0.0);
     assert_has(&text(&sandbox, "gone.log"), "CPU 1 has gone offline");

@@ -42,7 +42,7 @@ fn a_killed_recorder_leaves_its_samples() {
 }
 
 #[test]
-#[ignore = "needs compiler, root"]
+#[ignore = "needs compiler, root, perf"]
 fn a_stopped_recorder_counts_what_it_lost() {
     let sandbox = with_programs(None);
     let ran = sandbox.shell(
@@ -54,6 +54,7 @@ fn a_stopped_recorder_counts_what_it_lost() {
     let total = lost + report["events"][0]["samples"].as_u64().unwrap();
     assert!((5000..5500).contains(&total), "{total}");
     assert_has(&report["warnings"].to_string(), &lost.to_string());
+    assert_has(&sandbox.shell("perf report --stdio").ok(), &format!("Lost Samples: {lost}\n"));
 }
 
 #[test]

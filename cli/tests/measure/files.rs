@@ -109,8 +109,18 @@ fn the_old_file_survives_a_failed_write() {
 #[ignore = "needs compiler, root"]
 fn a_file_that_the_caller_holds_open_stays_the_same_file() {
     let sandbox = recorded();
-    sandbox.shell("echo first >log; perfcore export --format folded -o /dev/stdout >>log").ok();
-    assert!(text(&sandbox, "log").starts_with("first\nwork;"));
+    let export = "perfcore export --format folded -o";
+    sandbox
+        .shell(&format!("ln -s /dev/stdout link; (echo first; {export} link; echo last) >log"))
+        .ok();
+    let log = text(&sandbox, "log");
+    assert!(
+        log.starts_with("first\n") && log.contains("work;") && log.ends_with("0\nlast\n"),
+        "{log}"
+    );
+    sandbox
+        .shell("perfcore record -N -e cpu-clock -o /dev/stdout echo hello | perfcore check -")
+        .ok();
     let counts =
         sandbox.shell(": >counts; exec 3<counts; perfcore stat -e cs -o counts true; cat <&3");
     assert_has(&counts.ok(), "Performance counter stats");
@@ -156,7 +166,7 @@ echo 1 >/proc/sys/fs/protected_symlinks; echo 1 >/proc/sys/fs/protected_fifos
 mkdir -m 1777 /shared; mkdir -m 700 /private; echo precious >/private/file
 su user -c 'cd /shared; ln -s /private/file link; ln -s /private/new dangling; mkfifo fifo'
 record='./perfcore record -e faults/period=1/'
-$record -N ./work spin 0
+$record -N ./work spin 0; cp perf.data open.data; chmod 644 open.data; chmod 755 .
 for name in link dangling fifo; do
     out=/shared/$name
     for line in "record -N -o $out true" "stat -o $out true" "stat --append -o $out true" "stat record -o $out true" \
@@ -165,6 +175,10 @@ for name in link dangling fifo; do
     done
 done >let_through
 { ls /private; cat /private/file; } >private
+su user -c 'touch /shared/kept; chmod 444 /shared/kept; ./perfcore export -i open.data --format folded -o /shared/kept' 2>refused
+echo old >/shared/roots; chmod 666 /shared/roots
+su user -c './perfcore export -i open.data --format folded -o /shared/roots' 2>>refused
+echo old >mounted; touch point; mount --bind mounted point; ./perfcore stat -o point true; umount point
 
 mkdir small; mount -t tmpfs -o size=8m none small
 HOME=small $record ./work spin 0 2>small.log; ls -A small >small.list
@@ -186,6 +200,9 @@ fn root_follows_no_strangers_link_and_the_cache_spares_a_small_home() {
     println!("{}", sandbox.in_guest(Guest::Arm64, SHARED_FOLDERS).ok());
     assert_eq!(text(&sandbox, "let_through"), "");
     assert_eq!(text(&sandbox, "private"), "file\nprecious\n");
+    assert_has(&text(&sandbox, "refused"), "kept: it is read-only");
+    assert_has(&text(&sandbox, "refused"), "roots: it belongs to another user");
+    assert_has(&text(&sandbox, "mounted"), "Performance counter stats");
     assert_has(&text(&sandbox, "small.log"), "out of the cache in small/.debug");
     assert_has(&text(&sandbox, "small.log"), "space is short");
     assert_eq!(text(&sandbox, "small.list"), "");

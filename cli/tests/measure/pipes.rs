@@ -14,6 +14,9 @@ fn a_reader_that_goes_away_is_an_error() {
         assert_eq!((&*ran.stdout, &*text(&sandbox, "status")), ("PERFILE2", "1\n"), "{command}");
         assert_has(&ran.stderr, "cannot write standard output: its reader has gone");
     }
+    // This command ends only if it is made to, and gives nothing to write.
+    let idle = "perfcore record -e cs/period=9999/ -o - sleep 100000 | { head -c 8; sleep 1; }";
+    assert_has(&sandbox.shell(idle).stderr, "its reader has gone");
 }
 
 #[test]
@@ -21,8 +24,13 @@ fn a_reader_that_goes_away_is_an_error() {
 fn stat_gives_its_commands_status_when_nobody_reads_the_counts() {
     let sandbox = Sandbox::new();
     sandbox.write("job", format!("{AWAIT}; await '[ -f closed ]'; exit 3"));
-    sandbox.shell("{ perfcore stat -e task-clock sh job 2>&1 || echo $? >status; } | { exec <&-; touch closed; }").ok();
-    assert_eq!(text(&sandbox, "status"), "3\n");
+    for flags in ["", "-v", "-I 1", "-r 2"] {
+        let stat = format!("perfcore stat {flags} -e task-clock sh job 2>&1 || echo $? >status");
+        sandbox
+            .shell(&format!("rm -f closed status; {{ {stat}; }} | {{ exec <&-; touch closed; }}"))
+            .ok();
+        assert_eq!(text(&sandbox, "status"), "3\n", "{flags}");
+    }
 }
 
 #[test]
@@ -32,7 +40,7 @@ fn a_reader_that_never_reads_does_not_outlast_the_duration_or_a_signal() {
     let record = "record -N -e faults/period=1/ -g";
     let job =
         "sh -c './work fault 20000; echo $PPID >$0.recorder; echo $$ >$0.pid; exec sleep 1000'";
-    // The readers wait for the recorders to end, and the three run side by side.
+    // The readers wait for the recorders to end, and all run side by side.
     let line = |name: &str, flags: &str, step: &str| {
         format!(
             "{{ perfcore {flags} -o - {job} {name} 2>{name}.log || echo $? >{name}.status; }} | \
@@ -41,6 +49,11 @@ fn a_reader_that_never_reads_does_not_outlast_the_duration_or_a_signal() {
     };
     let lines = [
         line("timed", &format!("{record} --duration 3"), ":"),
+        line(
+            "slow",
+            record,
+            "await '[ -s slow.pid ]'; while kill $(cat slow.recorder); do head -c 4096 >/dev/null; sleep 1; done",
+        ),
         line("signalled", record, "await '[ -s signalled.pid ]'; kill $(cat signalled.recorder)"),
         line(
             "counted",
@@ -49,9 +62,9 @@ fn a_reader_that_never_reads_does_not_outlast_the_duration_or_a_signal() {
         ),
     ];
     sandbox.shell(&format!("{AWAIT}; {} wait", lines.concat())).ok();
-    for name in ["timed", "signalled", "counted"] {
+    for name in ["timed", "slow", "signalled", "counted"] {
         assert_eq!(text(&sandbox, &format!("{name}.status")), "1\n");
-        assert_has(&text(&sandbox, &format!("{name}.log")), "its reader has taken nothing");
+        assert_has(&text(&sandbox, &format!("{name}.log")), "its reader has stalled");
         assert_ne!(sandbox.shell(&format!("kill -0 $(cat {name}.pid)")).status, Some(0));
     }
     assert_has(&text(&sandbox, "signalled.log"), "samples were not written");

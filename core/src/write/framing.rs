@@ -102,7 +102,13 @@ impl Encoder<'_> {
                 out.words(event.ids().iter().copied())
             })?;
         }
-        sections(metadata).try_for_each(|(feature, section)| self.pipe_feature(feature, section))
+        // `perf evlist` cannot skip the formats of tracepoints, and stops before them if they are last.
+        for is_last in [false, true] {
+            let mut now =
+                sections(metadata).filter(|it| is_last == (it.0 == Feature::TRACING_DATA));
+            now.try_for_each(|(feature, section)| self.pipe_feature(feature, section))?;
+        }
+        Ok(())
     }
 
     /// Appends records with copies of the sections that a file cannot be read well without. The

@@ -9,8 +9,8 @@ use perfcore_core::bytes::until_nul;
 use perfcore_core::symbols::Window;
 use perfcore_core::{BuildId, Source};
 
-use super::cache::copy;
 use super::{Build, Cache, Role, as_path};
+use crate::file::copy;
 
 const BLOCK: usize = 512;
 /// Where the fields of a header start.

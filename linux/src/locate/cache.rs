@@ -6,7 +6,7 @@
 //! ```
 
 use std::fs::{self, DirBuilder};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use perfcore_core::{BuildId, Source};
 
 use super::candidates::children;
 use super::{beneath, fanned_out, spellings, storage};
-use crate::file::FileSource;
+use crate::file::{FileSource, copy};
 use crate::output::{Hidden, OutputFile, Replace};
 
 const LINKS: &str = ".build-id";
@@ -220,17 +220,4 @@ impl Cache {
 
 fn ignore_absence(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-/// Writes all of `source` to `out`, and returns how much that was.
-pub(super) fn copy(source: &dyn Source, out: &mut dyn Write) -> io::Result<u64> {
-    let (mut buffer, mut offset) = (vec![0; 1 << 16], 0);
-    loop {
-        let len = source.read_at(offset, &mut buffer).map_err(io::Error::other)?;
-        if len == 0 {
-            return Ok(offset);
-        }
-        out.write_all(&buffer[..len])?;
-        offset += len as u64;
-    }
 }

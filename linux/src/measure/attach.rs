@@ -49,6 +49,7 @@ impl Attach<'_> {
                     let slots = opened.events.iter_mut().flat_map(|open| &mut open.slots);
                     let files = slots.filter_map(|slot| slot.file.take()).collect();
                     opened.truncate(0);
+                    opened.expected_places = (self.threads().len() + 1) * self.cpus.len();
                     return Ok((opened, files));
                 }
             }
@@ -94,7 +95,7 @@ impl Attach<'_> {
             }
         }
         notes.add(
-            "threads kept starting while the counters were opened, so a few may not be counted; \
+            "threads kept starting while the counters were opened, so some may not be counted; \
              give `stat` the command itself to count them all",
         );
         Ok(())

@@ -18,7 +18,7 @@ pub(super) struct Hotplug {
     cpus: Vec<Cpu>,
     /// Where the kernel announces devices. It does not in a container or after a suspend.
     uevents: Option<File>,
-    /// What the user should know about the CPUs that came.
+    /// What the measurement lacks, of CPUs that came and of threads that started.
     pub notes: Notes,
 }
 
@@ -98,6 +98,13 @@ impl Hotplug {
                 None => self.notes.add(format!(
                     "CPU {number} came online, and is measured from a moment later, 0.2 s at most"
                 )),
+            }
+        }
+        // At the end, look for any that were not even fitted at the start.
+        if !opened.is_enabled.get() && !self.cpus.is_empty() && opened.target.cpus.is_none() {
+            let is_new = |&number: &u32| self.cpus.iter().all(|cpu| cpu.number != number);
+            for number in self.system.online_cpus().into_iter().filter(is_new) {
+                self.notes.add(format!("CPU {number} was added meanwhile, and is not measured"));
             }
         }
         reopened

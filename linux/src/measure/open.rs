@@ -17,7 +17,9 @@ pub(super) struct Opened {
     pub events: Vec<OpenEvent>,
     pub places: Vec<Place>,
     pub target: Target,
-    is_enabled: Cell<bool>,
+    /// How many places there will be, for the advice when descriptors run out.
+    pub expected_places: usize,
+    pub is_enabled: Cell<bool>,
 }
 
 /// An event and its descriptors.
@@ -60,8 +62,13 @@ impl Opened {
         online: &[u32],
         notes: &mut Notes,
     ) -> Result<Self> {
-        let mut opened =
-            Opened { events: Vec::new(), places, target: target.clone(), is_enabled: false.into() };
+        let mut opened = Opened {
+            events: Vec::new(),
+            expected_places: places.len(),
+            places,
+            target: target.clone(),
+            is_enabled: false.into(),
+        };
         let mut leader = None;
         for event in events {
             let mut event = event.clone();
@@ -128,7 +135,8 @@ impl Opened {
     /// Opens every event at one place, stopped, in place of any descriptors that it has. Nothing
     /// changes if that fails, or if the thread or CPU is gone, which gives `false`.
     pub fn open_place(&mut self, index: usize, notes: &mut Notes) -> Result<bool> {
-        let (place, descriptors) = (self.places[index], self.events.len() * self.places.len());
+        let (place, descriptors) =
+            (self.places[index], self.events.len() * self.expected_places.max(self.places.len()));
         let mut files: Vec<Option<File>> = Vec::new();
         for open in &mut self.events {
             let leader = (open.member > 0).then(|| files[files.len() - open.member].as_ref());

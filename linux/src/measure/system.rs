@@ -36,11 +36,15 @@ impl Topology {
     /// core by its first CPU instead. Both lists are by CPU. CPUs with different `marks` are not of one
     /// core, and an offline CPU has none.
     pub fn separate_cores(places: &mut [Topology], marks: &[Option<u32>]) {
-        let cpus: Vec<_> = places.iter().copied().zip(marks.iter().copied()).collect();
-        let known = || cpus.iter().filter(|(_, mark)| mark.is_some());
-        if known().any(|a| known().any(|b| a.0 == b.0 && a.1 != b.1)) {
-            for (place, cpu) in places.iter_mut().zip(&cpus) {
-                place.core = cpus.iter().position(|other| other == cpu).unwrap_or(0) as u32;
+        let mut cpus: Vec<_> = places.iter().copied().zip(marks.iter().copied()).zip(0..).collect();
+        cpus.sort_compactly();
+        let collide = |pair: &[((Topology, Option<u32>), u32)]| {
+            let [(a, mark), (b, other_mark)] = [pair[0].0, pair[1].0];
+            a == b && mark.is_some() && mark != other_mark
+        };
+        if cpus.windows(2).any(collide) {
+            for core in cpus.chunk_by(|a, b| a.0 == b.0) {
+                core.iter().for_each(|&(_, cpu)| places[cpu as usize].core = core[0].1);
             }
         }
     }

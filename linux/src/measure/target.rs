@@ -80,7 +80,7 @@ impl Target {
             let (mut opened, _keeping_hooks_on) = attach.settle(events, self, notes)?;
             let has_duplicates = match purpose {
                 Purpose::Sampling => attach.with_duplicates(&mut opened, notes)?,
-                _ => attach.without_duplicates(&mut opened, notes).map(|()| false)?,
+                _ => attach.without_duplicates(&mut opened, &mut hotplug.notes).map(|()| false)?,
             };
             return Ok(Measurement { opened, hotplug, has_duplicates });
         }
@@ -128,20 +128,11 @@ impl Target {
         Ok(cpus.iter().copied().map(Some).collect())
     }
 
-    /// For a caller that has to know at the start where each CPU sits, which the kernel tells only
-    /// while it is online.
-    pub fn leave_out_offline_cpus(&mut self, system: &System, notes: &mut Notes) {
+    /// The CPUs that would be counted on: those that are online, and those that are not.
+    pub fn online_and_offline(&self, system: &System) -> (Vec<u32>, Vec<u32>) {
         let online = system.online_cpus();
-        let Ok(cpus) = self.cpus(system, &online, Purpose::Counting) else { return };
-        let (kept, offline): (Vec<u32>, _) =
-            cpus.into_iter().flatten().partition(|cpu| online.contains(cpu));
-        if !offline.is_empty() {
-            notes.add(format!(
-                "{} of the CPUs are offline, and have no place in the rows; bring them online first",
-                offline.len()
-            ));
-            self.cpus = Some(kept);
-        }
+        let cpus = self.cpus(system, &online, Purpose::Counting).unwrap_or_default();
+        cpus.into_iter().flatten().partition(|cpu| online.contains(cpu))
     }
 
     /// Whether events are measured there. Elsewhere only threads and mappings are followed.

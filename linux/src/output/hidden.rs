@@ -54,7 +54,7 @@ impl Hidden {
     }
 
     /// Moves the file to the path, in place of what is there.
-    pub fn rename(self) -> io::Result<()> {
+    pub fn rename(&self) -> io::Result<()> {
         fs::rename(&self.name, &self.path)
     }
 }

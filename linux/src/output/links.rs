@@ -6,6 +6,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,14 @@ use super::PRIVATE;
 
 /// Whether the path stands for a file that the caller has open, and that must stay the same one.
 pub(super) fn names_descriptor(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it))
+    ["/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it))
+}
+
+/// Whether `path` is a link that leads to this open file, as `/dev/stdout` is.
+pub fn is_link_to(path: &Path, open: &dyn AsFd) -> bool {
+    let identity = |about: fs::Metadata| (about.dev(), about.ino());
+    let own = || File::from(open.as_fd().try_clone_to_owned().ok()?).metadata().ok().map(identity);
+    path.is_symlink() && path.metadata().is_ok_and(|found| Some(identity(found)) == own())
 }
 
 /// The path to write to, so that a link at `path` stays a link.

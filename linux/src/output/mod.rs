@@ -12,15 +12,16 @@ mod stall;
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use crate::file::with_suffix;
+use crate::file::{FileSource, copy, with_suffix};
 pub(crate) use hidden::Hidden;
 pub use hidden::remove_unfinished_on_signal;
-pub use links::real_path;
+pub use links::{is_link_to, real_path};
 pub use replace::Replace;
-pub use stall::{stop_waiting, stop_waiting_at, write_unless_stalled};
+pub use stall::{has_lost_reader, stop_waiting, stop_waiting_at, write_unless_stalled};
 
 const PRIVATE: u32 = 0o600;
 
@@ -47,7 +48,8 @@ impl OutputFile {
     }
 
     fn create_with_mode(path: &Path, replace: Replace, mode: u32) -> io::Result<Self> {
-        if links::names_descriptor(path) || path.metadata().is_ok_and(|found| !found.is_file()) {
+        let is_shared = standard_stream(path).is_some() || links::names_descriptor(path);
+        if is_shared || path.metadata().is_ok_and(|found| !found.is_file()) {
             return Self::append(path);
         }
         Self::hidden(&links::follow(path)?, replace, mode)
@@ -60,6 +62,7 @@ impl OutputFile {
 
     fn hidden(path: &Path, replace: Replace, mode: u32) -> io::Result<Self> {
         replace.check(path)?;
+        replace.check_permission(path)?;
         let (hidden, file) = Hidden::make(path, &mut |name| {
             OpenOptions::new().write(true).create_new(true).mode(mode).open(name)
         })?;
@@ -68,6 +71,9 @@ impl OutputFile {
 
     /// Adds text to the end of a file, which is made if it is not there.
     pub fn append(path: &Path) -> io::Result<Self> {
+        if let Some(stream) = standard_stream(path) {
+            return Ok(Self::from_file(stream));
+        }
         // With `create`, the kernel also refuses another user's FIFO or file in a sticky folder.
         let mut options = OpenOptions::new();
         options.append(true).create(true).mode(PRIVATE);
@@ -110,8 +116,25 @@ impl OutputFile {
         } else if path.metadata().is_ok_and(|old| old.len() > 0) {
             fs::rename(path, with_suffix(path, replace::OLD))?;
         }
-        hidden.rename()
+        match hidden.rename() {
+            // The file is mounted by itself, as into a container, and can only be written over.
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                self.file = OpenOptions::new().write(true).truncate(true).open(hidden.path())?;
+                make_private_if_empty(&self.file)?;
+                let source = FileSource::open(hidden.name())?;
+                copy(&source, &mut self.file).map(drop)
+            }
+            renamed => renamed,
+        }
     }
+}
+
+/// Standard output or error, if `path` is a link to it. Opened anew, it would have an offset of its
+/// own, and we and the other programs that write to it would overwrite each other.
+fn standard_stream(path: &Path) -> Option<File> {
+    let streams: [&dyn AsFd; 2] = [&io::stdout(), &io::stderr()];
+    let stream = streams.into_iter().find(|stream| is_link_to(path, *stream))?;
+    stream.as_fd().try_clone_to_owned().ok().map(File::from)
 }
 
 /// For a file that is written in place.

@@ -1,6 +1,7 @@
 //! Keeps a slip such as `annotate --html app` from destroying what cannot be made again.
 
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use perfcore_core::format::MAGICS;
@@ -51,6 +52,23 @@ impl Replace {
             _ if self == Replace::Nothing => "it exists",
             _ => return Ok(()),
         })))
+    }
+
+    /// Refuses now what would fail only at the end, and what a rename would do to a read-only file.
+    pub(super) fn check_permission(self, path: &Path) -> io::Result<()> {
+        const STICKY: u32 = 0o1000;
+        // SAFETY: this takes no pointer.
+        let user = unsafe { libc::geteuid() };
+        let Some(old) = path.symlink_metadata().ok().filter(|_| user != 0) else { return Ok(()) };
+        let folder = path.with_file_name(".").metadata()?;
+        if folder.mode() & STICKY != 0 && old.uid() != user && folder.uid() != user {
+            return Err(io::Error::other("it belongs to another user"));
+        }
+        match self {
+            Replace::AsOld | Replace::Anything => Ok(()),
+            _ if old.permissions().readonly() => Err(refusal("it is read-only".into())),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -8,20 +8,32 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 /// How often a wait looks whether it is time to end.
 const TICK_MILLISECONDS: u16 = 100;
-/// How long a reader may then take nothing. A network can pause for a few seconds.
-const GRACE_SECONDS: u16 = 5;
+/// How long a reader may take nothing after a signal, and after a deadline. A network can pause.
+const GRACE_TICKS: [u16; 2] = [50, 100];
 
-static IS_STOPPED: AtomicBool = AtomicBool::new(false);
+/// The second in which the first signal came, or 0.
+static FIRST_STOP: AtomicU32 = AtomicU32::new(0);
+static HAS_NO_PATIENCE: AtomicBool = AtomicBool::new(false);
 static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
 
-/// From now on, a reader that stalls is given up. This may be called in a signal handler.
+/// From now on, a reader that stalls is given up. Called again, it gives up a slow one too.
+///
+/// This may be called in a signal handler.
 pub fn stop_waiting() {
-    IS_STOPPED.store(true, SeqCst);
+    // SAFETY: a null pointer is allowed.
+    let now = unsafe { libc::time(std::ptr::null_mut()) } as u32;
+    // `timeout` sends its one signal twice.
+    if FIRST_STOP
+        .compare_exchange(0, now.max(1), SeqCst, SeqCst)
+        .is_err_and(|first| now.abs_diff(first) > 1)
+    {
+        HAS_NO_PATIENCE.store(true, SeqCst);
+    }
 }
 
 /// The same from a later time on. It replaces the time that was set before.
@@ -31,23 +43,36 @@ pub fn stop_waiting_at(deadline: Option<Instant>) {
     }
 }
 
-fn is_time_to_end() -> bool {
-    IS_STOPPED.load(SeqCst)
-        || DEADLINE.lock().is_ok_and(|deadline| deadline.is_some_and(|it| it <= Instant::now()))
+/// The ticks that one wait has lasted since it was time to end.
+#[derive(Default)]
+struct Wait(u16);
+
+impl Wait {
+    /// Counts a tick in which nothing happened, and fails with `cause` if that was the last.
+    fn tick(&mut self, cause: &str) -> io::Result<()> {
+        let is_stopped = FIRST_STOP.load(SeqCst) != 0;
+        let is_due = DEADLINE.lock().is_ok_and(|time| time.is_some_and(|it| it <= Instant::now()));
+        self.0 += u16::from(is_stopped || is_due);
+        if self.0 < GRACE_TICKS[usize::from(!is_stopped)] && !HAS_NO_PATIENCE.load(SeqCst) {
+            return Ok(());
+        }
+        // The message about this may be bound for the same pipe.
+        HAS_NO_PATIENCE.store(true, SeqCst);
+        Err(io::Error::new(ErrorKind::TimedOut, cause))
+    }
 }
 
 /// Opens a path for writing. A FIFO opens only once it has a reader.
 pub(super) fn open(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
     let is_fifo = path.metadata().is_ok_and(|found| found.file_type().is_fifo());
     options.custom_flags(libc::O_NOCTTY | if is_fifo { libc::O_NONBLOCK } else { 0 });
+    let mut wait = Wait::default();
     loop {
         match options.open(path) {
             Err(error) if is_fifo && error.raw_os_error() == Some(libc::ENXIO) => {}
             opened => return opened,
         }
-        if is_time_to_end() {
-            return Err(io::Error::new(ErrorKind::TimedOut, "nothing reads from it"));
-        }
+        wait.tick("nothing reads from it")?;
         std::thread::sleep(Duration::from_millis(TICK_MILLISECONDS.into()));
     }
 }
@@ -58,12 +83,10 @@ pub fn write_unless_stalled(out: &dyn AsFd, bytes: &[u8]) -> io::Result<usize> {
     // The descriptor may be shared with other programs, so it cannot be made non-blocking. But a
     // pipe that polls as writable takes this much at once.
     let len = bytes.len().min(libc::PIPE_BUF);
-    let mut ticks_left = GRACE_SECONDS * (1000 / TICK_MILLISECONDS);
-    while ticks_left > 0 {
-        let mut wanted = libc::pollfd { fd, events: libc::POLLOUT, revents: 0 };
-        // SAFETY: the pointer is to one live `pollfd`.
-        if unsafe { libc::poll(&raw mut wanted, 1, TICK_MILLISECONDS.into()) } <= 0 {
-            ticks_left -= u16::from(is_time_to_end());
+    let mut wait = Wait::default();
+    loop {
+        if poll(out, libc::POLLOUT, TICK_MILLISECONDS) == 0 {
+            wait.tick("its reader has stalled")?;
             continue;
         }
         // SAFETY: `bytes` has at least `len` bytes.
@@ -73,6 +96,17 @@ pub fn write_unless_stalled(out: &dyn AsFd, bytes: &[u8]) -> io::Result<usize> {
             Err(_) => return Err(io::Error::last_os_error()),
         }
     }
-    let cause = format!("its reader has taken nothing for {GRACE_SECONDS} seconds");
-    Err(io::Error::new(ErrorKind::TimedOut, cause))
+}
+
+/// Whether the reader of a pipe or socket has gone.
+pub fn has_lost_reader(out: &dyn AsFd) -> bool {
+    poll(out, 0, 0) != 0
+}
+
+/// Waits for the `wanted` events or an error, and returns those that came.
+fn poll(out: &dyn AsFd, wanted: libc::c_short, milliseconds: u16) -> libc::c_short {
+    let mut entry = libc::pollfd { fd: out.as_fd().as_raw_fd(), events: wanted, revents: 0 };
+    // SAFETY: the pointer is to one live `pollfd`.
+    unsafe { libc::poll(&raw mut entry, 1, milliseconds.into()) };
+    entry.revents
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use perfcore_core::export::firefox::Timeline;
 use perfcore_linux::output::Replace;
 
-use super::file::ExportFile;
+use super::file::{self, ExportFile};
 use super::sql::{self, Dialect, Mode, Script};
 use super::viewers;
 use crate::failure::{Failure, Result};
@@ -104,10 +104,10 @@ fn run(arguments: &Arguments) -> Result<u8> {
     if arguments.switch("callchains") == Some(false) {
         recording.resolver.selection.max_frames = 0;
     }
-    recording.input.outlasts_output = matches!(format, Format::Script(_));
+    recording.input.ends_with_output =
+        output::file::is_stdout(&path) && matches!(format, Format::Script(_));
     let warnings = match write(format, &path, recording, arguments) {
-        Err(Failure::OutputClosed) if arguments.has("quiet") => Vec::new(),
-        Err(Failure::OutputClosed) => recording.missing_file_warnings(),
+        Err(Failure::OutputClosed) => Vec::new(),
         written => written?,
     };
     recording.warnings().iter().chain(&warnings).for_each(output::warn);
@@ -123,7 +123,8 @@ fn write(
 ) -> Result<Vec<String>> {
     let replace = if arguments.has("overwrite") { Replace::Anything } else { Replace::Outputs };
     let mode = if arguments.has("append") { Mode::Append } else { Mode::Create };
-    let (create, event) = (|| ExportFile::create(path, replace), arguments.value("event"));
+    let create = || file::create_for_export(path, replace).map(|file| ExportFile::new(file, path));
+    let event = arguments.value("event");
     match format {
         #[cfg(feature = "sqlite")]
         Format::Sqlite => {
@@ -138,7 +139,6 @@ fn write(
         )),
         Format::Script(dialect) => {
             let mut file = create()?;
-            file.stops_when_closed = true;
             recording.input.shows_progress = !file.is_terminal();
             let script = &mut Script::new(&mut file, dialect, mode);
             let loaded = sql::load(script, dialect, mode, recording, arguments);

@@ -7,20 +7,18 @@ use std::path::{Path, PathBuf};
 use perfcore_core::Error;
 use perfcore_linux::output::{OutputFile, Replace};
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, unless_closed};
 use crate::output::file::{self, unwritable};
 
 /// A buffered output for the core's exporters, which cannot pass on why a write failed.
 pub struct ExportFile {
     writer: BufWriter<OutputFile>,
     path: PathBuf,
-    failure: Option<io::Error>,
-    /// Whether the work stops once nobody reads the output. Otherwise it goes on to its warnings.
-    pub stops_when_closed: bool,
+    failure: Option<Failure>,
 }
 
 /// Starts the file at `path`. A refusal names the flags of `export` that get past it.
-pub fn create(path: &Path, replace: Replace) -> Result<OutputFile> {
+pub fn create_for_export(path: &Path, replace: Replace) -> Result<OutputFile> {
     file::create(path, replace).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => Failure::about(
             path,
@@ -36,8 +34,12 @@ pub fn create(path: &Path, replace: Replace) -> Result<OutputFile> {
 impl ExportFile {
     /// The path `-` stands for standard output.
     pub fn create(path: &Path, replace: Replace) -> Result<ExportFile> {
-        let writer = BufWriter::with_capacity(64 << 10, create(path, replace)?);
-        Ok(ExportFile { writer, path: path.to_owned(), failure: None, stops_when_closed: false })
+        Ok(Self::new(file::create(path, replace).map_err(unwritable(path))?, path))
+    }
+
+    pub fn new(file: OutputFile, path: &Path) -> ExportFile {
+        let writer = BufWriter::with_capacity(64 << 10, file);
+        ExportFile { writer, path: path.to_owned(), failure: None }
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -47,27 +49,22 @@ impl ExportFile {
     /// The cause of a failure is kept for [`ExportFile::finish`].
     pub fn put(&mut self, bytes: &[u8]) -> perfcore_core::Result<()> {
         if self.failure.is_none() {
-            self.failure = self.writer.write_all(bytes).err();
+            self.failure = self.writer.write_all(bytes).err().map(unwritable(&self.path));
         }
-        match &self.failure {
-            Some(error) if self.matters(error) => Err(Error::Stopped),
-            _ => Ok(()),
+        match self.failure {
+            // The work goes on to its warnings.
+            None | Some(Failure::OutputClosed) => Ok(()),
+            Some(_) => Err(Error::Stopped),
         }
-    }
-
-    fn matters(&self, error: &io::Error) -> bool {
-        self.stops_when_closed || error.kind() != io::ErrorKind::BrokenPipe
     }
 
     /// Keeps the file if the `work` that wrote it went well.
     pub fn finish<T>(mut self, work: Result<T>) -> Result<T> {
         if self.failure.is_none() && work.is_ok() {
-            self.failure = self.writer.flush().and_then(|()| self.writer.get_mut().commit()).err();
+            let kept = self.writer.flush().and_then(|()| self.writer.get_mut().commit());
+            self.failure = kept.err().map(unwritable(&self.path));
         }
-        match self.failure.take() {
-            Some(error) if self.matters(&error) => Err(unwritable(&self.path)(error)),
-            _ => work,
-        }
+        unless_closed(self.failure.map_or(Ok(()), Err)).and(work)
     }
 }
 

@@ -79,6 +79,8 @@ impl<'a> Workload<'a> {
         let scope = scope
             .or(child.as_ref().map(|child| Scope::Command(child.pid())))
             .unwrap_or(Scope::Everything);
+        // For the opening of a FIFO. It is set again at the start.
+        stop_waiting_at(duration.and_then(|time| Instant::now().checked_add(time)));
         let target = Target { scope, cpus, inherit: !arguments.has("no-inherit") };
         Ok(Workload { target, child, signals, duration, started: Instant::now() })
     }

@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
 use crate::measure::{Error, Result};
-use crate::output::OutputFile;
+use crate::output::{OutputFile, has_lost_reader};
 
 /// An open output, with what a recorder has to say when it fails.
 #[derive(Debug)]
@@ -42,6 +42,14 @@ impl Destination {
 
     pub(super) fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.output.write_all(bytes).map_err(|error| self.failure(&error))
+    }
+
+    /// Fails as a write would, if the reader has gone.
+    pub(super) fn check_reader(&self) -> Result<()> {
+        match self.is_pipe && has_lost_reader(self.output.file()) {
+            true => Err(self.failure(&io::ErrorKind::BrokenPipe.into())),
+            false => Ok(()),
+        }
     }
 
     pub(super) fn rewrite_start(&self, bytes: &[u8]) -> Result<()> {

@@ -29,6 +29,8 @@ pub struct Kept {
     pub left_out: u64,
     /// The first of those, and why.
     pub first_left_out: Option<(Build, String)>,
+    /// Whether any of those is still there to be saved.
+    pub can_be_saved: bool,
 }
 
 impl Kept {
@@ -52,13 +54,14 @@ impl Kept {
             let places = modules.user(module).map(|pid| locations(pid, path));
             match places.into_iter().flatten().find(|path| is_it(path)) {
                 Some(found) => link_or_copy(cache, &build, &found),
-                None => Err(io::Error::other("the file that ran is gone")),
+                None => Err(io::Error::new(io::ErrorKind::NotFound, "the file that ran is gone")),
             }
         };
         match added {
             Ok(bytes) => (self.added, self.bytes) = (self.added + 1, self.bytes + bytes),
             Err(error) => {
                 self.left_out += 1;
+                self.can_be_saved |= error.kind() != io::ErrorKind::NotFound;
                 self.first_left_out.get_or_insert((build, crate::file::cause(&error)));
             }
         }

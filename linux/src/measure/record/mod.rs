@@ -211,22 +211,22 @@ impl Recorder {
     /// Stops sampling, and completes the file.
     ///
     /// `end_command` is called once the command's files are no longer needed. Where a pipe's reader
-    /// is slow, it is called sooner than that.
-    pub fn finish(mut self, end_command: &mut dyn FnMut()) -> Result<Summary> {
+    /// is slow it is called sooner than that, with `true`.
+    pub fn finish(mut self, end_command: &mut dyn FnMut(bool)) -> Result<Summary> {
         let stopped = self.sampler.set_enabled(false).and_then(|()| self.send_round(true));
         let notes = self.sampler.late_notes().to_vec();
         drop((self.to_scribe, self.sampler));
         let deadline = Instant::now() + PIPE_PATIENCE;
         // The channel closes when the other thread ends.
-        while match self.is_pipe {
-            true => {
-                let left = deadline.saturating_duration_since(Instant::now());
-                self.from_scribe.recv_timeout(left).is_ok()
+        let is_late = loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            match self.from_scribe.recv_timeout(if self.is_pipe { left } else { Duration::MAX }) {
+                Ok(_) => {}
+                Err(error) => break error == mpsc::RecvTimeoutError::Timeout,
             }
-            false => self.from_scribe.recv().is_ok(),
-        } {}
+        };
         drop(self.from_scribe);
-        end_command();
+        end_command(is_late);
         let (summary, written) =
             self.scribe.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         let Backlog { samples, dropped, not_unwound, .. } = self.backlog;

@@ -51,6 +51,7 @@ struct Ordered {
     unwinding: Option<Unwinding>,
     summary: Summary,
     samples_written: u64,
+    lost_in_rings: u64,
     sample_times: Option<[u64; 2]>,
 }
 
@@ -73,6 +74,7 @@ impl Scribe {
             hits: Hits::new(heap, options.build_ids),
             summary: Summary::default(),
             samples_written: 0,
+            lost_in_rings: 0,
             sample_times: None,
         };
         Ok(Scribe {
@@ -163,6 +165,14 @@ impl Scribe {
     pub fn finish(&mut self) -> Result<Summary> {
         self.release(u64::MAX)?;
         let ordered = &mut self.ordered;
+        if ordered.lost_in_rings != 0 {
+            // The heading of `perf report` counts only this kind. With no time, it restates the rest.
+            let (event, mut origin) = (&ordered.stored.events()[0], SampleId::default());
+            origin.id = event.ids().first().copied();
+            let kind = (RecordKind::LOST_SAMPLES, 0);
+            let body = &mut |out: &mut Encoder<'_>| out.u64(ordered.lost_in_rings);
+            ordered.writer.records().sideband(kind, event.layout(), &origin, body)?;
+        }
         if let Some(times) = ordered.sample_times {
             ordered.stored.encode_feature(Feature::SAMPLE_TIME, &mut |_, out| out.words(times))?;
         }
@@ -209,7 +219,9 @@ impl Ordered {
             let origin = SampleId::parse_trailer(record, &layout).unwrap_or_default();
             self.writer.records().mmap(record.kind, &mmap, &layout, &origin)?;
         } else {
-            self.summary.lost += Lost::parse(record).map_or(0, |lost| lost.count);
+            let lost = Lost::parse(record).map_or(0, |lost| lost.count);
+            self.summary.lost += lost;
+            self.lost_in_rings += if record.kind == RecordKind::LOST { lost } else { 0 };
             self.summary.throttled += u64::from(record.kind == RecordKind::THROTTLE);
             self.machine.apply(record)?;
             self.writer.records().copy_record(record)?;
@@ -249,7 +261,8 @@ impl Ordered {
             self.writer.records().finished_round()?;
             self.writer.flush()?;
             self.samples_written = self.summary.samples;
+            return Ok(());
         }
-        Ok(())
+        self.writer.check_reader()
     }
 }

@@ -100,6 +100,11 @@ impl Writer {
         !self.records.is_empty()
     }
 
+    /// Fails if the reader of a pipe has gone, which with nothing to write would go unseen.
+    pub fn check_reader(&self) -> Result<()> {
+        self.destination.check_reader()
+    }
+
     /// Whether enough has been appended for a flush to be due.
     pub fn is_full(&self) -> bool {
         self.records.len() >= FLUSH_AT_BYTES

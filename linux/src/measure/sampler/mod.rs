@@ -76,7 +76,7 @@ impl Sampler {
         if target.scope == Scope::Everything {
             successors::reserve_ids(&mut opened);
         }
-        let rings = Rings::map(&opened, sampling, notes)?;
+        let rings = Rings::map(&opened, sampling, system.online_cpus().len(), notes)?;
         // Without it, a CPU is noticed in the next round.
         _ = hotplug.descriptor().map(|uevents| rings.wakeups.watch(uevents));
         Ok(Sampler {

@@ -46,7 +46,12 @@ fn lacks_locked_memory(error: &io::Error) -> bool {
 
 impl Rings {
     /// Gives each CPU that has events a ring, as large as is wanted and allowed.
-    pub fn map(opened: &Opened, sampling: &Sampling, notes: &mut Notes) -> Result<Self> {
+    pub fn map(
+        opened: &Opened,
+        sampling: &Sampling,
+        online: usize,
+        notes: &mut Notes,
+    ) -> Result<Self> {
         let mut cpus: Vec<u32> = Vec::new();
         for cpu in opened.places.iter().filter_map(|place| place.cpu) {
             if !cpus.contains(&cpu) {
@@ -70,11 +75,11 @@ impl Rings {
         let pages = pages_for(asked.unwrap_or(default_bytes)).max(fewest_pages);
         let expected = if asked.is_some() { pages } else { pages_for(USUAL_RING_BYTES) };
         let kib = |pages| pages * (page_size / 1024);
-        // The allowance is for each CPU, and a ring has one more page for its control words.
+        // The allowance is for each CPU that is `online`, and a ring has one more page for its control words.
         let remedy = format!(
             "raise the limit on locked memory with `ulimit -l unlimited` or \
              `sudo sysctl kernel.perf_event_mlock_kb={}`",
-            kib(pages + 1)
+            (kib(pages + 1) * cpus.len()).div_ceil(online)
         );
         let wakeups =
             Wakeups::new().map_err(|error| Error::cannot("watch the ring buffers", error))?;

@@ -10,7 +10,7 @@ use rusqlite::types::Null;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{Destination, Mode, Table, Value, statements, storable};
-use crate::commands::convert::file::create;
+use crate::commands::convert::file::create_for_export;
 use crate::failure::{Failure, Result};
 use crate::output::file::unwritable;
 
@@ -32,7 +32,7 @@ impl Database {
         }
         let (pending, setup) = match mode {
             Mode::Create => (
-                Some(create(path, replace)?),
+                Some(create_for_export(path, replace)?),
                 "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;",
             ),
             Mode::Append => (None, ""),

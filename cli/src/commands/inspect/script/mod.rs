@@ -130,7 +130,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         missing_field: None,
     };
     recording.input.shows_progress = !std::io::IsTerminal::is_terminal(&std::io::stdout());
-    recording.input.outlasts_output = true;
+    recording.input.ends_with_output = true;
     let read = recording.read(&mut script);
     if let Some(field) = script.missing_field {
         let problem = format!("its samples have no `{field}`; leave that out of -F, or record it");
@@ -166,7 +166,7 @@ impl Observer for Script {
         hit: &Hit<'_>,
     ) -> perfcore_core::Result<()> {
         let fields = self.fields_of(metadata, hit.event)?;
-        if fields.is_empty() || !self.filter.keeps_hit(namer, hit)? {
+        if fields.is_empty() || self.out.is_unread || !self.filter.keeps_hit(namer, hit)? {
             return Ok(());
         }
         self.write_sample(metadata, namer, hit, fields)?;

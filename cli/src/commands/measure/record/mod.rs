@@ -20,7 +20,7 @@ use super::signals::Signals;
 use super::workload::{TARGET_FLAGS, Workload, say_notes, status_of};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command};
-use crate::output;
+use crate::output::{self, file::is_stdout};
 pub use flags::{SAMPLING_FLAGS, sampling};
 
 pub const COMMAND: Command = Command {
@@ -35,8 +35,8 @@ pub const COMMAND: Command = Command {
 
 /// Opens the output named by `-o`, where `-` is standard output.
 pub(super) fn destination(path: &Path) -> Result<Destination> {
-    let is_stdout = path == Path::new("-");
-    if is_stdout && io::stdout().is_terminal() {
+    let is_dash = path == Path::new("-");
+    if is_stdout(path) && io::stdout().is_terminal() {
         return Err(Failure::WrongCall(
             "a recording is not text; send `-o -` to a pipe or a file".into(),
         ));
@@ -45,7 +45,7 @@ pub(super) fn destination(path: &Path) -> Result<Destination> {
         let (path, cause) = (shown(path), output::cause(&error));
         Failure::NoResult(format!("cannot write {path}: {cause}; choose another place with -o"))
     })?;
-    Ok(match is_stdout {
+    Ok(match is_dash {
         true => Destination::pipe(file, "standard output"),
         false => Destination::new(file, &shown(path).to_string()),
     })
@@ -56,7 +56,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let cache = Cache::new(None).filter(|_| !arguments.has("no-buildid-cache"));
     let options = Options { cache: cache.clone(), ..flags::options(arguments)? };
     let (summary, status) =
-        record(arguments, options, &mut || destination(&path), path == Path::new("-"), false)?;
+        record(arguments, options, &mut || destination(&path), is_stdout(&path), false)?;
     if !arguments.has("quiet") {
         summary::warn_of_losses(&summary);
         summary::tell_result(&summary, &path, cache.as_ref());
@@ -98,7 +98,12 @@ fn record(
     let mut recorder = recorder.start(scope, destination)?;
     while workload.wait(Some(recorder.as_fd()), ROUND_INTERVAL) && recorder.pump()? {}
     let mut status = 0;
-    let summary = recorder.finish(&mut || status = status_of(workload.finish()));
+    let summary = recorder.finish(&mut |is_late| {
+        status = status_of(workload.finish());
+        if is_late && !quiet {
+            output::say("waiting for the reader of the recording; Ctrl-C gives up");
+        }
+    });
     let summary = summary?;
     if !quiet {
         summary::warn_of_gaps(&summary);

@@ -72,9 +72,10 @@ fn tell_of_cache(cache: &Cache, kept: &Kept) {
     }
     if let Some((first, cause)) = &kept.first_left_out {
         let (left_out, first) = (binaries(kept.left_out), shown(&first.path));
+        let remedy =
+            if kept.can_be_saved { "; `perfcore archive` saves them elsewhere" } else { "" };
         tell(format_args!(
-            "Left {left_out} out of the cache in {folder} ({first}: {cause}); the recording needs \
-             its binaries, which `perfcore archive -o FILE` saves elsewhere"
+            "Left {left_out} out of the cache in {folder}: {cause} (first {first}){remedy}"
         ));
     }
 }

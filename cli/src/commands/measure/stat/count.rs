@@ -47,6 +47,10 @@ struct Session<'a> {
     output: Option<OutputFile>,
     /// Made in the first run.
     tally: Option<Tally>,
+    /// Where the rows need to know where each CPU sits: those that were online at the start.
+    cpus: Vec<u32>,
+    /// The others, until they come online.
+    left_out: Vec<u32>,
     title: Vec<u8>,
     /// Whether the counts are those of the command, so that its times belong with them.
     is_of_command: bool,
@@ -77,6 +81,8 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
         store_path: stores.then_some(&path),
         output: None,
         tally: None,
+        cpus: Vec::new(),
+        left_out: Vec::new(),
         title: Vec::new(),
         is_of_command: false,
     };
@@ -111,8 +117,11 @@ fn milliseconds(arguments: &Arguments, flag: &str) -> Result<Option<Duration>> {
 impl Session<'_> {
     fn run_once(&mut self, has_whole_runs: bool) -> Result<Option<Exit>> {
         let arguments = self.arguments;
-        let mut workload =
-            Workload::prepare(arguments, self.signals, self.store_path == Some(Path::new("-")))?;
+        let mut workload = Workload::prepare(
+            arguments,
+            self.signals,
+            self.store_path.is_some_and(output::file::is_stdout),
+        )?;
         workload.duration = milliseconds(arguments, "timeout")?.or(workload.duration);
         let most_intervals =
             arguments.parsed::<NonZeroU64>("interval-count", "a number above 0")?;
@@ -120,17 +129,25 @@ impl Session<'_> {
         self.title = title(arguments, &workload.target);
         self.is_of_command = matches!(workload.target.scope, Scope::Command(_));
         self.fit_target(&mut workload.target)?;
-        if workload.target.scope == Scope::Everything
-            && (self.store_path.is_some()
-                || !matches!(self.aggregation, Aggregation::All | Aggregation::Cpu))
-        {
-            workload.target.leave_out_offline_cpus(&self.system, &mut self.notes);
+        let needs_topology = self.store_path.is_some()
+            || !matches!(self.aggregation, Aggregation::All | Aggregation::Cpu);
+        if workload.target.scope == Scope::Everything && needs_topology {
+            // The rows are made in the first run, so later ones must have the same CPUs.
+            if self.cpus.is_empty() {
+                (self.cpus, self.left_out) = workload.target.online_and_offline(&self.system);
+            }
+            if self.tally.is_some() || !self.left_out.is_empty() {
+                workload.target.cpus = Some(self.cpus.clone()).filter(|cpus| !cpus.is_empty());
+            }
         }
         let mut counters =
             Counters::open(&self.system, &events, &workload.target, &mut self.notes)?;
         let mut store = None;
         let mut tally = match self.tally.take() {
-            Some(tally) => tally,
+            Some(mut tally) => {
+                tally.take_threads(counters.places());
+                tally
+            }
             None => self.begin(&counters, &mut store)?,
         };
         counters.set_enabled(true)?;
@@ -146,7 +163,7 @@ impl Session<'_> {
         while workload
             .wait(counters.hotplug_descriptor(), due.saturating_sub(started.elapsed()).min(tick))
         {
-            say_notes(counters.follow_cpus()?, self.is_terse);
+            self.tell_of_gaps(&mut counters)?;
             let Some(interval) = self.interval.filter(|_| started.elapsed() >= due) else {
                 continue;
             };
@@ -154,14 +171,9 @@ impl Session<'_> {
                 break;
             }
             let now = snapshot(&counters, started.elapsed(), None);
-            match self.take(&mut tally, &mut store, &earlier, &now) {
-                Err(Failure::OutputClosed) if !arguments.operands.is_empty() => {
-                    workload.finish();
-                    let cause = "the reader of the counts has gone, so the command was ended";
-                    return Err(Failure::NoResult(cause.into()));
-                }
-                taken => taken?,
-            }
+            let taken = self.take(&mut tally, &mut store, &earlier, &now);
+            // A command runs on to its status, even if nobody reads the counts.
+            if arguments.operands.is_empty() { taken } else { unless_closed(taken) }?;
             // Intervals that were missed, as while the program was stopped, are not made up for.
             due = interval.saturating_mul(
                 u32::try_from(u128::from(now.time) / interval.as_nanos() + 1).unwrap_or(u32::MAX),
@@ -169,6 +181,7 @@ impl Session<'_> {
             earlier = now;
         }
         counters.set_enabled(false)?;
+        self.tell_of_gaps(&mut counters)?;
         let (elapsed, exit) = (started.elapsed(), workload.finish());
         let now = snapshot(&counters, elapsed, exit.filter(|_| self.is_of_command));
         // A run that was cut short would spoil the mean of whole ones.
@@ -177,10 +190,27 @@ impl Session<'_> {
         }
         store.map(Store::finish).transpose()?;
         if arguments.has("verbose") {
-            self.print_readings(&counters, &now)?;
+            unless_closed(self.print_readings(&counters, &now))?;
         }
         self.tally = Some(tally);
         Ok(exit)
+    }
+
+    /// Follows CPUs that come online, and says what the counts lack.
+    fn tell_of_gaps(&mut self, counters: &mut Counters) -> Result<()> {
+        let mut gaps = counters.follow_cpus()?.take_new().to_vec();
+        let online = if self.left_out.is_empty() { Vec::new() } else { self.system.online_cpus() };
+        for cpu in self.left_out.extract_if(.., |cpu| online.contains(cpu)) {
+            gaps.push(format!(
+                "CPU {cpu} came online, and is not counted; bring it online first, or use plain `stat -a`"
+            ));
+        }
+        // Nothing in the rows shows this, so it is said even among lines that a program reads.
+        let comment = if self.is_terse { "# " } else { "" };
+        for gap in gaps {
+            output::to_stderr(&format!("{comment}perfcore: warning: {gap}\n"));
+        }
+        Ok(())
     }
 
     fn events(&self, target: &Target) -> Result<Vec<Event>> {

@@ -67,6 +67,7 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         stored.malformed += u64::from(stored.take(metadata, &entry.record).is_none());
         Ok(())
     })?;
+    reader.faults().iter().for_each(|fault| output::warn(input.describe(fault)));
     let metadata = reader.metadata();
     let fail = |problem: &str| Err(Failure::about(input.path(), problem));
     if stored.rounds.is_empty() {
@@ -133,7 +134,6 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
             printer.total(&tally, &title, None)?;
         }
     }
-    reader.faults().iter().for_each(|fault| output::warn(input.describe(fault)));
     if stored.malformed > 0 {
         output::warn(format_args!("{name}: {} malformed records were skipped", stored.malformed));
     }
@@ -271,7 +271,9 @@ fn read_topology(metadata: &Metadata) -> Option<Vec<Topology>> {
         for range in str::from_utf8(bytes.counted_string()?).unwrap_or("").split(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             if let (Ok(first), Ok(last)) = (first.parse(), last.parse::<usize>()) {
-                cores.get_mut(first..=last).unwrap_or_default().fill(Some(core));
+                // A sound file lists each CPU once, which bounds the work.
+                let cpus = cores.get_mut(first..=last).unwrap_or_default().iter_mut();
+                cpus.take_while(|it| it.is_none()).for_each(|it| *it = Some(core));
             }
         }
     }

@@ -117,6 +117,9 @@ impl Store {
             writer.update_event(id_of(index), EventUpdate::Name, event.name.as_bytes())?;
             // Without this, perf takes the other CPUs for ones on which the event never ran.
             let mut served = event.cpus.clone().unwrap_or_default();
+            if event.tool.is_some() {
+                served.extend(sites.first().and_then(|site| site.cpu));
+            }
             served.retain(|cpu| cpus.contains(cpu));
             if !served.is_empty() {
                 writer.records().record(RecordKind::EVENT_UPDATE, 0, &mut |out| {

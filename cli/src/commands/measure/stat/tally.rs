@@ -3,7 +3,7 @@
 use perfcore_core::counter::{Count, Metric, Quantity, Reading, Spread};
 use perfcore_core::format::{Attr, AttrFlags};
 use perfcore_linux::measure::event::Sum;
-use perfcore_linux::measure::{Event, Topology};
+use perfcore_linux::measure::{Event, Place, Topology};
 
 /// What gets a row of its own, for each event. The numbers are those that perf 6.1 stores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,6 +142,21 @@ impl Tally {
         Tally { aggregation, scale, series, groups, cells, elapsed: Spread::default() }
     }
 
+    /// For a later run, in which a process may have other threads than in the first. A new one has
+    /// no row of its own.
+    pub fn take_threads(&mut self, places: &[Place]) {
+        if places.iter().any(|place| place.tid.is_none()) {
+            return;
+        }
+        self.groups.iter_mut().for_each(|group| group.sites.clear());
+        for (index, place) in places.iter().enumerate() {
+            let tid = place.tid.filter(|_| self.aggregation == Aggregation::Thread);
+            if let Ok(at) = self.groups.binary_search_by_key(&tid, |group| group.key.1) {
+                self.groups[at].sites.push(index);
+            }
+        }
+    }
+
     /// Takes what happened between two snapshots as one run.
     pub fn add(&mut self, earlier: &Snapshot, now: &Snapshot) {
         self.elapsed.add(now.time.saturating_sub(earlier.time) as f64);
@@ -241,6 +256,21 @@ mod tests {
     use perfcore_linux::measure::{System, parse_events};
 
     use super::*;
+
+    #[test]
+    fn a_later_run_sums_the_threads_that_it_has() {
+        let mut events = Vec::new();
+        parse_events(&System::with_sysfs("/nonexistent"), "faults", &mut events).unwrap();
+        let sites = [7, 8].map(|tid| Site { tid: Some(tid), ..Site::default() });
+        let ran = |value| Some(Reading { value, enabled: 1, running: 1 });
+        for (aggregation, value) in [(Aggregation::All, 111.0), (Aggregation::Thread, 1.0)] {
+            let mut tally = Tally::new(&events, &sites, aggregation, true);
+            tally.take_threads(&[8, 9, 10].map(|tid| Place { tid: Some(tid), cpu: None }));
+            let readings = vec![vec![ran(1), ran(10), ran(100)]];
+            tally.add(&Snapshot::default(), &Snapshot { readings, time: 1 });
+            assert_eq!(tally.rows().iter().map(|row| row.value).collect::<Vec<_>>(), [Ok(value)]);
+        }
+    }
 
     #[test]
     fn each_cpu_has_its_own_scale_error_and_figures() {
