@@ -17,7 +17,7 @@ use super::{Error, Event, Notes, Place, Result, Target};
 /// Each round leaves out only the children of threads that were born in the one before.
 const ROUNDS: usize = 4;
 /// A thread inherits early in `clone`, and is listed only at its end. This covers a wait for a CPU.
-const CLONE_TIME: Duration = Duration::from_millis(10);
+pub(super) const CLONE_TIME: Duration = Duration::from_millis(10);
 /// How often the first thread of a process is tried for a moment in which none is born.
 const QUIET_TRIES: usize = 50;
 

@@ -22,6 +22,8 @@ pub struct Counters {
     spread: Vec<Vec<usize>>,
     /// By event, the clock that stands for its enabled time.
     clock_of: Vec<Option<usize>>,
+    /// By event and place, what was counted while [`Counters::start`] was still at work.
+    baseline: Vec<Option<Reading>>,
 }
 
 impl Counters {
@@ -66,7 +68,7 @@ impl Counters {
                 spread[at].push(index);
             }
         }
-        Ok(Counters { opened, hotplug, places, spread, clock_of })
+        Ok(Counters { opened, hotplug, places, spread, clock_of, baseline: Vec::new() })
     }
 
     /// The events, in the order given.
@@ -82,6 +84,17 @@ impl Counters {
     /// Starts or stops counting. A command's counters start by themselves, when it does.
     pub fn set_enabled(&self, enabled: bool) -> Result<()> {
         self.opened.set_enabled(enabled)
+    }
+
+    /// Starts counting for the first time. It is slower than [`Counters::set_enabled`], and misses no
+    /// thread that is being born.
+    pub fn start(&mut self) -> Result<()> {
+        if self.opened.start()? {
+            let width = self.places.len();
+            let all = 0..self.clock_of.len() * width;
+            self.baseline = all.map(|at| self.read(at / width, at % width)).collect();
+        }
+        Ok(())
     }
 
     /// Counts on the CPUs that have come online, and gives what there is to say about them. Call it
@@ -108,7 +121,8 @@ impl Counters {
         if let Some(clock) = self.clock_of[event].and_then(joined) {
             reading.enabled = clock.running.max(reading.running);
         }
-        Some(reading)
+        let baseline = self.baseline.get(event * self.places.len() + place).copied().flatten();
+        Some(reading.since(baseline.unwrap_or_default()))
     }
 }
 

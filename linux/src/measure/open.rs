@@ -9,6 +9,7 @@ use perfcore_core::bytes::Bytes;
 use perfcore_core::counter::Reading;
 use perfcore_core::format::{Attr, AttrFlags, ReadFormat};
 
+use super::attach::CLONE_TIME;
 use super::{Error, Event, Notes, Place, Result, Scope, Target, diagnose, fallback, sys};
 
 /// Events and the places where they measure.
@@ -193,6 +194,22 @@ impl Opened {
     pub fn set_enabled(&self, enabled: bool) -> Result<()> {
         self.is_enabled.set(enabled);
         (0..self.places.len()).try_for_each(|index| self.switch_place(index))
+    }
+
+    /// Starts the events, and makes sure of threads that are being born. Returns whether that took
+    /// a while.
+    ///
+    /// `clone` looks whether its parent's event runs before it joins that event's children. So a
+    /// start in between passes the new thread by, and all that this one starts in turn.
+    pub fn start(&self) -> Result<bool> {
+        let is_running = !matches!(self.target.scope, Scope::Command(_) | Scope::Everything);
+        let repeats = if is_running && self.target.inherit { 2 } else { 0 };
+        self.set_enabled(true)?;
+        for _ in 0..repeats {
+            std::thread::sleep(CLONE_TIME);
+            self.set_enabled(true)?;
+        }
+        Ok(repeats != 0)
     }
 
     /// Makes the events at one place run or stand still, as [`Opened::set_enabled`] last said.

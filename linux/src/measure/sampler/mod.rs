@@ -118,7 +118,7 @@ impl Sampler {
 
     /// Starts or stops sampling. A command's events start by themselves, when it does.
     pub fn set_enabled(&self, enabled: bool) -> Result<()> {
-        self.opened.set_enabled(enabled)
+        if enabled { self.opened.start().map(drop) } else { self.opened.set_enabled(false) }
     }
 
     /// Hands over the waiting records of each CPU in turn. This is one round: a record that is

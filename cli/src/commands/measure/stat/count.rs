@@ -150,7 +150,7 @@ impl Session<'_> {
             }
             None => self.begin(&counters, &mut store)?,
         };
-        counters.set_enabled(true)?;
+        counters.start()?;
         workload.start()?;
         if let Some(file) = self.output.take() {
             flags::redirect(arguments, file, &mut self.printer)?;
