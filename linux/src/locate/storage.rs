@@ -58,7 +58,7 @@ fn has_room(total: u64, free: u64, bytes: u64) -> bool {
 /// `cp` and `scp` write over a file in place, and so over its links. A package manager replaces the
 /// file instead, and its files are known by bearing the time of their build.
 pub(super) fn is_safe_to_link(path: &Path, file: &File) -> bool {
-    const OVERLAYFS_MAGIC: u32 = 0x794c_7630;
+    const OVERLAYFS_MAGIC: i128 = 0x794c_7630;
     // A link would keep an old set-ID program within reach after its upgrade.
     const UNSAFE_MODES: u32 = 0o6022;
     let is_packaged = |about: std::fs::Metadata| {
@@ -70,7 +70,7 @@ pub(super) fn is_safe_to_link(path: &Path, file: &File) -> bool {
     PACKAGED_FOLDERS.iter().any(|folder| path.starts_with(folder))
         && file.metadata().is_ok_and(is_packaged)
         // There a link copies the file to the upper layer, and gives it another inode.
-        && file_system_of(file).is_ok_and(|about| about.f_type as u32 != OVERLAYFS_MAGIC)
+        && file_system_of(file).is_ok_and(|about| i128::from(about.f_type) != OVERLAYFS_MAGIC)
 }
 
 #[cfg(test)]
