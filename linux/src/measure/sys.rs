@@ -103,17 +103,17 @@ pub(super) struct Uname {
 /// `machine` is the kernel's own, which decides its registers and the size of its addresses. Under a
 /// 32-bit personality, a 64-bit kernel would say `i686` or `armv8l`.
 pub(super) fn uname() -> Uname {
-    const ONLY_ASK: c_ulong = 0xffff_ffff;
+    const ONLY_ASK: u32 = 0xffff_ffff;
     const PER_MASK: c_int = 0xff;
     const UNAME26: c_int = 0x2_0000;
     // SAFETY: zeros are a valid `utsname`, and the call gets a pointer to it. A personality belongs
     // to one thread, and is put back before anything could inherit it.
     let names = unsafe {
         let mut names: libc::utsname = std::mem::zeroed();
-        let disguised = Some(libc::personality(ONLY_ASK)).filter(|&it| it > 0);
-        disguised.map(|it| libc::personality((it & !(PER_MASK | UNAME26)) as c_ulong));
+        let disguised = Some(libc::personality(ONLY_ASK as _)).filter(|&it| it > 0);
+        disguised.map(|it| libc::personality((it & !(PER_MASK | UNAME26)) as _));
         libc::uname(&mut names);
-        disguised.map(|it| libc::personality(it as c_ulong));
+        disguised.map(|it| libc::personality(it as _));
         names
     };
     let text = |field: [libc::c_char; 65]| until_nul(&field.map(|c| c.to_ne_bytes()[0])).to_vec();
