@@ -71,7 +71,8 @@ fn check_in_guest<'a>(guest: Guest, loader: &str, variants: &[(&'a str, &str)]) 
     let sandbox = build(&programs);
     let libraries = format!("/usr/{}/lib", guest.gcc().trim_end_matches("-gcc"));
     sandbox.shell(&format!("mkdir lib; cp {libraries}/{loader} {libraries}/libc.so.6 lib")).ok();
-    println!("{}", sandbox.in_guest(guest, &record("./perfcore")).ok());
+    // An emulated CPU's clock runs on during the other's turn, which can use up a whole phase.
+    println!("{}", sandbox.in_guest(guest, &record("taskset 1 ./perfcore")).ok());
     sandbox.shell("ln -s . job").ok();
     check(&sandbox, &programs, "--symfs .");
 }

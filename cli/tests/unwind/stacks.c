@@ -13,24 +13,15 @@
 #define FRAME __attribute__((noipa))
 #endif
 
-static volatile sig_atomic_t expired, handled, slices_left;
+static volatile sig_atomic_t expired, handled;
 static volatile unsigned work;
 
-static void start_slice(void) {
-    struct itimerval timer = {.it_value.tv_usec = 40000};
-    setitimer(ITIMER_PROF, &timer, NULL);
-}
+static void expire(int number) { expired = number; }
 
-static void expire(int number) {
-    if (--slices_left) start_slice();
-    else expired = number;
-}
-
-/* An emulator's clock runs on while it turns to another CPU, which can use up one slice. */
 FRAME void start_timer(void) {
+    struct itimerval timer = {.it_value.tv_usec = 150000};
     expired = 0;
-    slices_left = 4;
-    start_slice();
+    setitimer(ITIMER_PROF, &timer, NULL);
 }
 
 /* The work after each call keeps it from becoming a jump. */
