@@ -23,7 +23,7 @@
 
 mod counts;
 mod framer;
-mod overrun;
+pub(crate) mod overrun;
 mod packed;
 mod queue;
 mod relay;

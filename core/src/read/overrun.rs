@@ -38,7 +38,7 @@ fn sample_excess(sample: &Record<'_>, layout: &SampleLayout) -> Option<usize> {
 /// Cuts a record of a false length down to its fields, and returns the bytes of other records that
 /// it covered. `None` if the length is right, or if that cannot be told.
 #[inline(never)]
-pub(super) fn trim(metadata: &Metadata, record: &mut Record<'_>) -> Option<usize> {
+pub(crate) fn trim(metadata: &Metadata, record: &mut Record<'_>) -> Option<usize> {
     let layout = metadata.event_of(record).map(|event| metadata.events()[event].layout());
     let (len, is_sample) = (record.body.len(), record.kind == K::SAMPLE);
     let (fields, trailer) = match is_sample {

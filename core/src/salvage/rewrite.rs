@@ -6,7 +6,7 @@
 use super::{has_unknown_id, is_well_formed};
 use crate::collections::{HashMap, Vec};
 use crate::format::{Attr, AttrFlags, Feature, Metadata, RecordKind, SampleType};
-use crate::read::{Entry, Sink};
+use crate::read::{Entry, Sink, overrun};
 use crate::tracepoint::TracingData;
 use crate::write::Encoder;
 use crate::{Heap, Result};
@@ -91,7 +91,9 @@ impl Sink for Rewriter<'_> {
     fn record(&mut self, _: &Metadata, entry: &Entry<'_>) -> Result<()> {
         let kind = entry.record.kind;
         // A pipe may add events after a record, but the new file is read with all of them.
-        let entry = Entry::new(entry.record, self.metadata.event_of(&entry.record));
+        let mut record = entry.record;
+        while overrun::trim(&self.metadata, &mut record).is_some() {}
+        let entry = Entry::new(record, self.metadata.event_of(&record));
         if !KEPT.contains(&kind) {
             // What the others say is in the new header, or in the records that they held.
             let is_absorbed = matches!(kind.0, 64..=69 | 78 | 80..=83);
