@@ -1,16 +1,20 @@
 //! The `perfcore` program: arguments in, text out.
 
+#[cfg(feature = "upkeep")]
+mod binaries;
 mod commands;
 mod describe;
 mod failure;
 #[cfg(feature = "html")]
 mod html;
+mod measure;
 mod options;
 mod output;
 mod recording;
 mod runtime;
 #[cfg(feature = "tui")]
-mod tui;
+mod ui;
+mod viewers;
 
 use std::process::ExitCode;
 

@@ -27,7 +27,7 @@ pub enum AddressRole {
 
 impl AddressRole {
     /// What to subtract from the address to land inside the instruction that it stands for.
-    pub fn lookback(self) -> u64 {
+    pub fn call_adjustment(self) -> u64 {
         match self {
             AddressRole::ProgramCounter => 0,
             AddressRole::ReturnAddress => 1,

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use perfcore_core::format::Metadata;
-use perfcore_core::read::{Entry, Parcel, Reader, Relay, Sink};
+use perfcore_core::read::{Entry, RecordBatch, Reader, BatchSender, Sink};
 use perfcore_core::salvage::{Checker, Rewriter};
 use perfcore_core::{Error, Fault, Heap, Result};
 
@@ -15,16 +15,16 @@ pub fn perf_data(input: &[u8]) {
         pieces(input).try_for_each(|piece| reader.feed(piece, sink))?;
         reader.finish(sink)
     });
-    let relayed = digest(|reader, sink| {
+    let sendered = digest(|reader, sink| {
         let mut follower = Reader::new(reader.metadata().heap());
         follower.read_metadata(&input)?;
         let mut metadata = follower.into_metadata();
-        let exchange = &mut |parcel: &mut Parcel| parcel.deliver(&mut metadata, sink);
-        let mut relay = Relay::new(reader.metadata().heap(), exchange);
-        reader.read(&input, &mut relay).and(relay.flush())
+        let exchange = &mut |batch: &mut RecordBatch| batch.deliver(&mut metadata, sink);
+        let mut sender = BatchSender::new(reader.metadata().heap(), exchange);
+        reader.read(&input, &mut sender).and(sender.flush())
     });
-    if ![whole, fed, relayed].contains(&Err(Error::OutOfMemory)) {
-        assert_eq!(whole, relayed, "a relay changed the records");
+    if ![whole, fed, sendered].contains(&Err(Error::OutOfMemory)) {
+        assert_eq!(whole, sendered, "a sender changed the records");
         assert_eq!(whole.ok(), fed.ok(), "a split changed the records");
     }
     within(budget(input), |heap| {

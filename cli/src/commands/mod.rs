@@ -3,15 +3,29 @@
 #[cfg(feature = "annotate")]
 pub mod annotate;
 #[cfg(feature = "upkeep")]
-mod binaries;
+mod archive;
+#[cfg(feature = "upkeep")]
+mod buildid_cache;
+mod buildid_list;
+#[cfg(feature = "upkeep")]
+mod check;
 #[cfg(feature = "export")]
-mod convert;
-mod inspect;
-mod measure;
+mod diff;
+mod evlist;
+#[cfg(feature = "export")]
+mod export;
+#[cfg(feature = "upkeep")]
+mod generate;
+mod list;
 mod profile;
+mod record;
+#[cfg(feature = "upkeep")]
+mod repair;
+mod report;
+mod script;
+mod stat;
 #[cfg(feature = "tui")]
 mod top;
-pub mod viewers;
 
 use std::ffi::OsString;
 use std::fs;
@@ -27,16 +41,30 @@ use crate::output;
 
 const GROUPS: &[(&str, &[&Command])] = &[
     ("Start here", &[&profile::COMMAND]),
-    ("Measure", measure::COMMANDS),
+    ("Measure", &[&record::COMMAND, &stat::COMMAND, &list::COMMAND]),
     #[cfg(feature = "tui")]
     ("Watch", &[&top::COMMAND]),
-    ("Read a recording", inspect::COMMANDS),
+    (
+        "Read a recording",
+        &[
+            &report::COMMAND,
+            &script::COMMAND,
+            &buildid_list::COMMAND,
+            &evlist::COMMAND,
+            #[cfg(feature = "upkeep")]
+            &check::COMMAND,
+            #[cfg(feature = "upkeep")]
+            &repair::COMMAND,
+            #[cfg(feature = "upkeep")]
+            &generate::COMMAND,
+        ],
+    ),
     #[cfg(feature = "annotate")]
     ("Read the code", annotate::COMMANDS),
     #[cfg(feature = "export")]
-    ("Compare and convert", convert::COMMANDS),
+    ("Compare and convert", &[&diff::COMMAND, &export::COMMAND]),
     #[cfg(feature = "upkeep")]
-    ("Keep binaries", binaries::COMMANDS),
+    ("Keep binaries", &[&archive::COMMAND, &buildid_cache::COMMAND]),
 ];
 
 fn all() -> impl Iterator<Item = &'static Command> {

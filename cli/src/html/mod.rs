@@ -17,11 +17,11 @@ use perfcore_core::resolve::Namer;
 use crate::commands::annotate::annotator::Annotator;
 use crate::commands::annotate::model::Annotation;
 use crate::commands::annotate::samples::Samples;
-use crate::commands::viewers::Start;
 use crate::failure::Result;
 use crate::options::Arguments;
 use crate::output::{self, json::Json, percent};
 use crate::recording::{self, Recording};
+use crate::viewers::Start;
 use code::write_text;
 use functions::Functions;
 

@@ -1,5 +1,7 @@
 //! Standard output and standard error.
 
+#[cfg(feature = "export")]
+pub mod export_file;
 pub mod file;
 pub mod json;
 mod lines;

@@ -5,18 +5,18 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use perfcore_core::format::Metadata;
-use perfcore_core::read::{Parcel, Relay, Sink};
+use perfcore_core::read::{BatchSender, RecordBatch, Sink};
 use perfcore_core::{Error, Heap, Result};
 
 use crate::runtime::OtherCores;
 
-/// Records come in bursts, a round at a time. This many parcels last until the next.
+/// Records come in bursts, a round at a time. This many batches last until the next.
 const MOST_WAITING: usize = 16;
 
 #[derive(Default)]
 struct State {
-    full: VecDeque<Parcel>,
-    spare: Vec<Parcel>,
+    full: VecDeque<RecordBatch>,
+    spare: Vec<RecordBatch>,
     /// Set by whichever thread ends first.
     is_closed: bool,
 }
@@ -36,20 +36,20 @@ impl Channel {
         state
     }
 
-    fn send(&self, heap: &Heap, parcel: &mut Parcel) -> Result<()> {
+    fn send(&self, heap: &Heap, batch: &mut RecordBatch) -> Result<()> {
         let mut state = self.lock_when(|state| state.full.len() < MOST_WAITING);
-        let spare = state.spare.pop().unwrap_or_else(|| Parcel::new(heap));
-        state.full.push_back(std::mem::replace(parcel, spare));
+        let spare = state.spare.pop().unwrap_or_else(|| RecordBatch::new(heap));
+        state.full.push_back(std::mem::replace(batch, spare));
         if state.full.len() == 1 {
             self.changed.notify_one();
         }
         if state.is_closed { Err(Error::Stopped) } else { Ok(()) }
     }
 
-    fn receive(&self, used: Option<Parcel>) -> Option<Parcel> {
+    fn receive(&self, used: Option<RecordBatch>) -> Option<RecordBatch> {
         let mut state = self.lock_when(|state| !state.full.is_empty());
         state.spare.extend(used);
-        // Waking a thread is slow, so it is done only when there is room for several parcels.
+        // Waking a thread is slow, so it is done only when there is room for several batches.
         if state.full.len() == MOST_WAITING / 4 * 3 {
             self.changed.notify_one();
         }
@@ -80,18 +80,18 @@ pub fn read_ahead(
         let reading = thread::Builder::new().spawn_scoped(scope, move || {
             cores.enter();
             let (_closer, exchange) =
-                (Closer(channel), &mut |parcel: &mut Parcel| channel.send(heap, parcel));
-            let mut relay = Relay::new(heap, exchange);
-            let read = read(&mut relay);
-            read.and(relay.flush())
+                (Closer(channel), &mut |batch: &mut RecordBatch| channel.send(heap, batch));
+            let mut sender = BatchSender::new(heap, exchange);
+            let read = read(&mut sender);
+            read.and(sender.flush())
         });
         let (reading, closer) = (reading.ok()?, Closer(channel));
         let (mut used, mut delivered) = (None, Ok(()));
         while delivered.is_ok()
-            && let Some(parcel) = channel.receive(used.take())
+            && let Some(batch) = channel.receive(used.take())
         {
-            delivered = parcel.deliver(&mut metadata, sink);
-            used = Some(parcel);
+            delivered = batch.deliver(&mut metadata, sink);
+            used = Some(batch);
         }
         drop(closer);
         let read = reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));

@@ -9,7 +9,7 @@ use crate::escape::JsonString;
 use crate::format::Metadata;
 use crate::machine::ThreadId;
 use crate::profile::{Bucket, PathId, Profile};
-use crate::resolve::{Hit, Namer, Observer};
+use crate::resolve::{Namer, Observer, ResolvedSample};
 use crate::{Heap, Result};
 
 const CATEGORIES: [(&str, &str); 3] = [("User", "yellow"), ("Kernel", "orange"), ("Other", "grey")];
@@ -46,12 +46,17 @@ impl Timeline {
 }
 
 impl Observer for Timeline {
-    fn hit(&mut self, _: &Metadata, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<()> {
+    fn sample(
+        &mut self,
+        _: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> Result<()> {
         let Moments(moments) = &mut self.moments;
         moments.reserve(1)?;
-        let time = hit.sample.origin.time.unwrap_or(moments.len() as u64 * DEFAULT_INTERVAL);
-        let path = self.profile.add(namer, hit)?;
-        moments.push(Moment { time, event: hit.event as u32, thread: hit.thread, path })
+        let time = resolved.fields.origin.time.unwrap_or(moments.len() as u64 * DEFAULT_INTERVAL);
+        let path = self.profile.add(namer, resolved)?;
+        moments.push(Moment { time, event: resolved.event as u32, thread: resolved.thread, path })
     }
 }
 

@@ -255,7 +255,7 @@ impl Machine {
         address: RuntimeAddress,
         role: AddressRole,
     ) -> Frame {
-        let inside = RuntimeAddress(address.0.wrapping_sub(role.lookback()));
+        let inside = RuntimeAddress(address.0.wrapping_sub(role.call_adjustment()));
         match self.mapping(thread, level, inside) {
             Some(found) => Frame { module: found.module, offset: found.offset_of(address.0), role },
             None => Frame { module: self.unmapped(level), offset: address.0, role },

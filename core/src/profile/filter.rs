@@ -4,7 +4,7 @@ use super::{Function, FunctionId, Sites};
 use crate::collections::{Strings, Vec};
 use crate::machine::{Machine, ThreadId};
 use crate::module::{ModuleId, Modules};
-use crate::resolve::{Hit, Namer};
+use crate::resolve::{Namer, ResolvedSample};
 use crate::{Heap, Result};
 
 /// Lists of what is wanted. An empty list lets everything through.
@@ -79,13 +79,17 @@ impl Filter {
         !self.dsos.is_empty() || !self.symbols.is_empty() || self.hides_unknown
     }
 
-    /// Whether a hit is wanted, by its thread and by the code that it was taken in.
-    pub fn keeps_hit(&self, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<bool> {
-        let is_wanted = self.keeps_thread(namer.machine, hit.thread);
+    /// Whether a sample is wanted, by its thread and by the code that it was taken in.
+    pub fn keeps_sample(
+        &self,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> Result<bool> {
+        let is_wanted = self.keeps_thread(namer.machine, resolved.thread);
         if !is_wanted || !self.filters_code() {
             return Ok(is_wanted);
         }
-        let frame = namer.frame(hit.thread, hit.top);
+        let frame = namer.frame(resolved.thread, resolved.top);
         let symbol = namer.lookup(frame)?.symbol;
         let name = symbol.map(|symbol| namer.symbolizer.name(symbol)).transpose()?;
         Ok(self.keeps_module(namer.machine.modules(), frame.module) && self.keeps_name(name))

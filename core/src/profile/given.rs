@@ -1,6 +1,6 @@
 //! Stacks that come from no recording.
 
-use super::{Bucket, NO_PATH, Profile, Step, Weight};
+use super::{Bucket, Edge, NO_PATH, Profile, Weight};
 use crate::Result;
 use crate::machine::ThreadId;
 use crate::module::Frame;
@@ -17,7 +17,7 @@ impl Profile {
     ) -> Result<()> {
         let mut path = NO_PATH;
         for &frame in callers.iter().rev() {
-            let known = self.steps.get(Step::new(path, frame));
+            let known = self.path_table.get(Edge::new(path, frame));
             path = known.map_or_else(|| self.add_path(path, frame), Ok)?;
         }
         self.add_to_callee(Bucket { event, thread, cpu: u32::MAX, path }, top, weight).map(drop)

@@ -1,13 +1,13 @@
 //! All the samples of a recording, summed by stack. Its size follows the distinct stacks.
 
 mod batch;
+mod budget;
 mod filter;
 mod given;
-mod namesakes;
+mod path_table;
 mod rounding;
-mod shedding;
 mod sites;
-mod steps;
+mod threads_by_comm;
 
 use core::ops::AddAssign;
 
@@ -15,15 +15,15 @@ use crate::collections::{HashMap, Interner, Vec, next_index};
 use crate::format::Metadata;
 use crate::machine::ThreadId;
 use crate::module::{Frame, Level};
-use crate::resolve::{Hit, Namer, Observer, PlainHit};
+use crate::resolve::{FlatSample, Namer, Observer, ResolvedSample};
 use crate::{Heap, Result};
 pub use batch::Batch;
+pub use budget::Shed;
 pub use filter::{Filter, without_version};
-use namesakes::Namesakes;
+use path_table::{Edge, PathTable};
 pub use rounding::{FunctionsOnly, Needs};
-pub use shedding::Shed;
 pub use sites::{Detail, Function, FunctionId, Site, Sites};
-use steps::{Step, Steps};
+use threads_by_comm::ThreadsByComm;
 
 /// How much was sampled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,14 +96,14 @@ pub fn has_address(frame: &Frame) -> bool {
 /// The tree of call paths, and the weight of each thread's samples on each path.
 #[derive(Debug)]
 pub struct Profile {
-    /// Those that were first met with no caller are unlisted, and found through `steps`.
+    /// Those that were first met with no caller are unlisted, and found through `path_table`.
     frames: Interner<Frame>,
     paths: Vec<(PathId, FrameId)>,
-    steps: Steps,
+    path_table: PathTable,
     buckets: Vec<(Bucket, Weight)>,
     /// The indexes of the buckets that are, or once were, not the last of their paths.
     earlier_buckets: HashMap<Bucket, u32>,
-    namesakes: Option<Namesakes>,
+    threads_by_comm: Option<ThreadsByComm>,
     keeps_cpus: bool,
     merges_unmapped_callers: bool,
     budget: Option<usize>,
@@ -116,10 +116,10 @@ impl Profile {
         Ok(Profile {
             frames: Interner::new(heap),
             paths: Vec::new(heap),
-            steps: Steps::new(heap)?,
+            path_table: PathTable::new(heap)?,
             buckets: Vec::new(heap),
             earlier_buckets: HashMap::new(heap),
-            namesakes: None,
+            threads_by_comm: None,
             keeps_cpus,
             merges_unmapped_callers: false,
             budget: None,
@@ -135,7 +135,7 @@ impl Profile {
 
     /// Lets one thread stand for all that have its name, for a report that does not tell them apart.
     pub fn merge_namesakes(&mut self) {
-        self.namesakes = Some(Namesakes::new(self.frames.heap()));
+        self.threads_by_comm = Some(ThreadsByComm::new(self.frames.heap()));
     }
 
     /// Every distinct frame, in order of its number.
@@ -195,27 +195,32 @@ impl Profile {
         self.buckets[index]
     }
 
-    /// Adds a hit, and returns its path.
+    /// Adds a sample, and returns its path.
     #[inline(never)]
-    pub fn add(&mut self, namer: &Namer<'_>, hit: &Hit<'_>) -> Result<PathId> {
-        let mut top = namer.frame(hit.thread, hit.top);
+    pub fn add(&mut self, namer: &Namer<'_>, resolved: &ResolvedSample<'_>) -> Result<PathId> {
+        let mut top = namer.frame(resolved.thread, resolved.top);
         let may_grow = self.may_grow();
-        let mut caller = self.path_of_callers(namer, hit, may_grow)?;
+        let mut caller = self.path_of_callers(namer, resolved, may_grow)?;
         if !may_grow {
             (caller, top) = self.shed_detail(caller, top);
         }
-        let bucket = self.bucket_of(namer, &hit.into(), caller.unwrap_or(NO_PATH))?;
-        self.add_to_callee(bucket, top, Weight { period: hit.period, samples: 1 })
+        let bucket = self.bucket_of(namer, &resolved.into(), caller.unwrap_or(NO_PATH))?;
+        self.add_to_callee(bucket, top, Weight { period: resolved.period, samples: 1 })
     }
 
     #[inline(always)]
-    fn bucket_of(&mut self, namer: &Namer<'_>, hit: &PlainHit, path: PathId) -> Result<Bucket> {
-        let cpu = hit.cpu.filter(|_| self.keeps_cpus).unwrap_or(u32::MAX);
-        let thread = match &mut self.namesakes {
-            Some(namesakes) => namesakes.first(namer.machine, hit.thread)?,
-            None => hit.thread,
+    fn bucket_of(
+        &mut self,
+        namer: &Namer<'_>,
+        resolved: &FlatSample,
+        path: PathId,
+    ) -> Result<Bucket> {
+        let cpu = resolved.cpu.filter(|_| self.keeps_cpus).unwrap_or(u32::MAX);
+        let thread = match &mut self.threads_by_comm {
+            Some(threads_by_comm) => threads_by_comm.first(namer.machine, resolved.thread)?,
+            None => resolved.thread,
         };
-        Ok(Bucket { event: hit.event as u32, thread, cpu, path })
+        Ok(Bucket { event: resolved.event as u32, thread, cpu, path })
     }
 
     /// `None` if the path is new and there is no room for it.
@@ -223,19 +228,19 @@ impl Profile {
     fn path_of_callers(
         &mut self,
         namer: &Namer<'_>,
-        hit: &Hit<'_>,
+        resolved: &ResolvedSample<'_>,
         may_grow: bool,
     ) -> Result<Option<PathId>> {
         let (mut path, mut was_merged) = (NO_PATH, false);
-        for &entry in hit.callers().iter().rev() {
-            let mut frame = namer.frame(hit.thread, entry);
+        for &entry in resolved.callers().iter().rev() {
+            let mut frame = namer.frame(resolved.thread, entry);
             let is_merged =
                 self.merges_unmapped_callers && frame.module == namer.machine.unmapped(Level::User);
             if core::mem::replace(&mut was_merged, is_merged) && is_merged {
                 continue;
             }
             frame.offset = if is_merged { ANYWHERE } else { frame.offset };
-            path = match self.steps.get(Step::new(path, frame)) {
+            path = match self.path_table.get(Edge::new(path, frame)) {
                 Some(known) => known,
                 None if may_grow => self.add_path(path, frame)?,
                 None => return Ok(None),
@@ -246,7 +251,7 @@ impl Profile {
 
     #[inline]
     fn find_frame(&self, frame: Frame) -> Option<FrameId> {
-        let as_root = || Some(self.split(self.steps.get(Step::new(NO_PATH, frame))?).0);
+        let as_root = || Some(self.split(self.path_table.get(Edge::new(NO_PATH, frame))?).0);
         self.frames.find(&frame).map(FrameId).or_else(as_root)
     }
 
@@ -259,20 +264,20 @@ impl Profile {
             None => FrameId(self.frames.intern(frame)?),
         };
         self.paths.reserve(1)?;
-        self.steps.add(Step::new(caller, frame), path)?;
+        self.path_table.add(Edge::new(caller, frame), path)?;
         self.paths.push((caller, id)).map(|()| path)
     }
 
     /// Adds to the bucket that is like `bucket`, but whose path goes on to `frame`.
     #[inline]
     fn add_to_callee(&mut self, bucket: Bucket, frame: Frame, weight: Weight) -> Result<PathId> {
-        let step = Step::new(bucket.path, frame);
-        if let Some(target) = self.steps.get_mut(step)
-            && let Some((last, sum)) = self.buckets.get_mut(target.last_bucket as usize)
-            && *last == (Bucket { path: target.path, ..bucket })
+        let edge = Edge::new(bucket.path, frame);
+        if let Some(child) = self.path_table.get_mut(edge)
+            && let Some((last, sum)) = self.buckets.get_mut(child.last_bucket as usize)
+            && *last == (Bucket { path: child.path, ..bucket })
         {
             *sum += weight;
-            return Ok(target.path);
+            return Ok(child.path);
         }
         self.add_to_other_bucket(bucket, frame, weight)
     }
@@ -284,33 +289,38 @@ impl Profile {
         frame: Frame,
         weight: Weight,
     ) -> Result<PathId> {
-        let step = Step::new(bucket.path, frame);
-        let target = loop {
-            match self.steps.get_mut(step) {
-                Some(target) => break target,
+        let edge = Edge::new(bucket.path, frame);
+        let child = loop {
+            match self.path_table.get_mut(edge) {
+                Some(child) => break child,
                 None => self.add_path(bucket.path, frame)?,
             };
         };
-        bucket.path = target.path;
-        let last = self.buckets.get(target.last_bucket as usize).map(|&(last, _)| last);
+        bucket.path = child.path;
+        let last = self.buckets.get(child.last_bucket as usize).map(|&(last, _)| last);
         let new_index = next_index(self.buckets.len())?;
         self.buckets.reserve(1)?;
         let mut known = None;
         if let Some(last) = last {
-            self.earlier_buckets.insert(last, target.last_bucket)?;
+            self.earlier_buckets.insert(last, child.last_bucket)?;
             known = self.earlier_buckets.get(&bucket).copied();
         }
         if known.is_none() {
             self.buckets.push((bucket, Weight::default()))?;
         }
-        target.last_bucket = known.unwrap_or(new_index);
-        self.buckets[target.last_bucket as usize].1 += weight;
+        child.last_bucket = known.unwrap_or(new_index);
+        self.buckets[child.last_bucket as usize].1 += weight;
         Ok(bucket.path)
     }
 }
 
 impl Observer for Profile {
-    fn hit(&mut self, _: &Metadata, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<()> {
-        self.add(namer, hit).map(drop)
+    fn sample(
+        &mut self,
+        _: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> Result<()> {
+        self.add(namer, resolved).map(drop)
     }
 }

@@ -130,7 +130,7 @@ impl<'a> Rounding<'a> {
         }
         marks[index] = EXACT;
         let modules = namer.machine.modules();
-        let found = namer.symbolizer.stretch(
+        let found = namer.symbolizer.symbol_range(
             namer.locator,
             modules,
             frame.module,

@@ -26,9 +26,9 @@ mod framer;
 pub(crate) mod overrun;
 mod packed;
 mod queue;
-mod relay;
 mod sections;
 mod seeking;
+mod sender;
 mod sequencer;
 mod sequential;
 mod stream;
@@ -41,7 +41,7 @@ pub use counts::RecordCounts;
 #[doc(hidden)]
 pub use queue::TimeQueue;
 #[doc(hidden)]
-pub use relay::{Exchange, Parcel, Relay};
+pub use sender::{BatchSender, Exchange, RecordBatch};
 use sequencer::{Release, Sequencer};
 use sequential::Stage;
 use stream::Stream;

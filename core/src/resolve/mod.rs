@@ -1,4 +1,4 @@
-//! Turns records into hits: samples with their thread and their whole stack.
+//! Turns records into samples: samples with their thread and their whole stack.
 
 mod deferred;
 mod direct;
@@ -16,7 +16,7 @@ use crate::symbols::{Locator, Symbolizer};
 use crate::unwind::Tally;
 use crate::{Faults, Heap, Result};
 use deferred::Waiting;
-pub use observer::{Hit, Namer, Observer, PlainHit};
+pub use observer::{FlatSample, Namer, Observer, ResolvedSample};
 use pass::Parsed;
 pub use pass::Pass;
 pub use stack::StackEntry;
@@ -93,14 +93,14 @@ impl Resolver {
         Namer { machine: &self.machine, symbolizer: &mut self.symbolizer, locator }
     }
 
-    /// What to give the reader, so that `observer` gets the hits.
+    /// What to give the reader, so that `observer` gets the samples.
     pub fn sink<'a>(
         &'a mut self,
         locator: &'a mut dyn Locator,
         observer: &'a mut dyn Observer,
     ) -> Pass<'a> {
         let selects_all = self.selection.times.is_empty() && self.selection.cpus.is_empty();
-        let gives_plain_hits = selects_all && observer.takes_plain_hits();
-        Pass { resolver: self, locator, observer, gives_plain_hits }
+        let gives_flat_samples = selects_all && observer.takes_flat_samples();
+        Pass { resolver: self, locator, observer, gives_flat_samples }
     }
 }

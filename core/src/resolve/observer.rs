@@ -10,10 +10,10 @@ use crate::{Error, Result};
 
 /// One sample of one event. A sample that reads a group of counters gives one for each.
 #[derive(Clone, Copy, Debug)]
-pub struct Hit<'a> {
+pub struct ResolvedSample<'a> {
     /// The index of the event.
     pub event: usize,
-    /// The events that the hit stands for.
+    /// The events that the sample stands for.
     pub period: u64,
     /// The thread that was running.
     pub thread: ThreadId,
@@ -22,12 +22,12 @@ pub struct Hit<'a> {
     /// The callchain, innermost first. It starts at or near `top`, and is empty if there is none.
     pub stack: &'a [StackEntry],
     /// All the fields.
-    pub sample: &'a Sample<'a>,
+    pub fields: &'a Sample<'a>,
     /// The record that they come from.
     pub entry: &'a Entry<'a>,
 }
 
-impl Hit<'_> {
+impl ResolvedSample<'_> {
     /// The callers of the sampled instruction, innermost first. A precise event's address is a few
     /// instructions older than the callchain's first, and takes its place.
     #[inline]
@@ -44,12 +44,12 @@ impl Hit<'_> {
     }
 }
 
-/// All that a profile needs of a hit that has no stack.
+/// All that a profile needs of a sample that has no stack.
 #[derive(Clone, Copy, Debug)]
-pub struct PlainHit {
+pub struct FlatSample {
     /// The index of the event.
     pub event: usize,
-    /// The events that the hit stands for.
+    /// The events that the sample stands for.
     pub period: u64,
     /// The thread that was running.
     pub thread: ThreadId,
@@ -59,10 +59,12 @@ pub struct PlainHit {
     pub top: StackEntry,
 }
 
-impl From<&Hit<'_>> for PlainHit {
+impl From<&ResolvedSample<'_>> for FlatSample {
     #[inline]
-    fn from(&Hit { event, period, thread, top, sample, .. }: &Hit<'_>) -> Self {
-        PlainHit { event, period, thread, cpu: sample.origin.cpu, top }
+    fn from(
+        &ResolvedSample { event, period, thread, top, fields, .. }: &ResolvedSample<'_>,
+    ) -> Self {
+        FlatSample { event, period, thread, cpu: fields.origin.cpu, top }
     }
 }
 
@@ -97,16 +99,21 @@ impl Namer<'_> {
 
 /// Takes what a [`Resolver`](super::Resolver) makes of a recording.
 pub trait Observer {
-    /// Takes one hit.
-    fn hit(&mut self, metadata: &Metadata, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<()>;
+    /// Takes one sample.
+    fn sample(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> Result<()>;
 
-    /// Whether [`plain_hit`](Self::plain_hit) may be called in place of [`hit`](Self::hit).
-    fn takes_plain_hits(&self) -> bool {
+    /// Whether [`flat_sample`](Self::flat_sample) may be called in place of [`sample`](Self::sample).
+    fn takes_flat_samples(&self) -> bool {
         false
     }
 
-    /// Takes a hit whose sample was not parsed in full, which is three times as fast.
-    fn plain_hit(&mut self, _namer: &mut Namer<'_>, _hit: &PlainHit) -> Result<()> {
+    /// Takes a sample whose sample was not parsed in full, which is three times as fast.
+    fn flat_sample(&mut self, _namer: &mut Namer<'_>, _hit: &FlatSample) -> Result<()> {
         Err(Error::Unsupported("plain hits, in an observer that asked for them"))
     }
 

@@ -1,6 +1,6 @@
 //! The way of each record through a resolver.
 
-use super::{Hit, Namer, Observer, PlainHit, Resolver, StackEntry, deferred};
+use super::{FlatSample, Namer, Observer, ResolvedSample, Resolver, StackEntry, deferred};
 use crate::format::{AttrFlags, DeferredCallchain, Feature, Metadata, Record, RecordKind};
 use crate::format::{PlainSample, Sample, SampleId, Words};
 use crate::machine::ThreadId;
@@ -14,7 +14,7 @@ pub struct Pass<'a> {
     pub(super) resolver: &'a mut Resolver,
     pub(super) locator: &'a mut dyn Locator,
     pub(super) observer: &'a mut dyn Observer,
-    pub(super) gives_plain_hits: bool,
+    pub(super) gives_flat_samples: bool,
 }
 
 /// A sample and what was known of it when it came.
@@ -34,14 +34,14 @@ impl Sink for Pass<'_> {
         }
         let Some(event) = entry.event else { return Ok(()) };
         let layout = metadata.events()[event].layout();
-        if self.gives_plain_hits
+        if self.gives_flat_samples
             && let Some(PlainSample { ip, pid, tid, cpu, period }) =
                 layout.parse_plain(&entry.record)
         {
             let thread = self.resolver.machine.find_thread(pid, tid)?;
             let top = StackEntry::exact(ip, entry.record.cpu_mode().into());
-            let hit = &PlainHit { event, period, thread, cpu, top };
-            return self.observer.plain_hit(&mut self.resolver.namer(self.locator), hit);
+            let resolved = &FlatSample { event, period, thread, cpu, top };
+            return self.observer.flat_sample(&mut self.resolver.namer(self.locator), resolved);
         }
         self.sample(metadata, entry, event)
     }
@@ -132,10 +132,22 @@ impl Pass<'_> {
         let top = StackEntry::sampled(sample, Level::from(entry.record.cpu_mode()));
         let max_frames = if is_selected { selection.max_frames } else { 0 };
         let stack = stacks.build(namer, attr, parsed, user_part, max_frames)?;
-        let mut hit = Hit { event, period: sample.period, thread, top, stack, sample, entry };
+        let mut resolved = ResolvedSample {
+            event,
+            period: sample.period,
+            thread,
+            top,
+            stack,
+            fields: sample,
+            entry,
+        };
 
         let Some(reading) = &sample.reading else {
-            return if is_selected { self.observer.hit(metadata, namer, &hit) } else { Ok(()) };
+            return if is_selected {
+                self.observer.sample(metadata, namer, &resolved)
+            } else {
+                Ok(())
+            };
         };
         // The period is the change in each counter, so unselected samples must be followed too.
         let counting_thread =
@@ -144,10 +156,10 @@ impl Pass<'_> {
             let key = (counter.id.unwrap_or(position), counting_thread);
             let before = counter_values.insert(key, counter.value)?.unwrap_or(0);
             let event = counter.id.and_then(|id| metadata.event_with_id(id));
-            hit.period = counter.value.saturating_sub(before);
-            hit.event = event.unwrap_or(parsed.event + position as usize);
-            if is_selected && hit.period != 0 && hit.event < metadata.events().len() {
-                self.observer.hit(metadata, namer, &hit)?;
+            resolved.period = counter.value.saturating_sub(before);
+            resolved.event = event.unwrap_or(parsed.event + position as usize);
+            if is_selected && resolved.period != 0 && resolved.event < metadata.events().len() {
+                self.observer.sample(metadata, namer, &resolved)?;
             }
         }
         Ok(())

@@ -22,10 +22,10 @@ pub(super) struct Names {
 
 impl Names {
     /// Addresses around `address` that all have its symbol. `None` if it has none, or is in a stub.
-    pub fn stretch(&self, address: u64) -> Option<Range<u64>> {
-        let (in_table, between) = (self.table.find_stretch(address)?.1, self.stubs.gap(address));
-        let stretch = in_table.start.max(between.start)..in_table.end.min(between.end);
-        stretch.contains(&address).then_some(stretch)
+    pub fn symbol_range(&self, address: u64) -> Option<Range<u64>> {
+        let (in_table, between) = (self.table.find_range(address)?.1, self.stubs.gap(address));
+        let range = in_table.start.max(between.start)..in_table.end.min(between.end);
+        range.contains(&address).then_some(range)
     }
 
     /// Whether the table has every function, so that no other file would add any.

@@ -5,11 +5,11 @@ use core::ops::Range;
 use super::demangle::demangle;
 #[cfg(feature = "dwarf")]
 use super::dwarf::DebugInfo;
-use super::hits::{Hits, Place, SymbolId};
 use super::load::{Found, Loader, Names};
 #[cfg(not(feature = "dwarf"))]
 use super::location::DebugInfo;
 use super::recorded::{Recorded, RecordedFiles};
+use super::sampled::{ModuleOffset, SampledSymbols, SymbolId};
 use super::zip::Libraries;
 use super::{Locator, Miss, Request, Want, sieve};
 use crate::collections::{HashMap, Vec};
@@ -41,9 +41,9 @@ pub struct Symbolizer {
     loaded: HashMap<(ModuleId, u64), Found<Names>>,
     archives: HashMap<ModuleId, Libraries>,
     misses: HashMap<ModuleId, Miss>,
-    /// The modules for which [`Symbolizer::stretch`] found no file.
+    /// The modules for which [`Symbolizer::symbol_range`] found no file.
     unfound_early: HashMap<ModuleId, ()>,
-    hits: Hits,
+    sampled: SampledSymbols,
     pub(super) debug_info: DebugInfo,
     pub(super) demangles: bool,
 }
@@ -58,7 +58,7 @@ impl Symbolizer {
             archives: HashMap::new(heap),
             misses: HashMap::new(heap),
             unfound_early: HashMap::new(heap),
-            hits: Hits::new(heap),
+            sampled: SampledSymbols::new(heap),
             debug_info: DebugInfo::new(heap),
             demangles: true,
         }
@@ -92,9 +92,9 @@ impl Symbolizer {
         modules: &Modules,
         frame: Frame,
     ) -> Result<Lookup> {
-        let offset = frame.offset.wrapping_sub(frame.role.lookback());
+        let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
         let mut lookup = Lookup { symbol: None, offset: 0, address: frame.offset, miss: None };
-        match self.find(locator, modules, Place { module: frame.module, offset })? {
+        match self.find(locator, modules, ModuleOffset { module: frame.module, offset })? {
             Ok(id) => {
                 (lookup.symbol, lookup.offset) =
                     (Some(id), frame.offset.wrapping_sub(self.start(id)))
@@ -108,7 +108,7 @@ impl Symbolizer {
     ///
     /// This is asked before the whole recording is read. A file that is not found may yet be found
     /// through a later process, so a failure leaves no trace.
-    pub(crate) fn stretch(
+    pub(crate) fn symbol_range(
         &mut self,
         locator: &mut dyn Locator,
         modules: &Modules,
@@ -118,14 +118,14 @@ impl Symbolizer {
         if !self.has_one_table(modules, module) || self.unfound_early.get(&module).is_some() {
             return Ok(None);
         }
-        let found = self.find(locator, modules, Place { module, offset })?;
+        let found = self.find(locator, modules, ModuleOffset { module, offset })?;
         let Some(Ok(names)) = self.loaded.get(&(module, 0)) else {
             self.loaded.remove(&(module, 0));
             return self.unfound_early.insert(module, ()).map(|_| None);
         };
-        let stretch = || {
+        let range = || {
             let address = names.placement.address(offset)?.0;
-            let (symbol, addresses) = (found.ok()?, names.stretch(address)?);
+            let (symbol, addresses) = (found.ok()?, names.symbol_range(address)?);
             let start = offset.checked_sub(address - addresses.start)?;
             let end = offset.checked_add(addresses.end - address)?;
             let is_placed =
@@ -133,7 +133,7 @@ impl Symbolizer {
             (is_placed(start, addresses.start) && is_placed(end - 1, addresses.end - 1))
                 .then_some((symbol, start..end))
         };
-        Ok(stretch())
+        Ok(range())
     }
 
     pub(crate) fn rules_out(
@@ -156,14 +156,14 @@ impl Symbolizer {
         &mut self,
         locator: &mut dyn Locator,
         modules: &Modules,
-        place: Place,
+        place: ModuleOffset,
     ) -> Result<Found<SymbolId>> {
         let id = place.module;
         if modules[id].kind == ModuleKind::KernelFunction {
-            return self.hits.add(place, place.offset, (0, 0), modules.path(id)).map(Ok);
+            return self.sampled.add(place, place.offset, (0, 0), modules.path(id)).map(Ok);
         }
         if let Some((table, address)) = self.recorded.find(modules, id, place.offset)
-            && let Some(symbol) = self.hits.find(table, locator, place, address)?
+            && let Some(symbol) = self.sampled.find(table, locator, place, address)?
         {
             return Ok(Ok(symbol));
         }
@@ -192,7 +192,7 @@ impl Symbolizer {
         let Some(address) = names.placement.address(place.offset - start) else {
             return Ok(Err(Miss::NoSymbol));
         };
-        Ok(self.hits.find_in((names, start), locator, place, address.0)?.ok_or(names.gap))
+        Ok(self.sampled.find_in((names, start), locator, place, address.0)?.ok_or(names.gap))
     }
 
     /// Why a frame in this module had no symbol, if one had none.
@@ -202,7 +202,7 @@ impl Symbolizer {
 
     /// The name to show: C++ without its parameters, and Rust without its hash.
     pub fn name(&mut self, id: SymbolId) -> Result<&[u8]> {
-        let Hits { symbols, names, .. } = &mut self.hits;
+        let SampledSymbols { symbols, names, .. } = &mut self.sampled;
         let symbol = &mut symbols[id.index()];
         if self.demangles && symbol.demangled.is_none() {
             let mut text = Vec::new(&self.heap);
@@ -215,26 +215,26 @@ impl Symbolizer {
 
     /// The name as its table has it.
     pub fn raw_name(&self, id: SymbolId) -> &[u8] {
-        &self.hits.names[self.hits.symbols[id.index()].raw_name]
+        &self.sampled.names[self.sampled.symbols[id.index()].raw_name]
     }
 
     /// The address as its table has it, which for an ELF file is the link-time address.
     pub fn address(&self, id: SymbolId) -> u64 {
-        self.hits.symbols[id.index()].address
+        self.sampled.symbols[id.index()].address
     }
 
     /// The offset that a frame at the symbol's first instruction has.
     pub fn start(&self, id: SymbolId) -> u64 {
-        self.hits.symbols[id.index()].start
+        self.sampled.symbols[id.index()].start
     }
 
     /// The length in bytes. 0 for a [`ModuleKind::KernelFunction`].
     pub fn size(&self, id: SymbolId) -> u64 {
-        self.hits.symbols[id.index()].size
+        self.sampled.symbols[id.index()].size
     }
 
     /// The module that holds the symbol.
     pub fn module(&self, id: SymbolId) -> ModuleId {
-        self.hits.symbols[id.index()].module
+        self.sampled.symbols[id.index()].module
     }
 }

@@ -186,11 +186,11 @@ impl Table {
 
     /// The aliases that start the innermost symbol around `address`.
     pub fn find(&self, address: u64) -> Option<&[Entry]> {
-        self.find_stretch(address).map(|(aliases, _)| aliases)
+        self.find_range(address).map(|(aliases, _)| aliases)
     }
 
     /// The same, and addresses around `address` for which the answer is no other.
-    pub fn find_stretch(&self, address: u64) -> Option<(&[Entry], Range<u64>)> {
+    pub fn find_range(&self, address: u64) -> Option<(&[Entry], Range<u64>)> {
         let end = self.entries.partition_point(|entry| entry.address <= address);
         let before = &self.entries[end.saturating_sub(ALIAS_LIMIT)..end];
         let aliases = if self.latest_wins {

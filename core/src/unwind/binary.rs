@@ -112,19 +112,23 @@ impl Binary {
         scratch: &mut Scratch,
         expressions: &mut Strings,
     ) -> Result<Option<Rule>> {
-        let (cpu, lookback) = (self.cpu, role.lookback());
+        let (cpu, call_adjustment) = (self.cpu, role.call_adjustment());
         let thumb = offset & u64::from(cpu == Cpu::Arm);
-        let Some(inside) = self.placement.address((offset - thumb).wrapping_sub(lookback)) else {
+        let Some(inside) = self.placement.address((offset - thumb).wrapping_sub(call_adjustment))
+        else {
             return Ok(None);
         };
-        let (inside, address) = (inside.0, inside.0.wrapping_add(lookback));
+        let (inside, address) = (inside.0, inside.0.wrapping_add(call_adjustment));
         if let Some(table) = &self.eh_frame {
             let file = self.kept.and_then(|file| files.locator.kept(file));
             if let Some(rule) = table.rule(cpu, inside, file, scratch, expressions)? {
                 return Ok(Some(rule));
             }
         }
-        if self.entry != 0 && inside.wrapping_sub(self.entry) < ENTRY_CODE_LEN && lookback != 0 {
+        if self.entry != 0
+            && inside.wrapping_sub(self.entry) < ENTRY_CODE_LEN
+            && call_adjustment != 0
+        {
             return Ok(Some(Rule::outermost(cpu)));
         }
         self.load_code(files)?;

@@ -32,7 +32,7 @@ impl Key {
     /// `None` for an offset that no file has.
     #[inline]
     fn new(frame: Frame, cpu: Cpu) -> Option<Key> {
-        let packed = frame.offset.checked_mul(8)? | frame.role.lookback() << 2 | cpu as u64;
+        let packed = frame.offset.checked_mul(8)? | frame.role.call_adjustment() << 2 | cpu as u64;
         Some(Key([packed as u32, (packed >> 32) as u32, frame.module.index() as u32]))
     }
 }

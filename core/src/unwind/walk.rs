@@ -114,9 +114,10 @@ impl Walk<'_> {
     ) -> Option<(ModuleId, u64)> {
         let (pc, modules) = (registers.pc().0, self.files.modules);
         let mut locate = |pc: u64| {
-            let (module, offset) = (self.locate)(RuntimeAddress(pc.checked_sub(role.lookback())?))?;
+            let (module, offset) =
+                (self.locate)(RuntimeAddress(pc.checked_sub(role.call_adjustment())?))?;
             let is_mapped = !matches!(modules[module].kind, ModuleKind::Unmapped(_));
-            is_mapped.then_some((module, offset.0.wrapping_add(role.lookback())))
+            is_mapped.then_some((module, offset.0.wrapping_add(role.call_adjustment())))
         };
         if registers.cpu != Cpu::Arm64 {
             return locate(pc);
@@ -149,7 +150,9 @@ impl Walk<'_> {
         let is_guess = is_call && self.has_guessed;
         let wrong = Ok(Err(if is_guess { End::NoRule } else { End::BadStack }));
         // Only a function that has made no call can do without a frame.
-        if is_call && registers.sp() < frame.sp().saturating_add(position.frame.role.lookback()) {
+        if is_call
+            && registers.sp() < frame.sp().saturating_add(position.frame.role.call_adjustment())
+        {
             return wrong;
         }
         if is_call && registers.pc().0 == 0 && !is_guess {

@@ -7,12 +7,12 @@ use perfcore_core::module::ModuleId;
 use perfcore_core::profile::{Batch, Detail, Filter, Needs, Profile, Sites, Weight};
 use perfcore_core::read::Reader;
 use perfcore_core::report::{Direction, Layout, Report, SortKey, unnamed_modules};
-use perfcore_core::resolve::{Hit, Namer, Observer, Resolver};
+use perfcore_core::resolve::{Namer, Observer, ResolvedSample, Resolver};
 use perfcore_core::symbols::{Locator, SymbolId, Symbolizer};
 use perfcore_core::tracepoint::Printer;
 use perfcore_core::{Heap, Result};
 
-/// Sums the hits on their way into the profile, and prints those of tracepoints.
+/// Sums the samples on their way into the profile, and prints those of tracepoints.
 struct Tally {
     profile: Profile,
     printer: Printer,
@@ -20,12 +20,17 @@ struct Tally {
 }
 
 impl Observer for Tally {
-    fn hit(&mut self, metadata: &Metadata, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<()> {
+    fn sample(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> Result<()> {
         self.totals.resize(metadata.events().len(), Weight::default());
-        self.totals[hit.event] += Weight { period: hit.period, samples: 1 };
-        let raw = hit.sample.raw;
-        self.printer.print(metadata, hit.event, raw, &mut |_, _| None, &mut String::new())?;
-        self.profile.hit(metadata, namer, hit)
+        self.totals[resolved.event] += Weight { period: resolved.period, samples: 1 };
+        let raw = resolved.fields.raw;
+        self.printer.print(metadata, resolved.event, raw, &mut |_, _| None, &mut String::new())?;
+        self.profile.sample(metadata, namer, resolved)
     }
 }
 

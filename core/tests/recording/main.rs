@@ -10,7 +10,7 @@ mod model;
 mod order;
 
 use perfcore_core::format::{Metadata, RecordKind, SampleType};
-use perfcore_core::read::{Entry, Parcel, Reader, Relay, Sink};
+use perfcore_core::read::{BatchSender, Entry, Reader, RecordBatch, Sink};
 use perfcore_core::write::Builder;
 use perfcore_core::{Endian, FaultKind, Heap, Result};
 
@@ -52,7 +52,7 @@ fn outcome(
     Ok(Outcome { samples, names: names.collect(), faults: faults.collect() })
 }
 
-/// Reads with seeking, through a relay, and in pieces of random lengths, which must all agree.
+/// Reads with seeking, through a sender, and in pieces of random lengths, which must all agree.
 #[track_caller]
 fn read(recording: &[u8]) -> Result<Outcome> {
     let sought = outcome(&Heap::global(), |reader, sink| reader.read(&recording, sink));
@@ -66,17 +66,17 @@ fn read(recording: &[u8]) -> Result<Outcome> {
         reader.finish(sink)
     });
     assert_eq!(sought, fed);
-    assert_eq!(sought, outcome(&Heap::global(), |reader, sink| relayed(reader, recording, sink)));
+    assert_eq!(sought, outcome(&Heap::global(), |reader, sink| sendered(reader, recording, sink)));
     sought
 }
 
-fn relayed(reader: &mut Reader, recording: &[u8], sink: &mut dyn Sink) -> Result<()> {
+fn sendered(reader: &mut Reader, recording: &[u8], sink: &mut dyn Sink) -> Result<()> {
     let mut follower = Reader::new(&Heap::global());
     follower.read_metadata(&recording)?;
     let mut metadata = follower.into_metadata();
-    let exchange = &mut |parcel: &mut Parcel| parcel.deliver(&mut metadata, sink);
-    let mut relay = Relay::new(&Heap::global(), exchange);
-    reader.read(&recording, &mut relay).and(relay.flush())
+    let exchange = &mut |batch: &mut RecordBatch| batch.deliver(&mut metadata, sink);
+    let mut sender = BatchSender::new(&Heap::global(), exchange);
+    reader.read(&recording, &mut sender).and(sender.flush())
 }
 
 fn word_at(file: &[u8], at: usize) -> usize {

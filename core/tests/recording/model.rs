@@ -4,7 +4,7 @@ use perfcore_core::format::{
     Context, Metadata, ReadFormat, Reading, RecordKind, Sample, SampleType, Words,
 };
 use perfcore_core::read::Reader;
-use perfcore_core::resolve::{Hit, Namer, Observer, Resolver};
+use perfcore_core::resolve::{Namer, Observer, ResolvedSample, Resolver};
 use perfcore_core::symbols::NoFiles;
 use perfcore_core::write::Builder;
 use perfcore_core::{Endian, Heap, Result};
@@ -16,14 +16,19 @@ const KERNEL: u64 = 0xffff_0000_0000_0000;
 struct Lines(Vec<String>);
 
 impl Observer for Lines {
-    fn hit(&mut self, _: &Metadata, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<()> {
+    fn sample(
+        &mut self,
+        _: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> Result<()> {
         let mut line = format!(
             "{}:{} {}",
-            hit.event,
-            hit.period,
-            namer.machine.thread_label(hit.thread).escape_ascii()
+            resolved.event,
+            resolved.period,
+            namer.machine.thread_label(resolved.thread).escape_ascii()
         );
-        for frame in hit.stack.iter().map(|&entry| namer.frame(hit.thread, entry)) {
+        for frame in resolved.stack.iter().map(|&entry| namer.frame(resolved.thread, entry)) {
             line += &format!(
                 " {}+{:x}",
                 namer.machine.modules().name(frame.module).escape_ascii(),
@@ -35,7 +40,7 @@ impl Observer for Lines {
     }
 }
 
-/// Each hit as its event, period, thread and frames.
+/// Each sample as its event, period, thread and frames.
 fn hits(builder: &mut Builder) -> Vec<String> {
     let (heap, mut lines) = (Heap::global(), Lines(Vec::new()));
     let mut resolver = Resolver::new(&heap).unwrap();

@@ -7,7 +7,7 @@ use perfcore_core::format::Metadata;
 use perfcore_core::machine::{Machine, ThreadId};
 use perfcore_core::profile::{Profile, Weight};
 use perfcore_core::read::{Entry, Reader, Sink};
-use perfcore_core::resolve::{Hit, Namer, Observer, Pass};
+use perfcore_core::resolve::{Namer, Observer, Pass, ResolvedSample};
 use perfcore_core::{Endian, Result};
 
 use super::items::{perfcore_frame, perfcore_record, perfcore_sample};
@@ -98,29 +98,39 @@ struct Samples<'a> {
 }
 
 impl Observer for Samples<'_> {
-    fn hit(&mut self, metadata: &Metadata, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<()> {
+    fn sample(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> Result<()> {
         let (session, machine) = (self.session, namer.machine);
         if session.has(PERFCORE_AGGREGATE) {
-            started(session.heap(), self.profile)?.add(namer, hit)?;
+            started(session.heap(), self.profile)?.add(namer, resolved)?;
         }
         let Some(on_sample) = session.options.on_sample else { return Ok(()) };
         self.frames.clear();
-        for entry in hit.entries() {
-            let (address, frame) = (entry.address.0, namer.frame(hit.thread, entry));
+        for entry in resolved.entries() {
+            let (address, frame) = (entry.address.0, namer.frame(resolved.thread, entry));
             self.frames.push(session.catalog.borrow_mut().frame(
                 machine.modules(),
                 address,
                 frame,
             )?)?;
         }
-        let weight = Weight { period: hit.period, samples: 1 };
+        let weight = Weight { period: resolved.period, samples: 1 };
         let sample = perfcore_sample {
-            raw: hit.sample.raw.as_ptr().cast(),
-            raw_size: hit.sample.raw.len(),
-            cpu: hit.sample.origin.cpu.unwrap_or(u32::MAX),
-            time: hit.sample.origin.time.unwrap_or(0),
-            data_address: hit.sample.data_address.unwrap_or(0),
-            ..session.sample((metadata, hit.event), (machine, hit.thread), self.frames, weight)?
+            raw: resolved.fields.raw.as_ptr().cast(),
+            raw_size: resolved.fields.raw.len(),
+            cpu: resolved.fields.origin.cpu.unwrap_or(u32::MAX),
+            time: resolved.fields.origin.time.unwrap_or(0),
+            data_address: resolved.fields.data_address.unwrap_or(0),
+            ..session.sample(
+                (metadata, resolved.event),
+                (machine, resolved.thread),
+                self.frames,
+                weight,
+            )?
         };
         // SAFETY: the caller gave this function for this use.
         go_on(session.lend(namer, || unsafe { on_sample(session.options.user, &sample) }))

@@ -19,12 +19,12 @@ mod viewing;
 
 use std::io::Write;
 
-use super::viewers;
 use crate::describe::dump;
 use crate::failure::Result;
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
 use crate::recording::{self, Recording};
+use crate::viewers;
 use session::Session;
 
 pub const COMMANDS: &[&Command] = &[&COMMAND];

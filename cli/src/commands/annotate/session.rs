@@ -14,11 +14,11 @@ use super::samples::Samples;
 use super::search::{Search, keep_only};
 use super::style::Style;
 use super::text::Listing;
-use crate::commands::viewers;
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Flag};
 use crate::output::{self, json::Json};
 use crate::recording::{self, Grain, Recording};
+use crate::viewers;
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("symbol", "Only this function").short('s').value("NAME"),

@@ -1,9 +1,9 @@
 //! Hands a session to the terminal browser or to a page.
 
 use super::session::{NONE_REACHES_LIMIT, Session};
-use crate::commands::viewers::{Start, Viewer};
 use crate::failure::{Failure, Result};
 use crate::options::Arguments;
+use crate::viewers::{Start, Viewer};
 
 impl Session {
     pub fn show(mut self, viewer: Viewer, arguments: &Arguments) -> Result<()> {
@@ -15,7 +15,7 @@ impl Session {
         match viewer {
             #[cfg(feature = "tui")]
             Viewer::Terminal => {
-                use crate::tui::{Options, Recorded, browse};
+                use crate::ui::{Options, Recorded, browse};
                 let shared = "dsos group percent-limit show-nr-samples show-total-period";
                 let (heap, metadata) = (&recording.heap, recording.metadata());
                 let options = Options::like_report((arguments, shared), heap, metadata, false)?;

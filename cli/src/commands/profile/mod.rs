@@ -11,13 +11,13 @@ use std::path::Path;
 use perfcore_core::profile::{Detail, Filter, Sites};
 use perfcore_core::report::{Layout, Report, SortKey};
 
-#[cfg(feature = "export")]
-use super::convert::{file::ExportFile, viewers};
-use super::measure::{SAMPLING_FLAGS, record_into};
+use super::record::{SAMPLING_FLAGS, record_into};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command};
 use crate::output;
 use crate::recording::{Input, Recording, SYMBOL_FLAGS};
+#[cfg(feature = "export")]
+use {super::export::viewers, crate::output::export_file::ExportFile};
 
 pub static COMMAND: Command = Command {
     name: "profile",

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use perfcore_linux::measure::{Scope, Target};
 
-use crate::commands::measure::chosen_scope;
 use crate::failure::Result;
+use crate::measure::workload::chosen_scope;
 use crate::options::{Arguments, Flag};
 
 pub const FLAGS: &[Flag] = &[

@@ -3,7 +3,7 @@
 use perfcore_core::format::Metadata;
 use perfcore_core::module::Level;
 use perfcore_core::profile::{Profile, Weight};
-use perfcore_core::resolve::{Hit, Namer, Observer};
+use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
 use perfcore_core::{Heap, Result};
 
 /// As in perf, each refresh keeps seven eighths.
@@ -98,15 +98,20 @@ fn copy(
 }
 
 impl Observer for History {
-    fn hit(&mut self, _: &Metadata, namer: &mut Namer<'_>, hit: &Hit<'_>) -> Result<()> {
-        let is_kernel = !matches!(hit.top.level, Level::User | Level::GuestUser);
+    fn sample(
+        &mut self,
+        _: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> Result<()> {
+        let is_kernel = !matches!(resolved.top.level, Level::User | Level::GuestUser);
         if self.is_frozen {
             return Ok(());
         }
         self.counts.all += 1;
         self.counts.in_kernel += u64::from(is_kernel);
         let is_hidden = if is_kernel { self.hides_kernel } else { self.hides_user };
-        if is_hidden { Ok(()) } else { self.fresh.add(namer, hit).map(drop) }
+        if is_hidden { Ok(()) } else { self.fresh.add(namer, resolved).map(drop) }
     }
 }
 

@@ -18,7 +18,7 @@ use super::world::World;
 use crate::describe::header;
 use crate::failure::Result;
 use crate::output::percent;
-use crate::tui::{Change, Data, Source};
+use crate::ui::{Change, Data, Source};
 
 /// What the flags ask for, besides the samples.
 pub struct Plan {

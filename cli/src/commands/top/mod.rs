@@ -16,12 +16,13 @@ use perfcore_linux::measure::record::{ROUND_INTERVAL, describe_machine};
 use perfcore_linux::measure::{CallGraph, Notes, Sampler};
 
 use super::annotate::annotator;
-use super::{measure, viewers};
+use super::record;
 use crate::describe::header;
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command};
 use crate::output;
-use crate::tui::{self, Change, Options, Source};
+use crate::ui::{self, Change, Options, Source};
+use crate::{measure, viewers};
 use history::History;
 use live::{Live, Plan};
 
@@ -30,7 +31,7 @@ pub static COMMAND: Command = Command {
     summary: "Show where the time goes right now",
     operands: "",
     runs_program: false,
-    flags: &[measure::SAMPLING_FLAGS, flags::FLAGS, annotator::FLAGS],
+    flags: &[record::SAMPLING_FLAGS, flags::FLAGS, annotator::FLAGS],
     perf_only: flags::PERF_ONLY,
     run,
 };
@@ -49,8 +50,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
         delay: flags::delay(arguments)?,
         forgets: arguments.has("zero"),
     };
-    let events = measure::chosen_events(arguments, &system)?;
-    let sampling = measure::sampling(arguments, &plan.target.scope, false)?;
+    let events = measure::events::chosen_events(arguments, &system)?;
+    let sampling = record::sampling(arguments, &plan.target.scope, false)?;
 
     let mut notes = Notes::default();
     let sampler = Sampler::open(&system, &events, &plan.target, &sampling, &mut notes)?;
@@ -67,7 +68,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let mut live = Live::start(plan, (sampler, metadata), history, notes)?;
     if is_browsed {
         live.next_refresh = live.next_refresh.min(Instant::now() + 2 * ROUND_INTERVAL);
-        tui::browse(&mut live, arguments, options, None)?;
+        ui::browse(&mut live, arguments, options, None)?;
     } else {
         write_tables(&mut live, &options, entries)?;
     }
@@ -92,7 +93,7 @@ fn write_tables(live: &mut Live, options: &Options, entries: Option<usize>) -> R
         notes_said = live.notes.len();
         let size = output::terminal_size();
         let (columns, rows) = size.unwrap_or((80, 24));
-        if size.is_some() && tui::Terminal::is_there() {
+        if size.is_some() && ui::Terminal::is_there() {
             write!(out, "\x1b[H\x1b[2J")?;
         }
         writeln!(out, "\n{}\n{}", live.heading(), "-".repeat(columns - 1))?;
@@ -107,7 +108,7 @@ fn write_tables(live: &mut Live, options: &Options, entries: Option<usize>) -> R
                     header::names(&data.metadata.events()[events.clone()], ", ")
                 )?;
             }
-            tui::write_rows(&mut out, data, options, events, entries.unwrap_or(fitting))?;
+            ui::write_rows(&mut out, data, options, events, entries.unwrap_or(fitting))?;
         }
         out.flush()?;
     }

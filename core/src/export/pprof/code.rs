@@ -117,7 +117,7 @@ impl Code {
             _ => 0,
         };
         // pprof wants an address inside the call, not the one after it.
-        let address = base.wrapping_add(frame.offset).saturating_sub(frame.role.lookback());
+        let address = base.wrapping_add(frame.offset).saturating_sub(frame.role.call_adjustment());
         let index = self.add_module(frame.module)?;
         let extent = &mut self.extents[index];
         (extent.lowest, extent.highest) = (extent.lowest.min(address), extent.highest.max(address));

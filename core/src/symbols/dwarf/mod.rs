@@ -57,7 +57,7 @@ impl DebugInfo {
         }
         let Some(Some(info)) = self.modules.get_mut(&id) else { return Ok(()) };
         let ModuleInfo { placement, bias, context, split } = &mut **info;
-        let offset = frame.offset.wrapping_sub(frame.role.lookback());
+        let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
         let Some(address) = placement.address(offset) else { return Ok(()) };
         let address = address.0.wrapping_add(*bias);
         // addr2line adds one to the address.

@@ -23,7 +23,10 @@ pub fn encode_names(
         match modules[frame.module].kind {
             ModuleKind::Vdso { .. } => needs_vdso = true,
             ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. } => {
-                places.push((frame.module, frame.offset.wrapping_sub(frame.role.lookback())))?;
+                places.push((
+                    frame.module,
+                    frame.offset.wrapping_sub(frame.role.call_adjustment()),
+                ))?;
             }
             _ => {}
         }

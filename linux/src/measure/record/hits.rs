@@ -53,7 +53,7 @@ impl Hits {
                 continue;
             }
             let role = std::mem::replace(&mut role, AddressRole::ReturnAddress);
-            let inside = word.wrapping_sub(role.lookback());
+            let inside = word.wrapping_sub(role.call_adjustment());
             if !last.is_some_and(|mapping| mapping.contains(inside)) {
                 last = machine.mapping(thread, level, RuntimeAddress(inside));
                 let Some(mapping) = &last else { continue };

@@ -1,0 +1,1 @@
+//! Opens Linux perf recordings.

@@ -1,0 +1,159 @@
+//! The flags of `record`.
+
+use perfcore_linux::measure::record::{BuildIds, Options};
+use perfcore_linux::measure::{CallGraph, Rate, Sampling, Scope, page_size};
+
+use crate::failure::Result;
+use crate::measure::events::EVENT_FLAG;
+use crate::options::{Arguments, Flag};
+
+const DEFAULT_STACK_COPY: u16 = 8192;
+/// A record's size has 16 bits.
+const MAX_STACK_COPY: u32 = 65528;
+
+/// What is sampled, and how.
+pub const SAMPLING_FLAGS: &[Flag] = &[
+    EVENT_FLAG,
+    Flag::new("freq", "Take this many samples a second, or `max` (default 4000)").short('F').value("HZ"),
+    Flag::new("count", "Take a sample once in this many events").short('c').value("PERIOD"),
+    Flag::new("", "Record callers, by frame pointers").short('g'),
+    Flag::new("call-graph", "Record callers: `fp[,FRAMES]` by frame pointers, or `dwarf[,BYTES]` by unwinding a copy of the stack (default 8192 bytes)").value("MODE"),
+    Flag::new("mmap-pages", "The pages in each CPU's ring buffer, or a size with B, K, M or G").short('m').value("PAGES"),
+];
+
+pub const OWN_FLAGS: &[Flag] = &[
+    Flag::new("output", "Write to this file (default perf.data), or with `-` to standard output")
+        .short('o')
+        .value("FILE"),
+    Flag::new("compression-level", "Compress with zstd. Every level above 0 is the same")
+        .short('z')
+        .joined_value("LEVEL"),
+    Flag::new("no-unwind", "With `--call-graph dwarf`, keep the copies of the stack instead"),
+    Flag::new("switch-events", "Record context switches"),
+    Flag::new("running-time", "Record the enabled and running times of `:S` events"),
+    Flag::new("sample-cpu", "Record the CPU of each sample"),
+    Flag::new(
+        "no-buildid-callchain",
+        "Save the build IDs of the sampled modules only, not of their callers",
+    ),
+    Flag::new("no-buildid-mmap", "Put no build IDs in the records of mappings"),
+    Flag::new("no-buildid", "Save no build IDs").short('B'),
+    Flag::new("no-buildid-cache", "Do not add the binaries to ~/.debug").short('N'),
+    Flag::new("quiet", "Print only errors").short('q'),
+    Flag::ignored("timestamp").short('T'),
+    Flag::ignored("verbose").short('v'),
+    Flag::ignored("no-bpf-event"),
+    Flag::ignored("timestamp-boundary"),
+    Flag::ignored("proc-map-timeout").value("MS"),
+    Flag::ignored("num-thread-synthesize").value("COUNT"),
+    Flag::ignored("mmap-flush").value("BYTES"),
+    Flag::ignored("affinity").value("MODE"),
+];
+
+pub const PERF_ONLY: &str = "-b/--branch-any -d/--data -D/--delay -G/--cgroup -I/--intr-regs \
+    -j/--branch-filter -k/--clockid -n/--no-samples -P/--period -r/--realtime -R/--raw-samples -S/--snapshot -s/--stat \
+    -u/--uid -W/--weight --aio --all-cgroups --all-kernel --all-user --aux-sample --buildid-all \
+    --clang-opt --clang-path --code-page-size --control --data-page-size --debuginfod --dry-run \
+    --exclude-perf --filter --group --kcore --kernel-callchains --max-size --namespaces \
+    --no-buffering --off-cpu --overwrite --per-thread --phys-data --sample-identifier --strict-freq \
+    --switch-max-files --switch-output --switch-output-event --synth --tail-synthesize --threads \
+    --timestamp-filename --transaction --user-callchains --user-regs --vmlinux";
+
+/// A number above zero, which may end in one of `suffixes`.
+fn scaled_number(text: &str, suffixes: &[(char, u64)]) -> Option<u64> {
+    let scaled = suffixes.iter().find_map(|&(suffix, factor)| {
+        Some((text.strip_suffix([suffix, suffix.to_ascii_lowercase()])?, factor))
+    });
+    let (digits, factor) = scaled.unwrap_or((text, 1));
+    digits.parse::<u64>().ok()?.checked_mul(factor).filter(|number| (1..1 << 63).contains(number))
+}
+
+fn parse_pages(text: &str) -> Option<usize> {
+    let page = page_size() as u64;
+    let bytes = || scaled_number(text, &[('B', 1), ('K', 1 << 10), ('M', 1 << 20), ('G', 1 << 30)]);
+    scaled_number(text, &[]).or_else(|| Some(bytes()?.div_ceil(page)))?.try_into().ok()
+}
+
+fn parse_call_graph(text: &str) -> Option<CallGraph> {
+    Some(match text.split_once(',') {
+        None if text == "fp" => CallGraph::FramePointers { max_frames: 0 },
+        None if text == "dwarf" => CallGraph::StackCopy { bytes: DEFAULT_STACK_COPY },
+        None if text == "none" => CallGraph::None,
+        Some(("fp", frames)) => CallGraph::FramePointers { max_frames: frames.parse().ok()? },
+        Some(("dwarf", bytes)) => {
+            let bytes = bytes.parse().ok().filter(|bytes| (1..=MAX_STACK_COPY).contains(bytes))?;
+            CallGraph::StackCopy { bytes: u32::next_multiple_of(bytes, 8) as u16 }
+        }
+        _ => return None,
+    })
+}
+
+fn build_ids(arguments: &Arguments) -> BuildIds {
+    match (arguments.has("no-buildid"), arguments.has("no-buildid-callchain")) {
+        (true, _) => BuildIds::None,
+        (_, true) => BuildIds::Sampled,
+        _ => BuildIds::Callchains,
+    }
+}
+
+fn has_build_ids_in_mappings(arguments: &Arguments) -> bool {
+    arguments
+        .switch("no-buildid-mmap")
+        .map_or(build_ids(arguments) == BuildIds::Callchains, |refused| !refused)
+}
+
+pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Result<Sampling> {
+    let frequency = arguments.converted("freq", "a number above 0, or max", |text| match text {
+        "max" => Some(Rate::Highest),
+        _ => scaled_number(text, &[]).map(Rate::Frequency),
+    })?;
+    let period =
+        arguments.converted("count", "a number above 0", |text| scaled_number(text, &[]))?;
+    if frequency.is_some() && period.is_some() {
+        return Err(arguments.wrong_call("choose one of -F and -c"));
+    }
+    let call_graph = arguments.converted(
+        "call-graph",
+        "fp[,FRAMES] or dwarf[,BYTES] with at most 65528 bytes",
+        parse_call_graph,
+    )?;
+    // Most programs have no frame pointers, so callers that must be there are unwound.
+    let can_unwind = cfg!(any(
+        target_arch = "x86_64",
+        target_arch = "x86",
+        target_arch = "aarch64",
+        target_arch = "arm"
+    ));
+    let implied = match (arguments.has("-g"), wants_callers) {
+        (false, false) => None,
+        (false, true) if can_unwind => Some(CallGraph::StackCopy { bytes: DEFAULT_STACK_COPY }),
+        _ => Some(CallGraph::FramePointers { max_frames: 0 }),
+    };
+    Ok(Sampling {
+        rate: frequency.or(period.map(Rate::Period)),
+        call_graph: call_graph.or(implied).unwrap_or_default(),
+        ring_pages: arguments.converted(
+            "mmap-pages",
+            "a number of pages, or a size such as 4M",
+            parse_pages,
+        )?,
+        sample_cpu: arguments.has("sample-cpu"),
+        switch_events: arguments.has("switch-events"),
+        running_time: arguments.has("running-time"),
+        // The kernel lets this setting of a CPU's event leak into the records of other profilers.
+        build_ids_in_mappings: has_build_ids_in_mappings(arguments) && *scope != Scope::Everything,
+    })
+}
+
+pub fn options(arguments: &Arguments) -> Result<Options> {
+    let level = arguments.converted("compression-level", "a level from 0 to 22", |text| {
+        text.parse().ok().filter(|&level: &u8| level <= 22)
+    })?;
+    Ok(Options {
+        compress: arguments.has("compression-level") && level != Some(0),
+        unwind: !arguments.has("no-unwind"),
+        build_ids: build_ids(arguments),
+        cache: None,
+        build_ids_in_mappings: has_build_ids_in_mappings(arguments),
+    })
+}

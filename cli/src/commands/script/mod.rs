@@ -1,0 +1,194 @@
+//! `perfcore script`.
+
+mod fields;
+mod frames;
+mod sample;
+
+use perfcore_core::format::{Lost, Metadata, RecordKind, SampleId};
+use perfcore_core::machine::ThreadId;
+use perfcore_core::profile::Filter;
+use perfcore_core::read::{Entry, Reader};
+use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
+use perfcore_core::tracepoint::Printer;
+
+use crate::describe::{dump, header, record};
+use crate::failure::{Result, unless_closed};
+use crate::options::{Arguments, Command, Flag};
+use crate::output::{self, Lines};
+use crate::recording::{self, Recording};
+use fields::{Choice, Fields};
+use frames::Frames;
+
+pub static COMMAND: Command = Command {
+    name: "script",
+    summary: "Show each sample of a recording",
+    operands: "",
+    runs_program: false,
+    flags: &[
+        recording::INPUT_FLAGS,
+        &[
+            Flag::new("fields", fields::HELP).short('F').value("LIST"),
+            Flag::new("hide-call-graph", "Show only the sampled address of each stack").short('G'),
+            Flag::new("ns", "Show times in nanoseconds"),
+            Flag::new("reltime", "Count times from the first sample"),
+            Flag::new("deltatime", "Count each time from the sample before"),
+            Flag::new("show-task-events", "Also show forks, exits and renames"),
+            Flag::new("show-mmap-events", "Also show mappings"),
+            Flag::new("show-switch-events", "Also show context switches"),
+            Flag::new("show-lost-events", "Also show where records were lost"),
+        ],
+        recording::FILTER_FLAGS,
+        recording::SELECTION_FLAGS,
+        recording::SYMBOL_FLAGS,
+        recording::INLINE_FLAGS,
+        header::FLAGS,
+        dump::FLAGS,
+    ],
+    perf_only: "-a/--all-cpus --debug-mode -g/--gen-script -I/--show-info -L/--Latency -l/--list \
+        -s/--script -v/--verbose --addr-range --call-ret-trace --call-trace --dlarg --dlfilter \
+        --dump-unsorted-raw-trace --graph-function --guest-code --guestkallsyms --guestmodules \
+        --guestmount --guestvmlinux --insn-trace --itrace --list-dlfilters --max-blocks \
+        --per-event-dump --show-bpf-events --show-cgroup-events --show-kernel-path \
+        --show-namespace-events --show-on-off-events --show-round-events --show-text-poke-events \
+        --stitch-lbr --stop-bt --switch-off --switch-on --xed",
+    run,
+};
+
+const SHOWN_RECORDS: [(&str, &[RecordKind]); 4] = [
+    ("show-task-events", &[RecordKind::COMM, RecordKind::FORK, RecordKind::EXIT]),
+    ("show-mmap-events", &[RecordKind::MMAP, RecordKind::MMAP2]),
+    ("show-switch-events", &[RecordKind::SWITCH, RecordKind::SWITCH_CPU_WIDE]),
+    ("show-lost-events", &[RecordKind::LOST, RecordKind::LOST_SAMPLES]),
+];
+
+/// What a time is counted from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Epoch {
+    Boot,
+    FirstSample,
+    LastSample,
+}
+
+struct Script {
+    out: Lines,
+    choice: Choice,
+    /// For each event seen so far.
+    fields: Vec<Fields>,
+    name_width: usize,
+    filter: Filter,
+    frames: Frames,
+    tracepoints: Printer,
+    shown_records: Vec<RecordKind>,
+    shows_nanoseconds: bool,
+    epoch: Epoch,
+    epoch_time: Option<u64>,
+    /// A chosen field that no event has, which ends the command.
+    missing_field: Option<&'static str>,
+}
+
+fn run(arguments: &Arguments) -> Result<u8> {
+    let choice = Choice::parse(arguments)?;
+    let mut recording = Recording::open(arguments)?;
+    if arguments.has("dump-raw-trace") {
+        return dump::run(recording);
+    }
+    let mut out = Lines::default();
+    if arguments.has("header-only") || arguments.has("header") {
+        if !arguments.has("header-only") && !recording.input.is_seekable() {
+            return Err(arguments.wrong_call("--header needs a file; use --header-only on a pipe"));
+        }
+        let mut reader = Reader::new(&recording.heap);
+        recording.input.read_metadata(&mut reader)?;
+        header::write(&mut out.buffer, &reader)?;
+        if arguments.has("header-only") {
+            out.finish()?;
+            reader.faults().iter().for_each(|fault| output::warn(recording.input.describe(fault)));
+            return Ok(0);
+        }
+    }
+    if arguments.has("hide-call-graph") {
+        recording.resolver.selection.max_frames = 0;
+    }
+    let shown_records = SHOWN_RECORDS.iter().filter(|(flag, _)| arguments.has(flag));
+    let mut script = Script {
+        out,
+        choice,
+        fields: Vec::new(),
+        name_width: 0,
+        filter: recording::filter(arguments, &recording.heap)?,
+        frames: Frames::new(&recording.heap, arguments),
+        tracepoints: Printer::new(&recording.heap),
+        shown_records: shown_records.flat_map(|(_, kinds)| kinds.iter().copied()).collect(),
+        shows_nanoseconds: arguments.has("ns"),
+        epoch: match (arguments.has("reltime"), arguments.has("deltatime")) {
+            (true, true) => return Err(arguments.wrong_call("choose --reltime or --deltatime")),
+            (true, false) => Epoch::FirstSample,
+            (false, true) => Epoch::LastSample,
+            (false, false) => Epoch::Boot,
+        },
+        epoch_time: None,
+        missing_field: None,
+    };
+    recording.input.shows_progress = !std::io::IsTerminal::is_terminal(&std::io::stdout());
+    recording.input.ends_with_output = true;
+    let read = recording.read(&mut script);
+    if let Some(field) = script.missing_field {
+        let problem = format!("its samples have no `{field}`; leave that out of -F, or record it");
+        return Err(crate::failure::Failure::NoResult(recording.about(problem)));
+    }
+    script.out.finish().and(unless_closed(read))?;
+    recording.warnings().iter().chain(&recording.missing_file_warnings()).for_each(output::warn);
+    Ok(0)
+}
+
+impl Script {
+    /// A pipe announces its events among its records.
+    #[inline]
+    fn fields_of(&mut self, metadata: &Metadata, event: usize) -> perfcore_core::Result<Fields> {
+        if self.fields.len() < metadata.events().len() {
+            if self.fields.is_empty() {
+                self.missing_field = self.choice.missing_field(metadata);
+            }
+            for event in &metadata.events()[self.fields.len()..] {
+                self.fields.push(self.choice.fields_of(event.attr()));
+                self.name_width = self.name_width.max(event.name().len());
+            }
+        }
+        self.missing_field.map_or(Ok(self.fields[event]), |_| Err(perfcore_core::Error::Stopped))
+    }
+}
+
+impl Observer for Script {
+    fn sample(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> perfcore_core::Result<()> {
+        let fields = self.fields_of(metadata, resolved.event)?;
+        if fields.is_empty() || self.out.is_unread || !self.filter.keeps_sample(namer, resolved)? {
+            return Ok(());
+        }
+        self.write_sample(metadata, namer, resolved, fields)?;
+        self.out.end_record()
+    }
+
+    fn other(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        entry: &Entry<'_>,
+        origin: Option<(SampleId, ThreadId)>,
+    ) -> perfcore_core::Result<()> {
+        if let (Some((origin, thread)), Some(event)) = (origin, entry.event)
+            && self.shown_records.contains(&entry.record.kind)
+            && Lost::parse(&entry.record).is_none_or(|lost| lost.filtered == 0)
+            && self.filter.keeps_thread(namer.machine, thread)
+        {
+            let fields = self.fields_of(metadata, event)?;
+            self.write_origin(&namer.machine.thread_label(thread), &origin, &entry.record, fields);
+            record::write(&mut self.out, &entry.record);
+        }
+        self.out.end_record()
+    }
+}

@@ -1,0 +1,189 @@
+//! The line of one sample, in the layout of `perf script`.
+
+use std::fmt;
+
+use perfcore_core::escape::Text;
+use perfcore_core::format::{CpuMode, Metadata, Record, Sample, SampleId};
+use perfcore_core::module::Level;
+use perfcore_core::resolve::{Namer, ResolvedSample};
+use perfcore_core::{AddressRole, Result, RuntimeAddress};
+
+use super::fields::{Field, Fields};
+use super::{Epoch, Script};
+use crate::describe::registers;
+use crate::output::Lines;
+
+impl Script {
+    pub(super) fn write_sample(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+        fields: Fields,
+    ) -> Result<()> {
+        let (sample, event) = (resolved.fields, &metadata.events()[resolved.event]);
+        self.write_origin(
+            &namer.machine.thread_label(resolved.thread),
+            &sample.origin,
+            &resolved.entry.record,
+            fields,
+        );
+        let out = &mut self.out;
+        if fields.has(Field::Period) {
+            out.number::<10>(resolved.period, 10, b' ').raw(" ");
+        }
+        if fields.has(Field::Event) {
+            out.name(event.name(), self.name_width).raw(": ");
+        }
+        if fields.has(Field::Trace) {
+            let mut symbol = |address, out: &mut dyn fmt::Write| {
+                write_kernel_symbol(out, namer, resolved, address)
+            };
+            self.tracepoints.print(metadata, resolved.event, sample.raw, &mut symbol, out)?;
+        }
+        write_costs(out, sample, fields);
+        if fields.has(Field::Stack) {
+            out.raw("\n");
+            let stack = if resolved.stack.is_empty() { &[resolved.top] } else { resolved.stack };
+            stack.iter().try_for_each(|&entry| {
+                self.frames.write(out, namer, resolved.thread, entry, fields)
+            })?;
+        } else if fields.has(Field::Ip) {
+            self.frames.write(out, namer, resolved.thread, resolved.top, fields)?;
+        }
+        let dumps = [
+            (Field::InterruptRegisters, event.attr().sample_regs_intr, sample.interrupt_registers),
+            (Field::UserRegisters, event.attr().sample_regs_user, sample.user_registers),
+        ];
+        for (field, mask, dump) in dumps {
+            if let Some(dump) = dump.filter(|_| fields.has(field)) {
+                write!(out, " ABI:{} ", dump.abi);
+                registers::named(metadata.arch(), mask, dump)
+                    .for_each(|(name, value)| write!(out, "{name:>5}:{value:#x} "));
+            }
+        }
+        write_last_fields(out, sample, fields);
+        out.raw("\n");
+        Ok(())
+    }
+
+    /// Writes who made a record, and when.
+    pub(super) fn write_origin(
+        &mut self,
+        comm: &[u8],
+        origin: &SampleId,
+        record: &Record<'_>,
+        fields: Fields,
+    ) {
+        let out = &mut self.out;
+        if fields.has(Field::Comm) {
+            out.name(comm, if fields.has(Field::Stack) { 0 } else { 16 }).raw(" ");
+        }
+        let (pid, tid) = (origin.pid.cast_signed(), origin.tid.cast_signed());
+        match (fields.has(Field::Pid), fields.has(Field::Tid)) {
+            (true, true) => write!(out, "{pid:5}/{tid:<5} "),
+            (true, false) => write!(out, "{pid:5} "),
+            (false, true) if tid < 0 => write!(out, "{tid:5} "),
+            (false, true) => _ = out.number::<10>(origin.tid.into(), 5, b' ').raw(" "),
+            (false, false) => {}
+        }
+        if fields.has(Field::Cpu) {
+            write!(out, "[{:03}] ", origin.cpu.map_or(-1, i64::from));
+        }
+        if fields.has(Field::Misc) {
+            write!(out, "{:6}", mode_letter(record.cpu_mode()));
+        }
+        if fields.has(Field::Time) {
+            let now = origin.time.unwrap_or(0);
+            let time = now.saturating_sub(match self.epoch {
+                Epoch::Boot => 0,
+                _ if now == 0 => 0,
+                Epoch::FirstSample => *self.epoch_time.get_or_insert(now),
+                Epoch::LastSample => self.epoch_time.replace(now).unwrap_or(now),
+            });
+            let (digits, unit) = if self.shows_nanoseconds { (9, 1) } else { (6, 1000) };
+            out.number::<10>(time / 1_000_000_000, 5, b' ').raw(".");
+            out.number::<10>(time % 1_000_000_000 / unit, digits, b'0').raw(": ");
+        }
+    }
+}
+
+fn mode_letter(mode: CpuMode) -> &'static str {
+    match mode {
+        CpuMode::Kernel => "K",
+        CpuMode::User => "U",
+        CpuMode::Hypervisor => "H",
+        CpuMode::GuestKernel => "G",
+        CpuMode::GuestUser => "g",
+        _ => "",
+    }
+}
+
+fn write_kernel_symbol(
+    out: &mut dyn fmt::Write,
+    namer: &mut Namer<'_>,
+    resolved: &ResolvedSample<'_>,
+    address: u64,
+) -> Option<u64> {
+    let frame = namer.machine.frame(
+        resolved.thread,
+        Level::Kernel,
+        RuntimeAddress(address),
+        AddressRole::ProgramCounter,
+    );
+    let found = namer.lookup(frame).ok()?;
+    write!(out, "{}", Text(namer.symbolizer.name(found.symbol?).ok()?)).ok()?;
+    Some(found.offset)
+}
+
+fn write_costs(out: &mut Lines, sample: &Sample<'_>, fields: Fields) {
+    for (field, word) in
+        [(Field::Address, sample.data_address), (Field::DataSource, sample.data_source)]
+    {
+        if fields.has(field) {
+            out.number::<16>(word.unwrap_or(0), 16, b' ');
+        }
+    }
+    let weight = sample.weight.unwrap_or(0);
+    if fields.has(Field::Weight) {
+        // The upper half holds other costs, in an event that packs several.
+        out.number::<10>(weight & u64::from(u32::MAX), 16, b' ');
+    }
+    if fields.has(Field::Latency) {
+        out.number::<10>(weight >> 32 & u64::from(u16::MAX), 16, b' ');
+    }
+}
+
+fn write_last_fields(out: &mut Lines, sample: &Sample<'_>, fields: Fields) {
+    for branch in sample
+        .branches
+        .iter()
+        .filter(|_| fields.has(Field::Branches))
+        .flat_map(|stack| stack.iter())
+    {
+        let prediction =
+            branch.predicted.map_or('-', |predicted| if predicted { 'P' } else { 'M' });
+        let transaction = if branch.in_transaction { 'X' } else { '-' };
+        let abort = if branch.aborted { 'A' } else { '-' };
+        write!(
+            out,
+            " {:#x}/{:#x}/{prediction}/{transaction}/{abort}/{}/ ",
+            branch.from, branch.to, branch.cycles
+        );
+    }
+    if fields.has(Field::PhysicalAddress) {
+        out.number::<16>(sample.physical_address.unwrap_or(0), 16, b' ');
+    }
+    for (field, size) in
+        [(Field::DataPageSize, sample.data_page_size), (Field::CodePageSize, sample.code_page_size)]
+    {
+        match size.filter(|_| fields.has(field)) {
+            None => {}
+            Some(0) => write!(out, " N/A"),
+            Some(size) => {
+                let unit = (size.ilog2() / 10).min(3);
+                write!(out, " {}{}", size >> (10 * unit), ["B", "K", "M", "G"][unit as usize]);
+            }
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! Runs the counters.
+
+use std::io::Write;
+use std::num::NonZeroU64;
+use std::path::Path;
+use std::time::Duration;
+
+use perfcore_core::counter::Reading;
+use perfcore_linux::measure::event::Tool;
+use perfcore_linux::measure::record::ROUND_INTERVAL;
+use perfcore_linux::measure::{
+    Counters, Event, Exit, Notes, Place, Scope, System, Target, parse_events, thread_name,
+};
+use perfcore_linux::output::OutputFile;
+
+use super::super::record::destination;
+use super::flags;
+use super::print::{Layout, Printer};
+use super::store::{Settings, Store};
+use super::tally::{Aggregation, Site, Snapshot, Tally};
+use crate::failure::{Failure, Result, unless_closed};
+use crate::measure::events::chosen_events;
+use crate::measure::signals::Signals;
+use crate::measure::workload::{Workload, say_notes, status_of};
+use crate::options::Arguments;
+use crate::output;
+
+const USUAL_EVENTS: &str =
+    "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
+const DETAILED_EVENTS: [&str; 3] = [
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+];
+
+struct Session<'a> {
+    arguments: &'a Arguments,
+    system: System,
+    signals: &'a Signals,
+    printer: Printer,
+    notes: Notes,
+    aggregation: Aggregation,
+    interval: Option<Duration>,
+    /// Where `stat record` writes.
+    store_path: Option<&'a Path>,
+    /// The file of `-o`, until the command has started.
+    output: Option<OutputFile>,
+    /// Made in the first run.
+    tally: Option<Tally>,
+    /// Where the rows need to know where each CPU sits: those that were online at the start.
+    cpus: Vec<u32>,
+    /// The others, until they come online.
+    left_out: Vec<u32>,
+    title: Vec<u8>,
+    /// Whether the counts are those of the command, so that its times belong with them.
+    is_of_command: bool,
+    /// Whether a warning would land among lines that a program reads.
+    is_terse: bool,
+}
+
+pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
+    let runs: u64 = arguments.parsed("repeat", "a number")?.unwrap_or(1);
+    let interval = milliseconds(arguments, "interval-print")?;
+    if runs != 1 && (interval.is_some() || arguments.operands.is_empty()) {
+        return Err(arguments.wrong_call("-r needs a command, and cannot be used with -I"));
+    }
+    if arguments.has("interval-count") && interval.is_none() {
+        return Err(arguments.wrong_call("--interval-count needs -I"));
+    }
+    let path = arguments.path("output").unwrap_or_else(|| "perf.data".into());
+    let printer = Printer { shows_error: runs > 1, ..flags::printer(arguments)? };
+    let mut session = Session {
+        arguments,
+        system: crate::measure::system(),
+        signals: &Signals::catch()?,
+        is_terse: !matches!(printer.layout, Layout::Text { .. }),
+        printer,
+        notes: Notes::default(),
+        aggregation: flags::aggregation(arguments)?.unwrap_or(Aggregation::All),
+        interval,
+        store_path: stores.then_some(&path),
+        output: None,
+        tally: None,
+        cpus: Vec::new(),
+        left_out: Vec::new(),
+        title: Vec::new(),
+        is_of_command: false,
+    };
+    let (mut finished, mut status) = (0, 0);
+    loop {
+        let exit = session.run_once(finished > 0 && runs > 1)?;
+        finished += 1;
+        if status == 0 {
+            status = status_of(exit);
+        }
+        let is_last = finished == runs || session.signals.stop_requests() > 0;
+        if let Some(tally) =
+            session.tally.as_mut().filter(|_| interval.is_none() && (is_last || runs == 0))
+        {
+            let exit = exit.filter(|_| session.is_of_command);
+            let printed = session.printer.total(tally, &session.title, exit).map_err(Failure::from);
+            // Runs with no end stop when nobody reads them. Otherwise the status is the command's.
+            if is_last { unless_closed(printed) } else { printed }?;
+            tally.clear();
+        }
+        if is_last {
+            return Ok(status);
+        }
+    }
+}
+
+fn milliseconds(arguments: &Arguments, flag: &str) -> Result<Option<Duration>> {
+    let count = arguments.parsed::<NonZeroU64>(flag, "a number of milliseconds above 0")?;
+    Ok(count.map(|count| Duration::from_millis(count.get())))
+}
+
+impl Session<'_> {
+    fn run_once(&mut self, has_whole_runs: bool) -> Result<Option<Exit>> {
+        let arguments = self.arguments;
+        let mut workload = Workload::prepare(
+            arguments,
+            self.signals,
+            self.store_path.is_some_and(output::file::is_stdout),
+        )?;
+        workload.duration = milliseconds(arguments, "timeout")?.or(workload.duration);
+        let most_intervals =
+            arguments.parsed::<NonZeroU64>("interval-count", "a number above 0")?;
+        let events = self.events(&workload.target)?;
+        self.title = title(arguments, &workload.target);
+        self.is_of_command = matches!(workload.target.scope, Scope::Command(_));
+        self.fit_target(&mut workload.target)?;
+        let needs_topology = self.store_path.is_some()
+            || !matches!(self.aggregation, Aggregation::All | Aggregation::Cpu);
+        if workload.target.scope == Scope::Everything && needs_topology {
+            // The rows are made in the first run, so later ones must have the same CPUs.
+            if self.cpus.is_empty() {
+                (self.cpus, self.left_out) = workload.target.online_and_offline(&self.system);
+            }
+            if self.tally.is_some() || !self.left_out.is_empty() {
+                workload.target.cpus = Some(self.cpus.clone()).filter(|cpus| !cpus.is_empty());
+            }
+        }
+        let mut counters =
+            Counters::open(&self.system, &events, &workload.target, &mut self.notes)?;
+        let mut store = None;
+        let mut tally = match self.tally.take() {
+            Some(mut tally) => {
+                tally.take_threads(counters.places());
+                tally
+            }
+            None => self.begin(&counters, &mut store)?,
+        };
+        counters.start()?;
+        workload.start()?;
+        if let Some(file) = self.output.take() {
+            flags::redirect(arguments, file, &mut self.printer)?;
+        }
+        store.iter_mut().try_for_each(Store::start)?;
+        let (started, mut earlier) = (workload.started, Snapshot::default());
+        let mut due = self.interval.unwrap_or(Duration::MAX);
+        let tick =
+            if workload.target.scope == Scope::Everything { ROUND_INTERVAL } else { Duration::MAX };
+        while workload
+            .wait(counters.hotplug_descriptor(), due.saturating_sub(started.elapsed()).min(tick))
+        {
+            self.tell_of_gaps(&mut counters)?;
+            let Some(interval) = self.interval.filter(|_| started.elapsed() >= due) else {
+                continue;
+            };
+            if most_intervals.is_some_and(|most| self.printer.intervals_printed + 1 == most.get()) {
+                break;
+            }
+            let now = snapshot(&counters, started.elapsed(), None);
+            let taken = self.take(&mut tally, &mut store, &earlier, &now);
+            // A command runs on to its status, even if nobody reads the counts.
+            if arguments.operands.is_empty() { taken } else { unless_closed(taken) }?;
+            // Intervals that were missed, as while the program was stopped, are not made up for.
+            due = interval.saturating_mul(
+                u32::try_from(u128::from(now.time) / interval.as_nanos() + 1).unwrap_or(u32::MAX),
+            );
+            earlier = now;
+        }
+        counters.set_enabled(false)?;
+        self.tell_of_gaps(&mut counters)?;
+        let (elapsed, exit) = (started.elapsed(), workload.finish());
+        let now = snapshot(&counters, elapsed, exit.filter(|_| self.is_of_command));
+        // A run that was cut short would spoil the mean of whole ones.
+        if !(has_whole_runs && self.signals.stop_requests() > 0) {
+            unless_closed(self.take(&mut tally, &mut store, &earlier, &now))?;
+        }
+        store.map(Store::finish).transpose()?;
+        if arguments.has("verbose") {
+            unless_closed(self.print_readings(&counters, &now))?;
+        }
+        self.tally = Some(tally);
+        Ok(exit)
+    }
+
+    /// Follows CPUs that come online, and says what the counts lack.
+    fn tell_of_gaps(&mut self, counters: &mut Counters) -> Result<()> {
+        let mut gaps = counters.follow_cpus()?.take_new().to_vec();
+        let online = if self.left_out.is_empty() { Vec::new() } else { self.system.online_cpus() };
+        for cpu in self.left_out.extract_if(.., |cpu| online.contains(cpu)) {
+            gaps.push(format!(
+                "CPU {cpu} came online, and is not counted; bring it online first, or use plain `stat -a`"
+            ));
+        }
+        // Nothing in the rows shows this, so it is said even among lines that a program reads.
+        let comment = if self.is_terse { "# " } else { "" };
+        for gap in gaps {
+            output::to_stderr(&format!("{comment}perfcore: warning: {gap}\n"));
+        }
+        Ok(())
+    }
+
+    fn events(&self, target: &Target) -> Result<Vec<Event>> {
+        let mut events = chosen_events(self.arguments, &self.system)?;
+        if self.arguments.has("null") {
+            return Ok(Vec::new());
+        }
+        let clock = if target.scope == Scope::Everything { "cpu-clock" } else { "task-clock" };
+        let usual = if events.is_empty() { &[clock, USUAL_EVENTS][..] } else { &[] };
+        for list in
+            usual.iter().chain(DETAILED_EVENTS.iter().take(self.arguments.count("detailed")))
+        {
+            parse_events(&self.system, list, &mut events)?;
+        }
+        Ok(events)
+    }
+
+    /// Checks that the target has the CPUs or threads that the rows need.
+    fn fit_target(&mut self, target: &mut Target) -> Result<()> {
+        match (self.aggregation, &target.scope) {
+            (Aggregation::Thread, Scope::Everything) => {
+                (target.scope, self.printer.hides_zeros) = (Scope::EachThread, true);
+                Ok(())
+            }
+            (Aggregation::Thread, Scope::Command(_)) => {
+                Err(self.arguments.wrong_call("--per-thread needs -p, -t or -a"))
+            }
+            (Aggregation::All | Aggregation::Thread, _) | (_, Scope::Everything) => Ok(()),
+            _ => Err(self
+                .arguments
+                .wrong_call("rows for each CPU, core, die or socket need -a or -C")),
+        }
+    }
+
+    /// Opens the outputs, once the counters are known to work.
+    fn begin(&mut self, counters: &Counters, store: &mut Option<Store>) -> Result<Tally> {
+        let events: Vec<Event> = counters.events().iter().map(|open| open.event.clone()).collect();
+        let has_cpus = counters.places().iter().any(|place| place.cpu.is_some());
+        let topology = if has_cpus { self.system.topology() } else { Vec::new() };
+        let site = |place: &Place| Site {
+            cpu: place.cpu,
+            topology: place
+                .cpu
+                .and_then(|cpu| topology.get(cpu as usize).copied())
+                .unwrap_or_default(),
+            tid: place.tid,
+            thread_name: place.tid.and_then(thread_name).unwrap_or_default(),
+        };
+        let sites: Vec<Site> = counters.places().iter().map(site).collect();
+        let scale = self.arguments.switch("scale") != Some(false);
+        if let Some(path) = self.store_path {
+            let hides_zeros = self.printer.hides_zeros;
+            let settings = Settings {
+                aggregation: self.aggregation,
+                interval: self.interval,
+                scale,
+                hides_zeros,
+            };
+            *store = Some(Store::new(&self.system, destination(path)?, &events, &sites, settings)?);
+        } else {
+            self.output = flags::open_output(self.arguments)?;
+            self.is_terse &= self.output.is_none();
+        }
+        if self.arguments.has("quiet") {
+            *self.printer.out.get_mut() = Box::new(std::io::sink());
+        }
+        let verbose = self.arguments.has("verbose");
+        say_notes(&mut self.notes, self.is_terse && !verbose);
+        // A note has spoken for those that never fire.
+        let unsaid =
+            counters.events().iter().filter(|open| verbose || !open.event.can_never_fire());
+        let reasons = unsaid.filter_map(|open| open.unsupported.as_ref());
+        reasons
+            .take(if verbose { usize::MAX } else { usize::from(!self.is_terse) })
+            .for_each(output::warn);
+        Ok(Tally::new(&events, &sites, self.aggregation, scale))
+    }
+
+    fn take(
+        &mut self,
+        tally: &mut Tally,
+        store: &mut Option<Store>,
+        earlier: &Snapshot,
+        now: &Snapshot,
+    ) -> Result<()> {
+        store.iter_mut().try_for_each(|store| store.add(now))?;
+        tally.add(earlier, now);
+        if self.interval.is_some() {
+            self.printer.interval(tally, now.time)?;
+            tally.clear();
+        }
+        Ok(())
+    }
+
+    fn print_readings(&mut self, counters: &Counters, snapshot: &Snapshot) -> Result<()> {
+        for (open, readings) in counters.events().iter().zip(&snapshot.readings) {
+            for (place, reading) in counters.places().iter().zip(readings) {
+                let Some(reading) = *reading else { continue };
+                self.printer.reading(&open.event.name, place.cpu, reading)?;
+            }
+        }
+        Ok(self.printer.out.flush()?)
+    }
+}
+
+fn snapshot(counters: &Counters, elapsed: Duration, exit: Option<Exit>) -> Snapshot {
+    let time = elapsed.as_nanos() as u64;
+    let read = |event: usize, place| {
+        let Some(tool) = counters.events()[event].event.tool else {
+            return counters.read(event, place);
+        };
+        let taken = match tool {
+            Tool::Duration => Some(elapsed),
+            Tool::UserTime => exit.map(|exit| exit.user_time),
+            Tool::SystemTime => exit.map(|exit| exit.system_time),
+        };
+        let reading = taken.map(|taken| Reading {
+            value: taken.as_nanos() as u64,
+            enabled: time,
+            running: time,
+        });
+        (place == 0).then(|| reading.unwrap_or_default())
+    };
+    let of_event = |event| (0..counters.places().len()).map(|place| read(event, place)).collect();
+    Snapshot { readings: (0..counters.events().len()).map(of_event).collect(), time }
+}
+
+fn title(arguments: &Arguments, target: &Target) -> Vec<u8> {
+    let given = |flag| {
+        arguments.values(flag).map(|word| word.as_encoded_bytes()).collect::<Vec<_>>().join(&b',')
+    };
+    let (before, subject) = match &target.scope {
+        Scope::Processes(_) => ("process id '", given("pid")),
+        Scope::Threads(_) => ("thread id '", given("tid")),
+        Scope::Command(_) => (
+            "'",
+            arguments
+                .operands
+                .iter()
+                .map(|word| word.as_encoded_bytes())
+                .collect::<Vec<_>>()
+                .join(&b' '),
+        ),
+        _ if target.cpus.is_some() => ("'CPU(s) ", given("cpu")),
+        _ => ("'system wide", Vec::new()),
+    };
+    [before.as_bytes(), &subject, b"'"].concat()
+}

@@ -1,0 +1,162 @@
+//! The flags of `stat`, `stat record` and `stat report`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use perfcore_linux::output::{OutputFile, Replace};
+
+use super::print::{Layout, Printer};
+use super::tally::Aggregation;
+use crate::failure::Result;
+use crate::measure::events::EVENT_FLAG;
+use crate::options::{Arguments, Flag};
+use crate::output;
+
+pub const COUNTING_FLAGS: &[Flag] = &[
+    EVENT_FLAG,
+    Flag::new("detailed", "Also count cache events; repeat for more").short('d'),
+    Flag::new("null", "Count nothing, and only take the time").short('n'),
+    Flag::new("interval-print", "Print the counts every so many milliseconds")
+        .short('I')
+        .value("MS"),
+    Flag::new("interval-count", "Stop after this many intervals").value("COUNT"),
+    Flag::new("timeout", "Stop after this many milliseconds").value("MS"),
+    Flag::new("verbose", "Also print each raw reading, and why an event is not supported")
+        .short('v'),
+];
+
+pub const LAYOUT_FLAGS: &[Flag] = &[
+    Flag::new("no-aggr", "One row for each CPU; needs -a or -C").short('A'),
+    Flag::new("per-core", "One row for each core; needs -a or -C"),
+    Flag::new("per-die", "One row for each die; needs -a or -C"),
+    Flag::new("per-socket", "One row for each socket; needs -a or -C"),
+    Flag::new("per-thread", "One row for each thread; needs -p, -t or -a"),
+    Flag::new(
+        "scale",
+        "Make up for the time that an event did not run (default; --no-scale gives raw counts)",
+    )
+    .short('c'),
+    Flag::new("big-num", "Separate thousands (default; --no-big-num does not)").short('B'),
+    Flag::new("field-separator", "Print CSV with this separator").short('x').value("SEP"),
+    Flag::new("json", "Print one JSON object a line").short('j').alias("json-output"),
+];
+
+pub const PLAIN_FLAGS: &[Flag] = &[
+    Flag::new(
+        "repeat",
+        "Run the command this often and give the mean and its error; 0 is for ever",
+    )
+    .short('r')
+    .value("COUNT"),
+    Flag::new("output", "Print to this file, not to standard error").short('o').value("FILE"),
+    Flag::new("append", "Add to the file of -o"),
+];
+
+pub const RECORD_FLAGS: &[Flag] = &[
+    Flag::new("output", "Write to this file (default perf.data), or with `-` to standard output")
+        .short('o')
+        .value("FILE"),
+    Flag::new("quiet", "Do not print the counts"),
+];
+
+pub const REPORT_FLAGS: &[Flag] =
+    &[Flag::new("input", "Read this file (default perf.data), or with `-` standard input")
+        .short('i')
+        .value("FILE")];
+
+pub const PERF_ONLY: &str = "-D/--delay -G/--cgroup -g/--group -M/--metrics -S/--sync -T/--transaction \
+    --all-kernel --all-user --control --cputype --filter --for-each-cgroup --hybrid-merge \
+    --interval-clear --iostat --log-fd --metric-no-group --metric-no-merge --metric-only \
+    --no-csv-summary --no-merge --per-node --percore-show-thread --post --pre --quiet --smi-cost \
+    --summary --table --td-level --topdown";
+
+pub const AGGREGATIONS: [(&str, Aggregation); 5] = [
+    ("no-aggr", Aggregation::Cpu),
+    ("per-core", Aggregation::Core),
+    ("per-die", Aggregation::Die),
+    ("per-socket", Aggregation::Socket),
+    ("per-thread", Aggregation::Thread),
+];
+
+pub fn aggregation(arguments: &Arguments) -> Result<Option<Aggregation>> {
+    let mut chosen = AGGREGATIONS.iter().filter(|(flag, _)| arguments.has(flag));
+    match (chosen.next(), chosen.next()) {
+        (Some((first, _)), Some((second, _))) => {
+            Err(arguments.wrong_call(format_args!("choose one of --{first} and --{second}")))
+        }
+        (only, _) => Ok(only.map(|&(_, aggregation)| aggregation)),
+    }
+}
+
+/// A printer to standard error.
+pub fn printer(arguments: &Arguments) -> Result<Printer> {
+    let separator = arguments.converted("field-separator", "some text", |text| {
+        (!text.is_empty()).then(|| text.replace("\\t", "\t"))
+    })?;
+    let layout = match (separator, arguments.has("json")) {
+        (Some(_), true) => return Err(arguments.wrong_call("choose one of -x and --json")),
+        (Some(_), _) if arguments.has("big-num") => {
+            return Err(
+                arguments.wrong_call("-B cannot be used with -x, whose numbers are for programs")
+            );
+        }
+        (Some(separator), _) => Layout::Csv { separator },
+        (None, true) => Layout::Json,
+        (None, false) => Layout::Text { thousands: arguments.switch("big-num") != Some(false) },
+    };
+    let out = BufWriter::new(Box::new(output::Stderr) as Box<dyn Write>);
+    Ok(Printer { out, layout, shows_error: false, hides_zeros: false, intervals_printed: 0 })
+}
+
+/// Opens the file of `-o`, and leaves what it holds.
+pub fn open_output(arguments: &Arguments) -> Result<Option<OutputFile>> {
+    let open = |path: PathBuf| {
+        // A program that made an empty file for the counts may read them through its descriptor.
+        let is_empty = path.metadata().is_ok_and(|found| found.len() == 0);
+        match arguments.has("append") || is_empty {
+            true => OutputFile::append(&path),
+            false => output::file::create(&path, Replace::Outputs),
+        }
+        .map_err(output::file::unwritable(&path))
+    };
+    arguments.path("output").filter(|path| path.as_os_str() != "-").map(open).transpose()
+}
+
+/// A file that takes the place of the old one once the first counts are in it.
+struct CountsFile(OutputFile);
+
+impl Write for CountsFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.commit()
+    }
+}
+
+/// Sends the printer to that file, once the command has started.
+pub fn redirect(arguments: &Arguments, mut file: OutputFile, printer: &mut Printer) -> Result<()> {
+    if arguments.has("quiet") {
+        // Old counts would be taken for this run's.
+        file.commit()?;
+    } else {
+        *printer.out.get_mut() = Box::new(CountsFile(file));
+    }
+    if printer.layout != Layout::Json {
+        writeln!(printer.out, "# started on {}", local_time())?;
+    }
+    Ok(())
+}
+
+/// As `ctime` gives it, with its newline.
+fn local_time() -> String {
+    let mut text = [0u8; 64];
+    // SAFETY: a `tm` may be all zeros, and `strftime` is told the length of the buffer.
+    let len = unsafe {
+        let mut parts: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut parts);
+        libc::strftime(text.as_mut_ptr().cast(), text.len(), c"%a %b %e %T %Y%n".as_ptr(), &parts)
+    };
+    String::from_utf8_lossy(&text[..len]).into_owned()
+}

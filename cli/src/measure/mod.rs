@@ -1,0 +1,25 @@
+//! What the commands that run or watch programs share.
+
+pub mod events;
+pub mod signals;
+pub mod workload;
+
+use perfcore_linux::measure::{Error, System};
+
+use crate::failure::Failure;
+
+/// This machine. As in perf, `SYSFS_PATH` says where sysfs is mounted.
+pub fn system() -> System {
+    std::env::var_os("SYSFS_PATH").map_or_else(System::default, System::with_sysfs)
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::UnknownEvent(_) | Error::Invalid(_) => Failure::WrongCall(error.to_string()),
+            Error::Refused(_) | Error::Unsupported(_) | Error::Core(_) => {
+                Failure::NoResult(error.to_string())
+            }
+        }
+    }
+}

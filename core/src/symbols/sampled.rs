@@ -1,0 +1,167 @@
+//! The symbols that frames were found in, which are few among those of the tables.
+
+use core::ops::Range;
+
+use super::image::tolerate;
+use super::load::Names;
+use super::plt::Callee;
+use super::table::{Entry, Table};
+use super::{Locator, alias};
+use crate::collections::{HashMap, StringId, Strings, Vec, next_index};
+use crate::module::ModuleId;
+use crate::{Heap, Result};
+
+/// A symbol's number in one [`Symbolizer`](super::Symbolizer). Two functions of one name have two numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SymbolId(u32);
+
+impl SymbolId {
+    /// Counts up from 0, in the order in which symbols were first found.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Symbol {
+    pub module: ModuleId,
+    /// The offset of a frame at its first instruction.
+    pub start: u64,
+    pub address: u64,
+    pub size: u64,
+    pub raw_name: StringId,
+    pub demangled: Option<StringId>,
+}
+
+/// The symbols that were hit.
+#[derive(Debug)]
+pub(super) struct SampledSymbols {
+    pub symbols: Vec<Symbol>,
+    by_start: HashMap<(ModuleId, u64, u64), SymbolId>,
+    pub names: Strings,
+    last: Option<SymbolRange>,
+}
+
+/// Addresses of a loaded table that all lie in one symbol. The next frame is often among them.
+#[derive(Debug)]
+struct SymbolRange {
+    /// The module, where the binary starts in it, and how much greater offsets are than addresses.
+    table: (ModuleId, u64, u64),
+    addresses: Range<u64>,
+    symbol: SymbolId,
+}
+
+/// An offset that lies inside the instruction which a frame stands for.
+#[derive(Clone, Copy)]
+pub(super) struct ModuleOffset {
+    pub module: ModuleId,
+    pub offset: u64,
+}
+
+impl ModuleOffset {
+    /// Given that this place has `address`, the key of the symbol at `start`. A JIT compiler may
+    /// put shorter code at the start of older code, so the size is part of it.
+    fn key(self, address: u64, (start, size): (u64, u64)) -> (ModuleId, u64, u64) {
+        (self.module, self.offset.wrapping_sub(address.wrapping_sub(start)), size)
+    }
+}
+
+impl SampledSymbols {
+    pub fn new(heap: &Heap) -> Self {
+        let (symbols, by_start) = (Vec::new(heap), HashMap::new(heap));
+        SampledSymbols { symbols, by_start, names: Strings::new(heap), last: None }
+    }
+
+    /// `start` is where the binary that has these names starts in its module.
+    pub fn find_in(
+        &mut self,
+        (names, start): (&Names, u64),
+        locator: &dyn Locator,
+        place: ModuleOffset,
+        address: u64,
+    ) -> Result<Option<SymbolId>> {
+        let table = (place.module, start, place.offset.wrapping_sub(address));
+        if let Some(last) = &self.last
+            && last.table == table
+            && last.addresses.contains(&address)
+        {
+            return Ok(Some(last.symbol));
+        }
+        let Some((stub, callee)) = names.stubs.find(address) else {
+            let found = names.table.find_range(address);
+            let Some((aliases, range)) = found else { return Ok(None) };
+            let symbol = self.add_best(&names.table, aliases, locator, place, address)?;
+            let addresses = address..range.end.min(names.stubs.gap(address).end);
+            self.last = symbol.map(|symbol| SymbolRange { table, addresses, symbol });
+            return Ok(symbol);
+        };
+        let name = match callee {
+            Callee::Named(name) => Some(Vec::from_slice(self.symbols.heap(), name)?),
+            Callee::PickedBy(picker) => {
+                let aliases =
+                    names.table.find(picker).filter(|found| picker - found[0].address <= 1);
+                alias::choose(&names.table, locator, aliases.unwrap_or_default())?
+                    .map(|(_, name)| name)
+            }
+        };
+        let Some(mut name) = name else { return Ok(None) };
+        // The version of a symbol means nothing for its stub.
+        name.truncate(name.iter().position(|&byte| byte == b'@').unwrap_or(name.len()));
+        name.extend_from_slice(b"@plt")?;
+        self.add(place, address, (stub.address, stub.size), &name).map(Some)
+    }
+
+    pub fn find(
+        &mut self,
+        table: &Table,
+        locator: &dyn Locator,
+        place: ModuleOffset,
+        address: u64,
+    ) -> Result<Option<SymbolId>> {
+        let Some(aliases) = table.find(address) else { return Ok(None) };
+        self.add_best(table, aliases, locator, place, address)
+    }
+
+    fn add_best(
+        &mut self,
+        table: &Table,
+        aliases: &[Entry],
+        locator: &dyn Locator,
+        place: ModuleOffset,
+        address: u64,
+    ) -> Result<Option<SymbolId>> {
+        let size = aliases.iter().fold(0, |size, alias| alias.size().max(size));
+        if let Some(&id) = self.by_start.get(&place.key(address, (aliases[0].address, size))) {
+            return Ok(Some(id));
+        }
+        let chosen = tolerate(alias::choose(table, locator, aliases))?;
+        let Ok(Some((entry, name))) = chosen else { return Ok(None) };
+        self.add(place, address, (entry.address, size), &name).map(Some)
+    }
+
+    /// The symbol with this start and size, which holds `place` at `address`.
+    pub fn add(
+        &mut self,
+        place: ModuleOffset,
+        address: u64,
+        (start, size): (u64, u64),
+        name: &[u8],
+    ) -> Result<SymbolId> {
+        let key = place.key(address, (start, size));
+        if let Some(&id) = self.by_start.get(&key) {
+            return Ok(id);
+        }
+        let (id, raw_name) = (SymbolId(next_index(self.symbols.len())?), self.names.intern(name)?);
+        self.by_start.reserve(1)?;
+        self.symbols.push(Symbol {
+            module: key.0,
+            start: key.1,
+            address: start,
+            size,
+            raw_name,
+            demangled: None,
+        })?;
+        self.by_start.insert(key, id)?;
+        Ok(id)
+    }
+}
