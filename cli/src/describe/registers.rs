@@ -4,19 +4,9 @@ use perfcore_core::Arch;
 use perfcore_core::format::RegisterDump;
 
 fn name(arch: Arch, number: u32) -> String {
-    let from = |names: &str, first: u32| {
-        Some(names.split(' ').nth(number.checked_sub(first)? as usize)?.to_owned())
-    };
-    let special = match arch {
-        Arch::X86 | Arch::X86_64 => from(
-            "AX BX CX DX SI DI BP SP IP FLAGS CS SS DS ES FS GS R8 R9 R10 R11 R12 R13 R14 R15",
-            0,
-        ),
-        Arch::Arm64 => from("lr sp pc", 30),
-        Arch::Arm => from("fp ip sp lr pc", 11),
-        _ => None,
-    };
-    special.unwrap_or_else(|| format!("{}{number}", if arch == Arch::Arm64 { 'x' } else { 'r' }))
+    let (first, names) = arch.info().register_names;
+    let name = number.checked_sub(first).and_then(|at| names.split_whitespace().nth(at as usize));
+    name.map_or_else(|| format!("{}{number}", arch.info().register_prefix), str::to_owned)
 }
 
 /// The name and value of each register that `mask` selects.

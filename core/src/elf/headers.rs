@@ -32,7 +32,7 @@ fn parse_as<'a, H: FileHeader<Endian = Endianness>>(
     let raw = H::parse(start).map_err(|_| Error::Corrupt(WHAT))?;
     let endian = raw.endian().map_err(|_| Error::Corrupt(WHAT))?;
     let header = Header {
-        arch: arch(raw.e_machine(endian), raw.is_type_64()),
+        arch: Arch::from_elf(raw.e_machine(endian), if raw.is_type_64() { 8 } else { 4 }),
         endian: if raw.is_big_endian() { Endian::Big } else { Endian::Little },
         word_size: if raw.is_type_64() { 8 } else { 4 },
         kind: raw.e_type(endian),
@@ -53,18 +53,6 @@ fn parse_as<'a, H: FileHeader<Endian = Endianness>>(
         is_cut,
         offset_in_file: None,
     })
-}
-
-fn arch(machine: elf::Machine, is_64: bool) -> Arch {
-    match machine {
-        elf::EM_386 => Arch::X86,
-        elf::EM_X86_64 => Arch::X86_64,
-        elf::EM_ARM => Arch::Arm,
-        elf::EM_AARCH64 => Arch::Arm64,
-        elf::EM_RISCV if is_64 => Arch::RiscV64,
-        elf::EM_RISCV => Arch::RiscV32,
-        _ => Arch::Unknown,
-    }
 }
 
 fn read_segments<H: FileHeader<Endian = Endianness>>(

@@ -1,7 +1,7 @@
 //! The way of each record through a resolver.
 
 use super::{FlatSample, Namer, Observer, ResolvedSample, Resolver, StackEntry, deferred};
-use crate::format::{AttrFlags, DeferredCallchain, Feature, Metadata, Record, RecordKind};
+use crate::format::{AttrFlags, DeferredCallchain, Metadata, Record, RecordKind};
 use crate::format::{PlainSample, Sample, SampleId, Words};
 use crate::machine::ThreadId;
 use crate::module::Level;
@@ -47,7 +47,7 @@ impl Sink for Pass<'_> {
     }
 
     fn describe(&mut self, metadata: &Metadata) -> Result<()> {
-        self.resolver.stacks.describe(assume_arch(metadata)?.as_ref().unwrap_or(metadata));
+        self.resolver.stacks.describe(metadata);
         self.resolver.machine.describe(metadata)?;
         self.resolver.symbolizer.add_metadata(metadata)
     }
@@ -164,23 +164,6 @@ impl Pass<'_> {
         }
         Ok(())
     }
-}
-
-/// A file that is read in sequence names its architecture only after its samples, too late to
-/// unwind them. Until then, the registers that an event asks for tell it.
-fn assume_arch(metadata: &Metadata) -> Result<Option<Metadata>> {
-    const ARM64_VECTOR_LENGTH: u64 = 1 << 46;
-    let mut masks = metadata.events().iter().map(|event| event.attr().sample_regs_user);
-    let machine: &[u8] = match masks.find(|&mask| mask != 0) {
-        _ if metadata.text(Feature::ARCH).is_some() => return Ok(None),
-        Some(0xff_01ff | 0xff_0fff) => b"x86_64",
-        Some(0xffff) => b"arm",
-        Some(mask) if mask & !ARM64_VECTOR_LENGTH == 0x1_ffff_ffff => b"aarch64",
-        _ => return Ok(None),
-    };
-    let mut assumed = Metadata::new(metadata.heap(), metadata.endian());
-    assumed.set_text(Feature::ARCH, machine)?;
-    Ok(Some(assumed))
 }
 
 fn trailer(metadata: &Metadata, record: &Record<'_>, event: Option<usize>) -> Option<SampleId> {

@@ -44,7 +44,8 @@ impl Stacks {
     }
 
     pub fn describe(&mut self, metadata: &Metadata) {
-        (self.arch, self.is_from_simpleperf) = (metadata.arch(), metadata.is_from_simpleperf());
+        (self.arch, self.is_from_simpleperf) =
+            (metadata.assumed_arch(), metadata.is_from_simpleperf());
     }
 
     #[inline(always)]

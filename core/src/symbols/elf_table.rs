@@ -4,9 +4,9 @@ use object::elf::{STB_LOCAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_
 
 use super::image::{tolerate, with_elf};
 use super::table::{Binding, Entry, Table, is_marker, read_string};
+use crate::Result;
 use crate::collections::{Vec, next_index};
 use crate::elf::{Elf, SymbolTable};
-use crate::{Arch, Result};
 
 /// Strings up to this size are read at once. Of larger ones, few are ever needed.
 const DEFER_ABOVE: u64 = 128 << 10;
@@ -35,7 +35,7 @@ pub(super) fn add(
         (first_name as u32, strings.len() as u64)
     };
     let is_complete = symbols.entries.kind == object::elf::SHT_SYMTAB;
-    let thumb_bit = u64::from(elf.header().arch == Arch::Arm);
+    let thumb_bit = elf.header().arch.info().thumb_bit;
     let entry_size = if elf.header().word_size == 8 { 24 } else { 16 };
     let count = symbols.entries.size.min(elf.source().size()) / entry_size;
     table.entries.reserve(usize::try_from(count).unwrap_or(usize::MAX))?;

@@ -6,9 +6,9 @@ use super::cfi::{FrameTable, Scratch};
 use super::ehabi::ExceptionTables;
 use super::idioms;
 use super::region::{Code, CodeRegions};
-use super::registers::Cpu;
 use super::rule::Rule;
 use super::scan::Scan;
+use crate::arch::{ArchInfo, CallStyle};
 use crate::collections::Strings;
 use crate::elf::Elf;
 use crate::module::{ModuleId, Modules};
@@ -62,7 +62,7 @@ fn unless_broken<T>(table: Result<Option<T>>) -> Result<Option<T>> {
 #[derive(Debug)]
 pub(super) struct Binary {
     id: ModuleId,
-    pub cpu: Cpu,
+    pub arch: &'static ArchInfo,
     placement: Placement,
     entry: u64,
     stubs: [Range<u64>; STUB_SECTIONS.len()],
@@ -79,20 +79,22 @@ impl Binary {
         let (mut binary, mut kept, modules) = (None, None, files.modules);
         files.open(id, &mut kept, &mut |elf, may_stay| {
             let header = elf.header();
-            let cpu = Cpu::of(header.arch).filter(|_| header.endian == Endian::Little);
-            let cpu = cpu.ok_or(Error::Unsupported("the binary's architecture"))?;
+            let arch = header.arch.info();
+            if arch.register_mask.is_none() || header.endian != Endian::Little {
+                return Err(Error::Unsupported("the binary's architecture"));
+            }
             let binary = binary.insert(Binary {
                 id,
-                cpu,
+                arch,
                 placement: Placement::new(elf, modules, id)?,
-                entry: header.entry.0 & !u64::from(cpu == Cpu::Arm),
+                entry: header.entry.0 & !arch.thumb_bit,
                 stubs: STUB_SECTIONS
                     .map(|name| elf.section(name).map_or(0..0, |it| it.address.0..it.end().0)),
                 kept: None,
                 eh_frame: unless_broken(FrameTable::eh_frame(elf, may_stay))?,
-                exception_tables: match cpu {
-                    Cpu::Arm => unless_broken(ExceptionTables::load(elf))?,
-                    _ => None,
+                exception_tables: match arch.has_exidx {
+                    true => unless_broken(ExceptionTables::load(elf))?,
+                    false => None,
                 },
                 debug_frame: None,
                 code: None,
@@ -112,8 +114,9 @@ impl Binary {
         scratch: &mut Scratch,
         expressions: &mut Strings,
     ) -> Result<Option<Rule>> {
-        let (cpu, call_adjustment) = (self.cpu, role.call_adjustment());
-        let thumb = offset & u64::from(cpu == Cpu::Arm);
+        let arch = self.arch;
+        let call_adjustment = role.call_adjustment();
+        let thumb = offset & arch.thumb_bit;
         let Some(inside) = self.placement.address((offset - thumb).wrapping_sub(call_adjustment))
         else {
             return Ok(None);
@@ -121,7 +124,7 @@ impl Binary {
         let (inside, address) = (inside.0, inside.0.wrapping_add(call_adjustment));
         if let Some(table) = &self.eh_frame {
             let file = self.kept.and_then(|file| files.locator.kept(file));
-            if let Some(rule) = table.rule(cpu, inside, file, scratch, expressions)? {
+            if let Some(rule) = table.rule(arch, inside, file, scratch, expressions)? {
                 return Ok(Some(rule));
             }
         }
@@ -129,28 +132,35 @@ impl Binary {
             && inside.wrapping_sub(self.entry) < ENTRY_CODE_LEN
             && call_adjustment != 0
         {
-            return Ok(Some(Rule::outermost(cpu)));
+            return Ok(Some(Rule::outermost(arch)));
         }
         self.load_code(files)?;
         self.load_debug_frame(files)?;
         let code = self.code(files);
-        if let Some(rule) = idioms::system_call_rule(cpu, code, address) {
+        if let Some(rule) = idioms::system_call_rule(arch, code, address) {
             return Ok(Some(rule));
         }
         if let Some(Some(table)) = &self.debug_frame
-            && let Some(rule) = table.rule(cpu, inside, None, scratch, expressions)?
+            && let Some(rule) = table.rule(arch, inside, None, scratch, expressions)?
         {
             return Ok(Some(rule));
         }
         if let Some(stubs) = self.stubs.iter().find(|stubs| stubs.contains(&inside)) {
-            return Ok(idioms::stub_rule(cpu, code, stubs.start, inside));
+            return Ok(idioms::stub_rule(arch, code, stubs.start, inside));
         }
         let tables = self.exception_tables.as_ref();
-        let scan = || Scan { cpu, code, tables, stubs: &self.stubs }.rule(address | thumb, role);
-        Ok(match (cpu, tables.and_then(|tables| tables.rule(inside))) {
-            (Cpu::X86 | Cpu::X86_64, _) => idioms::x86_edge_rule(cpu, code, address, role),
+        let is_sampled = role == AddressRole::ProgramCounter;
+        Ok(match (arch.calls, tables.and_then(|tables| tables.rule(inside))) {
+            (CallStyle::Push { at_edge, .. }, _) => {
+                let pushed =
+                    code.read(address.wrapping_sub(1)).filter(|_| is_sampled).and_then(at_edge);
+                pushed.map(|pushed| idioms::pushed_rule(arch, pushed).into_guess())
+            }
             (_, Some(rule)) if role == AddressRole::ReturnAddress || rule.is_signal => Some(rule),
-            (_, rule) => scan().or(rule.map(Rule::into_guess)),
+            (CallStyle::Link(decode), rule) => {
+                let scan = Scan { arch, decode, code, tables, stubs: &self.stubs };
+                scan.rule(address | thumb, role).or(rule.map(Rule::into_guess))
+            }
         })
     }
 
@@ -160,7 +170,8 @@ impl Binary {
         // The call may be the last instruction of its segment.
         let inside = self.placement.address(offset.wrapping_sub(2));
         let code = self.code(files);
-        Ok(inside.is_some_and(|it| idioms::follows_call(self.cpu, code, it.0.wrapping_add(2))))
+        Ok(inside
+            .is_some_and(|it| (self.arch.follows_call)(&|at| code.word(at), it.0.wrapping_add(2))))
     }
 
     fn code<'a>(&'a self, files: &'a Files<'_>) -> Code<'a> {

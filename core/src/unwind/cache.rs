@@ -5,11 +5,11 @@ use core::hash::{Hash, Hasher};
 use super::End;
 use super::binary::{Binary, Files};
 use super::cfi::Scratch;
-use super::registers::Cpu;
 use super::rule::Rule;
+use crate::arch::ArchInfo;
 use crate::collections::{Box, HashMap, Interner, Strings};
 use crate::module::{Frame, ModuleId, ModuleKind};
-use crate::{Heap, Result};
+use crate::{Arch, Heap, Result};
 
 /// A recorder that runs for days starts afresh after this many addresses.
 const ADDRESS_LIMIT: usize = 400_000;
@@ -17,7 +17,7 @@ const ADDRESS_LIMIT: usize = 400_000;
 /// The number of a rule, or why there is none.
 pub(super) type Found = core::result::Result<u32, End>;
 
-/// A frame and a processor in few bytes, so that more of the map stays in a cache.
+/// A frame and an architecture in few bytes, so that more of the map stays in the CPU's cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Key([u32; 3]);
 
@@ -31,8 +31,10 @@ impl Hash for Key {
 impl Key {
     /// `None` for an offset that no file has.
     #[inline]
-    fn new(frame: Frame, cpu: Cpu) -> Option<Key> {
-        let packed = frame.offset.checked_mul(8)? | frame.role.call_adjustment() << 2 | cpu as u64;
+    fn new(frame: Frame, arch: Arch) -> Option<Key> {
+        // `Arch` is declared to fit in a byte.
+        let packed =
+            frame.offset.checked_mul(1 << 9)? | frame.role.call_adjustment() << 8 | arch as u64;
         Some(Key([packed as u32, (packed >> 32) as u32, frame.module.index() as u32]))
     }
 }
@@ -60,16 +62,16 @@ impl Cache {
     }
 
     #[inline(always)]
-    pub fn rule(&mut self, files: &mut Files<'_>, cpu: Cpu, frame: Frame) -> Result<Found> {
-        match Key::new(frame, cpu).and_then(|key| self.found.get(&key)) {
+    pub fn rule(&mut self, files: &mut Files<'_>, arch: &ArchInfo, frame: Frame) -> Result<Found> {
+        match Key::new(frame, arch.id).and_then(|key| self.found.get(&key)) {
             Some(&found) => Ok(found),
-            None => self.find_rule(files, cpu, frame),
+            None => self.find_rule(files, arch, frame),
         }
     }
 
     #[inline(never)]
-    fn find_rule(&mut self, files: &mut Files<'_>, cpu: Cpu, frame: Frame) -> Result<Found> {
-        let Some(binary) = binary(&mut self.binaries, files, cpu, frame.module)? else {
+    fn find_rule(&mut self, files: &mut Files<'_>, arch: &ArchInfo, frame: Frame) -> Result<Found> {
+        let Some(binary) = binary(&mut self.binaries, files, arch, frame.module)? else {
             return Ok(Err(End::NoBinary));
         };
         let scratch = match &mut self.scratch {
@@ -78,7 +80,7 @@ impl Cache {
         };
         let rule = binary.rule(files, frame.offset, frame.role, scratch, &mut self.expressions)?;
         let found = rule.map(|rule| self.rules.intern(rule)).transpose()?.ok_or(End::NoRule);
-        if let Some(key) = Key::new(frame, cpu) {
+        if let Some(key) = Key::new(frame, arch.id) {
             remember(&mut self.found, key, found);
         }
         Ok(found)
@@ -88,14 +90,16 @@ impl Cache {
     pub fn follows_call(
         &mut self,
         files: &mut Files<'_>,
-        cpu: Cpu,
+        arch: &ArchInfo,
         module: ModuleId,
         offset: u64,
     ) -> Result<Option<bool>> {
         if let Some(&follows) = self.calls.get(&(module, offset)) {
             return Ok(Some(follows));
         }
-        let Some(binary) = binary(&mut self.binaries, files, cpu, module)? else { return Ok(None) };
+        let Some(binary) = binary(&mut self.binaries, files, arch, module)? else {
+            return Ok(None);
+        };
         let follows = binary.follows_call(files, offset)?;
         remember(&mut self.calls, (module, offset), follows);
         Ok(Some(follows))
@@ -112,7 +116,7 @@ fn remember<K: Hash + Eq, V>(map: &mut HashMap<K, V>, key: K, value: V) {
 fn binary<'a>(
     binaries: &'a mut HashMap<ModuleId, Option<Box<Binary>>>,
     files: &mut Files<'_>,
-    cpu: Cpu,
+    arch: &ArchInfo,
     id: ModuleId,
 ) -> Result<Option<&'a mut Binary>> {
     if !matches!(files.modules[id].kind, ModuleKind::File(_) | ModuleKind::Vdso { .. }) {
@@ -123,5 +127,30 @@ fn binary<'a>(
         let binary = Binary::load(files, id)?.map(|binary| Box::new(files.heap, binary));
         binaries.insert(id, binary.transpose()?)?;
     }
-    Ok(binaries.get_mut(&id).and_then(Option::as_deref_mut).filter(|binary| binary.cpu == cpu))
+    Ok(binaries
+        .get_mut(&id)
+        .and_then(Option::as_deref_mut)
+        .filter(|binary| binary.arch.id == arch.id))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::AddressRole::{ProgramCounter, ReturnAddress};
+    use crate::arch::ARCHITECTURES;
+
+    #[test]
+    fn architectures_share_no_key() {
+        let mut modules = crate::module::Modules::new(&Heap::with_limit(1 << 20).unwrap());
+        let module = modules.add(ModuleKind::Vdso { low: false }, b"", b"", None).unwrap();
+        let mut keys = std::collections::HashSet::new();
+        for info in ARCHITECTURES {
+            for (offset, role) in
+                (0..600).flat_map(|it| [(it, ProgramCounter), (it, ReturnAddress)])
+            {
+                let frame = Frame { module, offset, role };
+                assert!(keys.insert(Key::new(frame, info.id).unwrap()), "{:?} {frame:?}", info.id);
+            }
+        }
+    }
 }

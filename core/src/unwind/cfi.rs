@@ -7,8 +7,8 @@ use gimli::{
 use object::elf::PT_GNU_EH_FRAME;
 
 use super::region::Region;
-use super::registers::Cpu;
 use super::rule::{Cfa, Place, Rule};
+use crate::arch::ArchInfo;
 use crate::collections::{Box, Strings, Vec};
 use crate::elf::Elf;
 use crate::{Heap, Result, Source};
@@ -151,7 +151,7 @@ impl FrameTable {
 
     pub fn rule(
         &self,
-        cpu: Cpu,
+        arch: &ArchInfo,
         address: u64,
         file: Option<&dyn Source>,
         scratch: &mut Scratch,
@@ -183,7 +183,7 @@ impl FrameTable {
                 Some((row, entry))
             })
         });
-        found.map_or(Ok(None), |(row, entry)| reduce(cpu, row, entry.cie(), bytes, expressions))
+        found.map_or(Ok(None), |(row, entry)| reduce(arch, row, entry.cie(), bytes, expressions))
     }
 
     /// Makes `output` a section of only the entry at `entry` and, before it, its common entry. Sets
@@ -235,13 +235,13 @@ fn relative(base: u64, offset: [u8; 4]) -> u64 {
 }
 
 fn reduce(
-    cpu: Cpu,
+    arch: &ArchInfo,
     row: &UnwindTableRow<usize, Storage>,
     common: &gimli::CommonInformationEntry<Reader<'_>>,
     section: &[u8],
     expressions: &mut Strings,
 ) -> Result<Option<Rule>> {
-    let number = |register: Register| u8::try_from(register.0).ok().filter(|&it| it <= cpu.pc());
+    let number = |register: Register| u8::try_from(register.0).ok().filter(|&it| it <= arch.pc);
     let mut store = |at: UnwindExpression<usize>| {
         let code = section.get(at.offset..).and_then(|rest| rest.get(..at.length));
         code.filter(|code| code.len() <= EXPRESSION_LIMIT)

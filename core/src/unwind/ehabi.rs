@@ -6,13 +6,10 @@ use gimli::{EndianSlice, LittleEndian, Reader};
 use object::elf::PT_ARM_EXIDX;
 
 use super::rule::{Cfa, Place, Rule};
+use crate::arch::arm::{LR, PC, SP};
 use crate::collections::Vec;
 use crate::elf::Elf;
 use crate::{LinkAddress, Result};
-
-pub(super) const SP: u8 = 13;
-pub(super) const LR: u8 = 14;
-pub(super) const PC: u8 = 15;
 
 const CANNOT_UNWIND: u32 = 1;
 const COMPACT: u32 = 1 << 31;

@@ -21,7 +21,7 @@ pub(super) fn evaluate(
     frame: &Registers,
     stack: &Stack<'_>,
 ) -> Result<u64, End> {
-    let unused_bits = 64 - 8 * frame.cpu.word_size();
+    let unused_bits = 64 - 8 * frame.arch.word_size;
     let signed = |value: u64| ((value << unused_bits) as i64) >> unused_bits;
     let mut values = heapless::Vec::<u64, 16>::from_iter(cfa);
     let mut input = EndianSlice::new(code, LittleEndian);
@@ -89,7 +89,7 @@ pub(super) fn evaluate(
             }
         };
         values.truncate(values.len() - taken);
-        values.push(frame.cpu.wrap(result)).map_err(|_| End::NoRule)?;
+        values.push(frame.arch.wrap(result)).map_err(|_| End::NoRule)?;
     }
     Err(End::NoRule)
 }

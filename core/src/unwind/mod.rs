@@ -23,7 +23,7 @@ mod stack;
 mod walk;
 
 pub use end::{End, Tally};
-pub use registers::{Registers, register_mask};
+pub use registers::Registers;
 
 use crate::module::{ModuleId, Modules};
 use crate::symbols::Locator;

@@ -1,8 +1,9 @@
 //! The one form to which every source of unwinding information is reduced.
 
-use super::registers::{Cpu, REGISTER_COUNT};
+use super::registers::REGISTER_COUNT;
 use super::stack::Stack;
 use super::{End, Registers, expression};
+use crate::arch::ArchInfo;
 use crate::collections::{StringId, Strings};
 
 /// How to find the canonical frame address, which is usually the caller's stack pointer.
@@ -43,9 +44,9 @@ impl Rule {
     }
 
     /// The rule of the first function of a thread.
-    pub fn outermost(cpu: Cpu) -> Rule {
-        let mut rule = Rule::new(Cfa::Register(cpu.sp(), 0), cpu.link());
-        rule.set(cpu.link(), Place::Lost);
+    pub fn outermost(arch: &ArchInfo) -> Rule {
+        let mut rule = Rule::new(Cfa::Register(arch.sp, 0), arch.link);
+        rule.set(arch.link, Place::Lost);
         rule
     }
 
@@ -84,11 +85,11 @@ impl Rule {
         expressions: &Strings,
         caller: &mut Registers,
     ) -> Result<(), End> {
-        let cpu = frame.cpu;
-        let plus = |base: u64, offset: i32| cpu.wrap(base.wrapping_add_signed(offset.into()));
+        let arch = frame.arch;
+        let plus = |base: u64, offset: i32| arch.wrap(base.wrapping_add_signed(offset.into()));
         let evaluate = |id, cfa| expression::evaluate(&expressions[id], cfa, frame, stack);
         let cfa = match self.cfa {
-            Cfa::Register(base, _) if base == cpu.sp() && !frame.sp_is_exact => {
+            Cfa::Register(base, _) if base == arch.sp && !frame.sp_is_exact => {
                 self.cfa_from_frame_record(frame)
             }
             Cfa::Register(base, offset) => {
@@ -100,8 +101,8 @@ impl Rule {
         let cfa = cfa.map_err(|end| if is_outermost() { End::Whole } else { end })?;
         caller.copy_from(frame);
         caller.sp_is_exact = true;
-        caller.set(cpu.pc(), None);
-        caller.set(cpu.sp(), Some(cfa));
+        caller.set(arch.pc, None);
+        caller.set(arch.sp, Some(cfa));
         for &(register, place) in &self.places {
             if let Place::AtCfa(offset) = place
                 && let Ok(saved) = stack.word(plus(cfa, offset))
@@ -125,24 +126,24 @@ impl Rule {
             };
             match value {
                 Err(end) if is_link => return Err(end),
-                Err(_) if register == cpu.sp() => {}
+                Err(_) if register == arch.sp => {}
                 value => caller.set(register, value.ok()),
             }
         }
         let pc = caller.get(self.link).ok_or(End::NoRule)?;
         if !self.is_signal {
             // The call overwrote it.
-            caller.set(cpu.link(), None);
+            caller.set(arch.link, None);
         }
-        caller.set(cpu.pc(), Some(pc));
+        caller.set(arch.pc, Some(pc));
         Ok(())
     }
 
     /// A function that saves a frame record points the frame pointer at it.
     fn cfa_from_frame_record(&self, frame: &Registers) -> Result<u64, End> {
-        match (self.place(frame.cpu.fp()), self.place(self.link), frame.get(frame.cpu.fp())) {
+        match (self.place(frame.arch.fp), self.place(self.link), frame.get(frame.arch.fp)) {
             (Some(Place::AtCfa(record)), Some(Place::AtCfa(link)), Some(fp))
-                if link.wrapping_sub(record) == 8 =>
+                if link.wrapping_sub(record) == frame.arch.word_size.into() =>
             {
                 Ok(fp.wrapping_sub(i64::from(record) as u64))
             }

@@ -19,7 +19,7 @@ impl<'a> Stack<'a> {
         core::hint::black_box(
             bytes.as_chunks::<64>().0.iter().take(TOUCHED_LINES).fold(0, |sum, line| sum ^ line[0]),
         );
-        Stack { start: registers.sp(), bytes, word_size: registers.cpu.word_size() }
+        Stack { start: registers.sp(), bytes, word_size: registers.arch.word_size }
     }
 
     #[inline]

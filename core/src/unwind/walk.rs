@@ -2,14 +2,10 @@
 
 use super::binary::Files;
 use super::cache::{Cache, Found};
-use super::registers::Cpu;
 use super::stack::Stack;
 use super::{End, FRAME_LIMIT, Locate, Registers, Visit, frame_pointer, idioms};
 use crate::module::{Frame, ModuleId, ModuleKind};
 use crate::{AddressRole, Result, RuntimeAddress};
-
-/// The sizes of an arm64 address space, largest first. A signature fills the bits above.
-const ARM64_ADDRESS_BITS: [u8; 6] = [52, 48, 47, 42, 39, 36];
 
 pub(super) struct Walk<'a> {
     pub cache: &'a mut Cache,
@@ -91,9 +87,9 @@ impl Walk<'_> {
         role: AddressRole,
     ) -> Result<Option<(Frame, Found)>> {
         let Some((module, offset)) = self.locate_pc(registers, role) else { return Ok(None) };
-        let thumb = registers.get(registers.cpu.pc()).unwrap_or(0) ^ registers.pc().0;
+        let thumb = registers.get(registers.arch.pc).unwrap_or(0) ^ registers.pc().0;
         let frame = Frame { module, offset: offset | thumb, role };
-        Ok(Some((frame, self.cache.rule(&mut self.files, registers.cpu, frame)?)))
+        Ok(Some((frame, self.cache.rule(&mut self.files, registers.arch, frame)?)))
     }
 
     fn position(
@@ -119,15 +115,16 @@ impl Walk<'_> {
             let is_mapped = !matches!(modules[module].kind, ModuleKind::Unmapped(_));
             is_mapped.then_some((module, offset.0.wrapping_add(role.call_adjustment())))
         };
-        if registers.cpu != Cpu::Arm64 {
+        let arch = registers.arch;
+        if arch.address_bits.is_empty() {
             return locate(pc);
         }
         // A recording does not say how large the address space is, but the stack lies within it.
         let sp = registers.sp();
-        ARM64_ADDRESS_BITS.iter().take_while(|&&bits| bits >= 48 || sp >> bits == 0).find_map(
+        arch.address_bits.iter().take_while(|&&bits| bits >= 48 || sp >> bits == 0).find_map(
             |bits| {
                 let plain = pc & ((1 << bits) - 1);
-                locate(plain).inspect(|_| registers.set(Cpu::Arm64.pc(), Some(plain)))
+                locate(plain).inspect(|_| registers.set(arch.pc, Some(plain)))
             },
         )
     }
@@ -177,8 +174,8 @@ impl Walk<'_> {
     ) -> Result<core::result::Result<Position, End>> {
         let frame = &position.registers;
         let mut recorded = None;
-        for convention in frame_pointer::conventions(frame.cpu) {
-            match convention.guess(frame, &self.stack) {
+        for &record in frame.arch.frame_records {
+            match frame_pointer::guess(frame, &self.stack, record) {
                 Ok(guess) => {
                     if let Some(caller) = self.position(guess.caller, AddressRole::ReturnAddress)?
                         && self
@@ -200,14 +197,15 @@ impl Walk<'_> {
         })
     }
 
-    /// An arm64 function that makes no call needs no frame record. After a call, the link register
+    /// A function that makes no call needs no frame record. After a call, the link register
     /// would point into the function itself, so one that points to another module is its caller.
     fn follow_link_register(&mut self, position: &Position) -> Result<Option<Position>> {
         let frame = &position.registers;
-        let (cpu @ Cpu::Arm64, Some(link)) = (frame.cpu, frame.get(frame.cpu.link())) else {
+        let arch = frame.arch;
+        let Some(link) = frame.get(arch.link).filter(|_| arch.callers_keep_records) else {
             return Ok(None);
         };
-        let caller = frame.guessed(link, frame.sp(), cpu.fp(), frame.get(cpu.fp()));
+        let caller = frame.guessed(link, frame.sp(), arch.fp, frame.get(arch.fp));
         let Some(caller) = self.position(caller, AddressRole::ReturnAddress)? else {
             return Ok(None);
         };
@@ -220,8 +218,8 @@ impl Walk<'_> {
         if self.is_signal(caller) {
             return Ok(Some(true));
         }
-        let (cpu, frame) = (caller.registers.cpu, caller.frame);
-        self.cache.follows_call(&mut self.files, cpu, frame.module, frame.offset)
+        let Frame { module, offset, .. } = caller.frame;
+        self.cache.follows_call(&mut self.files, caller.registers.arch, module, offset)
     }
 
     /// Recordings with stack copies also list mappings of data, and threads' stacks among them.

@@ -1,7 +1,7 @@
 //! DWARF call frame information.
 
 use perfcore_core::AddressRole::{ProgramCounter, ReturnAddress};
-use perfcore_core::unwind::{End, FRAME_LIMIT, Registers, Unwinder, register_mask};
+use perfcore_core::unwind::{End, FRAME_LIMIT, Registers, Unwinder};
 use perfcore_core::{Arch, Heap};
 
 use crate::program::{BASE, INDEX, Program, SP, TABLES, words};
@@ -182,9 +182,9 @@ fn the_mask_for_recording_gives_enough_registers() {
         (Arch::Arm64, 1, 32),
     ] {
         let values = (0..).map(|index| 100 * index);
-        let registers = Registers::from_perf(arch, abi, register_mask(arch).unwrap(), values);
+        let registers = Registers::from_perf(arch, abi, arch.info().register_mask.unwrap(), values);
         assert_eq!(registers.unwrap().pc().0, 100 * pc);
     }
     assert!(Registers::from_perf(Arch::X86_64, 2, 1 << 8, [1]).is_none());
-    assert_eq!(register_mask(Arch::RiscV64), None);
+    assert_eq!(Arch::RiscV64.info().register_mask, None);
 }

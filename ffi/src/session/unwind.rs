@@ -62,14 +62,14 @@ pub enum perfcore_stack_end {
 }
 
 fn registers(arch: u32, mask: u64, values: &[u64]) -> Outcome<Registers> {
-    let (arch, abi) = match arch {
-        PERFCORE_ARCH_X86 => (Arch::X86, 1),
-        PERFCORE_ARCH_X86_64 => (Arch::X86_64, 2),
-        PERFCORE_ARCH_ARM => (Arch::Arm, 1),
-        PERFCORE_ARCH_ARM64 => (Arch::Arm64, 2),
+    let arch = match arch {
+        PERFCORE_ARCH_X86 => Arch::X86,
+        PERFCORE_ARCH_X86_64 => Arch::X86_64,
+        PERFCORE_ARCH_ARM => Arch::Arm,
+        PERFCORE_ARCH_ARM64 => Arch::Arm64,
         _ => return Err(Failure::invalid("`arch` is no PERFCORE_ARCH_ value")),
     };
-    Registers::from_perf(arch, abi, mask, values.iter().copied())
+    Registers::from_perf(arch, u64::from(arch.info().word_size / 4), mask, values.iter().copied())
         .ok_or(Failure::invalid("`register_mask` lacks the program counter or the stack pointer"))
 }
 

@@ -2,7 +2,6 @@
 
 use perfcore_core::Arch;
 use perfcore_core::format::{AttrFlags as F, ReadFormat, SampleType as S};
-use perfcore_core::unwind::register_mask;
 
 use super::system::sysctl;
 use super::{Error, Event, Notes, Result, Scope, System, Target, parse_events, sys};
@@ -162,13 +161,10 @@ impl Sampling {
                 attr.sample_type |= S::CALLCHAIN | S::REGS_USER | S::STACK_USER;
                 attr.flags |= F::EXCLUDE_CALLCHAIN_USER;
                 attr.sample_stack_user = bytes.into();
-                attr.sample_regs_user = register_mask(Arch::from_uname(&sys::uname().machine))
-                    .ok_or_else(|| {
-                        Error::cannot(
-                            "unwind on this processor",
-                            "its registers are not known; use -g",
-                        )
-                    })?;
+                let mask = Arch::from_uname(&sys::uname().machine).info().register_mask;
+                attr.sample_regs_user = mask.ok_or_else(|| {
+                    Error::cannot("unwind on this processor", "its registers are not known; use -g")
+                })?;
             }
         }
         Ok(())

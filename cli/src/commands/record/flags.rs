@@ -1,5 +1,6 @@
 //! The flags of `record`.
 
+use perfcore_core::Arch;
 use perfcore_linux::measure::record::{BuildIds, Options};
 use perfcore_linux::measure::{CallGraph, Rate, Sampling, Scope, page_size};
 
@@ -118,12 +119,8 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
         parse_call_graph,
     )?;
     // Most programs have no frame pointers, so callers that must be there are unwound.
-    let can_unwind = cfg!(any(
-        target_arch = "x86_64",
-        target_arch = "x86",
-        target_arch = "aarch64",
-        target_arch = "arm"
-    ));
+    let can_unwind =
+        Arch::from_uname(std::env::consts::ARCH.as_bytes()).info().register_mask.is_some();
     let implied = match (arguments.has("-g"), wants_callers) {
         (false, false) => None,
         (false, true) if can_unwind => Some(CallGraph::StackCopy { bytes: DEFAULT_STACK_COPY }),

@@ -1,13 +1,12 @@
 //! Reads the sections of DWARF that lines and inlined functions need.
 
 use gimli::{Dwarf, DwarfPackage, SectionId};
-use object::elf;
 
 use super::reader::Shared;
 use crate::bytes::Bytes;
 use crate::collections::Vec;
 use crate::elf::{Elf, Relocation};
-use crate::{Arch, Endian, Error, Result};
+use crate::{Endian, Error, Result};
 
 /// Added to the addresses in a kernel module's DWARF, because 0 there means discarded code.
 pub(super) const MODULE_BIAS: u64 = 1 << 20;
@@ -62,26 +61,20 @@ fn read_section(file: &Elf<'_>, name: Option<&str>, symbols: &[u64]) -> Result<S
     let list =
         file.sections().iter().find(|list| list.holds_relocations() && list.info as usize == index);
     if let Some(list) = list.filter(|_| !symbols.is_empty()) {
+        let absolute = file.header().arch.info().absolute_relocations;
+        if absolute.is_empty() {
+            return Err(Error::Unsupported("relocating DWARF for this architecture"));
+        }
         file.visit_relocations(list, &mut |relocation| {
-            let Some(width) = width(file.header().arch, relocation.kind)? else { return Ok(()) };
+            // The other kinds locate variables.
+            let Some(&(_, width)) = absolute.iter().find(|it| it.0 == relocation.kind) else {
+                return Ok(());
+            };
             apply(relocation, width, symbols, endian, &mut contents)
                 .ok_or(Error::Corrupt("a relocation of DWARF"))
         })?;
     }
     Ok(Shared::new(contents, endian))
-}
-
-/// How many bytes an absolute relocation sets. The other kinds locate variables.
-fn width(arch: Arch, kind: elf::RelocationType) -> Result<Option<usize>> {
-    Ok(match (arch, kind) {
-        (Arch::X86_64, elf::R_X86_64_64) | (Arch::Arm64, elf::R_AARCH64_ABS64) => Some(8),
-        (Arch::X86_64, elf::R_X86_64_32 | elf::R_X86_64_32S)
-        | (Arch::X86, elf::R_386_32)
-        | (Arch::Arm64, elf::R_AARCH64_ABS32)
-        | (Arch::Arm, elf::R_ARM_ABS32) => Some(4),
-        (Arch::X86_64 | Arch::X86 | Arch::Arm64 | Arch::Arm, _) => None,
-        _ => return Err(Error::Unsupported("relocating DWARF for this architecture")),
-    })
 }
 
 fn apply(

@@ -1,23 +1,19 @@
-//! Makes a rule for ARM or arm64 code by following its instructions.
+//! Makes a rule for code that has a link register, by following its instructions.
 //!
 //! Most 32-bit ARM code has no tables, the tables that there are hold only at calls, and the arm64
 //! vDSO has none. A scan tracks the few registers that matter, either from an address on to a return
 //! or from a prologue to the address.
 
-mod arm;
-mod arm64;
-mod effect;
 mod state;
-mod thumb;
 
 use core::ops::Range;
 
 use super::ehabi::ExceptionTables;
 use super::region::Code;
-use super::registers::Cpu;
 use super::rule::{Cfa, Rule};
 use crate::AddressRole;
-use effect::Effect;
+use crate::arch::effect::Effect;
+use crate::arch::{ArchInfo, Decode};
 use state::State;
 
 const INSTRUCTION_LIMIT: usize = 4096;
@@ -36,7 +32,8 @@ enum Goal {
 
 /// The code to scan, and what else is known of it.
 pub(super) struct Scan<'a> {
-    pub cpu: Cpu,
+    pub arch: &'static ArchInfo,
+    pub decode: Decode,
     pub code: Code<'a>,
     pub tables: Option<&'a ExceptionTables>,
     pub stubs: &'a [Range<u64>],
@@ -46,8 +43,8 @@ impl Scan<'_> {
     /// The rule at `address`, which has the Thumb bit if it is a return address.
     pub fn rule(&self, address: u64, role: AddressRole) -> Option<Rule> {
         let is_sampled = role == AddressRole::ProgramCounter;
-        let is_thumb =
-            self.cpu == Cpu::Arm && (address & 3 != 0 || is_sampled && self.seems_thumb(address));
+        let is_thumb = self.arch.thumb_bit != 0
+            && (address & 3 != 0 || is_sampled && self.seems_thumb(address));
         let address = address & !1;
         let onwards = |goal| self.search(address, role, is_thumb, goal);
         let from_prologue = || {
@@ -57,7 +54,7 @@ impl Scan<'_> {
         // The stack is aligned to eight bytes at a function's start and at its calls.
         let is_aligned = |rule: &Rule| {
             is_sampled
-                || !matches!(rule.cfa, Cfa::Register(base, size) if base == self.cpu.sp() && size % 8 != 0)
+                || !matches!(rule.cfa, Cfa::Register(base, size) if base == self.arch.sp && size % 8 != 0)
         };
         let near = if is_sampled { onwards(Goal::NearReturn) } else { None };
         near.or_else(|| onwards(Goal::AnyReturn).filter(is_aligned))
@@ -67,7 +64,7 @@ impl Scan<'_> {
     fn search(&self, start: u64, role: AddressRole, is_thumb: bool, goal: Goal) -> Option<Rule> {
         // The paths that pass a call are tried last.
         let mut paths = heapless::Deque::<(u64, State), 48>::new();
-        paths.push_back((start, State::new(self.cpu, role))).ok()?;
+        paths.push_back((start, State::new(self.arch, role))).ok()?;
         let mut targets = heapless::Vec::<u32, 512>::new();
         let mut is_new =
             |to: u64| !targets.contains(&(to as u32)) && targets.push(to as u32).is_ok();
@@ -81,13 +78,8 @@ impl Scan<'_> {
                     break state.undone();
                 }
                 let Some(word) = window.word(at) else { break None };
-                let (effect, len) = match self.cpu {
-                    Cpu::Arm if is_thumb => thumb::decode(word),
-                    Cpu::Arm => (arm::decode(word), 4),
-                    _ => (arm64::decode(word), 4),
-                };
-                let is_conditional =
-                    conditional > 0 || self.cpu == Cpu::Arm && !is_thumb && word >> 28 < 0xe;
+                let (effect, len, has_condition) = (self.decode)(word, is_thumb);
+                let is_conditional = conditional > 0 || has_condition;
                 conditional = conditional.saturating_sub(1);
                 let target = |distance: i32| at.wrapping_add_signed(distance.into());
                 let mut next = target(len);
@@ -103,7 +95,7 @@ impl Scan<'_> {
                     // return is the goal, and is otherwise passed by.
                     _ if is_conditional && matches!(goal, Goal::Address(_)) => {}
                     // A call did not return, and this is the next function.
-                    _ if effect.pushes(self.cpu.link()) && state.has_lost_link() => break None,
+                    _ if effect.pushes(self.arch.link) && state.has_lost_link() => break None,
                     Effect::Nothing => {}
                     Effect::Condition(count) => conditional = count,
                     Effect::Add { to, from, by } => state.add(to, from, by),
@@ -117,14 +109,14 @@ impl Scan<'_> {
                     Effect::Jump(to) if is_new(target(to)) => next = target(to),
                     Effect::Return => state.return_to_link(),
                     Effect::Call if matches!(goal, Goal::Address(_)) => {
-                        state.overwrite(self.cpu.link())
+                        state.overwrite(self.arch.link)
                     }
                     Effect::Call => {
                         if let Some(rule) = self.tables.and_then(|tables| tables.rule(at)) {
                             break state.followed_by(&rule);
                         }
                         if goal == Goal::AnyReturn && !paths.is_full() {
-                            state.overwrite(self.cpu.link());
+                            state.overwrite(self.arch.link);
                             paths.push_back((next, state)).ok()?;
                         }
                         break None;
@@ -144,20 +136,20 @@ impl Scan<'_> {
     }
 
     /// The last push of the link register before `address`, or what makes room for arguments just
-    /// before that. arm64 has frame pointers instead.
+    /// before that.
     fn prologue_before(&self, address: u64, is_thumb: bool) -> Option<u64> {
-        if self.cpu != Cpu::Arm {
+        if self.arch.callers_keep_records {
             return None;
         }
         let step = if is_thumb { 2 } else { 4 };
         let mut window = Window::new(self.code);
-        let decode = |word| if is_thumb { thumb::decode(word) } else { (arm::decode(word), 4) };
         let mut before = (step..PROLOGUE_REACH).step_by(step as usize).map_while(|back| {
             let at = address.checked_sub(back)?;
-            Some((at, decode(window.word(at)?)))
+            Some((at, (self.decode)(window.word(at)?, is_thumb).0))
         });
-        let (push, _) = before.find(|(_, (effect, _))| effect.pushes(self.cpu.link()))?;
-        let room = before.take(4).find(|(_, (effect, _))| effect.makes_room());
+        let (push, _) = before.find(|(_, effect)| effect.pushes(self.arch.link))?;
+        let room =
+            before.take(4).find(|(_, effect)| effect.makes_room(self.arch.sp, self.arch.link));
         Some(room.map_or(push, |(at, _)| at))
     }
 

@@ -1,7 +1,7 @@
 //! The registers and the stack, in terms of what they held where the scan began.
 
 use crate::AddressRole;
-use crate::unwind::registers::Cpu;
+use crate::arch::ArchInfo;
 use crate::unwind::rule::{Cfa, Place, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl Value {
 
 #[derive(Clone, Debug)]
 pub struct State {
-    cpu: Cpu,
+    arch: &'static ArchInfo,
     /// The registers through which a frame can be found.
     values: heapless::Vec<(u8, Value), 5>,
     /// Addresses, and what those registers stored there.
@@ -35,14 +35,13 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(cpu: Cpu, role: AddressRole) -> State {
-        // Thumb code has its frame pointer in r7, and Clang restores the stack pointer through r4.
-        let more: &[u8] = if cpu == Cpu::Arm { &[7, 4] } else { &[] };
-        let tracked = [cpu.sp(), cpu.link(), cpu.fp()].into_iter().chain(more.iter().copied());
+    pub fn new(arch: &'static ArchInfo, role: AddressRole) -> State {
+        let more = [arch.second_fp, arch.sp_scratch].into_iter().flatten();
+        let tracked = [arch.sp, arch.link, arch.fp].into_iter().chain(more);
         let values = tracked.map(|register| (register, Value::Sum(register, 0))).collect();
-        let mut state = State { cpu, values, stores: heapless::Vec::new(), destination: None };
+        let mut state = State { arch, values, stores: heapless::Vec::new(), destination: None };
         if role == AddressRole::ReturnAddress {
-            state.overwrite(cpu.link());
+            state.overwrite(arch.link);
         }
         state
     }
@@ -56,7 +55,7 @@ impl State {
     }
 
     fn set(&mut self, register: u8, value: Value) {
-        if register == self.cpu.pc() {
+        if register == self.arch.pc {
             self.destination = self.destination.or(Some(value));
         } else if let Some(slot) = self.values.iter_mut().find(|(number, _)| *number == register) {
             slot.1 = value;
@@ -80,7 +79,7 @@ impl State {
     }
 
     pub fn transfer(&mut self, is_load: bool, registers: &[u8], at: i32, step: i32) {
-        let (sp, word) = (self.cpu.sp(), self.cpu.word_size().into());
+        let (sp, word) = (self.arch.sp, self.arch.word_size.into());
         for (&register, offset) in registers.iter().zip((at..).step_by(word)) {
             let address = self.sum(sp, offset);
             if is_load {
@@ -96,11 +95,11 @@ impl State {
     }
 
     pub fn return_to_link(&mut self) {
-        self.add(self.cpu.pc(), self.cpu.link(), 0);
+        self.add(self.arch.pc, self.arch.link, 0);
     }
 
     pub fn has_lost_link(&self) -> bool {
-        self.get(self.cpu.link()) == Some(Value::Unknown)
+        self.get(self.arch.link) == Some(Value::Unknown)
     }
 
     pub fn has_left(&self) -> bool {
@@ -111,31 +110,33 @@ impl State {
     pub fn followed_by(mut self, rule: &Rule) -> Option<Rule> {
         let Cfa::Register(base, offset) = rule.cfa else { return None };
         let cfa = self.sum(base, offset);
-        self.overwrite(self.cpu.link());
-        for register in 0..=self.cpu.pc() {
+        self.overwrite(self.arch.link);
+        for register in 0..=self.arch.pc {
             if let Some(Place::AtCfa(offset)) = rule.place(register) {
                 self.set(register, self.load(cfa.plus(offset)));
             }
         }
-        self.set(self.cpu.sp(), cfa);
+        self.set(self.arch.sp, cfa);
         self.return_to_link();
         self.rule()
     }
 
     /// The rule for where the scan is now, given that it began at a function's start.
     pub fn undone(&self) -> Option<Rule> {
-        let cpu = self.cpu;
+        let arch = self.arch;
         // After `alloca`, only a frame pointer still tells how far the stack has grown.
         let cfa = self.values.iter().find_map(|&(register, value)| match value {
             Value::Sum(base, offset)
-                if base == cpu.sp() && ![cpu.link(), 4].contains(&register) =>
+                if base == arch.sp
+                    && register != arch.link
+                    && Some(register) != arch.sp_scratch =>
             {
                 Some(Cfa::Register(register, offset.wrapping_neg()))
             }
             _ => None,
         })?;
-        let mut rule = Rule::new(cfa, cpu.link());
-        for register in (0..cpu.pc()).filter(|&register| register != cpu.sp()) {
+        let mut rule = Rule::new(cfa, arch.link);
+        for register in (0..arch.pc).filter(|&register| register != arch.sp) {
             let saved = self.stores.iter().find_map(|&store| match store {
                 (Value::Sum(_, offset), value) if value == Value::Sum(register, 0) => {
                     Some(Place::AtCfa(offset))
@@ -146,7 +147,7 @@ impl State {
             let place = saved.or(is_kept.then_some(Place::Register(register)));
             rule.set(
                 register,
-                if register == cpu.link() { place? } else { place.unwrap_or(Place::Lost) },
+                if register == arch.link { place? } else { place.unwrap_or(Place::Lost) },
             );
         }
         Some(rule.into_guess())
@@ -154,8 +155,8 @@ impl State {
 
     /// The rule for where the scan began, if control has gone to a known place.
     pub fn rule(&self) -> Option<Rule> {
-        let cpu = self.cpu;
-        let Value::Sum(base, cfa) = self.get(cpu.sp())? else { return None };
+        let arch = self.arch;
+        let Value::Sum(base, cfa) = self.get(arch.sp)? else { return None };
         let place = |value| match value {
             Value::Sum(register, 0) => Some(Place::Register(register)),
             Value::Loaded(from, offset) if from == base => {
@@ -163,10 +164,10 @@ impl State {
             }
             _ => None,
         };
-        let mut rule = Rule::new(Cfa::Register(base, cfa), cpu.pc());
+        let mut rule = Rule::new(Cfa::Register(base, cfa), arch.pc);
 
-        rule.set(cpu.pc(), place(self.destination?)?);
-        for register in (0..cpu.pc()).filter(|&register| register != cpu.sp()) {
+        rule.set(arch.pc, place(self.destination?)?);
+        for register in (0..arch.pc).filter(|&register| register != arch.sp) {
             rule.set(register, self.get(register).and_then(place).unwrap_or(Place::Lost));
         }
         Some(rule.into_guess())

@@ -104,9 +104,8 @@ pub(super) fn describe_tracepoints(
     let formats = tracepoints.iter().zip(&texts);
     let formats = formats
         .filter_map(|(tracepoint, text)| FormatText::parse(tracepoint.system.as_bytes(), text));
-    let is_32_bit = matches!(metadata.arch(), Arch::X86 | Arch::Arm | Arch::RiscV32);
     let files = TracingFiles {
-        long_size: if is_32_bit { 4 } else { 8 },
+        long_size: metadata.arch().info().word_size,
         page_size: sys::page_size() as u32,
         header_page: &read_tracefs(&first.tracefs.join("events/header_page"))?,
         header_event: &read_tracefs(&first.tracefs.join("events/header_event"))?,

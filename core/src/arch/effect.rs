@@ -1,6 +1,4 @@
-//! What the decoders make of an instruction, and how they take it apart.
-
-use crate::unwind::ehabi::{LR, SP};
+//! What the unwinder's scan of code needs to know of an instruction, and how decoders take one apart.
 
 /// What an instruction does to the stack or the flow of control. Distances count from its start.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,12 +48,11 @@ impl Effect {
     }
 
     /// Whether this lowers the stack pointer, and does not save the link register.
-    pub fn makes_room(&self) -> bool {
-        !self.pushes(LR)
-            && matches!(
-                self,
-                Effect::Transfer { step: ..0, .. } | Effect::Add { to: SP, from: SP, by: ..0 }
-            )
+    pub fn makes_room(&self, sp: u8, link: u8) -> bool {
+        match *self {
+            Effect::Add { to, from, by: ..0 } => to == sp && from == sp,
+            _ => matches!(self, Effect::Transfer { step: ..0, .. }) && !self.pushes(link),
+        }
     }
 
     pub fn push_or_pop(is_load: bool, mask: u32) -> Effect {

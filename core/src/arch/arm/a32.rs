@@ -1,7 +1,7 @@
 //! The 32-bit ARM instructions that matter to a scan.
 
-use super::effect::{Effect, bit, directed, field, signed_field};
-use crate::unwind::ehabi::{LR, PC, SP};
+use super::{LR, PC, SP};
+use crate::arch::effect::{Effect, bit, directed, field, signed_field};
 
 pub fn decode(word: u32) -> Effect {
     let (base, target) = (field(word, 16, 4) as u8, field(word, 12, 4) as u8);

@@ -3,9 +3,8 @@
 //! Linkers lay them out in many ways, so nothing is counted. Each stub is decoded as far as the
 //! slot that it jumps through, and the relocation of that slot names it.
 
-mod decode;
-
 use super::table::read_string;
+use crate::arch::plt::StubReader;
 use crate::bytes::Bytes;
 use crate::collections::{CompactSort, HashMap, Vec, next_index};
 use crate::elf::{Elf, Relocation};
@@ -103,14 +102,16 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<Stubs> {
     if binary.is_relocatable() {
         return Ok(found);
     }
-    let table = offset_table(binary)?;
+    let got = offset_table(binary)?;
+    let decode = binary.header().arch.info().plt_stub;
     let mut by_slot = HashMap::new(heap);
     for section in SECTIONS.iter().filter_map(|name| binary.section(name)) {
         let code = binary.section_bytes(section)?;
         let mut at = 0;
         while at < code.len() {
             let address = section.address.0.wrapping_add(at as u64);
-            let Some(jump) = decode::stub(binary.header().arch, &code[at..], address, table) else {
+            let mut reader = StubReader { rest: &code[at..], address, got };
+            let Some(jump) = decode(&mut reader) else {
                 at += 4;
                 continue;
             };
@@ -120,7 +121,7 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<Stubs> {
             by_slot.insert(jump.slot, found.stubs.len())?;
             let size = jump.size_limit.min(code.len() - at) as u64;
             found.stubs.push(Stub { address, size, target: Target::Unknown })?;
-            at += jump.len.next_multiple_of(4);
+            at = (code.len() - reader.rest.len()).next_multiple_of(4);
         }
     }
     // The last list is the stubs' own. The long one before it is needed only by some linkers'.

@@ -1,18 +1,9 @@
 //! The Thumb instructions that matter to a scan.
 
-use super::arm;
-use super::effect::{Effect, bit, directed, field, signed_field};
-use crate::unwind::ehabi::{LR, PC, SP};
+use super::{LR, PC, SP, a32};
+use crate::arch::effect::{Effect, bit, directed, field, signed_field};
 
-/// The effect and the length of the instruction that starts in the low half of `word`.
-pub fn decode(word: u32) -> (Effect, i32) {
-    match word & 0xffff {
-        half @ ..0xe800 => (decode_short(half), 2),
-        _ => (decode_long(word.rotate_left(16)), 4),
-    }
-}
-
-fn decode_short(half: u32) -> Effect {
+pub fn decode_short(half: u32) -> Effect {
     let (low, middle, byte) = (field(half, 0, 3) as u8, field(half, 8, 3) as u8, field(half, 0, 8));
     let (any_target, any_source) = (u8::from(bit(half, 7)) << 3 | low, field(half, 3, 4) as u8);
     match half >> 8 {
@@ -46,7 +37,7 @@ fn decode_short(half: u32) -> Effect {
     }
 }
 
-fn decode_long(word: u32) -> Effect {
+pub fn decode_long(word: u32) -> Effect {
     let is = |mask: u32, pattern: u32| word & mask == pattern;
     let [base, loaded, target] = [16, 12, 8].map(|low| field(word, low, 4) as u8);
     let is_load = bit(word, 20);
@@ -68,7 +59,7 @@ fn decode_long(word: u32) -> Effect {
             Effect::indexed(is_load, &[loaded], offset, bit(word, 10), bit(word, 8))
         }
         _ if is(0xff70_f000, 0xf850_f000) => Effect::DeadEnd,
-        0xec00..0xee00 => arm::vector_push_or_pop(word),
+        0xec00..0xee00 => a32::vector_push_or_pop(word),
         0xf000..0xf800 if bit(word, 15) => decode_branch(word),
         // From here on, the program counter as a target marks a comparison.
         _ if target == PC => Effect::Nothing,

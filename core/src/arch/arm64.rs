@@ -1,12 +1,76 @@
-//! The arm64 instructions that matter to a scan.
+//! 64-bit ARM.
+
+use object::elf;
 
 use super::effect::{Effect, bit, directed, field, signed_field};
+use super::plt::{StubJump, StubReader};
+use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, in_order};
 
 const LR: u8 = 30;
 /// As the operand of a load or a store, this number means zero instead.
 const SP: u8 = 31;
 
-pub fn decode(word: u32) -> Effect {
+pub const ARM64: ArchInfo = ArchInfo {
+    id: Arch::Arm64,
+    unames: &["aarch64", "aarch64_be", "arm64"],
+    word_size: 8,
+    elf_machine: elf::EM_AARCH64,
+    absolute_relocations: &[(elf::R_AARCH64_ABS64, 8), (elf::R_AARCH64_ABS32, 4)],
+    plt_stub,
+    plt_headers: &[(b"\xf0\x7b\xbf\xa9", 32)],
+    lone_jump,
+    register_names: (30, "lr sp pc"),
+    register_prefix: 'x',
+    register_mask: Some(0x1_ffff_ffff),
+    // With SVE, perf adds the vector length.
+    telltale_masks: &[0x1_ffff_ffff, 0x1_ffff_ffff | 1 << 46],
+    process_archs: [Arch::Arm, Arch::Arm64],
+    dwarf_numbers: &in_order::<33>(33),
+    sp: SP,
+    fp: 29,
+    pc: 32,
+    link: LR,
+    calls: CallStyle::Link(|word, _| (decode(word), 4, false)),
+    follows_call,
+    frame_records: &[(29, 0)],
+    record_ends_frame: false,
+    callers_keep_records: true,
+    address_bits: &[52, 48, 47, 42, 39, 36],
+    signal_trampolines: &[(b"\x68\x11\x80\xd2\x01\0\0\xd4", 312)],
+    vdso_trampolines: Some([312; 2]),
+    signal_context: &in_order::<33>(33),
+    thread_exits: &[b"\xa8\x0b\x80\xd2\x01\0\0\xd4", b"\xa8\x0b\x80\x52\x01\0\0\xd4"],
+    ..UNKNOWN
+};
+
+/// `[bti c]; adrp x16, page; ldr x17, [x16, offset]`
+fn plt_stub(code: &mut StubReader<'_>) -> Option<StubJump> {
+    code.word(!0, 0xd503_245f);
+    let page = code.address & !0xfff;
+    let adrp = code.word(0x9f00_001f, 0x9000_0010)?;
+    let load = code.word(0xffc0_03ff, 0xf940_0211)?;
+    let pages = ((adrp >> 5 & 0x7_ffff) << 13 | (adrp >> 29 & 3) << 11) as i32 >> 11;
+    let offset = u64::from(load >> 10 & 0xfff) * 8 % 4096;
+    Some(StubJump {
+        slot: page.wrapping_add_signed(i64::from(pages) << 12) + offset,
+        size_limit: 24,
+    })
+}
+
+fn lone_jump(code: &[u8]) -> Option<i64> {
+    let mut words = code.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).enumerate();
+    let is_hint = |word: u32| word & 0xffff_f01f == 0xd503_201f;
+    let (index, word) = words.find(|&(_, word)| !is_hint(word))?;
+    (word >> 26 == 0b101).then(|| 4 * (index as i64 + i64::from(signed_field(word, 0, 26))))
+}
+
+fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
+    let word = read(address.wrapping_sub(4)).unwrap_or(0);
+    // `bl`; `blr`, with or without authentication.
+    address.is_multiple_of(4) && (word >> 26 == 0x25 || word & 0xfeff_f000 == 0xd63f_0000)
+}
+
+fn decode(word: u32) -> Effect {
     let is = |mask: u32, pattern: u32| word & mask == pattern;
     let [target, base, second] = [0, 5, 10].map(|low| field(word, low, 5) as u8);
     let operand = |register| if register == SP { 0 } else { register };

@@ -1,0 +1,126 @@
+//! x86 and x86-64.
+
+use object::elf;
+
+use super::plt::{StubJump, StubReader};
+use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, UNUSED};
+
+pub const X86: ArchInfo = ArchInfo {
+    id: Arch::X86,
+    unames: &["x86", "i386", "i486", "i586", "i686", "i786"],
+    word_size: 4,
+    elf_machine: elf::EM_386,
+    absolute_relocations: &[(elf::R_386_32, 4)],
+    plt_stub: |code| plt_stub(code, false),
+    plt_headers: &[(b"\xff\x35", 16), (b"\xff\xb3", 16)],
+    lone_jump,
+    register_names: (
+        0,
+        "AX BX CX DX SI DI BP SP IP FLAGS CS SS DS ES FS GS R8 R9 R10 R11 R12 R13 R14 R15",
+    ),
+    register_mask: Some(0x1ff),
+    process_archs: [Arch::X86, Arch::X86_64],
+    dwarf_numbers: &[0, 3, 1, 2, 6, 7, 5, 4, 8],
+    sp: 4,
+    fp: 5,
+    pc: 8,
+    link: 8,
+    calls: CallStyle::Push {
+        // A direct jump leads to the first stub, and follows the push of a symbol's number.
+        in_stub: |code| matches!(code, [0xe9, _] | [0xf2, 0xe9]).into(),
+        // At `ret`, or at the first or the second of `push %rbp; mov %rsp,%rbp`.
+        at_edge: |code| match code {
+            [_, 0xc3, ..] | [_, 0x55, 0x48, 0x89, 0xe5] | [_, 0x55, 0x89, 0xe5, _] => Some(0),
+            [0x55, 0x48, 0x89, 0xe5, _] | [0x55, 0x89, 0xe5, ..] => Some(1),
+            _ => None,
+        },
+    },
+    follows_call,
+    frame_records: &[(5, 0)],
+    signal_trampolines: &[(b"\x58\xb8\x77\0\0\0\xcd\x80", 20), (b"\xb8\xad\0\0\0\xcd\x80", 176)],
+    vdso_trampolines: Some([20, 176]),
+    // Two words about the trap come before the program counter.
+    signal_context: &[7, 6, 5, 4, 3, 2, 1, 0, UNUSED, UNUSED, 8],
+    thread_exits: &[b"\x89\xc3\x31\xc0\x40\xcd\x80"],
+    ..UNKNOWN
+};
+
+pub const X86_64: ArchInfo = ArchInfo {
+    id: Arch::X86_64,
+    unames: &["x86_64", "amd64"],
+    word_size: 8,
+    elf_machine: elf::EM_X86_64,
+    absolute_relocations: &[(elf::R_X86_64_64, 8), (elf::R_X86_64_32, 4), (elf::R_X86_64_32S, 4)],
+    plt_stub: |code| plt_stub(code, true),
+    register_mask: Some(0xff_01ff),
+    telltale_masks: &[0xff_01ff, 0xff_0fff],
+    // The flags and the segment registers lie between `rip` and `r8`.
+    dwarf_numbers: {
+        const U: u8 = UNUSED;
+        &[0, 3, 2, 1, 4, 5, 6, 7, 16, U, U, U, U, U, U, U, 8, 9, 10, 11, 12, 13, 14, 15]
+    },
+    sp: 7,
+    fp: 6,
+    pc: 16,
+    link: 16,
+    frame_records: &[(6, 0)],
+    signal_trampolines: &[(b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 40), (b"\xb8\x0f\0\0\0\x0f\x05", 40)],
+    vdso_trampolines: None,
+    signal_context: &[8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16],
+    thread_exits: &[b"\x89\xc7\x31\xc0\xb0\x3c\x0f\x05"],
+    ..X86
+};
+
+fn plt_stub(code: &mut StubReader<'_>, is_64_bit: bool) -> Option<StubJump> {
+    if !code.address.is_multiple_of(8) {
+        return None;
+    }
+    // endbr64 or endbr32.
+    code.word(0xfeff_ffff, 0xfa1e_0ff3);
+    // mold loads the index of the relocation first.
+    if code.skip(&[0x41, 0xbb]) || code.skip(&[0xb9]) {
+        code.word(0, 0)?;
+    }
+    code.skip(&[0xf2]);
+    let is_retpoline = code.skip(&[0x4c, 0x8b, 0x1d]);
+    let is_from_table = !is_retpoline && code.skip(&[0xff, 0xa3]);
+    if !is_retpoline && !is_from_table && !code.skip(&[0xff, 0x25]) {
+        return None;
+    }
+    let displacement = code.word(0, 0)? as i32;
+    let slot = match is_64_bit {
+        true => code.address.wrapping_add_signed(displacement.into()),
+        false if is_from_table => (code.got as u32).wrapping_add_signed(displacement).into(),
+        false => (displacement as u32).into(),
+    };
+    Some(StubJump { slot, size_limit: if is_retpoline { 32 } else { 16 } })
+}
+
+fn lone_jump(code: &[u8]) -> Option<i64> {
+    let by = match *code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(code) {
+        [0xeb, by] => i32::from(by as i8),
+        [0xe9, a, b, c, d] => i32::from_le_bytes([a, b, c, d]),
+        _ => return None,
+    };
+    Some(code.len() as i64 + i64::from(by))
+}
+
+fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
+    (2..=7).any(|len| {
+        read(address.wrapping_sub(len)).is_some_and(|it| call_len(it.to_le_bytes()) == len)
+    })
+}
+
+/// The length of the call that starts with these bytes, or 0.
+fn call_len([opcode, operand, index, _]: [u8; 4]) -> u64 {
+    let has_index = u64::from(operand & 7 == 4);
+    match (opcode, operand >> 3 & 7, operand >> 6) {
+        (0xe8, ..) => 5,
+        (0xff, 2, 0) if operand & 7 == 5 || has_index == 1 && index & 7 == 5 => 6 + has_index,
+        (0xff, 2, 0) => 2 + has_index,
+        (0xff, 2, 1) => 3 + has_index,
+        (0xff, 2, 2) => 6 + has_index,
+        (0xff, 2, _) => 2,
+        _ => 0,
+    }
+}
