@@ -4,7 +4,6 @@ use core::fmt;
 
 use crate::Error;
 use crate::format::{Feature, RecordKind};
-use crate::read::Entry;
 
 /// A kind of damage or loss.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,19 +83,12 @@ impl FaultKind {
 pub struct Fault {
     /// What was wrong.
     pub kind: FaultKind,
-    /// The file that it was first met in, counted as [`Entry::file`] is.
+    /// The file that it was first met in, counted as [`Entry::file`](crate::read::Entry::file) is.
     pub file: u16,
     /// Where in that file.
     pub offset: u64,
     /// How much was affected.
     pub count: u64,
-}
-
-impl Fault {
-    /// One record has this fault.
-    pub(crate) fn of(entry: &Entry<'_>, kind: FaultKind) -> Self {
-        Fault { kind, file: entry.file, offset: entry.offset, count: 1 }
-    }
 }
 
 impl fmt::Display for Fault {

@@ -2,17 +2,7 @@
 
 use perfcore_core::{Arch, Error, Result};
 
-use crate::Instruction;
-
-/// How x86 is written. The other architectures have one syntax.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Syntax {
-    /// `mov %rax,%rbx`
-    #[default]
-    Att,
-    /// `mov rbx,rax`
-    Intel,
-}
+use crate::{Instruction, Syntax};
 
 /// What a stretch of a code section holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

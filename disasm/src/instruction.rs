@@ -5,6 +5,16 @@ use core::fmt::{self, Write};
 /// The longest instructions of any architecture take about half of this.
 pub type Text = heapless::String<192>;
 
+/// How x86 is written. The other architectures have one syntax.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Syntax {
+    /// `mov %rax,%rbx`
+    #[default]
+    Att,
+    /// `mov rbx,rax`
+    Intel,
+}
+
 /// Where an instruction sends the processor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Flow {

@@ -23,7 +23,7 @@ mod riscv;
 #[cfg(feature = "x86")]
 mod x86;
 
-pub use decoder::{Decoder, Mode, Syntax};
-pub use instruction::{Flow, Instruction};
+pub use decoder::{Decoder, Mode};
+pub use instruction::{Flow, Instruction, Syntax};
 pub use landmarks::{Landmarks, Place};
 pub use listing::Listed;

@@ -2,7 +2,8 @@
 
 use perfcore_core::format::{Attr, Feature, Metadata, SampleType};
 use perfcore_core::module::{ModuleKind, Modules};
-use perfcore_core::tracepoint::{FormatText, Printer, TracingFiles};
+use perfcore_core::format::tracing_data::{FormatText, TracingFiles};
+use perfcore_core::tracepoint::Printer;
 use perfcore_core::write::Builder;
 use perfcore_core::{Endian, Heap, Result, collections, symbols};
 use perfcore_linux::measure::{System, parse_cpu_list, parse_events};

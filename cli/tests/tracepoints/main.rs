@@ -10,8 +10,9 @@ mod support;
 use std::fmt::Write;
 
 use perfcore_core::collections::Vec;
+use perfcore_core::format::tracing_data::{FormatText, TracingFiles};
 use perfcore_core::format::{Attr, Feature, Metadata};
-use perfcore_core::tracepoint::{FormatText, Printer, TracingFiles};
+use perfcore_core::tracepoint::Printer;
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 

@@ -5,6 +5,7 @@
 
 mod attr;
 mod build_id_entry;
+pub(crate) mod encoder;
 #[doc(hidden)]
 pub mod event_name;
 mod feature;
@@ -18,6 +19,8 @@ mod sample;
 pub(crate) mod sideband;
 #[doc(hidden)]
 pub mod simpleperf;
+#[doc(hidden)]
+pub mod tracing_data;
 mod words;
 
 pub use attr::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};

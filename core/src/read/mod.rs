@@ -70,6 +70,13 @@ impl<'a> Entry<'a> {
     }
 }
 
+impl Fault {
+    /// One record has this fault.
+    pub(crate) fn of(entry: &Entry<'_>, kind: FaultKind) -> Self {
+        Fault { kind, file: entry.file, offset: entry.offset, count: 1 }
+    }
+}
+
 /// Takes the records of a recording. An error stops the reading, and is returned by it.
 pub trait Sink {
     /// Takes one record.

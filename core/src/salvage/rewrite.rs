@@ -5,9 +5,9 @@
 
 use super::{has_unknown_id, is_well_formed};
 use crate::collections::{HashMap, Vec};
+use crate::format::tracing_data::TracingData;
 use crate::format::{Attr, AttrFlags, Feature, Metadata, RecordKind, SampleType};
 use crate::read::{Entry, Sink, overrun};
-use crate::tracepoint::TracingData;
 use crate::write::Encoder;
 use crate::{Heap, Result};
 

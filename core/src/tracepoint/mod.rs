@@ -6,7 +6,5 @@ mod number;
 mod printer;
 mod printf;
 mod syntax;
-mod tracing_data;
 
 pub use printer::{KernelSymbol, Printer};
-pub use tracing_data::{FormatText, TracingData, TracingFiles};

@@ -4,11 +4,12 @@ use core::fmt::Write;
 
 use super::evaluate::{KernelStrings, Line, Scope};
 use super::field::{Field, elements};
+use super::printf;
 use super::syntax::Format;
-use super::{TracingData, printf};
 use crate::bytes::{Endian, until_nul};
 use crate::collections::{HashMap, Vec};
 use crate::escape::{Text, is_unprintable, write_escaped, write_visibly};
+use crate::format::tracing_data::TracingData;
 use crate::format::{Attr, Feature, Metadata};
 use crate::{Heap, Result};
 

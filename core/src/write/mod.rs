@@ -9,11 +9,10 @@
 //! The events and features come from a [`Metadata`](crate::format::Metadata).
 
 mod builder;
-mod encoder;
 mod features;
 mod framing;
 mod records;
 mod sample;
 
+pub use crate::format::encoder::Encoder;
 pub use builder::Builder;
-pub use encoder::Encoder;

@@ -3,9 +3,9 @@
 use super::Metadata;
 use crate::bytes::{Bytes, until_nul};
 use crate::collections::{HashMap, Vec};
+use crate::format::encoder::Encoder;
+use crate::format::tracing_data::TracingData;
 use crate::format::{Attr, Feature, Record, RecordKind, Words, simpleperf};
-use crate::tracepoint::TracingData;
-use crate::write::Encoder;
 use crate::{Error, Result};
 
 const UPDATE_NAME: u64 = 2;

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use perfcore_core::Arch;
 use perfcore_core::collections::CompactSort;
+use perfcore_core::format::tracing_data::{FormatText, TracingFiles};
 use perfcore_core::format::{Feature, Metadata};
-use perfcore_core::tracepoint::{FormatText, TracingFiles};
 use perfcore_core::write::Encoder;
 
 use crate::file::shown;

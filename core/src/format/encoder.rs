@@ -1,8 +1,8 @@
 //! Numbers, strings and record headers.
 
+use super::{Record, RecordKind};
 use crate::bytes::Endian;
 use crate::collections::Vec;
-use crate::format::{Record, RecordKind};
 use crate::{Error, Result};
 
 /// Appends to a buffer in one byte order.

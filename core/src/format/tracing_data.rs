@@ -1,8 +1,8 @@
 //! The section that holds copies of tracefs's format files.
 
+use super::encoder::Encoder;
 use crate::Result;
 use crate::bytes::{Bytes, Endian};
-use crate::write::Encoder;
 
 const MAGIC: &[u8; 10] = b"\x17\x08\x44tracing";
 
@@ -66,7 +66,7 @@ impl<'a> TracingData<'a> {
     }
 
     /// The copy of tracefs's `printk_formats`.
-    pub(super) fn printk_formats(self) -> Option<&'a [u8]> {
+    pub(crate) fn printk_formats(self) -> Option<&'a [u8]> {
         let mut files = FormatFiles::new(self.formats);
         files.by_ref().for_each(drop);
         let mut next = || files.bytes.u32().and_then(|len| files.bytes.take(len));
