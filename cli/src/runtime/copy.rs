@@ -1,5 +1,8 @@
 //! `memcpy` and `memmove` for x86-64. musl's start a string instruction for every length, which
 //! takes ten times as long as copying a name or a sample does.
+//!
+//! With musl's, `script` on a 40 MB recording with call chains takes 0.97 s of CPU time on a virtual
+//! Xeon, and with these 0.36 s. `report` gains 10% at most.
 
 /// musl's `memmove` calls into its `memcpy`, so the two can only be replaced together.
 #[cfg(target_env = "musl")]

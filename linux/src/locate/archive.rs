@@ -1,4 +1,7 @@
 //! A tar file that unpacks into a [`Cache`].
+//!
+//! The `tar` crate (0.4.47) makes an x86-64 program 29 kB larger, and holds a long name in memory
+//! whatever its length: 130 MB for an entry of 100 MiB. Here a name takes at most 8 KiB.
 
 use std::collections::HashSet;
 use std::io::{self, Write};
