@@ -1,5 +1,7 @@
 //! No two top-level modules of a crate import each other, directly or through others.
 
+#![allow(clippy::unwrap_used)]
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::Path;

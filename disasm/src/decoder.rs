@@ -4,7 +4,7 @@ use perfcore_core::{Arch, Error, Result};
 
 use crate::{Instruction, Syntax};
 
-/// What a stretch of a code section holds.
+/// What a range of a code section holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
     /// The architecture's main instruction set.
@@ -16,11 +16,11 @@ pub enum Mode {
 }
 
 /// Decodes instructions that follow each other.
-pub struct Decoder(Kind);
+pub struct Decoder(ArchDecoder);
 
 // There is one decoder at a time, so its size is no concern.
 #[allow(clippy::large_enum_variant)]
-enum Kind {
+enum ArchDecoder {
     #[cfg(feature = "x86")]
     X86(crate::x86::Decoder),
     #[cfg(feature = "arm64")]
@@ -37,13 +37,17 @@ impl Decoder {
         #[allow(unreachable_patterns)]
         let kind = match arch {
             #[cfg(feature = "x86")]
-            Arch::X86 | Arch::X86_64 => Ok(Kind::X86(crate::x86::Decoder::new(arch, syntax))),
+            Arch::X86 | Arch::X86_64 => {
+                Ok(ArchDecoder::X86(crate::x86::Decoder::new(arch, syntax)))
+            }
             #[cfg(feature = "arm64")]
-            Arch::Arm64 => Ok(Kind::Arm64),
+            Arch::Arm64 => Ok(ArchDecoder::Arm64),
             #[cfg(feature = "arm")]
-            Arch::Arm => Ok(Kind::Arm(crate::arm::Decoder::default())),
+            Arch::Arm => Ok(ArchDecoder::Arm(crate::arm::Decoder::default())),
             #[cfg(feature = "riscv")]
-            Arch::RiscV32 | Arch::RiscV64 => Ok(Kind::RiscV(crate::riscv::Decoder::new(arch))),
+            Arch::RiscV32 | Arch::RiscV64 => {
+                Ok(ArchDecoder::RiscV(crate::riscv::Decoder::new(arch)))
+            }
             Arch::X86 | Arch::X86_64 => Err(Error::NotBuilt("disasm-x86")),
             Arch::Arm64 => Err(Error::NotBuilt("disasm-arm64")),
             Arch::Arm => Err(Error::NotBuilt("disasm-arm")),
@@ -59,17 +63,17 @@ impl Decoder {
         let (decoded, len): (Option<Instruction>, usize) = match self.0 {
             _ if mode == Mode::Data => (None, 4),
             #[cfg(feature = "x86")]
-            Kind::X86(ref mut decoder) => (decoder.decode(address, bytes), 1),
+            ArchDecoder::X86(ref mut decoder) => (decoder.decode(address, bytes), 1),
             #[cfg(feature = "arm64")]
-            Kind::Arm64 => (crate::arm64::decode(address, bytes), 4),
+            ArchDecoder::Arm64 => (crate::arm64::decode(address, bytes), 4),
             #[cfg(feature = "arm")]
-            Kind::Arm(ref mut decoder) if mode == Mode::Thumb => {
+            ArchDecoder::Arm(ref mut decoder) if mode == Mode::Thumb => {
                 (decoder.decode_thumb(address, bytes), crate::arm::thumb_len(bytes))
             }
             #[cfg(feature = "arm")]
-            Kind::Arm(_) => (crate::arm::decode(address, bytes), 4),
+            ArchDecoder::Arm(_) => (crate::arm::decode(address, bytes), 4),
             #[cfg(feature = "riscv")]
-            Kind::RiscV(ref mut decoder) => {
+            ArchDecoder::RiscV(ref mut decoder) => {
                 (decoder.decode(address, bytes), crate::riscv::len(bytes))
             }
         };

@@ -14,16 +14,16 @@
 mod arm;
 #[cfg(feature = "arm64")]
 mod arm64;
+mod code_map;
 mod decoder;
 mod instruction;
-mod landmarks;
 mod listing;
 #[cfg(feature = "riscv")]
 mod riscv;
 #[cfg(feature = "x86")]
 mod x86;
 
+pub use code_map::{CodeMap, Referent};
 pub use decoder::{Decoder, Mode};
 pub use instruction::{Flow, Instruction, Syntax};
-pub use landmarks::{Landmarks, Place};
 pub use listing::Listed;

@@ -5,7 +5,7 @@ use core::ops::Range;
 use perfcore_core::collections::Vec;
 use perfcore_core::{Arch, Endian, Heap, Result};
 
-use crate::{Decoder, Flow, Instruction, Landmarks, Mode, Place};
+use crate::{CodeMap, Decoder, Flow, Instruction, Mode, Referent};
 
 /// An instruction of a function.
 #[derive(Debug)]
@@ -17,10 +17,10 @@ pub struct Listed<'a> {
     /// The instruction, whose own reference has not been relocated.
     pub instruction: Instruction,
     /// What is to be written after its text.
-    pub place: Option<Place<'a>>,
+    pub place: Option<Referent<'a>>,
 }
 
-impl Landmarks {
+impl CodeMap {
     /// Shows `visit` each instruction of `code`, which lies at `start`. Together they cover it all.
     pub fn list<'a>(
         &'a self,
@@ -34,7 +34,8 @@ impl Landmarks {
         if self.arch == Arch::Arm && !self.has_mapping_symbols {
             pools.is_data.resize(code.len(), false)?;
         }
-        let (mut at, mut previous) = (0, None);
+        let mut at = 0;
+        let mut previous = None;
         while at < code.len() {
             let address = start.wrapping_add(at as u64);
             let (mode, end) = self.mode_at(address);
@@ -45,7 +46,7 @@ impl Landmarks {
             };
             let room =
                 if mode == Mode::Data { 4 - address % 4 } else { 16 }.min(end - address).max(1);
-            let bytes = &code[at..pools.stretch_end(at..code.len().min(at + room as usize))];
+            let bytes = &code[at..pools.run_end(at..code.len().min(at + room as usize))];
             let mut instruction = match mode {
                 Mode::Data => Instruction::data(bytes, self.endian == Endian::Big),
                 _ => decoder.decode(mode, address, bytes),
@@ -57,14 +58,14 @@ impl Landmarks {
             previous = place;
             at += instruction.len;
             pools.note(&instruction, start, at, code);
-            let place = place.or(instruction.reference.map(Place::Address));
+            let place = place.or(instruction.reference.map(Referent::Address));
             visit(Listed { address, mode, instruction, place })?;
         }
         Ok(())
     }
 
     /// What the kernel makes an instruction refer to when it loads the module.
-    fn relocate(&self, address: u64, instruction: &mut Instruction) -> Option<Place<'_>> {
+    fn relocate(&self, address: u64, instruction: &mut Instruction) -> Option<Referent<'_>> {
         let end = address.saturating_add(instruction.len as u64);
         let relocation = self.relocation_in(address..end)?;
         let offset = match (relocation.addend, instruction.reference) {
@@ -77,7 +78,7 @@ impl Landmarks {
                 (target.wrapping_sub(relocation.address) as i32).into()
             }
             // The addend is spread over the operands. Without it, only an import is worth naming.
-            (None, _) if matches!(self.place(relocation, 0), Place::Address(_)) => return None,
+            (None, _) if matches!(self.place(relocation, 0), Referent::Address(_)) => return None,
             (None, _) => 0,
         };
         if instruction.reference.is_none() {
@@ -89,7 +90,7 @@ impl Landmarks {
             instruction.comment(marker, 0)?;
         }
         Some(match self.place(relocation, offset) {
-            Place::Address(target) if self.arch == Arch::Arm => Place::Address(target & !1),
+            Referent::Address(target) if self.arch == Arch::Arm => Referent::Address(target & !1),
             place => place,
         })
     }
@@ -105,7 +106,7 @@ struct Pools {
 
 impl Pools {
     /// Where in `range` code turns into data, or data into code.
-    fn stretch_end(&self, range: Range<usize>) -> usize {
+    fn run_end(&self, range: Range<usize>) -> usize {
         let kind = self.is_data.get(range.start);
         range.clone().find(|&at| self.is_data.get(at) != kind).unwrap_or(range.end)
     }
@@ -136,7 +137,9 @@ impl Pools {
         // A table ends after its highest case, or else where the nearest of its targets starts.
         let cases =
             self.highest_case.take().map_or(usize::MAX, |highest| highest.saturating_add(1));
-        let (size, mut len, mut end) = (usize::from(instruction.table_entry_size), 0, usize::MAX);
+        let size = usize::from(instruction.table_entry_size);
+        let mut len = 0;
+        let mut end = usize::MAX;
         for entry in code[next..].chunks_exact(size).take(cases) {
             let target =
                 2 * entry.iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte));

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use perfcore_core::Heap;
 use perfcore_core::elf::Elf;
-use perfcore_disasm::{Decoder, Flow, Landmarks, Mode, Place, Syntax};
+use perfcore_disasm::{CodeMap, Decoder, Flow, Mode, Referent, Syntax};
 
 fn run(program: &str, arguments: &[&str]) -> String {
     let output = Command::new(program).args(arguments).output().unwrap();
@@ -35,16 +35,19 @@ fn list(path: &str) -> BTreeMap<u64, Found> {
     let (heap, file, mut found) = (Heap::global(), std::fs::read(path).unwrap(), BTreeMap::new());
     let source = &file[..];
     let elf = Elf::parse(&heap, &source).unwrap();
-    let (landmarks, text) = (Landmarks::new(&elf).unwrap(), elf.section(".text").unwrap());
+    let (code_map, text) = (CodeMap::new(&elf).unwrap(), elf.section(".text").unwrap());
     let mut decoder = Decoder::new(elf.header().arch, Syntax::Att).unwrap();
-    let listed = landmarks.list(
+    let listed = code_map.list(
         &heap,
         &mut decoder,
         text.address.0,
         &elf.section_bytes(text).unwrap(),
         &mut |listed| {
-            let place =
-                if let Some(Place::Address(address)) = listed.place { Some(address) } else { None };
+            let place = if let Some(Referent::Address(address)) = listed.place {
+                Some(address)
+            } else {
+                None
+            };
             found.insert(
                 listed.address,
                 Found { mode: listed.mode, flow: listed.instruction.flow, place },

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use perfcore_core::Heap;
 use perfcore_core::elf::Elf;
-use perfcore_disasm::{Decoder, Flow, Landmarks, Place, Syntax};
+use perfcore_disasm::{CodeMap, Decoder, Flow, Referent, Syntax};
 
 /// Each assembler, with the lines before a function and its instruction for a call.
 const ASSEMBLERS: [(&str, &str, &str); 6] = [
@@ -38,9 +38,9 @@ fn calls_reach_imports_and_other_sections() {
         let source = &file[..];
         let elf = Elf::parse(&heap, &source).unwrap();
         let code = elf.section_bytes(elf.section(".text").unwrap()).unwrap();
-        let (landmarks, mut calls) = (Landmarks::new(&elf).unwrap(), Vec::new());
+        let (code_map, mut calls) = (CodeMap::new(&elf).unwrap(), Vec::new());
         let mut decoder = Decoder::new(elf.header().arch, Syntax::Att).unwrap();
-        let listed = landmarks.list(&heap, &mut decoder, 0, &code, &mut |listed| {
+        let listed = code_map.list(&heap, &mut decoder, 0, &code, &mut |listed| {
             calls.extend(listed.place.filter(|_| listed.instruction.flow == Flow::Call));
             Ok(())
         });
@@ -48,7 +48,7 @@ fn calls_reach_imports_and_other_sections() {
         let helper = elf.address_of_symbol(b"helper").unwrap().unwrap().0 & !1;
         assert_eq!(
             calls,
-            [Place::Import(b"imported", 0), Place::Address(helper)],
+            [Referent::Import(b"imported", 0), Referent::Address(helper)],
             "{assembler} {mode}"
         );
     }

@@ -5,7 +5,7 @@ use perfcore_core::module::{Frame, Inode, ModuleKind, Modules};
 use perfcore_core::symbols::{Symbolizer, with_elf};
 use perfcore_core::unwind::{FRAME_LIMIT, Registers, Unwinder};
 use perfcore_core::{AddressRole, Arch, FileOffset, Heap, Result, RuntimeAddress};
-use perfcore_disasm::{Decoder, Landmarks, Syntax};
+use perfcore_disasm::{Decoder, CodeMap, Syntax};
 
 use crate::{OneFile, budget, random, within};
 
@@ -64,12 +64,12 @@ pub fn elf(input: &[u8]) {
 }
 
 fn list_code(binary: &Elf<'_>) -> Result<()> {
-    let mut landmarks = Landmarks::new(binary)?;
-    landmarks.read_symbols(binary)?;
+    let mut code_map = CodeMap::new(binary)?;
+    code_map.read_symbols(binary)?;
     let Some(text) = binary.section(".text") else { return Ok(()) };
     let (code, start) = (binary.section_bytes(text)?, text.address.0);
     let decoder = &mut Decoder::new(binary.header().arch, Syntax::Att)?;
-    landmarks.list(binary.heap(), decoder, start, &code[..code.len().min(128)], &mut |_| Ok(()))
+    code_map.list(binary.heap(), decoder, start, &code[..code.len().min(128)], &mut |_| Ok(()))
 }
 
 pub fn apk(input: &[u8]) {

@@ -4,7 +4,7 @@ use miniz_oxide::deflate::core as compressor;
 use miniz_oxide::inflate::TINFLStatus;
 use miniz_oxide::inflate::core::{DecompressorOxide, decompress, inflate_flags};
 
-use super::{Sink, crc32, for_each_stream};
+use super::{ByteSink, crc32, for_each_stream};
 use crate::bytes::Bytes;
 use crate::collections::{Box, Vec};
 use crate::{Endian, Error, Heap, Result};
@@ -28,7 +28,7 @@ impl Inflater {
     }
 
     /// Reads one stream, and returns its length.
-    fn read(&mut self, input: &[u8], flags: u32, sink: &mut Sink<'_>) -> Result<usize> {
+    fn read(&mut self, input: &[u8], flags: u32, sink: &mut ByteSink<'_>) -> Result<usize> {
         self.state.init();
         let mut used = 0;
         loop {
@@ -47,11 +47,11 @@ impl Inflater {
     }
 }
 
-pub(super) fn read_bare(heap: &Heap, input: &[u8], sink: &mut Sink<'_>) -> Result<()> {
+pub(super) fn read_bare(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {
     Inflater::new(heap)?.read(input, 0, sink).map(drop)
 }
 
-pub(super) fn read_zlib(heap: &Heap, input: &[u8], sink: &mut Sink<'_>) -> Result<()> {
+pub(super) fn read_zlib(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {
     let header = Bytes::new(input, Endian::Big).u16().ok_or(Error::Truncated("the zlib header"))?;
     if header % 31 != 0 || input[0] & 0xf != METHOD_DEFLATE {
         return Err(Error::NotThisFormat("a zlib stream"));
@@ -62,7 +62,7 @@ pub(super) fn read_zlib(heap: &Heap, input: &[u8], sink: &mut Sink<'_>) -> Resul
     Inflater::new(heap)?.read(input, inflate_flags::TINFL_FLAG_PARSE_ZLIB_HEADER, sink).map(drop)
 }
 
-pub(super) fn read_gzip(heap: &Heap, input: &[u8], sink: &mut Sink<'_>) -> Result<()> {
+pub(super) fn read_gzip(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {
     let mut inflater = Inflater::new(heap)?;
     for_each_stream(input, &mut |member| {
         let data = skip_gzip_header(member)?;

@@ -3,12 +3,12 @@
 #[cfg(not(feature = "gzip"))]
 pub(super) mod deflate {
     use crate::collections::Vec;
-    use crate::decompress::Sink;
+    use crate::decompress::ByteSink;
     use crate::{Error, Heap, Result};
 
     pub use self::{read_gzip as read_bare, read_gzip as read_zlib};
 
-    pub fn read_gzip(_: &Heap, _: &[u8], _: &mut Sink<'_>) -> Result<()> {
+    pub fn read_gzip(_: &Heap, _: &[u8], _: &mut ByteSink<'_>) -> Result<()> {
         Err(Error::NotBuilt("gzip"))
     }
 
@@ -20,20 +20,20 @@ pub(super) mod deflate {
 
 #[cfg(not(feature = "xz"))]
 pub(super) mod xz {
-    use crate::decompress::Sink;
+    use crate::decompress::ByteSink;
     use crate::{Error, Heap, Result};
 
-    pub fn read(_: &Heap, _: &[u8], _: &mut Sink<'_>) -> Result<()> {
+    pub fn read(_: &Heap, _: &[u8], _: &mut ByteSink<'_>) -> Result<()> {
         Err(Error::NotBuilt("xz"))
     }
 }
 
 #[cfg(not(feature = "zstd"))]
 pub(super) mod zstd {
-    use crate::decompress::Sink;
+    use crate::decompress::ByteSink;
     use crate::{Error, Heap, Result};
 
-    pub fn read(_: &Heap, _: &[u8], _: &mut Sink<'_>) -> Result<()> {
+    pub fn read(_: &Heap, _: &[u8], _: &mut ByteSink<'_>) -> Result<()> {
         Err(Error::NotBuilt("zstd"))
     }
 
@@ -48,7 +48,7 @@ pub(super) mod zstd {
         }
 
         /// Fails.
-        pub fn feed(&mut self, _: &[u8], _: &mut Sink<'_>) -> Result<()> {
+        pub fn feed(&mut self, _: &[u8], _: &mut ByteSink<'_>) -> Result<()> {
             Err(Error::NotBuilt("zstd"))
         }
 
@@ -69,7 +69,7 @@ pub(super) mod zstd {
         }
 
         /// Cannot be called.
-        pub fn compress(&mut self, _: &[u8], _: &mut Sink<'_>) -> Result<()> {
+        pub fn compress(&mut self, _: &[u8], _: &mut ByteSink<'_>) -> Result<()> {
             match self.0 {}
         }
     }

@@ -29,7 +29,7 @@ use crate::collections::Vec;
 use crate::{Error, Heap, Result};
 
 /// Takes output a piece at a time.
-pub type Sink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
+pub type ByteSink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
 
 /// The most bytes that [`ZstdCompressor`] hands out at once, or makes one piece from. A piece fits
 /// one record of a recording.
@@ -81,7 +81,7 @@ pub fn decompress_into(heap: &Heap, input: &[u8], output: &mut [u8]) -> Result<u
 
 /// Like [`decompress`], but hands out the output as it is made. It is known to be right only once
 /// the call succeeds.
-pub fn decompress_to(heap: &Heap, input: &[u8], sink: &mut Sink<'_>) -> Result<()> {
+pub fn decompress_to(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {
     match Codec::detect(input).ok_or(Error::NotThisFormat("a gzip, xz or zstd file"))? {
         Codec::Gzip => deflate::read_gzip(heap, input, sink),
         Codec::Xz => xz::read(heap, input, sink),
@@ -102,7 +102,7 @@ pub fn inflate(heap: &Heap, input: &[u8], limit: usize) -> Result<Vec<u8>> {
 fn collect(
     heap: &Heap,
     limit: usize,
-    produce: &mut dyn FnMut(&mut Sink<'_>) -> Result<()>,
+    produce: &mut dyn FnMut(&mut ByteSink<'_>) -> Result<()>,
 ) -> Result<Vec<u8>> {
     let mut output = Vec::new(heap);
     produce(&mut |piece| {

@@ -2,7 +2,7 @@
 
 use xz4rust::{XzDecoder, XzError};
 
-use super::{Sink, for_each_stream};
+use super::{ByteSink, for_each_stream};
 use crate::collections::Vec;
 use crate::{Error, Heap, Result};
 
@@ -14,7 +14,7 @@ enum Attempt {
     NeedsDictionary { size: usize },
 }
 
-pub(super) fn read(heap: &Heap, input: &[u8], sink: &mut Sink<'_>) -> Result<()> {
+pub(super) fn read(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {
     let mut dictionary = Vec::new(heap);
     let mut buffer = Vec::filled(heap, 16 * 1024, 0)?;
     for_each_stream(input, &mut |stream| {
@@ -44,7 +44,7 @@ fn read_stream(
     stream: &[u8],
     dictionary: &mut [u8],
     buffer: &mut [u8],
-    sink: &mut Sink<'_>,
+    sink: &mut ByteSink<'_>,
 ) -> Result<Attempt> {
     let mut decoder = XzDecoder::with_fixed_size_dict(dictionary);
     let mut len = 0;

@@ -4,7 +4,7 @@ use core::fmt::Write;
 
 use super::{Measure, NameTree, Shape};
 use crate::collections::Vec;
-use crate::decompress::Sink;
+use crate::decompress::ByteSink;
 use crate::escape::{is_unprintable, write_escaped, write_visibly};
 use crate::{Error, Result};
 
@@ -12,7 +12,7 @@ use crate::{Error, Result};
 pub const SHAPE: Shape = Shape { threads: true, modules: false };
 
 /// Gives `out` one line at a time, in the order of the names.
-pub fn write(tree: &NameTree, measure: Measure, out: &mut Sink<'_>) -> Result<()> {
+pub fn write(tree: &NameTree, measure: Measure, out: &mut ByteSink<'_>) -> Result<()> {
     let mut line = Vec::new(tree.heap());
     // For each depth, the length of the line up to the end of that name.
     let mut ends = Vec::new(tree.heap());

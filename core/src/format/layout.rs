@@ -22,8 +22,8 @@ pub struct SampleLayout {
     pub(crate) trailer_size: u8,
     /// The bytes of a sample before the first field whose length varies.
     fixed_size: u8,
-    time: Position,
-    id: Position,
+    time: FieldOffsets,
+    id: FieldOffsets,
     plain: Option<PlainLayout>,
 }
 
@@ -49,12 +49,12 @@ pub(crate) struct PlainSample {
 
 /// Where one field is: in bytes from the start of a sample, and from the end of any other record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Position {
+struct FieldOffsets {
     in_sample: Option<u8>,
     from_end: Option<u8>,
 }
 
-impl Position {
+impl FieldOffsets {
     #[inline]
     fn offset(self, record: &Record<'_>) -> Option<usize> {
         match record.kind {
@@ -84,7 +84,7 @@ impl SampleLayout {
         let in_trailer = S::TID | S::TIME | S::ID | S::STREAM_ID | S::CPU | S::IDENTIFIER;
         let trailer_fields = S(if has_trailer { fields.0 & in_trailer.0 } else { 0 });
         let size_of = |some: S| 8 * (fields.0 & some.0).count_ones() as u8;
-        let position = |field: S, before: S, to_end: S| Position {
+        let position = |field: S, before: S, to_end: S| FieldOffsets {
             in_sample: fields.has(field).then(|| size_of(before)),
             from_end: trailer_fields.has(field).then(|| size_of(field | to_end)),
         };

@@ -15,7 +15,9 @@ use spaces::{Space, Spaces};
 use threads::Threads;
 pub use threads::{Label, Thread, ThreadId};
 
-/// Turns a thread's addresses into frames. Give it every record in time order.
+/// The recorded machine's threads and address spaces, as its `MMAP`, `COMM`, `FORK` and `KSYMBOL`
+/// records build them. It turns a thread's addresses into frames. Give it every record in time
+/// order.
 #[derive(Debug)]
 pub struct Machine {
     heap: Heap,

@@ -11,16 +11,16 @@ const FINE_BITS: u32 = 16;
 const SLOTS: usize = 32;
 
 /// A mapping, and the version of the address space that it was found in.
-type Slot = Cell<(u64, Mapping)>;
+type RecentMapping = Cell<(u64, Mapping)>;
 
 #[derive(Debug)]
 pub(super) struct RecentMappings {
-    large: [Slot; SLOTS],
-    small: [Slot; SLOTS],
+    large: [RecentMapping; SLOTS],
+    small: [RecentMapping; SLOTS],
 }
 
 #[inline]
-fn slot(slots: &[Slot; SLOTS], version: u64, piece: u64) -> &Slot {
+fn slot(slots: &[RecentMapping; SLOTS], version: u64, piece: u64) -> &RecentMapping {
     &slots[(piece ^ version.wrapping_mul(11) >> 3) as usize % SLOTS]
 }
 

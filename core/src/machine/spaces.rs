@@ -41,7 +41,7 @@ impl Mapping {
 const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug)]
-struct Node {
+struct MappingNode {
     mapping: Mapping,
     /// A free node links to the next one through `children[0]`.
     children: [u32; 2],
@@ -57,9 +57,10 @@ impl Space {
     pub const EMPTY: Space = Space(NONE);
 }
 
+/// The mappings of all processes, as trees that share their nodes, so that a fork copies nothing.
 #[derive(Debug)]
 pub(super) struct Spaces {
-    nodes: Vec<Node>,
+    nodes: Vec<MappingNode>,
     first_free: u32,
     /// Random, so that no recording can make a tree deep. The `fast` hash will not do: with some
     /// seeds it keeps evenly spaced addresses in order.
@@ -77,7 +78,7 @@ impl Spaces {
 
     /// The nodes that a search for `address` passes.
     #[inline]
-    fn path(&self, root: u32, address: u64) -> impl Iterator<Item = &Node> {
+    fn path(&self, root: u32, address: u64) -> impl Iterator<Item = &MappingNode> {
         core::iter::successors(self.nodes.get(root as usize), move |node| {
             self.nodes.get(node.children[usize::from(node.mapping.start < address)] as usize)
         })
@@ -121,7 +122,8 @@ impl Spaces {
         self.release(covered);
         for mapping in [before, new, after].into_iter().flatten() {
             let priority = self.priorities.hash_one(mapping.start) as u32;
-            let node = self.allocate(Node { mapping, children: [NONE; 2], priority, owners: 1 })?;
+            let node =
+                self.allocate(MappingNode { mapping, children: [NONE; 2], priority, owners: 1 })?;
             low = self.join(low, node);
         }
         space.0 = self.join(low, high);
@@ -134,7 +136,7 @@ impl Spaces {
         let Some(&node) = self.nodes.get(root as usize) else { return Ok([NONE; 2]) };
         let mut own = root;
         if node.owners > 1 {
-            own = self.allocate(Node { owners: 1, ..node })?;
+            own = self.allocate(MappingNode { owners: 1, ..node })?;
             self.nodes[root as usize].owners -= 1;
             node.children.into_iter().for_each(|child| self.retain(child));
         }
@@ -160,7 +162,7 @@ impl Spaces {
         }
     }
 
-    fn allocate(&mut self, node: Node) -> Result<u32> {
+    fn allocate(&mut self, node: MappingNode) -> Result<u32> {
         let index = self.first_free;
         if let Some(free) = self.nodes.get_mut(index as usize) {
             self.first_free = core::mem::replace(free, node).children[0];

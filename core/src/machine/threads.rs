@@ -59,6 +59,7 @@ pub(super) struct Process {
     pub version: u64,
 }
 
+/// Every thread and process that was seen, found by TID and PID.
 #[derive(Debug)]
 pub(super) struct Threads {
     names: Strings,
@@ -139,7 +140,8 @@ impl Threads {
     }
 
     fn add(&mut self, pid: u32, tid: u32, name: Option<StringId>) -> Result<ThreadId> {
-        let (id, process) = (ThreadId(next_index(self.all.len())?), self.process(pid)?);
+        let id = ThreadId(next_index(self.all.len())?);
+        let process = self.process(pid)?;
         self.all.reserve(1)?;
         self.by_tid.insert(tid, id)?;
         self.recent[tid as usize % RECENT] = id;
@@ -148,7 +150,8 @@ impl Threads {
     }
 
     pub fn rename(&mut self, comm: &Comm<'_>, spaces: &mut Spaces) -> Result<()> {
-        let (id, name) = (self.find(comm.pid, comm.tid)?, self.names.intern(comm.name)?);
+        let id = self.find(comm.pid, comm.tid)?;
+        let name = self.names.intern(comm.name)?;
         let thread = &mut self.all[id.index()];
         let process = thread.process;
         if *thread.name.get_or_insert(name) != name {

@@ -17,7 +17,7 @@ pub(super) enum Piece<'a> {
 }
 
 /// Why no record could be cut from the start of some bytes.
-enum Extent {
+enum NoRecord {
     /// At least this many bytes are needed to know more.
     Needs(usize),
     Invalid,
@@ -94,7 +94,7 @@ impl Framer {
                         self.to_skip = trailing_payload(&record);
                         record.size() - covered
                     }
-                    Err(Extent::Needs(size)) if !self.has_ended => {
+                    Err(NoRecord::Needs(size)) if !self.has_ended => {
                         if input.is_empty() {
                             return Ok(());
                         }
@@ -148,28 +148,28 @@ impl Framer {
 
 /// After damage, a record is believed only if it and the next one look as the kernel makes them.
 #[cold]
-fn cut_if_plausible(bytes: &[u8], endian: Endian) -> core::result::Result<Record<'_>, Extent> {
+fn cut_if_plausible(bytes: &[u8], endian: Endian) -> core::result::Result<Record<'_>, NoRecord> {
     let plausible_size = |at: usize| {
         let header = bytes.get(at..).and_then(|bytes| Record::parse_header(bytes, endian));
-        let (kind, _, size) = header.ok_or(Extent::Needs(at + Record::HEADER_SIZE))?;
+        let (kind, _, size) = header.ok_or(NoRecord::Needs(at + Record::HEADER_SIZE))?;
         let is_plausible = match kind {
             RecordKind::FINISHED_ROUND => size == Record::HEADER_SIZE,
             _ => kind.is_kernel() && kind.name().is_some() && size > 8 && size.is_multiple_of(8),
         };
-        if is_plausible { Ok(size) } else { Err(Extent::Invalid) }
+        if is_plausible { Ok(size) } else { Err(NoRecord::Invalid) }
     };
     plausible_size(plausible_size(0)?)?;
     cut(bytes, endian)
 }
 
 #[inline]
-fn cut(bytes: &[u8], endian: Endian) -> core::result::Result<Record<'_>, Extent> {
+fn cut(bytes: &[u8], endian: Endian) -> core::result::Result<Record<'_>, NoRecord> {
     let header = Record::parse_header(bytes, endian);
-    let (kind, misc, mut size) = header.ok_or(Extent::Needs(Record::HEADER_SIZE))?;
+    let (kind, misc, mut size) = header.ok_or(NoRecord::Needs(Record::HEADER_SIZE))?;
     if size < Record::HEADER_SIZE || kind.0 >= FIRST_IMPOSSIBLE_KIND {
-        return Err(Extent::Invalid);
+        return Err(NoRecord::Invalid);
     }
-    let body_of = |size| bytes.get(Record::HEADER_SIZE..size).ok_or(Extent::Needs(size));
+    let body_of = |size| bytes.get(Record::HEADER_SIZE..size).ok_or(NoRecord::Needs(size));
     // perf puts tracing data after a short record that states its length. It is joined to that
     // record here, which is how simpleperf stores it.
     if kind == RecordKind::TRACING_DATA && size <= 16 {

@@ -81,7 +81,7 @@ type Emit<'a> = &'a mut dyn FnMut(Piece<'_>) -> Result<usize>;
 
 #[derive(Debug)]
 struct Containers {
-    inflater: Option<Box<Inflater>>,
+    inflater: Option<Box<CompressedRecords>>,
     split_pieces: Vec<u8>,
 }
 
@@ -92,7 +92,9 @@ impl Containers {
                 let heap = self.split_pieces.heap();
                 let inflater = match &mut self.inflater {
                     Some(inflater) => inflater,
-                    none => none.insert(Box::new(heap, Inflater::new(heap, record.endian))?),
+                    none => {
+                        none.insert(Box::new(heap, CompressedRecords::new(heap, record.endian))?)
+                    }
                 };
                 inflater.feed(record, emit)?;
                 inflater.error.map_or(Ok(()), |error| {
@@ -111,7 +113,7 @@ impl Containers {
 }
 
 /// All the blocks of a stream are one zstd frame, and records straddle them.
-struct Inflater {
+struct CompressedRecords {
     zstd: ZstdStream,
     framer: Framer,
     allowance: u64,
@@ -119,16 +121,17 @@ struct Inflater {
     error: Option<Error>,
 }
 
-impl core::fmt::Debug for Inflater {
+impl core::fmt::Debug for CompressedRecords {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        f.debug_struct("Inflater").field("error", &self.error).finish_non_exhaustive()
+        f.debug_struct("CompressedRecords").field("error", &self.error).finish_non_exhaustive()
     }
 }
 
-impl Inflater {
+impl CompressedRecords {
     fn new(heap: &Heap, endian: Endian) -> Self {
-        let (zstd, framer) = (ZstdStream::new(heap), Framer::new(heap, endian, 0));
-        Inflater { zstd, framer, allowance: EXPANSION_ALLOWANCE, error: None }
+        let zstd = ZstdStream::new(heap);
+        let framer = Framer::new(heap, endian, 0);
+        CompressedRecords { zstd, framer, allowance: EXPANSION_ALLOWANCE, error: None }
     }
 
     fn feed(&mut self, block: Record<'_>, emit: Emit<'_>) -> Result<()> {

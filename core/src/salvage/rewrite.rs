@@ -53,7 +53,8 @@ impl<'a> Rewriter<'a> {
         original: &Metadata,
         output: &'a mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<Self> {
-        let (mut metadata, buffer) = (Metadata::new(heap, original.endian()), Vec::new(heap));
+        let mut metadata = Metadata::new(heap, original.endian());
+        let buffer = Vec::new(heap);
         copy_events(original, &mut metadata)?;
         copy_features(original, &mut metadata)?;
         let rewriter = Rewriter {

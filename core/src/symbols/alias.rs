@@ -4,7 +4,7 @@ use core::cmp::Reverse;
 
 use super::Locator;
 use super::demangle::demangle;
-use super::table::{Entry, Table};
+use super::table::{IndexedSymbol, SymbolIndex};
 use crate::Result;
 use crate::collections::Vec;
 
@@ -13,12 +13,12 @@ use crate::collections::Vec;
 /// The order is the one that users of perf know: a symbol with a size, a global one, one that is
 /// not weak, the fewest leading underscores, and then the last in kallsyms, or else the longest as shown.
 pub(super) fn choose(
-    table: &Table,
+    table: &SymbolIndex,
     locator: &dyn Locator,
-    aliases: &[Entry],
-) -> Result<Option<(Entry, Vec<u8>)>> {
+    aliases: &[IndexedSymbol],
+) -> Result<Option<(IndexedSymbol, Vec<u8>)>> {
     let heap = table.text.heap();
-    let top = aliases.iter().map(Entry::rank).max();
+    let top = aliases.iter().map(IndexedSymbol::rank).max();
     let contenders = aliases.iter().filter(|entry| Some(entry.rank()) == top);
     let is_contested = contenders.clone().count() > 1;
     let (mut name, mut demangled) = (Vec::new(heap), Vec::new(heap));

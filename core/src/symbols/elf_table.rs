@@ -3,7 +3,7 @@
 use object::elf::{STB_LOCAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT};
 
 use super::image::{tolerate, with_elf};
-use super::table::{Binding, Entry, Table, is_marker, read_string};
+use super::table::{Binding, IndexedSymbol, SymbolIndex, is_marker, read_string};
 use crate::Result;
 use crate::collections::{Vec, next_index};
 use crate::elf::{Elf, SymbolTable};
@@ -19,7 +19,7 @@ pub(super) fn is_worth_deferring(symbols: &SymbolTable) -> bool {
 
 /// Adds the symbols of one of the file's tables. If `defer` is set, their names stay in the file.
 pub(super) fn add(
-    table: &mut Table,
+    table: &mut SymbolIndex,
     elf: &Elf<'_>,
     symbols: &SymbolTable,
     defer: bool,
@@ -27,7 +27,8 @@ pub(super) fn add(
     let (first_name, strings_len) = if defer {
         (0, symbols.strings.size)
     } else {
-        let (first_name, strings) = (table.text.len(), elf.section_bytes(&symbols.strings)?);
+        let first_name = table.text.len();
+        let strings = elf.section_bytes(&symbols.strings)?;
         next_index(first_name.saturating_add(strings.len()))?;
         table.text.reserve(strings.len() + 1)?;
         table.text.extend_from_slice(&strings)?;
@@ -47,7 +48,9 @@ pub(super) fn add(
         };
         let (address, mut flags) = match symbol.kind {
             STT_FUNC | STT_GNU_IFUNC => (symbol.address.0 & !thumb_bit, 0),
-            STT_NOTYPE if section.is_code() => (symbol.address.0 & !thumb_bit, Entry::LABEL),
+            STT_NOTYPE if section.is_code() => {
+                (symbol.address.0 & !thumb_bit, IndexedSymbol::LABEL)
+            }
             STT_OBJECT if symbol.size != 0 => (symbol.address.0, 0),
             _ => return Ok(()),
         };
@@ -57,7 +60,7 @@ pub(super) fn add(
             // What follows may be a function whose name was stripped.
             0 => 1,
             size => {
-                flags = Entry::SIZED;
+                flags = IndexedSymbol::SIZED;
                 size
             }
         };
@@ -66,22 +69,29 @@ pub(super) fn add(
             STB_WEAK => Binding::Weak,
             _ => Binding::Global,
         };
-        let flags = if defer { flags | Entry::DEFERRED } else { flags };
-        table.entries.push(Entry::new(address, size, first_name + symbol.name, binding, flags))
+        let flags = if defer { flags | IndexedSymbol::DEFERRED } else { flags };
+        table.entries.push(IndexedSymbol::new(
+            address,
+            size,
+            first_name + symbol.name,
+            binding,
+            flags,
+        ))
     })?;
     drop_markers(table, elf, symbols)
 }
 
 /// Sorting drops nearly all markers, since they lie inside functions. The rest are known by name.
-fn drop_markers(table: &mut Table, elf: &Elf<'_>, symbols: &SymbolTable) -> Result<()> {
+fn drop_markers(table: &mut SymbolIndex, elf: &Elf<'_>, symbols: &SymbolTable) -> Result<()> {
     table.sort();
-    let (mut entries, mut name) = (table.entries.take(), Vec::new(elf.heap()));
+    let mut entries = table.entries.take();
+    let mut name = Vec::new(elf.heap());
     let mut result = Ok(());
     entries.retain(|entry| {
-        if !entry.has(Entry::LABEL) {
+        if !entry.has(IndexedSymbol::LABEL) {
             return true;
         }
-        if !entry.has(Entry::DEFERRED) {
+        if !entry.has(IndexedSymbol::DEFERRED) {
             return !is_marker(table.stored_name(entry));
         }
         name.clear();
@@ -95,7 +105,7 @@ fn drop_markers(table: &mut Table, elf: &Elf<'_>, symbols: &SymbolTable) -> Resu
 
 /// Adds the symbols of MiniDebugInfo: a compressed ELF file in a section, which lists the functions
 /// that are not exported.
-pub(super) fn add_mini_debug_info(table: &mut Table, binary: &Elf<'_>) -> Result<()> {
+pub(super) fn add_mini_debug_info(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
     let Some(section) = binary.section(".gnu_debugdata") else { return Ok(()) };
     let added = binary.section_bytes(section).and_then(|compressed| {
         with_elf(binary.heap(), &compressed, &mut |inner| match inner.full_symbols() {

@@ -12,7 +12,7 @@ use crate::{BuildId, Error, Heap, Result, Source};
 const CHECKSUM_LIMIT: u64 = 4 << 30;
 
 /// Looks at a verified file, and returns `true` if it will do, which ends the search.
-pub(super) type Visit<'a> = dyn FnMut(&Elf<'_>) -> Result<bool> + 'a;
+pub(super) type VisitElf<'a> = dyn FnMut(&Elf<'_>) -> Result<bool> + 'a;
 
 /// Shows `visit` each file that is the wanted one of module `id`, until it returns `true`.
 ///
@@ -74,7 +74,7 @@ impl DebugLink {
         heap: &Heap,
         locator: &mut dyn Locator,
         binary: &Request<'_>,
-        visit: &mut Visit<'_>,
+        visit: &mut VisitElf<'_>,
     ) -> Result<Option<Miss>> {
         if self.build_id.is_none() && self.checksum.is_none() {
             return Ok(Some(Miss::NotFound));
@@ -99,7 +99,7 @@ pub(super) fn search(
     locator: &mut dyn Locator,
     request: &Request<'_>,
     checksum: Option<u32>,
-    visit: &mut Visit<'_>,
+    visit: &mut VisitElf<'_>,
 ) -> Result<Option<Miss>> {
     let in_archive = zip::split_path(request.path).filter(|_| request.want == Want::Binary);
     let (path, member) = in_archive.unzip();
@@ -144,7 +144,7 @@ fn open(
     heap: &Heap,
     source: &dyn Source,
     member: Option<&[u8]>,
-    visit: &mut Visit<'_>,
+    visit: &mut VisitElf<'_>,
 ) -> Result<bool> {
     let mut start = [0; 8];
     let len = source.read_at(0, &mut start)?;

@@ -1,7 +1,7 @@
 //! `/proc/kallsyms` and `System.map`, whose lines are `ADDRESS TYPE name [module]`.
 
 use super::lines::{hexadecimal, visit_lines};
-use super::table::{Binding, Table, is_marker};
+use super::table::{Binding, SymbolIndex, is_marker};
 use crate::{Heap, Result, Source};
 
 /// The list has no sizes, so a symbol reaches to the next. None reaches further than this.
@@ -11,7 +11,7 @@ const PAGE_SIZE: u64 = 4096;
 
 /// One symbol of the list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Line<'a> {
+pub(super) struct KallsymsLine<'a> {
     pub address: u64,
     kind: u8,
     pub name: &'a [u8],
@@ -19,7 +19,7 @@ pub(super) struct Line<'a> {
     pub module: &'a [u8],
 }
 
-impl<'a> Line<'a> {
+impl<'a> KallsymsLine<'a> {
     fn parse(line: &'a [u8]) -> Option<Self> {
         let (address, &[kind, b' ' | b'\t', ref rest @ ..]) = hexadecimal(line)? else {
             return None;
@@ -27,7 +27,7 @@ impl<'a> Line<'a> {
         let bracket =
             if rest.ends_with(b"]") { rest.iter().rposition(|&byte| byte == b'[') } else { None };
         let (name, module) = rest.split_at(bracket.unwrap_or(rest.len()));
-        Some(Line { address, kind, name: name.trim_ascii(), module })
+        Some(KallsymsLine { address, kind, name: name.trim_ascii(), module })
     }
 
     /// Whether code starts here, as opposed to data or the end of the code.
@@ -37,7 +37,7 @@ impl<'a> Line<'a> {
     }
 
     /// Adds the symbol as if it were at `address`.
-    pub fn add_to(&self, table: &mut Table, address: u64) -> Result<()> {
+    pub fn add_to(&self, table: &mut SymbolIndex, address: u64) -> Result<()> {
         table.prefers_last_alias = true;
         let binding = match self.kind {
             _ if !self.is_code() => return table.add_boundary(address),
@@ -53,9 +53,9 @@ impl<'a> Line<'a> {
 pub(super) fn visit(
     heap: &Heap,
     source: &dyn Source,
-    visit: &mut dyn FnMut(Line<'_>) -> Result<bool>,
+    visit: &mut dyn FnMut(KallsymsLine<'_>) -> Result<bool>,
 ) -> Result<()> {
-    visit_lines(heap, source, &mut |line| match Line::parse(line) {
+    visit_lines(heap, source, &mut |line| match KallsymsLine::parse(line) {
         // Data for each processor starts at 0, but code does not.
         Some(line) if line.address == 0 => Ok(!line.is_code()),
         Some(line) if !is_marker(line.name) => visit(line),
@@ -68,8 +68,9 @@ pub(super) fn read_kernel(
     heap: &Heap,
     source: &dyn Source,
     anchor: &[u8],
-) -> Result<(Table, Option<u64>)> {
-    let (mut table, mut anchor_address) = (Table::new(heap), None);
+) -> Result<(SymbolIndex, Option<u64>)> {
+    let mut table = SymbolIndex::new(heap);
+    let mut anchor_address = None;
     visit(heap, source, &mut |line| {
         if line.module.is_empty() {
             if anchor_address.is_none() && line.name == anchor {
@@ -89,8 +90,8 @@ pub(super) fn read_module(
     source: &dyn Source,
     name: &[u8],
     start: u64,
-) -> Result<Table> {
-    let mut table = Table::new(heap);
+) -> Result<SymbolIndex> {
+    let mut table = SymbolIndex::new(heap);
     visit(heap, source, &mut |line| {
         if is_same_module(line.module, name) {
             line.add_to(&mut table, line.address)?;
@@ -103,7 +104,7 @@ pub(super) fn read_module(
 
 /// Turns a module's addresses into offsets. The list does not say where a module starts, so one
 /// that was loaded at another address cannot be used, and is emptied.
-pub(super) fn rebase_module(table: &mut Table, start: u64) {
+pub(super) fn rebase_module(table: &mut SymbolIndex, start: u64) {
     table.finish();
     // A module that is still being initialised has more code, far from the rest.
     let near = start.saturating_sub(SIZE_LIMIT);

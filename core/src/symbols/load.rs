@@ -4,17 +4,18 @@ use core::ops::Range;
 
 use super::image::{self, DebugLink, tolerate};
 use super::plt::{self, Stubs};
-use super::table::{DeferredNames, Table};
+use super::table::{DeferredNames, SymbolIndex};
 use super::{Locator, Miss, Placement, Request, Want, elf_table, jit_map, kallsyms, vdso};
 use crate::elf::{Elf, SymbolTable};
 use crate::module::{ModuleId, ModuleKind, Modules};
 use crate::{Error, Heap, Result, Source};
 
-/// The names of one module.
+/// All that names one module's addresses: its symbols and PLT stubs, and the placement that leads
+/// to them from a frame's offset.
 #[derive(Debug)]
 pub(super) struct Names {
     pub placement: Placement,
-    pub table: Table,
+    pub table: SymbolIndex,
     pub stubs: Stubs,
     /// Why an address may lie outside every symbol.
     pub gap: Miss,
@@ -33,7 +34,7 @@ impl Names {
         self.gap == Miss::NoSymbol
     }
 
-    fn listed(table: Table, shift: u64) -> Self {
+    fn listed(table: SymbolIndex, shift: u64) -> Self {
         let stubs = Stubs::new(table.text.heap());
         Names { placement: Placement::Shifted(shift), table, stubs, gap: Miss::NoSymbol }
     }
@@ -42,6 +43,7 @@ impl Names {
 /// Something that was looked for, or why it was not found.
 pub(super) type Found<T> = core::result::Result<T, Miss>;
 
+/// Finds the best source of [`Names`] for one module among the files that a locator offers.
 pub(super) struct Loader<'a> {
     pub heap: &'a Heap,
     pub locator: &'a mut dyn Locator,
@@ -190,7 +192,7 @@ impl ElfReader {
         {
             return Ok(Names { placement, table, stubs, gap: Miss::NoSymbol });
         }
-        let mut table = Table::new(heap);
+        let mut table = SymbolIndex::new(heap);
         for symbols in [binary.dynamic_symbols(), binary.full_symbols()].iter().flatten() {
             // One broken table does not cost the other.
             let _ = tolerate(elf_table::add(&mut table, binary, symbols, false))?;
@@ -205,11 +207,11 @@ impl ElfReader {
         })
     }
 
-    fn read_full(&mut self, elf: &Elf<'_>, symbols: &SymbolTable) -> Result<Table> {
+    fn read_full(&mut self, elf: &Elf<'_>, symbols: &SymbolTable) -> Result<SymbolIndex> {
         let in_file = elf
             .offset_in_file()
             .filter(|_| self.may_defer && elf_table::is_worth_deferring(symbols));
-        let mut table = Table::new(elf.heap());
+        let mut table = SymbolIndex::new(elf.heap());
         elf_table::add(&mut table, elf, symbols, in_file.is_some())?;
         self.deferred = in_file.map(|start| start.saturating_add(symbols.strings.offset.0));
         Ok(table)

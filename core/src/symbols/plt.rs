@@ -23,7 +23,7 @@ pub(super) enum Callee<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Target {
+enum StubTarget {
     Unknown,
     Name { start: u32, len: u32 },
     Picker(u64),
@@ -33,7 +33,7 @@ enum Target {
 pub(super) struct Stub {
     pub address: u64,
     pub size: u64,
-    target: Target,
+    target: StubTarget,
 }
 
 /// The stubs of one binary, in order of their addresses.
@@ -53,11 +53,11 @@ impl Stubs {
         let stub =
             *self.stubs[..before].last().filter(|stub| address - stub.address < stub.size)?;
         match stub.target {
-            Target::Unknown => None,
-            Target::Name { start, len } => {
+            StubTarget::Unknown => None,
+            StubTarget::Name { start, len } => {
                 Some((stub, Callee::Named(&self.names[start as usize..][..len as usize])))
             }
-            Target::Picker(picker) => Some((stub, Callee::PickedBy(picker))),
+            StubTarget::Picker(picker) => Some((stub, Callee::PickedBy(picker))),
         }
     }
 
@@ -69,21 +69,24 @@ impl Stubs {
             ..after.first().map_or(u64::MAX, |stub| stub.address)
     }
 
-    fn target(&mut self, binary: &Elf<'_>, relocation: Relocation) -> Result<Target> {
+    fn target(&mut self, binary: &Elf<'_>, relocation: Relocation) -> Result<StubTarget> {
         if relocation.symbol == 0 {
             let stored = binary.read_loaded(LinkAddress(relocation.place), 8)?;
             let stored = binary.read_word(&mut Bytes::new(&stored, binary.header().endian));
-            return Ok(relocation.addend.or(stored).map_or(Target::Unknown, Target::Picker));
+            return Ok(relocation
+                .addend
+                .or(stored)
+                .map_or(StubTarget::Unknown, StubTarget::Picker));
         }
-        let Some(table) = binary.dynamic_symbols() else { return Ok(Target::Unknown) };
+        let Some(table) = binary.dynamic_symbols() else { return Ok(StubTarget::Unknown) };
         let symbol = binary.symbol(&table, relocation.symbol)?;
         // Real names are each in the file once, which bounds what hostile ones can cost.
         let has_room = self.names.len() as u64 <= binary.source().size();
-        let Some(symbol) = symbol.filter(|_| has_room) else { return Ok(Target::Unknown) };
+        let Some(symbol) = symbol.filter(|_| has_room) else { return Ok(StubTarget::Unknown) };
         let start = next_index(self.names.len())?;
         let offset = table.strings.offset.0.saturating_add(symbol.name.into());
         read_string(binary.source(), offset, &mut self.names)?;
-        Ok(Target::Name { start, len: next_index(self.names.len())? - start })
+        Ok(StubTarget::Name { start, len: next_index(self.names.len())? - start })
     }
 }
 
@@ -120,7 +123,7 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<Stubs> {
             }
             by_slot.insert(jump.slot, found.stubs.len())?;
             let size = jump.size_limit.min(code.len() - at) as u64;
-            found.stubs.push(Stub { address, size, target: Target::Unknown })?;
+            found.stubs.push(Stub { address, size, target: StubTarget::Unknown })?;
             at = (code.len() - reader.rest.len()).next_multiple_of(4);
         }
     }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::image::tolerate;
 use super::load::Names;
 use super::plt::Callee;
-use super::table::{Entry, Table};
+use super::table::{IndexedSymbol, SymbolIndex};
 use super::{Locator, alias};
 use crate::collections::{HashMap, StringId, Strings, Vec, next_index};
 use crate::module::ModuleId;
@@ -23,7 +23,7 @@ impl SymbolId {
 }
 
 #[derive(Debug)]
-pub(super) struct Symbol {
+pub(super) struct SampledSymbol {
     pub module: ModuleId,
     /// The offset of a frame at its first instruction.
     pub start: u64,
@@ -36,7 +36,7 @@ pub(super) struct Symbol {
 /// The symbols that were hit.
 #[derive(Debug)]
 pub(super) struct SampledSymbols {
-    pub symbols: Vec<Symbol>,
+    pub symbols: Vec<SampledSymbol>,
     by_start: HashMap<(ModuleId, u64, u64), SymbolId>,
     pub names: Strings,
     last: Option<SymbolRange>,
@@ -113,7 +113,7 @@ impl SampledSymbols {
 
     pub fn find(
         &mut self,
-        table: &Table,
+        table: &SymbolIndex,
         locator: &dyn Locator,
         place: ModuleOffset,
         address: u64,
@@ -124,8 +124,8 @@ impl SampledSymbols {
 
     fn add_best(
         &mut self,
-        table: &Table,
-        aliases: &[Entry],
+        table: &SymbolIndex,
+        aliases: &[IndexedSymbol],
         locator: &dyn Locator,
         place: ModuleOffset,
         address: u64,
@@ -151,9 +151,10 @@ impl SampledSymbols {
         if let Some(&id) = self.by_start.get(&key) {
             return Ok(id);
         }
-        let (id, raw_name) = (SymbolId(next_index(self.symbols.len())?), self.names.intern(name)?);
+        let id = SymbolId(next_index(self.symbols.len())?);
+        let raw_name = self.names.intern(name)?;
         self.by_start.reserve(1)?;
-        self.symbols.push(Symbol {
+        self.symbols.push(SampledSymbol {
             module: key.0,
             start: key.1,
             address: start,

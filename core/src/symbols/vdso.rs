@@ -1,7 +1,7 @@
 //! The vDSO is stripped, and compilers often reduce an exported function in it to one jump. The
 //! body that it jumps to is that function in all but name.
 
-use super::table::{Entry, Table};
+use super::table::{IndexedSymbol, SymbolIndex};
 use crate::bytes::Bytes;
 use crate::collections::Vec;
 use crate::elf::Elf;
@@ -13,7 +13,7 @@ const JUMP_SIZE_LIMIT: u64 = 16;
 const SYMBOL_LIMIT: usize = 256;
 
 /// Gives each body the names of the function that jumps to it.
-pub(super) fn name_bodies(table: &mut Table, vdso: &Elf<'_>) -> Result<()> {
+pub(super) fn name_bodies(table: &mut SymbolIndex, vdso: &Elf<'_>) -> Result<()> {
     table.finish();
     let starts = function_starts(vdso)?;
     let lone_jump = vdso.header().arch.info().lone_jump;
@@ -35,7 +35,7 @@ pub(super) fn name_bodies(table: &mut Table, vdso: &Elf<'_>) -> Result<()> {
         }
     }
     // A body that several functions share belongs to none of them.
-    let is_shared = |&(from, body): &(u64, Entry)| {
+    let is_shared = |&(from, body): &(u64, IndexedSymbol)| {
         bodies.iter().any(|(other, same)| same.address == body.address && *other != from)
     };
     table.entries.extend(bodies.iter().filter(|body| !is_shared(body)).map(|(_, body)| *body))

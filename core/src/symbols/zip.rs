@@ -81,9 +81,9 @@ fn read_directory(heap: &Heap, archive: &dyn Source) -> Result<Vec<u8>> {
     archive.read_vec(heap, offset, len, WHAT)
 }
 
-fn stored_entries(directory: &[u8]) -> impl Iterator<Item = Entry<'_>> {
+fn stored_entries(directory: &[u8]) -> impl Iterator<Item = ZipMember<'_>> {
     let mut bytes = Bytes::new(directory, Endian::Little);
-    core::iter::from_fn(move || Entry::parse(&mut bytes)).filter(|entry| entry.stored)
+    core::iter::from_fn(move || ZipMember::parse(&mut bytes)).filter(|entry| entry.stored)
 }
 
 fn directory_range(end_record: &[u8]) -> Option<(u64, u64)> {
@@ -92,14 +92,14 @@ fn directory_range(end_record: &[u8]) -> Option<(u64, u64)> {
     Some((bytes.u32()?.into(), len.into()))
 }
 
-struct Entry<'a> {
+struct ZipMember<'a> {
     name: &'a [u8],
     stored: bool,
     len: u64,
     header_offset: u64,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> ZipMember<'a> {
     fn parse(bytes: &mut Bytes<'a>) -> Option<Self> {
         bytes.take(10).filter(|start| start.starts_with(b"PK\x01\x02"))?;
         let stored = bytes.u16()? == 0;
@@ -110,7 +110,7 @@ impl<'a> Entry<'a> {
         let header_offset = bytes.u32()?.into();
         let name = bytes.take(name_len)?;
         bytes.take(u32::from(extra_len) + u32::from(comment_len))?;
-        Some(Entry { name, stored, len, header_offset })
+        Some(ZipMember { name, stored, len, header_offset })
     }
 
     fn open<'s>(&self, archive: &'s dyn Source) -> Result<Window<'s>> {

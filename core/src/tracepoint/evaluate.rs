@@ -3,8 +3,8 @@
 use core::fmt::{self, Write};
 
 use super::field::elements;
-use super::number::{Number, Operator, Type};
-use super::syntax::{Format, Function, MAX_DEPTH, Node, NodeId};
+use super::number::{IntegerType, Number, Operator};
+use super::syntax::{Expression, Helper, MAX_DEPTH, NodeId, TracepointFormat};
 use crate::bytes::{Endian, until_nul};
 use crate::collections::{HashMap, StringId, Strings, Vec};
 use crate::{Heap, Result};
@@ -14,9 +14,9 @@ const MAX_LINE: usize = 16 << 10;
 
 /// A sample's text, before it is escaped. `None` from a method means that it is full.
 #[derive(Debug)]
-pub struct Line(pub Vec<u8>);
+pub struct SampleText(pub Vec<u8>);
 
-impl Line {
+impl SampleText {
     /// Empties the line and makes all its room, so that a full heap is never taken for a full line.
     pub fn reset(&mut self) -> Result<()> {
         self.0.clear();
@@ -38,7 +38,7 @@ impl Line {
         &mut self,
         separator: &str,
         items: impl IntoIterator<Item = T>,
-        write: fn(&mut Line, T) -> fmt::Result,
+        write: fn(&mut SampleText, T) -> fmt::Result,
     ) -> Option<()> {
         items.into_iter().enumerate().try_for_each(|(index, item)| {
             self.push(if index == 0 { b"" } else { separator.as_bytes() })?;
@@ -47,7 +47,7 @@ impl Line {
     }
 }
 
-impl Write for Line {
+impl Write for SampleText {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.push(text.as_bytes()).ok_or(fmt::Error)
     }
@@ -77,22 +77,22 @@ impl KernelStrings {
 
 /// A sample with its format. `None` from a method means that the expression has no such value.
 #[derive(Clone, Copy)]
-pub struct Scope<'a> {
-    pub format: &'a Format,
+pub struct RawSample<'a> {
+    pub format: &'a TracepointFormat,
     pub kernel_strings: &'a KernelStrings,
     pub raw: &'a [u8],
     pub endian: Endian,
     pub depth: u32,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> RawSample<'a> {
     fn deeper(self) -> Option<Self> {
-        (self.depth < MAX_DEPTH).then_some(Scope { depth: self.depth + 1, ..self })
+        (self.depth < MAX_DEPTH).then_some(RawSample { depth: self.depth + 1, ..self })
     }
 
     /// The branch that a chain of `?:` selects.
     fn chosen(self, mut node: NodeId) -> Option<NodeId> {
-        while let Node::Choice(condition, then, otherwise) = self.format.nodes[node] {
+        while let Expression::Choice(condition, then, otherwise) = self.format.nodes[node] {
             node = if self.number(condition)?.bits != 0 { then } else { otherwise };
         }
         Some(node)
@@ -101,51 +101,53 @@ impl<'a> Scope<'a> {
     pub fn number(self, node: NodeId) -> Option<Number> {
         let inner = self.deeper()?;
         match self.format.nodes[inner.chosen(node)?] {
-            Node::Number(number) => Some(number),
-            Node::Field(index) => {
+            Expression::Number(number) => Some(number),
+            Expression::Field(index) => {
                 let field = Some(&self.format.fields[index]).filter(|field| field.is_scalar())?;
                 elements(field.bytes(self.raw, self.endian)?, field.kind, self.endian).next()
             }
-            Node::Cast(kind, operand) => Some(Number::new(inner.number(operand)?.bits, kind)),
-            Node::Binary(operator, left, right) => {
+            Expression::Cast(kind, operand) => Some(Number::new(inner.number(operand)?.bits, kind)),
+            Expression::Binary(operator, left, right) => {
                 let left = inner.number(left)?;
                 let is_decided =
                     operator == if left.bits == 0 { Operator::And } else { Operator::Or };
                 left.apply(operator, if is_decided { left } else { inner.number(right)? })
             }
-            Node::Index(array, index) => {
+            Expression::Index(array, index) => {
                 let (bytes, kind) = inner.array(array)?;
                 let start = usize::try_from(inner.number(index)?.bits)
                     .ok()?
                     .checked_mul(kind.size.into())?;
                 elements(bytes.get(start..)?, kind, self.endian).next()
             }
-            Node::Call(Function::Length, arguments) => {
+            Expression::Call(Helper::Length, arguments) => {
                 let (bytes, _) = inner.array(self.format.items(arguments).next()?)?;
-                Some(Number::new(bytes.len() as u64, Type::INT))
+                Some(Number::new(bytes.len() as u64, IntegerType::INT))
             }
             _ => None,
         }
     }
 
     /// The bytes that an expression points to, and the type of their elements.
-    pub fn array(self, node: NodeId) -> Option<(&'a [u8], Type)> {
+    pub fn array(self, node: NodeId) -> Option<(&'a [u8], IntegerType)> {
         let inner = self.deeper()?;
         match self.format.nodes[inner.chosen(node)?] {
-            Node::Text(text) => Some((&self.format.strings[text], Type { size: 1, signed: false })),
-            Node::Field(index) => {
+            Expression::Text(text) => {
+                Some((&self.format.strings[text], IntegerType { size: 1, signed: false }))
+            }
+            Expression::Field(index) => {
                 let field = &self.format.fields[index];
                 Some((field.bytes(self.raw, self.endian)?, field.kind))
             }
-            Node::Cast(_, operand) => inner.array(operand),
+            Expression::Cast(_, operand) => inner.array(operand),
             _ => None,
         }
     }
 
     /// Writes what `%s` makes of an expression.
-    pub fn write_string(self, node: NodeId, line: &mut Line) -> Option<()> {
+    pub fn write_string(self, node: NodeId, line: &mut SampleText) -> Option<()> {
         let node = self.chosen(node)?;
-        if let Node::Call(function, arguments) = self.format.nodes[node] {
+        if let Expression::Call(function, arguments) = self.format.nodes[node] {
             return self.write_call(function, arguments, line);
         }
         let Some(address) = self.number(node).map(Number::unsigned) else {
@@ -170,14 +172,14 @@ impl<'a> Scope<'a> {
 
     fn write_call(
         self,
-        function: Function,
+        function: Helper,
         arguments: Option<NodeId>,
-        line: &mut Line,
+        line: &mut SampleText,
     ) -> Option<()> {
         let mut arguments = self.format.items(arguments);
         let subject = arguments.next()?;
         match function {
-            Function::Symbolic => {
+            Helper::Symbolic => {
                 let value = self.number(subject)?;
                 let is_match =
                     |key| value.apply(Operator::Equal, key).is_some_and(|equal| equal.bits != 0);
@@ -186,9 +188,10 @@ impl<'a> Scope<'a> {
                     None => write!(line, "{:#x}", value.unsigned()).ok(),
                 }
             }
-            Function::Flags => {
+            Helper::Flags => {
                 let mut left = self.number(subject)?.unsigned();
-                let (delimiter, mut before) = (self.array(arguments.next()?)?.0, &b""[..]);
+                let delimiter = self.array(arguments.next()?)?.0;
+                let mut before = &b""[..];
                 for (mask, name) in
                     self.table(arguments).map(|(mask, name)| (mask.unsigned(), name))
                 {
@@ -204,28 +207,29 @@ impl<'a> Scope<'a> {
                     line.push(before).and(write!(line, "{left:#x}").ok())
                 }
             }
-            Function::Bitmask => self.write_bitmask(subject, line),
-            Function::Length => None,
-            Function::Hex | Function::HexString | Function::Array | Function::DynamicArray => {
+            Helper::Bitmask => self.write_bitmask(subject, line),
+            Helper::Length => None,
+            Helper::Hex | Helper::HexString | Helper::Array | Helper::DynamicArray => {
                 let (bytes, _) = self.array(subject)?;
                 let mut next = || usize::try_from(self.number(arguments.next()?)?.bits).ok();
-                let count = if function == Function::DynamicArray { usize::MAX } else { next()? };
-                if let Function::Hex | Function::HexString = function {
-                    let separator = if function == Function::Hex { " " } else { "" };
+                let count = if function == Helper::DynamicArray { usize::MAX } else { next()? };
+                if let Helper::Hex | Helper::HexString = function {
+                    let separator = if function == Helper::Hex { " " } else { "" };
                     return line.join(separator, bytes.iter().take(count), |line, byte| {
                         write!(line, "{byte:02x}")
                     });
                 }
                 let size = next().filter(|size| matches!(size, 1 | 2 | 4 | 8))? as u8;
-                let items = elements(bytes, Type { size, signed: false }, self.endian).take(count);
+                let items =
+                    elements(bytes, IntegerType { size, signed: false }, self.endian).take(count);
                 line.join(" ", items, |line, item| write!(line, "{}", item.bits))
             }
         }
     }
 
     /// Writes an array of `long` as groups of 32 bits, the highest first.
-    pub fn write_bitmask(self, node: NodeId, line: &mut Line) -> Option<()> {
-        let kind = Type { size: self.format.long_size, signed: false };
+    pub fn write_bitmask(self, node: NodeId, line: &mut SampleText) -> Option<()> {
+        let kind = IntegerType { size: self.format.long_size, signed: false };
         let words = self.array(node)?.0.chunks_exact(kind.size.into()).rev();
         let groups = words.flat_map(|word| elements(word, kind, self.endian)).flat_map(|word| {
             (0..kind.size / 4).rev().map(move |half| (word.bits >> (32 * half)) as u32)

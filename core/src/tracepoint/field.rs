@@ -1,12 +1,12 @@
 //! Where a field lies in a sample.
 
-use super::number::{Number, Type};
+use super::number::{IntegerType, Number};
 use crate::Result;
 use crate::bytes::{Bytes, Endian};
 use crate::collections::{StringId, Strings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Storage {
+enum FieldStorage {
     Scalar,
     Array,
     /// The field holds the offset and length of an array.
@@ -20,12 +20,12 @@ enum Storage {
 pub struct Field {
     pub name: StringId,
     /// The type of the field, or of its elements.
-    pub kind: Type,
+    pub kind: IntegerType,
     /// Whether the elements are `char`.
     pub is_text: bool,
     /// Whether the value reads best in hexadecimal.
     pub is_address: bool,
-    storage: Storage,
+    storage: FieldStorage,
     offset: usize,
     size: usize,
 }
@@ -49,18 +49,18 @@ impl Field {
         let (type_name, name) =
             declaration.split_at(declaration.rfind([' ', '*']).map_or(0, |at| at + 1));
         let storage = match type_name.split(' ').next() {
-            Some("__data_loc") => Storage::Located,
-            Some("__rel_loc") => Storage::Relative,
-            _ if count.is_some() || !matches!(size, 1 | 2 | 4 | 8) => Storage::Array,
-            _ => Storage::Scalar,
+            Some("__data_loc") => FieldStorage::Located,
+            Some("__rel_loc") => FieldStorage::Relative,
+            _ if count.is_some() || !matches!(size, 1 | 2 | 4 | 8) => FieldStorage::Array,
+            _ => FieldStorage::Scalar,
         };
-        let declared = Type::named(type_name.trim_end_matches(['[', ']', ' ']), long_size);
+        let declared = IntegerType::named(type_name.trim_end_matches(['[', ']', ' ']), long_size);
         let element_size = match storage {
-            Storage::Scalar => Some(size),
+            FieldStorage::Scalar => Some(size),
             _ => count.and_then(|count| size.checked_div(count.parse().ok()?)),
         };
         let element_size = element_size.filter(|size| matches!(size, 1 | 2 | 4 | 8));
-        let kind = Type {
+        let kind = IntegerType {
             size: element_size
                 .map(|size| size as u8)
                 .or(declared.map(|kind| kind.size))
@@ -74,7 +74,7 @@ impl Field {
     }
 
     pub fn is_scalar(&self) -> bool {
-        self.storage == Storage::Scalar
+        self.storage == FieldStorage::Scalar
     }
 
     /// The field's bytes, or those that it points to. `None` if they lie outside the sample.
@@ -82,10 +82,10 @@ impl Field {
         let rest = raw.get(self.offset..)?;
         let base = match self.storage {
             // An array of no size takes the rest of the sample.
-            Storage::Array if self.size == 0 => return Some(rest),
-            Storage::Scalar | Storage::Array => return rest.get(..self.size),
-            Storage::Located => raw,
-            Storage::Relative => rest.get(4..)?,
+            FieldStorage::Array if self.size == 0 => return Some(rest),
+            FieldStorage::Scalar | FieldStorage::Array => return rest.get(..self.size),
+            FieldStorage::Located => raw,
+            FieldStorage::Relative => rest.get(4..)?,
         };
         let location = Bytes::new(rest, endian).u32()? as usize;
         base.get(location & 0xffff..)?.get(..location >> 16)
@@ -93,7 +93,7 @@ impl Field {
 }
 
 /// The integers that `bytes` holds.
-pub fn elements(bytes: &[u8], kind: Type, endian: Endian) -> impl Iterator<Item = Number> {
+pub fn elements(bytes: &[u8], kind: IntegerType, endian: Endian) -> impl Iterator<Item = Number> {
     bytes.chunks_exact(kind.size.max(1).into()).map(move |element| {
         let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
         let bits = match endian {

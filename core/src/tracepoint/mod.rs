@@ -7,4 +7,4 @@ mod printer;
 mod printf;
 mod syntax;
 
-pub use printer::{KernelSymbol, Printer};
+pub use printer::{NameKernelAddress, Printer};

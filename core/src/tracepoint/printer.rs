@@ -2,10 +2,10 @@
 
 use core::fmt::Write;
 
-use super::evaluate::{KernelStrings, Line, Scope};
+use super::evaluate::{KernelStrings, RawSample, SampleText};
 use super::field::{Field, elements};
 use super::printf;
-use super::syntax::Format;
+use super::syntax::TracepointFormat;
 use crate::bytes::{Endian, until_nul};
 use crate::collections::{HashMap, Vec};
 use crate::escape::{Text, is_unprintable, write_escaped, write_visibly};
@@ -15,38 +15,38 @@ use crate::{Heap, Result};
 
 /// Writes the name of the kernel's function at an address, and returns how far into the function
 /// the address lies. Writes nothing and returns `None` if it knows no such function.
-pub type KernelSymbol<'a> = dyn FnMut(u64, &mut dyn Write) -> Option<u64> + 'a;
+pub type NameKernelAddress<'a> = dyn FnMut(u64, &mut dyn Write) -> Option<u64> + 'a;
 
 /// Turns the raw data of one recording's tracepoint samples into text.
 #[derive(Debug)]
 pub struct Printer {
-    line: Line,
+    line: SampleText,
     /// Read at the first sample that has one, since in a pipe it arrives among the records.
-    section: Option<Section>,
+    section: Option<ParsedFormats>,
 }
 
 #[derive(Debug)]
-struct Section {
-    formats: HashMap<u64, Format>,
+struct ParsedFormats {
+    formats: HashMap<u64, TracepointFormat>,
     kernel_strings: KernelStrings,
 }
 
-impl Section {
+impl ParsedFormats {
     fn parse(heap: &Heap, data: TracingData<'_>) -> Result<Self> {
         let mut formats = HashMap::new(heap);
         let long_size = if data.long_size == 4 { 4 } else { 8 };
         for format in data.formats() {
-            formats.insert(format.id, Format::parse(heap, format.text, long_size)?)?;
+            formats.insert(format.id, TracepointFormat::parse(heap, format.text, long_size)?)?;
         }
         let kernel_strings = KernelStrings::parse(heap, data.printk_formats().unwrap_or_default())?;
-        Ok(Section { formats, kernel_strings })
+        Ok(ParsedFormats { formats, kernel_strings })
     }
 }
 
 impl Printer {
     /// Allocates nothing.
     pub fn new(heap: &Heap) -> Self {
-        Printer { line: Line(Vec::new(heap)), section: None }
+        Printer { line: SampleText(Vec::new(heap)), section: None }
     }
 
     /// Writes what the kernel's print format makes of a sample's `raw` data, on one line that is
@@ -57,7 +57,7 @@ impl Printer {
         metadata: &Metadata,
         event: usize,
         raw: &[u8],
-        kernel_symbol: &mut KernelSymbol<'_>,
+        kernel_symbol: &mut NameKernelAddress<'_>,
         out: &mut dyn Write,
     ) -> Result<()> {
         let attr = metadata.events().get(event).map(|event| event.attr());
@@ -66,11 +66,12 @@ impl Printer {
         };
         if self.section.is_none() {
             let data = metadata.feature(Feature::TRACING_DATA).and_then(TracingData::parse);
-            self.section = data.map(|data| Section::parse(self.line.0.heap(), data)).transpose()?;
+            self.section =
+                data.map(|data| ParsedFormats::parse(self.line.0.heap(), data)).transpose()?;
         }
-        let Some(Section { formats, kernel_strings }) = &self.section else { return Ok(()) };
+        let Some(ParsedFormats { formats, kernel_strings }) = &self.section else { return Ok(()) };
         let Some(format) = formats.get(&attr.config) else { return Ok(()) };
-        let scope = Scope { format, kernel_strings, raw, endian: metadata.endian(), depth: 0 };
+        let scope = RawSample { format, kernel_strings, raw, endian: metadata.endian(), depth: 0 };
         let line = &mut self.line;
         line.reset()?;
         if printf::print(scope, kernel_symbol, line).is_none() {
@@ -85,7 +86,7 @@ impl Printer {
 }
 
 /// `None` if the line became full.
-fn write_fields(scope: Scope<'_>, line: &mut Line) -> Option<()> {
+fn write_fields(scope: RawSample<'_>, line: &mut SampleText) -> Option<()> {
     for field in &scope.format.fields {
         let name = &scope.format.strings[field.name];
         if !name.starts_with(b"common_") {
@@ -101,7 +102,7 @@ fn write_fields(scope: Scope<'_>, line: &mut Line) -> Option<()> {
     Some(())
 }
 
-fn write_value(field: &Field, bytes: &[u8], endian: Endian, line: &mut Line) -> Option<()> {
+fn write_value(field: &Field, bytes: &[u8], endian: Endian, line: &mut SampleText) -> Option<()> {
     let mut numbers = elements(bytes, field.kind, endian);
     match field.is_scalar() {
         true if field.is_address => write!(line, "{:#x}", numbers.next()?.unsigned()).ok(),

@@ -3,9 +3,9 @@
 use core::fmt::Write;
 use core::net::{Ipv4Addr, Ipv6Addr};
 
-use super::KernelSymbol;
-use super::evaluate::{Line, Scope};
-use super::number::{Number, Type};
+use super::NameKernelAddress;
+use super::evaluate::{RawSample, SampleText};
+use super::number::{IntegerType, Number};
 use super::syntax::NodeId;
 use crate::bytes::{Bytes, Endian};
 
@@ -20,7 +20,11 @@ fn take_while<'a>(text: &mut &'a [u8], belongs: fn(&u8) -> bool) -> &'a [u8] {
 }
 
 /// Writes the sample as its print format says. `None` if that cannot be evaluated.
-pub fn print(scope: Scope<'_>, symbol: &mut KernelSymbol<'_>, line: &mut Line) -> Option<()> {
+pub fn print(
+    scope: RawSample<'_>,
+    symbol: &mut NameKernelAddress<'_>,
+    line: &mut SampleText,
+) -> Option<()> {
     let mut arguments = scope.format.items(scope.format.print);
     let (mut text, _) = scope.array(arguments.next()?)?;
     loop {
@@ -62,7 +66,7 @@ pub fn print(scope: Scope<'_>, symbol: &mut KernelSymbol<'_>, line: &mut Line) -
                 }
             }
             conversion => {
-                let kind = Type { size, signed: matches!(conversion, b'd' | b'i') };
+                let kind = IntegerType { size, signed: matches!(conversion, b'd' | b'i') };
                 let value = Number::new(scope.number(arguments.next()?)?.bits, kind).value();
                 let digits = write_integer(value, conversion, flags, line)?;
                 let fills = flags.contains(&b'0') && !flags.contains(&b'-');
@@ -84,7 +88,12 @@ pub fn print(scope: Scope<'_>, symbol: &mut KernelSymbol<'_>, line: &mut Line) -
 }
 
 /// Returns where the digits start, after the sign or prefix.
-fn write_integer(value: i128, conversion: u8, flags: &[u8], line: &mut Line) -> Option<usize> {
+fn write_integer(
+    value: i128,
+    conversion: u8,
+    flags: &[u8],
+    line: &mut SampleText,
+) -> Option<usize> {
     let is_prefixed = flags.contains(&b'#') && value != 0;
     line.push(match conversion {
         _ if value < 0 => b"-",
@@ -95,7 +104,8 @@ fn write_integer(value: i128, conversion: u8, flags: &[u8], line: &mut Line) -> 
         b'o' if is_prefixed => b"0",
         _ => b"",
     })?;
-    let (digits, magnitude) = (line.0.len(), value.unsigned_abs() as u64);
+    let digits = line.0.len();
+    let magnitude = value.unsigned_abs() as u64;
     let written = match conversion {
         b'd' | b'i' | b'u' => write!(line, "{magnitude}"),
         b'x' => write!(line, "{magnitude:x}"),
@@ -108,14 +118,14 @@ fn write_integer(value: i128, conversion: u8, flags: &[u8], line: &mut Line) -> 
 
 /// Writes `%p`, where `form` is the letters after it.
 fn write_pointer(
-    scope: Scope<'_>,
+    scope: RawSample<'_>,
     form: &[u8],
     node: NodeId,
-    symbol: &mut KernelSymbol<'_>,
-    line: &mut Line,
+    symbol: &mut NameKernelAddress<'_>,
+    line: &mut SampleText,
 ) -> Option<()> {
     let bytes = || scope.array(node).map(|(bytes, _)| bytes);
-    let hex = |line: &mut Line, separator, bytes: &[u8]| {
+    let hex = |line: &mut SampleText, separator, bytes: &[u8]| {
         line.join(separator, bytes, |line, byte| write!(line, "{byte:02x}"))
     };
     match form {
@@ -138,7 +148,8 @@ fn write_pointer(
         b"I6c" => write_ipv6(bytes()?, true, line),
         [b'I', b'S', options @ ..] => write_socket_address(bytes()?, options, scope.endian, line),
         [b'U', options @ ..] => {
-            let (mut uuid, start) = (*bytes()?.first_chunk::<16>()?, line.0.len());
+            let mut uuid = *bytes()?.first_chunk::<16>()?;
+            let start = line.0.len();
             if options.eq_ignore_ascii_case(b"l") {
                 [0..4, 4..6, 6..8].into_iter().for_each(|group| uuid[group].reverse());
             }
@@ -154,7 +165,7 @@ fn write_pointer(
     }
 }
 
-fn write_ipv6(bytes: &[u8], is_compressed: bool, line: &mut Line) -> Option<()> {
+fn write_ipv6(bytes: &[u8], is_compressed: bool, line: &mut SampleText) -> Option<()> {
     let address = Ipv6Addr::from(*bytes.first_chunk::<16>()?);
     if is_compressed {
         return write!(line, "{address}").ok();
@@ -166,7 +177,7 @@ fn write_socket_address(
     bytes: &[u8],
     options: &[u8],
     endian: Endian,
-    line: &mut Line,
+    line: &mut SampleText,
 ) -> Option<()> {
     let mut bytes = Bytes::new(bytes, endian);
     let (family, port) = (bytes.u16()?, u16::from_be_bytes(*bytes.array()?));

@@ -1,7 +1,7 @@
 //! Parses a format file: its fields, and the C expressions after `print fmt:`.
 
 use super::field::Field;
-use super::number::{Number, Operator, Type};
+use super::number::{IntegerType, Number, Operator};
 use crate::collections::{StringId, Strings, Vec};
 use crate::{Error, Heap, Result};
 
@@ -11,12 +11,12 @@ pub const MAX_DEPTH: u32 = 96;
 const MAX_FIELDS: usize = 512;
 const UNREADABLE: Error = Error::Unsupported("the print format");
 
-/// An index into [`Format::nodes`].
+/// An index into [`TracepointFormat::nodes`].
 pub type NodeId = usize;
 
 /// A helper that print formats call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Function {
+pub enum Helper {
     Flags,
     Symbolic,
     Hex,
@@ -29,39 +29,39 @@ pub enum Function {
 
 /// A part of an expression.
 #[derive(Clone, Copy, Debug)]
-pub enum Node {
+pub enum Expression {
     Number(Number),
     Text(StringId),
-    /// An index into [`Format::fields`].
+    /// An index into [`TracepointFormat::fields`].
     Field(usize),
     /// A variable, constant or function that only the kernel knows.
     Unknown,
-    Cast(Type, NodeId),
+    Cast(IntegerType, NodeId),
     Binary(Operator, NodeId, NodeId),
     Choice(NodeId, NodeId, NodeId),
     Index(NodeId, NodeId),
-    Call(Function, Option<NodeId>),
+    Call(Helper, Option<NodeId>),
     /// An item of a list of arguments or of a list in braces, and the rest of that list.
     List(NodeId, Option<NodeId>),
 }
 
 /// A parsed format file.
 #[derive(Debug)]
-pub struct Format {
+pub struct TracepointFormat {
     pub long_size: u8,
     pub strings: Strings,
     pub fields: Vec<Field>,
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<Expression>,
     /// The list of the format string and its arguments, if it could be parsed.
     pub print: Option<NodeId>,
 }
 
-impl Format {
-    pub fn parse(heap: &Heap, text: &[u8], long_size: u8) -> Result<Format> {
+impl TracepointFormat {
+    pub fn parse(heap: &Heap, text: &[u8], long_size: u8) -> Result<TracepointFormat> {
         let text = text.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let (declarations, rest) = text.split_once("\nprint fmt:").unwrap_or((text, ""));
         let (strings, fields, nodes) = (Strings::new(heap), Vec::new(heap), Vec::new(heap));
-        let mut format = Format { long_size, strings, fields, nodes, print: None };
+        let mut format = TracepointFormat { long_size, strings, fields, nodes, print: None };
         for line in declarations.split('\n').take(MAX_FIELDS) {
             format.fields.extend(Field::parse(line, long_size, &mut format.strings)?)?;
         }
@@ -77,7 +77,7 @@ impl Format {
     /// The items of a list.
     pub fn items(&self, mut list: Option<NodeId>) -> impl Iterator<Item = NodeId> {
         core::iter::from_fn(move || {
-            let Node::List(item, rest) = self.nodes[list?] else { return None };
+            let Expression::List(item, rest) = self.nodes[list?] else { return None };
             list = rest;
             Some(item)
         })
@@ -90,7 +90,7 @@ fn is_word(c: char) -> bool {
 
 struct Parser<'a> {
     rest: &'a str,
-    format: &'a mut Format,
+    format: &'a mut TracepointFormat,
     depth: u32,
 }
 
@@ -111,20 +111,21 @@ impl<'a> Parser<'a> {
     }
 
     /// Stores a node, worked out if it is constant, as the long tables of flags all are.
-    fn add(&mut self, node: Node) -> Result<NodeId> {
+    fn add(&mut self, node: Expression) -> Result<NodeId> {
         let nodes = &mut self.format.nodes;
-        let constant =
-            |id: NodeId| if let Node::Number(number) = nodes[id] { Some(number) } else { None };
+        let constant = |id: NodeId| {
+            if let Expression::Number(number) = nodes[id] { Some(number) } else { None }
+        };
         let folded = match node {
-            Node::Cast(kind, operand) => {
+            Expression::Cast(kind, operand) => {
                 constant(operand).map(|number| Number::new(number.bits, kind))
             }
-            Node::Binary(operator, a, b) => {
+            Expression::Binary(operator, a, b) => {
                 constant(a).zip(constant(b)).and_then(|(a, b)| a.apply(operator, b))
             }
             _ => None,
         };
-        nodes.push(folded.map_or(node, Node::Number))?;
+        nodes.push(folded.map_or(node, Expression::Number))?;
         Ok(nodes.len() - 1)
     }
 
@@ -132,8 +133,8 @@ impl<'a> Parser<'a> {
         let (mut first, mut last) = (None, None);
         while close.is_empty() || !self.eat(close) {
             let item = self.expression(0)?;
-            let cell = self.add(Node::List(item, None))?;
-            if let Some(Node::List(_, rest)) =
+            let cell = self.add(Expression::List(item, None))?;
+            if let Some(Expression::List(_, rest)) =
                 last.replace(cell).map(|last| &mut self.format.nodes[last])
             {
                 *rest = Some(cell);
@@ -157,7 +158,7 @@ impl<'a> Parser<'a> {
         while self.eat("[") {
             let index = self.expression(0)?;
             self.expect("]")?;
-            left = self.add(Node::Index(left, index))?;
+            left = self.add(Expression::Index(left, index))?;
         }
         while let Some(&(token, operator, precedence)) =
             Operator::ALL.iter().find(|(token, ..)| self.rest.starts_with(token))
@@ -165,13 +166,13 @@ impl<'a> Parser<'a> {
         {
             self.expect(token)?;
             let right = self.expression(precedence)?;
-            left = self.add(Node::Binary(operator, left, right))?;
+            left = self.add(Expression::Binary(operator, left, right))?;
         }
         if floor == 0 && self.eat("?") {
             let then = self.expression(0)?;
             self.expect(":")?;
             let otherwise = self.expression(0)?;
-            left = self.add(Node::Choice(left, then, otherwise))?;
+            left = self.add(Expression::Choice(left, then, otherwise))?;
         }
         self.depth -= 1;
         Ok(left)
@@ -185,30 +186,30 @@ impl<'a> Parser<'a> {
         ];
         if let Some((_, operator, bits)) = prefixes.into_iter().find(|(token, ..)| self.eat(token))
         {
-            let left = self.add(Node::Number(Number::new(bits, Type::INT)))?;
+            let left = self.add(Expression::Number(Number::new(bits, IntegerType::INT)))?;
             let right = self.expression(u8::MAX)?;
-            return self.add(Node::Binary(operator, left, right));
+            return self.add(Expression::Binary(operator, left, right));
         }
         if self.eat("&") || self.eat("+") {
             return self.expression(u8::MAX);
         }
         if self.eat("{") {
-            return self.list("}")?.map_or_else(|| self.add(Node::Unknown), Ok);
+            return self.list("}")?.map_or_else(|| self.add(Expression::Unknown), Ok);
         }
         if self.rest.starts_with('"') {
             return self.text();
         }
         if let [b'\'', character, b'\'', ..] = *self.rest.as_bytes() {
             self.rest = &self.rest[3..];
-            return self.add(Node::Number(Number::new(character.into(), Type::INT)));
+            return self.add(Expression::Number(Number::new(character.into(), IntegerType::INT)));
         }
         if !self.eat("(") {
             return self.named();
         }
         if let Some(name) = self.type_name() {
             let operand = self.expression(u8::MAX)?;
-            let kind = Type::named(name, self.format.long_size);
-            return kind.map_or(Ok(operand), |kind| self.add(Node::Cast(kind, operand)));
+            let kind = IntegerType::named(name, self.format.long_size);
+            return kind.map_or(Ok(operand), |kind| self.add(Expression::Cast(kind, operand)));
         }
         let inner = self.expression(0)?;
         self.expect(")")?;
@@ -222,7 +223,7 @@ impl<'a> Parser<'a> {
             self.rest.trim_start_matches(|c| is_word(c) || c == ' ').trim_start_matches(['*', ' ']);
         let name = self.rest[..self.rest.len() - after.len()].trim_ascii();
         let after = after.strip_prefix(')')?.trim_ascii_start();
-        let is_type = Type::named(name, self.format.long_size).is_some()
+        let is_type = IntegerType::named(name, self.format.long_size).is_some()
             || name.ends_with("_t")
             || after.starts_with(|c| is_word(c) || matches!(c, '(' | '~'));
         (is_type && !name.starts_with(|c: char| c.is_ascii_digit())).then(|| {
@@ -250,36 +251,40 @@ impl<'a> Parser<'a> {
             self.rest = &self.rest[self.rest.len() - bytes.len()..];
         }
         let text = self.format.strings.intern(&text)?;
-        self.add(Node::Text(text))
+        self.add(Expression::Text(text))
     }
 
     fn field(&mut self) -> Result<NodeId> {
         let name = if self.eat("ent.pid") { "common_pid" } else { self.word() };
         let name = self.format.strings.find(name.as_bytes());
         let field = self.format.fields.iter().position(|field| Some(field.name) == name);
-        self.add(field.map_or(Node::Unknown, Node::Field))
+        self.add(field.map_or(Expression::Unknown, Expression::Field))
     }
 
     /// Reads a number, or whatever starts with a name.
     fn named(&mut self) -> Result<NodeId> {
-        let (word, long_size) = (self.word(), self.format.long_size);
+        let word = self.word();
+        let long_size = self.format.long_size;
         let node = match word {
             "" => return Err(UNREADABLE),
             "REC" if self.eat("->") => return self.field(),
-            "false" | "true" => Node::Number(Number::new((word == "true").into(), Type::INT)),
+            "false" | "true" => {
+                Expression::Number(Number::new((word == "true").into(), IntegerType::INT))
+            }
             _ if self.eat("(") => return self.call(word),
-            _ => Number::parse(word, long_size).map_or(Node::Unknown, Node::Number),
+            _ => Number::parse(word, long_size).map_or(Expression::Unknown, Expression::Number),
         };
         self.add(node)
     }
 
     fn call(&mut self, name: &str) -> Result<NodeId> {
-        let long = Type { size: self.format.long_size, signed: false };
+        let long = IntegerType { size: self.format.long_size, signed: false };
         if name == "sizeof"
             && let Some(name) = self.type_name()
         {
-            let size = Type::named(name, long.size).map(|kind| Number::new(kind.size.into(), long));
-            return self.add(size.map_or(Node::Unknown, Node::Number));
+            let size =
+                IntegerType::named(name, long.size).map(|kind| Number::new(kind.size.into(), long));
+            return self.add(size.map_or(Expression::Unknown, Expression::Number));
         }
         let getter = name.strip_prefix("__get_").map(|name| name.trim_start_matches("rel_"));
         let arguments = if getter.is_some() || name == "__print_dynamic_array" {
@@ -287,7 +292,7 @@ impl<'a> Parser<'a> {
             let field = self.field()?;
             self.eat(",");
             let rest = self.list(")")?;
-            Some(self.add(Node::List(field, rest))?)
+            Some(self.add(Expression::List(field, rest))?)
         } else {
             self.list(")")?
         };
@@ -295,16 +300,16 @@ impl<'a> Parser<'a> {
             "str" | "dynamic_array" | "sockaddr" | "__builtin_expect" => {
                 return self.format.items(arguments).next().ok_or(UNREADABLE);
             }
-            "dynamic_array_len" | "sizeof" => Function::Length,
-            "bitmask" | "cpumask" => Function::Bitmask,
-            "__print_flags" => Function::Flags,
-            "__print_symbolic" => Function::Symbolic,
-            "__print_hex" => Function::Hex,
-            "__print_hex_str" => Function::HexString,
-            "__print_array" => Function::Array,
-            "__print_dynamic_array" => Function::DynamicArray,
-            _ => return self.add(Node::Unknown),
+            "dynamic_array_len" | "sizeof" => Helper::Length,
+            "bitmask" | "cpumask" => Helper::Bitmask,
+            "__print_flags" => Helper::Flags,
+            "__print_symbolic" => Helper::Symbolic,
+            "__print_hex" => Helper::Hex,
+            "__print_hex_str" => Helper::HexString,
+            "__print_array" => Helper::Array,
+            "__print_dynamic_array" => Helper::DynamicArray,
+            _ => return self.add(Expression::Unknown),
         };
-        self.add(Node::Call(function, arguments))
+        self.add(Expression::Call(function, arguments))
     }
 }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::cfi::{FrameTable, Scratch};
 use super::ehabi::ExceptionTables;
 use super::idioms;
-use super::region::{Code, CodeRegions};
+use super::region::{CodeRegions, MachineCode};
 use super::rule::Rule;
 use super::scan::Scan;
 use crate::arch::{ArchInfo, CallStyle};
@@ -59,8 +59,10 @@ fn unless_broken<T>(table: Result<Option<T>>) -> Result<Option<T>> {
     table.or_else(|error| if error == Error::OutOfMemory { Err(error) } else { Ok(None) })
 }
 
+/// What one binary offers for unwinding: `.eh_frame`, `.debug_frame`, `.ARM.exidx`, its PLT and, as
+/// a last resort, its instructions.
 #[derive(Debug)]
-pub(super) struct Binary {
+pub(super) struct UnwindInfo {
     id: ModuleId,
     pub arch: &'static ArchInfo,
     placement: Placement,
@@ -74,16 +76,17 @@ pub(super) struct Binary {
     code: Option<CodeRegions>,
 }
 
-impl Binary {
-    pub fn load(files: &mut Files<'_>, id: ModuleId) -> Result<Option<Binary>> {
-        let (mut binary, mut kept, modules) = (None, None, files.modules);
+impl UnwindInfo {
+    pub fn load(files: &mut Files<'_>, id: ModuleId) -> Result<Option<UnwindInfo>> {
+        let (mut binary, mut kept) = (None, None);
+        let modules = files.modules;
         files.open(id, &mut kept, &mut |elf, may_stay| {
             let header = elf.header();
             let arch = header.arch.info();
             if arch.register_mask.is_none() || header.endian != Endian::Little {
                 return Err(Error::Unsupported("the binary's architecture"));
             }
-            let binary = binary.insert(Binary {
+            let binary = binary.insert(UnwindInfo {
                 id,
                 arch,
                 placement: Placement::new(elf, modules, id)?,
@@ -101,7 +104,7 @@ impl Binary {
             });
             Ok(binary.eh_frame.as_ref().is_some_and(FrameTable::stays_in_file))
         })?;
-        Ok(binary.map(|binary| Binary { kept, ..binary }))
+        Ok(binary.map(|binary| UnwindInfo { kept, ..binary }))
     }
 
     /// The rule at a file offset, from the most exact source that covers it. The offset of a return
@@ -174,9 +177,9 @@ impl Binary {
             .is_some_and(|it| (self.arch.follows_call)(&|at| code.word(at), it.0.wrapping_add(2))))
     }
 
-    fn code<'a>(&'a self, files: &'a Files<'_>) -> Code<'a> {
+    fn code<'a>(&'a self, files: &'a Files<'_>) -> MachineCode<'a> {
         let regions = self.code.as_ref().map_or(&[][..], |code| &code.0);
-        Code { regions, file: self.kept.and_then(|file| files.locator.kept(file)) }
+        MachineCode { regions, file: self.kept.and_then(|file| files.locator.kept(file)) }
     }
 
     fn load_code(&mut self, files: &mut Files<'_>) -> Result<()> {

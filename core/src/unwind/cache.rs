@@ -3,7 +3,7 @@
 use core::hash::{Hash, Hasher};
 
 use super::End;
-use super::binary::{Binary, Files};
+use super::binary::{Files, UnwindInfo};
 use super::cfi::Scratch;
 use super::rule::Rule;
 use crate::arch::ArchInfo;
@@ -15,43 +15,45 @@ use crate::{Arch, Heap, Result};
 const ADDRESS_LIMIT: usize = 400_000;
 
 /// The number of a rule, or why there is none.
-pub(super) type Found = core::result::Result<u32, End>;
+pub(super) type RuleOrEnd = core::result::Result<u32, End>;
 
 /// A frame and an architecture in few bytes, so that more of the map stays in the CPU's cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Key([u32; 3]);
+struct RuleKey([u32; 3]);
 
-impl Hash for Key {
+impl Hash for RuleKey {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         self.0.iter().for_each(|&word| hasher.write_u32(word));
     }
 }
 
-impl Key {
+impl RuleKey {
     /// `None` for an offset that no file has.
     #[inline]
-    fn new(frame: Frame, arch: Arch) -> Option<Key> {
+    fn new(frame: Frame, arch: Arch) -> Option<RuleKey> {
         // `Arch` is declared to fit in a byte.
         let packed =
             frame.offset.checked_mul(1 << 9)? | frame.role.call_adjustment() << 8 | arch as u64;
-        Some(Key([packed as u32, (packed >> 32) as u32, frame.module.index() as u32]))
+        Some(RuleKey([packed as u32, (packed >> 32) as u32, frame.module.index() as u32]))
     }
 }
 
+/// A map from a code address to its unwind rule, over each module's [`UnwindInfo`]. Equal rules are
+/// stored once.
 #[derive(Debug)]
-pub(super) struct Cache {
-    binaries: HashMap<ModuleId, Option<Box<Binary>>>,
-    found: HashMap<Key, Found>,
+pub(super) struct RuleCache {
+    binaries: HashMap<ModuleId, Option<Box<UnwindInfo>>>,
+    found: HashMap<RuleKey, RuleOrEnd>,
     calls: HashMap<(ModuleId, u64), bool>,
     scratch: Option<Scratch>,
     pub rules: Interner<Rule>,
     pub expressions: Strings,
 }
 
-impl Cache {
+impl RuleCache {
     pub fn new(heap: &Heap) -> Self {
-        Cache {
+        RuleCache {
             binaries: HashMap::new(heap),
             found: HashMap::new(heap),
             calls: HashMap::new(heap),
@@ -62,15 +64,25 @@ impl Cache {
     }
 
     #[inline(always)]
-    pub fn rule(&mut self, files: &mut Files<'_>, arch: &ArchInfo, frame: Frame) -> Result<Found> {
-        match Key::new(frame, arch.id).and_then(|key| self.found.get(&key)) {
+    pub fn rule(
+        &mut self,
+        files: &mut Files<'_>,
+        arch: &ArchInfo,
+        frame: Frame,
+    ) -> Result<RuleOrEnd> {
+        match RuleKey::new(frame, arch.id).and_then(|key| self.found.get(&key)) {
             Some(&found) => Ok(found),
             None => self.find_rule(files, arch, frame),
         }
     }
 
     #[inline(never)]
-    fn find_rule(&mut self, files: &mut Files<'_>, arch: &ArchInfo, frame: Frame) -> Result<Found> {
+    fn find_rule(
+        &mut self,
+        files: &mut Files<'_>,
+        arch: &ArchInfo,
+        frame: Frame,
+    ) -> Result<RuleOrEnd> {
         let Some(binary) = binary(&mut self.binaries, files, arch, frame.module)? else {
             return Ok(Err(End::NoBinary));
         };
@@ -80,7 +92,7 @@ impl Cache {
         };
         let rule = binary.rule(files, frame.offset, frame.role, scratch, &mut self.expressions)?;
         let found = rule.map(|rule| self.rules.intern(rule)).transpose()?.ok_or(End::NoRule);
-        if let Some(key) = Key::new(frame, arch.id) {
+        if let Some(key) = RuleKey::new(frame, arch.id) {
             remember(&mut self.found, key, found);
         }
         Ok(found)
@@ -114,17 +126,17 @@ fn remember<K: Hash + Eq, V>(map: &mut HashMap<K, V>, key: K, value: V) {
 }
 
 fn binary<'a>(
-    binaries: &'a mut HashMap<ModuleId, Option<Box<Binary>>>,
+    binaries: &'a mut HashMap<ModuleId, Option<Box<UnwindInfo>>>,
     files: &mut Files<'_>,
     arch: &ArchInfo,
     id: ModuleId,
-) -> Result<Option<&'a mut Binary>> {
+) -> Result<Option<&'a mut UnwindInfo>> {
     if !matches!(files.modules[id].kind, ModuleKind::File(_) | ModuleKind::Vdso { .. }) {
         return Ok(None);
     }
     if binaries.get(&id).is_none() {
         binaries.reserve(1)?;
-        let binary = Binary::load(files, id)?.map(|binary| Box::new(files.heap, binary));
+        let binary = UnwindInfo::load(files, id)?.map(|binary| Box::new(files.heap, binary));
         binaries.insert(id, binary.transpose()?)?;
     }
     Ok(binaries
@@ -149,7 +161,11 @@ mod tests {
                 (0..600).flat_map(|it| [(it, ProgramCounter), (it, ReturnAddress)])
             {
                 let frame = Frame { module, offset, role };
-                assert!(keys.insert(Key::new(frame, info.id).unwrap()), "{:?} {frame:?}", info.id);
+                assert!(
+                    keys.insert(RuleKey::new(frame, info.id).unwrap()),
+                    "{:?} {frame:?}",
+                    info.id
+                );
             }
         }
     }

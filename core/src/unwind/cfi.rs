@@ -7,13 +7,13 @@ use gimli::{
 use object::elf::PT_GNU_EH_FRAME;
 
 use super::region::Region;
-use super::rule::{Cfa, Place, Rule};
+use super::rule::{Cfa, Rule, SavedAt};
 use crate::arch::ArchInfo;
 use crate::collections::{Box, Strings, Vec};
 use crate::elf::Elf;
 use crate::{Heap, Result, Source};
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type CfiReader<'a> = EndianSlice<'a, LittleEndian>;
 
 /// The longest entry that is interpreted, which bounds the time spent on one address.
 const ENTRY_LIMIT: usize = 1 << 20;
@@ -23,9 +23,9 @@ const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 const HEADER_LEN: usize = 12;
 
 #[derive(Debug)]
-struct Storage;
+struct CfiStorage;
 
-impl gimli::UnwindContextStorage<usize> for Storage {
+impl gimli::UnwindContextStorage<usize> for CfiStorage {
     type Rules = [(Register, RegisterRule<usize>); 72];
     type Stack = [UnwindTableRow<usize, Self>; 5];
 }
@@ -33,7 +33,7 @@ impl gimli::UnwindContextStorage<usize> for Storage {
 /// Working memory for interpreting entries.
 #[derive(Debug)]
 pub(super) struct Scratch {
-    context: Box<UnwindContext<usize, Storage>>,
+    context: Box<UnwindContext<usize, CfiStorage>>,
     entries: Vec<u8>,
 }
 
@@ -236,8 +236,8 @@ fn relative(base: u64, offset: [u8; 4]) -> u64 {
 
 fn reduce(
     arch: &ArchInfo,
-    row: &UnwindTableRow<usize, Storage>,
-    common: &gimli::CommonInformationEntry<Reader<'_>>,
+    row: &UnwindTableRow<usize, CfiStorage>,
+    common: &gimli::CommonInformationEntry<CfiReader<'_>>,
     section: &[u8],
     expressions: &mut Strings,
 ) -> Result<Option<Rule>> {
@@ -263,18 +263,18 @@ fn reduce(
         let Some(register) = number(*register) else { continue };
         let place = match *saved {
             RegisterRule::SameValue => continue,
-            RegisterRule::Undefined => Some(Place::Lost),
-            RegisterRule::Offset(offset) => offset.try_into().ok().map(Place::AtCfa),
-            RegisterRule::ValOffset(offset) => offset.try_into().ok().map(Place::CfaPlus),
-            RegisterRule::Register(other) => number(other).map(Place::Register),
-            RegisterRule::Expression(at) => store(at)?.map(Place::AtExpression),
-            RegisterRule::ValExpression(at) => store(at)?.map(Place::Expression),
+            RegisterRule::Undefined => Some(SavedAt::Lost),
+            RegisterRule::Offset(offset) => offset.try_into().ok().map(SavedAt::AtCfa),
+            RegisterRule::ValOffset(offset) => offset.try_into().ok().map(SavedAt::CfaPlus),
+            RegisterRule::Register(other) => number(other).map(SavedAt::Register),
+            RegisterRule::Expression(at) => store(at)?.map(SavedAt::AtExpression),
+            RegisterRule::ValExpression(at) => store(at)?.map(SavedAt::Expression),
             _ => None,
         };
         if place.is_none() && register == link {
             return Ok(None);
         }
-        rule.set(register, place.unwrap_or(Place::Lost));
+        rule.set(register, place.unwrap_or(SavedAt::Lost));
     }
     Ok(Some(rule))
 }

@@ -5,7 +5,7 @@
 use gimli::{EndianSlice, LittleEndian, Reader};
 use object::elf::PT_ARM_EXIDX;
 
-use super::rule::{Cfa, Place, Rule};
+use super::rule::{Cfa, Rule, SavedAt};
 use crate::arch::arm::{LR, PC, SP};
 use crate::collections::Vec;
 use crate::elf::Elf;
@@ -15,6 +15,8 @@ const CANNOT_UNWIND: u32 = 1;
 const COMPACT: u32 = 1 << 31;
 const FINISH: u8 = 0xb0;
 
+/// One binary's `.ARM.exidx`, which is sorted by function, and the `.ARM.extab` that it points
+/// into.
 #[derive(Debug)]
 pub(super) struct ExceptionTables {
     index_address: u32,
@@ -97,7 +99,9 @@ impl ExceptionTables {
 fn interpret(code: &[u8]) -> Option<Rule> {
     let mut input = EndianSlice::new(code, LittleEndian);
     let mut rule = Rule::new(Cfa::Register(SP, 0), LR);
-    let (mut base, mut offset, mut popped) = (SP, 0i32, 0u16);
+    let mut base = SP;
+    let mut offset = 0i32;
+    let mut popped = 0u16;
     loop {
         let first = input.read_u8().unwrap_or(FINISH);
         let low = |bits: u8| i32::from(first & ((1 << bits) - 1));
@@ -133,7 +137,7 @@ fn interpret(code: &[u8]) -> Option<Rule> {
             _ => return None,
         };
         for register in (0..16).filter(|register| mask >> register & 1 != 0) {
-            rule.set(register, Place::AtCfa(offset));
+            rule.set(register, SavedAt::AtCfa(offset));
             offset = offset.checked_add(4)?;
         }
         popped |= mask;

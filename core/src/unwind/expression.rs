@@ -2,7 +2,7 @@
 
 use gimli::{EndianSlice, LittleEndian, Reader, constants as dw};
 
-use super::stack::Stack;
+use super::stack::StackMemory;
 use super::{End, Registers};
 
 /// Expressions can loop. Real ones have a dozen steps.
@@ -19,7 +19,7 @@ pub(super) fn evaluate(
     code: &[u8],
     cfa: Option<u64>,
     frame: &Registers,
-    stack: &Stack<'_>,
+    stack: &StackMemory<'_>,
 ) -> Result<u64, End> {
     let unused_bits = 64 - 8 * frame.arch.word_size;
     let signed = |value: u64| ((value << unused_bits) as i64) >> unused_bits;

@@ -1,6 +1,6 @@
 //! Frame records, which stand in where there is no rule.
 
-use super::stack::Stack;
+use super::stack::StackMemory;
 use super::{End, Registers};
 
 /// No frame is taken to be larger than this.
@@ -16,7 +16,7 @@ pub(super) struct Guess {
 /// Follows the record that `register` points `points_at` bytes into.
 pub(super) fn guess(
     frame: &Registers,
-    stack: &Stack<'_>,
+    stack: &StackMemory<'_>,
     (register, points_at): (u8, u64),
 ) -> Result<Guess, End> {
     let word = u64::from(frame.arch.word_size);

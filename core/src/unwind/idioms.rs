@@ -1,13 +1,17 @@
 //! What well-known instructions reveal, where no table describes them.
 
-use super::region::Code;
+use super::region::MachineCode;
 use super::registers::Registers;
-use super::rule::{Cfa, Place, Rule};
-use super::stack::Stack;
+use super::rule::{Cfa, Rule, SavedAt};
+use super::stack::StackMemory;
 use crate::arch::{ArchInfo, CallStyle};
 
 /// The rule for a signal trampoline or the end of a thread, if one starts at `address`.
-pub(super) fn system_call_rule(arch: &ArchInfo, code: Code<'_>, address: u64) -> Option<Rule> {
+pub(super) fn system_call_rule(
+    arch: &ArchInfo,
+    code: MachineCode<'_>,
+    address: u64,
+) -> Option<Rule> {
     let bytes = code.read::<12>(address)?;
     if arch.thread_exits.iter().any(|exit| bytes.starts_with(exit)) {
         return Some(Rule::outermost(arch));
@@ -18,7 +22,7 @@ pub(super) fn system_call_rule(arch: &ArchInfo, code: Code<'_>, address: u64) ->
 
 /// The rule for a return into a vDSO whose image is missing. The vDSO calls nothing outside itself,
 /// so that can only be its signal trampoline.
-pub(super) fn vdso_trampoline_rule(frame: &Registers, stack: &Stack<'_>) -> Option<Rule> {
+pub(super) fn vdso_trampoline_rule(frame: &Registers, stack: &StackMemory<'_>) -> Option<Rule> {
     // With `SA_SIGINFO`, an x86 handler's second argument points just past its third.
     let has_info = stack.word(frame.sp().wrapping_add(4)) == Ok(frame.sp().wrapping_add(12));
     Some(signal_rule(frame.arch, frame.arch.vdso_trampolines?[usize::from(has_info)]))
@@ -29,13 +33,18 @@ fn signal_rule(arch: &ArchInfo, context: i32) -> Rule {
     let mut rule = Rule::new(Cfa::Register(arch.sp, context), arch.pc);
     rule.is_signal = true;
     for (slot, &register) in (0..).zip(arch.signal_context) {
-        rule.set(register, Place::AtCfa(slot * i32::from(arch.word_size)));
+        rule.set(register, SavedAt::AtCfa(slot * i32::from(arch.word_size)));
     }
     rule
 }
 
 /// The rule inside a PLT that starts at `plt`.
-pub(super) fn stub_rule(arch: &ArchInfo, code: Code<'_>, plt: u64, address: u64) -> Option<Rule> {
+pub(super) fn stub_rule(
+    arch: &ArchInfo,
+    code: MachineCode<'_>,
+    plt: u64,
+    address: u64,
+) -> Option<Rule> {
     // The first stub of a lazy PLT pushes things for the dynamic linker. It runs too seldom to
     // deserve rules.
     let first = code.read::<4>(plt)?;
@@ -55,6 +64,6 @@ pub(super) fn stub_rule(arch: &ArchInfo, code: Code<'_>, plt: u64, address: u64)
 pub(super) fn pushed_rule(arch: &ArchInfo, pushed: i32) -> Rule {
     let word = i32::from(arch.word_size);
     let mut rule = Rule::new(Cfa::Register(arch.sp, (pushed + 1) * word), arch.link);
-    rule.set(arch.link, Place::AtCfa(-word));
+    rule.set(arch.link, SavedAt::AtCfa(-word));
     rule
 }

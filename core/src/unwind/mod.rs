@@ -36,20 +36,22 @@ pub const FRAME_LIMIT: usize = 4096;
 pub type Locate<'a> = dyn FnMut(RuntimeAddress) -> Option<(ModuleId, FileOffset)> + 'a;
 
 /// Takes a frame.
-pub type Visit<'a> = dyn FnMut(RuntimeAddress, AddressRole) -> Result<()> + 'a;
+pub type VisitFrame<'a> = dyn FnMut(RuntimeAddress, AddressRole) -> Result<()> + 'a;
 
-/// Unwinds the stacks of one recording, and remembers the rule for each address that it meets.
+/// The DWARF unwinder of one recording, for `--call-graph dwarf`. It joins a sample's user
+/// registers and stack copy to the unwind tables of the mapped binaries, and remembers the rule for
+/// each address that it meets.
 #[derive(Debug)]
 pub struct Unwinder {
     heap: Heap,
-    cache: cache::Cache,
+    cache: cache::RuleCache,
     tally: Tally,
 }
 
 impl Unwinder {
     /// An unwinder that knows no module. Allocates nothing.
     pub fn new(heap: &Heap) -> Self {
-        Unwinder { heap: heap.clone(), cache: cache::Cache::new(heap), tally: Tally::default() }
+        Unwinder { heap: heap.clone(), cache: cache::RuleCache::new(heap), tally: Tally::default() }
     }
 
     /// Shows `visit` each frame, innermost first, starting with the program counter itself.
@@ -63,13 +65,13 @@ impl Unwinder {
         locate: &mut Locate<'_>,
         registers: &Registers,
         stack: &[u8],
-        visit: &mut Visit<'_>,
+        visit: &mut VisitFrame<'_>,
     ) -> Result<End> {
-        let mut walk = walk::Walk {
+        let mut walk = walk::StackWalk {
             cache: &mut self.cache,
             files: binary::Files { heap: &self.heap, locator, modules },
             locate,
-            stack: stack::Stack::new(registers, stack),
+            stack: stack::StackMemory::new(registers, stack),
             has_guessed: false,
         };
         walk.run(registers, visit).inspect(|&end| self.tally.add(end))

@@ -11,25 +11,25 @@ const SMALL: u64 = 256 * 1024;
 #[derive(Debug)]
 pub(super) struct Region {
     pub address: u64,
-    contents: Contents,
+    contents: RegionBytes,
 }
 
 #[derive(Debug)]
-enum Contents {
+enum RegionBytes {
     Copied(Vec<u8>),
     InFile { offset: u64, len: u64 },
 }
 
 impl Region {
     pub fn copied(address: u64, bytes: Vec<u8>) -> Region {
-        Region { address, contents: Contents::Copied(bytes) }
+        Region { address, contents: RegionBytes::Copied(bytes) }
     }
 
     /// Up to `len` bytes from `address` on, as far as the end of their segment.
     pub fn loaded(elf: &Elf<'_>, address: u64, len: u64, may_stay: bool) -> Result<Region> {
         Ok(match elf.extent_of(LinkAddress(address), len) {
             Some((FileOffset(offset), len)) if may_stay && len > SMALL => {
-                Region { address, contents: Contents::InFile { offset, len } }
+                Region { address, contents: RegionBytes::InFile { offset, len } }
             }
             _ => Region::copied(address, elf.read_loaded(LinkAddress(address), len)?),
         })
@@ -38,16 +38,16 @@ impl Region {
     /// `None` if the bytes stayed in the file.
     pub fn bytes(&self) -> Option<&[u8]> {
         match &self.contents {
-            Contents::Copied(bytes) => Some(bytes),
-            Contents::InFile { .. } => None,
+            RegionBytes::Copied(bytes) => Some(bytes),
+            RegionBytes::InFile { .. } => None,
         }
     }
 
     /// Fills as much of `buffer` as there are bytes from `address` on, and returns how much.
     pub fn read(&self, file: Option<&dyn Source>, address: u64, buffer: &mut [u8]) -> usize {
         let read = address.checked_sub(self.address).and_then(|at| match &self.contents {
-            Contents::Copied(bytes) => bytes.read_at(at, buffer).ok(),
-            Contents::InFile { offset, len } => {
+            RegionBytes::Copied(bytes) => bytes.read_at(at, buffer).ok(),
+            RegionBytes::InFile { offset, len } => {
                 let wanted = len.checked_sub(at)?.min(buffer.len() as u64) as usize;
                 file?.read_at(offset.checked_add(at)?, &mut buffer[..wanted]).ok()
             }
@@ -75,12 +75,12 @@ impl CodeRegions {
 
 /// A binary's instructions, ready to read.
 #[derive(Clone, Copy)]
-pub(super) struct Code<'a> {
+pub(super) struct MachineCode<'a> {
     pub regions: &'a [Region],
     pub file: Option<&'a dyn Source>,
 }
 
-impl Code<'_> {
+impl MachineCode<'_> {
     /// The bytes from `address` on, with zeros past the end of the code. `None` outside it.
     pub fn read<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let mut bytes = [0; N];

@@ -1,7 +1,7 @@
 //! The one form to which every source of unwinding information is reduced.
 
 use super::registers::REGISTER_COUNT;
-use super::stack::Stack;
+use super::stack::StackMemory;
 use super::{End, Registers, expression};
 use crate::arch::ArchInfo;
 use crate::collections::{StringId, Strings};
@@ -15,7 +15,7 @@ pub(super) enum Cfa {
 
 /// Where the caller's value of a register is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub(super) enum SavedAt {
     Lost,
     AtCfa(i32),
     CfaPlus(i32),
@@ -24,12 +24,13 @@ pub(super) enum Place {
     Expression(StringId),
 }
 
-/// How to get from a frame's registers to its caller's.
+/// How to get from a frame's registers to its caller's. It is a row of DWARF's call frame table,
+/// and every other source is put in that form.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Rule {
     pub cfa: Cfa,
     /// The registers that differ in the caller.
-    places: heapless::Vec<(u8, Place), REGISTER_COUNT>,
+    places: heapless::Vec<(u8, SavedAt), REGISTER_COUNT>,
     /// The register that ends up with the address to return to.
     pub link: u8,
     /// Whether the caller was interrupted, and made no call.
@@ -46,7 +47,7 @@ impl Rule {
     /// The rule of the first function of a thread.
     pub fn outermost(arch: &ArchInfo) -> Rule {
         let mut rule = Rule::new(Cfa::Register(arch.sp, 0), arch.link);
-        rule.set(arch.link, Place::Lost);
+        rule.set(arch.link, SavedAt::Lost);
         rule
     }
 
@@ -54,12 +55,12 @@ impl Rule {
         Rule { is_guess: true, ..self }
     }
 
-    pub fn place(&self, register: u8) -> Option<Place> {
+    pub fn place(&self, register: u8) -> Option<SavedAt> {
         self.places.iter().find(|(number, _)| *number == register).map(|&(_, place)| place)
     }
 
     /// Registers that unwinding has no use for are ignored.
-    pub fn set(&mut self, register: u8, place: Place) {
+    pub fn set(&mut self, register: u8, place: SavedAt) {
         self.places.retain(|(number, _)| *number != register);
         if usize::from(register) < REGISTER_COUNT {
             // There is room for each register once.
@@ -70,7 +71,7 @@ impl Rule {
     /// Moves every place that counts from the canonical frame address.
     pub fn shift_places(&mut self, by: i32) {
         for (_, place) in &mut self.places {
-            if let Place::AtCfa(offset) | Place::CfaPlus(offset) = place {
+            if let SavedAt::AtCfa(offset) | SavedAt::CfaPlus(offset) = place {
                 *offset = offset.wrapping_add(by);
             }
         }
@@ -81,7 +82,7 @@ impl Rule {
     pub fn apply(
         &self,
         frame: &Registers,
-        stack: &Stack<'_>,
+        stack: &StackMemory<'_>,
         expressions: &Strings,
         caller: &mut Registers,
     ) -> Result<(), End> {
@@ -97,14 +98,14 @@ impl Rule {
             }
             Cfa::Expression(id) => evaluate(id, None),
         };
-        let is_outermost = || self.place(self.link) == Some(Place::Lost);
+        let is_outermost = || self.place(self.link) == Some(SavedAt::Lost);
         let cfa = cfa.map_err(|end| if is_outermost() { End::Whole } else { end })?;
         caller.copy_from(frame);
         caller.sp_is_exact = true;
         caller.set(arch.pc, None);
         caller.set(arch.sp, Some(cfa));
         for &(register, place) in &self.places {
-            if let Place::AtCfa(offset) = place
+            if let SavedAt::AtCfa(offset) = place
                 && let Ok(saved) = stack.word(plus(cfa, offset))
             {
                 caller.set(register, Some(saved));
@@ -117,12 +118,12 @@ impl Rule {
                 word => word,
             };
             let value = match place {
-                Place::Lost => Err(End::Whole),
-                Place::AtCfa(offset) => read(plus(cfa, offset)),
-                Place::CfaPlus(offset) => Ok(plus(cfa, offset)),
-                Place::Register(other) => frame.get(other).ok_or(End::BadStack),
-                Place::AtExpression(id) => evaluate(id, Some(cfa)).and_then(read),
-                Place::Expression(id) => evaluate(id, Some(cfa)),
+                SavedAt::Lost => Err(End::Whole),
+                SavedAt::AtCfa(offset) => read(plus(cfa, offset)),
+                SavedAt::CfaPlus(offset) => Ok(plus(cfa, offset)),
+                SavedAt::Register(other) => frame.get(other).ok_or(End::BadStack),
+                SavedAt::AtExpression(id) => evaluate(id, Some(cfa)).and_then(read),
+                SavedAt::Expression(id) => evaluate(id, Some(cfa)),
             };
             match value {
                 Err(end) if is_link => return Err(end),
@@ -142,7 +143,7 @@ impl Rule {
     /// A function that saves a frame record points the frame pointer at it.
     fn cfa_from_frame_record(&self, frame: &Registers) -> Result<u64, End> {
         match (self.place(frame.arch.fp), self.place(self.link), frame.get(frame.arch.fp)) {
-            (Some(Place::AtCfa(record)), Some(Place::AtCfa(link)), Some(fp))
+            (Some(SavedAt::AtCfa(record)), Some(SavedAt::AtCfa(link)), Some(fp))
                 if link.wrapping_sub(record) == frame.arch.word_size.into() =>
             {
                 Ok(fp.wrapping_sub(i64::from(record) as u64))

@@ -4,14 +4,15 @@ use super::{End, Registers};
 
 const TOUCHED_LINES: usize = 128;
 
+/// A sample's `PERF_SAMPLE_STACK_USER` bytes, read by the addresses that they had in the thread.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Stack<'a> {
+pub(super) struct StackMemory<'a> {
     start: u64,
     bytes: &'a [u8],
     word_size: u8,
 }
 
-impl<'a> Stack<'a> {
+impl<'a> StackMemory<'a> {
     /// The kernel copies from the stack pointer upwards.
     pub fn new(registers: &Registers, bytes: &'a [u8]) -> Self {
         // The copy has seldom stayed in a cache. Asked for at once, it comes in the time that a few
@@ -19,7 +20,7 @@ impl<'a> Stack<'a> {
         core::hint::black_box(
             bytes.as_chunks::<64>().0.iter().take(TOUCHED_LINES).fold(0, |sum, line| sum ^ line[0]),
         );
-        Stack { start: registers.sp(), bytes, word_size: registers.arch.word_size }
+        StackMemory { start: registers.sp(), bytes, word_size: registers.arch.word_size }
     }
 
     #[inline]

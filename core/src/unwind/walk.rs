@@ -1,42 +1,45 @@
 //! The walk up one stack.
 
 use super::binary::Files;
-use super::cache::{Cache, Found};
-use super::stack::Stack;
-use super::{End, FRAME_LIMIT, Locate, Registers, Visit, frame_pointer, idioms};
+use super::cache::{RuleCache, RuleOrEnd};
+use super::stack::StackMemory;
+use super::{End, FRAME_LIMIT, Locate, Registers, VisitFrame, frame_pointer, idioms};
 use crate::module::{Frame, ModuleId, ModuleKind};
 use crate::{AddressRole, Result, RuntimeAddress};
 
-pub(super) struct Walk<'a> {
-    pub cache: &'a mut Cache,
+/// The unwinding of one sample. It joins the process's mappings, the cached rules and the stack
+/// copy, and goes from the program counter outwards.
+pub(super) struct StackWalk<'a> {
+    pub cache: &'a mut RuleCache,
     pub files: Files<'a>,
     pub locate: &'a mut Locate<'a>,
-    pub stack: Stack<'a>,
+    pub stack: StackMemory<'a>,
     /// After one guess, even an exact rule may start from a wrong stack pointer.
     pub has_guessed: bool,
 }
 
 /// A frame that has been found in a module.
 #[derive(Clone)]
-struct Position {
+struct LocatedFrame {
     registers: Registers,
     /// Its offset keeps the Thumb bit.
     frame: Frame,
-    rule: Found,
+    rule: RuleOrEnd,
 }
 
 /// Whether there is a next frame, or why there is none. Registers are too large to pass around, so
 /// each step fills in a position that it is given.
-type Step = core::result::Result<(), End>;
+type StepResult = core::result::Result<(), End>;
 
-impl Walk<'_> {
-    pub fn run(&mut self, registers: &Registers, visit: &mut Visit<'_>) -> Result<End> {
+impl StackWalk<'_> {
+    pub fn run(&mut self, registers: &Registers, visit: &mut VisitFrame<'_>) -> Result<End> {
         visit(registers.pc(), AddressRole::ProgramCounter)?;
         let Some(mut first) = self.position(*registers, AddressRole::ProgramCounter)? else {
             return Ok(End::NoBinary);
         };
         let mut second = first.clone();
-        let (mut position, mut caller, mut in_chain) = (&mut first, &mut second, false);
+        let (mut position, mut caller) = (&mut first, &mut second);
+        let mut in_chain = false;
         for _ in 1..FRAME_LIMIT {
             let mut step = match position.rule {
                 Ok(rule) => self.follow_rule(position, rule, caller)?,
@@ -65,7 +68,7 @@ impl Walk<'_> {
         Ok(End::TooDeep)
     }
 
-    fn assume_trampoline(&mut self, position: &mut Position) -> Result<()> {
+    fn assume_trampoline(&mut self, position: &mut LocatedFrame) -> Result<()> {
         if let ModuleKind::Vdso { .. } = self.files.modules[position.frame.module].kind
             && position.frame.role == AddressRole::ReturnAddress
             && let Some(rule) = idioms::vdso_trampoline_rule(&position.registers, &self.stack)
@@ -75,7 +78,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn is_signal(&self, position: &Position) -> bool {
+    fn is_signal(&self, position: &LocatedFrame) -> bool {
         position.rule.is_ok_and(|rule| self.cache.rules[rule as usize].is_signal)
     }
 
@@ -85,7 +88,7 @@ impl Walk<'_> {
         &mut self,
         registers: &mut Registers,
         role: AddressRole,
-    ) -> Result<Option<(Frame, Found)>> {
+    ) -> Result<Option<(Frame, RuleOrEnd)>> {
         let Some((module, offset)) = self.locate_pc(registers, role) else { return Ok(None) };
         let thumb = registers.get(registers.arch.pc).unwrap_or(0) ^ registers.pc().0;
         let frame = Frame { module, offset: offset | thumb, role };
@@ -96,9 +99,9 @@ impl Walk<'_> {
         &mut self,
         mut registers: Registers,
         role: AddressRole,
-    ) -> Result<Option<Position>> {
+    ) -> Result<Option<LocatedFrame>> {
         let entered = self.enter(&mut registers, role)?;
-        Ok(entered.map(|(frame, rule)| Position { registers, frame, rule }))
+        Ok(entered.map(|(frame, rule)| LocatedFrame { registers, frame, rule }))
     }
 
     /// Also takes the signature off the program counter.
@@ -108,7 +111,8 @@ impl Walk<'_> {
         registers: &mut Registers,
         role: AddressRole,
     ) -> Option<(ModuleId, u64)> {
-        let (pc, modules) = (registers.pc().0, self.files.modules);
+        let pc = registers.pc().0;
+        let modules = self.files.modules;
         let mut locate = |pc: u64| {
             let (module, offset) =
                 (self.locate)(RuntimeAddress(pc.checked_sub(role.call_adjustment())?))?;
@@ -132,11 +136,12 @@ impl Walk<'_> {
     #[inline]
     fn follow_rule(
         &mut self,
-        position: &Position,
+        position: &LocatedFrame,
         rule: u32,
-        caller: &mut Position,
-    ) -> Result<Step> {
-        let (rule, frame) = (&self.cache.rules[rule as usize], &position.registers);
+        caller: &mut LocatedFrame,
+    ) -> Result<StepResult> {
+        let rule = &self.cache.rules[rule as usize];
+        let frame = &position.registers;
         let registers = &mut caller.registers;
         if let Err(end) = rule.apply(frame, &self.stack, &self.cache.expressions, registers) {
             return Ok(Err(end));
@@ -168,10 +173,10 @@ impl Walk<'_> {
     #[inline(never)]
     fn follow_frame_pointer(
         &mut self,
-        position: &Position,
+        position: &LocatedFrame,
         mut end: End,
         in_chain: bool,
-    ) -> Result<core::result::Result<Position, End>> {
+    ) -> Result<core::result::Result<LocatedFrame, End>> {
         let frame = &position.registers;
         let mut recorded = None;
         for &record in frame.arch.frame_records {
@@ -199,7 +204,7 @@ impl Walk<'_> {
 
     /// A function that makes no call needs no frame record. After a call, the link register
     /// would point into the function itself, so one that points to another module is its caller.
-    fn follow_link_register(&mut self, position: &Position) -> Result<Option<Position>> {
+    fn follow_link_register(&mut self, position: &LocatedFrame) -> Result<Option<LocatedFrame>> {
         let frame = &position.registers;
         let arch = frame.arch;
         let Some(link) = frame.get(arch.link).filter(|_| arch.callers_keep_records) else {
@@ -214,7 +219,7 @@ impl Walk<'_> {
     }
 
     /// Whether a guessed address is one that a function could return to. `None` without its code.
-    fn was_called(&mut self, caller: &Position) -> Result<Option<bool>> {
+    fn was_called(&mut self, caller: &LocatedFrame) -> Result<Option<bool>> {
         if self.is_signal(caller) {
             return Ok(Some(true));
         }
@@ -223,7 +228,7 @@ impl Walk<'_> {
     }
 
     /// Recordings with stack copies also list mappings of data, and threads' stacks among them.
-    fn may_be_code(&self, position: &Position) -> bool {
+    fn may_be_code(&self, position: &LocatedFrame) -> bool {
         let (modules, id) = (self.files.modules, position.frame.module);
         let near_stack = position.registers.pc().0.abs_diff(position.registers.sp()) < 1 << 20;
         let is_stack = near_stack && matches!(modules[id].kind, ModuleKind::Anonymous { .. });

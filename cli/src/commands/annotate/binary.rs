@@ -8,7 +8,7 @@ use perfcore_core::module::ModuleId;
 use perfcore_core::resolve::Namer;
 use perfcore_core::symbols::{Miss, Placement, Want, with_image};
 use perfcore_core::{Error, Heap, LinkAddress, Result};
-use perfcore_disasm::Landmarks;
+use perfcore_disasm::CodeMap;
 
 use super::build_time::BuildTimes;
 use super::model::Name;
@@ -20,7 +20,7 @@ pub struct Binary {
     pub header: Header,
     pub is_relocatable: bool,
     pub placement: Placement,
-    pub landmarks: Landmarks,
+    pub code_map: CodeMap,
     /// Those that are loaded, in order of address.
     sections: Vec<(Section, Name)>,
     /// A kernel module's whole file, which would otherwise be decompressed for each function.
@@ -68,7 +68,7 @@ impl Binary {
                 header: *elf.header(),
                 is_relocatable,
                 placement: Placement::new(elf, modules, module)?,
-                landmarks: Landmarks::new(elf)?,
+                code_map: CodeMap::new(elf)?,
                 sections: by_address.into_values().map(named).collect(),
                 image: is_relocatable
                     .then(|| source.read_vec(heap, 0, source.size(), "the module"))
@@ -80,7 +80,7 @@ impl Binary {
         let Some(mut binary) = found else { return Ok(Err(miss.unwrap_or(Miss::NotFound))) };
         if is_stripped {
             visit(heap, namer, (module, Want::DebugFile), &mut |debug_file| {
-                binary.landmarks.read_symbols(debug_file).map(|()| true)
+                binary.code_map.read_symbols(debug_file).map(|()| true)
             })?;
         }
         Ok(Ok(binary))

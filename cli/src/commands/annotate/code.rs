@@ -27,7 +27,7 @@ pub fn disassemble(
         let mut at = 0;
         for &end in starts.range(..code.len()).chain([&code.len()]) {
             let bytes = &code[at..code.len().min(end + LONGEST_INSTRUCTION)];
-            binary.landmarks.list(
+            binary.code_map.list(
                 heap,
                 &mut decoder,
                 address + at as u64,

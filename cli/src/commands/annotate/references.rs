@@ -7,7 +7,7 @@ use perfcore_core::module::{Frame, ModuleId};
 use perfcore_core::resolve::Namer;
 use perfcore_core::symbols::{SymbolId, demangle};
 use perfcore_core::{AddressRole, Heap, LinkAddress, Result};
-use perfcore_disasm::{Flow, Listed, Place};
+use perfcore_disasm::{Flow, Listed, Referent};
 
 use super::binary::Binary;
 use super::model::Target;
@@ -27,20 +27,20 @@ impl References<'_, '_> {
             (&listed.instruction, String::from(&*listed.instruction.text));
         let Some(mut place) = listed.place else { return Ok((text, None)) };
         let (mut suffix, mut is_known) = ("", !instruction.is_indirect);
-        if let Place::Address(address) = place {
+        if let Referent::Address(address) = place {
             // Only the code of a kernel module has an address before it is loaded.
             if !self.binary.is_relocatable || self.is_code(address) {
                 write!(text, "{address:x} ")?;
             }
             if let Some(stored) =
-                self.binary.landmarks.stored_at(address).filter(|_| !self.binary.is_relocatable)
+                self.binary.code_map.stored_at(address).filter(|_| !self.binary.is_relocatable)
             {
                 (place, suffix, is_known) = (stored, "@got", true);
             }
         }
         let (name, target) = match place {
-            Place::Import(name, offset) => (Some((self.demangled(name)?, offset)), None),
-            Place::Address(address) => {
+            Referent::Import(name, offset) => (Some((self.demangled(name)?, offset)), None),
+            Referent::Address(address) => {
                 let function = self.function_at(address)?;
                 let name = match function {
                     Some((symbol, offset)) => {
@@ -82,7 +82,7 @@ impl References<'_, '_> {
 
     /// The variable at `address`, or else the section.
     fn data_at(&self, address: u64) -> Result<Option<(Vec<u8>, i64)>> {
-        if let Some((name, offset)) = self.binary.landmarks.variable_at(address) {
+        if let Some((name, offset)) = self.binary.code_map.variable_at(address) {
             return Ok(Some((self.demangled(name)?, offset as i64)));
         }
         let section = self.binary.section_at(address);

@@ -14,7 +14,7 @@ const STRIDE: usize = 16;
 #[derive(Debug)]
 pub struct BlockDecoder {
     huffman: Huffman,
-    tables: [fse::Table; 3],
+    tables: [fse::FseTable; 3],
     has_tables: bool,
     recent: RecentDistances,
 }
@@ -23,7 +23,7 @@ impl BlockDecoder {
     pub fn new() -> Self {
         BlockDecoder {
             huffman: Huffman::new(),
-            tables: core::array::from_fn(|_| fse::Table::new()),
+            tables: core::array::from_fn(|_| fse::FseTable::new()),
             has_tables: false,
             recent: RecentDistances::INITIAL,
         }

@@ -4,7 +4,7 @@ use super::bits::{BitWriter, little_endian};
 use super::sequences::{ALPHABETS, Alphabet, LITERALS, MATCH, OFFSET, RecentDistances};
 use super::{COMPRESSED_BLOCK, MAGIC, RAW_BLOCK, fse};
 use crate::collections::{Box, Vec};
-use crate::decompress::{Sink, ZSTD_PIECE_LIMIT};
+use crate::decompress::{ByteSink, ZSTD_PIECE_LIMIT};
 use crate::{Heap, Result};
 
 const WINDOW_LOG: u8 = 19;
@@ -24,7 +24,7 @@ pub struct ZstdCompressor {
     recent: RecentDistances,
     /// The block's sequences, each indexed like [`ALPHABETS`].
     sequences: Vec<[u32; 3]>,
-    encoders: Box<[Encoder; 3]>,
+    encoders: Box<[FseEncoder; 3]>,
     piece: Vec<u8>,
 }
 
@@ -39,17 +39,18 @@ impl ZstdCompressor {
             seen: Vec::filled(heap, 1 << HASH_BITS, 0)?,
             recent: RecentDistances::INITIAL,
             sequences: Vec::with_capacity(heap, BLOCK_INPUT / SHORTEST_MATCH)?,
-            encoders: Box::new(heap, ALPHABETS.each_ref().map(Encoder::new))?,
+            encoders: Box::new(heap, ALPHABETS.each_ref().map(FseEncoder::new))?,
             piece,
         })
     }
 
     /// Compresses all of `input`, and holds nothing back. Each piece for `output` is one whole
     /// block, within [`ZSTD_PIECE_LIMIT`] both before and after. After an error the frame is broken.
-    pub fn compress(&mut self, input: &[u8], output: &mut Sink<'_>) -> Result<()> {
+    pub fn compress(&mut self, input: &[u8], output: &mut ByteSink<'_>) -> Result<()> {
         for block in input.chunks(BLOCK_INPUT) {
             self.remember(block)?;
-            let (header, recent) = (self.piece.len(), self.recent);
+            let header = self.piece.len();
+            let recent = self.recent;
             let body = header + 3;
             self.piece.resize(body, 0)?;
             self.write_literals(self.history.len() - block.len())?;
@@ -79,7 +80,8 @@ impl ZstdCompressor {
 
     /// Splits the history from `start` on into sequences, and writes the literals between them.
     fn write_literals(&mut self, start: usize) -> Result<()> {
-        let (history, header) = (&self.history[..], self.piece.len());
+        let history = &self.history[..];
+        let header = self.piece.len();
         self.piece.resize(header + 3, 0)?;
         self.sequences.clear();
         let (mut written, mut at) = (start, start);
@@ -165,21 +167,21 @@ fn common_len(history: &[u8], from: usize, at: usize) -> usize {
 
 /// A predefined table and its inverse.
 #[derive(Debug)]
-struct Encoder {
-    table: fse::Table,
+struct FseEncoder {
+    table: fse::FseTable,
     /// `before[symbol][next]` is the state that yields `symbol` and can lead to state `next`.
     before: [[u8; 64]; fse::SYMBOL_LIMIT],
 }
 
-impl Encoder {
+impl FseEncoder {
     fn new(alphabet: &Alphabet) -> Self {
-        let mut table = fse::Table::new();
+        let mut table = fse::FseTable::new();
         table.set_shares(alphabet.default_log, alphabet.default_shares);
         let mut before = [[0; 64]; fse::SYMBOL_LIMIT];
         for (index, state) in table.states().iter().enumerate() {
             let row = &mut before[usize::from(state.symbol)];
             row[state.base.into()..][..1 << state.bits].fill(index as u8);
         }
-        Encoder { table, before }
+        FseEncoder { table, before }
     }
 }

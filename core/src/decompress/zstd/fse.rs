@@ -7,42 +7,42 @@ pub const SYMBOL_LIMIT: usize = 53;
 
 /// A state yields `symbol`, and the next state is `base` plus a number of `bits` bits.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct State {
+pub struct FseState {
     pub symbol: u8,
     pub bits: u8,
     pub base: u16,
 }
 
 #[derive(Debug)]
-pub struct Table {
-    states: [State; STATE_LIMIT],
+pub struct FseTable {
+    states: [FseState; STATE_LIMIT],
     /// The table has `1 << log` states.
     pub log: u8,
 }
 
-impl Table {
+impl FseTable {
     /// A table that yields symbol 0 for ever.
     pub fn new() -> Self {
-        Table { states: [State::default(); STATE_LIMIT], log: 0 }
+        FseTable { states: [FseState::default(); STATE_LIMIT], log: 0 }
     }
 
-    pub fn states(&self) -> &[State] {
+    pub fn states(&self) -> &[FseState] {
         &self.states[..1 << self.log]
     }
 
     #[inline]
-    pub fn first(&self, bits: &mut BackwardBits<'_>) -> State {
-        self.next(State { symbol: 0, bits: self.log, base: 0 }, bits)
+    pub fn first(&self, bits: &mut BackwardBits<'_>) -> FseState {
+        self.next(FseState { symbol: 0, bits: self.log, base: 0 }, bits)
     }
 
     #[inline]
-    pub fn next(&self, state: State, bits: &mut BackwardBits<'_>) -> State {
+    pub fn next(&self, state: FseState, bits: &mut BackwardBits<'_>) -> FseState {
         self.states[(usize::from(state.base) + bits.read(state.bits) as usize) % STATE_LIMIT]
     }
 
     pub fn set_single(&mut self, symbol: u8) {
         self.log = 0;
-        self.states[0] = State { symbol, bits: 0, base: 0 };
+        self.states[0] = FseState { symbol, bits: 0, base: 0 };
     }
 
     /// Gives each symbol its share of the states. The shares add up to `1 << log`, with -1 standing
@@ -79,7 +79,9 @@ impl Table {
     pub fn read<'a>(&mut self, input: &'a [u8], max_log: u8, symbols: usize) -> Option<&'a [u8]> {
         let log = Some(bits_at(input, 0, 4) as u8 + 5).filter(|&log| log <= max_log)?;
         let mut shares = [0; SYMBOL_LIMIT];
-        let (mut position, mut symbol, mut unshared) = (4, 0, 1u32 << log);
+        let mut position = 4;
+        let mut symbol = 0;
+        let mut unshared = 1u32 << log;
         while unshared > 0 {
             // A value from 0 to `unshared + 1`. The smallest ones take one bit fewer.
             let width = (unshared + 1).ilog2() as u8;

@@ -8,7 +8,7 @@ use crate::bytes::Bytes;
 const CODE_BITS_LIMIT: u8 = 11;
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Code {
+struct HuffmanCode {
     byte: u8,
     bits: u8,
 }
@@ -17,14 +17,14 @@ struct Code {
 #[derive(Debug)]
 pub struct Huffman {
     /// Indexed by the next `longest` bits.
-    codes: [Code; 1 << CODE_BITS_LIMIT],
+    codes: [HuffmanCode; 1 << CODE_BITS_LIMIT],
     /// Zero while there is no code.
     longest: u8,
 }
 
 impl Huffman {
     pub fn new() -> Self {
-        Huffman { codes: [Code::default(); 1 << CODE_BITS_LIMIT], longest: 0 }
+        Huffman { codes: [HuffmanCode::default(); 1 << CODE_BITS_LIMIT], longest: 0 }
     }
 
     pub fn forget(&mut self) {
@@ -112,7 +112,7 @@ impl Huffman {
         let mut start = 0;
         for weight in 1..=longest {
             for byte in (0..=count).filter(|&byte| weights[byte] == weight) {
-                let code = Code { byte: byte as u8, bits: longest + 1 - weight };
+                let code = HuffmanCode { byte: byte as u8, bits: longest + 1 - weight };
                 self.codes[start..][..1 << (weight - 1)].fill(code);
                 start += 1 << (weight - 1);
             }
@@ -124,7 +124,7 @@ impl Huffman {
 
 /// Two states take turns until the bits run out. Returns the number of weights.
 fn read_coded_weights(input: &[u8], weights: &mut [u8]) -> Option<usize> {
-    let mut table = fse::Table::new();
+    let mut table = fse::FseTable::new();
     let mut bits = BackwardBits::new(table.read(input, 6, usize::from(CODE_BITS_LIMIT) + 1)?)?;
     let (mut state, mut other) = (table.first(&mut bits), table.first(&mut bits));
     for count in 0..weights.len() {

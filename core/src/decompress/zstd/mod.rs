@@ -15,7 +15,7 @@ mod stream;
 pub use compress::ZstdCompressor;
 pub use stream::ZstdStream;
 
-use super::{Sink, for_each_stream};
+use super::{ByteSink, for_each_stream};
 use crate::{Error, Heap, Result};
 
 const MAGIC: u32 = 0xfd2f_b528;
@@ -26,7 +26,7 @@ const RAW_BLOCK: u32 = 0;
 const RUN_BLOCK: u32 = 1;
 const COMPRESSED_BLOCK: u32 = 2;
 
-pub(super) fn read(heap: &Heap, input: &[u8], sink: &mut Sink<'_>) -> Result<()> {
+pub(super) fn read(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {
     let mut stream = ZstdStream::new(heap);
     for_each_stream(input, &mut |frame| {
         let mut rest = frame;

@@ -63,7 +63,8 @@ const MATCH_BITS: [u8; 53] = [
 
 /// Each symbol's range starts where the one before it ends.
 const fn bases<const N: usize>(first: u32, extra_bits: [u8; N]) -> [u32; N] {
-    let (mut bases, mut symbol) = ([first; N], 1);
+    let mut bases = [first; N];
+    let mut symbol = 1;
     while symbol < N {
         bases[symbol] = bases[symbol - 1] + (1 << extra_bits[symbol - 1]);
         symbol += 1;

@@ -8,7 +8,7 @@ use super::bits::little_endian;
 use super::block::BlockDecoder;
 use super::{BLOCK_LIMIT, COMPRESSED_BLOCK, MAGIC, RAW_BLOCK, RUN_BLOCK};
 use crate::collections::{Box, Vec};
-use crate::decompress::Sink;
+use crate::decompress::ByteSink;
 use crate::{Error, Heap, Result};
 
 /// What level 22 uses, and the most that the `zstd` program accepts by default.
@@ -92,7 +92,7 @@ impl ZstdStream {
 
     /// Takes more input, and hands `output` all of each block that it completes: at most 128 KiB a
     /// call. After an error, even one from `output`, every later call returns the same error.
-    pub fn feed(&mut self, mut input: &[u8], output: &mut Sink<'_>) -> Result<()> {
+    pub fn feed(&mut self, mut input: &[u8], output: &mut ByteSink<'_>) -> Result<()> {
         loop {
             match self.advance(&mut input, output) {
                 Ok(true) => {}
@@ -119,7 +119,7 @@ impl ZstdStream {
     }
 
     /// Reads one part from the front of `input`. Returns false if the input ran out first.
-    pub(super) fn advance(&mut self, input: &mut &[u8], output: &mut Sink<'_>) -> Result<bool> {
+    pub(super) fn advance(&mut self, input: &mut &[u8], output: &mut ByteSink<'_>) -> Result<bool> {
         let missing = self.expect.len().saturating_sub(self.partial.len());
         let Some(part) = input.split_off(..missing) else {
             return self.partial.extend_from_slice(input).map(|()| false);
@@ -136,7 +136,7 @@ impl ZstdStream {
         Ok(true)
     }
 
-    fn read_part(&mut self, part: &[u8], output: &mut Sink<'_>) -> Result<Expect> {
+    fn read_part(&mut self, part: &[u8], output: &mut ByteSink<'_>) -> Result<Expect> {
         let number = little_endian(part) as u32;
         Ok(match self.expect {
             Expect::Nothing(error) => return Err(error),
@@ -204,7 +204,8 @@ impl ZstdStream {
             self.history.copy_within(self.end - self.window..self.end, 0);
             self.end = self.window;
         }
-        let (start, room) = (self.end, self.window.min(BLOCK_LIMIT));
+        let start = self.end;
+        let room = self.window.min(BLOCK_LIMIT);
         self.history.resize(self.history.len().max(start + room), 0)?;
         let history = &mut self.history[..start + room];
         self.end = match kind {

@@ -8,7 +8,7 @@ use core::fmt::{self, Write};
 
 use super::{Event, Subject};
 use crate::collections::{Strings, Vec};
-use crate::decompress::{Sink, gzip};
+use crate::decompress::{ByteSink, gzip};
 use crate::escape::write_escaped;
 use crate::profile::{Bucket, Weight};
 use crate::{Error, Result};
@@ -38,7 +38,7 @@ pub fn gzipped(subject: &mut Subject<'_>, description: Description<'_>) -> Resul
 pub fn write(
     subject: &mut Subject<'_>,
     description: Description<'_>,
-    out: &mut Sink<'_>,
+    out: &mut ByteSink<'_>,
 ) -> Result<()> {
     let (heap, profile) = (subject.heap, subject.profile);
     let mut writer = Writer {
@@ -71,7 +71,7 @@ fn signed(value: u64) -> u64 {
 }
 
 struct Writer<'a, 'b> {
-    out: &'a mut Sink<'b>,
+    out: &'a mut ByteSink<'b>,
     /// Fields of the profile that `out` has not had yet.
     pending: Message,
     /// The sample or location that is being put together.

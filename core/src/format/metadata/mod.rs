@@ -188,11 +188,14 @@ impl Metadata {
     /// Adds an event with no IDs and a generic name, and returns its index.
     #[doc(hidden)]
     pub fn add_event(&mut self, attr: Attr) -> Result<usize> {
-        let (heap, index) = (self.events.heap(), self.events.len());
+        let heap = self.events.heap();
+        let index = self.events.len();
         if index == MAX_EVENTS {
             return Err(Error::OverLimit("the number of events"));
         }
-        let (layout, ids, mut name) = (SampleLayout::new(&attr)?, Vec::new(heap), Vec::new(heap));
+        let layout = SampleLayout::new(&attr)?;
+        let ids = Vec::new(heap);
+        let mut name = Vec::new(heap);
         write!(name, "{}", GenericName(&attr)).map_err(|_| Error::OutOfMemory)?;
         self.events.push(Event {
             attr,

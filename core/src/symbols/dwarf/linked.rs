@@ -3,7 +3,7 @@
 use addr2line::SplitDwarfLoad;
 use gimli::{Dwarf, DwarfPackage};
 
-use super::reader::Shared;
+use super::reader::SharedSection;
 use super::sections;
 use crate::bytes::Bytes;
 use crate::collections::Vec;
@@ -23,7 +23,8 @@ impl SupplementLink {
     pub fn of(file: &Elf<'_>) -> Result<Option<Self>> {
         let gnu = file.section(".gnu_debugaltlink");
         let Some(section) = gnu.or(file.section(".debug_sup")) else { return Ok(None) };
-        let (contents, is_standard) = (file.section_bytes(section)?, gnu.is_none());
+        let contents = file.section_bytes(section)?;
+        let is_standard = gnu.is_none();
         let mut bytes = Bytes::new(&contents, file.header().endian);
         // The standard form has a version and a flag before the path, and a length after it.
         bytes.take(if is_standard { 3 } else { 0 });
@@ -36,7 +37,7 @@ impl SupplementLink {
         &self,
         locator: &mut dyn Locator,
         binary: &Request<'_>,
-    ) -> Result<Option<Dwarf<Shared>>> {
+    ) -> Result<Option<Dwarf<SharedSection>>> {
         let build_id = self.id.filter(|_| !self.is_standard);
         let request = Request { want: Want::Supplement, build_id, link: &self.path, ..*binary };
         let mut found = None;
@@ -54,7 +55,7 @@ pub(super) fn read_package(
     heap: &Heap,
     locator: &mut dyn Locator,
     binary: &Request<'_>,
-) -> Result<Option<DwarfPackage<Shared>>> {
+) -> Result<Option<DwarfPackage<SharedSection>>> {
     let request = Request { want: Want::DwarfPackage, build_id: None, ..*binary };
     let mut found = None;
     image::search(heap, locator, &request, None, &mut |file| {
@@ -69,9 +70,9 @@ pub(super) fn read_split(
     heap: &Heap,
     locator: &mut dyn Locator,
     binary: &Request<'_>,
-    wanted: &SplitDwarfLoad<Shared>,
-) -> Result<Option<Dwarf<Shared>>> {
-    let Some(path) = wanted.path.as_ref().map(Shared::bytes) else { return Ok(None) };
+    wanted: &SplitDwarfLoad<SharedSection>,
+) -> Result<Option<Dwarf<SharedSection>>> {
+    let Some(path) = wanted.path.as_ref().map(SharedSection::bytes) else { return Ok(None) };
     let mut link = Vec::new(heap);
     if let Some(folder) = wanted.comp_dir.as_ref().filter(|_| !path.starts_with(b"/")) {
         link.extend_from_slice(folder.bytes())?;

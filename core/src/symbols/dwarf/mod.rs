@@ -23,7 +23,7 @@ use crate::elf::Elf;
 use crate::module::{Frame, ModuleId, ModuleKind, Modules};
 use crate::{Charge, Error, Heap, Result};
 use linked::SupplementLink;
-use reader::Shared;
+use reader::SharedSection;
 
 /// The DWARF of each module that was asked about.
 pub(super) struct DebugInfo {
@@ -50,7 +50,8 @@ impl DebugInfo {
         demangles: bool,
         visit: &mut dyn FnMut(&Location<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (heap, id) = (&self.heap, frame.module);
+        let heap = &self.heap;
+        let id = frame.module;
         if self.modules.get(&id).is_none() {
             self.modules.reserve(1)?;
             self.modules.insert(id, if_it_fits(ModuleInfo::load(heap, locator, modules, id))?)?;
@@ -101,7 +102,7 @@ impl DebugInfo {
 
 /// Linkers leave the DWARF of discarded functions in, at address 0, from where a long one covers
 /// real code.
-fn is_discarded(context: &Context<Shared>, address: u64) -> Option<bool> {
+fn is_discarded(context: &Context<SharedSection>, address: u64) -> Option<bool> {
     if address >= sections::MODULE_BIAS {
         return Some(false);
     }
@@ -121,7 +122,7 @@ fn if_it_fits<T>(result: Result<Option<T>>) -> Result<Option<T>> {
 struct ModuleInfo {
     placement: Placement,
     bias: u64,
-    context: Context<Shared>,
+    context: Context<SharedSection>,
     split: SplitUnits,
 }
 
@@ -173,7 +174,7 @@ impl ModuleInfo {
 /// Finds the units that were split off, and accounts for the indexes of all units.
 struct SplitUnits {
     /// `None` until it has been searched for.
-    package: Option<Option<DwarfPackage<Shared>>>,
+    package: Option<Option<DwarfPackage<SharedSection>>>,
     charges: Vec<Charge>,
 }
 
@@ -182,8 +183,8 @@ impl SplitUnits {
         &mut self,
         locator: &mut dyn Locator,
         binary: &Request<'_>,
-        wanted: &SplitDwarfLoad<Shared>,
-    ) -> Result<Option<Dwarf<Shared>>> {
+        wanted: &SplitDwarfLoad<SharedSection>,
+    ) -> Result<Option<Dwarf<SharedSection>>> {
         let heap = self.charges.heap().clone();
         if self.package.is_none() {
             self.package = Some(if_it_fits(linked::read_package(&heap, locator, binary))?);
@@ -201,7 +202,7 @@ impl SplitUnits {
 
     /// With every unit indexed, functions take about as much as their entries, and a row of the line
     /// table 24 bytes for the 4 or so that encode it.
-    fn charge(&mut self, dwarf: &Dwarf<Shared>) -> Result<()> {
+    fn charge(&mut self, dwarf: &Dwarf<SharedSection>) -> Result<()> {
         let (entries, lines) = (dwarf.debug_info.reader().len(), dwarf.debug_line.reader().len());
         let charge = self.charges.heap().charge(lines.saturating_mul(6).saturating_add(entries))?;
         self.charges.push(charge)

@@ -14,7 +14,7 @@ use crate::collections::Vec;
 const STACK_LIMIT: usize = if cfg!(debug_assertions) { 768 << 10 } else { 96 << 10 };
 
 #[derive(Debug)]
-pub(super) struct Shared {
+pub(super) struct SharedSection {
     section: Arc<Vec<u8>>,
     start: usize,
     end: usize,
@@ -30,20 +30,20 @@ fn stack_position() -> usize {
     (&raw const local).addr()
 }
 
-impl Clone for Shared {
+impl Clone for SharedSection {
     #[inline]
     fn clone(&self) -> Self {
-        Shared { section: self.section.clone(), stack: stack_position(), ..*self }
+        SharedSection { section: self.section.clone(), stack: stack_position(), ..*self }
     }
 }
 
-impl Shared {
+impl SharedSection {
     pub fn new(section: Vec<u8>, endian: Endian) -> Self {
         let endian = match endian {
             Endian::Little => RunTimeEndian::Little,
             Endian::Big => RunTimeEndian::Big,
         };
-        Shared {
+        SharedSection {
             start: 0,
             end: section.len(),
             section: Arc::new(section),
@@ -69,7 +69,7 @@ impl Shared {
     }
 }
 
-impl gimli::Reader for Shared {
+impl gimli::Reader for SharedSection {
     type Endian = RunTimeEndian;
     type Offset = usize;
 
@@ -115,7 +115,7 @@ impl gimli::Reader for Shared {
     }
 
     fn split(&mut self, len: usize) -> Result<Self> {
-        let first = Shared { end: self.after(len)?, ..self.clone() };
+        let first = SharedSection { end: self.after(len)?, ..self.clone() };
         self.start = first.end;
         Ok(first)
     }

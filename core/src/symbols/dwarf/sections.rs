@@ -2,7 +2,7 @@
 
 use gimli::{Dwarf, DwarfPackage, SectionId};
 
-use super::reader::Shared;
+use super::reader::SharedSection;
 use crate::bytes::Bytes;
 use crate::collections::Vec;
 use crate::elf::{Elf, Relocation};
@@ -16,7 +16,7 @@ pub(super) fn has_dwarf(file: &Elf<'_>) -> bool {
 }
 
 /// The DWARF of a binary, a debug file or a supplement.
-pub(super) fn read(file: &Elf<'_>) -> Result<Dwarf<Shared>> {
+pub(super) fn read(file: &Elf<'_>) -> Result<Dwarf<SharedSection>> {
     let mut symbols = Vec::new(file.heap());
     if let Some(table) = file.full_symbols().filter(|_| file.is_relocatable()) {
         file.visit_symbols(&table, &mut |symbol| {
@@ -28,22 +28,22 @@ pub(super) fn read(file: &Elf<'_>) -> Result<Dwarf<Shared>> {
 }
 
 /// The DWARF of a `.dwo` file.
-pub(super) fn read_split(file: &Elf<'_>) -> Result<Dwarf<Shared>> {
+pub(super) fn read_split(file: &Elf<'_>) -> Result<Dwarf<SharedSection>> {
     Dwarf::load(|id| read_section(file, id.dwo_name().filter(|_| is_needed(id)), &[]))
 }
 
 /// Every section is read, since the package's index is checked against them all.
-pub(super) fn read_package(file: &Elf<'_>) -> Result<DwarfPackage<Shared>> {
+pub(super) fn read_package(file: &Elf<'_>) -> Result<DwarfPackage<SharedSection>> {
     /// `gimli` wants an error type that its own converts to.
-    struct Failure(Error);
-    impl From<gimli::Error> for Failure {
+    struct PackageError(Error);
+    impl From<gimli::Error> for PackageError {
         fn from(_: gimli::Error) -> Self {
-            Failure(Error::Corrupt("the DWARF package"))
+            PackageError(Error::Corrupt("the DWARF package"))
         }
     }
-    let empty = Shared::new(Vec::new(file.heap()), file.header().endian);
-    DwarfPackage::load(|id| read_section(file, id.dwo_name(), &[]).map_err(Failure), empty)
-        .map_err(|Failure(error)| error)
+    let empty = SharedSection::new(Vec::new(file.heap()), file.header().endian);
+    DwarfPackage::load(|id| read_section(file, id.dwo_name(), &[]).map_err(PackageError), empty)
+        .map_err(|PackageError(error)| error)
 }
 
 fn is_needed(id: SectionId) -> bool {
@@ -52,10 +52,10 @@ fn is_needed(id: SectionId) -> bool {
 }
 
 /// Applies relocations if there are `symbols`, which are the values of the file's symbols.
-fn read_section(file: &Elf<'_>, name: Option<&str>, symbols: &[u64]) -> Result<Shared> {
+fn read_section(file: &Elf<'_>, name: Option<&str>, symbols: &[u64]) -> Result<SharedSection> {
     let endian = file.header().endian;
     let Some(index) = name.and_then(|name| file.section_index(name)) else {
-        return Ok(Shared::new(Vec::new(file.heap()), endian));
+        return Ok(SharedSection::new(Vec::new(file.heap()), endian));
     };
     let mut contents = file.section_bytes(&file.sections()[index])?;
     let list =
@@ -74,7 +74,7 @@ fn read_section(file: &Elf<'_>, name: Option<&str>, symbols: &[u64]) -> Result<S
                 .ok_or(Error::Corrupt("a relocation of DWARF"))
         })?;
     }
-    Ok(Shared::new(contents, endian))
+    Ok(SharedSection::new(contents, endian))
 }
 
 fn apply(

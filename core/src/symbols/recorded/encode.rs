@@ -3,8 +3,8 @@
 use super::embedded::{SYMBOLS, VDSO, VERSION};
 use crate::collections::{CompactSort, Vec, next_index};
 use crate::module::{Frame, ModuleId, ModuleKind, Modules};
-use crate::symbols::kallsyms::{self, Line};
-use crate::symbols::table::Table;
+use crate::symbols::kallsyms::{self, KallsymsLine};
+use crate::symbols::table::SymbolIndex;
 use crate::symbols::{NoFiles, alias};
 use crate::{Heap, Result, Source};
 
@@ -18,7 +18,8 @@ pub fn encode_names(
     kallsyms: &dyn Source,
     vdso: Option<&[u8]>,
 ) -> Result<Vec<u8>> {
-    let (mut places, mut needs_vdso) = (Vec::new(heap), false);
+    let mut places = Vec::new(heap);
+    let mut needs_vdso = false;
     for frame in frames {
         match modules[frame.module].kind {
             ModuleKind::Vdso { .. } => needs_vdso = true,
@@ -64,11 +65,11 @@ struct Wanted<'a> {
     name: &'a [u8],
     /// In order.
     places: &'a [(ModuleId, u64)],
-    table: Table,
-    progress: Progress<'a>,
+    table: SymbolIndex,
+    progress: KernelPart<'a>,
 }
 
-enum Progress<'a> {
+enum KernelPart<'a> {
     /// A module's symbols are in no order, so all are kept.
     Module { start: u64 },
     /// The list may be from another boot, so nothing can be judged before the anchor.
@@ -82,34 +83,34 @@ impl<'a> Wanted<'a> {
     fn new(heap: &Heap, modules: &'a Modules, places: &'a [(ModuleId, u64)]) -> Self {
         let id = places[0].0;
         let progress = match modules[id].kind {
-            ModuleKind::KernelModule { start } => Progress::Module { start },
+            ModuleKind::KernelModule { start } => KernelPart::Module { start },
             ModuleKind::Kernel { anchor, anchor_address: address @ 1.. }
                 if !modules.string(anchor).is_empty() =>
             {
-                Progress::BeforeAnchor { anchor: modules.string(anchor), address }
+                KernelPart::BeforeAnchor { anchor: modules.string(anchor), address }
             }
-            _ => Progress::Kernel { shift: 0, passed: 0, kept: (0, 0) },
+            _ => KernelPart::Kernel { shift: 0, passed: 0, kept: (0, 0) },
         };
-        Wanted { name: modules.name(id), places, table: Table::new(heap), progress }
+        Wanted { name: modules.name(id), places, table: SymbolIndex::new(heap), progress }
     }
 
     /// Returns whether later lines may still matter.
-    fn offer(&mut self, line: Line<'_>) -> Result<bool> {
+    fn offer(&mut self, line: KallsymsLine<'_>) -> Result<bool> {
         let table = &mut self.table;
         match &mut self.progress {
-            Progress::Module { .. } if kallsyms::is_same_module(line.module, self.name) => {
+            KernelPart::Module { .. } if kallsyms::is_same_module(line.module, self.name) => {
                 line.add_to(table, line.address)?;
             }
-            Progress::Module { .. } => {}
+            KernelPart::Module { .. } => {}
             _ if !line.module.is_empty() => return Ok(false),
-            Progress::BeforeAnchor { anchor, address } if line.name == *anchor => {
+            KernelPart::BeforeAnchor { anchor, address } if line.name == *anchor => {
                 let shift = address.wrapping_sub(line.address);
-                self.progress = Progress::Kernel { shift, passed: 0, kept: (0, 0) };
+                self.progress = KernelPart::Kernel { shift, passed: 0, kept: (0, 0) };
                 return self.offer(line);
             }
-            Progress::BeforeAnchor { .. } => {}
-            Progress::Kernel { passed, .. } if *passed == self.places.len() => return Ok(false),
-            Progress::Kernel { shift, passed, kept } => {
+            KernelPart::BeforeAnchor { .. } => {}
+            KernelPart::Kernel { passed, .. } if *passed == self.places.len() => return Ok(false),
+            KernelPart::Kernel { shift, passed, kept } => {
                 let address = line.address.wrapping_add(*shift);
                 let below =
                     self.places[*passed..].iter().take_while(|place| place.1 < address).count();
@@ -129,14 +130,15 @@ impl<'a> Wanted<'a> {
 
     /// The contents of a block, or nothing if no symbol was found.
     fn encode(mut self) -> Result<Vec<u8>> {
-        let start = if let Progress::Module { start } = self.progress {
+        let start = if let KernelPart::Module { start } = self.progress {
             kallsyms::rebase_module(&mut self.table, start);
             start
         } else {
             self.table.finish();
             0
         };
-        let (mut out, mut previous) = (Vec::new(self.table.text.heap()), None);
+        let mut out = Vec::new(self.table.text.heap());
+        let mut previous = None;
         for aliases in self.places.iter().filter_map(|place| self.table.find(place.1)) {
             if previous.replace(aliases[0].address) == Some(aliases[0].address) {
                 continue;

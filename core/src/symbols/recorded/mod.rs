@@ -7,7 +7,7 @@ mod simpleperf;
 pub use embedded::EMBEDDED_NAMES_FEATURE;
 pub use encode::encode_names;
 
-use super::table::Table;
+use super::table::SymbolIndex;
 use super::{Accept, KeptFile, Locator, Miss, Request, Want};
 use crate::collections::{HashMap, StringId, Strings, Vec};
 use crate::format::{Feature, Metadata, Record};
@@ -16,8 +16,8 @@ use crate::{Heap, Result, Source};
 
 /// The symbols of one file, which are mostly just those that were hit.
 #[derive(Debug)]
-struct Listed {
-    table: Table,
+struct FileSymbols {
+    table: SymbolIndex,
     /// The address of the frame offset `base_offset`.
     base_address: u64,
     /// `None` if it is the offset at which the file's code was mapped.
@@ -25,14 +25,15 @@ struct Listed {
 }
 
 /// The path of a file, or the name of kernel code and its start. Kernels start at 0.
-type Key = (StringId, u64);
+type FileKey = (StringId, u64);
 
+/// The symbols that a recording carries itself, from perfcore or simpleperf, which need no binary.
 #[derive(Debug)]
 pub(super) struct Recorded {
     strings: Strings,
-    listed: HashMap<Key, Listed>,
+    listed: HashMap<FileKey, FileSymbols>,
     /// The files that old versions of simpleperf refer to by number.
-    numbered: HashMap<u64, Key>,
+    numbered: HashMap<u64, FileKey>,
     /// For each path, the offset of its latest mapping of code.
     code_offsets: HashMap<StringId, u64>,
     /// For each feature, how much of it has been read.
@@ -89,9 +90,10 @@ impl Recorded {
         start: u64,
         base_address: u64,
         base_offset: Option<u64>,
-    ) -> Result<(Key, &mut Table)> {
+    ) -> Result<(FileKey, &mut SymbolIndex)> {
         let key = (self.strings.intern(path)?, start);
-        let listed = Listed { table: Table::new(self.vdso.heap()), base_address, base_offset };
+        let listed =
+            FileSymbols { table: SymbolIndex::new(self.vdso.heap()), base_address, base_offset };
         Ok((key, &mut self.listed.get_or_insert(key, listed)?.table))
     }
 
@@ -105,7 +107,12 @@ impl Recorded {
     }
 
     /// The table that covers an offset in a module, and the offset's address in that table.
-    pub fn find(&mut self, modules: &Modules, id: ModuleId, offset: u64) -> Option<(&Table, u64)> {
+    pub fn find(
+        &mut self,
+        modules: &Modules,
+        id: ModuleId,
+        offset: u64,
+    ) -> Option<(&SymbolIndex, u64)> {
         if self.listed.is_empty() {
             return None;
         }

@@ -3,7 +3,7 @@
 use super::Recorded;
 use crate::bytes::{Bytes, until_nul};
 use crate::format::{Mmap, Record, RecordKind};
-use crate::symbols::table::Table;
+use crate::symbols::table::SymbolIndex;
 use crate::{Endian, Result};
 
 /// The types of file whose symbols are not simply at the offsets of frames.
@@ -49,7 +49,7 @@ impl Recorded {
         kind: u64,
         address: u64,
         offset: Option<u64>,
-    ) -> Result<(super::Key, &mut Table)> {
+    ) -> Result<(super::FileKey, &mut SymbolIndex)> {
         let offset = offset.filter(|&offset| offset != u64::MAX);
         match kind {
             ELF_FILE => self.list(path, 0, address, offset),
@@ -86,12 +86,12 @@ impl Recorded {
         section: &[u8],
         from: usize,
     ) -> Result<usize> {
-        for file in counted(&section[from..]).map(|file| Message(file.rest())) {
+        for file in counted(&section[from..]).map(|file| ProtoMessage(file.rest())) {
             let (kind, address) = (file.number(2), file.number(3));
-            let offset = Message(file.bytes(if kind == ELF_FILE { 6 } else { 7 })).number(1);
+            let offset = ProtoMessage(file.bytes(if kind == ELF_FILE { 6 } else { 7 })).number(1);
             let (_, table) = self.list_file(file.bytes(1), kind, address, Some(offset))?;
             for symbol in
-                file.fields().filter(|field| field.tag == 4).map(|field| Message(field.bytes))
+                file.fields().filter(|field| field.tag == 4).map(|field| ProtoMessage(field.bytes))
             {
                 add(table, symbol.number(1), symbol.number(2), symbol.bytes(3))?;
             }
@@ -100,7 +100,7 @@ impl Recorded {
     }
 }
 
-fn add(table: &mut Table, address: u64, size: u64, name: &[u8]) -> Result<()> {
+fn add(table: &mut SymbolIndex, address: u64, size: u64, name: &[u8]) -> Result<()> {
     // A module's symbol from kallsyms is `name [module]`.
     let is_kernels = address >> 63 == 1 && name.ends_with(b"]");
     let end = name.iter().position(|&byte| is_kernels && byte == b' ').unwrap_or(name.len());
@@ -115,16 +115,16 @@ fn counted(section: &[u8]) -> impl Iterator<Item = Bytes<'_>> {
 
 /// A protocol buffer that has only numbers of variable length and strings of bytes.
 #[derive(Clone, Copy)]
-struct Message<'a>(&'a [u8]);
+struct ProtoMessage<'a>(&'a [u8]);
 
-struct Field<'a> {
+struct ProtoField<'a> {
     tag: u64,
     number: u64,
     bytes: &'a [u8],
 }
 
-impl<'a> Message<'a> {
-    fn fields(self) -> impl Iterator<Item = Field<'a>> {
+impl<'a> ProtoMessage<'a> {
+    fn fields(self) -> impl Iterator<Item = ProtoField<'a>> {
         let mut input = Bytes::new(self.0, Endian::Little);
         core::iter::from_fn(move || {
             let (key, number) = (varint(&mut input)?, varint(&mut input)?);
@@ -133,7 +133,7 @@ impl<'a> Message<'a> {
                 2 => input.take(number)?,
                 _ => return None,
             };
-            Some(Field { tag: key >> 3, number, bytes })
+            Some(ProtoField { tag: key >> 3, number, bytes })
         })
     }
 

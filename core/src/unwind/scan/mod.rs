@@ -9,12 +9,12 @@ mod state;
 use core::ops::Range;
 
 use super::ehabi::ExceptionTables;
-use super::region::Code;
+use super::region::MachineCode;
 use super::rule::{Cfa, Rule};
 use crate::AddressRole;
 use crate::arch::effect::Effect;
 use crate::arch::{ArchInfo, Decode};
-use state::State;
+use state::ScanState;
 
 const INSTRUCTION_LIMIT: usize = 4096;
 /// How far back a prologue is looked for.
@@ -34,7 +34,7 @@ enum Goal {
 pub(super) struct Scan<'a> {
     pub arch: &'static ArchInfo,
     pub decode: Decode,
-    pub code: Code<'a>,
+    pub code: MachineCode<'a>,
     pub tables: Option<&'a ExceptionTables>,
     pub stubs: &'a [Range<u64>],
 }
@@ -63,12 +63,12 @@ impl Scan<'_> {
 
     fn search(&self, start: u64, role: AddressRole, is_thumb: bool, goal: Goal) -> Option<Rule> {
         // The paths that pass a call are tried last.
-        let mut paths = heapless::Deque::<(u64, State), 48>::new();
-        paths.push_back((start, State::new(self.arch, role))).ok()?;
+        let mut paths = heapless::Deque::<(u64, ScanState), 48>::new();
+        paths.push_back((start, ScanState::new(self.arch, role))).ok()?;
         let mut targets = heapless::Vec::<u32, 512>::new();
         let mut is_new =
             |to: u64| !targets.contains(&(to as u32)) && targets.push(to as u32).is_ok();
-        let mut window = Window::new(self.code);
+        let mut window = CodeWindow::new(self.code);
         let mut budget = 0..INSTRUCTION_LIMIT;
         while let Some((mut at, mut state)) = paths.pop_front() {
             let mut conditional = 0u8;
@@ -142,7 +142,7 @@ impl Scan<'_> {
             return None;
         }
         let step = if is_thumb { 2 } else { 4 };
-        let mut window = Window::new(self.code);
+        let mut window = CodeWindow::new(self.code);
         let mut before = (step..PROLOGUE_REACH).step_by(step as usize).map_while(|back| {
             let at = address.checked_sub(back)?;
             Some((at, (self.decode)(window.word(at)?, is_thumb).0))
@@ -162,15 +162,15 @@ impl Scan<'_> {
 }
 
 /// Saves a read of the file for each instruction.
-struct Window<'a> {
-    code: Code<'a>,
+struct CodeWindow<'a> {
+    code: MachineCode<'a>,
     start: u64,
     bytes: Option<[u8; 256]>,
 }
 
-impl<'a> Window<'a> {
-    fn new(code: Code<'a>) -> Self {
-        Window { code, start: 0, bytes: None }
+impl<'a> CodeWindow<'a> {
+    fn new(code: MachineCode<'a>) -> Self {
+        CodeWindow { code, start: 0, bytes: None }
     }
 
     fn word(&mut self, address: u64) -> Option<u32> {

@@ -2,10 +2,10 @@
 
 use crate::AddressRole;
 use crate::arch::ArchInfo;
-use crate::unwind::rule::{Cfa, Place, Rule};
+use crate::unwind::rule::{Cfa, Rule, SavedAt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Value {
+enum Tracked {
     Unknown,
     /// A register's first value plus a number.
     Sum(u8, i32),
@@ -13,48 +13,49 @@ enum Value {
     Loaded(u8, i32),
 }
 
-impl Value {
-    fn plus(self, by: i32) -> Value {
+impl Tracked {
+    fn plus(self, by: i32) -> Tracked {
         match self {
-            Value::Sum(base, offset) => Value::Sum(base, offset.wrapping_add(by)),
+            Tracked::Sum(base, offset) => Tracked::Sum(base, offset.wrapping_add(by)),
             _ if by == 0 => self,
-            _ => Value::Unknown,
+            _ => Tracked::Unknown,
         }
     }
 }
 
+/// The registers and stack slots on one path of a scan, from which its [`Rule`] is read off.
 #[derive(Clone, Debug)]
-pub struct State {
+pub struct ScanState {
     arch: &'static ArchInfo,
     /// The registers through which a frame can be found.
-    values: heapless::Vec<(u8, Value), 5>,
+    values: heapless::Vec<(u8, Tracked), 5>,
     /// Addresses, and what those registers stored there.
-    stores: heapless::Vec<(Value, Value), 12>,
+    stores: heapless::Vec<(Tracked, Tracked), 12>,
     /// Where control went, once it has left the function.
-    destination: Option<Value>,
+    destination: Option<Tracked>,
 }
 
-impl State {
-    pub fn new(arch: &'static ArchInfo, role: AddressRole) -> State {
+impl ScanState {
+    pub fn new(arch: &'static ArchInfo, role: AddressRole) -> ScanState {
         let more = [arch.second_fp, arch.sp_scratch].into_iter().flatten();
         let tracked = [arch.sp, arch.link, arch.fp].into_iter().chain(more);
-        let values = tracked.map(|register| (register, Value::Sum(register, 0))).collect();
-        let mut state = State { arch, values, stores: heapless::Vec::new(), destination: None };
+        let values = tracked.map(|register| (register, Tracked::Sum(register, 0))).collect();
+        let mut state = ScanState { arch, values, stores: heapless::Vec::new(), destination: None };
         if role == AddressRole::ReturnAddress {
             state.overwrite(arch.link);
         }
         state
     }
 
-    fn get(&self, register: u8) -> Option<Value> {
+    fn get(&self, register: u8) -> Option<Tracked> {
         self.values.iter().find(|(number, _)| *number == register).map(|&(_, value)| value)
     }
 
-    fn sum(&self, register: u8, by: i32) -> Value {
-        self.get(register).map_or(Value::Unknown, |value| value.plus(by))
+    fn sum(&self, register: u8, by: i32) -> Tracked {
+        self.get(register).map_or(Tracked::Unknown, |value| value.plus(by))
     }
 
-    fn set(&mut self, register: u8, value: Value) {
+    fn set(&mut self, register: u8, value: Tracked) {
         if register == self.arch.pc {
             self.destination = self.destination.or(Some(value));
         } else if let Some(slot) = self.values.iter_mut().find(|(number, _)| *number == register) {
@@ -62,11 +63,11 @@ impl State {
         }
     }
 
-    fn load(&self, address: Value) -> Value {
+    fn load(&self, address: Tracked) -> Tracked {
         match (self.stores.iter().find(|(at, _)| *at == address), address) {
-            (Some(&(_, value)), Value::Sum(..)) => value,
-            (None, Value::Sum(base, offset)) => Value::Loaded(base, offset),
-            _ => Value::Unknown,
+            (Some(&(_, value)), Tracked::Sum(..)) => value,
+            (None, Tracked::Sum(base, offset)) => Tracked::Loaded(base, offset),
+            _ => Tracked::Unknown,
         }
     }
 
@@ -75,11 +76,12 @@ impl State {
     }
 
     pub fn overwrite(&mut self, register: u8) {
-        self.set(register, Value::Unknown);
+        self.set(register, Tracked::Unknown);
     }
 
     pub fn transfer(&mut self, is_load: bool, registers: &[u8], at: i32, step: i32) {
-        let (sp, word) = (self.arch.sp, self.arch.word_size.into());
+        let sp = self.arch.sp;
+        let word = self.arch.word_size.into();
         for (&register, offset) in registers.iter().zip((at..).step_by(word)) {
             let address = self.sum(sp, offset);
             if is_load {
@@ -87,7 +89,7 @@ impl State {
             } else if let Some(value) = self.get(register) {
                 self.stores.retain(|(at, _)| *at != address);
                 if self.stores.push((address, value)).is_err() {
-                    self.destination = Some(Value::Unknown);
+                    self.destination = Some(Tracked::Unknown);
                 }
             }
         }
@@ -99,7 +101,7 @@ impl State {
     }
 
     pub fn has_lost_link(&self) -> bool {
-        self.get(self.arch.link) == Some(Value::Unknown)
+        self.get(self.arch.link) == Some(Tracked::Unknown)
     }
 
     pub fn has_left(&self) -> bool {
@@ -112,7 +114,7 @@ impl State {
         let cfa = self.sum(base, offset);
         self.overwrite(self.arch.link);
         for register in 0..=self.arch.pc {
-            if let Some(Place::AtCfa(offset)) = rule.place(register) {
+            if let Some(SavedAt::AtCfa(offset)) = rule.place(register) {
                 self.set(register, self.load(cfa.plus(offset)));
             }
         }
@@ -126,7 +128,7 @@ impl State {
         let arch = self.arch;
         // After `alloca`, only a frame pointer still tells how far the stack has grown.
         let cfa = self.values.iter().find_map(|&(register, value)| match value {
-            Value::Sum(base, offset)
+            Tracked::Sum(base, offset)
                 if base == arch.sp
                     && register != arch.link
                     && Some(register) != arch.sp_scratch =>
@@ -138,16 +140,16 @@ impl State {
         let mut rule = Rule::new(cfa, arch.link);
         for register in (0..arch.pc).filter(|&register| register != arch.sp) {
             let saved = self.stores.iter().find_map(|&store| match store {
-                (Value::Sum(_, offset), value) if value == Value::Sum(register, 0) => {
-                    Some(Place::AtCfa(offset))
+                (Tracked::Sum(_, offset), value) if value == Tracked::Sum(register, 0) => {
+                    Some(SavedAt::AtCfa(offset))
                 }
                 _ => None,
             });
-            let is_kept = self.get(register) == Some(Value::Sum(register, 0));
-            let place = saved.or(is_kept.then_some(Place::Register(register)));
+            let is_kept = self.get(register) == Some(Tracked::Sum(register, 0));
+            let place = saved.or(is_kept.then_some(SavedAt::Register(register)));
             rule.set(
                 register,
-                if register == arch.link { place? } else { place.unwrap_or(Place::Lost) },
+                if register == arch.link { place? } else { place.unwrap_or(SavedAt::Lost) },
             );
         }
         Some(rule.into_guess())
@@ -156,11 +158,11 @@ impl State {
     /// The rule for where the scan began, if control has gone to a known place.
     pub fn rule(&self) -> Option<Rule> {
         let arch = self.arch;
-        let Value::Sum(base, cfa) = self.get(arch.sp)? else { return None };
+        let Tracked::Sum(base, cfa) = self.get(arch.sp)? else { return None };
         let place = |value| match value {
-            Value::Sum(register, 0) => Some(Place::Register(register)),
-            Value::Loaded(from, offset) if from == base => {
-                Some(Place::AtCfa(offset.wrapping_sub(cfa)))
+            Tracked::Sum(register, 0) => Some(SavedAt::Register(register)),
+            Tracked::Loaded(from, offset) if from == base => {
+                Some(SavedAt::AtCfa(offset.wrapping_sub(cfa)))
             }
             _ => None,
         };
@@ -168,7 +170,7 @@ impl State {
 
         rule.set(arch.pc, place(self.destination?)?);
         for register in (0..arch.pc).filter(|&register| register != arch.sp) {
-            rule.set(register, self.get(register).and_then(place).unwrap_or(Place::Lost));
+            rule.set(register, self.get(register).and_then(place).unwrap_or(SavedAt::Lost));
         }
         Some(rule.into_guess())
     }

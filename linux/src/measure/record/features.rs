@@ -5,7 +5,6 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use perfcore_core::Arch;
 use perfcore_core::collections::CompactSort;
 use perfcore_core::format::tracing_data::{FormatText, TracingFiles};
 use perfcore_core::format::{Feature, Metadata};

@@ -12,7 +12,7 @@ use crate::Mode;
 
 /// Something that code refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place<'a> {
+pub enum Referent<'a> {
     /// An address in the same binary.
     Address(u64),
     /// A symbol of another binary, and an offset from it.
@@ -20,7 +20,7 @@ pub enum Place<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Relocation {
+pub(crate) struct CodeRelocation {
     pub address: u64,
     /// The symbol's address, or else where its name starts in `imports`.
     symbol: core::result::Result<u64, u32>,
@@ -28,27 +28,29 @@ pub(crate) struct Relocation {
     pub addend: Option<i64>,
 }
 
-/// Read once for each binary, and used for each of its functions.
+/// A map of one binary's code: which ranges are ARM, Thumb or data, and which symbols and relocations
+/// its instructions refer to. It joins an [`Elf`] to a [`Decoder`](crate::Decoder), is read once, and
+/// lists each of the binary's functions.
 #[derive(Debug)]
-pub struct Landmarks {
+pub struct CodeMap {
     pub(crate) arch: Arch,
     pub(crate) endian: Endian,
-    /// Where each stretch starts. In order, as are the other tables.
+    /// Where each range of one mode starts. In order, as are the other tables.
     modes: Vec<(u64, Mode)>,
     /// Whether the binary marks the data in its code.
     pub(crate) has_mapping_symbols: bool,
     variables: Vec<Symbol>,
     names: Vec<u8>,
     /// Those in a kernel module's code, or in a program's global offset table.
-    relocations: Vec<Relocation>,
+    relocations: Vec<CodeRelocation>,
     imports: Vec<u8>,
 }
 
-impl Landmarks {
+impl CodeMap {
     /// Reads the tables of `binary`.
     pub fn new(binary: &Elf<'_>) -> Result<Self> {
         let heap = binary.heap();
-        let mut landmarks = Landmarks {
+        let mut code_map = CodeMap {
             arch: binary.header().arch,
             endian: binary.header().endian,
             modes: Vec::new(heap),
@@ -58,15 +60,16 @@ impl Landmarks {
             relocations: Vec::new(heap),
             imports: Vec::new(heap),
         };
-        landmarks.read_symbols(binary)?;
-        landmarks.read_relocations(binary)?;
-        Ok(landmarks)
+        code_map.read_symbols(binary)?;
+        code_map.read_relocations(binary)?;
+        Ok(code_map)
     }
 
     /// Takes the symbols of `file`, such as a stripped binary's debug file, if it has any.
     pub fn read_symbols(&mut self, file: &Elf<'_>) -> Result<()> {
         let Some(table) = file.full_symbols().or(file.dynamic_symbols()) else { return Ok(()) };
-        let (heap, names) = (file.heap(), file.section_bytes(&table.strings)?);
+        let heap = file.heap();
+        let names = file.section_bytes(&table.strings)?;
         let (mut marks, mut functions, mut variables) =
             (Vec::new(heap), Vec::new(heap), Vec::new(heap));
         file.visit_symbols(&table, &mut |symbol| {
@@ -127,7 +130,8 @@ impl Landmarks {
         base: u64,
         wanted: Range<u64>,
     ) -> Result<()> {
-        let (contents, is_wide) = (binary.section_bytes(section)?, binary.header().word_size == 8);
+        let contents = binary.section_bytes(section)?;
+        let is_wide = binary.header().word_size == 8;
         let mut bytes = Bytes::new(&contents, self.endian);
         let mut word = || if is_wide { bytes.u64() } else { bytes.u32().map(u64::from) };
         while let Some((offset, info)) = word().zip(word()) {
@@ -142,12 +146,12 @@ impl Landmarks {
                 Some(symbol) if index != 0 => Err(symbol.name),
                 _ => continue,
             };
-            self.relocations.push(Relocation { address, symbol, addend })?;
+            self.relocations.push(CodeRelocation { address, symbol, addend })?;
         }
         Ok(())
     }
 
-    /// The mode at `address`, if it is known, and where the next stretch starts.
+    /// The mode at `address`, if it is known, and where the next range starts.
     pub(crate) fn mode_at(&self, address: u64) -> (Option<Mode>, u64) {
         let (before, after) =
             self.modes.split_at(self.modes.partition_point(|mark| mark.0 <= address));
@@ -155,16 +159,16 @@ impl Landmarks {
     }
 
     /// The first relocation in `range`.
-    pub(crate) fn relocation_in(&self, range: Range<u64>) -> Option<&Relocation> {
+    pub(crate) fn relocation_in(&self, range: Range<u64>) -> Option<&CodeRelocation> {
         let index = self.relocations.partition_point(|relocation| relocation.address < range.start);
         self.relocations.get(index).filter(|relocation| relocation.address < range.end)
     }
 
     /// The place that lies `offset` bytes after a relocation's symbol.
-    pub(crate) fn place(&self, relocation: &Relocation, offset: i64) -> Place<'_> {
+    pub(crate) fn place(&self, relocation: &CodeRelocation, offset: i64) -> Referent<'_> {
         match relocation.symbol {
-            Ok(address) => Place::Address(address.wrapping_add_signed(offset)),
-            Err(name) => Place::Import(
+            Ok(address) => Referent::Address(address.wrapping_add_signed(offset)),
+            Err(name) => Referent::Import(
                 until_nul(self.imports.get(name as usize..).unwrap_or_default()),
                 offset,
             ),
@@ -172,7 +176,7 @@ impl Landmarks {
     }
 
     /// What the loader stores in the slot of the global offset table at `address`.
-    pub fn stored_at(&self, address: u64) -> Option<Place<'_>> {
+    pub fn stored_at(&self, address: u64) -> Option<Referent<'_>> {
         let relocation = self.relocation_in(address..address.saturating_add(1))?;
         Some(self.place(relocation, relocation.addend.unwrap_or(0)))
     }
