@@ -35,8 +35,6 @@ pub type ByteSink<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
 /// one record of a recording.
 pub const ZSTD_PIECE_LIMIT: usize = 63 * 1024;
 
-const TOO_LARGE: Error = Error::OverLimit("the decompressed size");
-
 /// A compressed file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -67,18 +65,6 @@ pub fn decompress(heap: &Heap, input: &[u8], limit: usize) -> Result<Vec<u8>> {
     collect(heap, limit, &mut |sink| decompress_to(heap, input, sink))
 }
 
-/// Like [`decompress`], but fills `output` and returns how much of it was used. The heap holds only
-/// the codec's working memory.
-pub fn decompress_into(heap: &Heap, input: &[u8], output: &mut [u8]) -> Result<usize> {
-    let mut len = 0;
-    decompress_to(heap, input, &mut |piece| {
-        output[len..].get_mut(..piece.len()).ok_or(TOO_LARGE)?.copy_from_slice(piece);
-        len += piece.len();
-        Ok(())
-    })?;
-    Ok(len)
-}
-
 /// Like [`decompress`], but hands out the output as it is made. It is known to be right only once
 /// the call succeeds.
 pub fn decompress_to(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {
@@ -107,7 +93,7 @@ fn collect(
     let mut output = Vec::new(heap);
     produce(&mut |piece| {
         if piece.len() > limit - output.len() {
-            return Err(TOO_LARGE);
+            return Err(Error::OverLimit("the decompressed size"));
         }
         output.extend_from_slice(piece)
     })?;

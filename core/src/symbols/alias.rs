@@ -4,7 +4,7 @@ use core::cmp::Reverse;
 
 use super::Locator;
 use super::demangle::demangle;
-use super::table::{IndexedSymbol, SymbolIndex};
+use super::table::{SymbolIndex, SymbolRow};
 use crate::Result;
 use crate::collections::Vec;
 
@@ -15,10 +15,10 @@ use crate::collections::Vec;
 pub(super) fn choose(
     table: &SymbolIndex,
     locator: &dyn Locator,
-    aliases: &[IndexedSymbol],
-) -> Result<Option<(IndexedSymbol, Vec<u8>)>> {
+    aliases: &[SymbolRow],
+) -> Result<Option<(SymbolRow, Vec<u8>)>> {
     let heap = table.text.heap();
-    let top = aliases.iter().map(IndexedSymbol::rank).max();
+    let top = aliases.iter().map(SymbolRow::rank).max();
     let contenders = aliases.iter().filter(|entry| Some(entry.rank()) == top);
     let is_contested = contenders.clone().count() > 1;
     let (mut name, mut demangled) = (Vec::new(heap), Vec::new(heap));

@@ -3,7 +3,7 @@
 use object::elf::{STB_LOCAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT};
 
 use super::image::{tolerate, with_elf};
-use super::table::{Binding, IndexedSymbol, SymbolIndex, is_marker, read_string};
+use super::table::{Binding, SymbolIndex, SymbolRow, is_marker, read_string};
 use crate::Result;
 use crate::collections::{Vec, next_index};
 use crate::elf::{Elf, SymbolTable};
@@ -48,9 +48,7 @@ pub(super) fn add(
         };
         let (address, mut flags) = match symbol.kind {
             STT_FUNC | STT_GNU_IFUNC => (symbol.address.0 & !thumb_bit, 0),
-            STT_NOTYPE if section.is_code() => {
-                (symbol.address.0 & !thumb_bit, IndexedSymbol::LABEL)
-            }
+            STT_NOTYPE if section.is_code() => (symbol.address.0 & !thumb_bit, SymbolRow::LABEL),
             STT_OBJECT if symbol.size != 0 => (symbol.address.0, 0),
             _ => return Ok(()),
         };
@@ -60,7 +58,7 @@ pub(super) fn add(
             // What follows may be a function whose name was stripped.
             0 => 1,
             size => {
-                flags = IndexedSymbol::SIZED;
+                flags = SymbolRow::SIZED;
                 size
             }
         };
@@ -69,14 +67,8 @@ pub(super) fn add(
             STB_WEAK => Binding::Weak,
             _ => Binding::Global,
         };
-        let flags = if defer { flags | IndexedSymbol::DEFERRED } else { flags };
-        table.entries.push(IndexedSymbol::new(
-            address,
-            size,
-            first_name + symbol.name,
-            binding,
-            flags,
-        ))
+        let flags = if defer { flags | SymbolRow::DEFERRED } else { flags };
+        table.entries.push(SymbolRow::new(address, size, first_name + symbol.name, binding, flags))
     })?;
     drop_markers(table, elf, symbols)
 }
@@ -88,10 +80,10 @@ fn drop_markers(table: &mut SymbolIndex, elf: &Elf<'_>, symbols: &SymbolTable) -
     let mut name = Vec::new(elf.heap());
     let mut result = Ok(());
     entries.retain(|entry| {
-        if !entry.has(IndexedSymbol::LABEL) {
+        if !entry.has(SymbolRow::LABEL) {
             return true;
         }
-        if !entry.has(IndexedSymbol::DEFERRED) {
+        if !entry.has(SymbolRow::DEFERRED) {
             return !is_marker(table.stored_name(entry));
         }
         name.clear();

@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::image::tolerate;
 use super::load::Names;
 use super::plt::Callee;
-use super::table::{IndexedSymbol, SymbolIndex};
+use super::table::{SymbolIndex, SymbolRow};
 use super::{Locator, alias};
 use crate::collections::{HashMap, StringId, Strings, Vec, next_index};
 use crate::module::ModuleId;
@@ -125,7 +125,7 @@ impl SampledSymbols {
     fn add_best(
         &mut self,
         table: &SymbolIndex,
-        aliases: &[IndexedSymbol],
+        aliases: &[SymbolRow],
         locator: &dyn Locator,
         place: ModuleOffset,
         address: u64,

@@ -24,7 +24,7 @@ pub(super) enum Binding {
 
 /// A symbol in 16 bytes, since a large library has a quarter of a million.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct IndexedSymbol {
+pub(super) struct SymbolRow {
     pub address: u64,
     /// Where the name starts in the table's text, or in its file.
     pub name: u32,
@@ -32,7 +32,7 @@ pub(super) struct IndexedSymbol {
     bits: u32,
 }
 
-impl IndexedSymbol {
+impl SymbolRow {
     /// The size was stated. Otherwise it is an upper bound, and the next symbol ends this one.
     pub const SIZED: u32 = 1 << 2;
     /// A bare label, which may be a place inside a function.
@@ -42,7 +42,7 @@ impl IndexedSymbol {
     const SIZE_SHIFT: u32 = 5;
 
     pub fn new(address: u64, size: u64, name: u32, binding: Binding, flags: u32) -> Self {
-        let mut entry = IndexedSymbol { address, name, bits: flags | binding as u32 };
+        let mut entry = SymbolRow { address, name, bits: flags | binding as u32 };
         entry.set_size(size);
         entry
     }
@@ -93,7 +93,7 @@ pub(super) struct DeferredNames {
 /// and the names stored in a recording all become one of these.
 #[derive(Debug)]
 pub(super) struct SymbolIndex {
-    pub entries: Vec<IndexedSymbol>,
+    pub entries: Vec<SymbolRow>,
     /// Names, each ended by a zero.
     pub text: Vec<u8>,
     pub deferred: Option<DeferredNames>,
@@ -128,19 +128,19 @@ impl SymbolIndex {
     ) -> Result<()> {
         let at = next_index(self.text.len())?;
         self.text.reserve(name.len() + 1)?;
-        self.entries.push(IndexedSymbol::new(address, size, at, binding, flags))?;
+        self.entries.push(SymbolRow::new(address, size, at, binding, flags))?;
         self.text.extend_from_slice(name)?;
         self.text.push(0)
     }
 
     /// Adds a symbol whose size is known.
     pub fn add_sized(&mut self, address: u64, size: u64, name: &[u8]) -> Result<()> {
-        self.add(address, size, name, Binding::Global, IndexedSymbol::SIZED)
+        self.add(address, size, name, Binding::Global, SymbolRow::SIZED)
     }
 
     /// Marks an address that no symbol of unknown size reaches.
     pub fn add_boundary(&mut self, address: u64) -> Result<()> {
-        self.entries.push(IndexedSymbol::new(address, 0, 0, Binding::Weak, 0))
+        self.entries.push(SymbolRow::new(address, 0, 0, Binding::Weak, 0))
     }
 
     /// Sorts the entries, and drops the labels that lie inside a symbol with a size.
@@ -150,17 +150,17 @@ impl SymbolIndex {
         let mut at = 0;
         let mut end = 0;
         while let Some(entry) = entries.get(at) {
-            if !entry.has(IndexedSymbol::LABEL) {
+            if !entry.has(SymbolRow::LABEL) {
                 (at, end) = (at + 1, end.max(entry.stated_end()));
                 continue;
             }
             let group = aliases_around(entries, at);
             at = group.end;
-            end = entries[group.clone()].iter().map(IndexedSymbol::stated_end).fold(end, u64::max);
-            let labels = entries[group].iter_mut().filter(|entry| entry.has(IndexedSymbol::LABEL));
+            end = entries[group.clone()].iter().map(SymbolRow::stated_end).fold(end, u64::max);
+            let labels = entries[group].iter_mut().filter(|entry| entry.has(SymbolRow::LABEL));
             labels.filter(|label| label.address < end).for_each(|label| label.set_size(0));
         }
-        self.entries.retain(|entry| !entry.has(IndexedSymbol::LABEL) || entry.size() != 0);
+        self.entries.retain(|entry| !entry.has(SymbolRow::LABEL) || entry.size() != 0);
     }
 
     /// Makes the table ready for [`find`](Self::find). Costs nothing if it already is.
@@ -172,20 +172,17 @@ impl SymbolIndex {
         let entries = &mut self.entries[..];
         let mut at = 0;
         while let Some(skipped) =
-            entries[at..].iter().position(|entry| !entry.has(IndexedSymbol::SIZED))
+            entries[at..].iter().position(|entry| !entry.has(SymbolRow::SIZED))
         {
             let group = aliases_around(entries, at + skipped);
             at = group.end;
             let next = entries.get(at).map_or(u64::MAX, |next| next.address);
             let group = &mut entries[group];
             // An alias with a size knows better where the code ends.
-            let stated = group
-                .iter()
-                .filter(|entry| entry.has(IndexedSymbol::SIZED))
-                .map(IndexedSymbol::size)
-                .max();
+            let stated =
+                group.iter().filter(|entry| entry.has(SymbolRow::SIZED)).map(SymbolRow::size).max();
             let room = stated.unwrap_or(next - group[0].address);
-            for entry in group.iter_mut().filter(|entry| !entry.has(IndexedSymbol::SIZED)) {
+            for entry in group.iter_mut().filter(|entry| !entry.has(SymbolRow::SIZED)) {
                 entry.set_size(entry.size().min(room));
             }
         }
@@ -194,12 +191,12 @@ impl SymbolIndex {
     }
 
     /// The aliases that start the innermost symbol around `address`.
-    pub fn find(&self, address: u64) -> Option<&[IndexedSymbol]> {
+    pub fn find(&self, address: u64) -> Option<&[SymbolRow]> {
         self.find_range(address).map(|(aliases, _)| aliases)
     }
 
     /// The same, and addresses around `address` for which the answer is no other.
-    pub fn find_range(&self, address: u64) -> Option<(&[IndexedSymbol], Range<u64>)> {
+    pub fn find_range(&self, address: u64) -> Option<(&[SymbolRow], Range<u64>)> {
         let end = self.entries.partition_point(|entry| entry.address <= address);
         let before = &self.entries[end.saturating_sub(ALIAS_LIMIT)..end];
         let aliases = if self.latest_wins {
@@ -220,11 +217,11 @@ impl SymbolIndex {
     pub fn read_name(
         &self,
         locator: &dyn Locator,
-        entry: &IndexedSymbol,
+        entry: &SymbolRow,
         name: &mut Vec<u8>,
     ) -> Result<()> {
         name.clear();
-        if !entry.has(IndexedSymbol::DEFERRED) {
+        if !entry.has(SymbolRow::DEFERRED) {
             return name.extend_from_slice(self.stored_name(entry));
         }
         match self.deferred.and_then(|names| Some((locator.kept(names.file)?, names.offset))) {
@@ -236,7 +233,7 @@ impl SymbolIndex {
     }
 
     /// The name of an entry that is not deferred.
-    pub fn stored_name(&self, entry: &IndexedSymbol) -> &[u8] {
+    pub fn stored_name(&self, entry: &SymbolRow) -> &[u8] {
         let rest = self.text.get(entry.name as usize..).unwrap_or_default();
         until_nul(&rest[..rest.len().min(NAME_LIMIT)])
     }
@@ -244,8 +241,8 @@ impl SymbolIndex {
 
 /// The sorted entries that have the address of the one at `at`.
 #[inline]
-fn aliases_around(entries: &[IndexedSymbol], at: usize) -> Range<usize> {
-    let is_alias = |entry: &&IndexedSymbol| entry.address == entries[at].address;
+fn aliases_around(entries: &[SymbolRow], at: usize) -> Range<usize> {
+    let is_alias = |entry: &&SymbolRow| entry.address == entries[at].address;
     let before = entries[..at].iter().rev().take_while(is_alias).count();
     at - before..at + entries[at..].iter().take_while(is_alias).count()
 }

@@ -1,8 +1,7 @@
 //! The vDSO is stripped, and compilers often reduce an exported function in it to one jump. The
 //! body that it jumps to is that function in all but name.
 
-use super::table::{IndexedSymbol, SymbolIndex};
-use crate::bytes::Bytes;
+use super::table::{SymbolIndex, SymbolRow};
 use crate::collections::Vec;
 use crate::elf::Elf;
 use crate::{Endian, LinkAddress, Result};
@@ -35,7 +34,7 @@ pub(super) fn name_bodies(table: &mut SymbolIndex, vdso: &Elf<'_>) -> Result<()>
         }
     }
     // A body that several functions share belongs to none of them.
-    let is_shared = |&(from, body): &(u64, IndexedSymbol)| {
+    let is_shared = |&(from, body): &(u64, SymbolRow)| {
         bodies.iter().any(|(other, same)| same.address == body.address && *other != from)
     };
     table.entries.extend(bodies.iter().filter(|body| !is_shared(body)).map(|(_, body)| *body))
@@ -49,10 +48,8 @@ fn function_starts(vdso: &Elf<'_>) -> Result<Vec<u64>> {
         && let [1, 0x1b, 0x03, 0x3b, _, _, _, _, _, _, _, _, pairs @ ..] =
             &vdso.section_bytes(section)?[..]
     {
-        let offsets =
-            pairs.chunks_exact(8).filter_map(|pair| Bytes::new(pair, Endian::Little).i32());
-        starts
-            .extend(offsets.map(|offset| section.address.0.wrapping_add_signed(offset.into())))?;
+        let offsets = pairs.as_chunks().0.iter().step_by(2).map(|it| i32::from_le_bytes(*it));
+        starts.extend(offsets.map(|it| section.address.0.wrapping_add_signed(it.into())))?;
     }
     Ok(starts)
 }

@@ -3,8 +3,8 @@
 use core::fmt::{self, Write};
 
 use super::field::elements;
-use super::number::{IntegerType, Number, Operator};
-use super::syntax::{Expression, Helper, MAX_DEPTH, NodeId, TracepointFormat};
+use super::number::{IntType, Number, Operator};
+use super::syntax::{EventFormat, Expression, Helper, MAX_DEPTH, NodeId};
 use crate::bytes::{Endian, until_nul};
 use crate::collections::{HashMap, StringId, Strings, Vec};
 use crate::{Heap, Result};
@@ -14,9 +14,9 @@ const MAX_LINE: usize = 16 << 10;
 
 /// A sample's text, before it is escaped. `None` from a method means that it is full.
 #[derive(Debug)]
-pub struct SampleText(pub Vec<u8>);
+pub struct TraceLine(pub Vec<u8>);
 
-impl SampleText {
+impl TraceLine {
     /// Empties the line and makes all its room, so that a full heap is never taken for a full line.
     pub fn reset(&mut self) -> Result<()> {
         self.0.clear();
@@ -38,7 +38,7 @@ impl SampleText {
         &mut self,
         separator: &str,
         items: impl IntoIterator<Item = T>,
-        write: fn(&mut SampleText, T) -> fmt::Result,
+        write: fn(&mut TraceLine, T) -> fmt::Result,
     ) -> Option<()> {
         items.into_iter().enumerate().try_for_each(|(index, item)| {
             self.push(if index == 0 { b"" } else { separator.as_bytes() })?;
@@ -47,7 +47,7 @@ impl SampleText {
     }
 }
 
-impl Write for SampleText {
+impl Write for TraceLine {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.push(text.as_bytes()).ok_or(fmt::Error)
     }
@@ -78,7 +78,7 @@ impl KernelStrings {
 /// A sample with its format. `None` from a method means that the expression has no such value.
 #[derive(Clone, Copy)]
 pub struct RawSample<'a> {
-    pub format: &'a TracepointFormat,
+    pub format: &'a EventFormat,
     pub kernel_strings: &'a KernelStrings,
     pub raw: &'a [u8],
     pub endian: Endian,
@@ -122,18 +122,18 @@ impl<'a> RawSample<'a> {
             }
             Expression::Call(Helper::Length, arguments) => {
                 let (bytes, _) = inner.array(self.format.items(arguments).next()?)?;
-                Some(Number::new(bytes.len() as u64, IntegerType::INT))
+                Some(Number::new(bytes.len() as u64, IntType::INT))
             }
             _ => None,
         }
     }
 
     /// The bytes that an expression points to, and the type of their elements.
-    pub fn array(self, node: NodeId) -> Option<(&'a [u8], IntegerType)> {
+    pub fn array(self, node: NodeId) -> Option<(&'a [u8], IntType)> {
         let inner = self.deeper()?;
         match self.format.nodes[inner.chosen(node)?] {
             Expression::Text(text) => {
-                Some((&self.format.strings[text], IntegerType { size: 1, signed: false }))
+                Some((&self.format.strings[text], IntType { size: 1, signed: false }))
             }
             Expression::Field(index) => {
                 let field = &self.format.fields[index];
@@ -145,7 +145,7 @@ impl<'a> RawSample<'a> {
     }
 
     /// Writes what `%s` makes of an expression.
-    pub fn write_string(self, node: NodeId, line: &mut SampleText) -> Option<()> {
+    pub fn write_string(self, node: NodeId, line: &mut TraceLine) -> Option<()> {
         let node = self.chosen(node)?;
         if let Expression::Call(function, arguments) = self.format.nodes[node] {
             return self.write_call(function, arguments, line);
@@ -174,7 +174,7 @@ impl<'a> RawSample<'a> {
         self,
         function: Helper,
         arguments: Option<NodeId>,
-        line: &mut SampleText,
+        line: &mut TraceLine,
     ) -> Option<()> {
         let mut arguments = self.format.items(arguments);
         let subject = arguments.next()?;
@@ -221,15 +221,15 @@ impl<'a> RawSample<'a> {
                 }
                 let size = next().filter(|size| matches!(size, 1 | 2 | 4 | 8))? as u8;
                 let items =
-                    elements(bytes, IntegerType { size, signed: false }, self.endian).take(count);
+                    elements(bytes, IntType { size, signed: false }, self.endian).take(count);
                 line.join(" ", items, |line, item| write!(line, "{}", item.bits))
             }
         }
     }
 
     /// Writes an array of `long` as groups of 32 bits, the highest first.
-    pub fn write_bitmask(self, node: NodeId, line: &mut SampleText) -> Option<()> {
-        let kind = IntegerType { size: self.format.long_size, signed: false };
+    pub fn write_bitmask(self, node: NodeId, line: &mut TraceLine) -> Option<()> {
+        let kind = IntType { size: self.format.long_size, signed: false };
         let words = self.array(node)?.0.chunks_exact(kind.size.into()).rev();
         let groups = words.flat_map(|word| elements(word, kind, self.endian)).flat_map(|word| {
             (0..kind.size / 4).rev().map(move |half| (word.bits >> (32 * half)) as u32)

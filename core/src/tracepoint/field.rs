@@ -1,6 +1,6 @@
 //! Where a field lies in a sample.
 
-use super::number::{IntegerType, Number};
+use super::number::{IntType, Number};
 use crate::Result;
 use crate::bytes::{Bytes, Endian};
 use crate::collections::{StringId, Strings};
@@ -20,7 +20,7 @@ enum FieldStorage {
 pub struct Field {
     pub name: StringId,
     /// The type of the field, or of its elements.
-    pub kind: IntegerType,
+    pub kind: IntType,
     /// Whether the elements are `char`.
     pub is_text: bool,
     /// Whether the value reads best in hexadecimal.
@@ -54,13 +54,13 @@ impl Field {
             _ if count.is_some() || !matches!(size, 1 | 2 | 4 | 8) => FieldStorage::Array,
             _ => FieldStorage::Scalar,
         };
-        let declared = IntegerType::named(type_name.trim_end_matches(['[', ']', ' ']), long_size);
+        let declared = IntType::named(type_name.trim_end_matches(['[', ']', ' ']), long_size);
         let element_size = match storage {
             FieldStorage::Scalar => Some(size),
             _ => count.and_then(|count| size.checked_div(count.parse().ok()?)),
         };
         let element_size = element_size.filter(|size| matches!(size, 1 | 2 | 4 | 8));
-        let kind = IntegerType {
+        let kind = IntType {
             size: element_size
                 .map(|size| size as u8)
                 .or(declared.map(|kind| kind.size))
@@ -93,7 +93,7 @@ impl Field {
 }
 
 /// The integers that `bytes` holds.
-pub fn elements(bytes: &[u8], kind: IntegerType, endian: Endian) -> impl Iterator<Item = Number> {
+pub fn elements(bytes: &[u8], kind: IntType, endian: Endian) -> impl Iterator<Item = Number> {
     bytes.chunks_exact(kind.size.max(1).into()).map(move |element| {
         let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
         let bits = match endian {

@@ -7,4 +7,4 @@ mod printer;
 mod printf;
 mod syntax;
 
-pub use printer::{NameKernelAddress, Printer};
+pub use printer::{KernelNamer, Printer};

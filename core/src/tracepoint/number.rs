@@ -2,19 +2,19 @@
 
 /// An integer type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct IntegerType {
+pub struct IntType {
     /// 1, 2, 4 or 8 bytes.
     pub size: u8,
     pub signed: bool,
 }
 
-impl IntegerType {
-    pub const INT: IntegerType = IntegerType { size: 4, signed: true };
+impl IntType {
+    pub const INT: IntType = IntType { size: 4, signed: true };
 
     /// From a declaration such as `unsigned long` or `struct page *`. `None` for other typedefs.
-    pub fn named(name: &str, long_size: u8) -> Option<IntegerType> {
+    pub fn named(name: &str, long_size: u8) -> Option<IntType> {
         if name.contains('*') {
-            return Some(IntegerType { size: long_size, signed: false });
+            return Some(IntType { size: long_size, signed: false });
         }
         let (mut size, mut signed) = (None, true);
         for word in name.split_ascii_whitespace() {
@@ -32,7 +32,7 @@ impl IntegerType {
             });
             signed &= !word.starts_with(['u', 'b']) && !word.starts_with("le") && word != "size_t";
         }
-        Some(IntegerType { size: size?, signed })
+        Some(IntType { size: size?, signed })
     }
 }
 
@@ -41,12 +41,12 @@ impl IntegerType {
 pub struct Number {
     /// Extended to 64 bits as the type's sign asks.
     pub bits: u64,
-    pub kind: IntegerType,
+    pub kind: IntType,
 }
 
 impl Number {
     /// Converts `bits` to `kind`, as a cast does.
-    pub fn new(bits: u64, kind: IntegerType) -> Self {
+    pub fn new(bits: u64, kind: IntType) -> Self {
         let unused = 64 - 8 * u32::from(kind.size.clamp(1, 8));
         let high = bits << unused;
         Number {
@@ -73,12 +73,12 @@ impl Number {
             _ => 8,
         };
         let signed = !suffix.contains(['u', 'U']) && bits >> (8 * size - 1) == 0;
-        Some(Number { bits, kind: IntegerType { size, signed } })
+        Some(Number { bits, kind: IntType { size, signed } })
     }
 
     /// The bits that the type holds, with no sign extension.
     pub fn unsigned(self) -> u64 {
-        Number::new(self.bits, IntegerType { signed: false, ..self.kind }).bits
+        Number::new(self.bits, IntType { signed: false, ..self.kind }).bits
     }
 
     /// The value with its sign.
@@ -86,8 +86,8 @@ impl Number {
         if self.kind.signed { (self.bits as i64).into() } else { self.bits.into() }
     }
 
-    fn promoted(self) -> IntegerType {
-        if self.kind.size < 4 { IntegerType::INT } else { self.kind }
+    fn promoted(self) -> IntType {
+        if self.kind.size < 4 { IntType::INT } else { self.kind }
     }
 
     /// `None` for a division by zero.
@@ -99,7 +99,7 @@ impl Number {
             _ => types.into_iter().max_by_key(|kind| (kind.size, !kind.signed))?,
         };
         let [a, b] = [self, other].map(|number| Number::new(number.bits, kind).value());
-        let truth = |holds: bool| Some(Number::new(holds.into(), IntegerType::INT));
+        let truth = |holds: bool| Some(Number::new(holds.into(), IntType::INT));
         let value = match operator {
             Or => return truth(a != 0 || b != 0),
             And => return truth(a != 0 && b != 0),

@@ -2,10 +2,10 @@
 
 use core::fmt::Write;
 
-use super::evaluate::{KernelStrings, RawSample, SampleText};
+use super::evaluate::{KernelStrings, RawSample, TraceLine};
 use super::field::{Field, elements};
 use super::printf;
-use super::syntax::TracepointFormat;
+use super::syntax::EventFormat;
 use crate::bytes::{Endian, until_nul};
 use crate::collections::{HashMap, Vec};
 use crate::escape::{Text, is_unprintable, write_escaped, write_visibly};
@@ -15,19 +15,19 @@ use crate::{Heap, Result};
 
 /// Writes the name of the kernel's function at an address, and returns how far into the function
 /// the address lies. Writes nothing and returns `None` if it knows no such function.
-pub type NameKernelAddress<'a> = dyn FnMut(u64, &mut dyn Write) -> Option<u64> + 'a;
+pub type KernelNamer<'a> = dyn FnMut(u64, &mut dyn Write) -> Option<u64> + 'a;
 
 /// Turns the raw data of one recording's tracepoint samples into text.
 #[derive(Debug)]
 pub struct Printer {
-    line: SampleText,
+    line: TraceLine,
     /// Read at the first sample that has one, since in a pipe it arrives among the records.
     section: Option<ParsedFormats>,
 }
 
 #[derive(Debug)]
 struct ParsedFormats {
-    formats: HashMap<u64, TracepointFormat>,
+    formats: HashMap<u64, EventFormat>,
     kernel_strings: KernelStrings,
 }
 
@@ -36,7 +36,7 @@ impl ParsedFormats {
         let mut formats = HashMap::new(heap);
         let long_size = if data.long_size == 4 { 4 } else { 8 };
         for format in data.formats() {
-            formats.insert(format.id, TracepointFormat::parse(heap, format.text, long_size)?)?;
+            formats.insert(format.id, EventFormat::parse(heap, format.text, long_size)?)?;
         }
         let kernel_strings = KernelStrings::parse(heap, data.printk_formats().unwrap_or_default())?;
         Ok(ParsedFormats { formats, kernel_strings })
@@ -46,7 +46,7 @@ impl ParsedFormats {
 impl Printer {
     /// Allocates nothing.
     pub fn new(heap: &Heap) -> Self {
-        Printer { line: SampleText(Vec::new(heap)), section: None }
+        Printer { line: TraceLine(Vec::new(heap)), section: None }
     }
 
     /// Writes what the kernel's print format makes of a sample's `raw` data, on one line that is
@@ -57,7 +57,7 @@ impl Printer {
         metadata: &Metadata,
         event: usize,
         raw: &[u8],
-        kernel_symbol: &mut NameKernelAddress<'_>,
+        kernel_symbol: &mut KernelNamer<'_>,
         out: &mut dyn Write,
     ) -> Result<()> {
         let attr = metadata.events().get(event).map(|event| event.attr());
@@ -86,7 +86,7 @@ impl Printer {
 }
 
 /// `None` if the line became full.
-fn write_fields(scope: RawSample<'_>, line: &mut SampleText) -> Option<()> {
+fn write_fields(scope: RawSample<'_>, line: &mut TraceLine) -> Option<()> {
     for field in &scope.format.fields {
         let name = &scope.format.strings[field.name];
         if !name.starts_with(b"common_") {
@@ -102,7 +102,7 @@ fn write_fields(scope: RawSample<'_>, line: &mut SampleText) -> Option<()> {
     Some(())
 }
 
-fn write_value(field: &Field, bytes: &[u8], endian: Endian, line: &mut SampleText) -> Option<()> {
+fn write_value(field: &Field, bytes: &[u8], endian: Endian, line: &mut TraceLine) -> Option<()> {
     let mut numbers = elements(bytes, field.kind, endian);
     match field.is_scalar() {
         true if field.is_address => write!(line, "{:#x}", numbers.next()?.unsigned()).ok(),

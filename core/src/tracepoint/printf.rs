@@ -3,9 +3,9 @@
 use core::fmt::Write;
 use core::net::{Ipv4Addr, Ipv6Addr};
 
-use super::NameKernelAddress;
-use super::evaluate::{RawSample, SampleText};
-use super::number::{IntegerType, Number};
+use super::KernelNamer;
+use super::evaluate::{RawSample, TraceLine};
+use super::number::{IntType, Number};
 use super::syntax::NodeId;
 use crate::bytes::{Bytes, Endian};
 
@@ -22,8 +22,8 @@ fn take_while<'a>(text: &mut &'a [u8], belongs: fn(&u8) -> bool) -> &'a [u8] {
 /// Writes the sample as its print format says. `None` if that cannot be evaluated.
 pub fn print(
     scope: RawSample<'_>,
-    symbol: &mut NameKernelAddress<'_>,
-    line: &mut SampleText,
+    symbol: &mut KernelNamer<'_>,
+    line: &mut TraceLine,
 ) -> Option<()> {
     let mut arguments = scope.format.items(scope.format.print);
     let (mut text, _) = scope.array(arguments.next()?)?;
@@ -66,7 +66,7 @@ pub fn print(
                 }
             }
             conversion => {
-                let kind = IntegerType { size, signed: matches!(conversion, b'd' | b'i') };
+                let kind = IntType { size, signed: matches!(conversion, b'd' | b'i') };
                 let value = Number::new(scope.number(arguments.next()?)?.bits, kind).value();
                 let digits = write_integer(value, conversion, flags, line)?;
                 let fills = flags.contains(&b'0') && !flags.contains(&b'-');
@@ -88,12 +88,7 @@ pub fn print(
 }
 
 /// Returns where the digits start, after the sign or prefix.
-fn write_integer(
-    value: i128,
-    conversion: u8,
-    flags: &[u8],
-    line: &mut SampleText,
-) -> Option<usize> {
+fn write_integer(value: i128, conversion: u8, flags: &[u8], line: &mut TraceLine) -> Option<usize> {
     let is_prefixed = flags.contains(&b'#') && value != 0;
     line.push(match conversion {
         _ if value < 0 => b"-",
@@ -121,11 +116,11 @@ fn write_pointer(
     scope: RawSample<'_>,
     form: &[u8],
     node: NodeId,
-    symbol: &mut NameKernelAddress<'_>,
-    line: &mut SampleText,
+    symbol: &mut KernelNamer<'_>,
+    line: &mut TraceLine,
 ) -> Option<()> {
     let bytes = || scope.array(node).map(|(bytes, _)| bytes);
-    let hex = |line: &mut SampleText, separator, bytes: &[u8]| {
+    let hex = |line: &mut TraceLine, separator, bytes: &[u8]| {
         line.join(separator, bytes, |line, byte| write!(line, "{byte:02x}"))
     };
     match form {
@@ -165,7 +160,7 @@ fn write_pointer(
     }
 }
 
-fn write_ipv6(bytes: &[u8], is_compressed: bool, line: &mut SampleText) -> Option<()> {
+fn write_ipv6(bytes: &[u8], is_compressed: bool, line: &mut TraceLine) -> Option<()> {
     let address = Ipv6Addr::from(*bytes.first_chunk::<16>()?);
     if is_compressed {
         return write!(line, "{address}").ok();
@@ -177,7 +172,7 @@ fn write_socket_address(
     bytes: &[u8],
     options: &[u8],
     endian: Endian,
-    line: &mut SampleText,
+    line: &mut TraceLine,
 ) -> Option<()> {
     let mut bytes = Bytes::new(bytes, endian);
     let (family, port) = (bytes.u16()?, u16::from_be_bytes(*bytes.array()?));

@@ -1,7 +1,7 @@
 //! Parses a format file: its fields, and the C expressions after `print fmt:`.
 
 use super::field::Field;
-use super::number::{IntegerType, Number, Operator};
+use super::number::{IntType, Number, Operator};
 use crate::collections::{StringId, Strings, Vec};
 use crate::{Error, Heap, Result};
 
@@ -11,7 +11,7 @@ pub const MAX_DEPTH: u32 = 96;
 const MAX_FIELDS: usize = 512;
 const UNREADABLE: Error = Error::Unsupported("the print format");
 
-/// An index into [`TracepointFormat::nodes`].
+/// An index into [`EventFormat::nodes`].
 pub type NodeId = usize;
 
 /// A helper that print formats call.
@@ -32,11 +32,11 @@ pub enum Helper {
 pub enum Expression {
     Number(Number),
     Text(StringId),
-    /// An index into [`TracepointFormat::fields`].
+    /// An index into [`EventFormat::fields`].
     Field(usize),
     /// A variable, constant or function that only the kernel knows.
     Unknown,
-    Cast(IntegerType, NodeId),
+    Cast(IntType, NodeId),
     Binary(Operator, NodeId, NodeId),
     Choice(NodeId, NodeId, NodeId),
     Index(NodeId, NodeId),
@@ -47,7 +47,7 @@ pub enum Expression {
 
 /// A parsed format file.
 #[derive(Debug)]
-pub struct TracepointFormat {
+pub struct EventFormat {
     pub long_size: u8,
     pub strings: Strings,
     pub fields: Vec<Field>,
@@ -56,12 +56,12 @@ pub struct TracepointFormat {
     pub print: Option<NodeId>,
 }
 
-impl TracepointFormat {
-    pub fn parse(heap: &Heap, text: &[u8], long_size: u8) -> Result<TracepointFormat> {
+impl EventFormat {
+    pub fn parse(heap: &Heap, text: &[u8], long_size: u8) -> Result<EventFormat> {
         let text = text.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let (declarations, rest) = text.split_once("\nprint fmt:").unwrap_or((text, ""));
         let (strings, fields, nodes) = (Strings::new(heap), Vec::new(heap), Vec::new(heap));
-        let mut format = TracepointFormat { long_size, strings, fields, nodes, print: None };
+        let mut format = EventFormat { long_size, strings, fields, nodes, print: None };
         for line in declarations.split('\n').take(MAX_FIELDS) {
             format.fields.extend(Field::parse(line, long_size, &mut format.strings)?)?;
         }
@@ -90,7 +90,7 @@ fn is_word(c: char) -> bool {
 
 struct Parser<'a> {
     rest: &'a str,
-    format: &'a mut TracepointFormat,
+    format: &'a mut EventFormat,
     depth: u32,
 }
 
@@ -186,7 +186,7 @@ impl<'a> Parser<'a> {
         ];
         if let Some((_, operator, bits)) = prefixes.into_iter().find(|(token, ..)| self.eat(token))
         {
-            let left = self.add(Expression::Number(Number::new(bits, IntegerType::INT)))?;
+            let left = self.add(Expression::Number(Number::new(bits, IntType::INT)))?;
             let right = self.expression(u8::MAX)?;
             return self.add(Expression::Binary(operator, left, right));
         }
@@ -201,14 +201,14 @@ impl<'a> Parser<'a> {
         }
         if let [b'\'', character, b'\'', ..] = *self.rest.as_bytes() {
             self.rest = &self.rest[3..];
-            return self.add(Expression::Number(Number::new(character.into(), IntegerType::INT)));
+            return self.add(Expression::Number(Number::new(character.into(), IntType::INT)));
         }
         if !self.eat("(") {
             return self.named();
         }
         if let Some(name) = self.type_name() {
             let operand = self.expression(u8::MAX)?;
-            let kind = IntegerType::named(name, self.format.long_size);
+            let kind = IntType::named(name, self.format.long_size);
             return kind.map_or(Ok(operand), |kind| self.add(Expression::Cast(kind, operand)));
         }
         let inner = self.expression(0)?;
@@ -223,7 +223,7 @@ impl<'a> Parser<'a> {
             self.rest.trim_start_matches(|c| is_word(c) || c == ' ').trim_start_matches(['*', ' ']);
         let name = self.rest[..self.rest.len() - after.len()].trim_ascii();
         let after = after.strip_prefix(')')?.trim_ascii_start();
-        let is_type = IntegerType::named(name, self.format.long_size).is_some()
+        let is_type = IntType::named(name, self.format.long_size).is_some()
             || name.ends_with("_t")
             || after.starts_with(|c| is_word(c) || matches!(c, '(' | '~'));
         (is_type && !name.starts_with(|c: char| c.is_ascii_digit())).then(|| {
@@ -269,7 +269,7 @@ impl<'a> Parser<'a> {
             "" => return Err(UNREADABLE),
             "REC" if self.eat("->") => return self.field(),
             "false" | "true" => {
-                Expression::Number(Number::new((word == "true").into(), IntegerType::INT))
+                Expression::Number(Number::new((word == "true").into(), IntType::INT))
             }
             _ if self.eat("(") => return self.call(word),
             _ => Number::parse(word, long_size).map_or(Expression::Unknown, Expression::Number),
@@ -278,12 +278,12 @@ impl<'a> Parser<'a> {
     }
 
     fn call(&mut self, name: &str) -> Result<NodeId> {
-        let long = IntegerType { size: self.format.long_size, signed: false };
+        let long = IntType { size: self.format.long_size, signed: false };
         if name == "sizeof"
             && let Some(name) = self.type_name()
         {
             let size =
-                IntegerType::named(name, long.size).map(|kind| Number::new(kind.size.into(), long));
+                IntType::named(name, long.size).map(|kind| Number::new(kind.size.into(), long));
             return self.add(size.map_or(Expression::Unknown, Expression::Number));
         }
         let getter = name.strip_prefix("__get_").map(|name| name.trim_start_matches("rel_"));

@@ -24,6 +24,8 @@ pub(super) struct Files<'a> {
     pub heap: &'a Heap,
     pub locator: &'a mut dyn Locator,
     pub modules: &'a Modules,
+    /// That of the sampled process. A binary of another is not the one that it ran.
+    pub arch: &'static ArchInfo,
 }
 
 /// Reads from a binary. It is told whether parts may stay in the file, and says whether any did.
@@ -140,7 +142,7 @@ impl UnwindInfo {
         self.load_code(files)?;
         self.load_debug_frame(files)?;
         let code = self.code(files);
-        if let Some(rule) = idioms::system_call_rule(arch, code, address) {
+        if let Some(rule) = idioms::system_call_rule(code, address) {
             return Ok(Some(rule));
         }
         if let Some(Some(table)) = &self.debug_frame
@@ -149,7 +151,7 @@ impl UnwindInfo {
             return Ok(Some(rule));
         }
         if let Some(stubs) = self.stubs.iter().find(|stubs| stubs.contains(&inside)) {
-            return Ok(idioms::stub_rule(arch, code, stubs.start, inside));
+            return Ok(idioms::stub_rule(code, stubs.start, inside));
         }
         let tables = self.exception_tables.as_ref();
         let is_sampled = role == AddressRole::ProgramCounter;
@@ -179,7 +181,11 @@ impl UnwindInfo {
 
     fn code<'a>(&'a self, files: &'a Files<'_>) -> MachineCode<'a> {
         let regions = self.code.as_ref().map_or(&[][..], |code| &code.0);
-        MachineCode { regions, file: self.kept.and_then(|file| files.locator.kept(file)) }
+        MachineCode {
+            arch: self.arch,
+            regions,
+            file: self.kept.and_then(|file| files.locator.kept(file)),
+        }
     }
 
     fn load_code(&mut self, files: &mut Files<'_>) -> Result<()> {
@@ -197,19 +203,13 @@ impl UnwindInfo {
     fn load_debug_frame(&mut self, files: &mut Files<'_>) -> Result<()> {
         if self.debug_frame.is_none() {
             let mut table = None;
+            let Files { heap, locator, modules, .. } = files;
             for want in [Want::Binary, Want::DebugFile] {
                 if table.is_none() {
-                    with_image(
-                        files.heap,
-                        files.locator,
-                        files.modules,
-                        self.id,
-                        want,
-                        &mut |elf| {
-                            table = FrameTable::debug_frame(elf)?;
-                            Ok(table.is_some())
-                        },
-                    )?;
+                    with_image(heap, *locator, modules, self.id, want, &mut |elf| {
+                        table = FrameTable::debug_frame(elf)?;
+                        Ok(table.is_some())
+                    })?;
                 }
             }
             self.debug_frame = Some(table);

@@ -6,7 +6,6 @@ use super::End;
 use super::binary::{Files, UnwindInfo};
 use super::cfi::Scratch;
 use super::rule::Rule;
-use crate::arch::ArchInfo;
 use crate::collections::{Box, HashMap, Interner, Strings};
 use crate::module::{Frame, ModuleId, ModuleKind};
 use crate::{Arch, Heap, Result};
@@ -64,26 +63,16 @@ impl RuleCache {
     }
 
     #[inline(always)]
-    pub fn rule(
-        &mut self,
-        files: &mut Files<'_>,
-        arch: &ArchInfo,
-        frame: Frame,
-    ) -> Result<RuleOrEnd> {
-        match RuleKey::new(frame, arch.id).and_then(|key| self.found.get(&key)) {
+    pub fn rule(&mut self, files: &mut Files<'_>, frame: Frame) -> Result<RuleOrEnd> {
+        match RuleKey::new(frame, files.arch.id).and_then(|key| self.found.get(&key)) {
             Some(&found) => Ok(found),
-            None => self.find_rule(files, arch, frame),
+            None => self.find_rule(files, frame),
         }
     }
 
     #[inline(never)]
-    fn find_rule(
-        &mut self,
-        files: &mut Files<'_>,
-        arch: &ArchInfo,
-        frame: Frame,
-    ) -> Result<RuleOrEnd> {
-        let Some(binary) = binary(&mut self.binaries, files, arch, frame.module)? else {
+    fn find_rule(&mut self, files: &mut Files<'_>, frame: Frame) -> Result<RuleOrEnd> {
+        let Some(binary) = binary(&mut self.binaries, files, frame.module)? else {
             return Ok(Err(End::NoBinary));
         };
         let scratch = match &mut self.scratch {
@@ -92,7 +81,7 @@ impl RuleCache {
         };
         let rule = binary.rule(files, frame.offset, frame.role, scratch, &mut self.expressions)?;
         let found = rule.map(|rule| self.rules.intern(rule)).transpose()?.ok_or(End::NoRule);
-        if let Some(key) = RuleKey::new(frame, arch.id) {
+        if let Some(key) = RuleKey::new(frame, files.arch.id) {
             remember(&mut self.found, key, found);
         }
         Ok(found)
@@ -102,14 +91,13 @@ impl RuleCache {
     pub fn follows_call(
         &mut self,
         files: &mut Files<'_>,
-        arch: &ArchInfo,
         module: ModuleId,
         offset: u64,
     ) -> Result<Option<bool>> {
         if let Some(&follows) = self.calls.get(&(module, offset)) {
             return Ok(Some(follows));
         }
-        let Some(binary) = binary(&mut self.binaries, files, arch, module)? else {
+        let Some(binary) = binary(&mut self.binaries, files, module)? else {
             return Ok(None);
         };
         let follows = binary.follows_call(files, offset)?;
@@ -128,7 +116,6 @@ fn remember<K: Hash + Eq, V>(map: &mut HashMap<K, V>, key: K, value: V) {
 fn binary<'a>(
     binaries: &'a mut HashMap<ModuleId, Option<Box<UnwindInfo>>>,
     files: &mut Files<'_>,
-    arch: &ArchInfo,
     id: ModuleId,
 ) -> Result<Option<&'a mut UnwindInfo>> {
     if !matches!(files.modules[id].kind, ModuleKind::File(_) | ModuleKind::Vdso { .. }) {
@@ -142,7 +129,7 @@ fn binary<'a>(
     Ok(binaries
         .get_mut(&id)
         .and_then(Option::as_deref_mut)
-        .filter(|binary| binary.arch.id == arch.id))
+        .filter(|binary| binary.arch.id == files.arch.id))
 }
 
 #[cfg(test)]

@@ -7,11 +7,8 @@ use super::stack::StackMemory;
 use crate::arch::{ArchInfo, CallStyle};
 
 /// The rule for a signal trampoline or the end of a thread, if one starts at `address`.
-pub(super) fn system_call_rule(
-    arch: &ArchInfo,
-    code: MachineCode<'_>,
-    address: u64,
-) -> Option<Rule> {
+pub(super) fn system_call_rule(code: MachineCode<'_>, address: u64) -> Option<Rule> {
+    let arch = code.arch;
     let bytes = code.read::<12>(address)?;
     if arch.thread_exits.iter().any(|exit| bytes.starts_with(exit)) {
         return Some(Rule::outermost(arch));
@@ -39,17 +36,13 @@ fn signal_rule(arch: &ArchInfo, context: i32) -> Rule {
 }
 
 /// The rule inside a PLT that starts at `plt`.
-pub(super) fn stub_rule(
-    arch: &ArchInfo,
-    code: MachineCode<'_>,
-    plt: u64,
-    address: u64,
-) -> Option<Rule> {
+pub(super) fn stub_rule(code: MachineCode<'_>, plt: u64, address: u64) -> Option<Rule> {
+    let arch = code.arch;
     // The first stub of a lazy PLT pushes things for the dynamic linker. It runs too seldom to
     // deserve rules.
     let first = code.read::<4>(plt)?;
-    if arch.plt_headers.iter().any(|&(start, len)| first.starts_with(start) && address - plt < len)
-    {
+    let header = arch.plt_headers.iter().find(|(start, _)| first.starts_with(start));
+    if header.is_some_and(|&(_, len)| address - plt < len) {
         return None;
     }
     let bytes = code.read(address)?;

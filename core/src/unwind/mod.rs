@@ -69,7 +69,7 @@ impl Unwinder {
     ) -> Result<End> {
         let mut walk = walk::StackWalk {
             cache: &mut self.cache,
-            files: binary::Files { heap: &self.heap, locator, modules },
+            files: binary::Files { heap: &self.heap, locator, modules, arch: registers.arch },
             locate,
             stack: stack::StackMemory::new(registers, stack),
             has_guessed: false,

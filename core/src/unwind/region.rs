@@ -1,5 +1,6 @@
 //! Parts of a binary. Large ones stay in the file, where the locator can keep it open.
 
+use crate::arch::ArchInfo;
 use crate::collections::Vec;
 use crate::elf::Elf;
 use crate::{FileOffset, Heap, LinkAddress, Result, Source};
@@ -76,6 +77,7 @@ impl CodeRegions {
 /// A binary's instructions, ready to read.
 #[derive(Clone, Copy)]
 pub(super) struct MachineCode<'a> {
+    pub arch: &'static ArchInfo,
     pub regions: &'a [Region],
     pub file: Option<&'a dyn Source>,
 }

@@ -92,7 +92,7 @@ impl StackWalk<'_> {
         let Some((module, offset)) = self.locate_pc(registers, role) else { return Ok(None) };
         let thumb = registers.get(registers.arch.pc).unwrap_or(0) ^ registers.pc().0;
         let frame = Frame { module, offset: offset | thumb, role };
-        Ok(Some((frame, self.cache.rule(&mut self.files, registers.arch, frame)?)))
+        Ok(Some((frame, self.cache.rule(&mut self.files, frame)?)))
     }
 
     fn position(
@@ -181,11 +181,11 @@ impl StackWalk<'_> {
         let mut recorded = None;
         for &record in frame.arch.frame_records {
             match frame_pointer::guess(frame, &self.stack, record) {
-                Ok(guess) => {
-                    if let Some(caller) = self.position(guess.caller, AddressRole::ReturnAddress)?
+                Ok((registers, is_chained)) => {
+                    if let Some(caller) = self.position(registers, AddressRole::ReturnAddress)?
                         && self
                             .was_called(&caller)?
-                            .unwrap_or_else(|| guess.is_chained && self.may_be_code(&caller))
+                            .unwrap_or_else(|| is_chained && self.may_be_code(&caller))
                     {
                         recorded = Some(caller);
                         break;
@@ -223,8 +223,7 @@ impl StackWalk<'_> {
         if self.is_signal(caller) {
             return Ok(Some(true));
         }
-        let Frame { module, offset, .. } = caller.frame;
-        self.cache.follows_call(&mut self.files, caller.registers.arch, module, offset)
+        self.cache.follows_call(&mut self.files, caller.frame.module, caller.frame.offset)
     }
 
     /// Recordings with stack copies also list mappings of data, and threads' stacks among them.

@@ -1,6 +1,6 @@
 //! Whole files. Each fixture is the output of `seq 2000`, compressed by `xz` or `zstd`.
 
-use perfcore_core::decompress::{Codec, crc32, decompress, decompress_into, gzip, inflate, zlib};
+use perfcore_core::decompress::{Codec, crc32, decompress, gzip, inflate, zlib};
 use perfcore_core::{Error, Heap};
 
 use crate::{mixture, unpack};
@@ -99,14 +99,8 @@ fn working_memory_follows_the_header_up_to_a_limit() {
 fn the_limit_is_exact() {
     let (heap, len) = (Heap::global(), numbers().len());
     for file in files() {
-        assert_eq!(decompress(&heap, &file, len).unwrap().len(), len);
+        assert_eq!(decompress(&heap, &file, len).unwrap()[..], numbers());
         assert!(matches!(decompress(&heap, &file, len - 1), Err(Error::OverLimit(_))));
-        let mut output = vec![0; len];
-        assert!(matches!(
-            decompress_into(&heap, &file, &mut output[1..]),
-            Err(Error::OverLimit(_))
-        ));
-        assert_eq!((decompress_into(&heap, &file, &mut output), output), (Ok(len), numbers()));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Decoding one compressed block.
 
 use super::bits::BackwardBits;
-use super::fse;
+use super::fse::FseTable;
 use super::literals::Huffman;
 use super::sequences::{ALPHABETS, LITERALS, MATCH, OFFSET, RecentDistances};
 use crate::Endian;
@@ -14,7 +14,7 @@ const STRIDE: usize = 16;
 #[derive(Debug)]
 pub struct BlockDecoder {
     huffman: Huffman,
-    tables: [fse::FseTable; 3],
+    tables: [FseTable; 3],
     has_tables: bool,
     recent: RecentDistances,
 }
@@ -23,7 +23,7 @@ impl BlockDecoder {
     pub fn new() -> Self {
         BlockDecoder {
             huffman: Huffman::new(),
-            tables: core::array::from_fn(|_| fse::FseTable::new()),
+            tables: core::array::from_fn(|_| FseTable::new()),
             has_tables: false,
             recent: RecentDistances::INITIAL,
         }

@@ -1,8 +1,9 @@
 //! A quick compressor for recordings: greedy matches, plain literals and the predefined tables.
 
 use super::bits::{BitWriter, little_endian};
+use super::fse::{FseTable, SYMBOL_LIMIT};
 use super::sequences::{ALPHABETS, Alphabet, LITERALS, MATCH, OFFSET, RecentDistances};
-use super::{COMPRESSED_BLOCK, MAGIC, RAW_BLOCK, fse};
+use super::{COMPRESSED_BLOCK, MAGIC, RAW_BLOCK};
 use crate::collections::{Box, Vec};
 use crate::decompress::{ByteSink, ZSTD_PIECE_LIMIT};
 use crate::{Heap, Result};
@@ -168,16 +169,16 @@ fn common_len(history: &[u8], from: usize, at: usize) -> usize {
 /// A predefined table and its inverse.
 #[derive(Debug)]
 struct FseEncoder {
-    table: fse::FseTable,
+    table: FseTable,
     /// `before[symbol][next]` is the state that yields `symbol` and can lead to state `next`.
-    before: [[u8; 64]; fse::SYMBOL_LIMIT],
+    before: [[u8; 64]; SYMBOL_LIMIT],
 }
 
 impl FseEncoder {
     fn new(alphabet: &Alphabet) -> Self {
-        let mut table = fse::FseTable::new();
+        let mut table = FseTable::new();
         table.set_shares(alphabet.default_log, alphabet.default_shares);
-        let mut before = [[0; 64]; fse::SYMBOL_LIMIT];
+        let mut before = [[0; 64]; SYMBOL_LIMIT];
         for (index, state) in table.states().iter().enumerate() {
             let row = &mut before[usize::from(state.symbol)];
             row[state.base.into()..][..1 << state.bits].fill(index as u8);

@@ -1,7 +1,7 @@
 //! The literals of a block, and the Huffman code that they are written in.
 
 use super::bits::{BackwardBits, bits_at};
-use super::fse;
+use super::fse::FseTable;
 use crate::Endian;
 use crate::bytes::Bytes;
 
@@ -124,7 +124,7 @@ impl Huffman {
 
 /// Two states take turns until the bits run out. Returns the number of weights.
 fn read_coded_weights(input: &[u8], weights: &mut [u8]) -> Option<usize> {
-    let mut table = fse::FseTable::new();
+    let mut table = FseTable::new();
     let mut bits = BackwardBits::new(table.read(input, 6, usize::from(CODE_BITS_LIMIT) + 1)?)?;
     let (mut state, mut other) = (table.first(&mut bits), table.first(&mut bits));
     for count in 0..weights.len() {
