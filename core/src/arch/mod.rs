@@ -92,6 +92,7 @@ pub struct ArchInfo {
     /// The bit of a code address that chooses a second instruction set, or 0.
     pub thumb_bit: u64,
     /// The relocations that place DWARF in a kernel module, and how many bytes each sets.
+    #[cfg_attr(not(feature = "dwarf"), allow(dead_code))]
     pub(crate) absolute_relocations: &'static [(elf::RelocationType, usize)],
     /// Decodes a PLT stub as far as its jump.
     pub(crate) plt_stub: fn(&mut StubReader<'_>) -> Option<StubJump>,
