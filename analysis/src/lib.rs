@@ -1,1 +1,4 @@
 //! Opens Linux perf recordings.
+
+#[doc(hidden)]
+pub mod live;

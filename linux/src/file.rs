@@ -1,4 +1,4 @@
-//! A file as a [`Source`], and its path.
+//! A file as a [`Source`], its path, and the files of a recording.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use perfcore_core::collections::CompactSort;
 use perfcore_core::escape::Text;
 use perfcore_core::{Error, Source};
 
@@ -107,4 +108,21 @@ pub(crate) fn copy(source: &dyn Source, out: &mut dyn io::Write) -> io::Result<u
         out.write_all(&buffer[..len])?;
         offset += len as u64;
     }
+}
+
+/// The file at `path`, or for a folder its `data` and then `data.0`, `data.1` and so on.
+pub fn recording_files(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut numbered = Vec::new();
+    for entry in path.read_dir()? {
+        let entry = entry?;
+        let name = entry.file_name();
+        let number = name.to_str().and_then(|name| name.strip_prefix("data.")?.parse::<u32>().ok());
+        numbered.extend(number.map(|number| (Some(number), entry.path())));
+    }
+    numbered.push((None, path.join("data")));
+    numbered.sort_compactly();
+    Ok(numbered.into_iter().map(|(_, path)| path).collect())
 }

@@ -2,7 +2,12 @@
 //! finding files on disk.
 //!
 //! This crate serves the `perfcore` program and the C library, which pin its exact version. It has
-//! no stable Rust interface, and so its modules are hidden.
+//! no stable Rust interface, and so its modules are hidden. Each imports only from those to its right:
+//!
+//! ```text
+//! record -> live -+-> measure ----------+-> file, memory, sys
+//!                 +-> locate -> output -+
+//! ```
 
 #[doc(hidden)]
 pub mod file;
@@ -16,3 +21,6 @@ pub mod measure;
 pub mod memory;
 #[doc(hidden)]
 pub mod output;
+#[doc(hidden)]
+pub mod record;
+mod sys;

@@ -11,8 +11,7 @@ use perfcore_core::escape::Text;
 use perfcore_core::format::Metadata;
 use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::{Error, Fault, Source};
-use perfcore_linux::file::{FileSource, shown};
-use perfcore_linux::live::recording_files;
+use perfcore_linux::file::{FileSource, recording_files, shown};
 
 use super::ahead::read_ahead;
 use super::progress::Progress;

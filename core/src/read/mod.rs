@@ -26,6 +26,7 @@ mod framer;
 pub(crate) mod overrun;
 mod packed;
 mod queue;
+mod rounds;
 mod sections;
 mod seeking;
 mod sender;
@@ -41,12 +42,13 @@ pub use counts::RecordCounts;
 #[doc(hidden)]
 pub use queue::TimeQueue;
 #[doc(hidden)]
+pub use rounds::Rounds;
+#[doc(hidden)]
 pub use sender::{BatchSender, Exchange, RecordBatch};
 use sequencer::{Release, Sequencer};
 use sequential::Stage;
 use stream::Stream;
-#[doc(hidden)]
-pub use throttling::Throttling;
+use throttling::Throttling;
 
 /// A record, with what the reader knows about it.
 #[derive(Clone, Copy, Debug)]

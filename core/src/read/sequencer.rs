@@ -1,20 +1,8 @@
-//! Counts records, learns from those that describe the recording, and orders the rest.
-//!
-//! A recorder drains the ring buffers in turn, and writes `FINISHED_ROUND` after each turn:
-//!
-//! ```text
-//!   round 1          round 2           round 3
-//!   cpu0: 1 2 3      cpu0: 5 6 7       cpu0: 9 10
-//!   cpu1:  2 3 [4]   cpu1:  4 5 [8]    cpu1:  ...
-//! ```
-//!
-//! cpu0 was drained first, so round 2 may still hold a record from before 4, the latest of round 1.
-//! Round 3 cannot: every ring has been drained since 4 was seen. So the end of a round releases
-//! the records up to the latest time of the round before it.
+//! Counts records, learns from those that describe the recording, and orders the rest by [`Rounds`].
 
 use super::framer::Piece;
 use super::queue::TimeQueue;
-use super::{Entry, RecordCounts, Sink, Stream, Throttling, overrun};
+use super::{Entry, RecordCounts, Rounds, Sink, Stream, Throttling, overrun};
 use crate::bytes::Endian;
 use crate::format::{AttrFlags, Lost, Metadata, Record, RecordKind};
 use crate::{Error, Fault, FaultKind, Faults, Heap, Result};
@@ -40,8 +28,7 @@ pub(super) struct Sequencer {
     queue: TimeQueue,
     /// With more than this in the queue, order is given up to save memory.
     max_queued_bytes: usize,
-    latest_time: u64,
-    latest_of_last_round: u64,
+    rounds: Rounds,
     released_time: u64,
     /// The losses that the kernel's `LOST` and `LOST_SAMPLES` records state, and perf's own.
     lost: [u64; 3],
@@ -59,8 +46,7 @@ impl Sequencer {
             file: 0,
             queue: TimeQueue::new(heap, endian),
             max_queued_bytes: heap.limit() / 4,
-            latest_time: 0,
-            latest_of_last_round: 0,
+            rounds: Rounds::default(),
             released_time: 0,
             lost: [0; 3],
             throttling: Throttling::new(heap),
@@ -171,7 +157,7 @@ impl Sequencer {
     fn learn(&mut self, record: &Record<'_>, offset: u64, sink: &mut dyn Sink) -> Result<()> {
         match record.kind {
             RecordKind::FINISHED_ROUND if self.release == Release::Rounds => {
-                let limit = core::mem::replace(&mut self.latest_of_last_round, self.latest_time);
+                let limit = self.rounds.end_round();
                 return self.release(limit, 0, sink);
             }
             RecordKind::LOST | RecordKind::LOST_SAMPLES => {
@@ -225,7 +211,7 @@ impl Sequencer {
         if time < self.released_time {
             self.note(FaultKind::OutOfOrder, entry.offset, 1, sink)?;
         }
-        self.latest_time = self.latest_time.max(time);
+        self.rounds.note(time);
         match self.queue.push(time, &entry) {
             Ok(()) if self.queue.held_bytes() <= self.max_queued_bytes => Ok(()),
             Ok(()) => self.release(u64::MAX, self.max_queued_bytes / 2, sink),

@@ -13,7 +13,7 @@ use std::vec::Vec;
 use std::{format, io, vec};
 
 use perfcore_core::{Error, Source};
-use perfcore_linux::file::{FileSource, shown};
+use perfcore_linux::file::{FileSource, recording_files, shown};
 use perfcore_linux::live;
 use perfcore_linux::locate::{DiskLocator, Options};
 use perfcore_linux::measure::{self, Event, Notes, Scope, System, Target, parse_events};
@@ -138,7 +138,7 @@ pub unsafe extern "C" fn perfcore_session_read_file(
         let path = Path::new(OsStr::from_bytes(raw::text(path, "path")?));
         let state = &mut *session.state()?;
         state.expect(&[Stage::Fresh])?;
-        let paths = live::recording_files(path).map_err(|error| unopened(path, &error))?;
+        let paths = recording_files(path).map_err(|error| unopened(path, &error))?;
         let open = |path: &PathBuf| FileSource::open(path).map_err(|error| unopened(path, &error));
         let files = paths.iter().map(open).collect::<Outcome<Vec<_>>>()?;
         let names: Vec<_> = paths.iter().map(|path| path.as_os_str().as_bytes()).collect();

@@ -6,8 +6,8 @@ use core::ptr::null_mut;
 use std::os::fd::{AsFd, AsRawFd};
 use std::vec::Vec;
 
-use perfcore_linux::live::SampleStream;
-use perfcore_linux::measure::{CallGraph, Rate, Sampler, Sampling, System};
+use perfcore_linux::live::{LiveSource, Pipe, pipe_header};
+use perfcore_linux::measure::{self, CallGraph, Rate, Sampler, Sampling, System};
 
 use super::{Opener, events, noting, target};
 use crate::context::perfcore_context;
@@ -77,7 +77,17 @@ pub struct perfcore_sampler {
     descriptor: c_int,
     opener: Opener,
     /// Borrowed only while the session's state is.
-    stream: RefCell<SampleStream>,
+    source: RefCell<LiveSource>,
+}
+
+impl perfcore_sampler {
+    /// Sends one round, record by record, so that it takes little of the session's memory.
+    fn drain(&self, is_last: bool, pipe: &mut Pipe<'_>) -> measure::Result<()> {
+        let source = &mut *self.source.borrow_mut();
+        source.synthesizer.follow_kernel(pipe)?;
+        let record = &mut perfcore_core::collections::Vec::new(self.session.heap());
+        source.rings.drain(is_last, record, Some(pipe))
+    }
 }
 
 impl Object for perfcore_sampler {
@@ -103,16 +113,21 @@ pub unsafe extern "C" fn perfcore_sampler_open(
         let (target, sampling) = (target(options.scope, options.id)?, sampling(&options)?);
         state.expect(&[Stage::Fresh])?;
         session.search_disk(state, None)?;
-        let stream = noting(session.context(), |notes| {
-            let opened = Sampler::open(&System::default(), &events, &target, &sampling, notes)?;
+        let source = noting(session.context(), |notes| {
+            let system = System::default();
+            let opened = Sampler::open(&system, &events, &target, &sampling, notes)?;
             state.stage = Stage::Broken;
-            let pipe = &mut |bytes: &[u8]| session.feed(state, bytes);
-            SampleStream::start(session.heap(), opened, &target.scope, pipe)
+            session.feed(state, &pipe_header(session.heap(), &system, &opened)?)?;
+            let mut source = LiveSource::start(session.heap(), opened, target.scope, notes)?;
+            source.synthesizer.seed(&mut |bytes| Ok(session.feed(state, bytes)?))?;
+            Ok(source)
         })?;
-        stream.warning().inspect(|warning| session.context().warn(warning));
-        let descriptor = stream.as_fd().as_raw_fd();
-        let (stream, opener) = (stream.into(), Opener::current());
-        let new = perfcore_sampler { session: session.clone(), descriptor, opener, stream };
+        let new = perfcore_sampler {
+            session: session.clone(),
+            descriptor: source.rings.as_fd().as_raw_fd(),
+            opener: Opener::current(),
+            source: source.into(),
+        };
         *handle = Shared::new(session.heap(), new)?.into_handle();
         state.stage = Stage::Sampling;
         Ok(())
@@ -138,7 +153,7 @@ pub unsafe extern "C" fn perfcore_sampler_drain(sampler: *mut perfcore_sampler) 
         sampler.opener.expect()?;
         let (session, state) = (&sampler.session, &mut *sampler.session.state()?);
         state.expect(&[Stage::Sampling])?;
-        let drained = sampler.stream.borrow_mut().drain(&mut |bytes| session.feed(state, bytes));
+        let drained = sampler.drain(false, &mut |bytes| Ok(session.feed(state, bytes)?));
         Ok(drained.inspect_err(|_| state.stage = Stage::Broken)?)
     })
 }
@@ -149,18 +164,14 @@ pub unsafe extern "C" fn perfcore_sampler_stop(sampler: *mut perfcore_sampler) -
     checked!(sampler, {
         sampler.opener.expect()?;
         let (session, state) = (&sampler.session, &mut *sampler.session.state()?);
-        let stream = &mut *sampler.stream.borrow_mut();
-        let mut stopped = stream.sampler().set_enabled(false);
+        let mut stopped = sampler.source.borrow().rings.sampler.set_enabled(false);
         state.expect(&[Stage::Sampling, Stage::Broken])?;
-        if state.stage == Stage::Sampling {
-            stopped = stopped.and_then(|()| stream.drain(&mut |bytes| session.feed(state, bytes)));
+        if state.stage == Stage::Sampling && stopped.is_ok() {
+            stopped = sampler.drain(true, &mut |bytes| Ok(session.feed(state, bytes)?));
         }
-        if let lost @ 1.. = stream.sampler().lost().saturating_sub(state.reader.lost_samples()) {
-            session
-                .context()
-                .warn(&format_args!("the kernel lost the last {lost} records; drain more often"));
+        for note in sampler.source.borrow().rings.sampler.late_notes() {
+            session.context().warn(note);
         }
-        stream.sampler().late_notes().iter().for_each(|note| session.context().warn(note));
         let finished = session.conclude(state, &[], &mut |reader, sink| reader.finish(sink));
         stopped?;
         finished

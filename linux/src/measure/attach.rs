@@ -12,7 +12,7 @@ use perfcore_core::collections::CompactSort;
 
 use super::open::Opened;
 use super::target::{is_alive, threads_of};
-use super::{Error, Event, Notes, Place, Result, Target};
+use super::{CpuThread, Error, Event, Notes, Result, Target};
 
 /// Each round leaves out only the children of threads that were born in the one before.
 const ROUNDS: usize = 4;
@@ -41,7 +41,7 @@ impl Attach<'_> {
     ) -> Result<(Opened, Vec<File>)> {
         let mut failure = Error::Refused("the process has ended".into());
         for tid in self.threads() {
-            let places = self.cpus.iter().map(|&cpu| Place { tid: Some(tid), cpu }).collect();
+            let places = self.cpus.iter().map(|&cpu| CpuThread { tid: Some(tid), cpu }).collect();
             match Opened::new(events, target, places, self.online, notes) {
                 Err(error) if !is_alive(tid) => failure = error,
                 Err(error) => return Err(error),
@@ -124,7 +124,7 @@ impl Attach<'_> {
 
     fn open_thread(&self, opened: &mut Opened, tid: u32, notes: &mut Notes) -> Result<()> {
         for &cpu in self.cpus {
-            let index = opened.add_place(Place { tid: Some(tid), cpu });
+            let index = opened.add_place(CpuThread { tid: Some(tid), cpu });
             let outcome = opened.open_place(index, notes);
             // Not every PMU takes events for a CPU that is offline.
             if cpu.is_none_or(|cpu| self.online.contains(&cpu)) {

@@ -5,11 +5,11 @@ use std::os::fd::BorrowedFd;
 use perfcore_core::counter::Reading;
 use perfcore_core::format::{Attr, AttrFlags, ReadFormat};
 
-use super::event::{NEEDS_KERNEL, Placement};
+use super::event::{CpuBinding, NEEDS_KERNEL};
 use super::hotplug::Hotplug;
 use super::open::{OpenEvent, Opened};
 use super::target::{Measurement, Purpose};
-use super::{Error, Event, Notes, Place, Result, Scope, System, Target, sys};
+use super::{CpuThread, Error, Event, Notes, Result, Scope, System, Target, sys};
 
 /// A counter for each event at each place of a target.
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub struct Counters {
     /// The events that were asked for, and then the clocks.
     opened: Opened,
     hotplug: Hotplug,
-    places: Vec<Place>,
+    places: Vec<CpuThread>,
     /// For each of `places`, its indices in `opened`. A thread may have one more for each CPU.
     spread: Vec<Vec<usize>>,
     /// By event, the clock that stands for its enabled time.
@@ -49,7 +49,7 @@ impl Counters {
                 ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
             event.attr.period_or_frequency = 0;
         }
-        let is_spread = events.iter().any(|event| event.placement == Placement::OnEachCpu);
+        let is_spread = events.iter().any(|event| event.binding == CpuBinding::OnEachCpu);
         let purpose = if is_spread { Purpose::CountingOnEachCpuToo } else { Purpose::Counting };
         let Measurement { mut opened, hotplug, .. } =
             target.open(system, &events, purpose, notes)?;
@@ -77,7 +77,7 @@ impl Counters {
     }
 
     /// The threads or CPUs.
-    pub fn places(&self) -> &[Place] {
+    pub fn places(&self) -> &[CpuThread] {
         &self.places
     }
 
@@ -134,14 +134,14 @@ fn add_clock(system: &System, events: &mut Vec<Event>, index: usize) -> Option<u
     let own = Some(&events[index]).filter(|event| event.is_of_core_kind)?;
     let is_counted_on = |cpu| {
         let parts = events.iter().filter(|event| id(own).is_some() && id(event) == id(own));
-        parts.chain([own]).any(|event| event.is_served_at(Place { tid: None, cpu: Some(cpu) }))
+        parts.chain([own]).any(|event| event.is_served_at(CpuThread { tid: None, cpu: Some(cpu) }))
     };
     if system.online_cpus().into_iter().all(is_counted_on) {
         return None;
     }
     let mut cpus: Vec<u32> = (0..system.cpu_count()).collect();
     cpus.retain(|&cpu| is_counted_on(cpu));
-    let mut clock = Event { cpus: Some(cpus), placement: Placement::OnEachCpu, ..Event::default() };
+    let mut clock = Event { cpus: Some(cpus), binding: CpuBinding::OnEachCpu, ..Event::default() };
     clock.name = "task-clock".into();
     (clock.attr.kind, clock.attr.config) = (Attr::KIND_SOFTWARE, 1);
     clock.attr.flags = AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
@@ -156,9 +156,9 @@ fn place_group(system: &System, group: &mut [Event]) {
     let bound = group.iter().find(|event| is_aimed_only_by_cpu(system, event));
     let cpus = bound.and_then(|event| event.cpus.clone());
     for event in group {
-        event.placement = Placement::WithThread;
+        event.binding = CpuBinding::WithThread;
         if cpus.is_some() {
-            (event.placement, event.cpus) = (Placement::OnEachCpu, cpus.clone());
+            (event.binding, event.cpus) = (CpuBinding::OnEachCpu, cpus.clone());
         }
     }
 }
@@ -177,6 +177,6 @@ fn is_aimed_only_by_cpu(system: &System, event: &Event) -> bool {
     cycles.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
     let opens = |cpu| sys::perf_event_open(&cycles, Some(0), cpu, None).is_ok();
     let mut cpus = system.online_cpus().into_iter();
-    let foreign = cpus.find(|&cpu| !event.is_served_at(Place { tid: None, cpu: Some(cpu) }));
+    let foreign = cpus.find(|&cpu| !event.is_served_at(CpuThread { tid: None, cpu: Some(cpu) }));
     !opens(None) || foreign.is_some() && opens(foreign)
 }

@@ -7,7 +7,7 @@ use perfcore_core::format::{Attr, AttrFlags};
 
 use super::system::{read_field, sysctl};
 use super::target::status_field;
-use super::{Error, Event, Place, sys};
+use super::{CpuThread, Error, Event, sys};
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON: u64 = 1 << 38;
@@ -65,7 +65,7 @@ pub(super) fn is_unsupported(error: &io::Error) -> bool {
 }
 
 /// Whether the error says that the thread has ended or that the CPU is offline.
-pub(super) fn is_gone(place: Place, error: &io::Error) -> bool {
+pub(super) fn is_gone(place: CpuThread, error: &io::Error) -> bool {
     match error.raw_os_error() {
         Some(libc::ESRCH) => true,
         // Some PMUs say the same when they are not there, but no software event does.
@@ -82,11 +82,11 @@ pub(super) fn is_gone(place: Place, error: &io::Error) -> bool {
 /// `descriptors` is how many the whole measurement needs.
 pub(super) fn open_failure(
     event: &Event,
-    place: Place,
+    place: CpuThread,
     error: &io::Error,
     descriptors: usize,
 ) -> Error {
-    if let Place { tid: None, cpu: Some(cpu) } = place
+    if let CpuThread { tid: None, cpu: Some(cpu) } = place
         && is_gone(place, error)
     {
         let action = format!("open event {}", event.name);
@@ -126,7 +126,7 @@ pub(super) fn open_failure(
     }
 }
 
-fn denial(event: &Event, place: Place) -> String {
+fn denial(event: &Event, place: CpuThread) -> String {
     let permissions = Permissions::current();
     let owner = |tid| status_field(tid, "Uid")?.split_whitespace().next()?.parse::<u32>().ok();
     match place.tid {

@@ -23,7 +23,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn cannot(action: impl Display, cause: impl Display) -> Error {
+    pub(crate) fn cannot(action: impl Display, cause: impl Display) -> Error {
         let mut message = format!("cannot {action}: {cause}");
         // The number that `io::Error` adds tells the user nothing more.
         if let Some(start) = message.find(" (os error ")
@@ -63,7 +63,8 @@ pub struct Notes {
 }
 
 impl Notes {
-    pub(super) fn add(&mut self, message: impl Into<String>) {
+    /// Adds a note, unless it is there.
+    pub fn add(&mut self, message: impl Into<String>) {
         let message = message.into();
         if !self.messages.contains(&message) {
             self.messages.push(message);

@@ -6,7 +6,7 @@ use perfcore_core::format::{Attr, AttrFlags, ReadFormat, SampleType};
 
 use super::diagnose::{Permissions, is_unsupported};
 use super::event::NEEDS_KERNEL;
-use super::{Event, Notes, Place, sys};
+use super::{CpuThread, Event, Notes, sys};
 
 /// A part of the attribute that Linux 3.10 lacks.
 struct Addition {
@@ -65,7 +65,7 @@ const ADDITIONS: [Addition; 7] = [
 /// No step is ever undone, so retrying comes to an end.
 pub(super) fn ask_for_less(
     event: &mut Event,
-    place: Place,
+    place: CpuThread,
     error: &io::Error,
     notes: &mut Notes,
 ) -> bool {
@@ -131,7 +131,7 @@ fn suit_older_kernel(attr: &mut Attr, notes: &mut Notes) -> bool {
     before != *attr
 }
 
-fn suit_pmu(event: &mut Event, place: Place) -> bool {
+fn suit_pmu(event: &mut Event, place: CpuThread) -> bool {
     let is_aimed_by_cpu = event.has_extended_type() && place.cpu.is_some();
     let flags = &mut event.attr.flags;
     if event.wants_most_precise && flags.precise_ip() > 0 {

@@ -15,7 +15,7 @@ use super::{Notes, Scope, System, sys};
 #[derive(Debug)]
 pub(super) struct Hotplug {
     system: System,
-    cpus: Vec<Cpu>,
+    cpus: Vec<WatchedCpu>,
     /// Where the kernel announces devices. It does not in a container or after a suspend.
     uevents: Option<File>,
     /// What the measurement lacks, of CPUs that came and of threads that started.
@@ -23,7 +23,7 @@ pub(super) struct Hotplug {
 }
 
 #[derive(Debug)]
-struct Cpu {
+struct WatchedCpu {
     number: u32,
     /// Whether it has been online since its events were opened.
     is_settled: bool,
@@ -35,7 +35,7 @@ impl Hotplug {
     /// Call it before the events are opened, so that no change goes unseen.
     pub fn new(system: &System, scope: &Scope, cpus: &[Option<u32>], online: &[u32]) -> Self {
         let is_by_cpu = *scope == Scope::Everything;
-        let watch = |&number: &u32| Cpu {
+        let watch = |&number: &u32| WatchedCpu {
             number,
             is_settled: online.contains(&number),
             witness: is_by_cpu.then(|| witness(system, number)).flatten(),

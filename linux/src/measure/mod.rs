@@ -2,8 +2,7 @@
 //!
 //! ```text
 //! names -> Event --+-> Counters -> readings
-//!          Target -+-> Sampler  -> records -> record::Recorder -> perf.data
-//!                      existing -> records for what was there before
+//!          Target -+-> Sampler  -> records
 //! ```
 //!
 //! Nothing here prints. What is less than was asked for goes into [`Notes`].
@@ -14,24 +13,28 @@ mod counters;
 mod diagnose;
 mod error;
 pub mod event;
-pub mod existing;
 mod fallback;
+mod features;
 mod hotplug;
 mod open;
-pub mod record;
+mod processes;
 mod sampler;
 mod sampling;
-mod sys;
 mod system;
 mod target;
 
+use crate::sys;
+pub use crate::sys::{page_size, wait_readable};
 pub use child::{Child, Exit};
 pub use counters::Counters;
 pub use error::{Error, Notes, Result};
 pub use event::{Event, parse_events};
+pub(crate) use features::describe_tracepoints;
+pub use features::{describe_machine, describe_topology};
 pub use open::OpenEvent;
+pub(crate) use processes::{processes_of, synthesize_process};
 pub use sampler::Sampler;
 pub use sampling::{CallGraph, Rate, Sampling};
-pub use sys::{page_size, wait_readable};
+pub(crate) use system::sysctl;
 pub use system::{System, Topology, parse_cpu_list};
-pub use target::{Place, Scope, Target, thread_name};
+pub use target::{CpuThread, Scope, Target, thread_name};

@@ -10,13 +10,13 @@ use perfcore_core::counter::Reading;
 use perfcore_core::format::{Attr, AttrFlags, ReadFormat};
 
 use super::attach::CLONE_TIME;
-use super::{Error, Event, Notes, Place, Result, Scope, Target, diagnose, fallback, sys};
+use super::{CpuThread, Error, Event, Notes, Result, Scope, Target, diagnose, fallback, sys};
 
 /// Events and the places where they measure.
 #[derive(Debug)]
 pub(super) struct Opened {
     pub events: Vec<OpenEvent>,
-    pub places: Vec<Place>,
+    pub places: Vec<CpuThread>,
     pub target: Target,
     /// How many places there will be, for the advice when descriptors run out.
     pub expected_places: usize,
@@ -33,21 +33,21 @@ pub struct OpenEvent {
     /// Its position in its group.
     member: usize,
     /// One for each place.
-    pub(super) slots: Vec<Slot>,
+    pub(super) slots: Vec<CounterSlot>,
 }
 
 /// An event at one place.
 #[derive(Debug, Default)]
-pub(super) struct Slot {
+pub(super) struct CounterSlot {
     /// `None` where the thread has ended, the CPU is offline, or the PMU does not serve the CPU.
     pub file: Option<File>,
     /// What the descriptors before this one came to, with the ID that stands for them all.
-    pub earlier: Option<State>,
+    pub earlier: Option<CounterState>,
 }
 
 /// What reading a descriptor gives.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct State {
+pub(super) struct CounterState {
     pub reading: Reading,
     pub id: u64,
     pub lost: u64,
@@ -59,7 +59,7 @@ impl Opened {
     pub fn new(
         events: &[Event],
         target: &Target,
-        places: Vec<Place>,
+        places: Vec<CpuThread>,
         online: &[u32],
         notes: &mut Notes,
     ) -> Result<Self> {
@@ -97,7 +97,10 @@ impl Opened {
                     if !matches!(failure, Error::Unsupported(_)) {
                         return Err(failure);
                     }
-                    break (opened.places.iter().map(|_| Slot::default()).collect(), Some(failure));
+                    break (
+                        opened.places.iter().map(|_| CounterSlot::default()).collect(),
+                        Some(failure),
+                    );
                 }
             };
             let member = leader.map_or(0, |leader| opened.events.len() - leader);
@@ -114,7 +117,7 @@ impl Opened {
         event: &Event,
         online: &[u32],
         leader: Option<&OpenEvent>,
-    ) -> std::result::Result<Vec<Slot>, (Place, io::Error)> {
+    ) -> std::result::Result<Vec<CounterSlot>, (CpuThread, io::Error)> {
         let mut slots = Vec::with_capacity(self.places.len());
         let (mut gone, mut is_measured) = (None, false);
         for (index, &place) in self.places.iter().enumerate() {
@@ -128,7 +131,7 @@ impl Opened {
                 opened => opened.unwrap_or(Ok(None)).map_err(|error| (place, error))?,
             };
             is_measured |= file.is_some() && self.target.measures(place);
-            slots.push(Slot { file, earlier: None });
+            slots.push(CounterSlot { file, earlier: None });
         }
         gone.filter(|_| !is_measured).map_or(Ok(slots), Err)
     }
@@ -171,8 +174,8 @@ impl Opened {
     }
 
     /// Adds a place where nothing is open yet, and returns its index.
-    pub fn add_place(&mut self, place: Place) -> usize {
-        self.events.iter_mut().for_each(|open| open.slots.push(Slot::default()));
+    pub fn add_place(&mut self, place: CpuThread) -> usize {
+        self.events.iter_mut().for_each(|open| open.slots.push(CounterSlot::default()));
         self.places.push(place);
         self.places.len() - 1
     }
@@ -234,7 +237,7 @@ impl Opened {
 fn open_at(
     event: &Event,
     target: &Target,
-    place: Place,
+    place: CpuThread,
     leader: Option<Option<&File>>,
 ) -> io::Result<Option<File>> {
     let attr = match target.measures(place) {
@@ -262,23 +265,23 @@ impl OpenEvent {
     }
 
     /// All that was measured at one place. `None` if nothing ever was.
-    pub(super) fn state(&self, place: usize) -> Option<State> {
+    pub(super) fn state(&self, place: usize) -> Option<CounterState> {
         let slot = self.slots.get(place)?;
         let Some(now) = slot.file.as_ref().map(|file| self.read(file).unwrap_or_default()) else {
             return slot.earlier;
         };
-        let Some(State { reading, id, lost }) = slot.earlier else { return Some(now) };
+        let Some(CounterState { reading, id, lost }) = slot.earlier else { return Some(now) };
         let reading = Reading {
             value: reading.value.wrapping_add(now.reading.value),
             enabled: reading.enabled + now.reading.enabled,
             running: reading.running + now.reading.running,
         };
-        Some(State { reading, id, lost: lost + now.lost })
+        Some(CounterState { reading, id, lost: lost + now.lost })
     }
 
     /// Reads one of this event's descriptors. `None` if the kernel has given up on it, as on a
     /// pinned event that lost its counter.
-    pub(super) fn read(&self, mut file: &File) -> Option<State> {
+    pub(super) fn read(&self, mut file: &File) -> Option<CounterState> {
         let format = self.event.attr.read_format;
         let is_group = format.has(ReadFormat::GROUP);
         let mut buffer = [0; 2048];
@@ -293,7 +296,7 @@ impl OpenEvent {
             let value = if is_group { words.u64()? } else { first };
             let (id, lost) =
                 (optional(&mut words, ReadFormat::ID)?, optional(&mut words, ReadFormat::LOST)?);
-            Some(State { reading: Reading { value, enabled, running }, id, lost })
+            Some(CounterState { reading: Reading { value, enabled, running }, id, lost })
         };
         // A CPU that goes offline breaks up its groups, and each member then has one entry.
         std::iter::from_fn(&mut entry).take(if is_group { self.member + 1 } else { 1 }).last()

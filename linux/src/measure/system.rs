@@ -118,7 +118,7 @@ pub(super) fn read_value<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
 }
 
 /// The value of `kernel.NAME`.
-pub(super) fn sysctl(name: &str) -> Option<i64> {
+pub(crate) fn sysctl(name: &str) -> Option<i64> {
     read_value(Path::new("/proc/sys/kernel").join(name))
 }
 

@@ -37,7 +37,7 @@ pub struct Target {
 
 /// Where one descriptor of an event measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct CpuThread {
     /// `None` for every thread.
     pub tid: Option<u32>,
     /// `None` for wherever the thread runs.
@@ -84,10 +84,11 @@ impl Target {
             };
             return Ok(Measurement { opened, hotplug, has_duplicates });
         }
-        let places = cpus.iter().flat_map(|&cpu| tids.iter().map(move |&tid| Place { tid, cpu }));
+        let places =
+            cpus.iter().flat_map(|&cpu| tids.iter().map(move |&tid| CpuThread { tid, cpu }));
         let mut opened = Opened::new(events, self, places.collect(), online, notes)?;
         for index in 0..opened.places.len() {
-            if let Place { tid: Some(_), cpu: Some(cpu) } = opened.places[index]
+            if let CpuThread { tid: Some(_), cpu: Some(cpu) } = opened.places[index]
                 && !online.contains(&cpu)
             {
                 // Not every PMU allows this. It is said if the CPU does come online.
@@ -136,7 +137,7 @@ impl Target {
     }
 
     /// Whether events are measured there. Elsewhere only threads and mappings are followed.
-    pub(super) fn measures(&self, place: Place) -> bool {
+    pub(super) fn measures(&self, place: CpuThread) -> bool {
         self.cpus.as_ref().zip(place.cpu).is_none_or(|(cpus, cpu)| cpus.contains(&cpu))
     }
 

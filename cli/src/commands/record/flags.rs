@@ -1,7 +1,7 @@
 //! The flags of `record`.
 
-use perfcore_linux::measure::record::{BuildIds, Options};
 use perfcore_linux::measure::{CallGraph, Rate, Sampling, Scope, page_size};
+use perfcore_linux::record::{BuildIds, RecordOptions};
 
 use crate::failure::Result;
 use crate::measure::events::EVENT_FLAG;
@@ -145,11 +145,11 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
     })
 }
 
-pub fn options(arguments: &Arguments) -> Result<Options> {
+pub fn options(arguments: &Arguments) -> Result<RecordOptions> {
     let level = arguments.converted("compression-level", "a level from 0 to 22", |text| {
         text.parse().ok().filter(|&level: &u8| level <= 22)
     })?;
-    Ok(Options {
+    Ok(RecordOptions {
         compress: arguments.has("compression-level") && level != Some(0),
         unwind: !arguments.has("no-unwind"),
         build_ids: build_ids(arguments),

@@ -10,10 +10,11 @@ use std::path::Path;
 
 use perfcore_core::Heap;
 use perfcore_linux::file::shown;
+use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::locate::Cache;
-use perfcore_linux::measure::record::{Destination, Options, Prepared, ROUND_INTERVAL, Summary};
 use perfcore_linux::measure::{Notes, Sampler, Scope};
 use perfcore_linux::output::{OutputFile, Replace};
+use perfcore_linux::record::{Destination, PreparedRecorder, RecordOptions, RecordSummary};
 
 use crate::failure::{Failure, Result};
 use crate::measure::events::chosen_events;
@@ -54,7 +55,7 @@ pub(super) fn destination(path: &Path) -> Result<Destination> {
 fn run(arguments: &Arguments) -> Result<u8> {
     let path = arguments.path("output").unwrap_or_else(|| "perf.data".into());
     let cache = Cache::new(None).filter(|_| !arguments.has("no-buildid-cache"));
-    let options = Options { cache: cache.clone(), ..flags::options(arguments)? };
+    let options = RecordOptions { cache: cache.clone(), ..flags::options(arguments)? };
     let (summary, status) =
         record(arguments, options, &mut || destination(&path), is_stdout(&path), false)?;
     if !arguments.has("quiet") {
@@ -74,11 +75,11 @@ pub fn record_into(arguments: &Arguments, file: &File) -> Result<u8> {
 
 fn record(
     arguments: &Arguments,
-    options: Options,
+    options: RecordOptions,
     open_output: &mut dyn FnMut() -> Result<Destination>,
     divert_stdout: bool,
     wants_callers: bool,
-) -> Result<(Summary, u8)> {
+) -> Result<(RecordSummary, u8)> {
     let (system, quiet) = (crate::measure::system(), arguments.has("quiet"));
     let events = chosen_events(arguments, &system)?;
     let signals = Signals::catch()?;
@@ -87,15 +88,16 @@ fn record(
     // As in perf, threads that are named are not followed into new ones unless that is asked for.
     target.inherit &=
         !matches!(target.scope, Scope::Threads(_)) || arguments.switch("no-inherit").is_some();
-    let (scope, sampling) =
-        (target.scope.clone(), sampling(arguments, &target.scope, wants_callers)?);
+    let scope = target.scope.clone();
+    let sampling = sampling(arguments, &scope, wants_callers)?;
     let mut notes = Notes::default();
     let sampler = Sampler::open(&system, &events, target, &sampling, &mut notes)?;
     let destination = open_output()?;
-    let recorder = Prepared::new(&Heap::global(), &system, sampler, options, &mut notes)?;
+    let recorder =
+        PreparedRecorder::new(&Heap::global(), &system, sampler, scope, options, &mut notes)?;
     say_notes(&mut notes, quiet);
     workload.start()?;
-    let mut recorder = recorder.start(scope, destination)?;
+    let mut recorder = recorder.start(destination)?;
     while workload.wait(Some(recorder.as_fd()), ROUND_INTERVAL) && recorder.pump()? {}
     let mut status = 0;
     let summary = recorder.finish(&mut |is_late| {

@@ -6,13 +6,13 @@ use std::path::Path;
 use perfcore_core::unwind::End;
 use perfcore_linux::file::shown;
 use perfcore_linux::locate::Cache;
-use perfcore_linux::measure::record::{Kept, Summary};
+use perfcore_linux::record::{CacheSummary, RecordSummary};
 
 use crate::output;
 
 /// What a reader of the recording says too.
-pub fn warn_of_losses(summary: &Summary) {
-    let Summary { lost, dropped, throttled, .. } = *summary;
+pub fn warn_of_losses(summary: &RecordSummary) {
+    let RecordSummary { lost, dropped, throttled, .. } = *summary;
     if let in_rings @ 1.. = lost.saturating_sub(dropped) {
         output::warn(format_args!(
             "{in_rings} records were lost; give the rings more room with -m, or sample less often"
@@ -31,10 +31,10 @@ pub fn warn_of_losses(summary: &Summary) {
 }
 
 /// What only the recorder knows.
-pub fn warn_of_gaps(summary: &Summary) {
+pub fn warn_of_gaps(summary: &RecordSummary) {
     /// Some stacks always end early, as those of a process that is being loaded.
     const NOTABLE_SHARE: f64 = 0.01;
-    let Summary { not_unwound, stacks, .. } = *summary;
+    let RecordSummary { not_unwound, stacks, .. } = *summary;
     summary.notes.iter().for_each(output::warn);
     if not_unwound > 0 {
         output::warn(format_args!(
@@ -52,8 +52,8 @@ pub fn warn_of_gaps(summary: &Summary) {
     }
 }
 
-pub fn tell_result(summary: &Summary, path: &Path, cache: Option<&Cache>) {
-    let Summary { stacks, samples, bytes, kept, .. } = summary;
+pub fn tell_result(summary: &RecordSummary, path: &Path, cache: Option<&Cache>) {
+    let RecordSummary { stacks, samples, bytes, kept, .. } = summary;
     if stacks.total() > 0 {
         let (total, whole) = (stacks.total(), 100.0 * stacks.share(End::Whole));
         tell(format_args!("Unwound {total} stacks, {whole:.1}% of them whole"));
@@ -63,7 +63,7 @@ pub fn tell_result(summary: &Summary, path: &Path, cache: Option<&Cache>) {
     tell(format_args!("Captured and wrote {size:.3} MB {path} ({samples} samples)"));
 }
 
-fn tell_of_cache(cache: &Cache, kept: &Kept) {
+fn tell_of_cache(cache: &Cache, kept: &CacheSummary) {
     let folder = shown(cache.root());
     let binaries = |count| format!("{count} {}", if count == 1 { "binary" } else { "binaries" });
     if kept.added > 0 {

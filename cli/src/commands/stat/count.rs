@@ -6,10 +6,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use perfcore_core::counter::Reading;
+use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::measure::event::Tool;
-use perfcore_linux::measure::record::ROUND_INTERVAL;
 use perfcore_linux::measure::{
-    Counters, Event, Exit, Notes, Place, Scope, System, Target, parse_events, thread_name,
+    Counters, CpuThread, Event, Exit, Notes, Scope, System, Target, parse_events, thread_name,
 };
 use perfcore_linux::output::OutputFile;
 
@@ -250,7 +250,7 @@ impl Session<'_> {
         let events: Vec<Event> = counters.events().iter().map(|open| open.event.clone()).collect();
         let has_cpus = counters.places().iter().any(|place| place.cpu.is_some());
         let topology = if has_cpus { self.system.topology() } else { Vec::new() };
-        let site = |place: &Place| Site {
+        let site = |place: &CpuThread| Site {
             cpu: place.cpu,
             topology: place
                 .cpu

@@ -8,8 +8,8 @@ use perfcore_core::escape::Text;
 use perfcore_core::format::{Feature, Metadata, Record, RecordKind};
 use perfcore_core::read::{Entry, Reader};
 use perfcore_linux::measure::event::Whole;
-use perfcore_linux::measure::record::EventUpdate;
 use perfcore_linux::measure::{Event, Topology};
+use perfcore_linux::record::EventUpdate;
 
 use super::flags::{self, AGGREGATIONS};
 use super::parts::join_parts;

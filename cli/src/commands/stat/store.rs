@@ -5,10 +5,8 @@ use std::time::Duration;
 use perfcore_core::format::{Attr, Feature, Metadata, RecordKind, SampleType};
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
-use perfcore_linux::measure::record::{
-    Destination, EventUpdate, Writer, describe_machine, describe_topology,
-};
-use perfcore_linux::measure::{Event, System};
+use perfcore_linux::measure::{Event, System, describe_machine, describe_topology};
+use perfcore_linux::record::{Destination, EventUpdate, PerfDataWriter};
 
 use super::tally::{Aggregation, Site, Snapshot};
 use crate::failure::Result;
@@ -39,7 +37,7 @@ pub struct Settings {
 
 pub struct Store {
     metadata: Metadata,
-    writer: Writer,
+    writer: PerfDataWriter,
     /// For each site, its CPU and the index of its thread.
     sites: Vec<(u32, u32)>,
     settings: Settings,
@@ -108,7 +106,7 @@ impl Store {
         describe_machine(system, &mut metadata)?;
         describe_topology(system, &mut metadata)?;
         metadata.encode_feature(Feature::STAT, &mut |_, _| Ok(()))?;
-        let mut writer = Writer::new(&heap, destination, false)?;
+        let mut writer = PerfDataWriter::new(&heap, destination, false)?;
         // Sites are each thread on the first CPU, then on the second, and so on.
         let by_cpu: Vec<&[Site]> = sites.chunk_by(|a, b| a.cpu == b.cpu).collect();
         let cpus: Vec<u32> = by_cpu.iter().map(|sites| sites[0].cpu.unwrap_or(u32::MAX)).collect();

@@ -3,7 +3,7 @@
 use perfcore_core::counter::{Count, Metric, Quantity, Reading, Spread};
 use perfcore_core::format::{Attr, AttrFlags};
 use perfcore_linux::measure::event::Sum;
-use perfcore_linux::measure::{Event, Place, Topology};
+use perfcore_linux::measure::{CpuThread, Event, Topology};
 
 /// What gets a row of its own, for each event. The numbers are those that perf 6.1 stores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,7 +144,7 @@ impl Tally {
 
     /// For a later run, in which a process may have other threads than in the first. A new one has
     /// no row of its own.
-    pub fn take_threads(&mut self, places: &[Place]) {
+    pub fn take_threads(&mut self, places: &[CpuThread]) {
         if places.iter().any(|place| place.tid.is_none()) {
             return;
         }
@@ -265,7 +265,7 @@ mod tests {
         let ran = |value| Some(Reading { value, enabled: 1, running: 1 });
         for (aggregation, value) in [(Aggregation::All, 111.0), (Aggregation::Thread, 1.0)] {
             let mut tally = Tally::new(&events, &sites, aggregation, true);
-            tally.take_threads(&[8, 9, 10].map(|tid| Place { tid: Some(tid), cpu: None }));
+            tally.take_threads(&[8, 9, 10].map(|tid| CpuThread { tid: Some(tid), cpu: None }));
             let readings = vec![vec![ran(1), ran(10), ran(100)]];
             tally.add(&Snapshot::default(), &Snapshot { readings, time: 1 });
             assert_eq!(tally.rows().iter().map(|row| row.value).collect::<Vec<_>>(), [Ok(value)]);

@@ -1,18 +1,17 @@
 //! `perfcore top`.
 
-mod collector;
 mod flags;
 mod history;
 mod live;
-mod world;
 
 use std::io::Write;
 use std::time::Instant;
 
+use perfcore::live::LiveSession;
 use perfcore_core::Heap;
 use perfcore_core::report::SortKey;
+use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::locate;
-use perfcore_linux::measure::record::{ROUND_INTERVAL, describe_machine};
 use perfcore_linux::measure::{CallGraph, Notes, Sampler};
 
 use super::annotate::annotator;
@@ -46,7 +45,6 @@ fn run(arguments: &Arguments) -> Result<u8> {
     }
     let plan = Plan {
         target: flags::target(arguments)?,
-        files: locate::Options { vmlinux, ..Default::default() },
         delay: flags::delay(arguments)?,
         forgets: arguments.has("zero"),
     };
@@ -55,17 +53,19 @@ fn run(arguments: &Arguments) -> Result<u8> {
 
     let mut notes = Notes::default();
     let sampler = Sampler::open(&system, &events, &plan.target, &sampling, &mut notes)?;
-    let mut metadata = sampler.metadata(&heap)?;
-    describe_machine(&system, &mut metadata)?;
+    let files = locate::Options { vmlinux, ..Default::default() };
+    let started = Instant::now();
+    let session = LiveSession::start(&system, sampler, plan.target.scope.clone(), files, notes)?;
     let has_stacks = sampling.call_graph != CallGraph::None;
-    let options = Options::like_report((arguments, flags::SHARED), &heap, &metadata, has_stacks)?;
+    let options =
+        Options::like_report((arguments, flags::SHARED), &heap, session.metadata(), has_stacks)?;
     if options.keys.contains(&SortKey::Cpu) {
         return Err(arguments.wrong_call("top cannot sort by cpu; choose CPUs with -C"));
     }
     let mut history = History::new(&heap)?;
     history.hides_kernel = arguments.has("hide_kernel_symbols");
     history.hides_user = arguments.has("hide_user_symbols");
-    let mut live = Live::start(plan, (sampler, metadata), history, notes)?;
+    let mut live = Live::new(plan, session, history, started);
     if is_browsed {
         live.next_refresh = live.next_refresh.min(Instant::now() + 2 * ROUND_INTERVAL);
         ui::browse(&mut live, arguments, options, None)?;
@@ -77,20 +77,18 @@ fn run(arguments: &Arguments) -> Result<u8> {
 
 /// Goes on until the target ends, or a signal ends the program.
 fn write_tables(live: &mut Live, options: &Options, entries: Option<usize>) -> Result<()> {
-    live.warnings().iter().for_each(output::warn);
+    live.session.notes.take_new().iter().for_each(output::warn);
     let (mut out, mut was_throttled) = (output::stdout_until_closed(), false);
-    let mut notes_said = live.notes.len();
     while !live.has_ended {
         if live.step(None)? != Change::Profile {
             continue;
         }
         // Nothing may be left to the end, which is usually a signal.
-        if !was_throttled && let Some(warning) = live.throttle_warning() {
+        if !was_throttled && let Some(warning) = live.session.pauses() {
             output::warn(warning);
             was_throttled = true;
         }
-        live.notes[notes_said..].iter().for_each(output::warn);
-        notes_said = live.notes.len();
+        live.session.notes.take_new().iter().for_each(output::warn);
         let size = output::terminal_size();
         let (columns, rows) = size.unwrap_or((80, 24));
         if size.is_some() && ui::Terminal::is_there() {

@@ -11,7 +11,7 @@ mod tracefs;
 
 use perfcore_core::format::{Attr, AttrFlags};
 
-use super::Place;
+use super::CpuThread;
 pub use catalog::{Category, Listed, list};
 pub(super) use pmu::Pmu;
 pub use resolve::parse_events;
@@ -51,12 +51,12 @@ pub struct Event {
     /// Whether the user chose between host and guest.
     pub(super) has_chosen_host: bool,
     pub(super) wants_most_precise: bool,
-    pub(super) placement: Placement,
+    pub(super) binding: CpuBinding,
 }
 
 /// Which of a thread's places an event is opened at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Placement {
+pub(super) enum CpuBinding {
     #[default]
     Any,
     /// The one that follows it from CPU to CPU.
@@ -116,11 +116,11 @@ impl Event {
         matches!(kind, Attr::KIND_HARDWARE | Attr::KIND_CACHE | Attr::KIND_RAW)
     }
 
-    pub(super) fn is_served_at(&self, place: Place) -> bool {
+    pub(super) fn is_served_at(&self, place: CpuThread) -> bool {
         let unwanted =
-            if place.cpu.is_some() { Placement::WithThread } else { Placement::OnEachCpu };
+            if place.cpu.is_some() { CpuBinding::WithThread } else { CpuBinding::OnEachCpu };
         self.tool.is_none()
-            && self.placement != unwanted
+            && self.binding != unwanted
             && self.cpus.as_ref().zip(place.cpu).is_none_or(|(cpus, cpu)| cpus.contains(&cpu))
     }
 

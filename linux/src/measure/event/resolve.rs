@@ -2,23 +2,23 @@
 
 use perfcore_core::format::{Attr, event_name};
 
-use super::syntax::{self, Group, Written};
+use super::syntax::{self, Written, WrittenGroup};
 use super::terms::{aim_at_pmu, apply_alias, apply_terms, on_pmu};
 use super::{Event, Pmu, TOOLS, Tracepoint, Whole, modifiers};
 use crate::measure::{Error, Result, System};
 
 /// Appends the events of a list such as `{cycles,instructions}:u,sched:*` to `events`.
 pub fn parse_events(system: &System, list: &str, events: &mut Vec<Event>) -> Result<()> {
-    let resolver = Resolver { system, pmus: Pmu::all(system) };
+    let parser = EventParser { system, pmus: Pmu::all(system) };
     let groups = syntax::parse_list(list).map_err(|problem| invalid(list, problem))?;
-    groups.iter().try_for_each(|group| resolver.add_group(group, events))
+    groups.iter().try_for_each(|group| parser.add_group(group, events))
 }
 
 fn invalid(text: &str, problem: impl std::fmt::Display) -> Error {
     Error::Invalid(format!("in the event '{text}', {problem}"))
 }
 
-struct Resolver<'a> {
+struct EventParser<'a> {
     system: &'a System,
     pmus: Vec<Pmu>,
 }
@@ -31,8 +31,8 @@ enum Meaning {
     Parts(Vec<Event>),
 }
 
-impl Resolver<'_> {
-    fn add_group(&self, group: &Group<'_>, events: &mut Vec<Event>) -> Result<()> {
+impl EventParser<'_> {
+    fn add_group(&self, group: &WrittenGroup<'_>, events: &mut Vec<Event>) -> Result<()> {
         // Each member, with its version for each PMU.
         let mut members: Vec<Vec<Event>> = Vec::new();
         for written in &group.events {

@@ -18,7 +18,7 @@ pub(super) struct Written<'a> {
 
 /// Events that are scheduled together. One outside braces is a group of its own.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Group<'a> {
+pub(super) struct WrittenGroup<'a> {
     pub events: Vec<Written<'a>>,
     pub is_braced: bool,
     pub modifiers: &'a str,
@@ -26,7 +26,7 @@ pub(super) struct Group<'a> {
 
 type Parsed<T> = Result<T, &'static str>;
 
-pub(super) fn parse_list(list: &str) -> Parsed<Vec<Group<'_>>> {
+pub(super) fn parse_list(list: &str) -> Parsed<Vec<WrittenGroup<'_>>> {
     split_at_commas(list)?.into_iter().map(parse_group).collect()
 }
 
@@ -51,13 +51,17 @@ fn split_at_commas(text: &str) -> Parsed<Vec<&str>> {
     }
 }
 
-fn parse_group(text: &str) -> Parsed<Group<'_>> {
+fn parse_group(text: &str) -> Parsed<WrittenGroup<'_>> {
     let Some((_, rest)) = text.split_once('{').filter(|(name, _)| !name.contains('/')) else {
-        return Ok(Group { events: vec![parse_event(text)?], is_braced: false, modifiers: "" });
+        return Ok(WrittenGroup {
+            events: vec![parse_event(text)?],
+            is_braced: false,
+            modifiers: "",
+        });
     };
     let (members, after) = rest.rsplit_once('}').ok_or("a '}' is missing")?;
     let modifiers = after.strip_prefix(':').or(after.is_empty().then_some(""));
-    Ok(Group {
+    Ok(WrittenGroup {
         events: split_at_commas(members)?.into_iter().map(parse_event).collect::<Parsed<_>>()?,
         is_braced: true,
         modifiers: modifiers.ok_or("only ':' and modifiers may follow a '}'")?,

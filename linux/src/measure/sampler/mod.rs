@@ -12,9 +12,9 @@ use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
 use super::event::NEEDS_KERNEL;
-use super::existing::{describe_process_at, processes_of};
 use super::hotplug::Hotplug;
 use super::open::Opened;
+use super::processes::{processes_of, synthesize_process};
 use super::target::{Measurement, Purpose};
 use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, parse_events};
 use crate::memory::Memory;
@@ -101,7 +101,7 @@ impl Sampler {
     }
 
     /// The same for records that will be rewritten, as `change` does to each attribute.
-    pub(super) fn metadata_with(&self, heap: &Heap, change: fn(Attr) -> Attr) -> Result<Metadata> {
+    pub(crate) fn metadata_with(&self, heap: &Heap, change: fn(Attr) -> Attr) -> Result<Metadata> {
         let mut metadata = Metadata::new(heap, Endian::NATIVE);
         let mut leader = 0;
         for open in &self.opened.events {
@@ -163,7 +163,7 @@ impl Sampler {
         for pid in processes_of(&Scope::Everything) {
             bytes.clear();
             let out = &mut Encoder::new(&mut bytes, Endian::NATIVE);
-            describe_process_at(pid, Some(self.latest), &self.layout, out)?;
+            synthesize_process(pid, Some(self.latest), &self.layout, out)?;
             Record::all(&bytes, Endian::NATIVE).for_each(|record| visit(&record));
         }
         Ok(())
@@ -179,7 +179,7 @@ impl Sampler {
     }
 
     /// The latest time in any record so far.
-    pub(super) fn latest(&self) -> u64 {
+    pub(crate) fn latest(&self) -> u64 {
         self.latest
     }
 

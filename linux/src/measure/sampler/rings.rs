@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use super::ring::Ring;
 use crate::measure::open::Opened;
 use crate::measure::sys::{self, Wakeups};
-use crate::measure::{CallGraph, Error, Notes, Place, Result, Sampling};
+use crate::measure::{CallGraph, CpuThread, Error, Notes, Result, Sampling};
 use crate::memory::Memory;
 
 /// What `kernel.perf_event_mlock_kb` allows anyone by default.
@@ -106,7 +106,7 @@ impl Rings {
 
     fn map_one(&mut self, opened: &Opened, cpu: u32) -> io::Result<()> {
         let Some(&first) = opened.files_on(cpu).first() else { return Ok(()) };
-        let pages = match opened.target.measures(Place { tid: None, cpu: Some(cpu) }) {
+        let pages = match opened.target.measures(CpuThread { tid: None, cpu: Some(cpu) }) {
             true => self.pages,
             false => self.pages.min(pages_for(USUAL_RING_BYTES)),
         };

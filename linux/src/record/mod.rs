@@ -1,15 +1,13 @@
-//! Writes the records of a [`Sampler`] as perf.data.
+//! Writes the records of a [`LiveSource`] as perf.data.
 //!
 //! The caller's thread only empties the rings. A second one does all that can be slow: reading
 //! binaries, unwinding, compressing and writing.
 
-mod backlog;
 mod destination;
-mod features;
-mod hits;
 mod identity;
 mod keep;
-mod scribe;
+mod perf_data;
+mod sampled;
 mod unwinding;
 mod writer;
 
@@ -18,24 +16,19 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use perfcore_core::Heap;
 use perfcore_core::collections::Vec;
-use perfcore_core::format::{AttrFlags, Metadata, SampleType};
+use perfcore_core::format::{Metadata, SampleType};
 use perfcore_core::unwind::Tally;
-use perfcore_core::write::Encoder;
-use perfcore_core::{Endian, Heap};
 
-use super::existing::KernelMappings;
-use super::{Error, Notes, Result, Sampler, Scope, System};
+use crate::live::{Backlog, LiveSource, RingReader};
 use crate::locate::Cache;
-use backlog::Backlog;
+use crate::measure::{Error, Notes, Result, Sampler, Scope, System};
+use crate::measure::{describe_machine, describe_tracepoints};
 pub use destination::Destination;
-pub use features::{describe_machine, describe_topology};
-pub use keep::Kept;
-use scribe::Scribe;
-pub use writer::{EventUpdate, Writer};
-
-/// The longest wait between calls of [`Recorder::pump`]. A record is on disk within two of them.
-pub const ROUND_INTERVAL: Duration = Duration::from_millis(200);
+pub use keep::CacheSummary;
+pub use perf_data::{EventUpdate, PerfDataWriter};
+use writer::RecordWriter;
 
 /// How long the end of a pipe is waited for before the command is ended.
 const PIPE_PATIENCE: Duration = Duration::from_secs(1);
@@ -54,7 +47,7 @@ pub enum BuildIds {
 
 /// The settings of a [`Recorder`].
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct RecordOptions {
     /// Whether records are compressed with zstd.
     pub compress: bool,
     /// Whether copies of stacks are unwound, and stored as callchains.
@@ -69,7 +62,7 @@ pub struct Options {
 
 /// What a finished recording holds.
 #[derive(Clone, Debug, Default)]
-pub struct Summary {
+pub struct RecordSummary {
     /// The size of the file.
     pub bytes: u64,
     /// The samples in it.
@@ -85,44 +78,44 @@ pub struct Summary {
     /// The samples whose callers were given up because unwinding had fallen behind.
     pub not_unwound: u64,
     /// What was added to the cache.
-    pub kept: Kept,
+    pub kept: CacheSummary,
     /// The other ways in which the recording is less than was asked for.
     pub notes: std::vec::Vec<String>,
 }
 
-/// A recording in progress. Its descriptor becomes readable when [`Recorder::pump`] is urgent.
+/// A recording in progress: joins the rings, on the caller's thread, to a `RecordWriter` on its own.
+/// Its descriptor becomes readable when [`Recorder::pump`] is urgent.
 #[derive(Debug)]
 pub struct Recorder {
     heap: Heap,
-    sampler: Sampler,
-    backlog: Backlog,
+    rings: RingReader,
     /// Each round, with its share of the backlog.
-    to_scribe: Sender<(usize, Vec<u8>)>,
+    to_writer: Sender<(usize, Vec<u8>)>,
     /// The share of each round that was taken, and a buffer to fill again.
-    from_scribe: Receiver<(usize, Vec<u8>)>,
+    from_writer: Receiver<(usize, Vec<u8>)>,
     /// Its result, and the samples that it wrote.
-    scribe: JoinHandle<(Result<Summary>, u64)>,
+    writer: JoinHandle<(Result<RecordSummary>, u64)>,
     is_pipe: bool,
 }
 
 /// A recorder that is sampling, but has not touched its file. Start the command at this stage: if
 /// that fails, an older recording is still in its place.
 #[derive(Debug)]
-pub struct Prepared {
+pub struct PreparedRecorder {
     heap: Heap,
-    sampler: Sampler,
-    options: Options,
+    source: LiveSource,
+    options: RecordOptions,
     stored: Metadata,
-    kernel: KernelMappings,
 }
 
-impl Prepared {
+impl PreparedRecorder {
     /// Gathers what the file says about the machine, and enables the sampler.
     pub fn new(
         heap: &Heap,
         system: &System,
         sampler: Sampler,
-        mut options: Options,
+        scope: Scope,
+        mut options: RecordOptions,
         notes: &mut Notes,
     ) -> Result<Self> {
         options.unwind &=
@@ -133,43 +126,39 @@ impl Prepared {
             sampler.metadata(heap)
         }?;
         describe_machine(system, &mut stored)?;
-        features::describe_tracepoints(
+        describe_tracepoints(
             sampler.events().filter_map(|event| event.tracepoint.as_ref()).collect(),
             &mut stored,
         )?;
-        let samples_kernel =
-            sampler.events().any(|event| !event.attr.flags.has(AttrFlags::EXCLUDE_KERNEL));
-        let kernel = KernelMappings::find();
-        // It is described in any case, since an event of user space can skid into it.
-        if let Some(warning) = kernel.warning().filter(|_| samples_kernel) {
-            notes.add(warning);
-        }
-        sampler.set_enabled(true)?;
-        Ok(Prepared { heap: heap.clone(), sampler, options, stored, kernel })
+        let source = LiveSource::start(heap, sampler, scope, notes)?;
+        Ok(PreparedRecorder { heap: heap.clone(), source, options, stored })
     }
 
-    /// Starts the file, with the threads and mappings that `scope` already has.
-    pub fn start(self, scope: Scope, destination: Destination) -> Result<Recorder> {
-        let Prepared { heap, sampler, options, stored, kernel } = self;
-        let writer = Writer::new(&heap, destination, options.compress)?;
-        let backlog = Backlog::new(&heap, &sampler, options.unwind)?;
-        let is_pipe = writer.is_pipe();
-        let mut scribe =
-            Scribe::new(&heap, [sampler.metadata(&heap)?, stored], writer, kernel, &options)?;
-        let ((to_scribe, rounds), (emptied, from_scribe)) = (mpsc::channel(), mpsc::channel());
+    /// Starts the file, with the threads and mappings that are already there.
+    pub fn start(self, destination: Destination) -> Result<Recorder> {
+        let PreparedRecorder { heap, source, options, stored } = self;
+        let LiveSource { mut rings, synthesizer } = source;
+        let is_pipe = destination.is_pipe;
+        let file = PerfDataWriter::new(&heap, destination, options.compress)?;
+        rings.backlog.limit = rings.sampler.backlog_limit();
+        rings.backlog.cuts_stacks = options.unwind;
+        let live = rings.sampler.metadata(&heap)?;
+        let mut writer = RecordWriter::new(&heap, [live, stored], file, synthesizer, &options)?;
+        let (to_writer, rounds) = mpsc::channel();
+        let (emptied, from_writer) = mpsc::channel();
         let work = move || {
-            let written = scribe.start(&scope).and_then(|()| {
+            let written = writer.start().and_then(|()| {
                 for (share, round) in &rounds {
-                    _ = emptied.send((share, scribe.take_round(round)?));
+                    _ = emptied.send((share, writer.take_round(round)?));
                 }
-                scribe.finish()
+                writer.finish()
             });
-            (written, scribe.samples_written())
+            (written, writer.samples_written())
         };
-        let scribe = thread::Builder::new()
+        let writer = thread::Builder::new()
             .spawn(work)
             .map_err(|error| Error::cannot("start a thread", error))?;
-        Ok(Recorder { heap, sampler, backlog, to_scribe, from_scribe, scribe, is_pipe })
+        Ok(Recorder { heap, rings, to_writer, from_writer, writer, is_pipe })
     }
 }
 
@@ -178,12 +167,13 @@ impl Recorder {
     /// [`Recorder::finish`] says why.
     pub fn pump(&mut self) -> Result<bool> {
         self.send_round(false)?;
-        Ok(!self.scribe.is_finished())
+        Ok(!self.writer.is_finished())
     }
 
     fn send_round(&mut self, is_last: bool) -> Result<()> {
-        let (backlog, mut spare) = (&mut self.backlog, None);
-        for (share, emptied) in self.from_scribe.try_iter() {
+        let backlog = &mut self.rings.backlog;
+        let mut spare = None;
+        for (share, emptied) in self.from_writer.try_iter() {
             backlog.waiting -= share;
             spare = Some(emptied);
         }
@@ -191,19 +181,10 @@ impl Recorder {
         let mut round = spare.filter(|_| backlog.waiting == 0).unwrap_or(Vec::new(&self.heap));
         round.clear();
         let before = backlog.waiting;
-        let (mut out, mut taken) = (Encoder::new(&mut round, Endian::NATIVE), Ok(()));
-        self.sampler
-            .drain(&mut |record| taken = taken.and_then(|()| backlog.take(record, &mut out)));
-        taken?;
-        if is_last {
-            backlog.take_kernels_total(self.sampler.lost());
-        }
-        backlog.tell_losses(self.sampler.latest(), is_last, &mut out)?;
-        // An empty round lets the last records out, but any number of them would pile up.
-        if before == 0 || !round.is_empty() {
-            backlog.waiting += size_of_val(&round);
+        self.rings.drain(is_last, &mut round, None)?;
+        if !round.is_empty() {
             // If the other thread has ended, its result says why.
-            _ = self.to_scribe.send((backlog.waiting - before, round));
+            _ = self.to_writer.send((self.rings.backlog.waiting - before, round));
         }
         Ok(())
     }
@@ -212,36 +193,37 @@ impl Recorder {
     ///
     /// `end_command` is called once the command's files are no longer needed. Where a pipe's reader
     /// is slow it is called sooner than that, with `true`.
-    pub fn finish(mut self, end_command: &mut dyn FnMut(bool)) -> Result<Summary> {
-        let stopped = self.sampler.set_enabled(false).and_then(|()| self.send_round(true));
-        let notes = self.sampler.late_notes().to_vec();
-        drop((self.to_scribe, self.sampler));
+    pub fn finish(mut self, end_command: &mut dyn FnMut(bool)) -> Result<RecordSummary> {
+        let stopped = self.rings.sampler.set_enabled(false).and_then(|()| self.send_round(true));
+        let notes = self.rings.sampler.late_notes().to_vec();
+        drop((self.to_writer, self.rings.sampler));
         let deadline = Instant::now() + PIPE_PATIENCE;
         // The channel closes when the other thread ends.
         let is_late = loop {
             let left = deadline.saturating_duration_since(Instant::now());
-            match self.from_scribe.recv_timeout(if self.is_pipe { left } else { Duration::MAX }) {
+            match self.from_writer.recv_timeout(if self.is_pipe { left } else { Duration::MAX }) {
                 Ok(_) => {}
                 Err(error) => break error == mpsc::RecvTimeoutError::Timeout,
             }
         };
-        drop(self.from_scribe);
+        drop(self.from_writer);
         end_command(is_late);
         let (summary, written) =
-            self.scribe.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        let Backlog { samples, dropped, not_unwound, .. } = self.backlog;
+            self.writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let Backlog { samples, dropped, not_unwound, .. } = self.rings.backlog;
         match (summary, samples + dropped - written) {
             (Err(Error::Refused(cause)), unwritten @ 1..) => {
                 Err(Error::Refused(format!("{cause} (up to {unwritten} samples were not written)")))
             }
-            (summary, _) => summary
-                .and_then(|it| stopped.map(|()| Summary { dropped, not_unwound, notes, ..it })),
+            (summary, _) => summary.and_then(|it| {
+                stopped.map(|()| RecordSummary { dropped, not_unwound, notes, ..it })
+            }),
         }
     }
 }
 
 impl AsFd for Recorder {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.sampler.as_fd()
+        self.rings.as_fd()
     }
 }

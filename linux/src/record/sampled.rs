@@ -9,12 +9,13 @@ use perfcore_core::module::{Frame, Level, ModuleId, ModuleKind, Modules};
 use perfcore_core::write::Encoder;
 use perfcore_core::{AddressRole, BuildId, Heap, Result, RuntimeAddress};
 
-use super::keep::Kept;
+use super::keep::CacheSummary;
 use super::{BuildIds, identity};
 use crate::locate::{self, Cache};
 
+/// The modules that have samples, for the table of build IDs, the embedded names and the cache.
 #[derive(Debug)]
-pub(super) struct Hits {
+pub(super) struct SampledModules {
     wanted: BuildIds,
     /// By module.
     is_hit: Vec<bool>,
@@ -25,9 +26,9 @@ pub(super) struct Hits {
     local_frames: Interner<Frame>,
 }
 
-impl Hits {
+impl SampledModules {
     pub fn new(heap: &Heap, wanted: BuildIds) -> Self {
-        Hits {
+        SampledModules {
             wanted,
             is_hit: Vec::new(),
             listed: Vec::new(),
@@ -88,8 +89,8 @@ impl Hits {
         }
     }
 
-    pub fn keep_binaries(&self, cache: &Cache, modules: &Modules) -> Kept {
-        let mut kept = Kept::default();
+    pub fn keep_binaries(&self, cache: &Cache, modules: &Modules) -> CacheSummary {
+        let mut kept = CacheSummary::default();
         for (module, id) in self.distinct(modules) {
             kept.keep(cache, modules, module, id);
         }
@@ -111,7 +112,7 @@ impl Hits {
         if std::mem::replace(&mut self.is_hit[index], true) {
             return;
         }
-        let found = modules[id].mapped_build_id.or_else(|| match modules[id].kind {
+        let found = modules.build_id(id).or_else(|| match modules[id].kind {
             ModuleKind::File(inode) => identity::read_build_id(
                 modules.user(id)?,
                 modules.path(id),
@@ -120,8 +121,6 @@ impl Hits {
             ),
             // A process of the other word size has another vDSO than this one.
             ModuleKind::Vdso { low } if low == (usize::BITS == 32) => locate::vdso_build_id(),
-            ModuleKind::Kernel { .. } => locate::kernel_build_id(),
-            ModuleKind::KernelModule { .. } => locate::module_build_id(modules.name(id)),
             _ => None,
         });
         self.listed.extend(found.map(|build_id| (id, build_id)));

@@ -11,10 +11,10 @@ use perfcore_core::format::{Feature, Metadata};
 use perfcore_core::tracepoint::{FormatText, TracingFiles};
 use perfcore_core::write::Encoder;
 
+use super::event::{Pmu, Tracepoint};
+use super::system::{read_field, read_value};
+use super::{Error, Result, System, sys};
 use crate::file::shown;
-use crate::measure::event::{Pmu, Tracepoint};
-use crate::measure::system::{read_field, read_value};
-use crate::measure::{Error, Result, System, sys};
 
 /// Says which machine is measured, and by what command line.
 pub fn describe_machine(system: &System, metadata: &mut Metadata) -> Result<()> {
@@ -90,7 +90,7 @@ fn write_lists(out: &mut Encoder<'_>, lists: &[String]) -> perfcore_core::Result
 }
 
 /// Stores the formats of the tracepoints, without which their fields cannot be read.
-pub(super) fn describe_tracepoints(
+pub(crate) fn describe_tracepoints(
     mut tracepoints: Vec<&Tracepoint>,
     metadata: &mut Metadata,
 ) -> Result<()> {

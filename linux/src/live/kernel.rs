@@ -4,17 +4,19 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
 use perfcore_core::collections::CompactSort;
-use perfcore_core::format::{Mmap, RecordKind, SampleId, SampleLayout};
+use perfcore_core::format::{BuildIdEntry, CpuMode, Mmap, RecordKind, SampleId, SampleLayout};
+use perfcore_core::module::KERNEL_NAME;
 use perfcore_core::write::Encoder;
 
-use crate::measure::system::sysctl;
-use crate::measure::{Result, sys};
+use crate::locate::{kernel_build_id, module_build_id};
+use crate::measure::{Result, sysctl};
+use crate::sys;
 
 /// More than any kernel's code. Its real end is late in kallsyms, which takes 50 ms to read.
 const IMAGE_SPAN: u64 = 128 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Module {
+pub struct LoadedModule {
     start: u64,
     len: u64,
     name: String,
@@ -25,7 +27,8 @@ struct Module {
 pub struct KernelMappings {
     /// The first symbol of the image and its address, unless that is hidden.
     anchor: Option<(&'static str, u64)>,
-    described: Option<Vec<Module>>,
+    /// The modules at the last call. With `None`, the image is new too.
+    pub described: Option<Vec<LoadedModule>>,
 }
 
 impl KernelMappings {
@@ -48,36 +51,34 @@ impl KernelMappings {
         self.anchor.is_none().then(|| format!("kernel functions will have no names: {}", cause()))
     }
 
-    /// Appends a record for each mapping that no earlier call did.
-    pub fn describe_new(&mut self, layout: &SampleLayout, out: &mut Encoder<'_>) -> Result<()> {
+    /// Appends a record for each mapping that no earlier call did, and one for its build ID, so
+    /// that no other build's names or code are ever shown.
+    pub fn synthesize_new(&mut self, layout: &SampleLayout, out: &mut Encoder<'_>) -> Result<()> {
         let modules = parse_modules(&fs::read_to_string("/proc/modules").unwrap_or_default());
-        let mut describe = |start: u64, len: u64, file_offset, path: &str| {
+        let mut describe = |start: u64, len: u64, file_offset, path: &str, name: &[u8]| {
+            let id = if name == KERNEL_NAME { kernel_build_id() } else { module_build_id(name) };
+            if let Some(id) = id {
+                out.build_id(&BuildIdEntry::new(id, name, CpuMode::Kernel))?;
+            }
             // Since Linux 6.4 a module's size includes its data, which lies elsewhere.
             let later = modules.iter().map(|module| module.start).find(|&next| next > start);
-            let (mut mmap, mut origin) = (Mmap::default(), SampleId::default());
+            let mut mmap = Mmap::default();
+            let mut origin = SampleId::default();
             (mmap.pid, origin.pid, mmap.is_kernel) = (u32::MAX, u32::MAX, true);
             (mmap.start, mmap.file_offset, mmap.path) = (start, file_offset, path.as_bytes());
             mmap.len = len.min(later.unwrap_or(u64::MAX) - start);
             out.mmap(RecordKind::MMAP, &mmap, layout, &origin)
         };
-        match (&self.described, self.anchor) {
-            (None, Some((symbol, start))) => {
-                describe(start, IMAGE_SPAN, start, &format!("[kernel.kallsyms]{symbol}"))?
-            }
-            (None, None) => describe(0, u64::MAX, 0, "[kernel.kallsyms]_text")?,
-            (Some(_), _) => {}
+        if self.described.is_none() {
+            let (symbol, start) = self.anchor.unwrap_or(("_text", 0));
+            let len = if self.anchor.is_some() { IMAGE_SPAN } else { u64::MAX };
+            describe(start, len, start, &format!("[kernel.kallsyms]{symbol}"), KERNEL_NAME)?;
         }
+        let known = self.described.as_deref().unwrap_or_default();
         let mut files = None;
-        for module in modules
-            .iter()
-            .filter(|module| !self.described.iter().flatten().any(|old| old == *module))
-        {
-            describe(
-                module.start,
-                module.len,
-                0,
-                &files.get_or_insert_with(ModuleFiles::read).path(&module.name),
-            )?;
+        for module in modules.iter().filter(|module| !known.contains(module)) {
+            let path = files.get_or_insert_with(ModuleFiles::read).path(&module.name);
+            describe(module.start, module.len, 0, &path, format!("[{}]", module.name).as_bytes())?;
         }
         self.described = Some(modules);
         Ok(())
@@ -102,14 +103,14 @@ fn find_anchor(kallsyms: &mut dyn BufRead) -> Option<(&'static str, u64)> {
 }
 
 /// The modules whose addresses are shown, lowest first.
-fn parse_modules(text: &str) -> Vec<Module> {
+fn parse_modules(text: &str) -> Vec<LoadedModule> {
     let parse = |line: &str| {
         let [name, len, _, _, _, start, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
             return None;
         };
         let start =
             u64::from_str_radix(start.strip_prefix("0x")?, 16).ok().filter(|&start| start != 0)?;
-        Some(Module { start, len: len.parse().ok()?, name: name.to_owned() })
+        Some(LoadedModule { start, len: len.parse().ok()?, name: name.to_owned() })
     };
     let mut modules: Vec<_> = text.lines().filter_map(parse).collect();
     modules.sort_compactly_by_key(|module| module.start);

@@ -1,135 +1,118 @@
 //! Turns rounds of records into a recording: orders them, follows the mappings and writes.
 
-use std::time::Instant;
-
 use perfcore_core::collections::Vec;
 use perfcore_core::format::event_name::GenericName;
-use perfcore_core::format::{
-    Feature, Lost, Metadata, Mmap, Record, RecordKind, Sample, SampleId, SampleLayout,
-};
+use perfcore_core::format::{Feature, Lost, Metadata, Mmap, Record, RecordKind, Sample, SampleId};
 use perfcore_core::machine::Machine;
-use perfcore_core::read::{Entry, TimeQueue};
+use perfcore_core::read::{Entry, Rounds, TimeQueue};
 use perfcore_core::symbols::EMBEDDED_NAMES_FEATURE;
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
-use super::hits::Hits;
 use super::identity::MappedFiles;
+use super::sampled::SampledModules;
 use super::unwinding::Unwinding;
-use super::{EventUpdate, Options, ROUND_INTERVAL, Summary, Writer};
+use super::{EventUpdate, PerfDataWriter, RecordOptions, RecordSummary};
+use crate::live::Synthesizer;
 use crate::locate::Cache;
-use crate::measure::existing::{KernelMappings, describe_process, processes_of};
-use crate::measure::{Result, Scope};
+use crate::measure::Result;
 
-/// The side of a recorder that may fall behind.
-pub(super) struct Scribe {
-    /// Holds only where each record is in `rounds`, which saves copying its stack.
+/// Takes records from the rings, orders them, unwinds their stacks and writes the file. It has its
+/// own thread, so slow writes do not stall the rings.
+pub(super) struct RecordWriter {
+    /// Holds only where each record is in `buffers`, which saves copying its stack.
     queue: TimeQueue,
     /// The last two rounds. Each is all released by the end of the next.
-    rounds: [Vec<u8>; 2],
+    buffers: [Vec<u8>; 2],
     newest_round: usize,
-    /// The latest time in the rounds so far. Once another round is in, nothing earlier can come.
-    latest: u64,
-    kernel: KernelMappings,
-    kernel_checked: Option<Instant>,
+    rounds: Rounds,
+    synthesizer: Synthesizer,
     cache: Option<Cache>,
-    ordered: Ordered,
+    rewriter: Rewriter,
 }
 
-/// Takes the records once they are in order.
-struct Ordered {
+/// Takes the records once they are in order: follows the mappings, adds build IDs and callchains,
+/// and appends the result to the file.
+struct Rewriter {
     heap: Heap,
     /// The events as the kernel's records have them.
     live: Metadata,
     /// The events as the recording has them, and its features.
     stored: Metadata,
-    writer: Writer,
+    file: PerfDataWriter,
     machine: Machine,
     /// Set if the records of mappings are to carry build IDs.
     mapped_files: Option<MappedFiles>,
-    hits: Hits,
+    sampled: SampledModules,
     unwinding: Option<Unwinding>,
-    summary: Summary,
+    summary: RecordSummary,
     samples_written: u64,
     lost_in_rings: u64,
     sample_times: Option<[u64; 2]>,
 }
 
-impl Scribe {
+impl RecordWriter {
     pub fn new(
         heap: &Heap,
         [live, stored]: [Metadata; 2],
-        writer: Writer,
-        kernel: KernelMappings,
-        options: &Options,
+        file: PerfDataWriter,
+        synthesizer: Synthesizer,
+        options: &RecordOptions,
     ) -> Result<Self> {
-        let ordered = Ordered {
+        let rewriter = Rewriter {
             heap: heap.clone(),
             unwinding: options.unwind.then(|| Unwinding::new(heap, stored.arch())),
             live,
             stored,
-            writer,
+            file,
             machine: Machine::new(heap)?,
             mapped_files: options.build_ids_in_mappings.then(MappedFiles::default),
-            hits: Hits::new(heap, options.build_ids),
-            summary: Summary::default(),
+            sampled: SampledModules::new(heap, options.build_ids),
+            summary: RecordSummary::default(),
             samples_written: 0,
             lost_in_rings: 0,
             sample_times: None,
         };
-        Ok(Scribe {
+        Ok(RecordWriter {
             queue: TimeQueue::new(heap, Endian::NATIVE),
-            rounds: [Vec::new(heap), Vec::new(heap)],
+            buffers: [Vec::new(heap), Vec::new(heap)],
             newest_round: 0,
-            latest: 0,
-            kernel,
-            kernel_checked: None,
+            rounds: Rounds::default(),
+            synthesizer,
             cache: options.cache.clone(),
-            ordered,
+            rewriter,
         })
     }
 
     /// Writes the header, and the threads and mappings that were there at the start.
-    pub fn start(&mut self, scope: &Scope) -> Result<()> {
-        let Ordered { writer, stored, .. } = &mut self.ordered;
-        writer.start(stored)?;
+    pub fn start(&mut self) -> Result<()> {
+        let Rewriter { file, stored, .. } = &mut self.rewriter;
+        file.start(stored)?;
         // The section with the names is written last, so a recorder that is killed leaves none.
         for event in stored.events() {
             if let Some(&id) = event.ids().first()
                 && event.name() != GenericName(event.attr()).to_string().as_bytes()
             {
-                writer.update_event(id, EventUpdate::Name, event.name())?;
+                file.update_event(id, EventUpdate::Name, event.name())?;
             }
         }
-        self.check_kernel()?;
-        for pid in processes_of(scope) {
-            self.ordered.make_up(&mut |layout, out| describe_process(pid, layout, out))?;
-        }
-        self.ordered.writer.flush()
-    }
-
-    fn check_kernel(&mut self) -> Result<()> {
-        let is_due =
-            self.kernel_checked.is_none_or(|checked| checked.elapsed() >= ROUND_INTERVAL / 2);
-        if !is_due {
-            return Ok(());
-        }
-        self.kernel_checked = Some(Instant::now());
-        self.ordered.make_up(&mut |layout, out| self.kernel.describe_new(layout, out))
+        self.synthesizer.seed(&mut |bytes| self.rewriter.take_synthesized(bytes))?;
+        self.rewriter.file.flush()
     }
 
     /// Gives back the round before this one, which is no longer needed.
     pub fn take_round(&mut self, round: Vec<u8>) -> Result<Vec<u8>> {
-        let (settled, mut offset) = (self.latest, 0);
+        let mut offset = 0;
         self.newest_round ^= 1;
-        self.rounds[self.newest_round] = round;
-        let Ordered { live, mapped_files, .. } = &mut self.ordered;
-        for record in Record::all(&self.rounds[self.newest_round], Endian::NATIVE) {
+        self.buffers[self.newest_round] = round;
+        let Rewriter { live, mapped_files, .. } = &mut self.rewriter;
+        let records = Record::all(&self.buffers[self.newest_round], Endian::NATIVE);
+        for record in records.take_while(|record| record.kind != RecordKind::FINISHED_ROUND) {
             let event = live.event_of(&record).unwrap_or(0);
-            let time = live.events()[event].layout().time(&record).unwrap_or(self.latest);
-            self.latest = self.latest.max(time);
-            let (place, mut stand_in) =
-                (usize::to_ne_bytes(2 * offset + self.newest_round), record);
+            let time = live.events()[event].layout().time(&record).unwrap_or(self.rounds.latest());
+            self.rounds.note(time);
+            let place = usize::to_ne_bytes(2 * offset + self.newest_round);
+            let mut stand_in = record;
             stand_in.body = &place;
             self.queue.push(time, &Entry::new(stand_in, Some(event)))?;
             offset += record.size();
@@ -138,9 +121,10 @@ impl Scribe {
                 files.build_id(&mmap);
             }
         }
-        self.check_kernel()?;
+        self.synthesizer.follow_kernel(&mut |bytes| self.rewriter.take_synthesized(bytes))?;
+        let settled = self.rounds.end_round();
         self.release(settled)?;
-        Ok(self.rounds[self.newest_round ^ 1].take())
+        Ok(self.buffers[self.newest_round ^ 1].take())
     }
 
     fn release(&mut self, limit: u64) -> Result<()> {
@@ -148,61 +132,61 @@ impl Scribe {
         let drained = self.queue.drain(limit, 0, |_, entry| {
             let place = entry.record.body.first_chunk().copied().map(usize::from_ne_bytes);
             let record = place
-                .and_then(|at| Record::parse(self.rounds[at % 2].get(at / 2..)?, Endian::NATIVE));
+                .and_then(|at| Record::parse(self.buffers[at % 2].get(at / 2..)?, Endian::NATIVE));
             let record = record.ok_or(perfcore_core::Error::Corrupt("the queue"))?;
-            outcome = self.ordered.take(&record, entry.event.unwrap_or(0));
+            outcome = self.rewriter.take(&record, entry.event.unwrap_or(0));
             outcome.as_ref().map_err(|_| perfcore_core::Error::Stopped).copied()
         });
         outcome.and(drained.map_err(Into::into))?;
-        self.ordered.end_round()
+        self.rewriter.end_round()
     }
 
     /// The samples that have surely been written.
     pub fn samples_written(&self) -> u64 {
-        self.ordered.samples_written
+        self.rewriter.samples_written
     }
 
-    pub fn finish(&mut self) -> Result<Summary> {
+    pub fn finish(&mut self) -> Result<RecordSummary> {
         self.release(u64::MAX)?;
-        let ordered = &mut self.ordered;
-        if ordered.lost_in_rings != 0 {
+        let rewriter = &mut self.rewriter;
+        if rewriter.lost_in_rings != 0 {
             // The heading of `perf report` counts only this kind. With no time, it restates the rest.
-            let (event, mut origin) = (&ordered.stored.events()[0], SampleId::default());
+            let event = &rewriter.stored.events()[0];
+            let mut origin = SampleId::default();
             origin.id = event.ids().first().copied();
             let kind = (RecordKind::LOST_SAMPLES, 0);
-            let body = &mut |out: &mut Encoder<'_>| out.u64(ordered.lost_in_rings);
-            ordered.writer.records().sideband(kind, event.layout(), &origin, body)?;
+            let body = &mut |out: &mut Encoder<'_>| out.u64(rewriter.lost_in_rings);
+            rewriter.file.records().sideband(kind, event.layout(), &origin, body)?;
         }
-        if let Some(times) = ordered.sample_times {
-            ordered.stored.encode_feature(Feature::SAMPLE_TIME, &mut |_, out| out.words(times))?;
+        if let Some(times) = rewriter.sample_times {
+            rewriter.stored.encode_feature(Feature::SAMPLE_TIME, &mut |_, out| out.words(times))?;
         }
-        let modules = ordered.machine.modules();
-        ordered.hits.describe(modules, &mut ordered.stored)?;
-        let names = ordered.hits.local_names(&ordered.heap, modules)?;
-        if ordered.writer.is_pipe() {
-            ordered.writer.records().pipe_feature(EMBEDDED_NAMES_FEATURE, &names)?;
+        let modules = rewriter.machine.modules();
+        rewriter.sampled.describe(modules, &mut rewriter.stored)?;
+        let names = rewriter.sampled.local_names(&rewriter.heap, modules)?;
+        if rewriter.file.is_pipe() {
+            rewriter.file.records().pipe_feature(EMBEDDED_NAMES_FEATURE, &names)?;
         } else if !names.is_empty() {
-            ordered.stored.set_feature(EMBEDDED_NAMES_FEATURE, names)?;
+            rewriter.stored.set_feature(EMBEDDED_NAMES_FEATURE, names)?;
         }
-        ordered.summary.stacks =
-            ordered.unwinding.as_ref().map(Unwinding::tally).unwrap_or_default();
-        ordered.summary.bytes = ordered.writer.finish(&mut ordered.stored)?;
+        rewriter.summary.stacks =
+            rewriter.unwinding.as_ref().map(Unwinding::tally).unwrap_or_default();
+        rewriter.summary.bytes = rewriter.file.finish(&mut rewriter.stored)?;
         if let Some(cache) = &self.cache {
-            ordered.summary.kept = ordered.hits.keep_binaries(cache, ordered.machine.modules());
+            rewriter.summary.kept =
+                rewriter.sampled.keep_binaries(cache, rewriter.machine.modules());
         }
-        Ok(std::mem::take(&mut ordered.summary))
+        Ok(std::mem::take(&mut rewriter.summary))
     }
 }
 
-impl Ordered {
-    /// Takes the records that `encode` makes, as if the kernel had sent them.
-    fn make_up(
-        &mut self,
-        encode: &mut dyn FnMut(&SampleLayout, &mut Encoder<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let mut bytes = Vec::new(&self.heap);
-        encode(self.live.events()[0].layout(), &mut Encoder::new(&mut bytes, Endian::NATIVE))?;
-        Record::all(&bytes, Endian::NATIVE).try_for_each(|record| self.take(&record, 0))
+impl Rewriter {
+    fn take_synthesized(&mut self, bytes: &[u8]) -> Result<()> {
+        Record::all(bytes, Endian::NATIVE).try_for_each(|record| match record.kind {
+            // The file lists only the build IDs of what was sampled.
+            RecordKind::BUILD_ID => Ok(self.machine.apply(&record).map(drop)?),
+            _ => self.take(&record, 0),
+        })
     }
 
     fn take(&mut self, record: &Record<'_>, event: usize) -> Result<()> {
@@ -217,16 +201,16 @@ impl Ordered {
             mmap.build_id = Some(build_id);
             self.machine.map(&mmap)?;
             let origin = SampleId::parse_trailer(record, &layout).unwrap_or_default();
-            self.writer.records().mmap(record.kind, &mmap, &layout, &origin)?;
+            self.file.records().mmap(record.kind, &mmap, &layout, &origin)?;
         } else {
             let lost = Lost::parse(record).map_or(0, |lost| lost.count);
             self.summary.lost += lost;
             self.lost_in_rings += if record.kind == RecordKind::LOST { lost } else { 0 };
             self.summary.throttled += u64::from(record.kind == RecordKind::THROTTLE);
             self.machine.apply(record)?;
-            self.writer.records().copy_record(record)?;
+            self.file.records().copy_record(record)?;
         }
-        if self.writer.is_full() { self.end_round() } else { Ok(()) }
+        if self.file.is_full() { self.end_round() } else { Ok(()) }
     }
 
     fn take_sample(&mut self, record: &Record<'_>, event: usize, sample: Sample<'_>) -> Result<()> {
@@ -234,7 +218,8 @@ impl Ordered {
         self.summary.samples += 1;
         let time = sample.origin.time.unwrap_or(0);
         self.sample_times.get_or_insert([time; 2])[1] = time;
-        let (mut sample, is_unwound) = (sample, self.unwinding.is_some());
+        let is_unwound = self.unwinding.is_some();
+        let mut sample = sample;
         if let Some(unwinding) = &mut self.unwinding {
             sample.callchain = unwinding.callchain(
                 &self.machine,
@@ -243,11 +228,11 @@ impl Ordered {
                 &sample,
             )?;
         }
-        self.hits.note(&mut self.machine, thread, record.cpu_mode(), &sample)?;
-        if self.writer.is_pipe() {
-            self.hits.announce_new(self.machine.modules(), &mut self.writer.records())?;
+        self.sampled.note(&mut self.machine, thread, record.cpu_mode(), &sample)?;
+        if self.file.is_pipe() {
+            self.sampled.announce_new(self.machine.modules(), &mut self.file.records())?;
         }
-        let out = &mut self.writer.records();
+        let out = &mut self.file.records();
         Ok(if is_unwound {
             out.sample(record.misc, &sample, self.stored.events()[event].layout())
         } else {
@@ -257,12 +242,12 @@ impl Ordered {
 
     /// What is written is in order, so a round may end anywhere.
     fn end_round(&mut self) -> Result<()> {
-        if self.writer.has_records() {
-            self.writer.records().finished_round()?;
-            self.writer.flush()?;
+        if self.file.has_records() {
+            self.file.records().finished_round()?;
+            self.file.flush()?;
             self.samples_written = self.summary.samples;
             return Ok(());
         }
-        self.writer.check_reader()
+        self.file.check_reader()
     }
 }

@@ -1,4 +1,4 @@
-//! Threads and mappings, from `/proc`.
+//! Synthesizes from `/proc` the records that the kernel would have sent, had sampling begun at boot.
 
 use std::fs;
 
@@ -6,8 +6,8 @@ use perfcore_core::collections::CompactSort;
 use perfcore_core::format::{Comm, Mmap, RecordKind, SampleId, SampleLayout, Task};
 use perfcore_core::write::Encoder;
 
-use crate::measure::target::{all_processes, processes_among, status_field, threads_of};
-use crate::measure::{Result, Scope, thread_name};
+use super::target::{all_processes, processes_among, status_field, threads_of};
+use super::{Result, Scope, thread_name};
 
 /// The processes that ran before sampling began.
 pub fn processes_of(scope: &Scope) -> Vec<u32> {
@@ -19,12 +19,8 @@ pub fn processes_of(scope: &Scope) -> Vec<u32> {
 }
 
 /// Appends the records for a process's threads and code. One that has ended gives none.
-pub fn describe_process(pid: u32, layout: &SampleLayout, out: &mut Encoder<'_>) -> Result<()> {
-    describe_process_at(pid, None, layout, out)
-}
-
-/// The same as of `time`, in place of what earlier records said.
-pub(in crate::measure) fn describe_process_at(
+/// They replace what earlier records said, as of `time` or else at once.
+pub fn synthesize_process(
     pid: u32,
     time: Option<u64>,
     layout: &SampleLayout,

@@ -22,12 +22,12 @@ mod kernel {
     pub const PERF_FLAG_FD_CLOEXEC: u32 = 8;
 }
 
-pub(super) fn checked(result: c_int) -> io::Result<c_int> {
+pub(crate) fn checked(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 /// Opens an event for a thread (or all of them) on a CPU (or any).
-pub(super) fn perf_event_open(
+pub(crate) fn perf_event_open(
     attr: &Attr,
     tid: Option<u32>,
     cpu: Option<u32>,
@@ -61,12 +61,12 @@ fn control(event: &File, request: u32, argument: c_int) -> io::Result<()> {
     checked(unsafe { libc::ioctl(event.as_raw_fd(), request as _, argument as c_ulong) }).map(drop)
 }
 
-pub(super) fn set_enabled(event: &File, enabled: bool) -> io::Result<()> {
+pub(crate) fn set_enabled(event: &File, enabled: bool) -> io::Result<()> {
     control(event, if enabled { kernel::ENABLE } else { kernel::DISABLE }, 0)
 }
 
 /// Sends the records of `event` to the ring of `owner`.
-pub(super) fn share_ring(event: &File, owner: &File) -> io::Result<()> {
+pub(crate) fn share_ring(event: &File, owner: &File) -> io::Result<()> {
     control(event, kernel::SET_OUTPUT, owner.as_raw_fd())
 }
 
@@ -76,13 +76,13 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-pub(super) fn effective_user() -> u32 {
+pub(crate) fn effective_user() -> u32 {
     // SAFETY: this takes no pointer.
     unsafe { libc::geteuid() }
 }
 
 /// Lifts the soft limit on descriptors to the hard one. False if that gains nothing.
-pub(super) fn raise_descriptor_limit() -> bool {
+pub(crate) fn raise_descriptor_limit() -> bool {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls get a pointer to a live `rlimit`.
     unsafe {
@@ -94,7 +94,7 @@ pub(super) fn raise_descriptor_limit() -> bool {
 
 /// What `uname` says.
 #[derive(Debug)]
-pub(super) struct Uname {
+pub(crate) struct Uname {
     pub host: Vec<u8>,
     pub release: Vec<u8>,
     pub machine: Vec<u8>,
@@ -102,7 +102,7 @@ pub(super) struct Uname {
 
 /// `machine` is the kernel's own, which decides its registers and the size of its addresses. Under a
 /// 32-bit personality, a 64-bit kernel would say `i686` or `armv8l`.
-pub(super) fn uname() -> Uname {
+pub(crate) fn uname() -> Uname {
     const ONLY_ASK: u32 = 0xffff_ffff;
     const PER_MASK: c_int = 0xff;
     const UNAME26: c_int = 0x2_0000;
@@ -121,7 +121,7 @@ pub(super) fn uname() -> Uname {
 }
 
 /// A socket that does not block, on which the kernel announces devices that come and go.
-pub(super) fn uevent_socket() -> io::Result<File> {
+pub(crate) fn uevent_socket() -> io::Result<File> {
     const KERNEL_GROUP: u32 = 1;
     let kind = libc::SOCK_DGRAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
     // SAFETY: the descriptor is new, zeros are a valid address, and `bind` is told its size.
@@ -147,7 +147,7 @@ pub fn wait_readable(descriptors: &[BorrowedFd<'_>], timeout: Duration) {
 
 /// One descriptor that becomes readable whenever the kernel wakes any of several events.
 #[derive(Debug)]
-pub(super) struct Wakeups(pub OwnedFd);
+pub(crate) struct Wakeups(pub OwnedFd);
 
 impl Wakeups {
     pub fn new() -> io::Result<Self> {

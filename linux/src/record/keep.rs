@@ -20,7 +20,7 @@ const SIZE_LIMIT: u64 = 256 << 20;
 
 /// What a recording did to the cache.
 #[derive(Clone, Debug, Default)]
-pub struct Kept {
+pub struct CacheSummary {
     /// The binaries that were added.
     pub added: u64,
     /// The room that they take. A link takes none.
@@ -33,7 +33,7 @@ pub struct Kept {
     pub can_be_saved: bool,
 }
 
-impl Kept {
+impl CacheSummary {
     /// Adds a module to the cache, unless it is there. The recording is whole without this.
     pub(super) fn keep(&mut self, cache: &Cache, modules: &Modules, module: ModuleId, id: BuildId) {
         let path = modules.path(module);

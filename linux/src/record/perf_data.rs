@@ -24,7 +24,7 @@ pub enum EventUpdate {
 
 /// Writes one recording. Whatever has been flushed can be read, even if it is never finished.
 #[derive(Debug)]
-pub struct Writer {
+pub struct PerfDataWriter {
     destination: Destination,
     records: Vec<u8>,
     /// What is on its way out in another form than `records`.
@@ -35,12 +35,12 @@ pub struct Writer {
     plain_size: u64,
 }
 
-impl Writer {
+impl PerfDataWriter {
     /// A writer that has written nothing yet.
     pub fn new(heap: &Heap, destination: Destination, compress: bool) -> Result<Self> {
         let compressor = compress.then(|| ZstdCompressor::new(heap)).transpose()?;
         let (records, staged) = (Vec::new(heap), Vec::new(heap));
-        Ok(Writer {
+        Ok(PerfDataWriter {
             destination,
             records,
             staged,
