@@ -2,3 +2,5 @@
 
 #[doc(hidden)]
 pub mod live;
+#[doc(hidden)]
+pub mod stat;

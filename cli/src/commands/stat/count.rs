@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use std::path::Path;
 use std::time::Duration;
 
+use perfcore::stat::{Aggregation, CountTable, CounterSite, Snapshot, StatConfig, StatWriter};
 use perfcore_core::counter::Reading;
 use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::measure::event::Tool;
@@ -15,9 +16,7 @@ use perfcore_linux::output::OutputFile;
 
 use super::super::record::destination;
 use super::flags;
-use super::print::{Layout, Printer};
-use super::store::{Settings, Store};
-use super::tally::{Aggregation, Site, Snapshot, Tally};
+use super::print::{CountFormat, CountPrinter};
 use crate::failure::{Failure, Result, unless_closed};
 use crate::measure::events::chosen_events;
 use crate::measure::signals::Signals;
@@ -33,11 +32,12 @@ const DETAILED_EVENTS: [&str; 3] = [
     "L1-dcache-prefetches,L1-dcache-prefetch-misses",
 ];
 
-struct Session<'a> {
+/// One call of `stat`: joins the command, its counters and the outputs, over all runs of `-r`.
+struct StatCommand<'a> {
     arguments: &'a Arguments,
     system: System,
     signals: &'a Signals,
-    printer: Printer,
+    printer: CountPrinter,
     notes: Notes,
     aggregation: Aggregation,
     interval: Option<Duration>,
@@ -46,7 +46,7 @@ struct Session<'a> {
     /// The file of `-o`, until the command has started.
     output: Option<OutputFile>,
     /// Made in the first run.
-    tally: Option<Tally>,
+    table: Option<CountTable>,
     /// Where the rows need to know where each CPU sits: those that were online at the start.
     cpus: Vec<u32>,
     /// The others, until they come online.
@@ -68,19 +68,19 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
         return Err(arguments.wrong_call("--interval-count needs -I"));
     }
     let path = arguments.path("output").unwrap_or_else(|| "perf.data".into());
-    let printer = Printer { shows_error: runs > 1, ..flags::printer(arguments)? };
-    let mut session = Session {
+    let printer = CountPrinter { shows_error: runs > 1, ..flags::printer(arguments)? };
+    let mut stat = StatCommand {
         arguments,
         system: crate::measure::system(),
         signals: &Signals::catch()?,
-        is_terse: !matches!(printer.layout, Layout::Text { .. }),
+        is_terse: !matches!(printer.layout, CountFormat::Text { .. }),
         printer,
         notes: Notes::default(),
         aggregation: flags::aggregation(arguments)?.unwrap_or(Aggregation::All),
         interval,
         store_path: stores.then_some(&path),
         output: None,
-        tally: None,
+        table: None,
         cpus: Vec::new(),
         left_out: Vec::new(),
         title: Vec::new(),
@@ -88,20 +88,20 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
     };
     let (mut finished, mut status) = (0, 0);
     loop {
-        let exit = session.run_once(finished > 0 && runs > 1)?;
+        let exit = stat.run_once(finished > 0 && runs > 1)?;
         finished += 1;
         if status == 0 {
             status = status_of(exit);
         }
-        let is_last = finished == runs || session.signals.stop_requests() > 0;
-        if let Some(tally) =
-            session.tally.as_mut().filter(|_| interval.is_none() && (is_last || runs == 0))
+        let is_last = finished == runs || stat.signals.stop_requests() > 0;
+        if let Some(table) =
+            stat.table.as_mut().filter(|_| interval.is_none() && (is_last || runs == 0))
         {
-            let exit = exit.filter(|_| session.is_of_command);
-            let printed = session.printer.total(tally, &session.title, exit).map_err(Failure::from);
+            let exit = exit.filter(|_| stat.is_of_command);
+            let printed = stat.printer.total(table, &stat.title, exit).map_err(Failure::from);
             // Runs with no end stop when nobody reads them. Otherwise the status is the command's.
             if is_last { unless_closed(printed) } else { printed }?;
-            tally.clear();
+            table.clear();
         }
         if is_last {
             return Ok(status);
@@ -114,7 +114,7 @@ fn milliseconds(arguments: &Arguments, flag: &str) -> Result<Option<Duration>> {
     Ok(count.map(|count| Duration::from_millis(count.get())))
 }
 
-impl Session<'_> {
+impl StatCommand<'_> {
     fn run_once(&mut self, has_whole_runs: bool) -> Result<Option<Exit>> {
         let arguments = self.arguments;
         let mut workload = Workload::prepare(
@@ -136,17 +136,17 @@ impl Session<'_> {
             if self.cpus.is_empty() {
                 (self.cpus, self.left_out) = workload.target.online_and_offline(&self.system);
             }
-            if self.tally.is_some() || !self.left_out.is_empty() {
+            if self.table.is_some() || !self.left_out.is_empty() {
                 workload.target.cpus = Some(self.cpus.clone()).filter(|cpus| !cpus.is_empty());
             }
         }
         let mut counters =
             Counters::open(&self.system, &events, &workload.target, &mut self.notes)?;
         let mut store = None;
-        let mut tally = match self.tally.take() {
-            Some(mut tally) => {
-                tally.take_threads(counters.places());
-                tally
+        let mut table = match self.table.take() {
+            Some(mut table) => {
+                table.take_threads(counters.places());
+                table
             }
             None => self.begin(&counters, &mut store)?,
         };
@@ -155,7 +155,7 @@ impl Session<'_> {
         if let Some(file) = self.output.take() {
             flags::redirect(arguments, file, &mut self.printer)?;
         }
-        store.iter_mut().try_for_each(Store::start)?;
+        store.iter_mut().try_for_each(StatWriter::start)?;
         let (started, mut earlier) = (workload.started, Snapshot::default());
         let mut due = self.interval.unwrap_or(Duration::MAX);
         let tick =
@@ -171,7 +171,7 @@ impl Session<'_> {
                 break;
             }
             let now = snapshot(&counters, started.elapsed(), None);
-            let taken = self.take(&mut tally, &mut store, &earlier, &now);
+            let taken = self.take(&mut table, &mut store, &earlier, &now);
             // A command runs on to its status, even if nobody reads the counts.
             if arguments.operands.is_empty() { taken } else { unless_closed(taken) }?;
             // Intervals that were missed, as while the program was stopped, are not made up for.
@@ -186,13 +186,13 @@ impl Session<'_> {
         let now = snapshot(&counters, elapsed, exit.filter(|_| self.is_of_command));
         // A run that was cut short would spoil the mean of whole ones.
         if !(has_whole_runs && self.signals.stop_requests() > 0) {
-            unless_closed(self.take(&mut tally, &mut store, &earlier, &now))?;
+            unless_closed(self.take(&mut table, &mut store, &earlier, &now))?;
         }
-        store.map(Store::finish).transpose()?;
+        store.map(StatWriter::finish).transpose()?;
         if arguments.has("verbose") {
             unless_closed(self.print_readings(&counters, &now))?;
         }
-        self.tally = Some(tally);
+        self.table = Some(table);
         Ok(exit)
     }
 
@@ -246,11 +246,11 @@ impl Session<'_> {
     }
 
     /// Opens the outputs, once the counters are known to work.
-    fn begin(&mut self, counters: &Counters, store: &mut Option<Store>) -> Result<Tally> {
+    fn begin(&mut self, counters: &Counters, store: &mut Option<StatWriter>) -> Result<CountTable> {
         let events: Vec<Event> = counters.events().iter().map(|open| open.event.clone()).collect();
         let has_cpus = counters.places().iter().any(|place| place.cpu.is_some());
         let topology = if has_cpus { self.system.topology() } else { Vec::new() };
-        let site = |place: &CpuThread| Site {
+        let site = |place: &CpuThread| CounterSite {
             cpu: place.cpu,
             topology: place
                 .cpu
@@ -259,17 +259,18 @@ impl Session<'_> {
             tid: place.tid,
             thread_name: place.tid.and_then(thread_name).unwrap_or_default(),
         };
-        let sites: Vec<Site> = counters.places().iter().map(site).collect();
+        let sites: Vec<CounterSite> = counters.places().iter().map(site).collect();
         let scale = self.arguments.switch("scale") != Some(false);
         if let Some(path) = self.store_path {
             let hides_zeros = self.printer.hides_zeros;
-            let settings = Settings {
+            let settings = StatConfig {
                 aggregation: self.aggregation,
                 interval: self.interval,
                 scale,
                 hides_zeros,
             };
-            *store = Some(Store::new(&self.system, destination(path)?, &events, &sites, settings)?);
+            *store =
+                Some(StatWriter::new(&self.system, destination(path)?, &events, &sites, settings)?);
         } else {
             self.output = flags::open_output(self.arguments)?;
             self.is_terse &= self.output.is_none();
@@ -286,21 +287,21 @@ impl Session<'_> {
         reasons
             .take(if verbose { usize::MAX } else { usize::from(!self.is_terse) })
             .for_each(output::warn);
-        Ok(Tally::new(&events, &sites, self.aggregation, scale))
+        Ok(CountTable::new(&events, &sites, self.aggregation, scale))
     }
 
     fn take(
         &mut self,
-        tally: &mut Tally,
-        store: &mut Option<Store>,
+        table: &mut CountTable,
+        store: &mut Option<StatWriter>,
         earlier: &Snapshot,
         now: &Snapshot,
     ) -> Result<()> {
         store.iter_mut().try_for_each(|store| store.add(now))?;
-        tally.add(earlier, now);
+        table.add(earlier, now);
         if self.interval.is_some() {
-            self.printer.interval(tally, now.time)?;
-            tally.clear();
+            self.printer.interval(table, now.time)?;
+            table.clear();
         }
         Ok(())
     }

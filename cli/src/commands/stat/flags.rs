@@ -3,10 +3,10 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
+use perfcore::stat::Aggregation;
 use perfcore_linux::output::{OutputFile, Replace};
 
-use super::print::{Layout, Printer};
-use super::tally::Aggregation;
+use super::print::{CountFormat, CountPrinter};
 use crate::failure::Result;
 use crate::measure::events::EVENT_FLAG;
 use crate::options::{Arguments, Flag};
@@ -89,7 +89,7 @@ pub fn aggregation(arguments: &Arguments) -> Result<Option<Aggregation>> {
 }
 
 /// A printer to standard error.
-pub fn printer(arguments: &Arguments) -> Result<Printer> {
+pub fn printer(arguments: &Arguments) -> Result<CountPrinter> {
     let separator = arguments.converted("field-separator", "some text", |text| {
         (!text.is_empty()).then(|| text.replace("\\t", "\t"))
     })?;
@@ -100,12 +100,14 @@ pub fn printer(arguments: &Arguments) -> Result<Printer> {
                 arguments.wrong_call("-B cannot be used with -x, whose numbers are for programs")
             );
         }
-        (Some(separator), _) => Layout::Csv { separator },
-        (None, true) => Layout::Json,
-        (None, false) => Layout::Text { thousands: arguments.switch("big-num") != Some(false) },
+        (Some(separator), _) => CountFormat::Csv { separator },
+        (None, true) => CountFormat::Json,
+        (None, false) => {
+            CountFormat::Text { thousands: arguments.switch("big-num") != Some(false) }
+        }
     };
     let out = BufWriter::new(Box::new(output::Stderr) as Box<dyn Write>);
-    Ok(Printer { out, layout, shows_error: false, hides_zeros: false, intervals_printed: 0 })
+    Ok(CountPrinter { out, layout, shows_error: false, hides_zeros: false, intervals_printed: 0 })
 }
 
 /// Opens the file of `-o`, and leaves what it holds.
@@ -136,14 +138,18 @@ impl Write for CountsFile {
 }
 
 /// Sends the printer to that file, once the command has started.
-pub fn redirect(arguments: &Arguments, mut file: OutputFile, printer: &mut Printer) -> Result<()> {
+pub fn redirect(
+    arguments: &Arguments,
+    mut file: OutputFile,
+    printer: &mut CountPrinter,
+) -> Result<()> {
     if arguments.has("quiet") {
         // Old counts would be taken for this run's.
         file.commit()?;
     } else {
         *printer.out.get_mut() = Box::new(CountsFile(file));
     }
-    if printer.layout != Layout::Json {
+    if printer.layout != CountFormat::Json {
         writeln!(printer.out, "# started on {}", local_time())?;
     }
     Ok(())

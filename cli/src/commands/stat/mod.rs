@@ -2,11 +2,8 @@
 
 mod count;
 mod flags;
-mod parts;
 mod print;
 mod replay;
-mod store;
-mod tally;
 
 use std::io::Write;
 

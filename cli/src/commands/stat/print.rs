@@ -2,24 +2,25 @@
 
 use std::io::{self, Write};
 
+use perfcore::stat::{Aggregation, CountRow, CountTable, SiteGroup};
 use perfcore_core::counter::{Metric, Reading, Spread, Unit};
 use perfcore_core::escape::{NoFormula, Text};
 use perfcore_linux::measure::Exit;
 
-use super::tally::{Aggregation, Group, Row, Tally};
 use crate::output::format_width;
 use crate::output::json::Json;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Layout {
+pub enum CountFormat {
     Text { thousands: bool },
     Csv { separator: String },
     Json,
 }
 
-pub struct Printer {
+/// Writes the rows of a [`CountTable`] in one format.
+pub struct CountPrinter {
     pub out: io::BufWriter<Box<dyn Write>>,
-    pub layout: Layout,
+    pub layout: CountFormat,
     /// Whether runs are repeated, so that rows have an error.
     pub shows_error: bool,
     /// Whether to leave out what counted nothing, as most of a machine's threads do.
@@ -27,11 +28,13 @@ pub struct Printer {
     pub intervals_printed: u64,
 }
 
-impl Printer {
+impl CountPrinter {
     /// Prints the counts of one interval, which ended `time` nanoseconds after the start.
-    pub fn interval(&mut self, tally: &Tally, time: u64) -> io::Result<()> {
-        if matches!(self.layout, Layout::Text { .. }) && self.intervals_printed.is_multiple_of(25) {
-            let columns = match tally.aggregation {
+    pub fn interval(&mut self, table: &CountTable, time: u64) -> io::Result<()> {
+        if matches!(self.layout, CountFormat::Text { .. })
+            && self.intervals_printed.is_multiple_of(25)
+        {
+            let columns = match table.aggregation {
                 Aggregation::All => "",
                 Aggregation::Cpu => " CPU       ",
                 Aggregation::Socket => " socket cpus",
@@ -42,25 +45,30 @@ impl Printer {
             writeln!(self.out, "#           time{columns}             counts unit events")?;
         }
         self.intervals_printed += 1;
-        self.rows(tally, Some(&format!("{:6}.{:09}", time / 1_000_000_000, time % 1_000_000_000)))?;
+        self.rows(table, Some(&format!("{:6}.{:09}", time / 1_000_000_000, time % 1_000_000_000)))?;
         self.out.flush()
     }
 
     /// Prints the counts of a whole run, or the means of several.
-    pub fn total(&mut self, tally: &Tally, title: &[u8], exit: Option<Exit>) -> io::Result<()> {
-        let is_text = matches!(self.layout, Layout::Text { .. });
+    pub fn total(
+        &mut self,
+        table: &CountTable,
+        title: &[u8],
+        exit: Option<Exit>,
+    ) -> io::Result<()> {
+        let is_text = matches!(self.layout, CountFormat::Text { .. });
         if is_text {
             let runs = if self.shows_error {
-                format!(" ({} runs)", tally.elapsed.count())
+                format!(" ({} runs)", table.elapsed.count())
             } else {
                 String::new()
             };
             write!(self.out, "\n Performance counter stats for {}{runs}:\n\n", Text(title))?;
         }
-        let shown = self.rows(tally, None)?;
+        let shown = self.rows(table, None)?;
         if is_text {
             self.out.write_all(if shown > 0 { b"\n" } else { b"" })?;
-            self.footer(&tally.elapsed, exit)?;
+            self.footer(&table.elapsed, exit)?;
         }
         self.out.flush()
     }
@@ -68,7 +76,7 @@ impl Printer {
     /// Prints what the kernel gave for one counter.
     pub fn reading(&mut self, event: &str, cpu: Option<u32>, reading: Reading) -> io::Result<()> {
         let name = match &self.layout {
-            Layout::Csv { separator } => csv_name(event.as_bytes(), separator),
+            CountFormat::Csv { separator } => csv_name(event.as_bytes(), separator),
             _ => Text(event.as_bytes()).to_string(),
         };
         let cpu = cpu.map(|cpu| format!("{cpu}: ")).unwrap_or_default();
@@ -96,20 +104,20 @@ impl Printer {
         write!(self.out, " {user:17.9} seconds user\n {system:17.9} seconds sys\n\n\n")
     }
 
-    fn rows(&mut self, tally: &Tally, time: Option<&str>) -> io::Result<usize> {
-        let mut rows = tally.rows();
+    fn rows(&mut self, table: &CountTable, time: Option<&str>) -> io::Result<usize> {
+        let mut rows = table.rows();
         rows.retain(|row| !self.hides_zeros || row.value.is_ok_and(|value| value > 0.0));
         let unit_width =
             rows.iter().map(|row| format_width(row.event.unit.len())).fold(4, usize::max);
         for row in &rows {
             match self.layout.clone() {
-                Layout::Text { thousands } => {
-                    self.text_row(row, tally.aggregation, time, thousands, unit_width)?
+                CountFormat::Text { thousands } => {
+                    self.text_row(row, table.aggregation, time, thousands, unit_width)?
                 }
-                Layout::Csv { separator } => {
-                    self.csv_row(row, tally.aggregation, time, &separator)?
+                CountFormat::Csv { separator } => {
+                    self.csv_row(row, table.aggregation, time, &separator)?
                 }
-                Layout::Json => self.json_row(row, tally.aggregation, time)?,
+                CountFormat::Json => self.json_row(row, table.aggregation, time)?,
             }
         }
         Ok(rows.len())
@@ -117,7 +125,7 @@ impl Printer {
 
     fn text_row(
         &mut self,
-        row: &Row<'_>,
+        row: &CountRow<'_>,
         aggregation: Aggregation,
         time: Option<&str>,
         thousands: bool,
@@ -160,7 +168,7 @@ impl Printer {
 
     fn csv_row(
         &mut self,
-        row: &Row<'_>,
+        row: &CountRow<'_>,
         aggregation: Aggregation,
         time: Option<&str>,
         separator: &str,
@@ -190,7 +198,7 @@ impl Printer {
 
     fn json_row(
         &mut self,
-        row: &Row<'_>,
+        row: &CountRow<'_>,
         aggregation: Aggregation,
         time: Option<&str>,
     ) -> io::Result<()> {
@@ -225,7 +233,7 @@ fn csv_name(name: &[u8], separator: &str) -> String {
 }
 
 /// What kind of thing a group is, and which one.
-fn label(group: &Group, aggregation: Aggregation) -> Option<(&'static str, Vec<u8>)> {
+fn label(group: &SiteGroup, aggregation: Aggregation) -> Option<(&'static str, Vec<u8>)> {
     let (site, place) = (&group.first, group.first.topology);
     let (key, label) = match aggregation {
         Aggregation::All => return None,
@@ -243,12 +251,12 @@ fn label(group: &Group, aggregation: Aggregation) -> Option<(&'static str, Vec<u
     Some((key, label.into_bytes()))
 }
 
-fn cpu_count(group: &Group, aggregation: Aggregation) -> Option<usize> {
+fn cpu_count(group: &SiteGroup, aggregation: Aggregation) -> Option<usize> {
     matches!(aggregation, Aggregation::Socket | Aggregation::Die | Aggregation::Core)
         .then_some(group.sites.len())
 }
 
-fn value_text(row: &Row<'_>) -> String {
+fn value_text(row: &CountRow<'_>) -> String {
     let decimals = if row.event.scale.is_some_and(|scale| scale.fract() != 0.0) { 2 } else { 0 };
     row.value.map_or_else(str::to_owned, |value| format!("{value:.decimals$}"))
 }

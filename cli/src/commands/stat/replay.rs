@@ -1,93 +1,37 @@
 //! `stat report`: counts from perf.data.
 
+use perfcore::stat::{Aggregation, CountTable, Snapshot, StatReader, UnusableCounts};
 use perfcore_core::Heap;
-use perfcore_core::bytes::{Bytes, until_nul};
-use perfcore_core::collections::CompactSort;
-use perfcore_core::counter::Reading;
-use perfcore_core::escape::Text;
-use perfcore_core::format::{Feature, Metadata, Record, RecordKind};
-use perfcore_core::read::{Entry, Reader};
-use perfcore_linux::measure::event::Whole;
-use perfcore_linux::measure::{Event, Topology};
-use perfcore_linux::record::EventUpdate;
+use perfcore_core::read::Reader;
+use perfcore_linux::file::shown;
 
-use super::flags::{self, AGGREGATIONS};
-use super::parts::join_parts;
-use super::store::{
-    CONFIG_AGGREGATION, CONFIG_CACHE_LEVEL, CONFIG_INTERVAL, CONFIG_SCALE, HIDES_ZEROS,
-    THREAD_NAME_SIZE, UPDATE_WHOLE,
-};
-use super::tally::{Aggregation, Site, Snapshot, Tally};
+use super::flags;
 use crate::failure::{Failure, Result};
 use crate::options::Arguments;
 use crate::output;
 use crate::recording::Input;
 
-/// Every round has a slot for each event at each site. A sound file fills nearly all of them.
-const MAX_SLOTS_FOR_EACH_READING: usize = 1024;
-
-/// Twice what Linux can be built for.
-const MAX_CPUS: u32 = 1 << 14;
-
-/// The type and `config` of `duration_time` in perf 7.2.
-const PERF_DURATION_TIME: (u32, u64) = (0xffff_fffe, 1);
-
-const UPDATE_UNIT: u64 = EventUpdate::Unit as u64;
-const UPDATE_SCALE: u64 = EventUpdate::Scale as u64;
-
-/// A CPU, and the index of a thread.
-type SiteKey = (u32, u32);
-
-#[derive(Default)]
-struct Round {
-    readings: Vec<(usize, SiteKey, Reading)>,
-    time: u64,
-}
-
-#[derive(Default)]
-struct Stored {
-    /// By event, what `EVENT_UPDATE` records said.
-    updates: Vec<Event>,
-    /// By key, the first value.
-    config: [Option<u64>; CONFIG_CACHE_LEVEL as usize + 1],
-    /// Whether the aggregation was given twice, as it is in files that also name their wholes.
-    is_ours: bool,
-    threads: Vec<(Option<u32>, Vec<u8>)>,
-    rounds: Vec<Round>,
-    open_round: Round,
-    malformed: u64,
-}
-
 pub fn run(arguments: &Arguments) -> Result<u8> {
-    let (mut printer, asked) = (flags::printer(arguments)?, flags::aggregation(arguments)?);
-    let (mut input, mut reader) =
-        (Input::open(arguments)?, Reader::new(&Heap::global()).in_file_order());
-    let mut stored = Stored::default();
-    input.read(&mut reader, &mut |metadata: &Metadata, entry: &Entry<'_>| {
-        stored.malformed += u64::from(stored.take(metadata, &entry.record).is_none());
-        Ok(())
-    })?;
+    let mut printer = flags::printer(arguments)?;
+    let asked = flags::aggregation(arguments)?;
+    let mut input = Input::open(arguments)?;
+    let mut reader = Reader::new(&Heap::global()).in_file_order();
+    let mut counts = StatReader::default();
+    input.read(&mut reader, &mut counts)?;
     reader.faults().iter().for_each(|fault| output::warn(input.describe(fault)));
     let metadata = reader.metadata();
     let fail = |problem: &str| Err(Failure::about(input.path(), problem));
-    if stored.rounds.is_empty() {
-        return fail(
-            "it holds no counts; make it with `perfcore stat record`, or try `perfcore report`",
-        );
-    }
-    let mut keys: Vec<SiteKey> =
-        stored.rounds.iter().flat_map(|round| &round.readings).map(|&(_, key, _)| key).collect();
-    let reading_count = keys.len();
-    keys.sort_compactly();
-    keys.dedup();
-    let slots =
-        keys.len().saturating_mul(metadata.events().len()).saturating_mul(stored.rounds.len());
-    if slots / MAX_SLOTS_FOR_EACH_READING > reading_count {
-        return fail("its counts are corrupt");
-    }
-    let sites = stored.sites(&keys, metadata);
-    let name = Text(input.path().as_os_str().as_encoded_bytes());
-    let aggregation = asked.or(stored.aggregation(&sites)).unwrap_or_else(|| {
+    let stored = match counts.into_recording(metadata) {
+        Ok(stored) => stored,
+        Err(UnusableCounts::Corrupt) => return fail("its counts are corrupt"),
+        Err(UnusableCounts::Missing) => {
+            return fail(
+                "it holds no counts; make it with `perfcore stat record`, or try `perfcore report`",
+            );
+        }
+    };
+    let name = shown(input.path());
+    let aggregation = asked.or(stored.aggregation).unwrap_or_else(|| {
         output::warn(format_args!(
             "{name}: perfcore lacks the grouping that it was recorded with, and shows the sums; \
              give --per-core or -A for more"
@@ -96,194 +40,30 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     });
     match aggregation {
         Aggregation::All => {}
-        Aggregation::Thread if sites.iter().all(|site| site.tid.is_some()) => {}
+        Aggregation::Thread if stored.sites.iter().all(|site| site.tid.is_some()) => {}
         Aggregation::Thread => {
             return fail("its counts are not by thread; record them with -p or -t");
         }
-        _ if sites.iter().all(|site| site.cpu.is_some()) => {}
+        _ if stored.sites.iter().all(|site| site.cpu.is_some()) => {}
         _ => return fail("its counts are not by CPU; record them with -a"),
     }
-    let scale = arguments.switch("scale").unwrap_or(stored.setting(CONFIG_SCALE) != Some(0));
-    printer.hides_zeros = aggregation == Aggregation::Thread
-        && stored.setting(CONFIG_AGGREGATION).is_some_and(|number| number & HIDES_ZEROS != 0);
-    let events = stored.events(metadata, sites.iter().any(|site| site.cpu.is_some()));
-    let mut tally = Tally::new(&events, &sites, aggregation, scale);
+    let scale = arguments.switch("scale").unwrap_or(stored.scale);
+    printer.hides_zeros = aggregation == Aggregation::Thread && stored.hides_zeros;
+    let mut table = CountTable::new(&stored.events, &stored.sites, aggregation, scale);
     let title = [b"'", &metadata.command_line().collect::<Vec<_>>().join(&b' ')[..], b"'"].concat();
     let mut earlier = Snapshot::default();
-    for round in &stored.rounds {
-        let mut now =
-            Snapshot { readings: vec![vec![None; keys.len()]; events.len()], time: round.time };
-        for &(event, key, reading) in &round.readings {
-            now.readings[event][keys.partition_point(|&other| other < key)] =
-                (!events[event].can_never_fire()).then_some(reading);
-        }
-        for (event, readings) in events.iter().zip(&mut now.readings) {
-            if (event.attr.kind, event.attr.config) == PERF_DURATION_TIME
-                && let Some(first) = readings.first_mut()
-            {
-                *first =
-                    Some(Reading { value: round.time, enabled: round.time, running: round.time });
-            }
-        }
-        tally.clear();
-        tally.add(&earlier, &now);
-        if stored.setting(CONFIG_INTERVAL).is_some_and(|interval| interval > 0) {
-            printer.interval(&tally, now.time)?;
+    for now in stored.snapshots() {
+        table.clear();
+        table.add(&earlier, &now);
+        if stored.has_intervals {
+            printer.interval(&table, now.time)?;
             earlier = now;
         } else {
-            printer.total(&tally, &title, None)?;
+            printer.total(&table, &title, None)?;
         }
     }
     if stored.malformed > 0 {
         output::warn(format_args!("{name}: {} malformed records were skipped", stored.malformed));
     }
     Ok(0)
-}
-
-impl Stored {
-    /// `None` if the record is malformed.
-    fn take(&mut self, metadata: &Metadata, record: &Record<'_>) -> Option<()> {
-        let mut bytes = record.bytes();
-        match record.kind {
-            // perf 7.2 gives no ID to the times that it takes itself, and stores no value for them.
-            RecordKind::STAT
-                if record.bytes().u64() == Some(0) && metadata.event_with_id(0).is_none() => {}
-            RecordKind::EVENT_UPDATE if record.body.get(8..16) == Some(&[0; 8]) => {}
-            RecordKind::EVENT_UPDATE => {
-                let (kind, index) = (bytes.u64()?, metadata.event_with_id(bytes.u64()?)?);
-                self.updates.resize_with(metadata.events().len(), Event::default);
-                let event = &mut self.updates[index];
-                let text =
-                    |bytes: Bytes<'_>| String::from_utf8_lossy(until_nul(bytes.rest())).into();
-                match kind {
-                    UPDATE_UNIT => event.unit = text(bytes),
-                    UPDATE_SCALE => {
-                        let scale = f64::from_bits(bytes.u64()?);
-                        event.scale = Some((0.0..1e30).contains(&scale).then_some(scale)?);
-                    }
-                    UPDATE_WHOLE => {
-                        let id = bytes.u64()? as usize;
-                        event.is_of_core_kind = bytes.u64()? != 0;
-                        event.whole = Some(Whole { id, name: text(bytes) });
-                    }
-                    _ => {}
-                }
-            }
-            RecordKind::THREAD_MAP => {
-                let count = bytes.u64()?;
-                let mut thread = || {
-                    let tid = u32::try_from(bytes.u64()?).ok().filter(|&tid| tid != u32::MAX);
-                    Some((tid, until_nul(bytes.take(THREAD_NAME_SIZE)?).to_vec()))
-                };
-                self.threads = (0..count).map(|_| thread()).collect::<Option<_>>()?;
-            }
-            RecordKind::STAT_CONFIG => {
-                self.config = Default::default();
-                for _ in 0..bytes.u64()? {
-                    let (key, value) = (bytes.u64()?, bytes.u64()?);
-                    self.is_ours |= key == CONFIG_AGGREGATION && self.setting(key).is_some();
-                    if let Some(slot) =
-                        usize::try_from(key).ok().and_then(|key| self.config.get_mut(key))
-                    {
-                        slot.get_or_insert(value);
-                    }
-                }
-            }
-            RecordKind::STAT => {
-                let (event, key) =
-                    (metadata.event_with_id(bytes.u64()?)?, (bytes.u32()?, bytes.u32()?));
-                let reading =
-                    Reading { value: bytes.u64()?, enabled: bytes.u64()?, running: bytes.u64()? };
-                self.open_round.readings.push((event, key, reading));
-            }
-            RecordKind::STAT_ROUND => {
-                (_, self.open_round.time) = (bytes.u64()?, bytes.u64()?);
-                self.rounds.push(std::mem::take(&mut self.open_round));
-            }
-            _ => {}
-        }
-        Some(())
-    }
-
-    fn setting(&self, key: u64) -> Option<u64> {
-        self.config[key as usize]
-    }
-
-    /// How the recorder grouped the counts. `None` for a cluster, a cache or a node.
-    ///
-    /// A perf that stores a cache level has put caches, and later clusters, ahead of cores and threads
-    /// in its numbering. So 6 is a core in perf 7.2 and was a thread before, and the sites tell which.
-    fn aggregation(&self, sites: &[Site]) -> Option<Aggregation> {
-        let is_renumbered = self.setting(CONFIG_CACHE_LEVEL).is_some();
-        match self.setting(CONFIG_AGGREGATION).map(|number| number & !HIDES_ZEROS) {
-            None => Some(Aggregation::All),
-            Some(6 | 7) if is_renumbered && sites.iter().all(|site| site.tid.is_some()) => {
-                Some(Aggregation::Thread)
-            }
-            Some(6) if is_renumbered => Some(Aggregation::Core),
-            Some(4..) if is_renumbered => None,
-            Some(number) => {
-                let known = AGGREGATIONS.iter().map(|&(_, known)| known);
-                known.chain([Aggregation::All]).find(|&known| known as u64 == number)
-            }
-        }
-    }
-
-    fn sites(&self, keys: &[SiteKey], metadata: &Metadata) -> Vec<Site> {
-        let topology = read_topology(metadata).unwrap_or_default();
-        let site = |&(cpu, thread): &SiteKey| {
-            let (tid, thread_name) = self.threads.get(thread as usize).cloned().unwrap_or_default();
-            let topology = topology
-                .get(cpu as usize)
-                .copied()
-                .unwrap_or(Topology { core: cpu, ..Topology::default() });
-            Site { cpu: (cpu != u32::MAX).then_some(cpu), topology, tid, thread_name }
-        };
-        keys.iter().map(site).collect()
-    }
-
-    fn events(&self, metadata: &Metadata, has_cpus: bool) -> Vec<Event> {
-        let mut events = Vec::new();
-        for (index, stored) in metadata.events().iter().enumerate() {
-            let mut event = self.updates.get(index).cloned().unwrap_or_default();
-            (event.attr, event.name) =
-                (*stored.attr(), String::from_utf8_lossy(stored.name()).into());
-            events.push(event);
-        }
-        if !self.is_ours {
-            join_parts(&mut events, metadata, has_cpus);
-        }
-        events
-    }
-}
-
-/// By CPU. Old recorders stop before the cores, or before the dies.
-fn read_topology(metadata: &Metadata) -> Option<Vec<Topology>> {
-    let skip_lists = |bytes: &mut Bytes<'_>| {
-        (0..bytes.u32()?).try_for_each(|_| bytes.counted_string().map(drop))
-    };
-    let count = metadata.feature_bytes(Feature::NRCPUS).u32().filter(|&count| count <= MAX_CPUS)?;
-    let mut bytes = metadata.feature_bytes(Feature::CPU_TOPOLOGY);
-    skip_lists(&mut bytes)?;
-    // Each core has a list of its CPUs.
-    let mut cores = vec![None; count as usize];
-    for core in 0..bytes.u32()? {
-        for range in str::from_utf8(bytes.counted_string()?).unwrap_or("").split(',') {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            if let (Ok(first), Ok(last)) = (first.parse(), last.parse::<usize>()) {
-                // A sound file lists each CPU once, which bounds the work.
-                let cpus = cores.get_mut(first..=last).unwrap_or_default().iter_mut();
-                cpus.take_while(|it| it.is_none()).for_each(|it| *it = Some(core));
-            }
-        }
-    }
-    // An ID that the kernel does not know is -1.
-    let known = |id: u32| if id == u32::MAX { 0 } else { id };
-    let place = |_| Some(Topology { core: bytes.u32()?, socket: known(bytes.u32()?), die: 0 });
-    let mut places: Vec<_> = (0..count).map(place).collect::<Option<_>>()?;
-    if skip_lists(&mut bytes).is_some() {
-        places.iter_mut().for_each(|place| place.die = bytes.u32().map_or(0, known));
-    }
-    Topology::separate_cores(&mut places, &cores);
-    Some(places)
 }

@@ -5,11 +5,10 @@ use std::time::Duration;
 use perfcore_core::format::{Attr, Feature, Metadata, RecordKind, SampleType};
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
-use perfcore_linux::measure::{Event, System, describe_machine, describe_topology};
+use perfcore_linux::measure::{Event, Result, System, describe_machine, describe_topology};
 use perfcore_linux::record::{Destination, EventUpdate, PerfDataWriter};
 
-use super::tally::{Aggregation, Site, Snapshot};
-use crate::failure::Result;
+use super::{Aggregation, CounterSite, Snapshot};
 
 /// The keys of a `STAT_CONFIG` record.
 pub const CONFIG_AGGREGATION: u64 = 0;
@@ -28,19 +27,20 @@ pub const THREAD_NAME_SIZE: usize = 16;
 
 /// How the counts are taken and shown.
 #[derive(Clone, Copy)]
-pub struct Settings {
+pub struct StatConfig {
     pub aggregation: Aggregation,
     pub interval: Option<Duration>,
     pub scale: bool,
     pub hides_zeros: bool,
 }
 
-pub struct Store {
+/// Writes the snapshots of one run as `STAT` records, in a file or pipe that Linux perf reads too.
+pub struct StatWriter {
     metadata: Metadata,
     writer: PerfDataWriter,
     /// For each site, its CPU and the index of its thread.
     sites: Vec<(u32, u32)>,
-    settings: Settings,
+    settings: StatConfig,
 }
 
 /// The ID that stands for all of an event's counters.
@@ -54,7 +54,7 @@ fn write_cpus(out: &mut Encoder<'_>, cpus: &[u32]) -> perfcore_core::Result<()> 
     out.zeros((4 + 2 * cpus.len()).wrapping_neg() % 8)
 }
 
-impl Settings {
+impl StatConfig {
     /// The words of a `STAT_CONFIG` record.
     ///
     /// Versions of perf disagree on the numbers for cores and threads, and the file cannot say which
@@ -80,13 +80,13 @@ impl Settings {
     }
 }
 
-impl Store {
+impl StatWriter {
     pub fn new(
         system: &System,
         destination: Destination,
         events: &[Event],
-        sites: &[Site],
-        settings: Settings,
+        sites: &[CounterSite],
+        settings: StatConfig,
     ) -> Result<Self> {
         let heap = Heap::global();
         let mut metadata = Metadata::new(&heap, Endian::NATIVE);
@@ -108,7 +108,7 @@ impl Store {
         metadata.encode_feature(Feature::STAT, &mut |_, _| Ok(()))?;
         let mut writer = PerfDataWriter::new(&heap, destination, false)?;
         // Sites are each thread on the first CPU, then on the second, and so on.
-        let by_cpu: Vec<&[Site]> = sites.chunk_by(|a, b| a.cpu == b.cpu).collect();
+        let by_cpu: Vec<&[CounterSite]> = sites.chunk_by(|a, b| a.cpu == b.cpu).collect();
         let cpus: Vec<u32> = by_cpu.iter().map(|sites| sites[0].cpu.unwrap_or(u32::MAX)).collect();
         for (index, event) in events.iter().enumerate() {
             // In a pipe, perf takes names only from these records.
@@ -154,12 +154,12 @@ impl Store {
         out.record(RecordKind::CPU_MAP, 0, &mut |out| write_cpus(out, &cpus))?;
         let sites = by_cpu.iter().flat_map(|sites| sites.iter().zip(0..));
         let sites = sites.map(|(site, thread)| (site.cpu.unwrap_or(u32::MAX), thread)).collect();
-        Ok(Store { metadata, writer, sites, settings })
+        Ok(StatWriter { metadata, writer, sites, settings })
     }
 
     /// Starts the file, once the command is known to run.
     pub fn start(&mut self) -> Result<()> {
-        Ok(self.writer.start(&mut self.metadata)?)
+        self.writer.start(&mut self.metadata)
     }
 
     pub fn add(&mut self, snapshot: &Snapshot) -> Result<()> {
@@ -180,10 +180,10 @@ impl Store {
         out.record(RecordKind::STAT_ROUND, 0, &mut |out| {
             out.words([is_final.into(), snapshot.time])
         })?;
-        Ok(self.writer.flush()?)
+        self.writer.flush()
     }
 
     pub fn finish(mut self) -> Result<()> {
-        Ok(self.writer.finish(&mut self.metadata).map(drop)?)
+        self.writer.finish(&mut self.metadata).map(drop)
     }
 }

@@ -18,7 +18,7 @@ pub enum Aggregation {
 
 /// A thread or CPU that has counters.
 #[derive(Clone, Debug, Default)]
-pub struct Site {
+pub struct CounterSite {
     pub cpu: Option<u32>,
     pub topology: Topology,
     pub tid: Option<u32>,
@@ -36,21 +36,22 @@ pub struct Snapshot {
 
 /// Sites that are summed.
 #[derive(Debug)]
-pub struct Group {
+pub struct SiteGroup {
     key: (Topology, Option<u32>),
-    pub first: Site,
+    pub first: CounterSite,
     pub sites: Vec<usize>,
 }
 
 /// An event, or the sum of one event's parts on several PMUs.
 #[derive(Debug)]
-pub struct Series {
-    pub event: Event,
+struct Series {
+    event: Event,
     sum: Sum,
 }
 
+/// One series in one group, over all runs.
 #[derive(Clone, Copy, Debug, Default)]
-struct Cell {
+struct CountCell {
     has_counter: bool,
     lacks_part: bool,
     value: Spread,
@@ -60,9 +61,9 @@ struct Cell {
 
 /// One line of the result.
 #[derive(Debug)]
-pub struct Row<'a> {
+pub struct CountRow<'a> {
     pub event: &'a Event,
-    pub group: &'a Group,
+    pub group: &'a SiteGroup,
     /// In the event's unit, or the words that stand for a missing value.
     pub value: Result<f64, &'static str>,
     pub error_percent: f64,
@@ -71,14 +72,15 @@ pub struct Row<'a> {
     pub metric: Option<Metric>,
 }
 
+/// A cell for each event and group of sites. Takes [`Snapshot`]s, and gives the rows to show.
 #[derive(Debug)]
-pub struct Tally {
+pub struct CountTable {
     pub aggregation: Aggregation,
     scale: bool,
     series: Vec<Series>,
-    groups: Vec<Group>,
+    groups: Vec<SiteGroup>,
     /// By series, then by group.
-    cells: Vec<Cell>,
+    cells: Vec<CountCell>,
     /// In nanoseconds.
     pub elapsed: Spread,
 }
@@ -98,8 +100,8 @@ fn series_of(events: &[Event]) -> Vec<Series> {
     series
 }
 
-fn groups_of(sites: &[Site], aggregation: Aggregation) -> Vec<Group> {
-    let key = |site: &Site| match aggregation {
+fn groups_of(sites: &[CounterSite], aggregation: Aggregation) -> Vec<SiteGroup> {
+    let key = |site: &CounterSite| match aggregation {
         Aggregation::All => (Topology::default(), None),
         Aggregation::Cpu => (Topology::default(), site.cpu),
         Aggregation::Thread => (Topology::default(), site.tid),
@@ -107,13 +109,12 @@ fn groups_of(sites: &[Site], aggregation: Aggregation) -> Vec<Group> {
         Aggregation::Die => (Topology { core: 0, ..site.topology }, None),
         Aggregation::Core => (site.topology, None),
     };
-    let mut groups: Vec<Group> = Vec::new();
+    let mut groups: Vec<SiteGroup> = Vec::new();
     for (index, site) in sites.iter().enumerate() {
         match groups.binary_search_by_key(&key(site), |group| group.key) {
             Ok(at) => groups[at].sites.push(index),
-            Err(at) => {
-                groups.insert(at, Group { key: key(site), first: site.clone(), sites: vec![index] })
-            }
+            Err(at) => groups
+                .insert(at, SiteGroup { key: key(site), first: site.clone(), sites: vec![index] }),
         }
     }
     groups
@@ -135,11 +136,17 @@ fn context(event: &Event) -> (u64, Option<&str>) {
     (event.attr.flags.0 & modes.0, event.whole.as_ref().and(event.name.split('/').next()))
 }
 
-impl Tally {
-    pub fn new(events: &[Event], sites: &[Site], aggregation: Aggregation, scale: bool) -> Self {
-        let (series, groups) = (series_of(events), groups_of(sites, aggregation));
-        let cells = vec![Cell::default(); series.len() * groups.len()];
-        Tally { aggregation, scale, series, groups, cells, elapsed: Spread::default() }
+impl CountTable {
+    pub fn new(
+        events: &[Event],
+        sites: &[CounterSite],
+        aggregation: Aggregation,
+        scale: bool,
+    ) -> Self {
+        let series = series_of(events);
+        let groups = groups_of(sites, aggregation);
+        let cells = vec![CountCell::default(); series.len() * groups.len()];
+        CountTable { aggregation, scale, series, groups, cells, elapsed: Spread::default() }
     }
 
     /// For a later run, in which a process may have other threads than in the first. A new one has
@@ -193,12 +200,12 @@ impl Tally {
 
     /// Forgets the runs so far.
     pub fn clear(&mut self) {
-        self.cells.fill(Cell::default());
+        self.cells.fill(CountCell::default());
         self.elapsed = Spread::default();
     }
 
     /// The rows, in perf's order.
-    pub fn rows(&self) -> Vec<Row<'_>> {
+    pub fn rows(&self) -> Vec<CountRow<'_>> {
         let (width, height) = (self.groups.len(), self.series.len());
         let by_group = !matches!(self.aggregation, Aggregation::Cpu | Aggregation::Thread);
         let position = |index: usize| {
@@ -209,7 +216,7 @@ impl Tally {
     }
 
     /// `None` for an event that is counted, but not at these sites.
-    fn row(&self, series: usize, group: usize) -> Option<Row<'_>> {
+    fn row(&self, series: usize, group: usize) -> Option<CountRow<'_>> {
         let cells = |series: usize| &self.cells[series * self.groups.len()..][..self.groups.len()];
         let (event, cell) = (&self.series[series].event, cells(series)[group]);
         if !cell.has_counter && cells(series).iter().any(|cell| cell.has_counter) {
@@ -232,7 +239,7 @@ impl Tally {
         let count = cell.value.mean();
         let [enabled, running, elapsed] =
             [cell.enabled, cell.running, self.elapsed].map(|time| time.mean().unwrap_or(0.0));
-        Some(Row {
+        Some(CountRow {
             event,
             group: &self.groups[group],
             value: count.map(|count| count * event.scale.unwrap_or(1.0)).ok_or(
@@ -261,14 +268,14 @@ mod tests {
     fn a_later_run_sums_the_threads_that_it_has() {
         let mut events = Vec::new();
         parse_events(&System::with_sysfs("/nonexistent"), "faults", &mut events).unwrap();
-        let sites = [7, 8].map(|tid| Site { tid: Some(tid), ..Site::default() });
+        let sites = [7, 8].map(|tid| CounterSite { tid: Some(tid), ..CounterSite::default() });
         let ran = |value| Some(Reading { value, enabled: 1, running: 1 });
         for (aggregation, value) in [(Aggregation::All, 111.0), (Aggregation::Thread, 1.0)] {
-            let mut tally = Tally::new(&events, &sites, aggregation, true);
-            tally.take_threads(&[8, 9, 10].map(|tid| CpuThread { tid: Some(tid), cpu: None }));
+            let mut table = CountTable::new(&events, &sites, aggregation, true);
+            table.take_threads(&[8, 9, 10].map(|tid| CpuThread { tid: Some(tid), cpu: None }));
             let readings = vec![vec![ran(1), ran(10), ran(100)]];
-            tally.add(&Snapshot::default(), &Snapshot { readings, time: 1 });
-            assert_eq!(tally.rows().iter().map(|row| row.value).collect::<Vec<_>>(), [Ok(value)]);
+            table.add(&Snapshot::default(), &Snapshot { readings, time: 1 });
+            assert_eq!(table.rows().iter().map(|row| row.value).collect::<Vec<_>>(), [Ok(value)]);
         }
     }
 
@@ -281,8 +288,8 @@ mod tests {
             &mut events,
         )
         .unwrap();
-        let sites = [0, 1].map(|cpu| Site { cpu: Some(cpu), ..Site::default() });
-        let mut tally = Tally::new(&events, &sites, Aggregation::Cpu, true);
+        let sites = [0, 1].map(|cpu| CounterSite { cpu: Some(cpu), ..CounterSite::default() });
+        let mut table = CountTable::new(&events, &sites, Aggregation::Cpu, true);
         let ran = |value, running| Some(Reading { value, enabled: 100, running });
         for cycles in [140, 160] {
             let readings = vec![
@@ -291,9 +298,9 @@ mod tests {
                 vec![ran(0, 0), None],
                 vec![None; 2],
             ];
-            tally.add(&Snapshot::default(), &Snapshot { readings, time: 200 });
+            table.add(&Snapshot::default(), &Snapshot { readings, time: 200 });
         }
-        let show = |row: &Row| {
+        let show = |row: &CountRow| {
             let metric = row.metric.map(|metric| metric.value);
             format!("{:?} {:.1} {} {metric:?}", row.value, row.error_percent, row.running_percent)
         };
@@ -304,6 +311,6 @@ mod tests {
             "Err(\"<not supported>\") 0.0 100 None",
             "Err(\"<not supported>\") 0.0 100 None",
         ];
-        assert_eq!(tally.rows()[2..].iter().map(show).collect::<Vec<_>>(), expected);
+        assert_eq!(table.rows()[2..].iter().map(show).collect::<Vec<_>>(), expected);
     }
 }
