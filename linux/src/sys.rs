@@ -137,12 +137,41 @@ pub(crate) fn uevent_socket() -> io::Result<File> {
 
 /// Sleeps until a descriptor can be read, a signal arrives or the time is up.
 pub fn wait_readable(descriptors: &[BorrowedFd<'_>], timeout: Duration) {
-    let entry =
-        |fd: &BorrowedFd| libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    poll(descriptors, libc::POLLIN, timeout);
+}
+
+/// The same for any `events`. True if one of them came, or an error.
+pub(crate) fn poll(
+    descriptors: &[BorrowedFd<'_>],
+    events: libc::c_short,
+    timeout: Duration,
+) -> bool {
+    let entry = |fd: &BorrowedFd| libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 };
     let mut entries: Vec<_> = descriptors.iter().map(entry).collect();
     let milliseconds = c_int::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(c_int::MAX);
     // SAFETY: the pointer and the length are those of `entries`.
-    unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) };
+    unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) > 0 }
+}
+
+/// Sets aside room for the first `len` bytes of a file, if its file system can, and leaves what it holds.
+pub(crate) fn reserve(file: &File, len: u64) -> io::Result<()> {
+    // SAFETY: this takes no pointer.
+    let result =
+        unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, 0, len as _) };
+    match checked(result) {
+        Err(error)
+            if matches!(error.raw_os_error(), Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG)) =>
+        {
+            Err(error)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether every write goes to the end, whatever its offset.
+pub(crate) fn appends(file: &File) -> bool {
+    // SAFETY: this takes no pointer.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETFL) & libc::O_APPEND != 0 }
 }
 
 /// One descriptor that becomes readable whenever the kernel wakes any of several events.

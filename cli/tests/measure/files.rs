@@ -130,6 +130,34 @@ fn a_file_that_the_caller_holds_open_stays_the_same_file() {
 }
 
 #[test]
+#[ignore = "needs events"]
+fn the_shell_still_appends_after_a_recording() {
+    let sandbox = Sandbox::new();
+    let record = "perfcore record -N -e cpu-clock -o /dev/stdout true";
+    sandbox.shell(&format!("({record}; cp log whole; echo 1 >log; echo 2) >>log")).ok();
+    assert_eq!(text(&sandbox, "log"), "1\n2\n");
+    sandbox.perfcore("check whole").ok();
+    // The size of the file form's header.
+    assert_eq!(sandbox.shell("od -An -j8 -N8 -tu8 whole").ok().trim(), "104");
+}
+
+#[test]
+#[ignore = "needs compiler, root"]
+fn a_mounted_file_is_written_over_only_if_there_is_room() {
+    let sandbox = recorded();
+    let script = "mkdir small; mount -t tmpfs -o size=4k none small; seq 1000 >small/file
+        touch point; mount --bind small/file point
+        perfcore report --html point 2>refused; cp point kept
+        perfcore export --format folded --max-stack 1 -o point && cp point replaced";
+    sandbox.write("script", script);
+    sandbox.shell("unshare -m sh script").ok();
+    assert_has(&text(&sandbox, "refused"), "No space left");
+    assert_eq!(text(&sandbox, "kept"), sandbox.shell("seq 1000").ok());
+    let folded = sandbox.perfcore("export --format folded --max-stack 1 -o -").ok();
+    assert_eq!(text(&sandbox, "replaced"), folded);
+}
+
+#[test]
 #[ignore = "needs compiler, root"]
 fn the_cache_is_private_and_outlives_a_program_that_is_written_over() {
     let sandbox = with_programs(None);

@@ -65,13 +65,25 @@ impl<'a> Reading<'a> {
     /// Each counter, the group's leader first.
     pub fn counters(&self) -> impl Iterator<Item = CounterValue> + use<'a> {
         let Reading { format, words } = *self;
-        let mut rest = words.iter().skip(1 + words_of(format, TIMES));
-        let mut single = words.get(0);
-        core::iter::from_fn(move || {
-            let value = if format.has(ReadFormat::GROUP) { rest.next() } else { single.take() }?;
-            let mut tag = |field| if format.has(field) { rest.next() } else { None };
-            Some(CounterValue { value, id: tag(ReadFormat::ID), lost: tag(ReadFormat::LOST) })
+        self.positions().map_while(move |(value_at, tags_at)| {
+            let tag = |field, at| words.get(at).filter(|_| format.has(field));
+            Some(CounterValue {
+                value: words.get(value_at)?,
+                id: tag(ReadFormat::ID, tags_at),
+                lost: tag(ReadFormat::LOST, tags_at + words_of(format, ReadFormat::ID)),
+            })
         })
+    }
+
+    /// For each counter, the word that holds its value and the word where its ID would be.
+    #[doc(hidden)]
+    pub fn positions(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let after_times = 1 + words_of(self.format, TIMES);
+        let (values, to_tags) = match self.format.has(ReadFormat::GROUP) {
+            true => (after_times..self.words.len(), 1),
+            false => (0..1, after_times),
+        };
+        values.step_by(1 + words_of(self.format, TAGS)).map(move |at| (at, at + to_tags))
     }
 }
 

@@ -7,14 +7,14 @@
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
 use perfcore_core::{BuildId, Source};
 
 use super::candidates::children;
 use super::{beneath, fanned_out, spellings, storage};
-use crate::file::{FileSource, copy};
+use crate::file::{FileSource, copy, is_same_file};
 use crate::output::{Hidden, OutputFile, Replace};
 
 const LINKS: &str = ".build-id";
@@ -141,15 +141,13 @@ impl Cache {
 
     /// Stores a hard link to `file`, which is at the build's path. Fails where that is not safe.
     pub(crate) fn link(&self, build: &Build, file: &FileSource) -> io::Result<()> {
-        let identity = |about: fs::Metadata| (about.dev(), about.ino());
-        let wanted = identity(file.file().metadata()?);
         if !storage::is_safe_to_link(&build.path, file.file()) {
             return Err(ErrorKind::Unsupported.into());
         }
         self.add(build, Role::Binary, &mut |path| {
             let (link, ()) = Hidden::make(path, &mut |name| fs::hard_link(&build.path, name))?;
             // In a container, the path stands for another file than it does here.
-            match identity(link.name().symlink_metadata()?) == wanted {
+            match is_same_file(&link.name().symlink_metadata()?, &file.file().metadata()?) {
                 true => link.rename(),
                 false => Err(ErrorKind::NotFound.into()),
             }

@@ -2,7 +2,6 @@
 
 use std::fs::{File, Metadata};
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -14,7 +13,7 @@ use super::candidates::{Candidates, recorded_path};
 use super::inode::{birth_time, change_time, has_inode};
 use super::running::{self, WithStubs};
 use super::{build_id_in, vdso_image};
-use crate::file::FileSource;
+use crate::file::{FileSource, is_same_file};
 
 /// Well below the usual limit on open files.
 const KEPT_LIMIT: usize = 64;
@@ -86,7 +85,10 @@ impl DiskLocator {
             || match self.recorded_inode(request) {
                 Some(inode) => !has_inode(path, inode, self.began),
                 None => {
-                    request.path.ends_with(b" (deleted)") && is_at(&found, recorded_path(request))
+                    request.path.ends_with(b" (deleted)")
+                        && recorded_path(request)
+                            .metadata()
+                            .is_ok_and(|it| is_same_file(&it, &found))
                 }
             }
     }
@@ -135,10 +137,6 @@ impl DiskLocator {
         }
         Ok(())
     }
-}
-
-fn is_at(found: &Metadata, path: &Path) -> bool {
-    path.metadata().is_ok_and(|there| (there.dev(), there.ino()) == (found.dev(), found.ino()))
 }
 
 impl Locator for DiskLocator {

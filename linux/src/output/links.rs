@@ -7,10 +7,11 @@
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::PRIVATE;
+use crate::file::{cause, is_same_file};
 
 /// Whether the path stands for a file that the caller has open, and that must stay the same one.
 pub(super) fn names_descriptor(path: &Path) -> bool {
@@ -19,9 +20,9 @@ pub(super) fn names_descriptor(path: &Path) -> bool {
 
 /// Whether `path` is a link that leads to this open file, as `/dev/stdout` is.
 pub fn is_link_to(path: &Path, open: &dyn AsFd) -> bool {
-    let identity = |about: fs::Metadata| (about.dev(), about.ino());
-    let own = || File::from(open.as_fd().try_clone_to_owned().ok()?).metadata().ok().map(identity);
-    path.is_symlink() && path.metadata().is_ok_and(|found| Some(identity(found)) == own())
+    let own = || File::from(open.as_fd().try_clone_to_owned()?).metadata();
+    path.is_symlink()
+        && path.metadata().is_ok_and(|it| own().is_ok_and(|own| is_same_file(&it, &own)))
 }
 
 /// The path to write to, so that a link at `path` stays a link.
@@ -40,7 +41,7 @@ pub(super) fn follow(path: &Path) -> io::Result<PathBuf> {
             Ok(target)
         }
         Err(error) => {
-            let cause = crate::file::cause(&error);
+            let cause = cause(&error);
             Err(io::Error::new(error.kind(), format!("the link there cannot be followed: {cause}")))
         }
         Ok(opened) => name_of(&opened, path),
@@ -61,8 +62,7 @@ fn open_or_make(path: &Path) -> io::Result<File> {
 
 fn name_of(file: &File, path: &Path) -> io::Result<PathBuf> {
     let name = path.canonicalize()?;
-    let (opened, named) = (file.metadata()?, name.symlink_metadata()?);
-    if (opened.dev(), opened.ino()) != (named.dev(), named.ino()) {
+    if !is_same_file(&file.metadata()?, &name.symlink_metadata()?) {
         return Err(io::Error::other("its link changed while it was being followed"));
     }
     Ok(name)

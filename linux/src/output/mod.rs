@@ -16,7 +16,10 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
+use perfcore_core::Source;
+
 use crate::file::{FileSource, copy, with_suffix};
+use crate::sys;
 pub(crate) use hidden::Hidden;
 pub use hidden::remove_unfinished_on_signal;
 pub use links::{is_link_to, real_path};
@@ -119,10 +122,13 @@ impl OutputFile {
         match hidden.rename() {
             // The file is mounted by itself, as into a container, and can only be written over.
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
-                self.file = OpenOptions::new().write(true).truncate(true).open(hidden.path())?;
-                make_private_if_empty(&self.file)?;
                 let source = FileSource::open(hidden.name())?;
-                copy(&source, &mut self.file).map(drop)
+                self.file = OpenOptions::new().write(true).open(hidden.path())?;
+                // A lack of room must show before the old bytes are touched.
+                sys::reserve(&self.file, source.size())?;
+                make_private(&self.file);
+                let len = copy(&source, &mut self.file)?;
+                self.file.set_len(len)
             }
             renamed => renamed,
         }
@@ -140,10 +146,14 @@ fn standard_stream(path: &Path) -> Option<File> {
 /// For a file that is written in place.
 fn make_private_if_empty(file: &File) -> io::Result<()> {
     if file.metadata()?.len() == 0 {
-        // Only its owner may do this, and another's file is as open as they wanted it.
-        _ = file.set_permissions(Permissions::from_mode(PRIVATE));
+        make_private(file);
     }
     Ok(())
+}
+
+/// Only its owner may do this, and another's file is as open as they wanted it.
+fn make_private(file: &File) {
+    _ = file.set_permissions(Permissions::from_mode(PRIVATE));
 }
 
 impl Write for OutputFile {

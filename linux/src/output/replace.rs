@@ -57,8 +57,7 @@ impl Replace {
     /// Refuses now what would fail only at the end, and what a rename would do to a read-only file.
     pub(super) fn check_permission(self, path: &Path) -> io::Result<()> {
         const STICKY: u32 = 0o1000;
-        // SAFETY: this takes no pointer.
-        let user = unsafe { libc::geteuid() };
+        let user = crate::sys::effective_user();
         let Some(old) = path.symlink_metadata().ok().filter(|_| user != 0) else { return Ok(()) };
         let folder = path.with_file_name(".").metadata()?;
         if folder.mode() & STICKY != 0 && old.uid() != user && folder.uid() != user {

@@ -11,8 +11,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use crate::sys::poll;
+
 /// How often a wait looks whether it is time to end.
-const TICK_MILLISECONDS: u16 = 100;
+const TICK: Duration = Duration::from_millis(100);
 /// How long a reader may take nothing after a signal, and after a deadline. A network can pause.
 const GRACE_TICKS: [u16; 2] = [50, 100];
 
@@ -73,7 +75,7 @@ pub(super) fn open(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
             opened => return opened,
         }
         wait.tick("nothing reads from it")?;
-        std::thread::sleep(Duration::from_millis(TICK_MILLISECONDS.into()));
+        std::thread::sleep(TICK);
     }
 }
 
@@ -85,7 +87,7 @@ pub fn write_unless_stalled(out: &dyn AsFd, bytes: &[u8]) -> io::Result<usize> {
     let len = bytes.len().min(libc::PIPE_BUF);
     let mut wait = Wait::default();
     loop {
-        if poll(out, libc::POLLOUT, TICK_MILLISECONDS) == 0 {
+        if !poll(&[out.as_fd()], libc::POLLOUT, TICK) {
             wait.tick("its reader has stalled")?;
             continue;
         }
@@ -100,13 +102,5 @@ pub fn write_unless_stalled(out: &dyn AsFd, bytes: &[u8]) -> io::Result<usize> {
 
 /// Whether the reader of a pipe or socket has gone.
 pub fn has_lost_reader(out: &dyn AsFd) -> bool {
-    poll(out, 0, 0) != 0
-}
-
-/// Waits for the `wanted` events or an error, and returns those that came.
-fn poll(out: &dyn AsFd, wanted: libc::c_short, milliseconds: u16) -> libc::c_short {
-    let mut entry = libc::pollfd { fd: out.as_fd().as_raw_fd(), events: wanted, revents: 0 };
-    // SAFETY: the pointer is to one live `pollfd`.
-    unsafe { libc::poll(&raw mut entry, 1, milliseconds.into()) };
-    entry.revents
+    poll(&[out.as_fd()], 0, Duration::ZERO)
 }

@@ -1,11 +1,13 @@
 //! The file that a recording goes to.
 
+use std::fs::OpenOptions;
 use std::io::{self, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
 use crate::measure::{Error, Result};
 use crate::output::{OutputFile, has_lost_reader};
+use crate::sys;
 
 /// An open output, with what a recorder has to say when it fails.
 #[derive(Debug)]
@@ -19,15 +21,17 @@ pub struct Destination {
 
 impl Destination {
     /// An output that gets the file form, unless its start cannot be written again at the end.
-    pub fn new(output: OutputFile, name: &str) -> Self {
-        let mut file = output.file();
-        let is_empty = file.seek(io::SeekFrom::End(0)).is_ok_and(|len| len == 0);
-        if is_empty {
-            // SAFETY: this takes no pointer. It clears `O_APPEND`, which would send every write to
-            // the end.
-            unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, 0) };
+    pub fn new(mut output: OutputFile, name: &str) -> Self {
+        let mut is_pipe = !output.file().seek(io::SeekFrom::End(0)).is_ok_and(|len| len == 0);
+        if !is_pipe && sys::appends(output.file()) {
+            // `O_APPEND` cannot be cleared, since the shell may share it. So the file is opened anew.
+            let link = format!("/proc/self/fd/{}", output.file().as_raw_fd());
+            match OpenOptions::new().write(true).open(link) {
+                Ok(file) => output = OutputFile::from_file(file),
+                Err(_) => is_pipe = true,
+            }
         }
-        Destination { output, name: name.to_owned(), is_pipe: !is_empty }
+        Destination { output, name: name.to_owned(), is_pipe }
     }
 
     /// An output that gets the pipe form whatever it is.

@@ -3,7 +3,7 @@
 //! A recording lists the IDs of its events once, at its start, and a reader takes a counter's value
 //! to rise. An event that is opened later has a new ID, and counts from zero.
 
-use perfcore_core::format::{Attr, ReadFormat, Record, RecordKind, SampleLayout, SampleType as S};
+use perfcore_core::format::{Reading, Record, RecordKind, SampleLayout, SampleType as S};
 
 use crate::measure::open::Opened;
 
@@ -67,41 +67,28 @@ impl Successors {
         let words = self.rewritten[Record::HEADER_SIZE..].as_chunks_mut::<8>().0;
         let mut rename = |id_at: usize, value_at: Option<usize>| {
             let Some(it) = words.get(id_at).and_then(|&id| find(u64::from_ne_bytes(id))) else {
-                return false;
+                return;
             };
             words[id_at] = it.announced_id.to_ne_bytes();
             if let Some(value) = value_at.map(|at| &mut words[at]) {
                 *value = u64::from_ne_bytes(*value).wrapping_add(it.base).to_ne_bytes();
             }
-            true
         };
-        layout.id_offset(record).map(|offset| rename(offset / 8, None));
+        layout.id_offset(record).into_iter().for_each(|offset| rename(offset / 8, None));
         match record.kind {
-            RecordKind::LOST => _ = rename(0, None),
-            RecordKind::THROTTLE | RecordKind::UNTHROTTLE => _ = rename(1, None),
+            RecordKind::LOST => rename(0, None),
+            RecordKind::THROTTLE | RecordKind::UNTHROTTLE => rename(1, None),
             RecordKind::SAMPLE if attr.sample_type.has(S::READ) => {
-                let mut counters = counters_in(attr, record);
-                counters.all(|(value_at, id_at)| rename(id_at, Some(value_at)));
+                let before = S::IDENTIFIER | S::IP | S::TID | S::TIME | S::ID | S::CPU | S::PERIOD;
+                let start = (attr.sample_type.0 & before.0).count_ones() as usize;
+                let rest = record.body.get(8 * start..).unwrap_or_default();
+                let reading = Reading::parse(rest, record.endian, attr.read_format);
+                for (value_at, id_at) in reading.iter().flat_map(Reading::positions) {
+                    rename(start + id_at, Some(start + value_at));
+                }
             }
             _ => {}
         }
         &self.rewritten
     }
-}
-
-/// The words of a sample that hold each counter's value and ID.
-fn counters_in(attr: &Attr, sample: &Record<'_>) -> impl Iterator<Item = (usize, usize)> + use<> {
-    let before = S::IDENTIFIER | S::IP | S::TID | S::TIME | S::ID | S::CPU | S::PERIOD;
-    let start = (attr.sample_type.0 & before.0).count_ones() as usize;
-    let words = |fields: ReadFormat| (attr.read_format.0 & fields.0).count_ones() as usize;
-    let times = words(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
-    let stride = 1 + words(ReadFormat::ID | ReadFormat::LOST);
-    // A group has its size and times first. A single counter has its times after its value.
-    let (count, first, to_id) = match sample.body.as_chunks::<8>().0.get(start) {
-        Some(&size) if attr.read_format.has(ReadFormat::GROUP) => {
-            (u64::from_ne_bytes(size) as usize, start + 1 + times, 1)
-        }
-        _ => (1, start, 1 + times),
-    };
-    (0..count).map(move |member| first + member * stride).map(move |at| (at, at + to_id))
 }
