@@ -22,7 +22,7 @@ pub struct Backlog {
     pub waiting: usize,
     /// The records that were lost, and that no `LOST` record has told of yet.
     untold: u64,
-    /// The sum of the kernel's `LOST` records.
+    /// The sum of the kernel's `LOST` records, and at the end its own total.
     told_by_kernel: u64,
     /// The samples that were kept.
     pub samples: u64,
@@ -98,6 +98,7 @@ impl Backlog {
     /// Takes the kernel's own total, which covers the losses that it had no room to report.
     pub(super) fn take_kernels_total(&mut self, lost: u64) {
         self.untold += lost.saturating_sub(self.told_by_kernel);
+        self.told_by_kernel = self.told_by_kernel.max(lost);
     }
 
     /// Appends a `LOST` record as of `time` for what has been dropped, once there is room again.
