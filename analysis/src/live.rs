@@ -90,7 +90,7 @@ impl LiveSession {
         rings.backlog.limit = rings.sampler.backlog_limit().min(BACKLOG_LIMIT);
         rings.backlog.sample_eighths = 6;
         let no_thread = |error| Error::Refused(format!("cannot start a thread: {}", cause(&error)));
-        let wakeups = rings.as_fd().try_clone_to_owned().map_err(no_thread)?;
+        let wakeups = rings.sampler.as_fd().try_clone_to_owned().map_err(no_thread)?;
         let drained =
             Drained { rings, rounds: Vec::new(&heap), outcome: Ok(()), is_stopped: false };
         let drained = Arc::new(Mutex::new(drained));

@@ -14,7 +14,7 @@ use super::write::{
     CONFIG_AGGREGATION, CONFIG_CACHE_LEVEL, CONFIG_INTERVAL, CONFIG_SCALE, HIDES_ZEROS,
     THREAD_NAME_SIZE, UPDATE_WHOLE,
 };
-use super::{Aggregation, CounterSite, Snapshot};
+use super::{Aggregation, CounterSite, Snapshot, StatConfig};
 
 /// Every round has a slot for each event at each site. A sound file fills nearly all of them.
 const MAX_SLOTS_FOR_EACH_READING: usize = 1024;
@@ -37,11 +37,14 @@ struct Round {
     time: u64,
 }
 
-/// Gathers the records of `stat record` from a reader, which must give them in file order.
+/// A file of counts: all that a [`CountTable`](super::CountTable) needs, and how the recorder showed
+/// it. Give it to a reader that keeps the file's order, and then call [`complete`](Self::complete).
 #[derive(Default)]
-pub struct StatReader {
-    /// By event, what `EVENT_UPDATE` records said.
-    updates: Vec<Event>,
+pub struct StatRecording {
+    pub sites: Vec<CounterSite>,
+    /// By site, in order.
+    keys: Vec<SiteKey>,
+    pub events: Vec<Event>,
     /// By key, the first value.
     config: [Option<u64>; CONFIG_CACHE_LEVEL as usize + 1],
     /// Whether the aggregation was given twice, as it is in files that also name their wholes.
@@ -49,7 +52,8 @@ pub struct StatReader {
     threads: Vec<(Option<u32>, Vec<u8>)>,
     rounds: Vec<Round>,
     open_round: Round,
-    malformed: u64,
+    /// The records that were skipped.
+    pub malformed: u64,
 }
 
 /// Why a recording gives no counts.
@@ -59,21 +63,11 @@ pub enum UnusableCounts {
     Corrupt,
 }
 
-/// What a file of counts holds: all that a [`CountTable`](super::CountTable) needs, and how the
-/// recorder showed it.
-pub struct StatRecording {
-    pub events: Vec<Event>,
-    pub sites: Vec<CounterSite>,
-    /// `None` for a grouping that perfcore lacks.
-    pub aggregation: Option<Aggregation>,
-    pub scale: bool,
-    pub hides_zeros: bool,
-    pub has_intervals: bool,
-    /// The records that were skipped.
-    pub malformed: u64,
-    /// By site, in order.
-    keys: Vec<SiteKey>,
-    rounds: Vec<Round>,
+impl Sink for StatRecording {
+    fn record(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> perfcore_core::Result<()> {
+        self.malformed += u64::from(self.take(metadata, &entry.record).is_none());
+        Ok(())
+    }
 }
 
 impl StatRecording {
@@ -95,18 +89,9 @@ impl StatRecording {
             Snapshot { readings, time }
         })
     }
-}
 
-impl Sink for StatReader {
-    fn record(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> perfcore_core::Result<()> {
-        self.malformed += u64::from(self.take(metadata, &entry.record).is_none());
-        Ok(())
-    }
-}
-
-impl StatReader {
     /// Call this once all is read, since the names and the topology come last in a file.
-    pub fn into_recording(self, metadata: &Metadata) -> Result<StatRecording, UnusableCounts> {
+    pub fn complete(&mut self, metadata: &Metadata) -> Result<(), UnusableCounts> {
         if self.rounds.is_empty() {
             return Err(UnusableCounts::Missing);
         }
@@ -119,18 +104,35 @@ impl StatReader {
         if slots.saturating_mul(self.rounds.len()) / MAX_SLOTS_FOR_EACH_READING > reading_count {
             return Err(UnusableCounts::Corrupt);
         }
-        let sites = self.sites(&keys, metadata);
-        Ok(StatRecording {
-            events: self.events(metadata, sites.iter().any(|site| site.cpu.is_some())),
-            aggregation: self.aggregation(&sites),
+        let topology = read_topology(metadata).unwrap_or_default();
+        for &(cpu, thread) in &keys {
+            let (tid, thread_name) = self.threads.get(thread as usize).cloned().unwrap_or_default();
+            let own_core = Topology { core: cpu, ..Topology::default() };
+            let topology = topology.get(cpu as usize).copied().unwrap_or(own_core);
+            let cpu = (cpu != u32::MAX).then_some(cpu);
+            self.sites.push(CounterSite { cpu, topology, tid, thread_name });
+        }
+        self.keys = keys;
+        self.events.resize_with(metadata.events().len(), Event::default);
+        for (event, stored) in self.events.iter_mut().zip(metadata.events()) {
+            event.attr = *stored.attr();
+            event.name = String::from_utf8_lossy(stored.name()).into();
+        }
+        if !self.is_ours {
+            join_parts(&mut self.events, metadata, self.sites.iter().any(|it| it.cpu.is_some()));
+        }
+        Ok(())
+    }
+
+    /// How the recorder showed the counts. A grouping that perfcore lacks becomes the sum.
+    pub fn config(&self) -> StatConfig {
+        let milliseconds = self.setting(CONFIG_INTERVAL).filter(|&interval| interval > 0);
+        StatConfig {
+            aggregation: self.aggregation().unwrap_or(Aggregation::All),
+            interval: milliseconds.map(std::time::Duration::from_millis),
             scale: self.setting(CONFIG_SCALE) != Some(0),
             hides_zeros: self.setting(CONFIG_AGGREGATION).unwrap_or(0) & HIDES_ZEROS != 0,
-            has_intervals: self.setting(CONFIG_INTERVAL).unwrap_or(0) > 0,
-            malformed: self.malformed,
-            sites,
-            keys,
-            rounds: self.rounds,
-        })
+        }
     }
 
     /// `None` if the record is malformed.
@@ -143,8 +145,8 @@ impl StatReader {
             RecordKind::EVENT_UPDATE if record.body.get(8..16) == Some(&[0; 8]) => {}
             RecordKind::EVENT_UPDATE => {
                 let (kind, index) = (bytes.u64()?, metadata.event_with_id(bytes.u64()?)?);
-                self.updates.resize_with(metadata.events().len(), Event::default);
-                let event = &mut self.updates[index];
+                self.events.resize_with(metadata.events().len(), Event::default);
+                let event = &mut self.events[index];
                 let text =
                     |bytes: Bytes<'_>| String::from_utf8_lossy(until_nul(bytes.rest())).into();
                 match kind {
@@ -205,11 +207,11 @@ impl StatReader {
     ///
     /// A perf that stores a cache level has put caches, and later clusters, ahead of cores and threads
     /// in its numbering. So 6 is a core in perf 7.2 and was a thread before, and the sites tell which.
-    fn aggregation(&self, sites: &[CounterSite]) -> Option<Aggregation> {
+    pub fn aggregation(&self) -> Option<Aggregation> {
         let is_renumbered = self.setting(CONFIG_CACHE_LEVEL).is_some();
         match self.setting(CONFIG_AGGREGATION).map(|number| number & !HIDES_ZEROS) {
             None => Some(Aggregation::All),
-            Some(6 | 7) if is_renumbered && sites.iter().all(|site| site.tid.is_some()) => {
+            Some(6 | 7) if is_renumbered && self.sites.iter().all(|site| site.tid.is_some()) => {
                 Some(Aggregation::Thread)
             }
             Some(6) if is_renumbered => Some(Aggregation::Core),
@@ -221,33 +223,6 @@ impl StatReader {
                     .find(|&known| known as u64 == number)
             }
         }
-    }
-
-    fn sites(&self, keys: &[SiteKey], metadata: &Metadata) -> Vec<CounterSite> {
-        let topology = read_topology(metadata).unwrap_or_default();
-        let site = |&(cpu, thread): &SiteKey| {
-            let (tid, thread_name) = self.threads.get(thread as usize).cloned().unwrap_or_default();
-            let topology = topology
-                .get(cpu as usize)
-                .copied()
-                .unwrap_or(Topology { core: cpu, ..Topology::default() });
-            CounterSite { cpu: (cpu != u32::MAX).then_some(cpu), topology, tid, thread_name }
-        };
-        keys.iter().map(site).collect()
-    }
-
-    fn events(&self, metadata: &Metadata, has_cpus: bool) -> Vec<Event> {
-        let mut events = Vec::new();
-        for (index, stored) in metadata.events().iter().enumerate() {
-            let mut event = self.updates.get(index).cloned().unwrap_or_default();
-            (event.attr, event.name) =
-                (*stored.attr(), String::from_utf8_lossy(stored.name()).into());
-            events.push(event);
-        }
-        if !self.is_ours {
-            join_parts(&mut events, metadata, has_cpus);
-        }
-        events
     }
 }
 

@@ -40,7 +40,7 @@ pub struct StatWriter {
     writer: PerfDataWriter,
     /// For each site, its CPU and the index of its thread.
     sites: Vec<(u32, u32)>,
-    settings: StatConfig,
+    config: StatConfig,
 }
 
 /// The ID that stands for all of an event's counters.
@@ -86,7 +86,7 @@ impl StatWriter {
         destination: Destination,
         events: &[Event],
         sites: &[CounterSite],
-        settings: StatConfig,
+        config: StatConfig,
     ) -> Result<Self> {
         let heap = Heap::global();
         let mut metadata = Metadata::new(&heap, Endian::NATIVE);
@@ -154,7 +154,7 @@ impl StatWriter {
         out.record(RecordKind::CPU_MAP, 0, &mut |out| write_cpus(out, &cpus))?;
         let sites = by_cpu.iter().flat_map(|sites| sites.iter().zip(0..));
         let sites = sites.map(|(site, thread)| (site.cpu.unwrap_or(u32::MAX), thread)).collect();
-        Ok(StatWriter { metadata, writer, sites, settings })
+        Ok(StatWriter { metadata, writer, sites, config })
     }
 
     /// Starts the file, once the command is known to run.
@@ -165,7 +165,7 @@ impl StatWriter {
     pub fn add(&mut self, snapshot: &Snapshot) -> Result<()> {
         let out = &mut self.writer.records();
         // perf 7.2 adds each interval to those before it, unless this record clears its sums.
-        out.record(RecordKind::STAT_CONFIG, 0, &mut |out| out.words(self.settings.config()))?;
+        out.record(RecordKind::STAT_CONFIG, 0, &mut |out| out.words(self.config.config()))?;
         for (event, readings) in snapshot.readings.iter().enumerate() {
             for (&(cpu, thread), reading) in self.sites.iter().zip(readings) {
                 let Some(reading) = reading else { continue };
@@ -176,7 +176,7 @@ impl StatWriter {
                 })?;
             }
         }
-        let is_final = self.settings.interval.is_none();
+        let is_final = self.config.interval.is_none();
         out.record(RecordKind::STAT_ROUND, 0, &mut |out| {
             out.words([is_final.into(), snapshot.time])
         })?;

@@ -86,10 +86,10 @@ impl<'a> Workload<'a> {
     }
 
     /// Starts the clock and the command.
-    pub fn start(&mut self) -> Result<()> {
+    pub fn start(&mut self) -> perfcore_linux::measure::Result<()> {
         self.started = Instant::now();
         stop_waiting_at(self.duration.and_then(|time| self.started.checked_add(time)));
-        Ok(self.child.as_mut().map_or(Ok(()), Child::release)?)
+        self.child.as_mut().map_or(Ok(()), Child::release)
     }
 
     /// Waits until `also` is readable, for `timeout` at most. False once the measurement is over.

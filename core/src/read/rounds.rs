@@ -20,15 +20,11 @@ pub struct Rounds {
 }
 
 impl Rounds {
-    /// Takes the time of a record in this round.
+    /// Takes the time of a record in this round, and returns it. One with none gets the latest so far.
     #[inline(always)]
-    pub fn note(&mut self, time: u64) {
-        self.latest = self.latest.max(time);
-    }
-
-    /// The latest time so far.
-    pub fn latest(&self) -> u64 {
-        self.latest
+    pub fn note(&mut self, time: Option<u64>) -> u64 {
+        self.latest = self.latest.max(time.unwrap_or(0));
+        time.unwrap_or(self.latest)
     }
 
     /// Ends a round. The records up to and including the returned time can be passed on.

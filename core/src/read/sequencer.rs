@@ -211,7 +211,7 @@ impl Sequencer {
         if time < self.released_time {
             self.note(FaultKind::OutOfOrder, entry.offset, 1, sink)?;
         }
-        self.rounds.note(time);
+        self.rounds.note(Some(time));
         match self.queue.push(time, &entry) {
             Ok(()) if self.queue.held_bytes() <= self.max_queued_bytes => Ok(()),
             Ok(()) => self.release(u64::MAX, self.max_queued_bytes / 2, sink),

@@ -124,7 +124,7 @@ pub unsafe extern "C" fn perfcore_sampler_open(
         })?;
         let new = perfcore_sampler {
             session: session.clone(),
-            descriptor: source.rings.as_fd().as_raw_fd(),
+            descriptor: source.rings.sampler.as_fd().as_raw_fd(),
             opener: Opener::current(),
             source: source.into(),
         };

@@ -7,9 +7,10 @@ use perfcore_core::collections::CompactSort;
 use perfcore_core::format::{BuildIdEntry, CpuMode, Mmap, RecordKind, SampleId, SampleLayout};
 use perfcore_core::module::KERNEL_NAME;
 use perfcore_core::write::Encoder;
+use perfcore_core::{Endian, Heap};
 
 use crate::locate::{kernel_build_id, module_build_id};
-use crate::measure::{Result, sysctl};
+use crate::measure::{Records, Result, sysctl};
 use crate::sys;
 
 /// More than any kernel's code. Its real end is late in kallsyms, which takes 50 ms to read.
@@ -51,9 +52,11 @@ impl KernelMappings {
         self.anchor.is_none().then(|| format!("kernel functions will have no names: {}", cause()))
     }
 
-    /// Appends a record for each mapping that no earlier call did, and one for its build ID, so
+    /// Makes a record for each mapping that no earlier call did, and one for its build ID, so
     /// that no other build's names or code are ever shown.
-    pub fn synthesize_new(&mut self, layout: &SampleLayout, out: &mut Encoder<'_>) -> Result<()> {
+    pub fn synthesize_new(&mut self, heap: &Heap, layout: &SampleLayout) -> Result<Records> {
+        let mut records = Records::new(heap);
+        let mut out = Encoder::new(&mut records, Endian::NATIVE);
         let modules = parse_modules(&fs::read_to_string("/proc/modules").unwrap_or_default());
         let mut describe = |start: u64, len: u64, file_offset, path: &str, name: &[u8]| {
             let id = if name == KERNEL_NAME { kernel_build_id() } else { module_build_id(name) };
@@ -81,7 +84,7 @@ impl KernelMappings {
             describe(module.start, module.len, 0, &path, format!("[{}]", module.name).as_bytes())?;
         }
         self.described = Some(modules);
-        Ok(())
+        Ok(records)
     }
 }
 

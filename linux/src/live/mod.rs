@@ -5,10 +5,8 @@ mod kernel;
 mod region;
 mod source;
 
-use perfcore_core::collections::Vec;
 use perfcore_core::format::{Attr, Record, SampleLayout};
 use perfcore_core::machine::Machine;
-use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
 use crate::measure::{Error, Result, synthesize_process};
@@ -28,28 +26,16 @@ pub fn add_process(heap: &Heap, machine: &mut Machine, pid: u32) -> Result<()> {
     std::fs::File::open(format!("/proc/{pid}/maps")).map_err(|error| {
         Error::Refused(format!("cannot read the mappings of process {pid}: {error}"))
     })?;
-    apply(heap, machine, &mut |layout, out| synthesize_process(pid, None, layout, out))
+    apply(machine, &synthesize_process(heap, pid, None, &SampleLayout::new(&Attr::default())?)?)
 }
 
 /// Gives `machine` the running kernel and its modules. Returns a warning if they are hidden.
 pub fn add_kernel(heap: &Heap, machine: &mut Machine) -> Result<Option<String>> {
     let mut kernel = KernelMappings::find();
-    apply(heap, machine, &mut |layout, out| kernel.synthesize_new(layout, out))?;
+    apply(machine, &kernel.synthesize_new(heap, &SampleLayout::new(&Attr::default())?)?)?;
     Ok(kernel.warning())
 }
 
-fn apply(
-    heap: &Heap,
-    machine: &mut Machine,
-    synthesize: &mut dyn FnMut(&SampleLayout, &mut Encoder<'_>) -> Result<()>,
-) -> Result<()> {
-    let mut bytes = Vec::new(heap);
-    synthesize(
-        &SampleLayout::new(&Attr::default())?,
-        &mut Encoder::new(&mut bytes, Endian::NATIVE),
-    )?;
-    for record in Record::all(&bytes, Endian::NATIVE) {
-        machine.apply(&record)?;
-    }
-    Ok(())
+fn apply(machine: &mut Machine, records: &[u8]) -> Result<()> {
+    Ok(Record::all(records, Endian::NATIVE).try_for_each(|it| machine.apply(&it).map(drop))?)
 }

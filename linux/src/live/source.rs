@@ -8,7 +8,6 @@
 //! Rings last for milliseconds, and reading `/proc` can take seconds. So the source has two halves
 //! that can go to different threads. It starts no thread itself.
 
-use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use perfcore_core::collections::Vec;
@@ -64,8 +63,8 @@ impl LiveSource {
     }
 }
 
-/// Empties a sampler's rings into rounds, as far as the backlog has room. Its descriptor becomes
-/// readable when that is urgent.
+/// Empties a sampler's rings into rounds, as far as the backlog has room. The sampler's descriptor
+/// becomes readable when that is urgent.
 #[derive(Debug)]
 pub struct RingReader {
     /// Disable it before the last round.
@@ -114,12 +113,6 @@ impl RingReader {
     }
 }
 
-impl AsFd for RingReader {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.sampler.as_fd()
-    }
-}
-
 /// Makes the records for what was there before sampling began, and for the kernel's modules. They
 /// have no time, so they take effect at once.
 #[derive(Debug)]
@@ -145,20 +138,13 @@ impl Synthesizer {
             return Ok(());
         }
         self.kernel_checked = Instant::now();
-        let mut bytes = Vec::new(&self.heap);
-        self.kernel.synthesize_new(&self.layout, &mut Encoder::new(&mut bytes, Endian::NATIVE))?;
-        pipe(&bytes)
+        pipe(&self.kernel.synthesize_new(&self.heap, &self.layout)?)
     }
 
     /// Sends the threads and mappings. Doing so again makes up for records that were lost, but takes
     /// time when there is none to spare, and a reader takes each thread for a new one.
     pub fn read_processes(&self, pipe: &mut Pipe<'_>) -> Result<()> {
-        let mut bytes = Vec::new(&self.heap);
-        processes_of(&self.scope).into_iter().try_for_each(|pid| {
-            bytes.clear();
-            let out = &mut Encoder::new(&mut bytes, Endian::NATIVE);
-            synthesize_process(pid, None, &self.layout, out)?;
-            pipe(&bytes)
-        })
+        let mut pids = processes_of(&self.scope).into_iter();
+        pids.try_for_each(|pid| pipe(&synthesize_process(&self.heap, pid, None, &self.layout)?))
     }
 }

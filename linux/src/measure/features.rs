@@ -11,9 +11,9 @@ use perfcore_core::format::{Feature, Metadata};
 use perfcore_core::tracepoint::{FormatText, TracingFiles};
 use perfcore_core::write::Encoder;
 
-use super::event::{Pmu, Tracepoint};
+use super::event::Pmu;
 use super::system::{read_field, read_value};
-use super::{Error, Result, System, sys};
+use super::{Error, Result, Sampler, System, sys};
 use crate::file::shown;
 
 /// Says which machine is measured, and by what command line.
@@ -90,10 +90,9 @@ fn write_lists(out: &mut Encoder<'_>, lists: &[String]) -> perfcore_core::Result
 }
 
 /// Stores the formats of the tracepoints, without which their fields cannot be read.
-pub(crate) fn describe_tracepoints(
-    mut tracepoints: Vec<&Tracepoint>,
-    metadata: &mut Metadata,
-) -> Result<()> {
+pub(crate) fn describe_tracepoints(sampler: &Sampler, metadata: &mut Metadata) -> Result<()> {
+    let mut tracepoints: Vec<_> =
+        sampler.events().filter_map(|it| it.tracepoint.as_ref()).collect();
     tracepoints.sort_compactly_by_key(|tracepoint| (&tracepoint.system, &tracepoint.name));
     tracepoints.dedup();
     let Some(first) = tracepoints.first() else { return Ok(()) };

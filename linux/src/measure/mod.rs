@@ -32,7 +32,7 @@ pub use event::{Event, parse_events};
 pub(crate) use features::describe_tracepoints;
 pub use features::{describe_machine, describe_topology};
 pub use open::OpenEvent;
-pub(crate) use processes::{processes_of, synthesize_process};
+pub(crate) use processes::{Records, processes_of, synthesize_process};
 pub use sampler::Sampler;
 pub use sampling::{CallGraph, Rate, Sampling};
 pub(crate) use system::sysctl;

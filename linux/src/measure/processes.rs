@@ -5,9 +5,13 @@ use std::fs;
 use perfcore_core::collections::CompactSort;
 use perfcore_core::format::{Comm, Mmap, RecordKind, SampleId, SampleLayout, Task};
 use perfcore_core::write::Encoder;
+use perfcore_core::{Endian, Heap};
 
 use super::target::{all_processes, processes_among, status_field, threads_of};
 use super::{Result, Scope, thread_name};
+
+/// Whole records, back to back.
+pub type Records = perfcore_core::collections::Vec<u8>;
 
 /// The processes that ran before sampling began.
 pub fn processes_of(scope: &Scope) -> Vec<u32> {
@@ -18,14 +22,16 @@ pub fn processes_of(scope: &Scope) -> Vec<u32> {
     }
 }
 
-/// Appends the records for a process's threads and code. One that has ended gives none.
+/// Makes the records for a process's threads and code. One that has ended gives none.
 /// They replace what earlier records said, as of `time` or else at once.
 pub fn synthesize_process(
+    heap: &Heap,
     pid: u32,
     time: Option<u64>,
     layout: &SampleLayout,
-    out: &mut Encoder<'_>,
-) -> Result<()> {
+) -> Result<Records> {
+    let mut records = Records::new(heap);
+    let mut out = Encoder::new(&mut records, Endian::NATIVE);
     let mut origin = SampleId::default();
     origin.time = time;
     let parent = status_field(pid, "PPid").and_then(|parent| parent.parse().ok()).unwrap_or(0);
@@ -55,7 +61,7 @@ pub fn synthesize_process(
         (mmap.pid, mmap.tid) = (pid, tid);
         out.mmap(RecordKind::MMAP2, &mmap, layout, &origin)?;
     }
-    Ok(())
+    Ok(records)
 }
 
 /// A line of `/proc/PID/maps`, if it is executable.

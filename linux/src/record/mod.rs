@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use perfcore_core::Heap;
 use perfcore_core::collections::Vec;
-use perfcore_core::format::{Metadata, SampleType};
+use perfcore_core::format::SampleType;
 use perfcore_core::unwind::Tally;
 
 use crate::live::{Backlog, LiveSource, RingReader};
@@ -83,86 +83,57 @@ pub struct RecordSummary {
     pub notes: std::vec::Vec<String>,
 }
 
+/// A round's share of the backlog, and its records.
+type Round = (usize, Vec<u8>);
+
 /// A recording in progress: joins the rings, on the caller's thread, to a `RecordWriter` on its own.
 /// Its descriptor becomes readable when [`Recorder::pump`] is urgent.
 #[derive(Debug)]
 pub struct Recorder {
-    heap: Heap,
     rings: RingReader,
-    /// Each round, with its share of the backlog.
-    to_writer: Sender<(usize, Vec<u8>)>,
+    to_writer: Sender<Round>,
     /// The share of each round that was taken, and a buffer to fill again.
-    from_writer: Receiver<(usize, Vec<u8>)>,
+    from_writer: Receiver<Round>,
     /// Its result, and the samples that it wrote.
     writer: JoinHandle<(Result<RecordSummary>, u64)>,
     is_pipe: bool,
 }
 
-/// A recorder that is sampling, but has not touched its file. Start the command at this stage: if
-/// that fails, an older recording is still in its place.
-#[derive(Debug)]
-pub struct PreparedRecorder {
-    heap: Heap,
-    source: LiveSource,
-    options: RecordOptions,
-    stored: Metadata,
-}
-
-impl PreparedRecorder {
-    /// Gathers what the file says about the machine, and enables the sampler.
-    pub fn new(
-        heap: &Heap,
+impl Recorder {
+    /// Enables the sampler, calls `start_command`, and only then touches the file. So if the command
+    /// cannot start, an older recording is still in its place.
+    pub fn start(
         system: &System,
-        sampler: Sampler,
-        scope: Scope,
+        (sampler, scope): (Sampler, Scope),
+        destination: Destination,
         mut options: RecordOptions,
         notes: &mut Notes,
+        start_command: &mut dyn FnMut(&mut Notes) -> Result<()>,
     ) -> Result<Self> {
+        let heap = Heap::global();
         options.unwind &=
             sampler.events().any(|event| event.attr.sample_type.has(SampleType::STACK_USER));
-        let mut stored = if options.unwind {
-            sampler.metadata_with(heap, unwinding::as_stored)
-        } else {
-            sampler.metadata(heap)
-        }?;
+        let change = if options.unwind { unwinding::as_stored } else { |attr| attr };
+        let mut stored = sampler.metadata_with(&heap, change)?;
         describe_machine(system, &mut stored)?;
-        describe_tracepoints(
-            sampler.events().filter_map(|event| event.tracepoint.as_ref()).collect(),
-            &mut stored,
-        )?;
-        let source = LiveSource::start(heap, sampler, scope, notes)?;
-        Ok(PreparedRecorder { heap: heap.clone(), source, options, stored })
-    }
-
-    /// Starts the file, with the threads and mappings that are already there.
-    pub fn start(self, destination: Destination) -> Result<Recorder> {
-        let PreparedRecorder { heap, source, options, stored } = self;
-        let LiveSource { mut rings, synthesizer } = source;
+        describe_tracepoints(&sampler, &mut stored)?;
         let is_pipe = destination.is_pipe;
         let file = PerfDataWriter::new(&heap, destination, options.compress)?;
+        let mut writer =
+            RecordWriter::new(&heap, [sampler.metadata(&heap)?, stored], file, &options)?;
+        let LiveSource { mut rings, synthesizer } =
+            LiveSource::start(&heap, sampler, scope, notes)?;
         rings.backlog.limit = rings.sampler.backlog_limit();
         rings.backlog.cuts_stacks = options.unwind;
-        let live = rings.sampler.metadata(&heap)?;
-        let mut writer = RecordWriter::new(&heap, [live, stored], file, synthesizer, &options)?;
-        let (to_writer, rounds) = mpsc::channel();
+        start_command(notes)?;
+        let (to_writer, filled) = mpsc::channel();
         let (emptied, from_writer) = mpsc::channel();
-        let work = move || {
-            let written = writer.start().and_then(|()| {
-                for (share, round) in &rounds {
-                    _ = emptied.send((share, writer.take_round(round)?));
-                }
-                writer.finish()
-            });
-            (written, writer.samples_written())
-        };
-        let writer = thread::Builder::new()
-            .spawn(work)
-            .map_err(|error| Error::cannot("start a thread", error))?;
-        Ok(Recorder { heap, rings, to_writer, from_writer, writer, is_pipe })
+        let work = move || (writer.run(synthesizer, filled, &emptied), writer.samples_written);
+        let writer = thread::Builder::new().spawn(work);
+        let writer = writer.map_err(|error| Error::cannot("start a thread", error))?;
+        Ok(Recorder { rings, to_writer, from_writer, writer, is_pipe })
     }
-}
 
-impl Recorder {
     /// Empties the rings, and never waits. False if the recording cannot go on;
     /// [`Recorder::finish`] says why.
     pub fn pump(&mut self) -> Result<bool> {
@@ -178,7 +149,7 @@ impl Recorder {
             spare = Some(emptied);
         }
         // A large buffer that waits with little in it would take memory that is not counted.
-        let mut round = spare.filter(|_| backlog.waiting == 0).unwrap_or(Vec::new(&self.heap));
+        let mut round = spare.filter(|_| backlog.waiting == 0).unwrap_or(Vec::new(&Heap::global()));
         round.clear();
         let before = backlog.waiting;
         self.rings.drain(is_last, &mut round, None)?;
@@ -224,6 +195,6 @@ impl Recorder {
 
 impl AsFd for Recorder {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.rings.as_fd()
+        self.rings.sampler.as_fd()
     }
 }

@@ -1,5 +1,7 @@
 //! Turns rounds of records into a recording: orders them, follows the mappings and writes.
 
+use std::sync::mpsc::{Receiver, Sender};
+
 use perfcore_core::collections::Vec;
 use perfcore_core::format::event_name::GenericName;
 use perfcore_core::format::{Feature, Lost, Metadata, Mmap, Record, RecordKind, Sample, SampleId};
@@ -12,7 +14,7 @@ use perfcore_core::{Endian, Heap};
 use super::identity::MappedFiles;
 use super::sampled::SampledModules;
 use super::unwinding::Unwinding;
-use super::{EventUpdate, PerfDataWriter, RecordOptions, RecordSummary};
+use super::{EventUpdate, PerfDataWriter, RecordOptions, RecordSummary, Round};
 use crate::live::Synthesizer;
 use crate::locate::Cache;
 use crate::measure::Result;
@@ -20,20 +22,6 @@ use crate::measure::Result;
 /// Takes records from the rings, orders them, unwinds their stacks and writes the file. It has its
 /// own thread, so slow writes do not stall the rings.
 pub(super) struct RecordWriter {
-    /// Holds only where each record is in `buffers`, which saves copying its stack.
-    queue: TimeQueue,
-    /// The last two rounds. Each is all released by the end of the next.
-    buffers: [Vec<u8>; 2],
-    newest_round: usize,
-    rounds: Rounds,
-    synthesizer: Synthesizer,
-    cache: Option<Cache>,
-    rewriter: Rewriter,
-}
-
-/// Takes the records once they are in order: follows the mappings, adds build IDs and callchains,
-/// and appends the result to the file.
-struct Rewriter {
     heap: Heap,
     /// The events as the kernel's records have them.
     live: Metadata,
@@ -46,7 +34,9 @@ struct Rewriter {
     sampled: SampledModules,
     unwinding: Option<Unwinding>,
     summary: RecordSummary,
-    samples_written: u64,
+    cache: Option<Cache>,
+    /// The samples that have surely been written.
+    pub samples_written: u64,
     lost_in_rings: u64,
     sample_times: Option<[u64; 2]>,
 }
@@ -56,10 +46,9 @@ impl RecordWriter {
         heap: &Heap,
         [live, stored]: [Metadata; 2],
         file: PerfDataWriter,
-        synthesizer: Synthesizer,
         options: &RecordOptions,
     ) -> Result<Self> {
-        let rewriter = Rewriter {
+        Ok(RecordWriter {
             heap: heap.clone(),
             unwinding: options.unwind.then(|| Unwinding::new(heap, stored.arch())),
             live,
@@ -72,115 +61,107 @@ impl RecordWriter {
             samples_written: 0,
             lost_in_rings: 0,
             sample_times: None,
-        };
-        Ok(RecordWriter {
-            queue: TimeQueue::new(heap, Endian::NATIVE),
-            buffers: [Vec::new(heap), Vec::new(heap)],
-            newest_round: 0,
-            rounds: Rounds::default(),
-            synthesizer,
             cache: options.cache.clone(),
-            rewriter,
         })
     }
 
-    /// Writes the header, and the threads and mappings that were there at the start.
-    pub fn start(&mut self) -> Result<()> {
-        let Rewriter { file, stored, .. } = &mut self.rewriter;
-        file.start(stored)?;
+    /// Writes the whole recording, from the rounds that come until their channel closes. Each buffer
+    /// goes back through `emptied`.
+    pub fn run(
+        &mut self,
+        mut synthesizer: Synthesizer,
+        filled: Receiver<Round>,
+        emptied: &Sender<Round>,
+    ) -> Result<RecordSummary> {
+        self.start()?;
+        synthesizer.seed(&mut |bytes| self.take_synthesized(bytes))?;
+        self.file.flush()?;
+        // The last two rounds. Each is all released by the end of the next.
+        let mut buffers = [Vec::new(&self.heap), Vec::new(&self.heap)];
+        // Holds only where each record is in `buffers`, which saves copying its stack.
+        let mut queue = TimeQueue::new(&self.heap, Endian::NATIVE);
+        let mut rounds = Rounds::default();
+        for ((share, round), newest) in filled.iter().zip([0, 1].into_iter().cycle()) {
+            let mut offset = 0;
+            let records = Record::all(&round, Endian::NATIVE);
+            for record in records.take_while(|it| it.kind != RecordKind::FINISHED_ROUND) {
+                // The sooner a file is read, the likelier it is still there.
+                if let Some((files, mmap)) = self.mapped_files.as_mut().zip(Mmap::parse(&record)) {
+                    files.build_id(&mmap);
+                }
+                let event = self.live.event_of(&record).unwrap_or(0);
+                let time = rounds.note(self.live.events()[event].layout().time(&record));
+                let place = usize::to_ne_bytes(2 * offset + newest);
+                offset += record.size();
+                let mut stand_in = record;
+                stand_in.body = &place;
+                queue.push(time, &Entry::new(stand_in, Some(event)))?;
+            }
+            buffers[newest] = round;
+            synthesizer.follow_kernel(&mut |bytes| self.take_synthesized(bytes))?;
+            self.release(&mut queue, &buffers, rounds.end_round())?;
+            _ = emptied.send((share, buffers[newest ^ 1].take()));
+        }
+        self.release(&mut queue, &buffers, u64::MAX)?;
+        self.finish()
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.file.start(&mut self.stored)?;
         // The section with the names is written last, so a recorder that is killed leaves none.
-        for event in stored.events() {
+        for event in self.stored.events() {
             if let Some(&id) = event.ids().first()
                 && event.name() != GenericName(event.attr()).to_string().as_bytes()
             {
-                file.update_event(id, EventUpdate::Name, event.name())?;
+                self.file.update_event(id, EventUpdate::Name, event.name())?;
             }
         }
-        self.synthesizer.seed(&mut |bytes| self.rewriter.take_synthesized(bytes))?;
-        self.rewriter.file.flush()
+        Ok(())
     }
 
-    /// Gives back the round before this one, which is no longer needed.
-    pub fn take_round(&mut self, round: Vec<u8>) -> Result<Vec<u8>> {
-        let mut offset = 0;
-        self.newest_round ^= 1;
-        self.buffers[self.newest_round] = round;
-        let Rewriter { live, mapped_files, .. } = &mut self.rewriter;
-        let records = Record::all(&self.buffers[self.newest_round], Endian::NATIVE);
-        for record in records.take_while(|record| record.kind != RecordKind::FINISHED_ROUND) {
-            let event = live.event_of(&record).unwrap_or(0);
-            let time = live.events()[event].layout().time(&record).unwrap_or(self.rounds.latest());
-            self.rounds.note(time);
-            let place = usize::to_ne_bytes(2 * offset + self.newest_round);
-            let mut stand_in = record;
-            stand_in.body = &place;
-            self.queue.push(time, &Entry::new(stand_in, Some(event)))?;
-            offset += record.size();
-            // The sooner a file is read, the likelier it is still there.
-            if let Some((files, mmap)) = mapped_files.as_mut().zip(Mmap::parse(&record)) {
-                files.build_id(&mmap);
-            }
-        }
-        self.synthesizer.follow_kernel(&mut |bytes| self.rewriter.take_synthesized(bytes))?;
-        let settled = self.rounds.end_round();
-        self.release(settled)?;
-        Ok(self.buffers[self.newest_round ^ 1].take())
-    }
-
-    fn release(&mut self, limit: u64) -> Result<()> {
+    fn release(&mut self, queue: &mut TimeQueue, buffers: &[Vec<u8>], limit: u64) -> Result<()> {
         let mut outcome = Ok(());
-        let drained = self.queue.drain(limit, 0, |_, entry| {
+        let drained = queue.drain(limit, 0, |_, entry| {
             let place = entry.record.body.first_chunk().copied().map(usize::from_ne_bytes);
-            let record = place
-                .and_then(|at| Record::parse(self.buffers[at % 2].get(at / 2..)?, Endian::NATIVE));
+            let record =
+                place.and_then(|at| Record::parse(buffers[at % 2].get(at / 2..)?, Endian::NATIVE));
             let record = record.ok_or(perfcore_core::Error::Corrupt("the queue"))?;
-            outcome = self.rewriter.take(&record, entry.event.unwrap_or(0));
+            outcome = self.take(&record, entry.event.unwrap_or(0));
             outcome.as_ref().map_err(|_| perfcore_core::Error::Stopped).copied()
         });
         outcome.and(drained.map_err(Into::into))?;
-        self.rewriter.end_round()
+        self.end_round()
     }
 
-    /// The samples that have surely been written.
-    pub fn samples_written(&self) -> u64 {
-        self.rewriter.samples_written
-    }
-
-    pub fn finish(&mut self) -> Result<RecordSummary> {
-        self.release(u64::MAX)?;
-        let rewriter = &mut self.rewriter;
-        if rewriter.lost_in_rings != 0 {
+    fn finish(&mut self) -> Result<RecordSummary> {
+        if self.lost_in_rings != 0 {
             // The heading of `perf report` counts only this kind. With no time, it restates the rest.
-            let event = &rewriter.stored.events()[0];
+            let event = &self.stored.events()[0];
             let mut origin = SampleId::default();
             origin.id = event.ids().first().copied();
             let kind = (RecordKind::LOST_SAMPLES, 0);
-            let body = &mut |out: &mut Encoder<'_>| out.u64(rewriter.lost_in_rings);
-            rewriter.file.records().sideband(kind, event.layout(), &origin, body)?;
+            let body = &mut |out: &mut Encoder<'_>| out.u64(self.lost_in_rings);
+            self.file.records().sideband(kind, event.layout(), &origin, body)?;
         }
-        if let Some(times) = rewriter.sample_times {
-            rewriter.stored.encode_feature(Feature::SAMPLE_TIME, &mut |_, out| out.words(times))?;
+        if let Some(times) = self.sample_times {
+            self.stored.encode_feature(Feature::SAMPLE_TIME, &mut |_, out| out.words(times))?;
         }
-        let modules = rewriter.machine.modules();
-        rewriter.sampled.describe(modules, &mut rewriter.stored)?;
-        let names = rewriter.sampled.local_names(&rewriter.heap, modules)?;
-        if rewriter.file.is_pipe() {
-            rewriter.file.records().pipe_feature(EMBEDDED_NAMES_FEATURE, &names)?;
+        let modules = self.machine.modules();
+        self.sampled.describe(modules, &mut self.stored)?;
+        let names = self.sampled.local_names(&self.heap, modules)?;
+        if self.file.is_pipe() {
+            self.file.records().pipe_feature(EMBEDDED_NAMES_FEATURE, &names)?;
         } else if !names.is_empty() {
-            rewriter.stored.set_feature(EMBEDDED_NAMES_FEATURE, names)?;
+            self.stored.set_feature(EMBEDDED_NAMES_FEATURE, names)?;
         }
-        rewriter.summary.stacks =
-            rewriter.unwinding.as_ref().map(Unwinding::tally).unwrap_or_default();
-        rewriter.summary.bytes = rewriter.file.finish(&mut rewriter.stored)?;
+        self.summary.stacks = self.unwinding.as_ref().map(Unwinding::tally).unwrap_or_default();
+        self.summary.bytes = self.file.finish(&mut self.stored)?;
         if let Some(cache) = &self.cache {
-            rewriter.summary.kept =
-                rewriter.sampled.keep_binaries(cache, rewriter.machine.modules());
+            self.summary.kept = self.sampled.keep_binaries(cache, self.machine.modules());
         }
-        Ok(std::mem::take(&mut rewriter.summary))
+        Ok(std::mem::take(&mut self.summary))
     }
-}
 
-impl Rewriter {
     fn take_synthesized(&mut self, bytes: &[u8]) -> Result<()> {
         Record::all(bytes, Endian::NATIVE).try_for_each(|record| match record.kind {
             // The file lists only the build IDs of what was sampled.

@@ -8,13 +8,12 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use perfcore_core::Heap;
 use perfcore_linux::file::shown;
 use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::locate::Cache;
 use perfcore_linux::measure::{Notes, Sampler, Scope};
 use perfcore_linux::output::{OutputFile, Replace};
-use perfcore_linux::record::{Destination, PreparedRecorder, RecordOptions, RecordSummary};
+use perfcore_linux::record::{Destination, RecordOptions, RecordSummary, Recorder};
 
 use crate::failure::{Failure, Result};
 use crate::measure::events::chosen_events;
@@ -93,11 +92,18 @@ fn record(
     let mut notes = Notes::default();
     let sampler = Sampler::open(&system, &events, target, &sampling, &mut notes)?;
     let destination = open_output()?;
-    let recorder =
-        PreparedRecorder::new(&Heap::global(), &system, sampler, scope, options, &mut notes)?;
-    say_notes(&mut notes, quiet);
-    workload.start()?;
-    let mut recorder = recorder.start(destination)?;
+    let start_command = &mut |notes: &mut Notes| {
+        say_notes(notes, quiet);
+        workload.start()
+    };
+    let mut recorder = Recorder::start(
+        &system,
+        (sampler, scope),
+        destination,
+        options,
+        &mut notes,
+        start_command,
+    )?;
     while workload.wait(Some(recorder.as_fd()), ROUND_INTERVAL) && recorder.pump()? {}
     let mut status = 0;
     let summary = recorder.finish(&mut |is_late| {

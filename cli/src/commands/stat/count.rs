@@ -39,8 +39,7 @@ struct StatCommand<'a> {
     signals: &'a Signals,
     printer: CountPrinter,
     notes: Notes,
-    aggregation: Aggregation,
-    interval: Option<Duration>,
+    config: StatConfig,
     /// Where `stat record` writes.
     store_path: Option<&'a Path>,
     /// The file of `-o`, until the command has started.
@@ -69,6 +68,8 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
     }
     let path = arguments.path("output").unwrap_or_else(|| "perf.data".into());
     let printer = CountPrinter { shows_error: runs > 1, ..flags::printer(arguments)? };
+    let aggregation = flags::aggregation(arguments)?.unwrap_or(Aggregation::All);
+    let scale = arguments.switch("scale") != Some(false);
     let mut stat = StatCommand {
         arguments,
         system: crate::measure::system(),
@@ -76,8 +77,7 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
         is_terse: !matches!(printer.layout, CountFormat::Text { .. }),
         printer,
         notes: Notes::default(),
-        aggregation: flags::aggregation(arguments)?.unwrap_or(Aggregation::All),
-        interval,
+        config: StatConfig { aggregation, interval, scale, hides_zeros: false },
         store_path: stores.then_some(&path),
         output: None,
         table: None,
@@ -130,7 +130,7 @@ impl StatCommand<'_> {
         self.is_of_command = matches!(workload.target.scope, Scope::Command(_));
         self.fit_target(&mut workload.target)?;
         let needs_topology = self.store_path.is_some()
-            || !matches!(self.aggregation, Aggregation::All | Aggregation::Cpu);
+            || !matches!(self.config.aggregation, Aggregation::All | Aggregation::Cpu);
         if workload.target.scope == Scope::Everything && needs_topology {
             // The rows are made in the first run, so later ones must have the same CPUs.
             if self.cpus.is_empty() {
@@ -157,14 +157,14 @@ impl StatCommand<'_> {
         }
         store.iter_mut().try_for_each(StatWriter::start)?;
         let (started, mut earlier) = (workload.started, Snapshot::default());
-        let mut due = self.interval.unwrap_or(Duration::MAX);
+        let mut due = self.config.interval.unwrap_or(Duration::MAX);
         let tick =
             if workload.target.scope == Scope::Everything { ROUND_INTERVAL } else { Duration::MAX };
         while workload
             .wait(counters.hotplug_descriptor(), due.saturating_sub(started.elapsed()).min(tick))
         {
             self.tell_of_gaps(&mut counters)?;
-            let Some(interval) = self.interval.filter(|_| started.elapsed() >= due) else {
+            let Some(interval) = self.config.interval.filter(|_| started.elapsed() >= due) else {
                 continue;
             };
             if most_intervals.is_some_and(|most| self.printer.intervals_printed + 1 == most.get()) {
@@ -230,7 +230,7 @@ impl StatCommand<'_> {
 
     /// Checks that the target has the CPUs or threads that the rows need.
     fn fit_target(&mut self, target: &mut Target) -> Result<()> {
-        match (self.aggregation, &target.scope) {
+        match (self.config.aggregation, &target.scope) {
             (Aggregation::Thread, Scope::Everything) => {
                 (target.scope, self.printer.hides_zeros) = (Scope::EachThread, true);
                 Ok(())
@@ -260,17 +260,10 @@ impl StatCommand<'_> {
             thread_name: place.tid.and_then(thread_name).unwrap_or_default(),
         };
         let sites: Vec<CounterSite> = counters.places().iter().map(site).collect();
-        let scale = self.arguments.switch("scale") != Some(false);
         if let Some(path) = self.store_path {
-            let hides_zeros = self.printer.hides_zeros;
-            let settings = StatConfig {
-                aggregation: self.aggregation,
-                interval: self.interval,
-                scale,
-                hides_zeros,
-            };
+            let config = StatConfig { hides_zeros: self.printer.hides_zeros, ..self.config };
             *store =
-                Some(StatWriter::new(&self.system, destination(path)?, &events, &sites, settings)?);
+                Some(StatWriter::new(&self.system, destination(path)?, &events, &sites, config)?);
         } else {
             self.output = flags::open_output(self.arguments)?;
             self.is_terse &= self.output.is_none();
@@ -287,7 +280,7 @@ impl StatCommand<'_> {
         reasons
             .take(if verbose { usize::MAX } else { usize::from(!self.is_terse) })
             .for_each(output::warn);
-        Ok(CountTable::new(&events, &sites, self.aggregation, scale))
+        Ok(CountTable::new(&events, &sites, self.config.aggregation, self.config.scale))
     }
 
     fn take(
@@ -299,7 +292,7 @@ impl StatCommand<'_> {
     ) -> Result<()> {
         store.iter_mut().try_for_each(|store| store.add(now))?;
         table.add(earlier, now);
-        if self.interval.is_some() {
+        if self.config.interval.is_some() {
             self.printer.interval(table, now.time)?;
             table.clear();
         }

@@ -1,6 +1,6 @@
 //! `stat report`: counts from perf.data.
 
-use perfcore::stat::{Aggregation, CountTable, Snapshot, StatReader, UnusableCounts};
+use perfcore::stat::{Aggregation, CountTable, Snapshot, StatRecording, UnusableCounts};
 use perfcore_core::Heap;
 use perfcore_core::read::Reader;
 use perfcore_linux::file::shown;
@@ -16,22 +16,23 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let asked = flags::aggregation(arguments)?;
     let mut input = Input::open(arguments)?;
     let mut reader = Reader::new(&Heap::global()).in_file_order();
-    let mut counts = StatReader::default();
-    input.read(&mut reader, &mut counts)?;
+    let mut stored = StatRecording::default();
+    input.read(&mut reader, &mut stored)?;
     reader.faults().iter().for_each(|fault| output::warn(input.describe(fault)));
     let metadata = reader.metadata();
     let fail = |problem: &str| Err(Failure::about(input.path(), problem));
-    let stored = match counts.into_recording(metadata) {
-        Ok(stored) => stored,
+    match stored.complete(metadata) {
+        Ok(()) => {}
         Err(UnusableCounts::Corrupt) => return fail("its counts are corrupt"),
         Err(UnusableCounts::Missing) => {
             return fail(
                 "it holds no counts; make it with `perfcore stat record`, or try `perfcore report`",
             );
         }
-    };
+    }
+    let config = stored.config();
     let name = shown(input.path());
-    let aggregation = asked.or(stored.aggregation).unwrap_or_else(|| {
+    let aggregation = asked.or(stored.aggregation()).unwrap_or_else(|| {
         output::warn(format_args!(
             "{name}: perfcore lacks the grouping that it was recorded with, and shows the sums; \
              give --per-core or -A for more"
@@ -47,15 +48,15 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         _ if stored.sites.iter().all(|site| site.cpu.is_some()) => {}
         _ => return fail("its counts are not by CPU; record them with -a"),
     }
-    let scale = arguments.switch("scale").unwrap_or(stored.scale);
-    printer.hides_zeros = aggregation == Aggregation::Thread && stored.hides_zeros;
+    let scale = arguments.switch("scale").unwrap_or(config.scale);
+    printer.hides_zeros = aggregation == Aggregation::Thread && config.hides_zeros;
     let mut table = CountTable::new(&stored.events, &stored.sites, aggregation, scale);
     let title = [b"'", &metadata.command_line().collect::<Vec<_>>().join(&b' ')[..], b"'"].concat();
     let mut earlier = Snapshot::default();
     for now in stored.snapshots() {
         table.clear();
         table.add(&earlier, &now);
-        if stored.has_intervals {
+        if config.interval.is_some() {
             printer.interval(&table, now.time)?;
             earlier = now;
         } else {

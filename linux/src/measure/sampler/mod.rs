@@ -8,7 +8,6 @@ mod successors;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use perfcore_core::format::{Attr, Metadata, Record, SampleLayout};
-use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
 use super::event::NEEDS_KERNEL;
@@ -159,11 +158,8 @@ impl Sampler {
             self.opened.switch_place(place)?;
         }
         // A program that started there in the meantime would otherwise keep its parent's names.
-        let mut bytes = perfcore_core::collections::Vec::new(&Heap::global());
         for pid in processes_of(&Scope::Everything) {
-            bytes.clear();
-            let out = &mut Encoder::new(&mut bytes, Endian::NATIVE);
-            synthesize_process(pid, Some(self.latest), &self.layout, out)?;
+            let bytes = synthesize_process(&Heap::global(), pid, Some(self.latest), &self.layout)?;
             Record::all(&bytes, Endian::NATIVE).for_each(|record| visit(&record));
         }
         Ok(())
