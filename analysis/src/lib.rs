@@ -1,1 +1,6 @@
 //! Opens Linux perf recordings.
+
+#[doc(hidden)]
+pub mod live;
+#[doc(hidden)]
+pub mod stat;

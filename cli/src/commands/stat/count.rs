@@ -5,19 +5,18 @@ use std::num::NonZeroU64;
 use std::path::Path;
 use std::time::Duration;
 
+use perfcore::stat::{Aggregation, CountTable, CounterSite, Snapshot, StatConfig, StatWriter};
 use perfcore_core::counter::Reading;
+use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::measure::event::Tool;
-use perfcore_linux::measure::record::ROUND_INTERVAL;
 use perfcore_linux::measure::{
-    Counters, Event, Exit, Notes, Place, Scope, System, Target, parse_events, thread_name,
+    Counters, CpuThread, Event, Exit, Notes, Scope, System, Target, parse_events, thread_name,
 };
 use perfcore_linux::output::OutputFile;
 
 use super::super::record::destination;
 use super::flags;
-use super::print::{Layout, Printer};
-use super::store::{Settings, Store};
-use super::tally::{Aggregation, Site, Snapshot, Tally};
+use super::print::{CountFormat, CountPrinter};
 use crate::failure::{Failure, Result, unless_closed};
 use crate::measure::events::chosen_events;
 use crate::measure::signals::Signals;
@@ -33,20 +32,20 @@ const DETAILED_EVENTS: [&str; 3] = [
     "L1-dcache-prefetches,L1-dcache-prefetch-misses",
 ];
 
-struct Session<'a> {
+/// One call of `stat`: joins the command, its counters and the outputs, over all runs of `-r`.
+struct StatCommand<'a> {
     arguments: &'a Arguments,
     system: System,
     signals: &'a Signals,
-    printer: Printer,
+    printer: CountPrinter,
     notes: Notes,
-    aggregation: Aggregation,
-    interval: Option<Duration>,
+    config: StatConfig,
     /// Where `stat record` writes.
     store_path: Option<&'a Path>,
     /// The file of `-o`, until the command has started.
     output: Option<OutputFile>,
     /// Made in the first run.
-    tally: Option<Tally>,
+    table: Option<CountTable>,
     /// Where the rows need to know where each CPU sits: those that were online at the start.
     cpus: Vec<u32>,
     /// The others, until they come online.
@@ -68,19 +67,20 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
         return Err(arguments.wrong_call("--interval-count needs -I"));
     }
     let path = arguments.path("output").unwrap_or_else(|| "perf.data".into());
-    let printer = Printer { shows_error: runs > 1, ..flags::printer(arguments)? };
-    let mut session = Session {
+    let printer = CountPrinter { shows_error: runs > 1, ..flags::printer(arguments)? };
+    let aggregation = flags::aggregation(arguments)?.unwrap_or(Aggregation::All);
+    let scale = arguments.switch("scale") != Some(false);
+    let mut stat = StatCommand {
         arguments,
         system: crate::measure::system(),
         signals: &Signals::catch()?,
-        is_terse: !matches!(printer.layout, Layout::Text { .. }),
+        is_terse: !matches!(printer.layout, CountFormat::Text { .. }),
         printer,
         notes: Notes::default(),
-        aggregation: flags::aggregation(arguments)?.unwrap_or(Aggregation::All),
-        interval,
+        config: StatConfig { aggregation, interval, scale, hides_zeros: false },
         store_path: stores.then_some(&path),
         output: None,
-        tally: None,
+        table: None,
         cpus: Vec::new(),
         left_out: Vec::new(),
         title: Vec::new(),
@@ -88,20 +88,20 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
     };
     let (mut finished, mut status) = (0, 0);
     loop {
-        let exit = session.run_once(finished > 0 && runs > 1)?;
+        let exit = stat.run_once(finished > 0 && runs > 1)?;
         finished += 1;
         if status == 0 {
             status = status_of(exit);
         }
-        let is_last = finished == runs || session.signals.stop_requests() > 0;
-        if let Some(tally) =
-            session.tally.as_mut().filter(|_| interval.is_none() && (is_last || runs == 0))
+        let is_last = finished == runs || stat.signals.stop_requests() > 0;
+        if let Some(table) =
+            stat.table.as_mut().filter(|_| interval.is_none() && (is_last || runs == 0))
         {
-            let exit = exit.filter(|_| session.is_of_command);
-            let printed = session.printer.total(tally, &session.title, exit).map_err(Failure::from);
+            let exit = exit.filter(|_| stat.is_of_command);
+            let printed = stat.printer.total(table, &stat.title, exit).map_err(Failure::from);
             // Runs with no end stop when nobody reads them. Otherwise the status is the command's.
             if is_last { unless_closed(printed) } else { printed }?;
-            tally.clear();
+            table.clear();
         }
         if is_last {
             return Ok(status);
@@ -114,7 +114,7 @@ fn milliseconds(arguments: &Arguments, flag: &str) -> Result<Option<Duration>> {
     Ok(count.map(|count| Duration::from_millis(count.get())))
 }
 
-impl Session<'_> {
+impl StatCommand<'_> {
     fn run_once(&mut self, has_whole_runs: bool) -> Result<Option<Exit>> {
         let arguments = self.arguments;
         let mut workload = Workload::prepare(
@@ -130,23 +130,23 @@ impl Session<'_> {
         self.is_of_command = matches!(workload.target.scope, Scope::Command(_));
         self.fit_target(&mut workload.target)?;
         let needs_topology = self.store_path.is_some()
-            || !matches!(self.aggregation, Aggregation::All | Aggregation::Cpu);
+            || !matches!(self.config.aggregation, Aggregation::All | Aggregation::Cpu);
         if workload.target.scope == Scope::Everything && needs_topology {
             // The rows are made in the first run, so later ones must have the same CPUs.
             if self.cpus.is_empty() {
                 (self.cpus, self.left_out) = workload.target.online_and_offline(&self.system);
             }
-            if self.tally.is_some() || !self.left_out.is_empty() {
+            if self.table.is_some() || !self.left_out.is_empty() {
                 workload.target.cpus = Some(self.cpus.clone()).filter(|cpus| !cpus.is_empty());
             }
         }
         let mut counters =
             Counters::open(&self.system, &events, &workload.target, &mut self.notes)?;
         let mut store = None;
-        let mut tally = match self.tally.take() {
-            Some(mut tally) => {
-                tally.take_threads(counters.places());
-                tally
+        let mut table = match self.table.take() {
+            Some(mut table) => {
+                table.take_threads(counters.places());
+                table
             }
             None => self.begin(&counters, &mut store)?,
         };
@@ -155,23 +155,23 @@ impl Session<'_> {
         if let Some(file) = self.output.take() {
             flags::redirect(arguments, file, &mut self.printer)?;
         }
-        store.iter_mut().try_for_each(Store::start)?;
+        store.iter_mut().try_for_each(StatWriter::start)?;
         let (started, mut earlier) = (workload.started, Snapshot::default());
-        let mut due = self.interval.unwrap_or(Duration::MAX);
+        let mut due = self.config.interval.unwrap_or(Duration::MAX);
         let tick =
             if workload.target.scope == Scope::Everything { ROUND_INTERVAL } else { Duration::MAX };
         while workload
             .wait(counters.hotplug_descriptor(), due.saturating_sub(started.elapsed()).min(tick))
         {
             self.tell_of_gaps(&mut counters)?;
-            let Some(interval) = self.interval.filter(|_| started.elapsed() >= due) else {
+            let Some(interval) = self.config.interval.filter(|_| started.elapsed() >= due) else {
                 continue;
             };
             if most_intervals.is_some_and(|most| self.printer.intervals_printed + 1 == most.get()) {
                 break;
             }
             let now = snapshot(&counters, started.elapsed(), None);
-            let taken = self.take(&mut tally, &mut store, &earlier, &now);
+            let taken = self.take(&mut table, &mut store, &earlier, &now);
             // A command runs on to its status, even if nobody reads the counts.
             if arguments.operands.is_empty() { taken } else { unless_closed(taken) }?;
             // Intervals that were missed, as while the program was stopped, are not made up for.
@@ -186,13 +186,13 @@ impl Session<'_> {
         let now = snapshot(&counters, elapsed, exit.filter(|_| self.is_of_command));
         // A run that was cut short would spoil the mean of whole ones.
         if !(has_whole_runs && self.signals.stop_requests() > 0) {
-            unless_closed(self.take(&mut tally, &mut store, &earlier, &now))?;
+            unless_closed(self.take(&mut table, &mut store, &earlier, &now))?;
         }
-        store.map(Store::finish).transpose()?;
+        store.map(StatWriter::finish).transpose()?;
         if arguments.has("verbose") {
             unless_closed(self.print_readings(&counters, &now))?;
         }
-        self.tally = Some(tally);
+        self.table = Some(table);
         Ok(exit)
     }
 
@@ -230,7 +230,7 @@ impl Session<'_> {
 
     /// Checks that the target has the CPUs or threads that the rows need.
     fn fit_target(&mut self, target: &mut Target) -> Result<()> {
-        match (self.aggregation, &target.scope) {
+        match (self.config.aggregation, &target.scope) {
             (Aggregation::Thread, Scope::Everything) => {
                 (target.scope, self.printer.hides_zeros) = (Scope::EachThread, true);
                 Ok(())
@@ -246,11 +246,11 @@ impl Session<'_> {
     }
 
     /// Opens the outputs, once the counters are known to work.
-    fn begin(&mut self, counters: &Counters, store: &mut Option<Store>) -> Result<Tally> {
+    fn begin(&mut self, counters: &Counters, store: &mut Option<StatWriter>) -> Result<CountTable> {
         let events: Vec<Event> = counters.events().iter().map(|open| open.event.clone()).collect();
         let has_cpus = counters.places().iter().any(|place| place.cpu.is_some());
         let topology = if has_cpus { self.system.topology() } else { Vec::new() };
-        let site = |place: &Place| Site {
+        let site = |place: &CpuThread| CounterSite {
             cpu: place.cpu,
             topology: place
                 .cpu
@@ -259,17 +259,11 @@ impl Session<'_> {
             tid: place.tid,
             thread_name: place.tid.and_then(thread_name).unwrap_or_default(),
         };
-        let sites: Vec<Site> = counters.places().iter().map(site).collect();
-        let scale = self.arguments.switch("scale") != Some(false);
+        let sites: Vec<CounterSite> = counters.places().iter().map(site).collect();
         if let Some(path) = self.store_path {
-            let hides_zeros = self.printer.hides_zeros;
-            let settings = Settings {
-                aggregation: self.aggregation,
-                interval: self.interval,
-                scale,
-                hides_zeros,
-            };
-            *store = Some(Store::new(&self.system, destination(path)?, &events, &sites, settings)?);
+            let config = StatConfig { hides_zeros: self.printer.hides_zeros, ..self.config };
+            *store =
+                Some(StatWriter::new(&self.system, destination(path)?, &events, &sites, config)?);
         } else {
             self.output = flags::open_output(self.arguments)?;
             self.is_terse &= self.output.is_none();
@@ -286,21 +280,21 @@ impl Session<'_> {
         reasons
             .take(if verbose { usize::MAX } else { usize::from(!self.is_terse) })
             .for_each(output::warn);
-        Ok(Tally::new(&events, &sites, self.aggregation, scale))
+        Ok(CountTable::new(&events, &sites, self.config.aggregation, self.config.scale))
     }
 
     fn take(
         &mut self,
-        tally: &mut Tally,
-        store: &mut Option<Store>,
+        table: &mut CountTable,
+        store: &mut Option<StatWriter>,
         earlier: &Snapshot,
         now: &Snapshot,
     ) -> Result<()> {
         store.iter_mut().try_for_each(|store| store.add(now))?;
-        tally.add(earlier, now);
-        if self.interval.is_some() {
-            self.printer.interval(tally, now.time)?;
-            tally.clear();
+        table.add(earlier, now);
+        if self.config.interval.is_some() {
+            self.printer.interval(table, now.time)?;
+            table.clear();
         }
         Ok(())
     }

@@ -8,13 +8,12 @@ mod successors;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use perfcore_core::format::{Attr, Metadata, Record, SampleLayout};
-use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
 use super::event::NEEDS_KERNEL;
-use super::existing::{describe_process_at, processes_of};
 use super::hotplug::Hotplug;
 use super::open::Opened;
+use super::processes::{processes_of, synthesize_process};
 use super::target::{Measurement, Purpose};
 use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, parse_events};
 use crate::memory::Memory;
@@ -101,7 +100,7 @@ impl Sampler {
     }
 
     /// The same for records that will be rewritten, as `change` does to each attribute.
-    pub(super) fn metadata_with(&self, heap: &Heap, change: fn(Attr) -> Attr) -> Result<Metadata> {
+    pub(crate) fn metadata_with(&self, heap: &Heap, change: fn(Attr) -> Attr) -> Result<Metadata> {
         let mut metadata = Metadata::new(heap, Endian::NATIVE);
         let mut leader = 0;
         for open in &self.opened.events {
@@ -159,11 +158,8 @@ impl Sampler {
             self.opened.switch_place(place)?;
         }
         // A program that started there in the meantime would otherwise keep its parent's names.
-        let mut bytes = perfcore_core::collections::Vec::new(&Heap::global());
         for pid in processes_of(&Scope::Everything) {
-            bytes.clear();
-            let out = &mut Encoder::new(&mut bytes, Endian::NATIVE);
-            describe_process_at(pid, Some(self.latest), &self.layout, out)?;
+            let bytes = synthesize_process(&Heap::global(), pid, Some(self.latest), &self.layout)?;
             Record::all(&bytes, Endian::NATIVE).for_each(|record| visit(&record));
         }
         Ok(())
@@ -179,7 +175,7 @@ impl Sampler {
     }
 
     /// The latest time in any record so far.
-    pub(super) fn latest(&self) -> u64 {
+    pub(crate) fn latest(&self) -> u64 {
         self.latest
     }
 

@@ -1,13 +1,17 @@
-//! Threads and mappings, from `/proc`.
+//! Synthesizes from `/proc` the records that the kernel would have sent, had sampling begun at boot.
 
 use std::fs;
 
 use perfcore_core::collections::CompactSort;
 use perfcore_core::format::{Comm, Mmap, RecordKind, SampleId, SampleLayout, Task};
 use perfcore_core::write::Encoder;
+use perfcore_core::{Endian, Heap};
 
-use crate::measure::target::{all_processes, processes_among, status_field, threads_of};
-use crate::measure::{Result, Scope, thread_name};
+use super::target::{all_processes, processes_among, status_field, threads_of};
+use super::{Result, Scope, thread_name};
+
+/// Whole records, back to back.
+pub type Records = perfcore_core::collections::Vec<u8>;
 
 /// The processes that ran before sampling began.
 pub fn processes_of(scope: &Scope) -> Vec<u32> {
@@ -18,18 +22,16 @@ pub fn processes_of(scope: &Scope) -> Vec<u32> {
     }
 }
 
-/// Appends the records for a process's threads and code. One that has ended gives none.
-pub fn describe_process(pid: u32, layout: &SampleLayout, out: &mut Encoder<'_>) -> Result<()> {
-    describe_process_at(pid, None, layout, out)
-}
-
-/// The same as of `time`, in place of what earlier records said.
-pub(in crate::measure) fn describe_process_at(
+/// Makes the records for a process's threads and code. One that has ended gives none.
+/// They replace what earlier records said, as of `time` or else at once.
+pub fn synthesize_process(
+    heap: &Heap,
     pid: u32,
     time: Option<u64>,
     layout: &SampleLayout,
-    out: &mut Encoder<'_>,
-) -> Result<()> {
+) -> Result<Records> {
+    let mut records = Records::new(heap);
+    let mut out = Encoder::new(&mut records, Endian::NATIVE);
     let mut origin = SampleId::default();
     origin.time = time;
     let parent = status_field(pid, "PPid").and_then(|parent| parent.parse().ok()).unwrap_or(0);
@@ -59,7 +61,7 @@ pub(in crate::measure) fn describe_process_at(
         (mmap.pid, mmap.tid) = (pid, tid);
         out.mmap(RecordKind::MMAP2, &mmap, layout, &origin)?;
     }
-    Ok(())
+    Ok(records)
 }
 
 /// A line of `/proc/PID/maps`, if it is executable.

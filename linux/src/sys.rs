@@ -22,12 +22,12 @@ mod kernel {
     pub const PERF_FLAG_FD_CLOEXEC: u32 = 8;
 }
 
-pub(super) fn checked(result: c_int) -> io::Result<c_int> {
+pub(crate) fn checked(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 /// Opens an event for a thread (or all of them) on a CPU (or any).
-pub(super) fn perf_event_open(
+pub(crate) fn perf_event_open(
     attr: &Attr,
     tid: Option<u32>,
     cpu: Option<u32>,
@@ -61,12 +61,12 @@ fn control(event: &File, request: u32, argument: c_int) -> io::Result<()> {
     checked(unsafe { libc::ioctl(event.as_raw_fd(), request as _, argument as c_ulong) }).map(drop)
 }
 
-pub(super) fn set_enabled(event: &File, enabled: bool) -> io::Result<()> {
+pub(crate) fn set_enabled(event: &File, enabled: bool) -> io::Result<()> {
     control(event, if enabled { kernel::ENABLE } else { kernel::DISABLE }, 0)
 }
 
 /// Sends the records of `event` to the ring of `owner`.
-pub(super) fn share_ring(event: &File, owner: &File) -> io::Result<()> {
+pub(crate) fn share_ring(event: &File, owner: &File) -> io::Result<()> {
     control(event, kernel::SET_OUTPUT, owner.as_raw_fd())
 }
 
@@ -76,13 +76,13 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-pub(super) fn effective_user() -> u32 {
+pub(crate) fn effective_user() -> u32 {
     // SAFETY: this takes no pointer.
     unsafe { libc::geteuid() }
 }
 
 /// Lifts the soft limit on descriptors to the hard one. False if that gains nothing.
-pub(super) fn raise_descriptor_limit() -> bool {
+pub(crate) fn raise_descriptor_limit() -> bool {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls get a pointer to a live `rlimit`.
     unsafe {
@@ -94,7 +94,7 @@ pub(super) fn raise_descriptor_limit() -> bool {
 
 /// What `uname` says.
 #[derive(Debug)]
-pub(super) struct Uname {
+pub(crate) struct Uname {
     pub host: Vec<u8>,
     pub release: Vec<u8>,
     pub machine: Vec<u8>,
@@ -102,7 +102,7 @@ pub(super) struct Uname {
 
 /// `machine` is the kernel's own, which decides its registers and the size of its addresses. Under a
 /// 32-bit personality, a 64-bit kernel would say `i686` or `armv8l`.
-pub(super) fn uname() -> Uname {
+pub(crate) fn uname() -> Uname {
     const ONLY_ASK: u32 = 0xffff_ffff;
     const PER_MASK: c_int = 0xff;
     const UNAME26: c_int = 0x2_0000;
@@ -121,7 +121,7 @@ pub(super) fn uname() -> Uname {
 }
 
 /// A socket that does not block, on which the kernel announces devices that come and go.
-pub(super) fn uevent_socket() -> io::Result<File> {
+pub(crate) fn uevent_socket() -> io::Result<File> {
     const KERNEL_GROUP: u32 = 1;
     let kind = libc::SOCK_DGRAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
     // SAFETY: the descriptor is new, zeros are a valid address, and `bind` is told its size.
@@ -137,17 +137,46 @@ pub(super) fn uevent_socket() -> io::Result<File> {
 
 /// Sleeps until a descriptor can be read, a signal arrives or the time is up.
 pub fn wait_readable(descriptors: &[BorrowedFd<'_>], timeout: Duration) {
-    let entry =
-        |fd: &BorrowedFd| libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    poll(descriptors, libc::POLLIN, timeout);
+}
+
+/// The same for any `events`. True if one of them came, or an error.
+pub(crate) fn poll(
+    descriptors: &[BorrowedFd<'_>],
+    events: libc::c_short,
+    timeout: Duration,
+) -> bool {
+    let entry = |fd: &BorrowedFd| libc::pollfd { fd: fd.as_raw_fd(), events, revents: 0 };
     let mut entries: Vec<_> = descriptors.iter().map(entry).collect();
     let milliseconds = c_int::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(c_int::MAX);
     // SAFETY: the pointer and the length are those of `entries`.
-    unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) };
+    unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) > 0 }
+}
+
+/// Sets aside room for the first `len` bytes of a file, if its file system can, and leaves what it holds.
+pub(crate) fn reserve(file: &File, len: u64) -> io::Result<()> {
+    // SAFETY: this takes no pointer.
+    let result =
+        unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, 0, len as _) };
+    match checked(result) {
+        Err(error)
+            if matches!(error.raw_os_error(), Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG)) =>
+        {
+            Err(error)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether every write goes to the end, whatever its offset.
+pub(crate) fn appends(file: &File) -> bool {
+    // SAFETY: this takes no pointer.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETFL) & libc::O_APPEND != 0 }
 }
 
 /// One descriptor that becomes readable whenever the kernel wakes any of several events.
 #[derive(Debug)]
-pub(super) struct Wakeups(pub OwnedFd);
+pub(crate) struct Wakeups(pub OwnedFd);
 
 impl Wakeups {
     pub fn new() -> io::Result<Self> {

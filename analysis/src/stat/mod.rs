@@ -1,0 +1,15 @@
+//! Counts, as `stat` sums them and `stat record` stores them.
+//!
+//! ```text
+//! Counters -------------------+-> Snapshot -+-> CountTable -> rows
+//! perf.data -> StatRecording -+             +-> StatWriter -> perf.data
+//! ```
+
+mod parts;
+mod read;
+mod table;
+mod write;
+
+pub use read::{StatRecording, UnusableCounts};
+pub use table::{Aggregation, CountRow, CountTable, CounterSite, SiteGroup, Snapshot};
+pub use write::{StatConfig, StatWriter};

@@ -1,0 +1,200 @@
+//! Writes the records of a [`LiveSource`] as perf.data.
+//!
+//! The caller's thread only empties the rings. A second one does all that can be slow: reading
+//! binaries, unwinding, compressing and writing.
+
+mod destination;
+mod identity;
+mod keep;
+mod perf_data;
+mod sampled;
+mod unwinding;
+mod writer;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use perfcore_core::Heap;
+use perfcore_core::collections::Vec;
+use perfcore_core::format::SampleType;
+use perfcore_core::unwind::Tally;
+
+use crate::live::{Backlog, LiveSource, RingReader};
+use crate::locate::Cache;
+use crate::measure::{Error, Notes, Result, Sampler, Scope, System};
+use crate::measure::{describe_machine, describe_tracepoints};
+pub use destination::Destination;
+pub use keep::CacheSummary;
+pub use perf_data::{EventUpdate, PerfDataWriter};
+use writer::RecordWriter;
+
+/// How long the end of a pipe is waited for before the command is ended.
+const PIPE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Whose build IDs go into the table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BuildIds {
+    /// Every module in any callchain.
+    #[default]
+    Callchains,
+    /// The modules of the sampled addresses.
+    Sampled,
+    /// None.
+    None,
+}
+
+/// The settings of a [`Recorder`].
+#[derive(Clone, Debug, Default)]
+pub struct RecordOptions {
+    /// Whether records are compressed with zstd.
+    pub compress: bool,
+    /// Whether copies of stacks are unwound, and stored as callchains.
+    pub unwind: bool,
+    /// Whose build IDs go into the table.
+    pub build_ids: BuildIds,
+    /// Whether the records of mappings get a build ID where the kernel gave none.
+    pub build_ids_in_mappings: bool,
+    /// Where the binaries with those IDs are kept.
+    pub cache: Option<Cache>,
+}
+
+/// What a finished recording holds.
+#[derive(Clone, Debug, Default)]
+pub struct RecordSummary {
+    /// The size of the file.
+    pub bytes: u64,
+    /// The samples in it.
+    pub samples: u64,
+    /// The records that found a ring full, or that were dropped.
+    pub lost: u64,
+    /// The records that were dropped because writing had fallen behind.
+    pub dropped: u64,
+    /// How often the kernel paused an event for taking too many samples.
+    pub throttled: u64,
+    /// How the stacks that were unwound ended.
+    pub stacks: Tally,
+    /// The samples whose callers were given up because unwinding had fallen behind.
+    pub not_unwound: u64,
+    /// What was added to the cache.
+    pub kept: CacheSummary,
+    /// The other ways in which the recording is less than was asked for.
+    pub notes: std::vec::Vec<String>,
+}
+
+/// A round's share of the backlog, and its records.
+type Round = (usize, Vec<u8>);
+
+/// A recording in progress: joins the rings, on the caller's thread, to a `RecordWriter` on its own.
+/// Its descriptor becomes readable when [`Recorder::pump`] is urgent.
+#[derive(Debug)]
+pub struct Recorder {
+    rings: RingReader,
+    to_writer: Sender<Round>,
+    /// The share of each round that was taken, and a buffer to fill again.
+    from_writer: Receiver<Round>,
+    /// Its result, and the samples that it wrote.
+    writer: JoinHandle<(Result<RecordSummary>, u64)>,
+    is_pipe: bool,
+}
+
+impl Recorder {
+    /// Enables the sampler, calls `start_command`, and only then touches the file. So if the command
+    /// cannot start, an older recording is still in its place.
+    pub fn start(
+        system: &System,
+        (sampler, scope): (Sampler, Scope),
+        destination: Destination,
+        mut options: RecordOptions,
+        notes: &mut Notes,
+        start_command: &mut dyn FnMut(&mut Notes) -> Result<()>,
+    ) -> Result<Self> {
+        let heap = Heap::global();
+        options.unwind &=
+            sampler.events().any(|event| event.attr.sample_type.has(SampleType::STACK_USER));
+        let change = if options.unwind { unwinding::as_stored } else { |attr| attr };
+        let mut stored = sampler.metadata_with(&heap, change)?;
+        describe_machine(system, &mut stored)?;
+        describe_tracepoints(&sampler, &mut stored)?;
+        let is_pipe = destination.is_pipe;
+        let file = PerfDataWriter::new(&heap, destination, options.compress)?;
+        let mut writer =
+            RecordWriter::new(&heap, [sampler.metadata(&heap)?, stored], file, &options)?;
+        let LiveSource { mut rings, synthesizer } =
+            LiveSource::start(&heap, sampler, scope, notes)?;
+        rings.backlog.limit = rings.sampler.backlog_limit();
+        rings.backlog.cuts_stacks = options.unwind;
+        start_command(notes)?;
+        let (to_writer, filled) = mpsc::channel();
+        let (emptied, from_writer) = mpsc::channel();
+        let work = move || (writer.run(synthesizer, filled, &emptied), writer.samples_written);
+        let writer = thread::Builder::new().spawn(work);
+        let writer = writer.map_err(|error| Error::cannot("start a thread", error))?;
+        Ok(Recorder { rings, to_writer, from_writer, writer, is_pipe })
+    }
+
+    /// Empties the rings, and never waits. False if the recording cannot go on;
+    /// [`Recorder::finish`] says why.
+    pub fn pump(&mut self) -> Result<bool> {
+        self.send_round(false)?;
+        Ok(!self.writer.is_finished())
+    }
+
+    fn send_round(&mut self, is_last: bool) -> Result<()> {
+        let backlog = &mut self.rings.backlog;
+        let mut spare = None;
+        for (share, emptied) in self.from_writer.try_iter() {
+            backlog.waiting -= share;
+            spare = Some(emptied);
+        }
+        // A large buffer that waits with little in it would take memory that is not counted.
+        let mut round = spare.filter(|_| backlog.waiting == 0).unwrap_or(Vec::new(&Heap::global()));
+        round.clear();
+        let before = backlog.waiting;
+        self.rings.drain(is_last, &mut round, None)?;
+        if !round.is_empty() {
+            // If the other thread has ended, its result says why.
+            _ = self.to_writer.send((self.rings.backlog.waiting - before, round));
+        }
+        Ok(())
+    }
+
+    /// Stops sampling, and completes the file.
+    ///
+    /// `end_command` is called once the command's files are no longer needed. Where a pipe's reader
+    /// is slow it is called sooner than that, with `true`.
+    pub fn finish(mut self, end_command: &mut dyn FnMut(bool)) -> Result<RecordSummary> {
+        let stopped = self.rings.sampler.set_enabled(false).and_then(|()| self.send_round(true));
+        let notes = self.rings.sampler.late_notes().to_vec();
+        drop((self.to_writer, self.rings.sampler));
+        let deadline = Instant::now() + PIPE_PATIENCE;
+        // The channel closes when the other thread ends.
+        let is_late = loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            match self.from_writer.recv_timeout(if self.is_pipe { left } else { Duration::MAX }) {
+                Ok(_) => {}
+                Err(error) => break error == mpsc::RecvTimeoutError::Timeout,
+            }
+        };
+        drop(self.from_writer);
+        end_command(is_late);
+        let (summary, written) =
+            self.writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let Backlog { samples, dropped, not_unwound, .. } = self.rings.backlog;
+        match (summary, samples + dropped - written) {
+            (Err(Error::Refused(cause)), unwritten @ 1..) => {
+                Err(Error::Refused(format!("{cause} (up to {unwritten} samples were not written)")))
+            }
+            (summary, _) => summary.and_then(|it| {
+                stopped.map(|()| RecordSummary { dropped, not_unwound, notes, ..it })
+            }),
+        }
+    }
+}
+
+impl AsFd for Recorder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.rings.sampler.as_fd()
+    }
+}
