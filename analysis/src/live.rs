@@ -6,10 +6,8 @@ use std::{mem, thread};
 
 use perfcore_core::collections::Vec;
 use perfcore_core::format::Metadata;
-use perfcore_core::machine::Machine;
-use perfcore_core::read::Reader;
-use perfcore_core::resolve::{Namer, Observer, Resolver};
-use perfcore_core::{Fault, FaultKind, Faults, Heap};
+use perfcore_core::resolve::{Namer, Observer};
+use perfcore_core::{Fault, FaultKind, Faults, Heap, Query, Session};
 use perfcore_linux::file::cause;
 use perfcore_linux::live::{LiveSource, ROUND_INTERVAL, RingReader, Synthesizer, pipe_header};
 use perfcore_linux::locate::{self, DiskLocator};
@@ -51,11 +49,7 @@ struct Drained {
 
 /// A session, and how far it may grow.
 struct BoundedSession {
-    reader: Reader,
-    resolver: Resolver,
-    locator: DiskLocator,
-    /// Holds only the threads and mappings.
-    machine_heap: Heap,
+    core: Session<'static, DiskLocator>,
     most_bytes: usize,
     most_modules: usize,
 }
@@ -141,7 +135,11 @@ impl LiveSession {
         self.synthesizer.follow_kernel(&mut |bytes| session.feed(bytes, observer))?;
         session.feed(&rounds, observer)?;
         if is_last {
-            session.reader.finish(&mut session.resolver.sink(&mut session.locator, observer))?;
+            session.core.observe(
+                &with_stacks(),
+                &mut |reader, sink| reader.finish(sink),
+                observer,
+            )?;
         }
         Ok(())
     }
@@ -158,8 +156,9 @@ impl LiveSession {
 
     /// Whether it takes no more records until [`restart`](Self::restart) is called.
     pub fn is_overgrown(&self) -> bool {
-        let BoundedSession { resolver, machine_heap, most_bytes, most_modules, .. } = &self.session;
-        machine_heap.used() > *most_bytes || resolver.machine.modules().ids().len() > *most_modules
+        let BoundedSession { core, most_bytes, most_modules } = &self.session;
+        core.machine().estimated_size() > *most_bytes
+            || core.machine().modules().ids().len() > *most_modules
     }
 
     /// Forgets all threads and modules, and reads `/proc` anew. Earlier frames lose their meaning.
@@ -172,20 +171,19 @@ impl LiveSession {
     /// How often and how long the kernel has throttled the events, if it has.
     pub fn pauses(&self) -> Option<Fault> {
         let mut sum = Faults::default();
-        let faults = self.session.reader.faults().iter().chain(&self.earlier_pauses);
+        let faults = self.session.core.faults().chain(&self.earlier_pauses);
         faults.filter(|it| matches!(it.kind, FaultKind::Throttled(_))).for_each(|it| sum.note(*it));
         sum.iter().next().copied()
     }
 
     /// The events, and the machine.
     pub fn metadata(&self) -> &Metadata {
-        self.session.reader.metadata()
+        self.session.core.metadata()
     }
 
     /// The same, with what names frames.
     pub fn names(&mut self) -> (&Metadata, Namer<'_>) {
-        let BoundedSession { reader, resolver, locator, .. } = &mut self.session;
-        (reader.metadata(), resolver.namer(locator))
+        self.session.core.metadata_and_namer()
     }
 }
 
@@ -205,25 +203,27 @@ impl Observer for NoSamples {
 
 impl BoundedSession {
     fn seeded(header: &[u8], source: &mut Synthesizer, files: &locate::Options) -> Result<Self> {
-        let machine_heap = Heap::with_limit(usize::MAX)?;
-        let mut resolver = Resolver::new(&Heap::global())?;
-        resolver.machine = Machine::new(&machine_heap)?;
         let mut new = BoundedSession {
-            reader: Reader::new(&Heap::global()),
-            resolver,
-            locator: DiskLocator::new(files.clone()),
-            machine_heap,
+            core: Session::with_locator(&Heap::global(), Some(DiskLocator::new(files.clone())))?,
             most_bytes: MOST_NEW_BYTES,
             most_modules: MOST_NEW_MODULES,
         };
         new.feed(header, &mut NoSamples)?;
         source.seed(&mut |bytes| new.feed(bytes, &mut NoSamples))?;
-        new.most_bytes += new.machine_heap.used();
-        new.most_modules += new.resolver.machine.modules().ids().len();
+        new.most_bytes += new.core.machine().estimated_size();
+        new.most_modules += new.core.machine().modules().ids().len();
         Ok(new)
     }
 
     fn feed(&mut self, bytes: &[u8], observer: &mut dyn Observer) -> Result<()> {
-        Ok(self.reader.feed(bytes, &mut self.resolver.sink(&mut self.locator, observer))?)
+        Ok(self.core.observe(
+            &with_stacks(),
+            &mut |reader, sink| reader.feed(bytes, sink),
+            observer,
+        )?)
     }
+}
+
+fn with_stacks() -> Query {
+    Query::default().call_graphs(true)
 }

@@ -1,6 +1,5 @@
 //! What `archive` and `buildid-cache` share.
 
-use perfcore_core::collections::CompactSort;
 use perfcore_core::module::ModuleId;
 use perfcore_linux::locate::Cache;
 use perfcore_linux::output::remove_unfinished_on_signal;
@@ -8,7 +7,7 @@ use perfcore_linux::output::remove_unfinished_on_signal;
 use crate::failure::Result;
 use crate::options::Arguments;
 use crate::output;
-use crate::recording::Recording;
+use perfcore::Recording;
 
 pub fn cache(arguments: &Arguments) -> Result<Cache> {
     remove_unfinished_on_signal();
@@ -18,10 +17,7 @@ pub fn cache(arguments: &Arguments) -> Result<Cache> {
 
 /// Reads a recording, and returns the modules that a sample or its stack is in.
 pub fn hit_modules(recording: &mut Recording) -> Result<Vec<ModuleId>> {
-    let profile = recording.profile(false)?;
-    recording.warnings().iter().for_each(output::warn);
-    let mut modules: Vec<_> = profile.frames().iter().map(|frame| frame.module).collect();
-    modules.sort_compactly();
-    modules.dedup();
+    let modules = recording.sampled_modules()?;
+    recording.warnings().for_each(output::warn);
     Ok(modules)
 }

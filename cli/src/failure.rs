@@ -10,9 +10,6 @@ use crate::output;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
-pub const OUT_OF_MEMORY_ADVICE: &str =
-    "; raise --max-memory, or read less with --time or --max-stack";
-
 /// A message is one line that names the file, the cause and what to do.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -38,7 +35,8 @@ impl Failure {
 }
 
 /// Takes a closed output for success, so that the warnings and the exit status still come.
-pub fn unless_closed(result: Result<()>) -> Result<()> {
+pub fn unless_closed(result: std::result::Result<(), impl Into<Failure>>) -> Result<()> {
+    let result = result.map_err(Into::into);
     if result == Err(Failure::OutputClosed) { Ok(()) } else { result }
 }
 
@@ -52,11 +50,19 @@ impl From<io::Error> for Failure {
     }
 }
 
+/// Reading is stopped only for an output that was closed.
+impl From<perfcore::Error> for Failure {
+    fn from(error: perfcore::Error) -> Self {
+        match error.cause() {
+            Some(perfcore_core::Error::Stopped) => Failure::OutputClosed,
+            _ => Failure::NoResult(error.to_string()),
+        }
+    }
+}
+
 /// For errors that concern no file, which in practice is running out of memory.
 impl From<perfcore_core::Error> for Failure {
     fn from(error: perfcore_core::Error) -> Self {
-        let advice =
-            if error == perfcore_core::Error::OutOfMemory { OUT_OF_MEMORY_ADVICE } else { "" };
-        Failure::NoResult(format!("{error}{advice}"))
+        perfcore::Error::from(error).into()
     }
 }

@@ -1,5 +1,7 @@
 //! The flags that send `report` and `annotate` to the terminal browser or to a page.
 
+use perfcore_core::profile::Needs;
+
 use crate::failure::Result;
 use crate::options::{Arguments, Flag};
 
@@ -18,6 +20,19 @@ pub enum Viewer {
     Terminal,
     #[cfg(feature = "html")]
     Page,
+}
+
+impl Viewer {
+    /// Both show the code of any function, and the browser zooms in on any thread.
+    pub fn needs(self) -> Needs {
+        let code = Needs::ADDRESSES | Needs::ALL_CODE;
+        match self {
+            #[cfg(feature = "tui")]
+            Viewer::Terminal => code | Needs::THREAD_IDS,
+            #[cfg(feature = "html")]
+            Viewer::Page => code,
+        }
+    }
 }
 
 /// The function whose code is shown first.

@@ -44,10 +44,20 @@ pub fn write_visibly(out: &mut dyn Write, c: char) -> fmt::Result {
     }
 }
 
-/// Shows a name on one line of a terminal. Honours a width and an alignment, as `{:>16}`.
-#[derive(Clone, Copy, Debug)]
+/// A name from a recording, which may be any bytes.
+///
+/// It displays on one line, with escapes such as `\x1b` for whatever a terminal would act on. It
+/// honours a width and an alignment, as `{:>16}`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Text<'a>(pub &'a [u8]);
 
+impl PartialEq<&str> for Text<'_> {
+    fn eq(&self, other: &&str) -> bool {
+        self.0 == other.as_bytes()
+    }
+}
+
+#[doc(hidden)]
 impl Text<'_> {
     /// Whether the name is shown exactly as it is, one column for each byte.
     #[inline]

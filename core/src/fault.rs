@@ -63,6 +63,17 @@ impl FaultKind {
         }
     }
 
+    /// What to do about it, if anything helps.
+    pub fn remedy(self) -> Option<&'static str> {
+        match self {
+            FaultKind::Lost => Some("record with a larger -m or a lower -F"),
+            FaultKind::HardwareTrace => Some("`perf inject --itrace` turns them into samples"),
+            FaultKind::UnknownRecord(_) => Some("try a newer perfcore"),
+            FaultKind::Throttled(_) => Some("record with a lower -F or a larger -c"),
+            _ => None,
+        }
+    }
+
     /// Whether the file is broken. Otherwise it is a true account of an imperfect recording.
     pub fn is_damage(self) -> bool {
         !matches!(
@@ -136,16 +147,8 @@ impl fmt::Display for Fault {
                 "{} came too late to be put in time order{at} offset {offset}",
                 counted("record")
             ),
-            FaultKind::Lost => write!(
-                f,
-                "the kernel lost {} while recording; record with a larger -m or a lower -F",
-                counted("sample")
-            ),
-            FaultKind::HardwareTrace => write!(
-                f,
-                "skipped {} of hardware trace; `perf inject --itrace` turns them into samples",
-                counted("block")
-            ),
+            FaultKind::Lost => write!(f, "the kernel lost {} while recording", counted("sample")),
+            FaultKind::HardwareTrace => write!(f, "skipped {} of hardware trace", counted("block")),
             FaultKind::MissingCallchain => {
                 write!(f, "the user part of the callchain is missing in {}", counted("sample"))
             }
@@ -156,7 +159,7 @@ impl fmt::Display for Fault {
             ),
             FaultKind::UnknownRecord(RecordKind(first)) => write!(
                 f,
-                "skipped {} of unknown type{at} offset {offset} with type {first}; try a newer perfcore",
+                "skipped {} of unknown type{at} offset {offset} with type {first}",
                 counted("record")
             ),
             FaultKind::Throttled(nanoseconds) => {
@@ -165,9 +168,10 @@ impl fmt::Display for Fault {
                 if let ms @ 1.. = nanoseconds.div_ceil(1_000_000) {
                     write!(f, ", for up to {}.{:03} s in all", ms / 1000, ms % 1000)?;
                 }
-                f.write_str(", so samples are missing; record with a lower -F or a larger -c")
+                f.write_str(", so samples are missing")
             }
-        }
+        }?;
+        kind.remedy().map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }
 }
 

@@ -53,6 +53,8 @@ pub mod machine;
 pub mod module;
 #[doc(hidden)]
 pub mod profile;
+#[doc(hidden)]
+pub mod query;
 pub mod read;
 #[doc(hidden)]
 pub mod report;
@@ -60,6 +62,8 @@ pub mod report;
 pub mod resolve;
 #[doc(hidden)]
 pub mod salvage;
+#[doc(hidden)]
+pub mod session;
 #[doc(hidden)]
 pub mod symbols;
 #[doc(hidden)]
@@ -78,3 +82,13 @@ pub use error::{Error, Result};
 pub use fault::{Fault, FaultKind, Faults};
 pub use heap::{Charge, Heap};
 pub use source::Source;
+#[doc(inline)]
+pub use {
+    escape::Text,
+    export::{Export, Format, Measure},
+    profile::Weight,
+    query::{Field, Key, Query},
+    report::{Report, Row},
+    session::{NamedFrame, NamedSample, Session, Warning, WarningKind},
+    symbols::Miss,
+};

@@ -47,7 +47,7 @@ pub fn perf_data(input: &[u8]) {
 pub fn report(input: &[u8]) {
     let (recording, file) = split(input);
     let [full, flat] = [pipeline::report, pipeline::flat_report]
-        .map(|report| within(budget(input), |heap| report(heap, recording, &mut OneFile(file))));
+        .map(|report| within(budget(input), |heap| report(heap, recording, OneFile(file))));
     // A heap that is nearly full makes the reader give up order, on which counters' periods depend.
     if let (Ok(full), Ok(flat), AMPLE) = (full, flat, budget(input)) {
         assert_eq!(full, flat);

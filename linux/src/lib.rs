@@ -10,6 +10,7 @@
 //! ```
 
 #[doc(hidden)]
+pub mod cores;
 pub mod file;
 #[doc(hidden)]
 pub mod live;

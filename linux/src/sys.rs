@@ -135,9 +135,9 @@ pub(crate) fn uevent_socket() -> io::Result<File> {
     }
 }
 
-/// Sleeps until a descriptor can be read, a signal arrives or the time is up.
-pub fn wait_readable(descriptors: &[BorrowedFd<'_>], timeout: Duration) {
-    poll(descriptors, libc::POLLIN, timeout);
+/// Sleeps until a descriptor can be read, a signal arrives or the time is up. True in the first case.
+pub fn wait_readable(descriptors: &[BorrowedFd<'_>], timeout: Duration) -> bool {
+    poll(descriptors, libc::POLLIN, timeout)
 }
 
 /// The same for any `events`. True if one of them came, or an error.

@@ -14,7 +14,8 @@ use crate::binaries::{cache, hit_modules};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, file::unwritable, file::write_whole};
-use crate::recording::{INPUT_FLAGS, Input, Recording, SYMBOL_FLAGS};
+use crate::recording::{self, INPUT_FLAGS, SYMBOL_FLAGS};
+use perfcore::{Input, Recording};
 
 pub static COMMAND: Command = Command {
     name: "archive",
@@ -47,7 +48,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         unpack(named.as_deref().unwrap_or(Path::new(DEFAULT_ARCHIVE)), arguments)?
     } else {
         pack(
-            named.map_or_else(|| Input::open(arguments), |path| Input::open_path(&path))?,
+            named.map_or_else(|| recording::input(arguments), |path| Ok(Input::open(&path)?))?,
             arguments,
         )?
     };
@@ -72,13 +73,13 @@ fn pack(input: Input, arguments: &Arguments) -> Result<String> {
     if path == Path::new("-") {
         return Err(arguments.wrong_call("-o must name a file"));
     }
-    let mut recording = Recording::new(input, arguments)?;
+    let mut recording = recording::with_input(input, arguments)?;
     let mut count = 0;
     write_whole(&path, Replace::Outputs, &mut |file| {
         let modules = hit_modules(&mut recording)?;
         count = write(&mut recording, &modules, file).map_err(unwritable(&path))?;
         match count {
-            0 => Err(Failure::NoResult(recording.about("none of its binaries could be bundled"))),
+            0 => Err(recording.error("none of its binaries could be bundled").into()),
             _ => Ok(()),
         }
     })?;
@@ -94,8 +95,9 @@ fn write(
     file: &mut OutputFile,
 ) -> std::io::Result<usize> {
     let mut archive = Archive::new(BufWriter::new(file));
-    let modules = recording.resolver.machine.modules();
-    let locator = &mut recording.resolver.symbolizer.files(&mut recording.locator);
+    let namer = recording.session.namer();
+    let modules = namer.machine.modules();
+    let locator = &mut namer.symbolizer.files(namer.locator);
     for &id in hit {
         let path = Text(modules.path(id));
         match (modules[id].kind, modules.build_id(id)) {

@@ -15,7 +15,8 @@ use crate::binaries::{cache, hit_modules};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
-use crate::recording::{Input, Recording};
+use crate::recording;
+use perfcore::{Input, Recording};
 
 pub static COMMAND: Command = Command {
     name: "buildid-cache",
@@ -67,7 +68,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     }
     let mut out = output::stdout();
     if let Some(path) = arguments.path("missing") {
-        write_missing(&mut out, &cache, Recording::new(Input::open_path(&path)?, arguments)?)?;
+        write_missing(&mut out, &cache, recording::with_input(Input::open(&path)?, arguments)?)?;
     }
     for build in if arguments.has("list") { cache.builds() } else { Vec::new() } {
         writeln!(out, "{} {}", build.id, shown(&build.path))?;
@@ -124,7 +125,7 @@ fn not_cached() -> io::Error {
 
 fn write_missing(out: &mut dyn Write, cache: &Cache, mut recording: Recording) -> Result<()> {
     let (hit, mut seen) = (hit_modules(&mut recording)?, HashSet::new());
-    let modules = recording.resolver.machine.modules();
+    let modules = recording.session.machine().modules();
     for (id, build_id) in hit.into_iter().filter_map(|id| Some((id, modules.build_id(id)?))) {
         if seen.insert(build_id)
             && Role::ALL.iter().all(|&role| cache.find(build_id, role).is_none())

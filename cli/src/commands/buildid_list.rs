@@ -13,7 +13,8 @@ use perfcore_linux::locate;
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, json::Json};
-use crate::recording::{INPUT_FLAGS, Recording};
+use crate::recording::{self, INPUT_FLAGS};
+use perfcore::Recording;
 
 pub static COMMAND: Command = Command {
     name: "buildid-list",
@@ -41,9 +42,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let listed = match &single {
         Some(binary) => vec![binary.clone()],
         None => {
-            let mut recording = Recording::open(arguments)?;
+            let mut recording = recording::open(arguments)?;
             let listed = list(&mut recording, arguments.has("with-hits"))?;
-            warnings = recording.warnings();
+            warnings = recording::warnings(&recording, arguments);
             listed
         }
     };
@@ -82,20 +83,20 @@ fn single_binary(arguments: &Arguments) -> Result<Option<Listed>> {
 fn list(recording: &mut Recording, only_hits: bool) -> Result<Vec<Listed>> {
     let mut has_whole_table = false;
     if !only_hits {
-        has_whole_table = recording.input.read_file_metadata(&mut recording.reader)?;
+        has_whole_table = recording.input.read_file_metadata(&mut recording.session.reader)?;
         let metadata = recording.metadata();
         has_whole_table &= metadata.feature(Feature::BUILD_ID).is_some()
             && !metadata.events().iter().any(|event| event.attr().flags.has(AttrFlags::BUILD_ID));
     }
     let mut is_hit = HashSet::new();
     if !has_whole_table {
-        is_hit.extend(recording.profile(false)?.frames().iter().map(|frame| frame.module));
+        is_hit.extend(recording.sampled_modules()?);
     }
     let table = recording.metadata().build_ids().filter(|_| !only_hits);
     let mut listed: Vec<Listed> =
         table.map(|entry| (Some(entry.build_id), entry.path.into())).collect();
     let tabled: HashSet<_> = listed.iter().map(|(build_id, _)| *build_id).collect();
-    let modules = recording.resolver.machine.modules();
+    let modules = recording.session.machine().modules();
     for id in modules.ids().filter(|&id| !matches!(modules[id].kind, ModuleKind::Unmapped(_))) {
         let build_id = modules.build_id(id);
         let is_only_in_mapping = build_id.is_some() && !tabled.contains(&build_id);

@@ -9,7 +9,8 @@ use perfcore_core::{Error, Fault, FaultKind};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, json::Json};
-use crate::recording::{INPUT_FLAGS, Input, Recording};
+use crate::recording::{self, INPUT_FLAGS};
+use perfcore::Recording;
 
 pub static COMMAND: Command = Command {
     name: "check",
@@ -41,14 +42,14 @@ impl Findings {
 
 fn run(arguments: &Arguments) -> Result<u8> {
     let mut out = output::stdout();
-    let input = match Input::open_operand(arguments) {
+    let input = match recording::input_or_operand(arguments) {
         Err(Failure::NoResult(error)) if arguments.has("json") => {
             write_json(&mut out, &Findings { error: Some(error), ..Findings::default() })?;
             return Ok(out.flush().map(|()| 1)?);
         }
         input => input?,
     };
-    let mut recording = Recording::new(input, arguments)?;
+    let mut recording = recording::with_input(input, arguments)?;
     let findings = examine(&mut recording)?;
     if arguments.has("json") {
         write_json(&mut out, &findings)?;
@@ -58,7 +59,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
             writeln!(
                 out,
                 "{}",
-                recording.about(format_args!("and {} more faults", findings.unlisted))
+                recording.error(format_args!("and {} more faults", findings.unlisted))
             )?;
         }
         let verdict = if findings.is_valid() { "valid" } else { "damaged" };
@@ -68,7 +69,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
             "; `perfcore repair` saves them"
         };
         let summary = recording
-            .about(format_args!("{verdict}, with {} whole samples{advice}", findings.samples));
+            .error(format_args!("{verdict}, with {} whole samples{advice}", findings.samples))
+            .to_string();
         writeln!(out, "{}", findings.error.as_ref().unwrap_or(&summary))?;
     }
     out.flush()?;
@@ -86,22 +88,17 @@ fn examine(recording: &mut Recording) -> Result<Findings> {
         Ok(())
     };
     let mut checker = Checker::new(&mut list);
-    let error = match recording.input.try_read(&mut recording.reader, &mut checker)? {
-        Ok(()) => None,
-        // That says nothing about the file.
-        Err(Error::OutOfMemory) => {
-            return Err(Failure::NoResult(recording.about("out of memory; raise --max-memory")));
-        }
-        Err(error) => match recording.input.explain(error) {
-            Failure::NoResult(message) => Some(message),
-            other => return Err(other),
-        },
-    };
+    let error = recording.read_records(&mut checker).err();
+    // That says nothing about the file.
+    if error.as_ref().and_then(perfcore::Error::cause) == Some(Error::OutOfMemory) {
+        return Err(recording.error("out of memory; raise --max-memory").into());
+    }
+    let error = error.map(|error| error.to_string());
     let samples = checker.samples;
     // The header's faults reach no sink, and what is no damage is enough as a sum.
     let is_summed =
         |kind: FaultKind| !kind.is_damage() || matches!(kind, FaultKind::MissingFeature(_));
-    faults.extend(recording.reader.faults().iter().filter(|fault| is_summed(fault.kind)));
+    faults.extend(recording.session.reader.faults().iter().filter(|fault| is_summed(fault.kind)));
     faults.sort_compactly_by_key(|fault| (fault.file, fault.offset));
     let with_name = |fault: Fault| (recording.input.name_of(fault.file).to_string(), fault);
     Ok(Findings { faults: faults.into_iter().map(with_name).collect(), unlisted, samples, error })

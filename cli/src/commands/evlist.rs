@@ -9,7 +9,7 @@ use crate::describe::{attr, header};
 use crate::failure::Result;
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
-use crate::recording::{INPUT_FLAGS, Recording};
+use crate::recording::{self, INPUT_FLAGS};
 
 pub static COMMAND: Command = Command {
     name: "evlist",
@@ -32,8 +32,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
     if arguments.has("group") && (arguments.has("freq") || arguments.has("verbose")) {
         return Err(arguments.wrong_call("--group cannot be used with --freq or --verbose"));
     }
-    let mut recording = Recording::open(arguments)?;
-    recording.input.read_metadata(&mut recording.reader)?;
+    let mut recording = recording::open(arguments)?;
+    recording.input.read_metadata(&mut recording.session.reader)?;
     let (metadata, mut out) = (recording.metadata(), output::stdout());
     for members in metadata.groups().map(|members| &metadata.events()[members]) {
         if arguments.has("group") && members.len() > 1 {
@@ -53,6 +53,6 @@ fn run(arguments: &Arguments) -> Result<u8> {
         }
     }
     out.flush()?;
-    recording.warnings().iter().for_each(output::warn);
+    recording.warnings().for_each(output::warn);
     Ok(0)
 }

@@ -16,7 +16,8 @@ use perfcore_linux::output::Replace;
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, file::unwritable, file::write_whole};
-use crate::recording::{INPUT_FLAGS, Input, Recording};
+use crate::recording::{self, INPUT_FLAGS};
+use perfcore::Recording;
 
 pub static COMMAND: Command = Command {
     name: "repair",
@@ -34,7 +35,7 @@ pub static COMMAND: Command = Command {
 };
 
 fn run(arguments: &Arguments) -> Result<u8> {
-    let mut recording = Recording::new(Input::open_operand(arguments)?, arguments)?;
+    let mut recording = recording::with_input(recording::input_or_operand(arguments)?, arguments)?;
     let Some(input) = recording.input.file_path() else {
         return Err(
             arguments.wrong_call("the recording is read twice, so save the pipe to a file first")
@@ -42,13 +43,13 @@ fn run(arguments: &Arguments) -> Result<u8> {
     };
     let beside_input = || with_suffix(input.components().as_path(), ".repaired");
     let path = arguments.path("output").unwrap_or_else(beside_input);
-    let mut original = Reader::new(&recording.heap).in_file_order();
+    let mut original = Reader::new(recording.session.heap()).in_file_order();
     // Records too may name events and functions, as in a file whose recorder was killed.
     recording.input.read(&mut original, &mut |_: &Metadata, _: &Entry<'_>| Ok(()))?;
 
     if original.metadata().feature(Feature::STAT).is_some() {
         let problem = "it holds counts, which repair cannot save; `perfcore stat report` reads those that are whole";
-        return Err(Failure::NoResult(recording.about(problem)));
+        return Err(recording.error(problem).into());
     }
 
     let mut samples = 0;
@@ -77,10 +78,10 @@ fn rewrite(
         unwritten = file.write_all(bytes).err();
         if unwritten.is_some() { Err(Error::Stopped) } else { Ok(()) }
     };
-    let rewritten = Rewriter::new(&recording.heap, original.metadata(), &mut write)
+    let rewritten = Rewriter::new(original.metadata().heap(), original.metadata(), &mut write)
         .map_err(Failure::from)
         .and_then(|mut rewriter| {
-            recording.input.read(&mut recording.reader, &mut rewriter)?;
+            recording.read_records(&mut rewriter)?;
             Ok((rewriter.final_start()?, rewriter.samples, rewriter.malformed, rewriter.unchecked))
         });
     let failed = unwritable(path);
@@ -88,11 +89,11 @@ fn rewrite(
     let (start, samples, malformed, unchecked) = rewritten?;
     whole_file.write_all_at(&start, 0).map_err(failed)?;
 
-    recording.warnings().iter().for_each(output::warn);
+    recording.warnings().for_each(output::warn);
     let left_out =
         [(malformed, "that are malformed"), (unchecked, "of types that no report needs")];
     for (count, which) in left_out.into_iter().filter(|&(count, _)| count != 0) {
-        output::warn(recording.about(format_args!("records left out: {count} {which}")));
+        output::warn(recording.error(format_args!("records left out: {count} {which}")));
     }
     Ok(samples)
 }

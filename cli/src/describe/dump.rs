@@ -13,25 +13,25 @@ use super::{record, registers};
 use crate::failure::{Result, unless_closed};
 use crate::options::Flag;
 use crate::output::{self, Lines};
-use crate::recording::Recording;
+use perfcore::Recording;
 
 pub const FLAGS: &[Flag] =
     &[Flag::new("dump-raw-trace", "Show every record's bytes and fields").short('D')];
 
 pub fn run(mut recording: Recording) -> Result<u8> {
-    recording.input.shows_progress = false;
-    recording.input.ends_with_output = true;
+    crate::recording::stream(&mut recording);
+    let heap = &recording.session.heap().clone();
     let mut dump = Dump {
         out: Lines::default(),
         names: recording.input.names(),
-        heap: &recording.heap,
-        machine: &mut recording.resolver.machine,
+        heap,
+        machine: &mut Machine::new(heap)?,
         samples: SampleCounts::default(),
     };
-    let read = recording.input.read(&mut recording.reader, &mut dump);
-    stats::write(&mut dump.out.buffer, &recording.reader, &dump.samples)?;
+    let read = recording.read_records(&mut dump);
+    stats::write(&mut dump.out.buffer, &recording.session.reader, &dump.samples)?;
     dump.out.finish().and(unless_closed(read))?;
-    recording.warnings().iter().for_each(output::warn);
+    recording.warnings().for_each(output::warn);
     Ok(0)
 }
 

@@ -9,9 +9,9 @@ mod functions;
 
 use std::io::Write;
 
-use perfcore_core::export::{self, Measure, NameTree, Subject, flamegraph};
+use perfcore_core::export::{self, Measure, NameTree, flamegraph};
 use perfcore_core::format::Feature;
-use perfcore_core::profile::{Detail, Profile, Sites};
+use perfcore_core::profile::View;
 use perfcore_core::resolve::Namer;
 
 use crate::commands::annotate::annotator::Annotator;
@@ -20,10 +20,10 @@ use crate::commands::annotate::samples::Samples;
 use crate::failure::Result;
 use crate::options::Arguments;
 use crate::output::{self, json::Json, percent};
-use crate::recording::{self, Recording};
 use crate::viewers::Start;
 use code::write_text;
 use functions::Functions;
+use perfcore::{Query, Recording};
 
 /// For each event, the functions that get their code.
 const MOST_ANNOTATED: usize = 40;
@@ -39,44 +39,20 @@ struct Listed {
 /// Writes the page where the flags say, and then says the warnings.
 pub fn write(
     recording: &mut Recording,
-    profile: &Profile,
+    query: Query,
     arguments: &Arguments,
     mut warnings: Vec<String>,
     start: Option<Start>,
 ) -> Result<()> {
-    let Recording { heap, input, reader, resolver, locator, .. } = recording;
-    let (metadata, filter) = (reader.metadata(), &recording::filter(arguments, heap)?);
-    let mut annotator = Annotator::new(arguments, heap)?;
-    let inlines = arguments.switch("inline") != Some(false);
-    let sites = &mut Sites::new(heap, Detail { inlines, ..Detail::default() });
-    let mut subject = Subject { heap, profile, filter, sites, namer: resolver.namer(locator) };
-    let machine = subject.namer.machine;
-    let samples = Samples::new(profile, &mut subject.namer, &|bucket, _| {
-        filter.keeps_thread(machine, bucket.thread)
-    })?;
-
-    let mut page = Vec::new();
-    write!(page, "{}<style>\n{}</style>\n", include_str!("head.html"), include_str!("style.css"))?;
-    for (index, event) in metadata.events().iter().enumerate() {
-        if samples.total(index).samples == 0 {
-            continue;
-        }
-        let tree = NameTree::of(&mut subject, index, flamegraph::SHAPE)?;
-        let (event, measure) = (export::Event::from(event), Measure::Period);
-        let options = flamegraph::Options { title: b"Flame graph", event, measure, changes: None };
-        let mut flame = String::new();
-        flamegraph::write(&tree, &options, &mut flame)?;
-        let functions = Functions::of(&tree)?;
-        let namer = &mut subject.namer;
-        let listings = annotate(&mut annotator, namer, (&samples, index), &functions, start)?;
-        write!(page, "<section><div class=\"graph\">{flame}</div>\n{DATA_START}")?;
-        Json::document(&mut page, &mut |json| {
-            write_text(json.key("name")?, event.name)?;
-            write_functions(json, &functions)?;
-            write_listings(json, &listings, &functions, namer)
-        })?;
-        writeln!(page, "</script></section>")?;
-    }
+    let query = &query.inlines(arguments.switch("inline") != Some(false));
+    let mut annotator = Annotator::new(arguments, &perfcore_core::Heap::global())?;
+    let mut write = |view: &mut View<'_>| write_sections(view, &mut annotator, start);
+    let rehearsal = &mut |view: &mut View<'_>| {
+        write(view).map(drop).map_err(|_| perfcore_core::Error::OutOfMemory)
+    };
+    recording.session.prepare(query, rehearsal)?;
+    let mut page = write(&mut recording.session.view(query)?)?;
+    let (input, metadata) = (&recording.input, recording.metadata());
     warnings.extend(annotator.source_warnings());
     page.extend(DATA_START.bytes());
     Json::document(&mut page, &mut |json| {
@@ -91,6 +67,42 @@ pub fn write(
     destination::deliver(&page, arguments)?;
     warnings.iter().filter(|_| !arguments.has("quiet")).for_each(output::warn);
     Ok(())
+}
+
+/// The start of the page, and a section for each event that has samples.
+fn write_sections(
+    view: &mut View<'_>,
+    annotator: &mut Annotator,
+    start: Option<Start>,
+) -> Result<Vec<u8>> {
+    let (machine, filter) = (view.namer.machine, view.filter);
+    let samples = Samples::new(view.profile, &mut view.namer, &|bucket, _| {
+        filter.keeps_thread(machine, bucket.thread)
+    })?;
+
+    let mut page = Vec::new();
+    write!(page, "{}<style>\n{}</style>\n", include_str!("head.html"), include_str!("style.css"))?;
+    for (index, event) in view.metadata.events().iter().enumerate() {
+        if samples.total(index).samples == 0 {
+            continue;
+        }
+        let tree = NameTree::of(view, index, flamegraph::SHAPE)?;
+        let (event, measure) = (export::Unit::from(event), Measure::Period);
+        let graph = flamegraph::FlameGraph { title: b"Flame graph", event, measure, changes: None };
+        let mut flame = String::new();
+        flamegraph::write(&tree, &graph, &mut flame)?;
+        let functions = Functions::of(&tree)?;
+        let namer = &mut view.namer;
+        let listings = annotate(annotator, namer, (&samples, index), &functions, start)?;
+        write!(page, "<section><div class=\"graph\">{flame}</div>\n{DATA_START}")?;
+        Json::document(&mut page, &mut |json| {
+            write_text(json.key("name")?, event.name)?;
+            write_functions(json, &functions)?;
+            write_listings(json, &listings, &functions, namer)
+        })?;
+        writeln!(page, "</script></section>")?;
+    }
+    Ok(page)
 }
 
 const DATA_START: &str = "<script type=\"application/json\">";

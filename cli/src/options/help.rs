@@ -14,7 +14,7 @@ pub fn write_help(out: &mut dyn Write, command: &Command) -> io::Result<()> {
         let mut line = format!("  {}", synopsis(flag));
         let mut has_words = line.len() + 2 > HELP_COLUMN;
         let mut is_full = has_words;
-        for word in flag.help.split(' ') {
+        for word in flag.whole_help().split(' ') {
             is_full |= has_words && line.len() + 1 + word.len() > LINE_WIDTH;
             if std::mem::take(&mut is_full) {
                 writeln!(out, "{}", std::mem::take(&mut line))?;

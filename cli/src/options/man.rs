@@ -24,8 +24,12 @@ pub fn command_page(command: &Command) -> String {
     let mut page = start(&format!("perfcore-{}", command.name), command.summary, &usage);
     page += ".SH OPTIONS\n";
     for flag in command.all_flags().filter(|flag| !flag.help.is_empty()) {
-        let _ =
-            writeln!(page, ".TP\n.B {}\n{}", escaped(synopsis(flag).trim()), escaped(flag.help));
+        let _ = writeln!(
+            page,
+            ".TP\n.B {}\n{}",
+            escaped(synopsis(flag).trim()),
+            escaped(&flag.whole_help())
+        );
     }
     page + ".SH SEE ALSO\n.BR perfcore (1)\n"
 }

@@ -53,12 +53,14 @@ pub struct Flag {
     value: Value,
     /// Empty for a flag that is accepted for perf's sake and changes nothing.
     help: &'static str,
+    /// Goes on from `help`, with a list that comes from elsewhere.
+    more_help: &'static str,
 }
 
 impl Flag {
     /// A switch. With an empty `long` it has only its short form, and is asked for as `"-g"`.
     pub const fn new(long: &'static str, help: &'static str) -> Flag {
-        Flag { long, short: None, alias: None, value: Value::None, help }
+        Flag { long, short: None, alias: None, value: Value::None, help, more_help: "" }
     }
 
     /// A flag of perf's that cannot change the result here. Help does not list it.
@@ -68,6 +70,14 @@ impl Flag {
 
     pub const fn short(self, short: char) -> Flag {
         Flag { short: Some(short), ..self }
+    }
+
+    pub const fn more_help(self, more_help: &'static str) -> Flag {
+        Flag { more_help, ..self }
+    }
+
+    fn whole_help(&self) -> String {
+        [self.help, self.more_help].concat()
     }
 
     /// A second long name.

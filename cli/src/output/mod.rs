@@ -11,6 +11,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 pub use lines::Lines;
+pub use perfcore_core::profile::percent;
 pub use perfcore_linux::file::cause;
 pub use stdout::{is_closed, stdout, stdout_until_closed};
 
@@ -40,11 +41,6 @@ impl Write for Stderr {
 /// Says that the result is there, but may not be all that was expected.
 pub fn warn(message: impl Display) {
     say(format_args!("warning: {message}"));
-}
-
-/// `part` as a share of `whole`, which may be zero.
-pub fn percent(part: u64, whole: u64) -> f64 {
-    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
 
 /// A width that came from a recording, cut to what formatting takes without a panic.

@@ -1,17 +1,12 @@
 //! The flags that narrow a recording to some times, processors, threads and code.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use perfcore_core::Heap;
+use perfcore::{Query, Recording};
 use perfcore_core::collections::Strings;
-use perfcore_core::format::{Metadata, RecordKind};
-use perfcore_core::profile::Filter;
-use perfcore_core::read::{Entry, Reader};
-use perfcore_core::resolve::Selection;
 
-use super::Input;
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Flag};
 
@@ -33,8 +28,9 @@ pub const FILTER_FLAGS: &[Flag] = &[
         .value("LIST"),
 ];
 
-pub fn filter(arguments: &Arguments, heap: &Heap) -> Result<Filter> {
-    let mut filter = Filter::new(heap);
+/// Narrows `query` to the threads and code that the flags name.
+pub fn filter(arguments: &Arguments, mut query: Query) -> Result<Query> {
+    let filter = &mut query.filter;
     add_names(arguments, "comms", &mut filter.comms)?;
     add_names(arguments, "dsos", &mut filter.dsos)?;
     add_names(arguments, "symbols", &mut filter.symbols)?;
@@ -44,7 +40,7 @@ pub fn filter(arguments: &Arguments, heap: &Heap) -> Result<Filter> {
         ids.extend(listed.into_iter().flatten().map(i32::cast_unsigned))?;
     }
     filter.hides_unknown = arguments.has("hide-unresolved");
-    Ok(filter)
+    Ok(query)
 }
 
 fn add_names(arguments: &Arguments, flag: &str, names: &mut Strings) -> Result<()> {
@@ -72,21 +68,18 @@ fn add_names(arguments: &Arguments, flag: &str, names: &mut Strings) -> Result<(
     Ok(())
 }
 
-pub(super) fn select(
-    arguments: &Arguments,
-    input: &mut Input,
-    heap: &Heap,
-    into: &mut Selection,
-) -> Result<()> {
+/// The same, and also to the times, processors and frames.
+pub fn narrow(arguments: &Arguments, recording: &mut Recording, query: Query) -> Result<Query> {
+    let mut query = filter(arguments, query)?;
     let cpus = arguments.converted("cpu", "CPUs such as 0,2-3", parse_cpus)?;
-    into.cpus.extend(cpus.into_iter().flatten())?;
-    into.max_frames = arguments.parsed("max-stack", "a number")?.unwrap_or(usize::MAX);
+    query = cpus.into_iter().flatten().try_fold(query, Query::only_cpus)?;
+    query = arguments.parsed("max-stack", "a number")?.into_iter().fold(query, Query::max_stack);
 
     let is_relative = arguments.value("time").is_some_and(|time| time.as_bytes().contains(&b'%'));
-    if is_relative && !input.is_seekable() {
+    if is_relative && !recording.input.is_seekable() {
         return Err(arguments.wrong_call("--time takes percentages only for a file, not a pipe"));
     }
-    let span = if is_relative { Some(sampled_span(input, heap)?) } else { None };
+    let span = is_relative.then(|| recording.time_span()).transpose()?;
     let times =
         arguments.converted(
             "time",
@@ -96,7 +89,7 @@ pub(super) fn select(
                 None => text.split_whitespace().map(parse_times).collect::<Option<Vec<_>>>(),
             },
         )?;
-    Ok(into.times.extend(times.into_iter().flatten())?)
+    Ok(times.into_iter().flatten().try_fold(query, Query::only_times)?)
 }
 
 fn parse_cpus(list: &str) -> Option<Vec<RangeInclusive<u32>>> {
@@ -105,22 +98,6 @@ fn parse_cpus(list: &str) -> Option<Vec<RangeInclusive<u32>>> {
         Some(first.parse().ok()?..=last.parse().ok()?).filter(|range| !range.is_empty())
     };
     list.split(',').map(parse).collect()
-}
-
-/// The times of the first and the last sample.
-fn sampled_span(input: &mut Input, heap: &Heap) -> Result<RangeInclusive<u64>> {
-    let (mut first, mut last) = (u64::MAX, 0);
-    let mut widen = |metadata: &Metadata, entry: &Entry<'_>| {
-        let event = entry.event.filter(|_| entry.record.kind == RecordKind::SAMPLE);
-        if let Some(time) =
-            event.and_then(|event| metadata.events()[event].layout().time(&entry.record))
-        {
-            (first, last) = (first.min(time), last.max(time));
-        }
-        Ok(())
-    };
-    input.read(&mut Reader::new(heap).in_file_order(), &mut widen)?;
-    Ok(first.min(last)..=last)
 }
 
 /// `START,STOP`, where either may be left out.
@@ -152,16 +129,6 @@ fn parse_part(part: &str, span: &RangeInclusive<u64>) -> Option<RangeInclusive<u
     // So that neighbouring parts share no sample.
     let end = if to < 100.0 { time(to).saturating_sub(1) } else { *span.end() };
     (0.0 <= from && from < to && to <= 100.0).then(|| time(from)..=end)
-}
-
-/// The events of each table. `grouping` is what `--group` or `--no-group` says.
-pub fn event_tables(metadata: &Metadata, grouping: Option<bool>) -> Vec<Range<usize>> {
-    let all = 0..metadata.events().len();
-    match grouping {
-        Some(false) => all.map(|event| event..event + 1).collect(),
-        Some(true) if metadata.groups().all(|members| members.len() == 1) => Vec::from([all]),
-        _ => metadata.groups().collect(),
-    }
 }
 
 /// Whether `--percentage` asks for shares of the samples that pass the filters.

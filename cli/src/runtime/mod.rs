@@ -1,10 +1,8 @@
-//! How the program gets memory and processors, where it does better than its C library.
+//! How the program gets memory, where it does better than its C library.
 
 mod allocator;
 #[cfg(all(target_arch = "x86_64", any(target_env = "musl", test)))]
 mod copy;
-mod cores;
-mod scarcity;
+mod low_memory;
 
-pub use cores::OtherCores;
-pub use scarcity::{assess_memory, declare_memory_scarce, is_memory_scarce};
+pub use low_memory::{assess_memory, declare_memory_scarce, is_memory_scarce};

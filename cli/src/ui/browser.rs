@@ -38,7 +38,7 @@ pub struct Browser<'a> {
 }
 
 fn new_annotator(arguments: &Arguments, source: &mut dyn Source) -> Result<Annotator> {
-    let mut annotator = Annotator::new(arguments, source.data().heap)?;
+    let mut annotator = Annotator::new(arguments, source.data().profile.heap())?;
     annotator.needs_lines = true;
     Ok(annotator)
 }

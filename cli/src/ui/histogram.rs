@@ -5,12 +5,11 @@ use std::ops::Range;
 
 use perfcore_core::module::KERNEL_NAME;
 use perfcore_core::profile::{Filter, Function, Sites};
-use perfcore_core::report::SortKey;
 
 use super::cursor::Cursor;
 use super::menu::Menu;
 use super::outline::{Content, Entry, Fold, Outline};
-use super::table::{Table, function_name};
+use super::table::Table;
 use super::terminal::{Ink, Key, Line, width};
 use super::zoom::{Zoom, narrowed};
 use super::{BranchFigure, Data, Options, Page, Size};
@@ -55,11 +54,14 @@ pub struct Histogram {
 
 impl Histogram {
     pub fn new(data: &mut Data<'_>, options: Options, chosen: usize) -> Result<Self> {
-        let (mut sites, filter) =
-            (Sites::new(data.heap, options.detail), narrowed(data.heap, &options.filter, &[])?);
-        let table = Table::new(data, &mut sites, &options, (&options.tables[chosen], &filter, ""))?;
+        let (mut sites, filter) = (
+            Sites::new(data.profile.heap(), options.detail),
+            narrowed(data.profile.heap(), &options.query.filter, &[])?,
+        );
+        let table =
+            Table::new(&mut data.view(&mut sites, &filter), &options, &options.tables[chosen], "")?;
         let mut outline = Outline::default();
-        outline.lay_out(data, &mut sites, &table, &options)?;
+        outline.lay_out(&mut data.view(&mut sites, &filter), &table, &options)?;
         let (search, zooms, cursor) = Default::default();
         Ok(Histogram { options, search, filter, chosen, zooms, sites, table, outline, cursor })
     }
@@ -70,7 +72,7 @@ impl Histogram {
 
     /// Takes in a new profile. At the first line, the cursor stays with whatever is hottest.
     pub fn refresh(&mut self, data: &mut Data<'_>) -> Result<()> {
-        self.sites = Sites::new(data.heap, self.options.detail);
+        self.sites = Sites::new(data.profile.heap(), self.options.detail);
         let stays_first = self.cursor.at == 0 && self.outline.folds.is_empty();
         let scroll = self.cursor.scroll;
         self.rebuild(data)?;
@@ -83,9 +85,9 @@ impl Histogram {
 
     /// Takes in a change to the options, the search or the zooms.
     pub fn rebuild(&mut self, data: &mut Data<'_>) -> Result<()> {
-        self.filter = narrowed(data.heap, &self.options.filter, &self.zooms)?;
-        let wanted = (&self.events(), &self.filter, &*self.search);
-        self.table = Table::new(data, &mut self.sites, &self.options, wanted)?;
+        self.filter = narrowed(data.profile.heap(), &self.options.query.filter, &self.zooms)?;
+        let (events, view) = (self.events(), &mut data.view(&mut self.sites, &self.filter));
+        self.table = Table::new(view, &self.options, &events, &self.search)?;
         self.outline.trees.clear();
         self.cursor.scroll = 0;
         self.lay_out(data)
@@ -96,7 +98,11 @@ impl Histogram {
         let above = self.outline.entries.iter().take(self.cursor.at + 1);
         let row = above.rev().find(|entry| entry.depth == 0).copied();
         let wanted = [self.selected(), row];
-        self.outline.lay_out(data, &mut self.sites, &self.table, &self.options)?;
+        self.outline.lay_out(
+            &mut data.view(&mut self.sites, &self.filter),
+            &self.table,
+            &self.options,
+        )?;
         let entries = &self.outline.entries;
         let find = |old: Entry| entries.iter().position(|entry| entry.identity == old.identity);
         self.cursor.jump(wanted.into_iter().flatten().find_map(find).unwrap_or(0));
@@ -118,15 +124,16 @@ impl Histogram {
     /// What `t` or `d` would zoom to.
     fn zoom_target(&self, data: &Data<'_>, is_module: bool) -> Result<Option<Zoom>> {
         let Some(entry) = self.selected() else { return Ok(None) };
-        let (table, keys) = (&self.table, &self.options.keys);
+        let table = &self.table;
         let row = table.rows[entry.row].id;
         if !is_module {
-            return Ok(Zoom::to_thread(data, table, keys, row)?);
+            return Ok(Zoom::to_thread(data, table, row)?);
         }
         let modules = data.namer.machine.modules();
-        let of_row = || table.report.text(table.report.row(table.summed(), row).1.dso);
+        let of_row =
+            || Some(table.report.field(table.summed(), row, perfcore::Key::Module)?.text().0);
         let name = self.function().map(|function| modules.name(function.module));
-        let name = name.or_else(|| keys.contains(&SortKey::Dso).then(of_row));
+        let name = name.or_else(of_row);
         Ok(name.map(|name| Zoom::Module(name.to_vec())))
     }
 
@@ -138,7 +145,7 @@ impl Histogram {
         let mut items = Vec::new();
         let mut add = |key, text| items.push((Some(Key::Char(key)), text));
         if let Some(function) = self.selected().and_then(|entry| entry.function) {
-            add('a', format!("Annotate {}", function_name(&self.sites, function)));
+            add('a', format!("Annotate {:#}", self.sites.shown(function)));
         }
         for (key, is_module) in [('t', false), ('d', true)] {
             if let Some(at) = self.zoomed(is_module) {
@@ -262,7 +269,7 @@ impl Histogram {
             let is_kernel = self.sites.function(id).level.letter() == 'k';
             line.add(
                 if is_kernel { Ink::Kernel } else { Ink::Plain },
-                &function_name(&self.sites, id),
+                &format!("{:#}", self.sites.shown(id)),
             );
         }
         line

@@ -21,10 +21,9 @@ use std::io::Write;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 
-use perfcore_core::Heap;
+use perfcore::Query;
 use perfcore_core::format::Metadata;
-use perfcore_core::profile::{Detail, Filter, Profile, Sites};
-use perfcore_core::report::SortKey;
+use perfcore_core::profile::{Detail, Filter, Profile, Sites, View};
 use perfcore_core::resolve::Namer;
 
 use crate::failure::{Failure, Result};
@@ -39,10 +38,10 @@ use terminal::{Ink, Line};
 
 /// What the histogram shows at first.
 pub struct Options {
-    pub keys: Vec<SortKey>,
+    /// The keys, and the filter that zooming starts from.
+    pub query: Query,
     /// The events of each table. Never empty.
     pub tables: Vec<Range<usize>>,
-    pub filter: Filter,
     pub detail: Detail,
     pub children: bool,
     pub shows_stacks: bool,
@@ -67,10 +66,22 @@ pub enum BranchFigure {
 
 /// A profile, and what it takes to name it.
 pub struct Data<'a> {
-    pub heap: &'a Heap,
     pub metadata: &'a Metadata,
     pub profile: &'a Profile,
     pub namer: Namer<'a>,
+}
+
+impl Data<'_> {
+    /// Each screen has its own filter, and keeps its own names.
+    pub fn view<'a>(&'a mut self, sites: &'a mut Sites, filter: &'a Filter) -> View<'a> {
+        View {
+            metadata: self.metadata,
+            profile: self.profile,
+            filter,
+            sites,
+            namer: self.namer.reborrow(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -143,8 +154,8 @@ pub fn write_rows(
     events: &Range<usize>,
     most: usize,
 ) -> Result<()> {
-    let sites = &mut Sites::new(data.heap, options.detail);
-    let table = Table::new(data, sites, options, (events, &options.filter, ""))?;
+    let sites = &mut Sites::new(data.profile.heap(), options.detail);
+    let table = Table::new(&mut data.view(sites, &options.query.filter), options, events, "")?;
     for row in table.rows.iter().take(most) {
         let mut line = Line::default();
         table.write(line.add(Ink::Plain, &"  "), Some(row), options, usize::MAX);

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use perfcore_core::profile::{FunctionId, Sites, Weight};
+use perfcore_core::profile::{FunctionId, View, Weight};
 use perfcore_core::report::{CallTree, Direction};
 
-use super::table::{Table, function_name, identity};
-use super::{Data, Options};
+use super::Options;
+use super::table::{Table, identity};
 use crate::failure::Result;
 use crate::output::percent;
 
@@ -50,17 +50,11 @@ pub struct Outline {
 }
 
 impl Outline {
-    pub fn lay_out(
-        &mut self,
-        data: &mut Data<'_>,
-        sites: &mut Sites,
-        table: &Table,
-        options: &Options,
-    ) -> Result<()> {
+    pub fn lay_out(&mut self, view: &mut View<'_>, table: &Table, options: &Options) -> Result<()> {
         let fold_of = |row: usize| self.folds.get(&table.rows[row].identity).copied();
         let folds: Vec<_> =
             (0..table.rows.len()).map(|row| fold_of(row).unwrap_or(Fold::Closed)).collect();
-        self.grow_trees(data, sites, table, &folds)?;
+        self.grow_trees(view, table, &folds)?;
         self.entries.clear();
         for (row, (about, fold)) in table.rows.iter().zip(folds).enumerate() {
             let entry = Entry {
@@ -83,7 +77,7 @@ impl Outline {
                     folds: &self.folds,
                     out: &mut self.entries,
                 };
-                walk.add(data, sites, entry, (title, weight, fold))?;
+                walk.add(view, entry, (title, weight, fold))?;
             }
             if self.entries.len() == length {
                 self.entries.push(entry.heading("no other function is in its stacks"));
@@ -92,28 +86,18 @@ impl Outline {
         Ok(())
     }
 
-    fn grow_trees(
-        &mut self,
-        data: &mut Data<'_>,
-        sites: &mut Sites,
-        table: &Table,
-        folds: &[Fold],
-    ) -> Result<()> {
+    fn grow_trees(&mut self, view: &mut View<'_>, table: &Table, folds: &[Fold]) -> Result<()> {
         let lacks_trees =
             |row: &usize| folds[*row] != Fold::Closed && !self.trees.contains_key(row);
         let rows: Vec<_> = (0..folds.len()).filter(lacks_trees).collect();
         let ids: Vec<_> = rows.iter().map(|&row| table.rows[row].id).collect();
-        let (report, summed, profile) = (&table.report, table.summed(), data.profile);
+        let (report, summed, profile) = (&table.report, table.summed(), view.profile);
         let buckets = report.buckets_of(summed, profile, summed.events.start, &ids)?;
         let ways = [("calls", Direction::Callees), ("called by", Direction::Callers)];
         for ((row, id), buckets) in rows.into_iter().zip(ids).zip(buckets.iter()) {
             let mut trees = Vec::new();
             for &(title, way) in &ways[usize::from(!report.has_children())..] {
-                let namer = &mut data.namer;
-                trees.push((
-                    title,
-                    report.call_tree((summed, id), buckets, way, profile, sites, namer)?,
-                ));
+                trees.push((title, report.call_tree((summed, id), buckets, way, view)?));
             }
             self.trees.insert(row, trees);
         }
@@ -155,8 +139,7 @@ impl<'a> Walk<'a> {
 
     fn add(
         &mut self,
-        data: &mut Data<'_>,
-        sites: &mut Sites,
+        view: &mut View<'_>,
         row: Entry,
         (title, weight, fold): (&'static str, Weight, Fold),
     ) -> Result<()> {
@@ -175,9 +158,9 @@ impl<'a> Walk<'a> {
             first.iter().rev().map(|&node| (node, heading, Some(weight), fold)).collect();
         while let Some((node, above, whole, inherited)) = pending.pop() {
             let (function, total) = (nodes[node].function, nodes[node].total);
-            sites.name(&mut data.namer, function)?;
-            let name = function_name(sites, function);
-            let identity = identity(above.identity, &name, sites.function(function).address);
+            view.name(function)?;
+            let name = format!("{:#}", view.sites.shown(function));
+            let identity = identity(above.identity, &name, view.sites.function(function).address);
             let branches = self.branches(Some(node));
             let mut entry = Entry { identity, function: Some(function), ..above };
             let mut fold = inherited;

@@ -9,7 +9,7 @@ use super::terminal::LONGEST_WAIT;
 use super::{Change, Data, Source};
 use crate::describe::header;
 use crate::failure::Result;
-use crate::recording::Recording;
+use perfcore::Recording;
 
 pub struct Recorded<'a> {
     pub recording: &'a mut Recording,
@@ -19,13 +19,8 @@ pub struct Recorded<'a> {
 
 impl Source for Recorded<'_> {
     fn data(&mut self) -> Data<'_> {
-        let Recording { heap, reader, resolver, locator, .. } = self.recording;
-        Data {
-            heap,
-            metadata: reader.metadata(),
-            profile: self.profile,
-            namer: resolver.namer(locator),
-        }
+        let (metadata, namer) = self.recording.session.metadata_and_namer();
+        Data { metadata, profile: self.profile, namer }
     }
 
     fn wait(&mut self, keyboard: BorrowedFd<'_>) -> Result<Change> {
@@ -36,7 +31,7 @@ impl Source for Recorded<'_> {
     fn header(&self) -> String {
         let mut text = Vec::new();
         // Writing to memory cannot fail.
-        let _ = header::write(&mut text, &self.recording.reader);
+        let _ = header::write(&mut text, &self.recording.session.reader);
         String::from_utf8_lossy(&text).replace('\t', " ")
     }
 

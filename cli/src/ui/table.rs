@@ -3,12 +3,12 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
-use perfcore_core::escape::Text;
-use perfcore_core::profile::{Filter, FunctionId, Sites, Weight};
-use perfcore_core::report::{self, Layout, Report, RowId, SortKey};
+use perfcore::Key;
+use perfcore_core::profile::{FunctionId, View, Weight};
+use perfcore_core::report::{Report, ReportTable, RowId};
 
+use super::Options;
 use super::terminal::{Ink, Line, width};
-use super::{Data, Options};
 use crate::failure::Result;
 use crate::output::{format_width, percent};
 
@@ -47,29 +47,21 @@ pub fn identity(parent: u64, name: &str, address: u64) -> u64 {
     hasher.finish()
 }
 
-/// A function whose name was loaded.
-pub fn function_name(sites: &Sites, id: FunctionId) -> String {
-    let function = sites.function(id);
-    let suffix = if function.is_inlined { " (inlined)" } else { "" };
-    let named = sites.loaded_name(id).map(|name| format!("{}{suffix}", Text(name)));
-    named.unwrap_or_else(|| format!("{:#018x}", function.address))
-}
-
 impl Table {
     /// Only the rows whose function, or with none any name, holds `search`.
     pub fn new(
-        data: &mut Data<'_>,
-        sites: &mut Sites,
+        view: &mut View<'_>,
         options: &Options,
-        (events, filter, search): (&Range<usize>, &Filter, &str),
+        events: &Range<usize>,
+        search: &str,
     ) -> Result<Self> {
-        let (keys, tables) = (&options.keys[..], std::slice::from_ref(events));
-        let layout = Layout { keys, children: options.children, tables, filter };
-        let report = Report::new(data.heap, data.profile, sites, &mut data.namer, layout)?;
+        let keys = options.query.keys();
+        let report =
+            Report::new(view, &options.query, std::slice::from_ref(events), options.children)?;
         let table = &report.tables[0];
         let totals = if options.is_relative { &table.kept } else { &table.totals }.to_vec();
-        let mut widths: Vec<_> = keys.iter().map(|&key| heading(key).len()).collect();
-        let searched = keys.iter().position(|&key| key == SortKey::Symbol);
+        let mut widths: Vec<_> = keys.iter().map(|&key| key.heading().trim_start().len()).collect();
+        let searched = keys.iter().position(|&key| key == Key::Function);
         let (mut rows, search) = (Vec::new(), search.to_ascii_lowercase());
         for &id in table.order.iter() {
             let mut cells = table.cells(id).iter().zip(&totals);
@@ -78,21 +70,24 @@ impl Table {
             }) {
                 continue;
             }
-            let names: Vec<_> = keys.iter().map(|&key| name(&report, sites, id, key)).collect();
+            let names: Vec<_> = report
+                .fields(table, id)
+                .map(|field| field.to_string().trim_start().to_owned())
+                .collect();
             let candidates = searched.map_or(&names[..], |at| &names[at..=at]);
             if !candidates.iter().any(|name| name.to_ascii_lowercase().contains(&search)) {
                 continue;
             }
             widths.iter_mut().zip(&names).for_each(|(most, name)| *most = width(name).max(*most));
-            let function = report.row(table, id).1.function;
-            let address = function.map_or(0, |function| sites.function(function).address);
+            let function = report.fields(table, id).find_map(|field| Some(field.function()?.id));
+            let address = function.map_or(0, |function| view.sites.function(function).address);
             let identity = names.iter().fold(0, |parent, name| identity(parent, name, address));
             rows.push(Row { id, identity, function, names });
         }
         Ok(Table { report, rows, totals, widths })
     }
 
-    pub fn summed(&self) -> &report::Table {
+    pub fn summed(&self) -> &ReportTable {
         &self.report.tables[0]
     }
 
@@ -131,54 +126,19 @@ impl Table {
                 };
             }
         }
-        for (at, &key) in options.keys.iter().enumerate() {
-            let text = row.map_or(heading(key), |row| &row.names[at]);
+        for (at, &key) in options.query.keys().iter().enumerate() {
+            let text = row.map_or(key.heading().trim_start(), |row| &row.names[at]);
             let ink = match key {
                 _ if row.is_none() => Ink::Strong,
-                SortKey::Symbol if text.starts_with("[k]") => Ink::Kernel,
+                Key::Function if text.starts_with("[k]") => Ink::Kernel,
                 _ => Ink::Plain,
             };
-            let share = if key == SortKey::Symbol { 2 } else { 5 };
+            let share = if key == Key::Function { 2 } else { 5 };
             let room = self.widths[at].min(LEAST_NAME_WIDTH.max(columns / share));
-            match at + 1 == options.keys.len() {
+            match at + 1 == options.query.keys().len() {
                 true => line.add(ink, &format_args!("  {text}")),
                 false => line.add(Ink::Plain, &"  ").add_fitted(ink, text, room),
             };
         }
     }
-}
-
-fn heading(key: SortKey) -> &'static str {
-    const HEADINGS: [&str; 8] = [
-        "Command",
-        "Pid:Command",
-        "Tid:Command",
-        "CPU",
-        "Shared Object",
-        "Symbol",
-        "Source:Line",
-        "Source File",
-    ];
-    HEADINGS[key as usize]
-}
-
-fn name(report: &Report, sites: &Sites, row: RowId, key: SortKey) -> String {
-    let (context, place) = report.row(&report.tables[0], row);
-    let numbered =
-        |(id, name): (u32, _)| format!("{}:{}", id.cast_signed(), Text(report.text(name)));
-    let (file, function) = (sites.text(place.file), place.function);
-    let known = match key {
-        SortKey::Comm => Some(Text(report.text(context.comm)).to_string()),
-        SortKey::Dso => Some(Text(report.text(place.dso)).to_string()),
-        SortKey::Pid => Some(numbered(context.pid)),
-        SortKey::Tid => Some(numbered(context.tid)),
-        SortKey::Cpu => Some(format!("{:03}", context.cpu.cast_signed())),
-        SortKey::Symbol => function.map(|id| {
-            format!("[{}] {}", sites.function(id).level.letter(), function_name(sites, id))
-        }),
-        SortKey::SourceLine if file.is_empty() => function.map(|id| function_name(sites, id)),
-        SortKey::SourceLine => Some(format!("{}:{}", Text(file), place.line)),
-        SortKey::SourceFile => (!file.is_empty()).then(|| Text(file).to_string()),
-    };
-    known.unwrap_or_else(|| "[unknown]".into())
 }

@@ -6,8 +6,8 @@ use std::fmt;
 use perfcore_core::collections::Strings;
 use perfcore_core::escape::Text;
 use perfcore_core::profile::Filter;
-use perfcore_core::report::{RowId, SortKey};
-use perfcore_core::{Heap, Result};
+use perfcore_core::report::RowId;
+use perfcore_core::{Heap, Key, Result};
 
 use super::Data;
 use super::table::Table;
@@ -23,20 +23,15 @@ pub enum Zoom {
 
 impl Zoom {
     /// The threads that a row stands for. If the columns do not say, its busiest thread.
-    pub fn to_thread(
-        data: &Data<'_>,
-        table: &Table,
-        keys: &[SortKey],
-        row: RowId,
-    ) -> Result<Option<Zoom>> {
+    pub fn to_thread(data: &Data<'_>, table: &Table, row: RowId) -> Result<Option<Zoom>> {
         let (report, summed) = (&table.report, table.summed());
-        let context = report.row(summed, row).0;
-        if keys.contains(&SortKey::Tid) {
-            return Ok(Some(Zoom::Thread(context.tid.0, report.text(context.tid.1).to_vec())));
-        } else if keys.contains(&SortKey::Pid) {
-            return Ok(Some(Zoom::Process(context.pid.0)));
-        } else if keys.contains(&SortKey::Comm) {
-            return Ok(Some(Zoom::Comm(report.text(context.comm).to_vec())));
+        let field = |key| report.field(summed, row, key);
+        if let Some(thread) = field(Key::Tid) {
+            return Ok(Some(Zoom::Thread(thread.number() as u32, thread.text().0.to_vec())));
+        } else if let Some(process) = field(Key::Pid) {
+            return Ok(Some(Zoom::Process(process.number() as u32)));
+        } else if let Some(comm) = field(Key::Comm) {
+            return Ok(Some(Zoom::Comm(comm.text().0.to_vec())));
         }
         let (mut periods, mut busiest) = (HashMap::new(), None);
         for &index in

@@ -64,6 +64,11 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
         self.0.remove(key)
     }
 
+    /// Drops the keys whose values `keep` refuses.
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut V) -> bool) {
+        self.0.retain(|_, value| keep(value));
+    }
+
     /// Drops all keys, and keeps their room.
     pub fn clear(&mut self) {
         self.0.clear();

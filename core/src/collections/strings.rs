@@ -50,6 +50,11 @@ impl Strings {
         self.ends.is_empty()
     }
 
+    /// The one string besides the empty one, if there is exactly one.
+    pub fn only(&self) -> Option<&[u8]> {
+        (self.ends.len() == 1).then_some(&self.text)
+    }
+
     /// The number of `string`, if it has one.
     pub fn find(&self, string: &[u8]) -> Option<StringId> {
         if string.is_empty() {

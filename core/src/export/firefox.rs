@@ -3,82 +3,33 @@
 use core::fmt::{self, Write};
 
 use super::tree::Placer;
-use super::{Kind, Label, NameTree, Shape, Subject};
-use crate::collections::Vec;
+use super::{Kind, Label, NameTree, Shape, View};
+use crate::Result;
+use crate::collections::{Vec, next_index};
 use crate::escape::JsonString;
-use crate::format::Metadata;
-use crate::machine::ThreadId;
-use crate::profile::{Bucket, PathId, Profile};
-use crate::resolve::{Namer, Observer, ResolvedSample};
-use crate::{Heap, Result};
+use crate::profile::{Bucket, Profile};
 
 const CATEGORIES: [(&str, &str); 3] = [("User", "yellow"), ("Kernel", "orange"), ("Other", "grey")];
 /// In nanoseconds. It spaces out samples that have no time.
 const DEFAULT_INTERVAL: u64 = 1_000_000;
 
-#[derive(Clone, Copy, Debug)]
-struct Moment {
-    time: u64,
-    event: u32,
-    thread: ThreadId,
-    path: PathId,
+/// The time and the bucket of the sample at `index` in a profile's timeline.
+fn sample(profile: &Profile, index: u32) -> (u64, Bucket) {
+    let (time, bucket) = profile.timeline()[index as usize];
+    let time = if time == u64::MAX { u64::from(index) * DEFAULT_INTERVAL } else { time };
+    (time, profile.bucket(bucket as usize).0)
 }
 
-/// A profile that also knows when each sample was taken. The format lists samples by thread, so
-/// they must all be kept until the end.
-#[derive(Debug)]
-pub struct Timeline {
-    /// The same samples, summed.
-    pub profile: Profile,
-    /// For [`write`].
-    pub moments: Moments,
-}
-
-/// The time, thread and stack of each sample.
-#[derive(Debug)]
-pub struct Moments(Vec<Moment>);
-
-impl Timeline {
-    /// A timeline with no samples.
-    pub fn new(heap: &Heap) -> Result<Self> {
-        Ok(Timeline { profile: Profile::new(heap, false)?, moments: Moments(Vec::new(heap)) })
-    }
-}
-
-impl Observer for Timeline {
-    fn sample(
-        &mut self,
-        _: &Metadata,
-        namer: &mut Namer<'_>,
-        resolved: &ResolvedSample<'_>,
-    ) -> Result<()> {
-        let Moments(moments) = &mut self.moments;
-        moments.reserve(1)?;
-        let time = resolved.fields.origin.time.unwrap_or(moments.len() as u64 * DEFAULT_INTERVAL);
-        let path = self.profile.add(namer, resolved)?;
-        moments.push(Moment { time, event: resolved.event as u32, thread: resolved.thread, path })
-    }
-}
-
-impl Moment {
-    fn bucket(&self) -> Bucket {
-        Bucket { event: self.event, thread: self.thread, cpu: u32::MAX, path: self.path }
-    }
-}
-
-/// Writes the wanted samples of the event with this index, and forgets those of other events.
-/// `subject` has the profile of the same timeline.
-pub fn write(
-    subject: &mut Subject<'_>,
-    Moments(moments): &mut Moments,
-    event: usize,
-    title: &[u8],
-    out: &mut dyn Write,
-) -> Result<()> {
-    moments.retain(|moment| moment.event as usize == event);
-    moments.sort_unstable_by_key(|moment| (moment.thread, moment.time, moment.path));
-    let start = moments.iter().map(|moment| moment.time).min().unwrap_or(0);
-    let interval = Milliseconds(usual_interval(moments));
+/// Writes the wanted samples of the event with this index. The profile must have a timeline.
+pub fn write(view: &mut View<'_>, event: usize, title: &[u8], out: &mut dyn Write) -> Result<()> {
+    let profile = view.profile;
+    let thread = |index: &u32| sample(profile, *index).1.thread;
+    // The format lists samples by thread.
+    let mut samples = Vec::collect(view.heap(), 0..next_index(profile.timeline().len())?)?;
+    samples.retain(|index| sample(profile, *index).1.event as usize == event);
+    samples.sort_unstable_by_key(|index| (thread(index), sample(profile, *index).0, *index));
+    let start = samples.iter().map(|&index| sample(profile, index).0).min().unwrap_or(0);
+    let interval = Milliseconds(usual_interval(profile, &samples));
     write!(
         out,
         "{{\"meta\":{{\"version\":27,\"product\":{},\"interval\":{interval},\"startTime\":0,\
@@ -93,41 +44,43 @@ pub fn write(
     }
     out.write_str("]},\n\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[")?;
     let mut comma = Comma::default();
-    for moments in moments.chunk_by(|a, b| a.thread == b.thread) {
-        write_thread(subject, moments, start, &mut comma, out)?;
+    for samples in samples.chunk_by(|a, b| thread(a) == thread(b)) {
+        write_thread(view, samples, start, &mut comma, out)?;
     }
     Ok(out.write_str("]}\n")?)
 }
 
 /// The median of some gaps between a thread's samples, which leaves out the times that it slept.
-fn usual_interval(moments: &[Moment]) -> u64 {
+fn usual_interval(profile: &Profile, samples: &[u32]) -> u64 {
     const MOST_GAPS: usize = 255;
-    let pairs = moments.windows(2).step_by(moments.len() / MOST_GAPS + 1);
-    let pairs = pairs.filter(|pair| pair[0].thread == pair[1].thread);
+    let pairs = samples.windows(2).step_by(samples.len() / MOST_GAPS + 1);
+    let pairs = pairs.map(|pair| [0, 1].map(|at| sample(profile, pair[at])));
+    let pairs = pairs.filter(|pair| pair[0].1.thread == pair[1].1.thread);
     let mut gaps: heapless::Vec<u64, MOST_GAPS> =
-        pairs.map(|pair| pair[1].time - pair[0].time).take(MOST_GAPS).collect();
+        pairs.map(|pair| pair[1].0 - pair[0].0).take(MOST_GAPS).collect();
     gaps.sort_unstable();
     gaps.get(gaps.len() / 2).copied().filter(|&gap| gap != 0).unwrap_or(DEFAULT_INTERVAL)
 }
 
 /// Writes nothing if none of the samples is wanted.
 fn write_thread(
-    subject: &mut Subject<'_>,
-    moments: &[Moment],
+    view: &mut View<'_>,
+    samples: &[u32],
     start: u64,
     thread_comma: &mut Comma,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let mut tree = NameTree::new(subject.heap, Shape { threads: false, modules: true })?;
-    let (mut placer, mut comma) = (Placer::new(subject.heap), Comma::default());
-    for moment in moments {
-        if !subject.keeps(&moment.bucket())? {
+    let mut tree = NameTree::new(view.heap(), Shape { threads: false, modules: true })?;
+    let (mut placer, mut comma) = (Placer::new(view.heap()), Comma::default());
+    for &index in samples {
+        let (time, bucket) = sample(view.profile, index);
+        if !view.keeps(&bucket)? {
             continue;
         }
-        let time = Milliseconds(moment.time - start);
+        let time = Milliseconds(time - start);
         if !comma.is_needed {
-            let machine = subject.namer.machine;
-            let thread = machine.threads()[moment.thread.index()];
+            let machine = view.namer.machine;
+            let thread = machine[bucket.thread];
             let (pid, tid) = (thread.pid.cast_signed(), thread.tid.cast_signed());
             write!(
                 out,
@@ -135,10 +88,10 @@ fn write_thread(
                  \"registerTime\":{time},\"unregisterTime\":null,\n\"samples\":{{\"schema\":\
                  {{\"stack\":0,\"time\":1,\"responsiveness\":2}},\"data\":[",
                 thread_comma.next(),
-                JsonString(&machine.thread_label(moment.thread)),
+                JsonString(&machine.thread_label(bucket.thread)),
             )?;
         }
-        let stack = placer.place(&mut tree, subject, &moment.bucket())? - 1;
+        let stack = placer.place(&mut tree, view, &bucket)? - 1;
         write!(out, "{}[{stack},{time},0]", comma.next())?;
     }
     if comma.is_needed { write_tables(&tree, out) } else { Ok(()) }

@@ -1,7 +1,7 @@
 //! A profile in the formats of other viewers.
 //!
-//! [`pprof`] and [`firefox`] are written straight from a [`Subject`]. [`folded`] and [`flamegraph`] are written from
-//! a [`NameTree`] of one of its events.
+//! [`pprof`] and [`firefox`] are written straight from a [`View`]. [`folded`] and [`flamegraph`] are
+//! written from a [`NameTree`] of one of its events.
 
 pub mod firefox;
 pub mod flamegraph;
@@ -9,59 +9,141 @@ pub mod folded;
 pub mod pprof;
 mod tree;
 
-use crate::format::{self, Attr};
-use crate::profile::{Bucket, Filter, FrameId, Profile, Site, Sites, Weight};
-use crate::resolve::Namer;
-use crate::{Heap, Result};
-pub use tree::{Kind, Label, NameTree, Node, Shape, Visit};
+use core::fmt;
 
-/// A profile, the part of it that is wanted, and what it takes to name it.
-pub struct Subject<'a> {
-    /// Where the working memory comes from.
-    pub heap: &'a Heap,
-    /// The samples.
-    pub profile: &'a Profile,
-    /// The samples that are wanted. Their stacks stay whole.
-    pub filter: &'a Filter,
-    /// Its detail decides whether inlined functions and lines are written.
-    pub sites: &'a mut Sites,
-    /// The threads, modules and symbols.
-    pub namer: Namer<'a>,
+use crate::format::{self, Attr};
+use crate::profile::{Needs, View, Weight};
+use crate::query::{Key, Query};
+use crate::{Error, Result};
+pub use tree::{Kind, Label, NameTree, Node, NodeVisit, Shape};
+
+/// A format that other programs read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// A line for each stack of one event, such as `server;main;parse 1200`.
+    Folded,
+    /// A flame graph of one event, as SVG.
+    FlameGraph,
+    /// pprof's protocol buffer, with every event. It is not compressed, and pprof reads it so.
+    Pprof,
+    /// The Firefox Profiler's JSON, with each sample of one event.
+    Firefox,
 }
 
-impl Subject<'_> {
-    /// Whether a report with this filter would count the bucket as some row's own.
-    pub fn keeps(&mut self, bucket: &Bucket) -> Result<bool> {
-        if !self.filter.keeps_thread(self.namer.machine, bucket.thread) {
-            return Ok(false);
-        }
-        match self.load(self.profile.split(bucket.path).0)?.last().copied() {
-            Some(site) => self.filter.keeps_function(self.sites, &mut self.namer, site.function),
-            None => Ok(false),
-        }
+/// What to write, and in which [`Format`]. Every format has the same stacks and weights.
+#[derive(Debug)]
+pub struct Export<'a> {
+    format: Format,
+    query: Query,
+    event: Option<usize>,
+    measure: Measure,
+    title: &'a [u8],
+}
+
+impl<'a> Export<'a> {
+    /// The samples that `query` wants, with whole stacks. Its keys do not change the output.
+    pub fn new(format: Format, query: Query) -> Self {
+        let query = query.call_graphs(true).keeping(Needs::FUNCTIONS);
+        let query = match format {
+            Format::Folded | Format::FlameGraph => query,
+            Format::Pprof => {
+                query.and_by(Key::Cpu).keeping(Needs::THREAD_IDS | Needs::LINES).full_paths(true)
+            }
+            Format::Firefox => query.keeping(Needs::TIMELINE),
+        };
+        Self::exactly(format, query)
     }
 
-    /// A frame's sites, innermost first.
-    pub fn load(&mut self, frame: FrameId) -> Result<&[Site]> {
-        self.sites.load(self.profile, &mut self.namer, frame)
+    /// The same with no more detail than `query` itself asks for.
+    #[doc(hidden)]
+    pub fn exactly(format: Format, query: Query) -> Self {
+        Export { format, query, event: None, measure: Measure::Period, title: b"" }
+    }
+
+    /// Picks the event by its index, for a format that holds one. At first that is the first event
+    /// that has samples.
+    pub fn event(self, index: usize) -> Self {
+        Export { event: Some(index), ..self }
+    }
+
+    /// Sets what folded stacks and flame graphs count.
+    pub fn measure(self, measure: Measure) -> Self {
+        Export { measure, ..self }
+    }
+
+    /// Sets the heading of a flame graph or a Firefox profile.
+    pub fn title(self, title: &'a [u8]) -> Self {
+        Export { title, ..self }
+    }
+
+    /// The query that the recording must be read with.
+    pub fn query(&self) -> &Query {
+        &self.query
+    }
+
+    #[doc(hidden)]
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    pub(crate) fn write(
+        &self,
+        view: &mut View<'_>,
+        out: &mut dyn FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let Export { measure, title, .. } = *self;
+        let first = view.profile.buckets().map(|(bucket, _)| bucket.event as usize).min();
+        let index = self.event.or(first).unwrap_or(0);
+        let event = view.metadata.events().get(index).map(Unit::from);
+        if event.is_none() && index != 0 {
+            return Err(Error::OverLimit("the index of the event"));
+        }
+        let mut text = TextOutput { out, failure: None };
+        let written = match self.format {
+            Format::Folded => {
+                folded::write(&NameTree::of(view, index, folded::SHAPE)?, measure, text.out)
+            }
+            Format::FlameGraph => {
+                let event = event.unwrap_or(Unit { name: b"", is_time: false });
+                let graph = flamegraph::FlameGraph { title, event, measure, changes: None };
+                flamegraph::write(&NameTree::of(view, index, flamegraph::SHAPE)?, &graph, &mut text)
+            }
+            Format::Pprof => pprof::write(view, text.out),
+            Format::Firefox => firefox::write(view, index, title, &mut text),
+        };
+        text.failure.map_or(written, Err)
+    }
+}
+
+/// Passes text on as bytes, and keeps the error that formatting cannot return.
+struct TextOutput<'a> {
+    out: &'a mut dyn FnMut(&[u8]) -> Result<()>,
+    failure: Option<Error>,
+}
+
+impl fmt::Write for TextOutput<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.failure = self.failure.or_else(|| (self.out)(text.as_bytes()).err());
+        self.failure.map_or(Ok(()), |_| Err(fmt::Error))
     }
 }
 
 /// What a profile's periods count.
 #[derive(Clone, Copy, Debug)]
-pub struct Event<'a> {
+pub struct Unit<'a> {
     /// The name, such as `cycles`.
     pub name: &'a [u8],
     /// Whether its periods are nanoseconds.
     pub is_time: bool,
 }
 
-impl<'a> From<&'a format::Event> for Event<'a> {
+impl<'a> From<&'a format::Event> for Unit<'a> {
     fn from(event: &'a format::Event) -> Self {
         const TASK_CLOCK: u64 = 1;
         let attr = event.attr();
         let is_time = attr.kind == Attr::KIND_SOFTWARE && attr.config <= TASK_CLOCK;
-        Event { name: event.name(), is_time }
+        Unit { name: event.name(), is_time }
     }
 }
 
@@ -75,6 +157,7 @@ pub enum Measure {
     Samples,
 }
 
+#[doc(hidden)]
 impl Measure {
     /// The number.
     pub fn of(self, weight: Weight) -> u64 {

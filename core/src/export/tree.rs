@@ -1,7 +1,7 @@
 //! Stacks, merged by the names of their functions. It holds its own text, so it outlives the
 //! recording that it came from.
 
-use super::Subject;
+use super::View;
 use crate::collections::{HashMap, Interner, StringId, Strings, Vec};
 use crate::module::Level;
 use crate::profile::{Bucket, FunctionId, PathId, Weight};
@@ -55,7 +55,7 @@ pub struct Node {
 
 /// A node, as a walk of the tree meets it.
 #[derive(Clone, Copy, Debug)]
-pub struct Visit {
+pub struct NodeVisit {
     /// The index of the node.
     pub node: usize,
     /// The number of nodes above it.
@@ -99,30 +99,30 @@ impl NameTree {
     }
 
     /// The wanted samples of the event with this index.
-    pub fn of(subject: &mut Subject<'_>, event: usize, shape: Shape) -> Result<Self> {
-        let (mut tree, profile) = (NameTree::new(subject.heap, shape)?, subject.profile);
-        let mut placer = Placer::new(subject.heap);
+    pub fn of(view: &mut View<'_>, event: usize, shape: Shape) -> Result<Self> {
+        let (mut tree, profile) = (NameTree::new(view.heap(), shape)?, view.profile);
+        let mut placer = Placer::new(view.heap());
         for (bucket, weight) in profile.buckets() {
-            if bucket.event as usize == event && subject.keeps(&bucket)? {
-                let node = placer.place(&mut tree, subject, &bucket)?;
+            if bucket.event as usize == event && view.keeps(&bucket)? {
+                let node = placer.place(&mut tree, view, &bucket)?;
                 tree.add_weight(node, weight);
             }
         }
         Ok(tree)
     }
 
-    fn label_function(&mut self, subject: &mut Subject<'_>, id: FunctionId) -> Result<u32> {
-        let function = *subject.sites.function(id);
-        let module = subject.namer.machine.modules().name(function.module);
+    fn label_function(&mut self, view: &mut View<'_>, id: FunctionId) -> Result<u32> {
+        let function = *view.sites.function(id);
+        let module = view.namer.machine.modules().name(function.module);
         let kind = match function.level {
             _ if function.is_inlined => Kind::Inlined,
             Level::User | Level::GuestUser => Kind::User,
             Level::Kernel | Level::GuestKernel | Level::Hypervisor => Kind::Kernel,
         };
-        if let Some(name) = subject.sites.name(&mut subject.namer, id)? {
+        if let Some(name) = view.name(id)? {
             return self.add_label(Label { name, module, kind });
         }
-        let mut name = Vec::from_slice(subject.heap, module)?;
+        let mut name = Vec::from_slice(view.heap(), module)?;
         if !name.starts_with(b"[") {
             name.insert(0, b'[')?;
             name.push(b']')?;
@@ -197,7 +197,7 @@ impl NameTree {
     }
 
     /// Shows each node to `visit` before its children, which come in the order of their names.
-    pub fn walk(&self, visit: &mut dyn FnMut(Visit) -> Result<()>) -> Result<()> {
+    pub fn walk(&self, visit: &mut dyn FnMut(NodeVisit) -> Result<()>) -> Result<()> {
         let (totals, parent) = (self.totals()?, |node: u32| self.nodes[node as usize].parent);
         let mut by_parent = Vec::collect(self.heap(), 1..self.nodes.len() as u32)?;
         by_parent.sort_unstable_by(|&a, &b| {
@@ -206,7 +206,7 @@ impl NameTree {
         });
         let mut pending = Vec::from_slice(self.heap(), &[(Self::ROOT, 0)])?;
         while let Some((node, depth)) = pending.pop() {
-            visit(Visit { node, depth, total: totals[node] })?;
+            visit(NodeVisit { node, depth, total: totals[node] })?;
             let rest = &by_parent[by_parent.partition_point(|&other| parent(other) < node)..];
             let count = rest.iter().take_while(|&&other| parent(other) == node).count();
             pending.extend(rest[..count].iter().rev().map(|&child| (child as usize, depth + 1)))?;
@@ -232,12 +232,12 @@ impl Placer {
     pub fn place(
         &mut self,
         tree: &mut NameTree,
-        subject: &mut Subject<'_>,
+        view: &mut View<'_>,
         bucket: &Bucket,
     ) -> Result<usize> {
         let mut first = NameTree::ROOT;
         if tree.shape.threads {
-            let name = &subject.namer.machine.thread_label(bucket.thread);
+            let name = &view.namer.machine.thread_label(bucket.thread);
             first = tree.child(first, Label { name, module: b"", kind: Kind::Group })?;
         }
         let (mut node, mut next) = (first, Some(bucket.path));
@@ -247,15 +247,15 @@ impl Placer {
                 break;
             }
             self.missing.push(path)?;
-            next = subject.profile.split(path).1;
+            next = view.profile.split(path).1;
         }
         while let Some(path) = self.missing.pop() {
-            let frame = subject.profile.split(path).0;
-            for index in (0..subject.load(frame)?.len()).rev() {
-                let id = subject.sites.of(frame)[index].function;
+            let frame = view.profile.split(path).0;
+            for index in (0..view.load(frame)?.len()).rev() {
+                let id = view.sites.of(frame)[index].function;
                 let label = match self.labels.get(&id) {
                     Some(&label) => label,
-                    None => *self.labels.get_or_insert(id, tree.label_function(subject, id)?)?,
+                    None => *self.labels.get_or_insert(id, tree.label_function(view, id)?)?,
                 };
                 node = tree.add_node(node, label)?;
             }

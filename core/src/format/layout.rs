@@ -32,7 +32,6 @@ pub struct SampleLayout {
 struct PlainLayout {
     /// The thread follows it.
     ip: u8,
-    cpu: Option<u8>,
     period: Option<u8>,
     size: u8,
 }
@@ -43,7 +42,6 @@ pub(crate) struct PlainSample {
     pub ip: u64,
     pub pid: u32,
     pub tid: u32,
-    pub cpu: Option<u32>,
     pub period: u64,
 }
 
@@ -95,7 +93,6 @@ impl SampleLayout {
         Ok(SampleLayout {
             plain: is_plain.then(|| PlainLayout {
                 ip: size_of(S::IDENTIFIER),
-                cpu: fields.has(S::CPU).then(|| size_of(before_cpu)),
                 period: fields.has(S::PERIOD).then(|| size_of(before_cpu | S::CPU)),
                 size: size_of(fixed),
             }),
@@ -136,7 +133,6 @@ impl SampleLayout {
             ip: start.u64()?,
             pid: start.u32()?,
             tid: start.u32()?,
-            cpu: plain.cpu.and_then(|cpu| at(cpu)?.u32()).filter(|&cpu| cpu != u32::MAX),
             period: plain.period.map_or(Some(self.default_period), |period| at(period)?.u64())?,
         })
     }
@@ -270,8 +266,8 @@ mod tests {
             let plain = layout.parse_plain(&record);
             let whole = Sample::parse(&record, &layout).filter(|_| layout.plain.is_some());
             assert_eq!(
-                plain.map(|it| (Some(it.ip), it.pid, it.tid, it.cpu, it.period)),
-                whole.map(|it| (it.ip, it.origin.pid, it.origin.tid, it.origin.cpu, it.period)),
+                plain.map(|it| (Some(it.ip), it.pid, it.tid, it.period)),
+                whole.map(|it| (it.ip, it.origin.pid, it.origin.tid, it.period)),
                 "{attr:?}"
             );
             shortcuts += usize::from(plain.is_some());

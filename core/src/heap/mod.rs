@@ -54,6 +54,26 @@ impl Heap {
         self.0.as_ref().map_or(usize::MAX, Account::limit)
     }
 
+    /// Whether there is a limit.
+    #[doc(hidden)]
+    pub fn is_limited(&self) -> bool {
+        self.limit() != usize::MAX
+    }
+
+    /// Whether less than a quarter of the limit is left. That quarter is for what nothing can do
+    /// without, such as threads and mappings, so names and detail must then make room.
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.0.as_ref().is_some_and(|account| account.used() > account.limit() / 4 * 3)
+    }
+
+    /// The size at which a cache that only saves time starts afresh.
+    #[doc(hidden)]
+    pub fn cache_size(&self) -> usize {
+        (self.limit() / 16).min(24 << 20)
+    }
+
     /// Counts memory that is allocated elsewhere against the limit, until the result is dropped.
     pub fn charge(&self, bytes: usize) -> Result<Charge> {
         if let Some(account) = &self.0 {

@@ -50,6 +50,14 @@ impl From<CpuMode> for Level {
     }
 }
 
+impl core::ops::Index<ThreadId> for Machine {
+    type Output = Thread;
+
+    fn index(&self, id: ThreadId) -> &Thread {
+        &self.threads.all[id.index()]
+    }
+}
+
 impl Machine {
     /// A system with no threads and no mappings.
     pub fn new(heap: &Heap) -> Result<Self> {
@@ -70,6 +78,11 @@ impl Machine {
             unmapped: [user?, kernel?, guest_user?, guest_kernel?, hypervisor?],
             recent: RecentMappings::new(user?),
         })
+    }
+
+    /// About how many bytes its threads and mappings take.
+    pub fn estimated_size(&self) -> usize {
+        (self.threads.all.len() + self.spaces.nodes.len()) * 64
     }
 
     /// Every module that was ever mapped.
@@ -200,9 +213,9 @@ impl Machine {
         &self.threads.all
     }
 
-    /// The numbers of those threads.
-    pub fn thread_ids(&self) -> impl Iterator<Item = ThreadId> + use<> {
-        (0..self.threads.all.len() as u32).map(ThreadId)
+    /// The last thread that had this ID.
+    pub fn last_thread(&self, tid: u32) -> Option<ThreadId> {
+        self.threads.by_tid.get(&tid).copied()
     }
 
     /// A thread's name, or its ID after a colon if it has none yet.

@@ -41,7 +41,7 @@ impl Mapping {
 const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug)]
-struct MappingNode {
+pub(super) struct MappingNode {
     mapping: Mapping,
     /// A free node links to the next one through `children[0]`.
     children: [u32; 2],
@@ -60,7 +60,7 @@ impl Space {
 /// The mappings of all processes, as trees that share their nodes, so that a fork copies nothing.
 #[derive(Debug)]
 pub(super) struct Spaces {
-    nodes: Vec<MappingNode>,
+    pub nodes: Vec<MappingNode>,
     first_free: u32,
     /// Random, so that no recording can make a tree deep. The `fast` hash will not do: with some
     /// seeds it keeps evenly spaced addresses in order.

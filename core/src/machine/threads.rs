@@ -65,7 +65,7 @@ pub(super) struct Threads {
     names: Strings,
     pub all: Vec<Thread>,
     pub processes: Vec<Process>,
-    by_tid: HashMap<u32, ThreadId>,
+    pub by_tid: HashMap<u32, ThreadId>,
     /// Some of `by_tid`, by the low bits of their IDs.
     recent: [ThreadId; RECENT],
     by_pid: HashMap<u32, u32>,

@@ -6,8 +6,8 @@
 use core::hint::black_box;
 
 use super::path_table::{Child, Edge};
-use super::rounding::{Needs, Rounding};
-use super::{Bucket, NO_PATH, Profile, Weight};
+use super::rounding::Rounding;
+use super::{Bucket, Filter, NO_PATH, NO_TAGS, Needs, Profile, Weight};
 use crate::Result;
 use crate::format::Metadata;
 use crate::module::Frame;
@@ -16,7 +16,9 @@ use crate::resolve::{FlatSample, Namer, Observer, ResolvedSample, StackEntry};
 pub(super) const BATCH_SIZE: usize = 128;
 
 /// An observer for a [`Profile`] that nobody looks at before [`Batch::flush`].
-pub struct Batch<'a> {
+pub(crate) struct Batch<'a, 'o> {
+    /// Another observer, which sees each sample too.
+    other: Option<&'a mut (dyn Observer + 'o)>,
     profile: &'a mut Profile,
     rounding: Option<Rounding<'a>>,
     /// The sampled frame of each sample that waits.
@@ -25,21 +27,37 @@ pub struct Batch<'a> {
     waiting: heapless::Vec<(Bucket, u64), BATCH_SIZE>,
 }
 
-impl<'a> Batch<'a> {
-    /// An empty batch.
-    pub fn new(profile: &'a mut Profile) -> Self {
+impl<'a, 'o> Batch<'a, 'o> {
+    /// With `filter`, the frame of a sample that has no callers may become any other that the
+    /// profile's resolution does not tell from it. Symbols are then read along with the samples.
+    pub fn new(
+        profile: &'a mut Profile,
+        filter: Option<&'a Filter>,
+        other: Option<&'a mut (dyn Observer + 'o)>,
+    ) -> Self {
         Batch {
+            other,
+            rounding: filter.and_then(|it| Rounding::new(profile.heap(), &profile.resolution, it)),
             profile,
-            rounding: None,
             frames: heapless::Vec::new(),
             waiting: heapless::Vec::new(),
         }
     }
 
-    /// Lets the frame of a sample with no callers be any other in the same function. Symbols are then
-    /// read along with the samples, so the recording must have told its build IDs and names before.
-    pub fn round_to_functions(&mut self, needs: &'a dyn Needs) {
-        self.rounding = Some(Rounding::new(self.profile.frames.heap(), needs));
+    /// Whether samples may wait. A profile with a budget renumbers its buckets at any time.
+    fn may_wait(&self) -> bool {
+        let Profile { budget, resolution, .. } = &*self.profile;
+        budget.is_none() && !resolution.needs.has(Needs::TIMELINE) && self.other.is_none()
+    }
+
+    #[inline]
+    fn wait(&mut self, namer: &mut Namer<'_>, sample: &FlatSample, tags: u32) -> Result<()> {
+        let StackEntry { address, level, role } = sample.top;
+        let bucket = self.profile.bucket_of(namer, sample, tags, NO_PATH)?;
+        // A full batch is flushed at once, so there is always room.
+        let _ = self.waiting.push((bucket, sample.period));
+        let _ = self.frames.push(namer.machine.frame(sample.thread, level, address, role));
+        if self.waiting.is_full() { self.flush(namer) } else { Ok(()) }
     }
 
     /// Adds the samples that are waiting.
@@ -79,30 +97,26 @@ impl<'a> Batch<'a> {
     }
 }
 
-impl Observer for Batch<'_> {
+impl Observer for Batch<'_, '_> {
     fn sample(
         &mut self,
-        _: &Metadata,
+        metadata: &Metadata,
         namer: &mut Namer<'_>,
         resolved: &ResolvedSample<'_>,
     ) -> Result<()> {
-        match resolved.stack.is_empty() && self.profile.may_grow() {
-            true => self.flat_sample(namer, &resolved.into()),
-            false => self.profile.add(namer, resolved).map(drop),
+        if resolved.stack.is_empty() && self.may_wait() {
+            let tags = self.profile.tags_of(resolved)?;
+            return self.wait(namer, &resolved.into(), tags);
         }
+        self.profile.add(namer, resolved)?;
+        self.other.as_mut().map_or(Ok(()), |other| other.sample(metadata, namer, resolved))
     }
 
-    /// Only where no detail will have to be shed.
     fn takes_flat_samples(&self) -> bool {
-        self.profile.budget.is_none()
+        self.may_wait() && self.profile.resolution.tags == 0
     }
 
-    fn flat_sample(&mut self, namer: &mut Namer<'_>, resolved: &FlatSample) -> Result<()> {
-        let profile = &mut *self.profile;
-        let StackEntry { address, level, role } = resolved.top;
-        // A full batch is flushed at once, so there is always room.
-        let _ = self.waiting.push((profile.bucket_of(namer, resolved, NO_PATH)?, resolved.period));
-        let _ = self.frames.push(namer.machine.frame(resolved.thread, level, address, role));
-        if self.waiting.is_full() { self.flush(namer) } else { Ok(()) }
+    fn flat_sample(&mut self, namer: &mut Namer<'_>, sample: &FlatSample) -> Result<()> {
+        self.wait(namer, sample, NO_TAGS)
     }
 }

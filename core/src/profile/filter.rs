@@ -1,10 +1,10 @@
 //! Narrows a profile to some threads, modules or functions.
 
-use super::{Function, FunctionId, Sites};
 use crate::collections::{Strings, Vec};
 use crate::machine::{Machine, ThreadId};
 use crate::module::{ModuleId, Modules};
 use crate::resolve::{Namer, ResolvedSample};
+use crate::symbols::{SymbolId, Symbolizer};
 use crate::{Heap, Result};
 
 /// Lists of what is wanted. An empty list lets everything through.
@@ -18,7 +18,7 @@ pub struct Filter {
     pub tids: Vec<u32>,
     /// Names or paths of modules.
     pub dsos: Strings,
-    /// Names of functions, as they are shown.
+    /// Names of functions, as they are shown or as they are mangled.
     pub symbols: Strings,
     /// Whether addresses with no name are left out.
     pub hides_unknown: bool,
@@ -49,7 +49,7 @@ impl Filter {
 
     /// Whether the thread's samples are wanted.
     pub fn keeps_thread(&self, machine: &Machine, id: ThreadId) -> bool {
-        let thread = &machine.threads()[id.index()];
+        let thread = &machine[id];
         (self.pids.is_empty() || self.pids.contains(&thread.pid))
             && (self.tids.is_empty() || self.tids.contains(&thread.tid))
             && (self.comms.is_empty() || lists(&self.comms, &machine.thread_label(id)))
@@ -62,21 +62,41 @@ impl Filter {
             || lists(&self.dsos, modules.path(id))
     }
 
-    /// Whether a function with this name, or code with none, is wanted.
-    pub fn keeps_name(&self, name: Option<&[u8]>) -> bool {
-        match name {
-            Some(name) => {
-                self.symbols.is_empty()
-                    || lists(&self.symbols, name)
-                    || lists(&self.symbols, without_version(name))
-            }
-            None => self.symbols.is_empty() && !self.hides_unknown,
-        }
+    /// Whether a function with this name is wanted.
+    pub fn keeps_name(&self, name: &[u8]) -> bool {
+        self.symbols.is_empty()
+            || lists(&self.symbols, name)
+            || lists(&self.symbols, without_version(name))
+    }
+
+    /// Whether the function of a symbol, or code that has none, is wanted.
+    pub fn keeps_symbol(&self, symbolizer: &mut Symbolizer, id: Option<SymbolId>) -> Result<bool> {
+        let Some(id) = id else { return Ok(!self.filters_functions()) };
+        let raw_name = symbolizer.raw_name(id);
+        Ok(self.keeps_name(raw_name)
+            || !self.rules_out(raw_name) && self.keeps_name(symbolizer.name(id)?))
+    }
+
+    /// Demangling is slow. If one bare identifier is wanted, it stands in its mangled name as it is.
+    fn rules_out(&self, raw_name: &[u8]) -> bool {
+        let is_bare = |name: &[u8]| name.iter().all(|&c| c == b'_' || c.is_ascii_alphanumeric());
+        let only = self.symbols.only().filter(|name| is_bare(name));
+        only.is_some_and(|name| !raw_name.windows(name.len()).any(|part| part == name))
+    }
+
+    /// Whether some threads are left out.
+    pub fn filters_threads(&self) -> bool {
+        !self.comms.is_empty() || !self.pids.is_empty() || !self.tids.is_empty()
+    }
+
+    /// Whether some functions of a module may be left out.
+    pub fn filters_functions(&self) -> bool {
+        !self.symbols.is_empty() || self.hides_unknown
     }
 
     /// Whether anything but threads is filtered.
     pub fn filters_code(&self) -> bool {
-        !self.dsos.is_empty() || !self.symbols.is_empty() || self.hides_unknown
+        !self.dsos.is_empty() || self.filters_functions()
     }
 
     /// Whether a sample is wanted, by its thread and by the code that it was taken in.
@@ -91,22 +111,7 @@ impl Filter {
         }
         let frame = namer.frame(resolved.thread, resolved.top);
         let symbol = namer.lookup(frame)?.symbol;
-        let name = symbol.map(|symbol| namer.symbolizer.name(symbol)).transpose()?;
-        Ok(self.keeps_module(namer.machine.modules(), frame.module) && self.keeps_name(name))
-    }
-
-    /// Whether the function is wanted, by its module and by its name.
-    pub fn keeps_function(
-        &self,
-        sites: &mut Sites,
-        namer: &mut Namer<'_>,
-        id: FunctionId,
-    ) -> Result<bool> {
-        if !self.filters_code() {
-            return Ok(true);
-        }
-        let Function { module, symbol, .. } = *sites.function(id);
-        let name = sites.name(namer, id)?.filter(|_| symbol.is_some());
-        Ok(self.keeps_module(namer.machine.modules(), module) && self.keeps_name(name))
+        Ok(self.keeps_module(namer.machine.modules(), frame.module)
+            && self.keeps_symbol(namer.symbolizer, symbol)?)
     }
 }

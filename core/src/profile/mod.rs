@@ -3,27 +3,30 @@
 mod batch;
 mod budget;
 mod filter;
-mod given;
+mod history;
 mod path_table;
+mod resolution;
 mod rounding;
 mod sites;
 mod threads_by_comm;
+mod view;
 
 use core::ops::AddAssign;
 
 use crate::collections::{HashMap, Interner, Vec, next_index};
-use crate::format::Metadata;
 use crate::machine::ThreadId;
 use crate::module::{Frame, Level};
-use crate::resolve::{FlatSample, Namer, Observer, ResolvedSample};
+use crate::resolve::{FlatSample, Namer, ResolvedSample};
 use crate::{Heap, Result};
-pub use batch::Batch;
-pub use budget::Shed;
+pub(crate) use batch::Batch;
+pub use budget::Dropped;
 pub use filter::{Filter, without_version};
+pub use history::History;
 use path_table::{Edge, PathTable};
-pub use rounding::{FunctionsOnly, Needs};
+pub use resolution::{Needs, ReadTag, Resolution};
 pub use sites::{Detail, Function, FunctionId, Site, Sites};
 use threads_by_comm::ThreadsByComm;
+pub use view::View;
 
 /// How much was sampled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +43,11 @@ impl AddAssign for Weight {
         self.period = self.period.saturating_add(other.period);
         self.samples = self.samples.saturating_add(other.samples);
     }
+}
+
+/// `part` as a share of `whole`, which may be zero.
+pub fn percent(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
 
 macro_rules! index_type {
@@ -72,6 +80,9 @@ index_type! {
 /// The caller of an outermost frame.
 const NO_PATH: PathId = PathId(u32::MAX);
 
+/// The tags of a bucket that has none.
+const NO_TAGS: u32 = u32::MAX;
+
 /// What the samples that are summed together have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Bucket {
@@ -79,8 +90,8 @@ pub struct Bucket {
     pub event: u32,
     /// The thread.
     pub thread: ThreadId,
-    /// The processor, or `u32::MAX` if it was not recorded or not asked for.
-    pub cpu: u32,
+    /// What else the query tells apart, such as the CPU. See [`Profile::tag`].
+    pub tags: u32,
     /// The stack.
     pub path: PathId,
 }
@@ -93,7 +104,8 @@ pub fn has_address(frame: &Frame) -> bool {
     frame.offset != ANYWHERE
 }
 
-/// The tree of call paths, and the weight of each thread's samples on each path.
+/// The samples of a recording, summed. It joins a tree of call paths with the weight of each
+/// thread's samples on each path, and holds only numbers: a [`View`] adds the names.
 #[derive(Debug)]
 pub struct Profile {
     /// Those that were first met with no caller are unlisted, and found through `path_table`.
@@ -103,39 +115,70 @@ pub struct Profile {
     buckets: Vec<(Bucket, Weight)>,
     /// The indexes of the buckets that are, or once were, not the last of their paths.
     earlier_buckets: HashMap<Bucket, u32>,
+    /// Lists of tags. Each link has the list before it, the tag's kind, and its value.
+    tags: Interner<(u32, u8, u64)>,
+    /// The time and the bucket of each sample, if the resolution has a timeline.
+    timeline: Vec<(u64, u32)>,
+    resolution: Resolution,
     threads_by_comm: Option<ThreadsByComm>,
-    keeps_cpus: bool,
-    merges_unmapped_callers: bool,
     budget: Option<usize>,
-    shed: Shed,
+    size_when_shrunk: usize,
 }
 
 impl Profile {
-    /// An empty profile. With `keeps_cpus`, samples from different processors stay apart.
-    pub fn new(heap: &Heap, keeps_cpus: bool) -> Result<Self> {
+    /// An empty profile.
+    pub fn new(heap: &Heap, resolution: Resolution) -> Result<Self> {
+        let merges_threads = !resolution.needs.has(Needs::THREAD_IDS);
         Ok(Profile {
             frames: Interner::new(heap),
             paths: Vec::new(heap),
             path_table: PathTable::new(heap)?,
             buckets: Vec::new(heap),
             earlier_buckets: HashMap::new(heap),
-            threads_by_comm: None,
-            keeps_cpus,
-            merges_unmapped_callers: false,
+            tags: Interner::new(heap),
+            timeline: Vec::new(heap),
+            resolution,
+            threads_by_comm: merges_threads.then(|| ThreadsByComm::new(heap)),
             budget: None,
-            shed: Shed::default(),
+            size_when_shrunk: 0,
         })
     }
 
-    /// Makes each run of callers that lie in no mapping one unknown frame. They are what a walk of
-    /// frame pointers picks up in code that has none: data, which differs from sample to sample.
-    pub fn merge_unmapped_callers(&mut self) {
-        self.merges_unmapped_callers = true;
+    /// The heap that holds it.
+    pub fn heap(&self) -> &Heap {
+        self.frames.heap()
     }
 
-    /// Lets one thread stand for all that have its name, for a report that does not tell them apart.
-    pub fn merge_namesakes(&mut self) {
-        self.threads_by_comm = Some(ThreadsByComm::new(self.frames.heap()));
+    /// What it tells apart.
+    pub fn resolution(&self) -> &Resolution {
+        &self.resolution
+    }
+
+    /// The value of a bucket's tag. `kind` is the number of the sort key that asked for it.
+    pub fn tag(&self, bucket: &Bucket, kind: u8) -> Option<u64> {
+        let link = |list: u32| self.tags.get(list as usize);
+        let mut links = core::iter::successors(link(bucket.tags), |later| link(later.0));
+        links.find(|link| link.1 == kind).map(|link| link.2)
+    }
+
+    /// The time of each sample and the index of its bucket, in the order in which they came. The
+    /// time is `u64::MAX` if it was not recorded.
+    pub fn timeline(&self) -> &[(u64, u32)] {
+        &self.timeline
+    }
+
+    /// The frame that a bucket's samples were taken in.
+    pub fn top(&self, bucket: &Bucket) -> Frame {
+        self.frames[self.split(bucket.path).0.index()]
+    }
+
+    /// For each of the first `events`, all its samples.
+    pub fn totals(&self, events: usize) -> Result<Vec<Weight>> {
+        let mut totals = Vec::filled(self.heap(), events, Weight::default())?;
+        for (bucket, weight) in self.buckets() {
+            totals.get_mut(bucket.event as usize).into_iter().for_each(|total| *total += weight);
+        }
+        Ok(totals)
     }
 
     /// Every distinct frame, in order of its number.
@@ -151,15 +194,14 @@ impl Profile {
     ) -> Result<impl Iterator<Item = FrameId> + use<>> {
         let mut keys = Vec::with_capacity(self.frames.heap(), is_wanted.len())?;
         for ((frame, &is_wanted), id) in self.frames.iter().zip(is_wanted).zip(0..) {
-            // Frames that agree in these bits only cost time.
-            let place =
-                (frame.module.index() as u32) << 24 | (frame.offset >> 4) as u32 & 0xff_ffff;
+            // Frames of one module that agree in these bits only cost time.
+            let place = (frame.module.index() as u64) << 32 | frame.offset >> 4 & 0xffff_ffff;
             if is_wanted {
-                keys.push(u64::from(place) << 32 | id)?;
+                keys.push((place, id))?;
             }
         }
-        keys.sort_unstable();
-        Ok(keys.into_iter().map(|key| FrameId(key as u32)))
+        keys.sort_unstable_by_key(|key| key.0);
+        Ok(keys.into_iter().map(|(_, id)| FrameId(id)))
     }
 
     /// The number of distinct paths. A path's number is higher than its caller's.
@@ -198,55 +240,94 @@ impl Profile {
     /// Adds a sample, and returns its path.
     #[inline(never)]
     pub fn add(&mut self, namer: &Namer<'_>, resolved: &ResolvedSample<'_>) -> Result<PathId> {
-        let mut top = namer.frame(resolved.thread, resolved.top);
-        let may_grow = self.may_grow();
-        let mut caller = self.path_of_callers(namer, resolved, may_grow)?;
-        if !may_grow {
-            (caller, top) = self.shed_detail(caller, top);
+        self.keep_to_budget()?;
+        let has_timeline = self.resolution.needs.has(Needs::TIMELINE);
+        self.timeline.reserve(has_timeline.into())?;
+        let top = namer.frame(resolved.thread, resolved.top);
+        let callers = self.path_of_callers(namer, resolved)?;
+        let tags = self.tags_of(resolved)?;
+        let bucket = self.bucket_of(namer, &resolved.into(), tags, callers)?;
+        let index =
+            self.add_to_callee(bucket, top, Weight { period: resolved.period, samples: 1 })?;
+        if has_timeline {
+            self.timeline.push((resolved.fields.origin.time.unwrap_or(u64::MAX), index))?;
         }
-        let bucket = self.bucket_of(namer, &resolved.into(), caller.unwrap_or(NO_PATH))?;
-        self.add_to_callee(bucket, top, Weight { period: resolved.period, samples: 1 })
+        Ok(self.buckets[index as usize].0.path)
+    }
+
+    /// Adds samples that come from no record. Their `callers` are innermost first.
+    pub fn add_given(
+        &mut self,
+        event: u32,
+        thread: ThreadId,
+        top: Frame,
+        callers: &[Frame],
+        weight: Weight,
+    ) -> Result<()> {
+        self.keep_to_budget()?;
+        let bucket = Bucket { event, thread, tags: NO_TAGS, path: NO_PATH };
+        self.add_frames(bucket, top, callers, weight).map(drop)
+    }
+
+    #[inline]
+    fn tags_of(&mut self, resolved: &ResolvedSample<'_>) -> Result<u32> {
+        let Resolution { tag_readers, tags: mut kinds, time_quantum, .. } = self.resolution;
+        let mut list = NO_TAGS;
+        while let Some(Some(read)) = tag_readers.get(kinds.trailing_zeros() as usize) {
+            list =
+                self.add_tag(list, kinds.trailing_zeros() as u8, read(resolved, time_quantum))?;
+            kinds &= kinds - 1;
+        }
+        Ok(list)
+    }
+
+    fn add_tag(&mut self, list: u32, kind: u8, value: u64) -> Result<u32> {
+        self.tags.intern((list, kind, value))
     }
 
     #[inline(always)]
     fn bucket_of(
         &mut self,
         namer: &Namer<'_>,
-        resolved: &FlatSample,
+        sample: &FlatSample,
+        tags: u32,
         path: PathId,
     ) -> Result<Bucket> {
-        let cpu = resolved.cpu.filter(|_| self.keeps_cpus).unwrap_or(u32::MAX);
         let thread = match &mut self.threads_by_comm {
-            Some(threads_by_comm) => threads_by_comm.first(namer.machine, resolved.thread)?,
-            None => resolved.thread,
+            Some(threads_by_comm) => threads_by_comm.first(namer.machine, sample.thread)?,
+            None => sample.thread,
         };
-        Ok(Bucket { event: resolved.event as u32, thread, cpu, path })
+        Ok(Bucket { event: sample.event as u32, thread, tags, path })
     }
 
-    /// `None` if the path is new and there is no room for it.
+    /// Each run of callers that lie in no mapping becomes one unknown frame. They are what a walk
+    /// of frame pointers picks up in code that has none: data, which differs from sample to sample.
     #[inline]
     fn path_of_callers(
         &mut self,
         namer: &Namer<'_>,
         resolved: &ResolvedSample<'_>,
-        may_grow: bool,
-    ) -> Result<Option<PathId>> {
-        let (mut path, mut was_merged) = (NO_PATH, false);
+    ) -> Result<PathId> {
+        let (mut path, mut was_unmapped) = (NO_PATH, false);
         for &entry in resolved.callers().iter().rev() {
             let mut frame = namer.frame(resolved.thread, entry);
-            let is_merged =
-                self.merges_unmapped_callers && frame.module == namer.machine.unmapped(Level::User);
-            if core::mem::replace(&mut was_merged, is_merged) && is_merged {
+            let is_unmapped = frame.module == namer.machine.unmapped(Level::User);
+            if core::mem::replace(&mut was_unmapped, is_unmapped) && is_unmapped {
                 continue;
             }
-            frame.offset = if is_merged { ANYWHERE } else { frame.offset };
-            path = match self.path_table.get(Edge::new(path, frame)) {
-                Some(known) => known,
-                None if may_grow => self.add_path(path, frame)?,
-                None => return Ok(None),
-            };
+            frame.offset = if is_unmapped { ANYWHERE } else { frame.offset };
+            path = self.callee(path, frame)?;
         }
-        Ok(Some(path))
+        Ok(path)
+    }
+
+    /// The path that goes on from `caller` to `frame`, which is added if it is new.
+    #[inline(always)]
+    fn callee(&mut self, caller: PathId, frame: Frame) -> Result<PathId> {
+        match self.path_table.get(Edge::new(caller, frame)) {
+            Some(known) => Ok(known),
+            None => self.add_path(caller, frame),
+        }
     }
 
     #[inline]
@@ -268,16 +349,16 @@ impl Profile {
         self.paths.push((caller, id)).map(|()| path)
     }
 
-    /// Adds to the bucket that is like `bucket`, but whose path goes on to `frame`.
+    /// Adds to the bucket that is like `bucket`, but whose path goes on to `frame`. Returns its index.
     #[inline]
-    fn add_to_callee(&mut self, bucket: Bucket, frame: Frame, weight: Weight) -> Result<PathId> {
+    fn add_to_callee(&mut self, bucket: Bucket, frame: Frame, weight: Weight) -> Result<u32> {
         let edge = Edge::new(bucket.path, frame);
         if let Some(child) = self.path_table.get_mut(edge)
             && let Some((last, sum)) = self.buckets.get_mut(child.last_bucket as usize)
             && *last == (Bucket { path: child.path, ..bucket })
         {
             *sum += weight;
-            return Ok(child.path);
+            return Ok(child.last_bucket);
         }
         self.add_to_other_bucket(bucket, frame, weight)
     }
@@ -288,7 +369,7 @@ impl Profile {
         mut bucket: Bucket,
         frame: Frame,
         weight: Weight,
-    ) -> Result<PathId> {
+    ) -> Result<u32> {
         let edge = Edge::new(bucket.path, frame);
         let child = loop {
             match self.path_table.get_mut(edge) {
@@ -310,17 +391,6 @@ impl Profile {
         }
         child.last_bucket = known.unwrap_or(new_index);
         self.buckets[child.last_bucket as usize].1 += weight;
-        Ok(bucket.path)
-    }
-}
-
-impl Observer for Profile {
-    fn sample(
-        &mut self,
-        _: &Metadata,
-        namer: &mut Namer<'_>,
-        resolved: &ResolvedSample<'_>,
-    ) -> Result<()> {
-        self.add(namer, resolved).map(drop)
+        Ok(child.last_bucket)
     }
 }

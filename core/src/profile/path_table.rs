@@ -1,4 +1,4 @@
-//! The table that leads from a path and a frame to the longer path.
+//! A hash map from a node of the call tree and a frame to the child node.
 //!
 //! Nearly every sample is looked up here, at random, so what counts is the memory that a lookup
 //! waits for. A key lies beside its value, and [`PathTable::touch`] lets many lookups wait at once.
@@ -12,7 +12,7 @@ use crate::collections::Vec;
 use crate::module::Frame;
 use crate::{Heap, Result};
 
-/// A caller's path and a frame, packed.
+/// An edge of the call tree: a caller's path and a frame, packed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Edge(u64, u64);
 
@@ -24,7 +24,7 @@ impl Edge {
     }
 }
 
-/// Where a [`Edge`] leads.
+/// Where an [`Edge`] leads.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Child {
     pub path: PathId,
@@ -57,7 +57,7 @@ impl PathTable {
         })
     }
 
-    /// Where the search for `edge` starts, until a edge is added.
+    /// Where the search for `edge` starts, until an edge is added.
     #[inline(always)]
     pub fn first_slot(&self, edge: Edge) -> usize {
         // One round of the hash leaves runs of nearby keys in runs of slots.
@@ -85,7 +85,7 @@ impl PathTable {
         self.slots[slot].0.0 ^ u64::from(self.slots[(slot + 1) & (self.slots.len() - 1)].1.path.0)
     }
 
-    /// The child of a edge whose first slot is known, or [`Child::NONE`].
+    /// The child of an edge whose first slot is known, or [`Child::NONE`].
     #[inline(always)]
     pub fn search(&self, first_slot: usize, edge: Edge) -> Child {
         self.slots[self.slot_from(first_slot, edge)].1
@@ -102,7 +102,7 @@ impl PathTable {
         Some(&mut self.slots[at].1).filter(|child| child.path != NO_PATH)
     }
 
-    /// Adds a edge that is not there yet.
+    /// Adds an edge that is not there yet.
     #[inline]
     pub fn add(&mut self, edge: Edge, path: PathId) -> Result<()> {
         if self.used >= self.slots.len() / 4 * 3 {

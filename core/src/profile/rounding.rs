@@ -5,8 +5,8 @@
 
 use core::hint::select_unpredictable;
 
-use super::ANYWHERE;
 use super::batch::BATCH_SIZE;
+use super::{ANYWHERE, Filter, Needs, Resolution};
 use crate::collections::{HashMap, Vec};
 use crate::module::{Frame, ModuleId};
 use crate::resolve::Namer;
@@ -29,28 +29,10 @@ const UNSEEN: u8 = 0;
 const EXACT: u8 = 1;
 const FIRST: u8 = 2;
 
-/// What a view needs of the sampled addresses.
-pub trait Needs {
-    /// Whether a function's addresses must stay apart.
-    fn addresses(&self, _symbolizer: &mut Symbolizer, _function: SymbolId) -> Result<bool> {
-        Ok(false)
-    }
-
-    /// Whether a module's functions must stay apart. If not, its symbols are not read, and its
-    /// frames lose their [address](super::has_address).
-    fn functions(&self, _namer: &mut Namer<'_>, _module: ModuleId) -> Result<bool> {
-        Ok(true)
-    }
-}
-
-/// The needs of a view that shows every function, and nothing inside one.
-pub struct FunctionsOnly;
-
-impl Needs for FunctionsOnly {}
-
 pub(super) struct Rounding<'a> {
-    needs: &'a dyn Needs,
-    needed_modules: HashMap<ModuleId, bool>,
+    needs: Needs,
+    /// Code that it rejects needs no detail.
+    focus: Option<&'a Filter>,
     /// The index in `pages`, by the module and the number of the page in it.
     directory: HashMap<(ModuleId, u64), u32>,
     pages: Vec<[u8; PAGE]>,
@@ -62,9 +44,15 @@ fn index_in_page(frame: &Frame) -> usize {
 }
 
 impl<'a> Rounding<'a> {
-    pub fn new(heap: &Heap, needs: &'a dyn Needs) -> Self {
-        let (needed_modules, directory) = (HashMap::new(heap), HashMap::new(heap));
-        Rounding { needs, needed_modules, directory, pages: Vec::new(heap) }
+    /// `None` if nothing is to be gained.
+    pub fn new(heap: &Heap, resolution: &Resolution, filter: &'a Filter) -> Option<Self> {
+        let (needs, focus) = (resolution.needs, resolution.focus.map(|_| filter));
+        // Rounding reads the symbols of every sampled module, and a few threads need few of them.
+        let is_useless = needs.has(Needs::ADDRESSES) && focus.is_none()
+            || needs.has(Needs::FUNCTIONS) && filter.filters_threads();
+        let rounding =
+            Rounding { needs, focus, directory: HashMap::new(heap), pages: Vec::new(heap) };
+        (!is_useless).then_some(rounding)
     }
 
     /// Moves each frame, which is a sampled instruction, to one in the same function. The work is
@@ -101,7 +89,9 @@ impl<'a> Rounding<'a> {
 
     #[cold]
     fn add_page(&mut self, namer: &mut Namer<'_>, key: (ModuleId, u64)) -> Result<usize> {
-        let page = if self.is_needed(namer, key.0)? { self.pages.len() } else { MERGED };
+        let is_needed = self.needs.has(Needs::FUNCTIONS)
+            && self.focus.is_none_or(|focus| focus.keeps_module(namer.machine.modules(), key.0));
+        let page = if is_needed { self.pages.len() } else { MERGED };
         if self.directory.len() < PAGE_LIMIT {
             if page != MERGED {
                 self.pages.push([UNSEEN; PAGE])?;
@@ -111,24 +101,20 @@ impl<'a> Rounding<'a> {
         Ok(page)
     }
 
-    fn is_needed(&mut self, namer: &mut Namer<'_>, module: ModuleId) -> Result<bool> {
-        if let Some(&known) = self.needed_modules.get(&module) {
-            return Ok(known);
-        }
-        let is_needed = self.needs.functions(namer, module)?;
-        self.needed_modules.insert(module, is_needed).map(|_| is_needed)
+    fn needs_addresses(&self, symbolizer: &mut Symbolizer, symbol: SymbolId) -> Result<bool> {
+        Ok(self.needs.has(Needs::ADDRESSES)
+            && self.focus.map_or(Ok(true), |focus| focus.keeps_symbol(symbolizer, Some(symbol)))?)
     }
 
     /// Marks a grain, and those around it that are in the same function. Returns its mark.
     #[inline(never)]
     fn look_up(&mut self, namer: &mut Namer<'_>, page: usize, frame: &Frame) -> Result<u8> {
-        let (marks, index, number) =
-            (&mut self.pages[page], index_in_page(frame), frame.offset / PAGE_LEN);
+        let (index, number) = (index_in_page(frame), frame.offset / PAGE_LEN);
         // An earlier frame of the batch may have marked it.
-        if marks[index] != UNSEEN {
-            return Ok(marks[index]);
+        if self.pages[page][index] != UNSEEN {
+            return Ok(self.pages[page][index]);
         }
-        marks[index] = EXACT;
+        self.pages[page][index] = EXACT;
         let modules = namer.machine.modules();
         let found = namer.symbolizer.symbol_range(
             namer.locator,
@@ -137,15 +123,16 @@ impl<'a> Rounding<'a> {
             frame.offset / GRAIN * GRAIN,
         )?;
         if let Some((symbol, offsets)) = found
-            && !self.needs.addresses(namer.symbolizer, symbol)?
+            && !self.needs_addresses(namer.symbolizer, symbol)?
         {
             let in_page = |grain: u64| grain.saturating_sub(number * PAGE as u64).min(PAGE as u64);
             let [start, end] = [offsets.start.div_ceil(GRAIN), offsets.end / GRAIN].map(in_page);
-            let whole_grains = marks.get_mut(start as usize..end as usize).unwrap_or_default();
+            let whole_grains =
+                self.pages[page].get_mut(start as usize..end as usize).unwrap_or_default();
             for (mark, distance) in whole_grains.iter_mut().zip((FIRST..=u8::MAX).cycle()) {
                 *mark = distance;
             }
         }
-        Ok(marks[index])
+        Ok(self.pages[page][index])
     }
 }

@@ -1,8 +1,11 @@
 //! The functions and source lines behind a profile's frames. Each frame is named once, on demand.
 
-use super::{ANYWHERE, FrameId, Profile, index_type};
+use core::fmt;
+
+use super::{FrameId, has_address, index_type};
 use crate::bytes::file_name;
 use crate::collections::{Interner, StringId, Strings, Vec, next_index};
+use crate::escape::Text;
 use crate::module::{Frame, Level, ModuleId};
 use crate::resolve::Namer;
 use crate::symbols::SymbolId;
@@ -62,7 +65,8 @@ pub struct Site {
     pub line: u32,
 }
 
-/// The names for one [`Profile`].
+/// The names for the frames of one profile. It joins each frame with its functions: the one whose
+/// symbol holds it, and those that were inlined there.
 #[derive(Debug)]
 pub struct Sites {
     detail: Detail,
@@ -89,20 +93,19 @@ impl Sites {
         }
     }
 
+    /// Forgets every frame, and frees their memory.
+    pub fn clear(&mut self) {
+        *self = Sites::new(self.sites.heap(), self.detail);
+    }
+
     /// A frame's sites, innermost first. The last is the function that the others were inlined
     /// into, and is always there.
     #[inline]
-    pub fn load(
-        &mut self,
-        profile: &Profile,
-        namer: &mut Namer<'_>,
-        id: FrameId,
-    ) -> Result<&[Site]> {
+    pub fn load(&mut self, namer: &mut Namer<'_>, id: FrameId, frame: Frame) -> Result<&[Site]> {
         if self.of(id).is_empty() {
-            self.by_frame.resize(profile.frames().len(), (0, 0))?;
+            self.by_frame.resize(self.by_frame.len().max(id.index() + 1), (0, 0))?;
             let start = self.sites.len();
-            self.add_sites(namer, profile.frames()[id.index()])
-                .inspect_err(|_| self.sites.truncate(start))?;
+            self.add_sites(namer, frame).inspect_err(|_| self.sites.truncate(start))?;
             self.by_frame[id.index()] = (next_index(start)?, next_index(self.sites.len())?);
         }
         Ok(self.of(id))
@@ -151,19 +154,18 @@ impl Sites {
 
     fn function_of(&mut self, namer: &mut Namer<'_>, frame: Frame) -> Result<FunctionId> {
         let modules = namer.machine.modules();
-        let lookup = namer.lookup(frame)?;
-        let (module, symbol) = (&modules[frame.module], lookup.symbol);
-        let (level, address) = (module.level(), lookup.address);
+        let module = &modules[frame.module];
+        let symbol = if has_address(&frame) { namer.lookup(frame)?.symbol } else { None };
         let mut function = Function {
             module: frame.module,
-            level,
+            level: module.level(),
             symbol,
-            address,
+            address: frame.offset,
             is_inlined: false,
             name: None,
         };
         let Some(symbol) = symbol else {
-            if frame.offset == ANYWHERE {
+            if !has_address(&frame) {
                 function.name = Some(self.strings.intern(b"[unknown]")?);
             }
             return self.add_function(module.name, StringId::EMPTY, function);
@@ -220,8 +222,26 @@ impl Sites {
         self.functions[id.index()].name.map(|name| &self.strings[name])
     }
 
+    /// That name, or else the address, safe for a terminal. `{:#}` gives an address all its digits.
+    pub fn shown(&self, id: FunctionId) -> impl fmt::Display {
+        ShownFunction(self.function(id), self.loaded_name(id))
+    }
+
     /// The text of a site's file.
     pub fn text(&self, id: StringId) -> &[u8] {
         &self.strings[id]
+    }
+}
+
+struct ShownFunction<'a>(&'a Function, Option<&'a [u8]>);
+
+impl fmt::Display for ShownFunction<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.1 {
+            Some(name) if self.0.is_inlined => write!(f, "{} (inlined)", Text(name)),
+            Some(name) => write!(f, "{}", Text(name)),
+            None if f.alternate() => write!(f, "{:#018x}", self.0.address),
+            None => write!(f, "{:#x}", self.0.address),
+        }
     }
 }

@@ -1,10 +1,9 @@
 //! The stacks behind one row, merged by function. A tree is built only when it is shown, so
 //! memory does not grow with the number of rows.
 
-use super::{Report, RowId, Table};
+use super::{Report, ReportTable, RowId};
 use crate::collections::{CompactSort, Interner, Vec};
-use crate::profile::{Bucket, FunctionId, Profile, Sites, Weight};
-use crate::resolve::Namer;
+use crate::profile::{Bucket, FunctionId, Profile, View, Weight};
 use crate::{Heap, Result};
 
 /// Which way a tree grows from its row.
@@ -50,29 +49,35 @@ impl CallTree {
     }
 }
 
+#[doc(hidden)]
 impl Report {
     /// The rows that a bucket counts towards, one for each site of its stack, innermost first.
-    fn rows_of<'a>(
+    fn rows_of_stack<'a>(
         &'a self,
-        table: &'a Table,
+        table: &'a ReportTable,
         profile: &'a Profile,
         bucket: &Bucket,
     ) -> impl Iterator<Item = Option<RowId>> + 'a {
-        let context = self.keys.context(bucket);
-        let places = profile.stack(bucket.path).flat_map(|frame| self.keys.places(frame));
-        places.map(move |place| table.rows.find(&(context?, place?)).map(RowId))
+        let of_thread = self.values.of_thread(bucket);
+        let of_sites = profile.stack(bucket.path).flat_map(|frame| self.values.of_frame(frame));
+        of_sites.map(move |of_code| table.rows.find(&(of_thread?, of_code?)).map(RowId))
     }
 
     /// The row in whose own code a bucket's samples were taken.
-    pub fn own_row(&self, table: &Table, profile: &Profile, bucket: &Bucket) -> Option<RowId> {
-        let place = self.keys.own_place(profile.split(bucket.path).0)?;
-        table.rows.find(&(self.keys.context(bucket)?, place)).map(RowId)
+    pub fn own_row(
+        &self,
+        table: &ReportTable,
+        profile: &Profile,
+        bucket: &Bucket,
+    ) -> Option<RowId> {
+        let of_code = self.values.of_own_site(profile.split(bucket.path).0)?;
+        table.rows.find(&(self.values.of_thread(bucket)?, of_code)).map(RowId)
     }
 
     /// For each of `rows`, the indexes of the buckets of `event` that count towards it.
     pub fn buckets_of(
         &self,
-        table: &Table,
+        table: &ReportTable,
         profile: &Profile,
         event: usize,
         rows: &[RowId],
@@ -90,7 +95,7 @@ impl Report {
                 _ => Ok(()),
             };
             match self.children {
-                true => self.rows_of(table, profile, &bucket).flatten().try_for_each(add)?,
+                true => self.rows_of_stack(table, profile, &bucket).flatten().try_for_each(add)?,
                 false => self.own_row(table, profile, &bucket).map_or(Ok(()), &mut add)?,
             }
         }
@@ -100,16 +105,14 @@ impl Report {
     /// Merges the stacks of a row's `buckets`, from [`Report::buckets_of`].
     pub fn call_tree(
         &self,
-        (table, row): (&Table, RowId),
+        (table, row): (&ReportTable, RowId),
         buckets: &[u32],
         direction: Direction,
-        profile: &Profile,
-        sites: &mut Sites,
-        namer: &mut Namer<'_>,
+        view: &mut View<'_>,
     ) -> Result<CallTree> {
-        let heap = self.tables.heap();
+        let (heap, profile) = (view.heap(), view.profile);
         let (mut builder, mut stack) = (TreeBuilder::new(heap), Vec::new(heap));
-        let place = Some(table.rows[row.0 as usize].1);
+        let of_code = Some(table.rows[row.0 as usize].1);
         for &index in buckets {
             let (bucket, weight) = profile.bucket(index as usize);
             let is_own = || self.own_row(table, profile, &bucket) == Some(row);
@@ -117,11 +120,11 @@ impl Report {
             let (mut innermost, mut outermost) = (None, 0);
             stack.clear();
             for frame in profile.stack(bucket.path) {
-                let mut places = self.keys.places(frame);
-                // A report that is not by function has one place for all the sites of a frame.
+                let mut of_sites = self.values.of_frame(frame);
+                // A report that is not by function has one value for all the sites of a frame.
                 let mut is_row = false;
-                for site in sites.load(profile, namer, frame)? {
-                    is_row = places.next().map_or(is_row, |other| other == place);
+                for site in view.load(frame)? {
+                    is_row = of_sites.next().map_or(is_row, |other| other == of_code);
                     if is_row {
                         (innermost, outermost) = (innermost.or(Some(stack.len())), stack.len());
                     }

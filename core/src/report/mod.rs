@@ -1,35 +1,21 @@
 //! A profile as tables: one row for each combination of the sort keys.
 
 mod call_tree;
-mod keys;
-mod unnamed;
+mod row;
+mod values;
 
 use core::cmp::Ordering;
 use core::ops::Range;
 
+use crate::Result;
 use crate::collections::{Interner, Vec};
-use crate::profile::{Filter, Profile, Sites, Weight};
-use crate::resolve::Namer;
-use crate::{Heap, Result};
+use crate::profile::{Bucket, View, Weight};
+use crate::query::{Field, Key, Query};
 pub use call_tree::{CallNode, CallTree, Direction};
-use keys::Keys;
-pub use keys::{Context, Place, SortKey};
-pub use unnamed::{Unnamed, unnamed_modules};
+pub use row::Row;
+use values::Values;
 
-/// What a report shows.
-#[derive(Clone, Copy, Debug)]
-pub struct Layout<'a> {
-    /// The columns that tell rows apart.
-    pub keys: &'a [SortKey],
-    /// Whether callers are also credited with the samples of what they call.
-    pub children: bool,
-    /// For each table, the events that it has columns for. They may not overlap.
-    pub tables: &'a [Range<usize>],
-    /// The rows that are wanted. The others still count towards the totals.
-    pub filter: &'a Filter,
-}
-
-/// A row's number in its [`Table`].
+/// A row's number in its [`ReportTable`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RowId(u32);
 
@@ -44,7 +30,7 @@ pub struct Cell {
 
 /// The rows of one event, or of one group.
 #[derive(Debug)]
-pub struct Table {
+pub struct ReportTable {
     /// The events.
     pub events: Range<usize>,
     /// For each event, all its samples.
@@ -53,7 +39,7 @@ pub struct Table {
     pub kept: Vec<Weight>,
     /// The rows, heaviest first.
     pub order: Vec<RowId>,
-    /// Numbers of a context and of a place.
+    /// For each row, the numbers of its [`Values`].
     rows: Interner<(u32, u32)>,
     /// For each row, a cell for each event.
     cells: Vec<Cell>,
@@ -69,7 +55,7 @@ struct Marks {
     height: u32,
 }
 
-impl Table {
+impl ReportTable {
     /// A row's cells, one for each event.
     #[inline]
     pub fn cells(&self, row: RowId) -> &[Cell] {
@@ -89,29 +75,35 @@ impl Table {
     }
 }
 
-/// The tables of a profile.
+/// The answer to a [`Query`]: for each event, a row for each combination of its keys.
+///
+/// It holds its own names, so it outlives the session that made it.
 #[derive(Debug)]
 pub struct Report {
-    /// One for each of [`Layout::tables`].
-    pub tables: Vec<Table>,
-    keys: Keys,
+    #[doc(hidden)]
+    pub tables: Vec<ReportTable>,
+    values: Values,
     children: bool,
 }
 
+#[doc(hidden)]
 impl Report {
-    /// Sums up a profile. `sites` names only the frames that the layout needs.
+    /// Sums up a view by the keys of `query`, and names only the frames that those need. Each of
+    /// `tables` has the events of one table. They may not overlap.
     pub fn new(
-        heap: &Heap,
-        profile: &Profile,
-        sites: &mut Sites,
-        namer: &mut Namer<'_>,
-        layout: Layout<'_>,
+        view: &mut View<'_>,
+        query: &Query,
+        tables: &[Range<usize>],
+        children: bool,
     ) -> Result<Report> {
-        let (mut tables, mut table_of_event) = (Vec::new(heap), Vec::new(heap));
-        for events in layout.tables {
-            table_of_event.resize(events.end.max(table_of_event.len()), usize::MAX)?;
-            table_of_event[events.clone()].fill(tables.len());
-            tables.push(Table {
+        let heap = view.heap();
+        let mut report =
+            Report { tables: Vec::new(heap), values: Values::new(view, query)?, children };
+        let mut table_of_event = Vec::new(heap);
+        for events in tables {
+            table_of_event.resize(events.end.max(table_of_event.len()), None)?;
+            table_of_event[events.clone()].fill(Some(report.tables.len()));
+            report.tables.push(ReportTable {
                 events: events.clone(),
                 totals: Vec::filled(heap, events.len(), Weight::default())?,
                 kept: Vec::filled(heap, events.len(), Weight::default())?,
@@ -121,96 +113,114 @@ impl Report {
                 marks: Vec::new(heap),
             })?;
         }
-        let mut keys = Keys::new(heap, profile, namer.machine, layout)?;
-        let depth = if layout.children { usize::MAX } else { 1 };
-        let mut is_needed = Vec::filled(heap, profile.frames().len(), false)?;
-        let mut is_walked = Vec::filled(heap, profile.path_count(), false)?;
+        let table_of = |bucket: &Bucket| *table_of_event.get(bucket.event as usize)?;
+        report.find_values(view, &|bucket| table_of(bucket).is_some())?;
+        for ((bucket, weight), stamp) in view.profile.buckets().zip(1..) {
+            if let Some(table) = table_of(&bucket) {
+                report.add(view, table, (&bucket, weight), stamp)?;
+            }
+        }
+        report.sort().map(|()| report)
+    }
+
+    /// Works out the values of each thread and frame that the wanted buckets have.
+    fn find_values(
+        &mut self,
+        view: &mut View<'_>,
+        is_wanted: &dyn Fn(&Bucket) -> bool,
+    ) -> Result<()> {
+        let profile = view.profile;
+        let mut is_needed = Vec::filled(view.heap(), profile.frames().len(), false)?;
+        let mut is_walked = Vec::filled(view.heap(), profile.path_count(), false)?;
         for (bucket, _) in profile.buckets() {
-            if table_of_event.get(bucket.event as usize).is_none_or(|&table| table == usize::MAX)
-                || keys.add_context(namer.machine, layout.filter, &bucket)?.is_none()
-            {
+            if !is_wanted(&bucket) || self.values.add_thread(view, &bucket)?.is_none() {
                 continue;
             }
             let mut next = Some(bucket.path);
             while let Some(path) = next.filter(|path| !is_walked[path.index()]) {
                 let (frame, caller) = profile.split(path);
-                (is_walked[path.index()], is_needed[frame.index()]) = (true, true);
-                next = caller.filter(|_| layout.children);
+                is_walked[path.index()] = true;
+                is_needed[frame.index()] = true;
+                next = caller.filter(|_| self.children);
             }
         }
-        for frame in profile.frames_by_address(&is_needed)? {
-            keys.add_places(profile, sites, namer, layout.filter, frame)?;
-        }
-        drop((is_needed, is_walked));
-        for ((bucket, weight), stamp) in profile.buckets().zip(1..) {
-            let table = table_of_event.get(bucket.event as usize);
-            let Some(table) = table.and_then(|&table| tables.get_mut(table)) else { continue };
-            let (column, width) = (bucket.event as usize - table.events.start, table.events.len());
-            table.totals[column] += weight;
-            let Some(context) = keys.context(&bucket) else { continue };
-            let mut is_kept = false;
-            for (frame, depth) in profile.stack(bucket.path).take(depth).zip(0..) {
-                if let (0, Some(place)) = (depth, keys.own_place(frame)) {
-                    let row = table.add_row((context, place))?;
-                    table.cells[row * width + column].own += weight;
-                    is_kept = true;
-                }
-                for place in keys.places(frame).flatten().filter(|_| layout.children) {
-                    let row = table.add_row((context, place))?;
-                    is_kept = true;
-                    let marks = &mut table.marks[row];
-                    marks.height = marks.height.max(depth);
-                    if core::mem::replace(&mut marks.last_bucket, stamp) != stamp {
-                        table.cells[row * width + column].children += weight;
-                    }
-                }
-            }
-            if is_kept {
-                table.kept[column] += weight;
-            }
-        }
-        let mut report = Report { tables, keys, children: layout.children };
-        report.sort(heap, sites, namer, layout.keys)?;
-        Ok(report)
+        profile.frames_by_address(&is_needed)?.try_for_each(|id| self.values.add_frame(view, id))
     }
 
-    fn sort(
+    /// Adds a bucket to its rows. `stamp` differs from bucket to bucket.
+    #[inline]
+    fn add(
         &mut self,
-        heap: &Heap,
-        sites: &mut Sites,
-        namer: &mut Namer<'_>,
-        by: &[SortKey],
+        view: &View<'_>,
+        table: usize,
+        (bucket, weight): (&Bucket, Weight),
+        stamp: u32,
     ) -> Result<()> {
-        self.keys.load_names(sites, namer)?;
+        let (table, values) = (&mut self.tables[table], &self.values);
+        let (column, width) = (bucket.event as usize - table.events.start, table.events.len());
+        table.totals[column] += weight;
+        let Some(of_thread) = values.of_thread(bucket) else { return Ok(()) };
+        let mut is_kept = false;
+        if let Some(of_code) = values.of_own_site(view.profile.split(bucket.path).0) {
+            let row = table.add_row((of_thread, of_code))?;
+            table.cells[row * width + column].own += weight;
+            is_kept = true;
+        }
+        let stack = view.profile.stack(bucket.path).take_while(|_| self.children);
+        for (frame, depth) in stack.zip(0..) {
+            for of_code in values.of_frame(frame).flatten() {
+                let row = table.add_row((of_thread, of_code))?;
+                is_kept = true;
+                let marks = &mut table.marks[row];
+                marks.height = marks.height.max(depth);
+                if core::mem::replace(&mut marks.last_bucket, stamp) != stamp {
+                    table.cells[row * width + column].children += weight;
+                }
+            }
+        }
+        if is_kept {
+            table.kept[column] += weight;
+        }
+        Ok(())
+    }
+
+    fn sort(&mut self) -> Result<()> {
+        let values = &self.values;
         for table in self.tables.iter_mut() {
+            let heap = table.cells.heap();
             let mut order = Vec::collect(heap, (0..table.rows.len() as u32).map(RowId))?;
             order.sort_unstable_by(|&a, &b| {
-                let keys = [a, b].map(|row| table.rows[row.0 as usize]);
                 let cells = || table.cells(b).iter().zip(table.cells(a));
                 let compare = |of: fn(&Cell) -> u64| {
                     let unequal = cells().find(|(b, a)| of(b) != of(a));
                     unequal.map_or(Ordering::Equal, |(b, a)| of(b).cmp(&of(a)))
                 };
+                let height = |row: RowId| table.marks[row.0 as usize].height;
+                let fields = |row: RowId| {
+                    let lists = table.rows[row.0 as usize];
+                    values.keys.iter().map(move |&key| Some(values.field(lists, key)?.order()))
+                };
                 compare(|cell| cell.children.period)
-                    .then_with(|| {
-                        table.marks[b.0 as usize].height.cmp(&table.marks[a.0 as usize].height)
-                    })
+                    .then_with(|| height(b).cmp(&height(a)))
                     .then_with(|| compare(|cell| cell.own.period))
-                    .then_with(|| self.keys.compare(sites, by, keys))
+                    .then_with(|| fields(a).cmp(fields(b)))
+                    .then(a.0.cmp(&b.0))
             });
-            (table.order, table.marks) = (order, Vec::new(heap));
+            table.marks = Vec::new(heap);
+            table.order = order;
         }
         Ok(())
     }
 
-    /// The values of a row's sort keys.
-    pub fn row(&self, table: &Table, row: RowId) -> (&Context, &Place) {
-        self.keys.get(table.rows[row.0 as usize])
+    /// A row's value for a key, if the query has that key.
+    pub fn field(&self, table: &ReportTable, row: RowId, key: Key) -> Option<Field<'_>> {
+        self.values.field(table.rows[row.0 as usize], key)
     }
 
-    /// The text of a thread's name in a [`Context`], or of a module's name in a [`Place`].
-    pub fn text(&self, id: crate::collections::StringId) -> &[u8] {
-        self.keys.text(id)
+    /// A row's value for each key.
+    pub fn fields(&self, table: &ReportTable, row: RowId) -> impl Iterator<Item = Field<'_>> {
+        let lists = table.rows[row.0 as usize];
+        self.values.keys.iter().filter_map(move |&key| self.values.field(lists, key))
     }
 
     /// Whether callers are credited with the samples of what they call.
@@ -218,7 +228,7 @@ impl Report {
         self.children
     }
 
-    /// The weight by which a cell is ranked: with its callees if the layout has children.
+    /// The weight by which a cell is ranked: with its callees if the report has children.
     pub fn rank(&self, cell: &Cell) -> Weight {
         if self.children { cell.children } else { cell.own }
     }

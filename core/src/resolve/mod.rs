@@ -1,7 +1,6 @@
 //! Turns records into samples: samples with their thread and their whole stack.
 
 mod deferred;
-mod direct;
 mod observer;
 mod pass;
 mod stack;
@@ -12,26 +11,27 @@ use core::ops::RangeInclusive;
 use crate::collections::{HashMap, Vec};
 use crate::format::SampleId;
 use crate::machine::Machine;
+use crate::read::Sink;
 use crate::symbols::{Locator, Symbolizer};
 use crate::unwind::Tally;
 use crate::{Faults, Heap, Result};
 use deferred::Waiting;
 pub use observer::{FlatSample, Namer, Observer, ResolvedSample};
 use pass::Parsed;
-pub use pass::Pass;
+use pass::Pass;
 pub use stack::StackEntry;
 use stack::Stacks;
 pub use supplied::SuppliedFiles;
 
 /// Which samples are looked at, and how deeply.
 #[derive(Debug)]
-pub struct Selection {
+struct Selection {
     /// Nanoseconds. Empty for all times.
-    pub times: Vec<RangeInclusive<u64>>,
+    times: Vec<RangeInclusive<u64>>,
     /// Empty for all processors.
-    pub cpus: Vec<RangeInclusive<u32>>,
+    cpus: Vec<RangeInclusive<u32>>,
     /// The most frames of a stack. With 0, no callchain is read and no stack unwound.
-    pub max_frames: usize,
+    max_frames: usize,
 }
 
 impl Selection {
@@ -45,16 +45,16 @@ impl Selection {
     }
 }
 
-/// The state of one recording, between its records.
-pub struct Resolver {
+/// The state of one recording between its records. It joins each sample with the thread and the
+/// mappings that were current at its time, and gives it its stack. Only a session makes one.
+pub(crate) struct Resolver {
     /// The threads and modules.
     pub machine: Machine,
     /// The symbols, including those that the recording brings.
     pub symbolizer: Symbolizer,
-    /// Starts as everything.
-    pub selection: Selection,
+    selection: Selection,
     faults: Faults,
-    stacks: Stacks,
+    pub stacks: Stacks,
     waiting: Waiting,
     /// The last value of each counter that samples read, by its ID and thread.
     counter_values: HashMap<(u64, u32), u64>,
@@ -78,6 +78,31 @@ impl Resolver {
         })
     }
 
+    /// Looks only at samples from `times` and `cpus`, if those are not empty.
+    pub fn select(
+        &mut self,
+        times: &[RangeInclusive<u64>],
+        cpus: &[RangeInclusive<u32>],
+        max_frames: usize,
+    ) -> Result<()> {
+        let heap = self.selection.times.heap();
+        let times = Vec::collect(heap, times.iter().cloned())?;
+        let cpus = Vec::collect(heap, cpus.iter().cloned())?;
+        self.selection = Selection { times, cpus, max_frames };
+        Ok(())
+    }
+
+    /// Forgets which files were found and which were not, so that they are searched for again.
+    pub fn forget_files(&mut self) {
+        self.symbolizer.forget_files();
+        self.stacks.unwinder.forget_files();
+    }
+
+    /// The samples whose stack copies were not unwound, for lack of memory.
+    pub fn stacks_dropped(&self) -> u64 {
+        self.stacks.dropped
+    }
+
     /// The records that had to be dropped. The reader has a list of its own.
     pub fn faults(&self) -> &Faults {
         &self.faults
@@ -98,7 +123,7 @@ impl Resolver {
         &'a mut self,
         locator: &'a mut dyn Locator,
         observer: &'a mut dyn Observer,
-    ) -> Pass<'a> {
+    ) -> impl Sink + 'a {
         let selects_all = self.selection.times.is_empty() && self.selection.cpus.is_empty();
         let gives_flat_samples = selects_all && observer.takes_flat_samples();
         Pass { resolver: self, locator, observer, gives_flat_samples }

@@ -3,12 +3,12 @@
 use super::StackEntry;
 use crate::format::{Metadata, Sample, SampleId};
 use crate::machine::{Machine, ThreadId};
-use crate::module::{Frame, ModuleId};
+use crate::module::Frame;
 use crate::read::Entry;
 use crate::symbols::{Locator, Lookup, Symbolizer};
 use crate::{Error, Result};
 
-/// One sample of one event. A sample that reads a group of counters gives one for each.
+/// One sample of one event, joined with its thread and its stack, but not yet with names. A sample that reads a group of counters gives one for each.
 #[derive(Clone, Copy, Debug)]
 pub struct ResolvedSample<'a> {
     /// The index of the event.
@@ -53,22 +53,18 @@ pub struct FlatSample {
     pub period: u64,
     /// The thread that was running.
     pub thread: ThreadId,
-    /// The processor.
-    pub cpu: Option<u32>,
     /// The sampled instruction.
     pub top: StackEntry,
 }
 
 impl From<&ResolvedSample<'_>> for FlatSample {
     #[inline]
-    fn from(
-        &ResolvedSample { event, period, thread, top, fields, .. }: &ResolvedSample<'_>,
-    ) -> Self {
-        FlatSample { event, period, thread, cpu: fields.origin.cpu, top }
+    fn from(&ResolvedSample { event, period, thread, top, .. }: &ResolvedSample<'_>) -> Self {
+        FlatSample { event, period, thread, top }
     }
 }
 
-/// What it takes to name a frame.
+/// What it takes to name a frame: the parts of a session that an observer or a view may use.
 pub struct Namer<'a> {
     /// The threads and modules.
     pub machine: &'a Machine,
@@ -90,14 +86,13 @@ impl Namer<'_> {
         self.symbolizer.lookup(self.locator, self.machine.modules(), frame)
     }
 
-    /// Whether it is certain that no symbol of a module has `part` in its stored name. That costs
-    /// far less than a first lookup.
-    pub fn rules_out(&mut self, module: ModuleId, part: &str) -> Result<bool> {
-        self.symbolizer.rules_out(self.locator, self.machine.modules(), module, part)
+    /// The same namer, for a shorter while.
+    pub fn reborrow(&mut self) -> Namer<'_> {
+        Namer { machine: self.machine, symbolizer: self.symbolizer, locator: self.locator }
     }
 }
 
-/// Takes what a [`Resolver`](super::Resolver) makes of a recording.
+/// Takes what a session makes of a recording.
 pub trait Observer {
     /// Takes one sample.
     fn sample(
@@ -114,7 +109,7 @@ pub trait Observer {
 
     /// Takes a sample whose sample was not parsed in full, which is three times as fast.
     fn flat_sample(&mut self, _namer: &mut Namer<'_>, _hit: &FlatSample) -> Result<()> {
-        Err(Error::Unsupported("plain hits, in an observer that asked for them"))
+        Err(Error::Unsupported("flat samples, in an observer that asked for them"))
     }
 
     /// Takes a selected record that is no sample, after the machine has. `origin` is its trailer.

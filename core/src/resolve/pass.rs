@@ -10,7 +10,7 @@ use crate::symbols::Locator;
 use crate::{Fault, FaultKind, Result};
 
 /// See [`Resolver::sink`].
-pub struct Pass<'a> {
+pub(super) struct Pass<'a> {
     pub(super) resolver: &'a mut Resolver,
     pub(super) locator: &'a mut dyn Locator,
     pub(super) observer: &'a mut dyn Observer,
@@ -35,12 +35,12 @@ impl Sink for Pass<'_> {
         let Some(event) = entry.event else { return Ok(()) };
         let layout = metadata.events()[event].layout();
         if self.gives_flat_samples
-            && let Some(PlainSample { ip, pid, tid, cpu, period }) =
+            && let Some(PlainSample { ip, pid, tid, period, .. }) =
                 layout.parse_plain(&entry.record)
         {
             let thread = self.resolver.machine.find_thread(pid, tid)?;
             let top = StackEntry::exact(ip, entry.record.cpu_mode().into());
-            let resolved = &FlatSample { event, period, thread, cpu, top };
+            let resolved = &FlatSample { event, period, thread, top };
             return self.observer.flat_sample(&mut self.resolver.namer(self.locator), resolved);
         }
         self.sample(metadata, entry, event)
@@ -63,6 +63,7 @@ impl Sink for Pass<'_> {
 impl Pass<'_> {
     #[inline(never)]
     fn sample(&mut self, metadata: &Metadata, entry: &Entry<'_>, event: usize) -> Result<()> {
+        self.resolver.symbolizer.make_room();
         let sample = &mut Sample::default();
         if sample.fill(&entry.record, metadata.events()[event].layout()).is_none() {
             self.resolver.faults.note(Fault::of(entry, FaultKind::ShortRecord));
@@ -79,6 +80,7 @@ impl Pass<'_> {
     #[inline(never)]
     fn other(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
         let (record, resolver) = (&entry.record, &mut *self.resolver);
+        resolver.symbolizer.make_room();
         if !resolver.machine.apply(record)? {
             resolver.faults.note(Fault::of(entry, FaultKind::ShortRecord));
         }

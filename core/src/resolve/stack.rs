@@ -5,7 +5,7 @@ use crate::collections::Vec;
 use crate::format::{Attr, BranchSampleType, Context, Metadata, Sample, SampleType, Words};
 use crate::module::Level;
 use crate::unwind::{Registers, Unwinder};
-use crate::{AddressRole, Arch, Heap, Result, RuntimeAddress};
+use crate::{AddressRole, Arch, Error, Heap, Result, RuntimeAddress};
 
 /// One address of a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +30,11 @@ impl StackEntry {
     }
 }
 
-pub(super) struct Stacks {
+pub(crate) struct Stacks {
     entries: Vec<StackEntry>,
     pub unwinder: Unwinder,
+    /// The samples that were not unwound, since the tables did not fit in memory.
+    pub dropped: u64,
     arch: Arch,
     is_from_simpleperf: bool,
 }
@@ -40,7 +42,7 @@ pub(super) struct Stacks {
 impl Stacks {
     pub fn new(heap: &Heap) -> Self {
         let (entries, unwinder) = (Vec::new(heap), Unwinder::new(heap));
-        Stacks { entries, unwinder, arch: Arch::Unknown, is_from_simpleperf: false }
+        Stacks { entries, unwinder, dropped: 0, arch: Arch::Unknown, is_from_simpleperf: false }
     }
 
     pub fn describe(&mut self, metadata: &Metadata) {
@@ -49,7 +51,7 @@ impl Stacks {
     }
 
     #[inline(always)]
-    pub fn build(
+    pub(super) fn build(
         &mut self,
         namer: &mut Namer<'_>,
         attr: &Attr,
@@ -83,7 +85,18 @@ impl Stacks {
             self.use_branch_stack(sample)?;
         }
         if !sample.user_stack.bytes.is_empty() && self.entries.len() < max_frames {
-            self.unwind(namer, attr, parsed)?;
+            let heap = self.entries.heap();
+            // Reading the tables again for each sample would take for ever, so this is for good.
+            let gives_up = self.dropped != 0 || heap.is_crowded();
+            let is_limited = heap.is_limited();
+            match if gives_up { Err(Error::OutOfMemory) } else { self.unwind(namer, attr, parsed) }
+            {
+                Err(Error::OutOfMemory) if is_limited => {
+                    self.unwinder.forget_files();
+                    self.dropped += 1;
+                }
+                unwound => unwound?,
+            }
         }
         self.entries.truncate(max_frames);
         Ok(())

@@ -57,9 +57,9 @@ pub struct SuppliedFiles<'a, L> {
 }
 
 impl<'a, L> SuppliedFiles<'a, L> {
-    /// No files, and no fallback.
-    pub fn new(heap: &Heap) -> Self {
-        SuppliedFiles { files: Vec::new(heap), accepted: None, fallback: None }
+    /// No files yet.
+    pub fn new(heap: &Heap, fallback: Option<L>) -> Self {
+        SuppliedFiles { files: Vec::new(heap), accepted: None, fallback }
     }
 
     /// Adds an ELF file, which may be compressed. It is found by its build ID or by `path`.

@@ -170,7 +170,7 @@ impl<'a> Loader<'a> {
 }
 
 /// `strip --keep-symbol` leaves a table that is full only in name.
-pub(super) fn whole_symbols(binary: &Elf<'_>) -> Option<SymbolTable> {
+fn whole_symbols(binary: &Elf<'_>) -> Option<SymbolTable> {
     let exported = binary.dynamic_symbols().map_or(0, |exported| exported.entries.size);
     binary.full_symbols().filter(|full| exported <= full.entries.size)
 }
@@ -182,7 +182,6 @@ struct ElfReader {
 }
 
 impl ElfReader {
-    /// [`super::sieve`] must know each case in which the full table is not the only source.
     fn read_binary(&mut self, binary: &Elf<'_>, placement: Placement) -> Result<Names> {
         let heap = binary.heap();
         let stubs = tolerate(plt::read(binary))?.unwrap_or_else(|_| Stubs::new(heap));

@@ -39,12 +39,18 @@ impl Symbolizer {
 /// Stands in for the reader of DWARF in a build without one.
 #[cfg(not(feature = "dwarf"))]
 #[derive(Debug)]
-pub(super) struct DebugInfo;
+pub(super) struct DebugInfo {
+    pub dropped: u64,
+}
 
 #[cfg(not(feature = "dwarf"))]
 impl DebugInfo {
     pub fn new(_: &crate::Heap) -> Self {
-        DebugInfo
+        DebugInfo { dropped: 0 }
+    }
+
+    pub fn free(&mut self, _: bool) -> bool {
+        false
     }
 
     fn visit(

@@ -4,7 +4,7 @@ use core::fmt;
 
 use crate::{BuildId, Error};
 
-/// Why a file or a name was not found. Its text also says what to do.
+/// Why a file or a name was not found. Its text also says what to do, except as `{:#}`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Miss {
@@ -37,48 +37,54 @@ pub enum Miss {
     NoJitMap,
 }
 
+impl Miss {
+    /// What a user of the `perfcore` command can do about it.
+    pub fn remedy(&self) -> Option<&'static str> {
+        Some(match self {
+            Miss::Unmapped => "if records were lost, record with a larger -m",
+            Miss::NotFound => "give --symfs DIR, or add it with `perfcore buildid-cache -a FILE`",
+            Miss::Denied => "run as a user who may read it",
+            Miss::OtherBuild { .. } => {
+                "find that build and give --symfs DIR, or add it with `perfcore buildid-cache -a FILE`"
+            }
+            Miss::Replaced => "give --symfs DIR with the right one, or --symfs / to use it anyway",
+            Miss::Unreadable(Error::Truncated(_)) => "copy it again",
+            Miss::Unreadable(Error::OutOfMemory) => "raise --max-memory",
+            Miss::Stripped => {
+                "install its debug package, or add its debug file with `perfcore buildid-cache -a FILE`"
+            }
+            Miss::OtherKernel => "give -k VMLINUX or --kallsyms FILE",
+            Miss::KernelHidden => "record and report as root, or set kernel.kptr_restrict=0",
+            Miss::NoJitMap => "have its JIT compiler write /tmp/perf-PID.map",
+            Miss::Unreadable(_) | Miss::NoSymbol => return None,
+        })
+    }
+}
+
 impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SUPPLY: &str = "give --symfs DIR, or add it with `perfcore buildid-cache -a FILE`";
         match self {
-            Miss::Unmapped => f.write_str(
-                "no recorded mapping holds the addresses; if records were lost, record with a \
-                 larger -m",
-            ),
-            Miss::NotFound => write!(f, "the file was not found; {SUPPLY}"),
-            Miss::Denied => f.write_str("the file may not be read; run as a user who may read it"),
-            Miss::OtherBuild { wanted, found } => {
-                match found {
-                    Some(found) => write!(f, "the file has build ID {found}")?,
-                    None => f.write_str("the file has no build ID")?,
-                }
-                write!(f, ", but {wanted} was recorded; find that build and {SUPPLY}")
+            Miss::Unmapped => f.write_str("no recorded mapping holds the addresses"),
+            Miss::NotFound => f.write_str("the file was not found"),
+            Miss::Denied => f.write_str("the file may not be read"),
+            Miss::OtherBuild { wanted, found: Some(found) } => {
+                write!(f, "the file has build ID {found}, but {wanted} was recorded")
             }
-            Miss::Replaced => f.write_str(
-                "the file at this path is not the one that ran; give --symfs DIR with the right \
-                 one, or --symfs / to use it anyway",
-            ),
-            Miss::Unreadable(error @ Error::Truncated(_)) => {
-                write!(f, "the file cannot be used: {error}; copy it again")
+            Miss::OtherBuild { wanted, found: None } => {
+                write!(f, "the file has no build ID, but {wanted} was recorded")
             }
+            Miss::Replaced => f.write_str("the file at this path is not the one that ran"),
             Miss::Unreadable(error) => write!(f, "the file cannot be used: {error}"),
-            Miss::Stripped => f.write_str(
-                "the file is stripped; install its debug package, or add its debug file with \
-                 `perfcore buildid-cache -a FILE`",
-            ),
+            Miss::Stripped => f.write_str("the file is stripped"),
             Miss::NoSymbol => f.write_str("no symbol covers the addresses"),
-            Miss::OtherKernel => f.write_str(
-                "the recording cannot be matched to the running kernel; give -k VMLINUX or \
-                 --kallsyms FILE",
-            ),
-            Miss::KernelHidden => f.write_str(
-                "the kernel hides its addresses, or --kallsyms is not its whole list; record and \
-                 report as root, or set \
-                 kernel.kptr_restrict=0",
-            ),
-            Miss::NoJitMap => {
-                f.write_str("the code has no file; have its JIT compiler write /tmp/perf-PID.map")
+            Miss::OtherKernel => {
+                f.write_str("the recording cannot be matched to the running kernel")
             }
-        }
+            Miss::KernelHidden => {
+                f.write_str("the kernel hides its addresses, or --kallsyms is not its whole list")
+            }
+            Miss::NoJitMap => f.write_str("the code has no file"),
+        }?;
+        self.remedy().filter(|_| !f.alternate()).map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }
 }

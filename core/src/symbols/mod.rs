@@ -20,7 +20,6 @@ mod placement;
 mod plt;
 mod recorded;
 mod sampled;
-mod sieve;
 mod symbolizer;
 mod table;
 mod vdso;

@@ -9,7 +9,7 @@ use super::table::{SymbolIndex, SymbolRow};
 use super::{Locator, alias};
 use crate::collections::{HashMap, StringId, Strings, Vec, next_index};
 use crate::module::ModuleId;
-use crate::{Heap, Result};
+use crate::{Error, Heap, Result};
 
 /// A symbol's number in one [`Symbolizer`](super::Symbolizer). Two functions of one name have two numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -150,6 +150,9 @@ impl SampledSymbols {
         let key = place.key(address, (start, size));
         if let Some(&id) = self.by_start.get(&key) {
             return Ok(id);
+        }
+        if self.symbols.heap().is_crowded() {
+            return Err(Error::OutOfMemory);
         }
         let id = SymbolId(next_index(self.symbols.len())?);
         let raw_name = self.names.intern(name)?;

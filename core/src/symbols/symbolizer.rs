@@ -11,11 +11,13 @@ use super::location::DebugInfo;
 use super::recorded::{Recorded, RecordedFiles};
 use super::sampled::{ModuleOffset, SampledSymbols, SymbolId};
 use super::zip::Libraries;
-use super::{Locator, Miss, Request, Want, sieve};
+use super::{Locator, Miss, Request, Want};
 use crate::collections::{HashMap, Vec};
 use crate::format::{Metadata, Record};
 use crate::module::{Frame, ModuleId, ModuleKind, Modules};
 use crate::{Error, Heap, LinkAddress, Result};
+
+const NO_ROOM: Miss = Miss::Unreadable(Error::OutOfMemory);
 
 /// What is known of a frame's function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +34,7 @@ pub struct Lookup {
 
 /// Turns frames into symbols. It reads a module's tables when a frame in it is first looked up.
 ///
-/// Give it the same [`Locator`] and [`Modules`] in every call.
+/// A session owns it together with the [`Locator`] and the [`Modules`] that its numbers refer to.
 #[derive(Debug)]
 pub struct Symbolizer {
     heap: Heap,
@@ -46,6 +48,9 @@ pub struct Symbolizer {
     sampled: SampledSymbols,
     pub(super) debug_info: DebugInfo,
     pub(super) demangles: bool,
+    /// Whether a table was read since they were last freed.
+    has_tables: bool,
+    has_given_up: bool,
 }
 
 impl Symbolizer {
@@ -61,12 +66,64 @@ impl Symbolizer {
             sampled: SampledSymbols::new(heap),
             debug_info: DebugInfo::new(heap),
             demangles: true,
+            has_tables: false,
+            has_given_up: false,
         }
     }
 
     /// Whether names are demangled, which they are at first.
     pub fn set_demangling(&mut self, demangles: bool) {
         self.demangles = demangles;
+    }
+
+    /// Whether they are.
+    pub fn demangles(&self) -> bool {
+        self.demangles
+    }
+
+    /// Forgets all that came from files, and which were not found. Symbols get new numbers.
+    pub(crate) fn forget_files(&mut self) {
+        let fresh = Symbolizer { demangles: self.demangles, ..Symbolizer::new(&self.heap) };
+        self.recorded = core::mem::replace(self, fresh).recorded;
+    }
+
+    /// Frees the symbol tables and the DWARF, which are read again if they are needed again.
+    pub(crate) fn free_tables(&mut self) {
+        self.debug_info.free(false);
+        if core::mem::take(&mut self.has_tables) {
+            self.loaded.retain(|names| names.is_err());
+        }
+    }
+
+    /// Frees them for good if other things need their memory: the DWARF, and then the tables.
+    /// Reading them again and again would take for ever.
+    #[inline]
+    pub(crate) fn make_room(&mut self) {
+        if self.heap.is_crowded() {
+            self.give_up();
+        }
+    }
+
+    #[cold]
+    fn give_up(&mut self) {
+        self.has_given_up |= self.debug_info.free(true);
+        if self.heap.is_crowded() && core::mem::take(&mut self.has_tables) {
+            self.has_given_up = true;
+            self.loaded.retain(|names| {
+                *names = Err(names.as_ref().err().copied().unwrap_or(NO_ROOM));
+                true
+            });
+        }
+    }
+
+    /// Whether that has left a module with names for only some of its frames.
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.has_given_up
+    }
+
+    /// The number of modules whose DWARF did not fit.
+    pub(crate) fn debug_info_dropped(&self) -> u64 {
+        self.debug_info.dropped
     }
 
     /// Takes in the names in a recording's features. Call it again if more features arrive.
@@ -94,10 +151,22 @@ impl Symbolizer {
     ) -> Result<Lookup> {
         let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
         let mut lookup = Lookup { symbol: None, offset: 0, address: frame.offset, miss: None };
-        match self.find(locator, modules, ModuleOffset { module: frame.module, offset })? {
+        self.make_room();
+        let found = match self.find(locator, modules, ModuleOffset { module: frame.module, offset })
+        {
+            Err(Error::OutOfMemory) if self.heap.is_limited() => {
+                self.has_given_up = true;
+                Err(NO_ROOM)
+            }
+            found => found?,
+        };
+        match found {
             Ok(id) => {
                 (lookup.symbol, lookup.offset) =
                     (Some(id), frame.offset.wrapping_sub(self.start(id)))
+            }
+            Err(NO_ROOM) => {
+                lookup.miss = self.misses.insert(frame.module, NO_ROOM).map(|_| Some(NO_ROOM))?
             }
             Err(miss) => lookup.miss = Some(*self.misses.get_or_insert(frame.module, miss)?),
         }
@@ -134,17 +203,6 @@ impl Symbolizer {
                 .then_some((symbol, start..end))
         };
         Ok(range())
-    }
-
-    pub(crate) fn rules_out(
-        &self,
-        locator: &mut dyn Locator,
-        modules: &Modules,
-        module: ModuleId,
-        part: &str,
-    ) -> Result<bool> {
-        Ok(self.has_one_table(modules, module)
-            && sieve::rules_out(&self.heap, &mut self.files(locator), modules, module, part)?)
     }
 
     /// An archive has a table for each library, and a recording may carry a second one.
@@ -184,9 +242,11 @@ impl Symbolizer {
             let names =
                 match (Loader { heap, locator, modules, id, path, recorded_kallsyms }).load() {
                     // One large table that does not fit is no reason to go without the others.
-                    Err(error @ Error::OutOfMemory) => Err(Miss::Unreadable(error)),
+                    Err(Error::OutOfMemory) => Err(NO_ROOM),
+                    Ok(Ok(_)) if heap.is_crowded() => Err(NO_ROOM),
                     result => result?,
                 };
+            self.has_tables |= names.is_ok();
             self.loaded.insert((id, start), names)?;
         };
         let Some(address) = names.placement.address(place.offset - start) else {

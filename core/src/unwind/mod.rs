@@ -77,6 +77,11 @@ impl Unwinder {
         walk.run(registers, visit).inspect(|&end| self.tally.add(end))
     }
 
+    /// Frees all that it knows of modules.
+    pub fn forget_files(&mut self) {
+        *self = Unwinder { tally: self.tally, ..Unwinder::new(&self.heap) };
+    }
+
     /// How the stacks so far ended.
     pub fn tally(&self) -> Tally {
         self.tally

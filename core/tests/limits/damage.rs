@@ -29,9 +29,9 @@ fn sample_ends(recording: &[u8]) -> Vec<u64> {
 
 fn samples_reported(recording: &[u8]) -> Option<u64> {
     let heap = Heap::with_limit(1 << 30).unwrap();
-    let samples = report(&heap, recording, &mut NoFiles);
+    let samples = report(&heap, recording, NoFiles);
     assert_ne!(samples, Err(Error::OutOfMemory));
-    assert_eq!(flat_report(&heap, recording, &mut NoFiles), samples);
+    assert_eq!(flat_report(&Heap::global(), recording, NoFiles), samples);
     assert_eq!(heap.used(), 0);
     samples.ok()
 }

@@ -20,7 +20,7 @@ fn measure(shape: Shape, count: u64, limit: usize) -> (usize, usize) {
     builder.add_event(b"event", Builder::usual_attr(SampleType::CALLCHAIN)).thread(1, 1);
     let samples = shape(&mut builder, count);
     let (file, heap) = (builder.file().unwrap(), Heap::with_limit(limit).unwrap());
-    assert_eq!(report(&heap, &file, &mut NoFiles), Ok(samples));
+    assert_eq!(report(&heap, &file, NoFiles), Ok(samples));
     assert_eq!(heap.used(), 0);
     (heap.peak(), file.len())
 }

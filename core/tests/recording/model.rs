@@ -3,11 +3,9 @@
 use perfcore_core::format::{
     Context, Metadata, ReadFormat, Reading, RecordKind, Sample, SampleType, Words,
 };
-use perfcore_core::read::Reader;
-use perfcore_core::resolve::{Namer, Observer, ResolvedSample, Resolver};
-use perfcore_core::symbols::NoFiles;
+use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
 use perfcore_core::write::Builder;
-use perfcore_core::{Endian, Heap, Result};
+use perfcore_core::{Endian, Heap, Query, Result, Session};
 
 use crate::builder;
 
@@ -43,11 +41,10 @@ impl Observer for Lines {
 /// Each sample as its event, period, thread and frames.
 fn hits(builder: &mut Builder) -> Vec<String> {
     let (heap, mut lines) = (Heap::global(), Lines(Vec::new()));
-    let mut resolver = Resolver::new(&heap).unwrap();
-    Reader::new(&heap)
-        .read(&builder.file().unwrap(), &mut resolver.sink(&mut NoFiles, &mut lines))
-        .unwrap();
-    lines.0.extend(resolver.faults().iter().map(|fault| format!("{:?}", fault.kind)));
+    let (mut session, file) = (Session::new(&heap).unwrap(), builder.file().unwrap());
+    let query = Query::default().call_graphs(true);
+    session.observe(&query, &mut |reader, sink| reader.read(&file, sink), &mut lines).unwrap();
+    lines.0.extend(session.faults().map(|fault| format!("{:?}", fault.kind)));
     lines.0
 }
 

@@ -8,14 +8,15 @@ mod demangling;
 mod elf_files;
 mod hostile;
 mod lists;
+mod queries;
 mod recorded;
-mod rounding;
 
 use perfcore_core::module::{Frame, Inode, KERNEL_NAME, ModuleId, ModuleKind, Modules};
 use perfcore_core::symbols::{Accept, Locator, Lookup, Miss, Request, Symbolizer, Want};
 use perfcore_core::{AddressRole, BuildId, Heap, Result};
 
 /// Offers every file of the wanted kind, in order.
+#[derive(Clone)]
 struct Files(Vec<(Want, Vec<u8>)>);
 
 impl Locator for Files {

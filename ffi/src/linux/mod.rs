@@ -117,14 +117,12 @@ pub(crate) fn search_options(paths: [Option<&[u8]>; 4]) -> Outcome<Options> {
 }
 
 impl perfcore_session {
-    pub(crate) fn search_disk(&self, state: &mut State, recording: Option<&Path>) -> Outcome {
-        if state.files.fallback.is_none() || recording.is_some() {
-            self.forget_files(state)?;
+    pub(crate) fn search_disk(&self, state: &mut State, recording: Option<&Path>) {
+        if !state.core.has_locator() || recording.is_some() {
             let options =
                 Options { recording: recording.map(Path::to_path_buf), ..self.search.clone() };
-            state.files.fallback = Some(DiskLocator::new(options));
+            state.core.set_locator(DiskLocator::new(options));
         }
-        Ok(())
     }
 }
 
@@ -143,7 +141,7 @@ pub unsafe extern "C" fn perfcore_session_read_file(
         let files = paths.iter().map(open).collect::<Outcome<Vec<_>>>()?;
         let names: Vec<_> = paths.iter().map(|path| path.as_os_str().as_bytes()).collect();
         let others: Vec<_> = files[1..].iter().map(|file| file as &dyn Source).collect();
-        session.search_disk(state, Some(path))?;
+        session.search_disk(state, Some(path));
         let read = session.conclude(state, &names, &mut |reader, sink| {
             reader.read_directory(&files[0], &others, sink)
         });
@@ -164,8 +162,8 @@ pub unsafe extern "C" fn perfcore_session_add_process(
 ) -> perfcore_status {
     checked!(session, {
         let (heap, state) = (session.heap(), &mut *session.state()?);
-        session.search_disk(state, None)?;
-        let machine = &mut state.resolver.machine;
+        session.search_disk(state, None);
+        let machine = state.core.machine_mut();
         if pid != PERFCORE_KERNEL {
             return Ok(live::add_process(heap, machine, pid)?);
         }

@@ -112,7 +112,7 @@ pub unsafe extern "C" fn perfcore_sampler_open(
         let events = raw::optional_text(options.events).map_or(Ok(Vec::new()), events)?;
         let (target, sampling) = (target(options.scope, options.id)?, sampling(&options)?);
         state.expect(&[Stage::Fresh])?;
-        session.search_disk(state, None)?;
+        session.search_disk(state, None);
         let source = noting(session.context(), |notes| {
             let system = System::default();
             let opened = Sampler::open(&system, &events, &target, &sampling, notes)?;

@@ -12,19 +12,17 @@ pub mod unwind;
 
 pub mod profile;
 
+mod callbacks;
 mod catalog;
-mod relay;
 
 use core::cell::{Cell, RefCell, RefMut};
 use core::ffi::{c_char, c_void};
 use core::ptr::{NonNull, null_mut};
 
 use perfcore_core::collections::Vec;
-use perfcore_core::format::Metadata;
-use perfcore_core::profile::Profile;
-use perfcore_core::read::Reader;
-use perfcore_core::resolve::{Namer, Resolver, SuppliedFiles};
-use perfcore_core::{Endian, Heap};
+use perfcore_core::profile::Needs;
+use perfcore_core::resolve::Namer;
+use perfcore_core::{Heap, Query, Session};
 
 use crate::context::perfcore_context;
 use crate::raw::{self, Extensible};
@@ -75,6 +73,8 @@ pub struct perfcore_session {
     context: Shared<perfcore_context>,
     /// Its paths are valid only while the session is made.
     options: perfcore_session_options,
+    /// All that `perfcore_session_walk` shows stays apart.
+    query: Query,
     /// Borrowed for the length of a call, and so during its callbacks.
     state: RefCell<State>,
     /// The part of `state` that a running callback may use.
@@ -106,14 +106,11 @@ pub(crate) enum Stage {
     Unrecorded,
 }
 
+/// The core's session, and what C adds to it.
 pub(crate) struct State {
     pub(crate) stage: Stage,
-    pub(crate) reader: Reader,
-    pub(crate) resolver: Resolver,
-    pub(crate) files: SuppliedFiles<'static, Fallback>,
-    /// The events of the caller's own stacks.
-    own_events: Metadata,
-    profile: Option<Profile>,
+    pub(crate) core: Session<'static, Fallback>,
+    /// The stack of the sample that a callback is shown.
     frames: Vec<items::perfcore_frame>,
 }
 
@@ -152,50 +149,17 @@ impl perfcore_session {
             // SAFETY: `lend` is further up the stack, and holds the only other reference unused.
             return run(unsafe { lent.as_mut() });
         }
-        let State { resolver, files, .. } = &mut *self.state()?;
-        run(&mut resolver.namer(files))
-    }
-
-    /// Makes lookups start afresh, once there is a new place to find files.
-    pub(crate) fn forget_files(&self, state: &mut State) -> Outcome {
-        // Old versions of simpleperf put names in records, which cannot be read again.
-        if !state.reader.counts().iter().any(|(kind, _)| kind.is_simpleperf()) {
-            state.resolver.forget_files(self.heap(), state.reader.metadata())?;
-            state.resolver.symbolizer.set_demangling(!self.has(PERFCORE_KEEP_MANGLED));
-        }
-        Ok(())
+        run(&mut self.state()?.core.namer())
     }
 }
 
-impl State {
-    fn new(heap: &Heap, options: &perfcore_session_options) -> Outcome<State> {
-        let mut resolver = Resolver::new(heap)?;
-        resolver.symbolizer.set_demangling(options.flags & PERFCORE_KEEP_MANGLED == 0);
-        resolver.selection.max_frames = match options.max_frames {
-            0 => usize::MAX,
-            1 => 0,
-            most => most as usize,
-        };
-        Ok(State {
-            stage: Stage::Fresh,
-            reader: Reader::new(heap),
-            resolver,
-            files: SuppliedFiles::new(heap),
-            own_events: Metadata::new(heap, Endian::NATIVE),
-            profile: None,
-            frames: Vec::new(heap),
-        })
-    }
-}
-
-/// The profile in `slot`, which is made when it is first needed.
-fn started<'a>(
-    heap: &Heap,
-    slot: &'a mut Option<Profile>,
-) -> perfcore_core::Result<&'a mut Profile> {
-    match slot {
-        Some(profile) => Ok(profile),
-        None => Ok(slot.insert(Profile::new(heap, false)?)),
+/// The most that any call can ask of a session with these options.
+fn query(options: &perfcore_session_options) -> Query {
+    let query = Query::default().keeping(Needs::THREAD_IDS | Needs::ADDRESSES | Needs::STACKS);
+    match options.max_frames {
+        0 => query,
+        1 => query.max_stack(0),
+        most => query.max_stack(most as usize),
     }
 }
 
@@ -220,9 +184,12 @@ pub unsafe extern "C" fn perfcore_session_new(
         if searches && !cfg!(feature = "linux") {
             return Err(perfcore_core::Error::NotBuilt("linux").into());
         }
+        let mut core = Session::with_locator(heap, None)?;
+        core.set_demangling(options.flags & PERFCORE_KEEP_MANGLED == 0);
         let new = perfcore_session {
             context: context.clone(),
-            state: State::new(heap, &options)?.into(),
+            state: State { stage: Stage::Fresh, core, frames: Vec::new(heap) }.into(),
+            query: query(&options),
             options,
             lent: Cell::new(None),
             catalog: Catalog::new(heap).into(),
@@ -232,7 +199,7 @@ pub unsafe extern "C" fn perfcore_session_new(
         };
         #[cfg(feature = "linux")]
         if searches {
-            new.search_disk(&mut *new.state()?, None)?;
+            new.search_disk(&mut *new.state()?, None);
         }
         *session = Shared::new(heap, new)?.into_handle();
         Ok(())

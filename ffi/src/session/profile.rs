@@ -2,18 +2,15 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use perfcore_core::Error;
 use perfcore_core::collections::Vec;
-use perfcore_core::escape::Text;
-use perfcore_core::export::{Event, Measure, NameTree, Subject, folded, pprof};
 use perfcore_core::format::{Attr, Metadata};
-use perfcore_core::profile::{Detail, Filter, Sites, Weight};
-use perfcore_core::symbols::Miss;
+use perfcore_core::profile::{Needs, View};
+use perfcore_core::{Error, Export, Format, Miss, WarningKind, Weight};
 
 use super::catalog::Catalog;
 use super::items::{perfcore_frame, perfcore_sample_fn};
 use super::symbols::{PERFCORE_INLINES, PERFCORE_LINES};
-use super::{Stage, State, perfcore_session, started};
+use super::{Stage, State, perfcore_session, query};
 use crate::raw::{self, Extensible, go_on};
 use crate::shared::{Object, checked};
 use crate::status::{Failure, Outcome, PERFCORE_END, perfcore_status};
@@ -76,13 +73,12 @@ pub unsafe extern "C" fn perfcore_session_add_stack(
         let (&top, callers) =
             frames.split_first().ok_or(Failure::invalid("the stack has no frame"))?;
         let event =
-            own_event(&mut state.own_events, &mut catalog, raw::text(stack.event, "event")?)?;
+            own_event(state.core.given_events(), &mut catalog, raw::text(stack.event, "event")?)?;
         state.stage = Stage::Unrecorded;
         let comm = raw::optional_text(stack.comm);
-        let thread = state.resolver.thread(session.heap(), stack.pid, stack.tid, comm)?;
+        let thread = state.core.thread(stack.pid, stack.tid, comm)?;
         let weight = Weight { period: stack.period, samples: 1 };
-        let profile = started(session.heap(), &mut state.profile)?;
-        Ok(profile.add_given(event as u32, thread, top, callers, weight)?)
+        Ok(state.core.add_stack(&session.query, (event, thread), (top, callers), weight)?)
     })
 }
 
@@ -105,12 +101,11 @@ pub unsafe extern "C" fn perfcore_session_walk(
 ) -> perfcore_status {
     checked!(session, {
         let visit = visit.ok_or(Failure::Null("visit"))?;
-        let State { stage, reader, own_events, resolver, files, profile, frames } =
-            &mut *session.state()?;
+        let State { stage, core, frames } = &mut *session.state()?;
         session.expect_sums(*stage)?;
-        let Some(profile) = profile else { return Ok(()) };
-        let metadata = if *stage == Stage::Unrecorded { own_events } else { reader.metadata() };
-        let namer = &mut resolver.namer(files);
+        let Ok(View { metadata, profile, ref mut namer, .. }) = core.view(&session.query) else {
+            return Ok(());
+        };
         for (bucket, weight) in profile.buckets() {
             frames.clear();
             for id in profile.stack(bucket.path) {
@@ -152,44 +147,32 @@ pub unsafe extern "C" fn perfcore_session_write(
     user: *mut c_void,
 ) -> perfcore_status {
     checked!(session, {
-        let (heap, write) = (session.heap(), write.ok_or(Failure::Null("write"))?);
+        let write = write.ok_or(Failure::Null("write"))?;
         raw::known_flags(details, PERFCORE_LINES | PERFCORE_INLINES)?;
-        let State { stage, reader, own_events, resolver, files, profile, .. } =
-            &mut *session.state()?;
+        let State { stage, core, .. } = &mut *session.state()?;
         session.expect_sums(*stage)?;
-        let events =
-            if *stage == Stage::Unrecorded { own_events } else { reader.metadata() }.events();
-        if event >= events.len().max(1) {
+        if event >= core.metadata().events().len().max(1) {
             return Err(Failure::Fixed(PERFCORE_END, "there is no event at this index"));
         }
-        let (lines, inlines) = (details & PERFCORE_LINES != 0, details & PERFCORE_INLINES != 0);
-        let subject = &mut Subject {
-            heap,
-            profile: started(heap, profile)?,
-            filter: &Filter::new(heap),
-            sites: &mut Sites::new(heap, Detail { inlines, lines, full_paths: true }),
-            namer: resolver.namer(files),
-        };
-        let out = &mut |bytes: &[u8]| go_on(write(user, bytes.as_ptr().cast(), bytes.len()));
-        match format {
-            PERFCORE_FORMAT_FOLDED => {
-                folded::write(&NameTree::of(subject, event, folded::SHAPE)?, Measure::Period, out)
-            }
-            PERFCORE_FORMAT_PPROF => {
-                let events = &Vec::collect(heap, events.iter().map(Event::from))?;
-                pprof::write(subject, pprof::Description { events, duration: 0 }, out)
-            }
+        let format = match format {
+            PERFCORE_FORMAT_FOLDED => Format::Folded,
+            PERFCORE_FORMAT_PPROF => Format::Pprof,
             _ => return Err(Failure::invalid("`format` is no PERFCORE_FORMAT_ value")),
-        }?;
-        let Subject { namer, .. } = subject;
-        let modules = namer.machine.modules();
-        for id in modules.ids() {
-            if let Some(miss @ Miss::Unreadable(Error::OutOfMemory)) =
-                namer.symbolizer.miss_reason(id)
+        };
+        let lines = if details & PERFCORE_LINES == 0 { Needs::NOTHING } else { Needs::LINES };
+        let query = query(&session.options).keeping(lines).full_paths(true);
+        let export = Export::exactly(format, query.inlines(details & PERFCORE_INLINES != 0));
+        let out = &mut |bytes: &[u8]| go_on(write(user, bytes.as_ptr().cast(), bytes.len()));
+        core.export(&export.event(event), out)?;
+        // The other reasons for a missing name are the caller's to ask for, frame by frame.
+        for warning in core.warnings() {
+            if let WarningKind::CallersDropped
+            | WarningKind::FunctionsDropped
+            | WarningKind::DebugInfoDropped
+            | WarningKind::Unnamed { reason: Miss::Unreadable(Error::OutOfMemory), .. } =
+                warning.kind
             {
-                session
-                    .context()
-                    .warn(&format_args!("no names in {}: {miss}", Text(modules.path(id))));
+                session.context().warn(&format_args!("{warning:#}"));
             }
         }
         Ok(())
@@ -202,5 +185,5 @@ pub unsafe extern "C" fn perfcore_session_write(
 /// starts a new session and sampler when `perfcore_context_memory` nears its limit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_clear(session: *mut perfcore_session) -> perfcore_status {
-    checked!(session, session.state().map(|mut state| state.profile = None))
+    checked!(session, session.state().map(|mut state| _ = state.core.take_profile()))
 }

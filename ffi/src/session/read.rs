@@ -3,9 +3,9 @@
 use core::ffi::c_void;
 use core::ptr::null;
 
-use perfcore_core::escape::Text;
-use perfcore_core::read::{Reader, Sink};
+use perfcore_core::session::Feed;
 use perfcore_core::unwind::End;
+use perfcore_core::{Text, WarningKind};
 
 use super::items::perfcore_event;
 use super::{Stage, State, perfcore_session};
@@ -30,7 +30,7 @@ impl State {
 
 impl perfcore_session {
     pub(crate) fn feed(&self, state: &mut State, bytes: &[u8]) -> perfcore_core::Result<()> {
-        self.relay(state, &mut |reader, sink| reader.feed(bytes, sink))
+        self.take(state, &mut |reader, sink| reader.feed(bytes, sink))
             .inspect_err(|_| state.stage = Stage::Broken)
     }
 
@@ -39,25 +39,24 @@ impl perfcore_session {
         &self,
         state: &mut State,
         files: &[&[u8]],
-        read: &mut dyn FnMut(&mut Reader, &mut dyn Sink) -> perfcore_core::Result<()>,
+        read: &mut Feed<'_>,
     ) -> Outcome {
         state.stage = Stage::Finished;
-        let outcome = self.relay(state, read);
-        let State { reader, resolver, .. } = state;
-        for fault in reader.faults().iter().chain(resolver.faults().iter()) {
-            match files.get(usize::from(fault.file)) {
-                Some(path) => self.context.warn(&format_args!("{}: {fault}", Text(path))),
-                None => self.context.warn(fault),
+        let outcome = self.take(state, read);
+        for mut warning in state.core.warnings() {
+            if let WarningKind::Fault(fault) = warning.kind {
+                warning.subject = Text(files.get(usize::from(fault.file)).unwrap_or(&&[][..]));
             }
+            self.context.warn(&format_args!("{warning:#}"));
         }
-        let tally = resolver.unwinding();
+        let tally = state.core.unwinding();
         if let cut @ 1.. = tally.total() - tally.count(End::Whole) {
             let total = tally.total();
             self.context
                 .warn(&format_args!("{cut} of {total} stacks were not unwound to their end"));
         }
         outcome?;
-        Ok(self.catalog.borrow_mut().describe_modules(resolver.machine.modules())?)
+        Ok(self.catalog.borrow_mut().describe_modules(state.core.machine().modules())?)
     }
 }
 

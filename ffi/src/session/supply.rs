@@ -4,7 +4,6 @@ use core::ffi::{c_char, c_void};
 
 use perfcore_core::format::Mmap;
 use perfcore_core::module::{KERNEL_NAME, Level};
-use perfcore_core::symbols::Want;
 use perfcore_core::{AddressRole, BuildId, RuntimeAddress};
 
 use super::items::perfcore_frame;
@@ -38,12 +37,11 @@ pub unsafe extern "C" fn perfcore_session_add_file(
 ) -> perfcore_status {
     checked!(session, {
         let (path, bytes) = (raw::text(path, "path")?, raw::bytes(bytes, size, "bytes")?);
-        let state = &mut *session.state()?;
-        session.forget_files(state)?;
+        let core = &mut session.state()?.core;
         Ok(match kind {
-            PERFCORE_FILE_ELF => state.files.add_elf(path, bytes),
-            PERFCORE_FILE_KALLSYMS => state.files.add_list(Want::Kallsyms, path, bytes),
-            PERFCORE_FILE_JIT_MAP => state.files.add_list(Want::JitMap, path, bytes),
+            PERFCORE_FILE_ELF => core.add_file(path, bytes),
+            PERFCORE_FILE_KALLSYMS => core.add_kallsyms(bytes),
+            PERFCORE_FILE_JIT_MAP => core.add_jit_map(path, bytes),
             _ => return Err(Failure::invalid("`kind` is no PERFCORE_FILE_ value")),
         }?)
     })
@@ -97,7 +95,7 @@ pub unsafe extern "C" fn perfcore_session_add_mapping(
             KERNEL_NAME => b"[kernel.kallsyms]_text",
             path => path,
         };
-        Ok(session.state()?.resolver.machine.map(&mmap)?)
+        Ok(session.state()?.core.machine_mut().map(&mmap)?)
     })
 }
 
@@ -117,7 +115,8 @@ pub unsafe extern "C" fn perfcore_session_locate(
     checked!(session, {
         let addresses = raw::array(addresses, count, "addresses")?;
         let frames = raw::outputs(frames, count, "frames")?;
-        let machine = &mut session.state()?.resolver.machine;
+        let core = &mut session.state()?.core;
+        let machine = core.machine_mut();
         let thread = machine.find_thread(pid, pid)?;
         let level = if pid == PERFCORE_KERNEL { Level::Kernel } else { Level::User };
         for (index, (&address, slot)) in addresses.iter().zip(frames).enumerate() {

@@ -7,7 +7,7 @@ use perfcore_core::{Arch, Error};
 use perfcore_stack_end::*;
 
 use super::items::perfcore_frame;
-use super::{State, perfcore_session};
+use super::perfcore_session;
 use crate::raw::{self, Extensible};
 use crate::shared::checked;
 use crate::status::{Failure, Outcome, perfcore_status};
@@ -92,15 +92,14 @@ pub unsafe extern "C" fn perfcore_session_unwind(
             raw::array(given.registers, given.register_mask.count_ones() as usize, "registers")?;
         let registers = registers(given.arch, given.register_mask, values)?;
         let stack = raw::bytes(given.stack, given.stack_size, "stack")?;
-        let State { resolver, files, .. } = &mut *session.state()?;
-        let thread = resolver.machine.find_thread(given.pid, given.pid)?;
-        let ended =
-            resolver.unwind(files, thread, &registers, stack, &mut |modules, address, frame| {
-                let slot = slots.get_mut(*count).ok_or(Error::Stopped)?;
-                slot.write(session.catalog.borrow_mut().frame(modules, address.0, frame)?);
-                *count += 1;
-                Ok(())
-            });
+        let core = &mut session.state()?.core;
+        let thread = core.machine_mut().find_thread(given.pid, given.pid)?;
+        let ended = core.unwind(thread, &registers, stack, &mut |modules, address, frame| {
+            let slot = slots.get_mut(*count).ok_or(Error::Stopped)?;
+            slot.write(session.catalog.borrow_mut().frame(modules, address.0, frame)?);
+            *count += 1;
+            Ok(())
+        });
         *end = match ended {
             Ok(End::Whole) => PERFCORE_STACK_WHOLE,
             Ok(End::ShortCopy) => PERFCORE_STACK_SHORT_COPY,

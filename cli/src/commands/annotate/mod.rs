@@ -23,7 +23,7 @@ use crate::describe::dump;
 use crate::failure::Result;
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
-use crate::recording::{self, Recording};
+use crate::recording;
 use crate::viewers;
 use session::Session;
 
@@ -51,11 +51,11 @@ static COMMAND: Command = Command {
 
 fn run(arguments: &Arguments) -> Result<u8> {
     if arguments.has("dump-raw-trace") {
-        return dump::run(Recording::open(arguments)?);
+        return dump::run(recording::open(arguments)?);
     }
     let style = style::Style::parse(arguments)?;
     let viewer = viewers::choose(arguments, &["stdio-color", "verbose"])?;
-    let mut session = Session::open(arguments, viewer.is_some())?;
+    let mut session = Session::open(arguments, viewer)?;
     #[cfg(any(feature = "tui", feature = "html"))]
     if let Some(viewer) = viewer {
         return session.show(viewer, arguments).map(|()| 0);

@@ -1,34 +1,32 @@
 //! Finds the function that the user named, or says why it is not there.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use perfcore_core::escape::Text;
 use perfcore_core::module::ModuleId;
-use perfcore_core::profile::{Filter, Needs, without_version};
-use perfcore_core::resolve::Namer;
-use perfcore_core::symbols::{SymbolId, Symbolizer};
 
 use super::samples::{Sampled, Samples};
 use crate::failure::Result;
 use crate::options::did_you_mean;
-use crate::recording::Recording;
+use perfcore::{Query, Recording};
 
 const MOST_NEAR_MATCHES: usize = 5;
 
-/// Drops the functions that are not named `wanted`. If that would be all of them, says why.
+/// Drops the functions that are not named `wanted`. If that would be all of them, says why,
+/// and names the module whose missing file is to blame.
 pub fn keep_only(
     wanted: &[u8],
     samples: &mut Samples,
     recording: &mut Recording,
-) -> Result<Option<String>> {
-    let symbolizer = &mut recording.resolver.symbolizer;
+) -> Result<Option<(String, Option<ModuleId>)>> {
+    let symbolizer = recording.session.namer().symbolizer;
     let bare = without_parameters(wanted);
     for name in [wanted].into_iter().chain(bare) {
+        let filter = Query::default().only_function(name)?.filter;
         let mut found = Vec::new();
         for function in &samples.functions {
             let Ok(symbol) = function.symbol else { continue };
-            if is_named(name, symbolizer, symbol)? {
+            if filter.keeps_symbol(symbolizer, Some(symbol))? {
                 found.push(function.clone());
             }
         }
@@ -49,56 +47,25 @@ pub fn keep_only(
     Ok(Some(match absent.max_by_key(|(function, _)| count(function)) {
         // Beside a near match, a minor module with no file is the less likely cause.
         Some((function, miss)) if hint.is_empty() || count(function) > named_samples => {
-            let path = Text(recording.namer().machine.modules().path(function.module));
-            format!("cannot look for '{wanted}'{hint} in {path}: {miss}")
+            let path = Text(recording.session.namer().machine.modules().path(function.module));
+            (format!("cannot look for '{wanted}'{hint} in {path}: {miss}"), Some(function.module))
         }
-        _ => format!(
-            "no function named '{wanted}' has samples{hint}; `perfcore report` lists those that \
+        _ => (
+            format!(
+                "no function named '{wanted}' has samples{hint}; `perfcore report` lists those that \
              have, and an inlined function is listed under the one that holds it"
+            ),
+            None,
         ),
     }))
 }
 
 /// Asks for no more of a recording than [`keep_only`] could keep.
-pub struct Search<'a> {
-    pub wanted: &'a [u8],
-    pub filter: &'a Filter,
-    pub skips_modules: bool,
-    pub has_skipped: Cell<bool>,
-}
-
-impl Needs for Search<'_> {
-    fn addresses(&self, symbolizer: &mut Symbolizer, id: SymbolId) -> perfcore_core::Result<bool> {
-        let bare = without_parameters(self.wanted);
-        Ok(is_named(self.wanted, symbolizer, id)?
-            || bare.map_or(Ok(false), |bare| is_named(bare, symbolizer, id))?)
-    }
-
-    fn functions(&self, namer: &mut Namer<'_>, id: ModuleId) -> perfcore_core::Result<bool> {
-        let skips = self.skips_modules
-            && (!self.filter.keeps_module(namer.machine.modules(), id)
-                || identifier(self.wanted).map_or(Ok(false), |name| namer.rules_out(id, name))?);
-        self.has_skipped.set(self.has_skipped.get() || skips);
-        Ok(!skips)
-    }
-}
-
-/// The name, if it is a bare identifier, which stands in its mangled name as it is.
-fn identifier(name: &[u8]) -> Option<&str> {
-    let is_bare = name.iter().all(|&byte| byte == b'_' || byte.is_ascii_alphanumeric());
-    str::from_utf8(name).ok().filter(|_| is_bare)
-}
-
-fn is_named(name: &[u8], symbolizer: &mut Symbolizer, id: SymbolId) -> perfcore_core::Result<bool> {
-    let raw = symbolizer.raw_name(id);
-    // Demangling is slow.
-    if let (Some(name), Ok(raw)) = (identifier(name), str::from_utf8(raw))
-        && !raw.contains(name)
-    {
-        return Ok(false);
-    }
-    let matches = |other: &[u8]| other == name || without_version(other) == name;
-    Ok(matches(raw) || matches(symbolizer.name(id)?))
+pub fn narrow(query: Query, wanted: &[u8]) -> Result<Query> {
+    Ok([wanted]
+        .into_iter()
+        .chain(without_parameters(wanted))
+        .try_fold(query, Query::only_function)?)
 }
 
 fn count(function: &Sampled) -> u64 {

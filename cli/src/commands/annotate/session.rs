@@ -4,21 +4,22 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
-use perfcore_core::escape::Text;
-use perfcore_core::profile::{Needs, Profile, Sites};
+use perfcore_core::module::ModuleId;
+use perfcore_core::profile::{Needs, View};
 
 use super::annotator::Annotator;
 use super::json;
 use super::model::Annotation;
 use super::samples::Samples;
-use super::search::{Search, keep_only};
+use super::search::{self, keep_only};
 use super::style::Style;
 use super::text::Listing;
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Flag};
 use crate::output::{self, json::Json};
-use crate::recording::{self, Grain, Recording};
-use crate::viewers;
+use crate::recording;
+use crate::viewers::{self, Viewer};
+use perfcore::{Query, Recording, Warning};
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("symbol", "Only this function").short('s').value("NAME"),
@@ -33,28 +34,22 @@ pub const NONE_REACHES_LIMIT: &str = "no function reaches --percent-limit";
 pub struct Session {
     pub recording: Recording,
     #[cfg(any(feature = "tui", feature = "html"))]
-    pub profile: Profile,
+    pub query: Query,
     pub samples: Samples,
     pub annotator: Annotator,
-    grouping: Option<bool>,
+    /// The events of each listing.
+    tables: Vec<Range<usize>>,
     pub least_percent: f64,
     skips_missing: bool,
     annotated: usize,
     /// What was gone past, each once.
     skipped: Vec<String>,
-    /// About the samples that are in no known function.
-    unnamed: Vec<String>,
 }
 
 type Visit<'a> = dyn FnMut(&mut Recording, &Samples, &Annotation) -> io::Result<()> + 'a;
 
 impl Session {
-    pub fn open(arguments: &Arguments, has_viewer: bool) -> Result<Self> {
-        Self::read(arguments, has_viewer, true)
-    }
-
-    /// If `skips_modules` is set, those that cannot have the named function are left without names.
-    fn read(arguments: &Arguments, has_viewer: bool, skips_modules: bool) -> Result<Self> {
+    pub fn open(arguments: &Arguments, viewer: Option<Viewer>) -> Result<Self> {
         let symbol = match &arguments.operands[..] {
             [] => arguments.value("symbol"),
             [symbol] if !arguments.has("symbol") => Some(&**symbol),
@@ -65,72 +60,52 @@ impl Session {
         let least_percent = arguments
             .converted("percent-limit", "a number from 0 to 100", percentage)?
             .unwrap_or(0.0);
-        let heap = perfcore_core::Heap::global();
-        let (annotator, filter) =
-            (Annotator::new(arguments, &heap)?, recording::filter(arguments, &heap)?);
-
-        let mut recording = Recording::open(arguments)?;
+        let annotator = Annotator::new(arguments, &perfcore_core::Heap::global())?;
+        let mut recording = recording::open(arguments)?;
         // Only a flame graph has a use for callers.
-        if !viewers::wants_page(arguments) {
-            recording.resolver.selection.max_frames = 0;
+        let mut query = Query::default().call_graphs(viewers::wants_page(arguments));
+        query = query.keeping(viewer.map_or(Needs::ADDRESSES, Viewer::needs));
+        query.grouping = arguments.switch("group");
+        query = recording::narrow(arguments, &mut recording, query)?;
+        if let Some(name) = symbol.filter(|_| viewer.is_none()) {
+            query = search::narrow(query, name.as_bytes())?;
         }
-        let search = symbol.filter(|_| !has_viewer).map(|name| Search {
-            wanted: name.as_bytes(),
-            filter: &filter,
-            skips_modules,
-            has_skipped: false.into(),
-        });
-        let profile = recording.coarse_profile(Grain {
-            keeps_cpus: false,
-            keeps_threads: has_viewer,
-            needs: search.as_ref().map(|search| search as &dyn Needs),
-        })?;
-        let is_loud = |_: &&String| !arguments.has("quiet");
-        if profile.buckets().len() == 0 {
-            recording.warnings().iter().filter(is_loud).for_each(output::warn);
-            return Err(Failure::NoResult(recording.no_samples_warning(arguments)));
+        recording.read(&query)?;
+        let is_loud = |_: &Warning<'_>| !arguments.has("quiet");
+        if recording.session.is_empty() {
+            recording.warnings().filter(is_loud).for_each(output::warn);
+            return Err(Failure::NoResult(
+                recording.warning(recording.session.why_empty(&query)).to_string(),
+            ));
         }
-        let namer = &mut recording.namer();
-        let modules = namer.machine.modules();
-        let mut samples =
-            Samples::new(&profile, namer, &|_, module| filter.keeps_module(modules, module))?;
+        let sum = |view: &mut View<'_>| {
+            let (filter, modules) = (view.filter, view.namer.machine.modules());
+            Samples::new(view.profile, &mut view.namer, &|_, id| filter.keeps_module(modules, id))
+        };
+        recording.session.prepare(&query, &mut |view| sum(view).map(drop))?;
+        let mut samples = sum(&mut recording.session.view(&query)?)?;
         let problem = match symbol {
             _ if samples.functions.is_empty() && arguments.has("dsos") => {
-                Some("no named function in --dsos has samples; `perfcore report --sort dso` lists the modules".to_owned())
+                Some(("no named function in --dsos has samples; `perfcore report --sort dso` lists the modules".to_owned(), None))
             }
             Some(symbol) => keep_only(symbol.as_bytes(), &mut samples, &mut recording)?,
-            None => samples.functions.is_empty().then(|| "none of its samples is in a named function".to_owned()),
+            None => samples.functions.is_empty().then(|| ("none of its samples is in a named function".to_owned(), None)),
         };
-        if let Some(problem) = problem {
-            // The advice needs the names of all modules.
-            if search.is_some_and(|search| search.has_skipped.get()) {
-                drop((recording, profile, samples));
-                return Self::read(arguments, has_viewer, false);
-            }
-            let mut unnamed = unnamed(&mut recording, &profile)?;
-            // The problem may itself be a module with no file.
-            unnamed.retain(|line| {
-                line.split_once(", in ").is_none_or(|(_, why)| !problem.ends_with(why))
-            });
-            recording.warnings().iter().chain(&unnamed).filter(is_loud).for_each(output::warn);
-            return Err(Failure::NoResult(recording.about(problem)));
+        if problem.is_some() || symbol.is_none() && !arguments.has("dsos") {
+            recording.session.view(&query)?.load_tops()?;
+            recording.session.find_gaps(&query)?;
         }
-        let is_narrowed = symbol.is_some() || arguments.has("dsos");
-        let mut unnamed = if is_narrowed { Vec::new() } else { unnamed(&mut recording, &profile)? };
-        // A module with no file is named when its turn comes.
-        for absent in samples.functions.iter().filter(|function| function.symbol.is_err()) {
-            let place =
-                format!(" in {}: ", Text(recording.namer().machine.modules().path(absent.module)));
-            unnamed.retain(|line| !line.contains(&place));
+        if let Some((problem, absent)) = problem {
+            warnings_besides(&recording, absent.as_slice()).filter(is_loud).for_each(output::warn);
+            return Err(recording.error(problem).into());
         }
         Ok(Session {
-            unnamed,
+            tables: query.tables(recording.metadata())?.to_vec(),
             recording,
             #[cfg(any(feature = "tui", feature = "html"))]
-            profile,
+            query,
             samples,
             annotator,
-            grouping: arguments.switch("group"),
             least_percent,
             skips_missing: arguments.has("skip-missing"),
             annotated: 0,
@@ -139,8 +114,11 @@ impl Session {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.recording.warnings();
-        warnings.extend(self.unnamed.iter().chain(&self.skipped).cloned());
+        // A module with no file is named when its turn comes.
+        let absent = self.samples.functions.iter().filter(|function| function.symbol.is_err());
+        let absent: Vec<_> = absent.map(|function| function.module).collect();
+        let others = warnings_besides(&self.recording, &absent).map(|warning| warning.to_string());
+        let mut warnings: Vec<_> = others.chain(self.skipped.iter().cloned()).collect();
         warnings.extend(self.annotator.source_warnings());
         warnings
     }
@@ -151,7 +129,11 @@ impl Session {
             if !self.samples.reaches(function, events, self.least_percent) {
                 continue;
             }
-            match self.annotator.annotate(&mut self.recording.namer(), function, events.clone())? {
+            match self.annotator.annotate(
+                &mut self.recording.session.namer(),
+                function,
+                events.clone(),
+            )? {
                 Ok(annotation) => {
                     self.annotated += 1;
                     visit(&mut self.recording, &self.samples, &annotation)?;
@@ -177,12 +159,12 @@ impl Session {
         }
         let first_skipped = (!self.skipped.is_empty()).then(|| self.skipped.remove(0));
         Err(Failure::NoResult(
-            first_skipped.unwrap_or_else(|| self.recording.about(NONE_REACHES_LIMIT)),
+            first_skipped.unwrap_or_else(|| self.recording.error(NONE_REACHES_LIMIT).to_string()),
         ))
     }
 
     pub fn write_text(&mut self, out: &mut dyn Write, style: &Style) -> Result<()> {
-        let tables = recording::event_tables(self.recording.metadata(), self.grouping);
+        let tables = self.tables.clone();
         for events in &tables {
             self.visit(events, &mut |recording, samples, annotation| {
                 Listing { out, style, samples, annotation }.write(recording.metadata())
@@ -212,7 +194,7 @@ impl Session {
                                             |weight| style.percent(annotation, samples, 0, weight);
                                         json::write_function(
                                             json,
-                                            &mut recording.namer(),
+                                            &mut recording.session.namer(),
                                             annotation,
                                             &percent,
                                         )
@@ -228,7 +210,7 @@ impl Session {
             match &outcome {
                 Err(Failure::NoResult(cause)) => warnings.push(cause.clone()),
                 Ok(()) if self.annotated == 0 && self.skipped.is_empty() => {
-                    warnings.push(self.recording.about(NONE_REACHES_LIMIT))
+                    warnings.push(self.recording.error(NONE_REACHES_LIMIT).to_string())
                 }
                 _ => {}
             }
@@ -238,10 +220,13 @@ impl Session {
     }
 }
 
-fn unnamed(recording: &mut Recording, profile: &Profile) -> Result<Vec<String>> {
-    let mut sites = Sites::new(&recording.heap, Default::default());
-    for (bucket, _) in profile.buckets() {
-        sites.load(profile, &mut recording.namer(), profile.split(bucket.path).0)?;
-    }
-    recording.unnamed_warnings(profile, &sites)
+/// The recording's warnings, less those about the names in `modules`.
+fn warnings_besides<'a>(
+    recording: &'a Recording,
+    modules: &[ModuleId],
+) -> impl Iterator<Item = Warning<'a>> {
+    let path = |&id| recording.session.machine().modules().path(id);
+    recording.warnings().filter(move |warning| {
+        !warning.is_about_names() || modules.iter().all(|id| path(id) != warning.subject.0)
+    })
 }

@@ -9,20 +9,22 @@ impl Session {
     pub fn show(mut self, viewer: Viewer, arguments: &Arguments) -> Result<()> {
         let mut warnings = self.warnings();
         let start = Some(self.start(&mut warnings)?);
-        let Session { mut recording, profile, annotator, .. } = self;
-        let (recording, profile) = (&mut recording, &profile);
+        let Session { mut recording, query, annotator, .. } = self;
+        let recording = &mut recording;
         drop(annotator);
         match viewer {
             #[cfg(feature = "tui")]
             Viewer::Terminal => {
                 use crate::ui::{Options, Recorded, browse};
                 let shared = "dsos group percent-limit show-nr-samples show-total-period";
-                let (heap, metadata) = (&recording.heap, recording.metadata());
-                let options = Options::like_report((arguments, shared), heap, metadata, false)?;
+                let options =
+                    Options::like_report((arguments, shared), recording.metadata(), false)?;
+                let profile =
+                    &recording.session.take_profile().ok_or(perfcore_core::Error::FinerQuery)?;
                 browse(&mut Recorded { recording, profile, warnings }, arguments, options, start)
             }
             #[cfg(feature = "html")]
-            Viewer::Page => crate::html::write(recording, profile, arguments, warnings, start),
+            Viewer::Page => crate::html::write(recording, query, arguments, warnings, start),
         }
     }
 
@@ -34,7 +36,7 @@ impl Session {
                 if !self.samples.reaches(function, &(event..event + 1), self.least_percent) {
                     continue;
                 }
-                let namer = &mut self.recording.namer();
+                let namer = &mut self.recording.session.namer();
                 match (self.annotator.annotate(namer, function, event..event + 1)?, function.symbol)
                 {
                     (Ok(_), Ok(symbol)) => return Ok(Start { symbol, event }),
@@ -46,7 +48,8 @@ impl Session {
                 }
             }
         }
-        let reason = first_reason.unwrap_or_else(|| self.recording.about(NONE_REACHES_LIMIT));
+        let reason =
+            first_reason.unwrap_or_else(|| self.recording.error(NONE_REACHES_LIMIT).to_string());
         Err(Failure::NoResult(reason))
     }
 }

@@ -14,18 +14,19 @@ use std::path::Path;
 
 use perfcore_core::bytes::file_name;
 use perfcore_core::escape::Text;
-use perfcore_core::export::{Event, NameTree, flamegraph};
+use perfcore_core::export::{NameTree, Unit, flamegraph};
 use perfcore_linux::file::shown;
 use perfcore_linux::output::Replace;
 
-use super::export::viewers::{self, base_name, listed};
+use super::export::events::{base_name, listed};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command};
 use crate::output;
 use crate::output::export_file::ExportFile;
-use crate::recording::{self, Input, Recording};
+use crate::recording;
 use change::Pair;
 use comparison::{Comparison, Sampled};
+use perfcore::{Export, Format, Input, Query};
 use settings::{Compute, Settings};
 
 pub static COMMAND: Command = Command {
@@ -52,7 +53,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
             arguments.wrong_call("--flamegraph needs a file, since the table is the output")
         );
     }
-    let inputs = [Input::open_path(paths[0])?, Input::open_path(paths[1])?];
+    let inputs = [Input::open(paths[0])?, Input::open(paths[1])?];
     let file = picture_path.map(|path| ExportFile::create(&path, Replace::Outputs)).transpose()?;
     let mut warnings = Vec::new();
     let [before, after] = inputs.map(|input| read(input, arguments, &settings, &mut warnings));
@@ -95,47 +96,51 @@ fn read(
     settings: &Settings,
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Sampled>> {
-    let mut recording = Recording::new(input, arguments)?;
+    let mut recording = recording::with_input(input, arguments)?;
+    let mut query = recording::narrow(arguments, &mut recording, Query::default())?;
     if !arguments.has("flamegraph") {
-        recording.resolver.selection.max_frames = 0;
+        query = query.max_stack(0);
     }
-    let (profile, wanted) =
-        (recording.profile(false)?, arguments.value("event").map(OsStrExt::as_bytes));
+    query = arguments.switch("inline").into_iter().fold(query, Query::inlines);
+    let export = Export::new(Format::FlameGraph, query);
+    let query = export.query();
+    recording.read(query)?;
+    let wanted = arguments.value("event").map(OsStrExt::as_bytes);
     let is_gate = settings.limit.is_some();
-    let damage = recording.faults().find(|fault| fault.kind.is_damage());
+    let damage = recording.session.faults().find(|fault| fault.kind.is_damage());
     if let Some(fault) = damage.filter(|_| is_gate) {
         let file = recording.input.name_of(fault.file);
         let problem = format!("{file}: --fail-above needs a whole recording, but: {fault}");
         return Err(Failure::NoResult(problem));
     }
     let mut events = Vec::new();
-    let advice =
-        viewers::examine(&mut recording, &profile, arguments, false, &mut |subject, metadata| {
-            for (index, all) in viewers::event_totals(metadata, &profile).into_iter().enumerate() {
-                let Event { name, is_time } = Event::from(&metadata.events()[index]);
-                if all.samples != 0
-                    && wanted.is_none_or(|wanted| [name, base_name(name)].contains(&wanted))
-                {
-                    let tree = NameTree::of(subject, index, flamegraph::SHAPE)?;
-                    let whole =
-                        if settings.is_relative { tree.totals()?[NameTree::ROOT] } else { all };
-                    events.push(Sampled { name: name.to_vec(), is_time, tree, whole });
-                }
-            }
-            Ok(())
-        })?;
+    let totals = recording.session.totals()?;
+    recording.session.prepare(query, &mut |_| Ok(()))?;
+    let view = &mut recording.session.view(query)?;
+    for (index, all) in totals.into_iter().enumerate() {
+        let Unit { name, is_time } = Unit::from(&view.metadata.events()[index]);
+        if all.samples != 0 && wanted.is_none_or(|wanted| [name, base_name(name)].contains(&wanted))
+        {
+            let tree = NameTree::of(view, index, flamegraph::SHAPE)?;
+            let whole = if settings.is_relative { tree.totals()?[NameTree::ROOT] } else { all };
+            events.push(Sampled { name: name.to_vec(), is_time, tree, whole });
+        }
+    }
     if events.is_empty() {
-        recording.warnings().iter().for_each(output::warn);
+        recording.warnings().for_each(output::warn);
         let of = wanted.map(|name| format!(" of '{}'", Text(name))).unwrap_or_default();
         let problem = format!("it has no samples{of} to compare; see `perfcore report --stats`");
         return Err(Failure::about(recording.input.path(), problem));
     }
-    warnings.extend(recording.warnings());
-    // Advice about names does not say which recording it is for.
-    let start = recording.about("");
-    warnings.extend(
-        advice.iter().map(|line| recording.about(line.strip_prefix(&start).unwrap_or(line))),
-    );
+    recording.session.find_gaps_or_none_kept(query)?;
+    for warning in recording.warnings() {
+        match warning.is_about_names() {
+            false => warnings.push(warning.to_string()),
+            true if settings.is_quiet => {}
+            // Advice about names does not say which recording it is for.
+            true => warnings.push(format!("{}: {warning}", recording.input.name())),
+        }
+    }
     Ok(events)
 }
 

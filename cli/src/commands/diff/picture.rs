@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use perfcore_core::Result;
-use perfcore_core::export::{Event, Kind, Label, Measure, NameTree, Shape, flamegraph};
+use perfcore_core::export::{Kind, Label, Measure, NameTree, Shape, Unit, flamegraph};
 use perfcore_core::profile::Weight;
 
 use super::change::Change;
@@ -31,9 +31,9 @@ pub fn write(comparison: &Comparison<'_>, title: &[u8], out: &mut dyn Write) -> 
         flamegraph::Change { before: change.shares()[0], is_noise: change.is_delta_noise() }
     };
     let changes: Vec<_> = baseline.into_iter().zip(tree.totals()?).map(change).collect();
-    let event = Event { name: &after.name, is_time: after.is_time };
+    let event = Unit { name: &after.name, is_time: after.is_time };
     let options =
-        flamegraph::Options { title, event, measure: Measure::Period, changes: Some(&changes) };
+        flamegraph::FlameGraph { title, event, measure: Measure::Period, changes: Some(&changes) };
     flamegraph::write(&tree, &options, out)
 }
 

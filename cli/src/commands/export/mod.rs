@@ -1,19 +1,22 @@
 //! `perfcore export`.
 
+pub mod events;
 mod sql;
-pub mod viewers;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use perfcore_core::export::firefox::Timeline;
+use perfcore::{Export, Measure, Query};
+use perfcore_core::bytes::file_name;
+use perfcore_core::decompress::gzip;
 use perfcore_linux::output::Replace;
 
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag, did_you_mean};
 use crate::output;
 use crate::output::export_file::{self as file, ExportFile};
-use crate::recording::{self, Recording};
+use crate::recording;
+use perfcore::Recording;
 use sql::{Dialect, Mode, Script};
 
 pub static COMMAND: Command = Command {
@@ -58,10 +61,7 @@ const FLAGS: &[Flag] = &[
 enum Format {
     Script(Dialect),
     Sqlite,
-    Pprof,
-    Folded,
-    FlameGraph,
-    Firefox,
+    Profile(perfcore::Format),
 }
 
 /// Each format's name, and the flags that it takes but some others do not.
@@ -69,10 +69,14 @@ const FORMATS: &[(&str, Format, &[&str])] = &[
     ("postgresql", Format::Script(Dialect::Postgresql), &["append", "label"]),
     ("sqlite", Format::Sqlite, &["append", "label"]),
     ("sqlite-sql", Format::Script(Dialect::Sqlite), &["append", "label"]),
-    ("pprof", Format::Pprof, &["inline"]),
-    ("folded", Format::Folded, &["inline", "event", "weight"]),
-    ("flamegraph", Format::FlameGraph, &["inline", "event", "weight", "title"]),
-    ("firefox", Format::Firefox, &["inline", "event", "title"]),
+    ("pprof", Format::Profile(perfcore::Format::Pprof), &["inline"]),
+    ("folded", Format::Profile(perfcore::Format::Folded), &["inline", "event", "weight"]),
+    (
+        "flamegraph",
+        Format::Profile(perfcore::Format::FlameGraph),
+        &["inline", "event", "weight", "title"],
+    ),
+    ("firefox", Format::Profile(perfcore::Format::Firefox), &["inline", "event", "title"]),
 ];
 
 fn parse_format(arguments: &Arguments) -> Result<Format> {
@@ -95,24 +99,38 @@ fn parse_format(arguments: &Arguments) -> Result<Format> {
 fn run(arguments: &Arguments) -> Result<u8> {
     let format = parse_format(arguments)?;
     let path = arguments.path("output").unwrap_or(PathBuf::from("-"));
-    viewers::measure(arguments)?;
+    let measure = arguments.converted("weight", "period or samples", |name| match name {
+        "period" => Some(Measure::Period),
+        "samples" => Some(Measure::Samples),
+        _ => None,
+    })?;
     if format == Format::Sqlite && path == Path::new("-") {
         return Err(arguments.wrong_call("--format sqlite needs -o FILE; sqlite-sql writes text"));
     }
     if format == Format::Sqlite && arguments.has("append") && arguments.has("overwrite") {
         return Err(arguments.wrong_call("choose one of --append and --overwrite"));
     }
-    let recording = &mut Recording::open(arguments)?;
+    let recording = &mut recording::open(arguments)?;
+    let mut query = recording::narrow(arguments, recording, Query::default().call_graphs(true))?;
     if arguments.switch("callchains") == Some(false) {
-        recording.resolver.selection.max_frames = 0;
+        query = query.max_stack(0);
     }
-    recording.input.ends_with_output =
-        output::file::is_stdout(&path) && matches!(format, Format::Script(_));
-    let warnings = match write(format, &path, recording, arguments) {
-        Err(Failure::OutputClosed) => Vec::new(),
-        written => written?,
-    };
-    recording.warnings().iter().chain(&warnings).for_each(output::warn);
+    // pprof has lines, and a line may belong to an inlined function even where there is no stack.
+    let is_pprof = format == Format::Profile(perfcore::Format::Pprof);
+    query = arguments
+        .switch("inline")
+        .or(is_pprof.then_some(true))
+        .into_iter()
+        .fold(query, Query::inlines);
+    if output::file::is_stdout(&path) && matches!(format, Format::Script(_)) {
+        recording::stream(recording);
+    }
+    let warnings =
+        match write(format, &path, recording, (query, measure.unwrap_or_default()), arguments) {
+            Err(Failure::OutputClosed) => Vec::new(),
+            written => written?,
+        };
+    recording::warnings(recording, arguments).iter().chain(&warnings).for_each(output::warn);
     Ok(0)
 }
 
@@ -121,18 +139,19 @@ fn write(
     format: Format,
     path: &Path,
     recording: &mut Recording,
+    (query, measure): (Query, Measure),
     arguments: &Arguments,
 ) -> Result<Vec<String>> {
     let replace = if arguments.has("overwrite") { Replace::Anything } else { Replace::Outputs };
     let mode = if arguments.has("append") { Mode::Append } else { Mode::Create };
     let create = || file::create_for_export(path, replace).map(|file| ExportFile::new(file, path));
-    let event = arguments.value("event");
     match format {
         #[cfg(feature = "sqlite")]
         Format::Sqlite => {
             let replace = if replace == Replace::Anything { replace } else { Replace::Nothing };
             let mut database = sql::Database::open(path, mode, replace)?;
-            let loaded = sql::load(&mut database, Dialect::Sqlite, mode, recording, arguments);
+            let loaded =
+                sql::load(&mut database, Dialect::Sqlite, mode, recording, &query, arguments);
             database.finish(loaded)
         }
         #[cfg(not(feature = "sqlite"))]
@@ -141,31 +160,39 @@ fn write(
         )),
         Format::Script(dialect) => {
             let mut file = create()?;
-            recording.input.shows_progress = !file.is_terminal();
             let script = &mut Script::new(&mut file, dialect, mode);
-            let loaded = sql::load(script, dialect, mode, recording, arguments);
+            let loaded = sql::load(script, dialect, mode, recording, &query, arguments);
             file.finish(loaded)
         }
-        Format::Pprof => {
+        Format::Profile(format) => {
             let file = create()?;
-            if file.is_terminal() {
+            if format == perfcore::Format::Pprof && file.is_terminal() {
                 return Err(arguments.wrong_call("pprof is binary; give -o FILE"));
             }
-            let profile = recording.profile(true)?;
-            viewers::write_pprof(file, recording, &profile, arguments)
-        }
-        Format::Folded => {
-            let (file, profile) = (create()?, recording.profile(false)?);
-            viewers::write_folded(file, recording, &profile, arguments, event)
-        }
-        Format::FlameGraph => {
-            let (file, profile) = (create()?, recording.profile(false)?);
-            viewers::write_flamegraph(file, recording, &profile, arguments, event)
-        }
-        Format::Firefox => {
-            let (file, mut timeline) = (create()?, Timeline::new(&recording.heap)?);
-            recording.read(&mut timeline)?;
-            viewers::write_firefox(file, recording, timeline, arguments, event)
+            let name = file_name(recording.input.name().0).to_vec();
+            let title = arguments.value("title").map_or(&name[..], OsStrExt::as_bytes);
+            let export = Export::new(format, query).title(title).measure(measure);
+            recording.read(export.query())?;
+            let (event, others) = events::choose_event(recording, arguments.value("event"))?;
+            write_profile(file, recording, &export.event(event))?;
+            Ok(Vec::from_iter(others.filter(|_| format != perfcore::Format::Pprof)))
         }
     }
+}
+
+/// Writes a recording that was read.
+pub fn write_profile(
+    mut file: ExportFile,
+    recording: &mut Recording,
+    export: &Export<'_>,
+) -> Result<()> {
+    let written = if export.format() == perfcore::Format::Pprof {
+        // The output is not counted against --max-memory.
+        let mut plain = perfcore_core::collections::Vec::new(&perfcore_core::Heap::global());
+        (recording.session.export(export, &mut |bytes| plain.extend_from_slice(bytes)))
+            .and_then(|()| file.put(&gzip(plain.heap(), &plain)?))
+    } else {
+        recording.session.export(export, &mut |bytes| file.put(bytes))
+    };
+    file.finish(written.map_err(Failure::from))
 }

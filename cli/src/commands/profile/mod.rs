@@ -8,16 +8,15 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use perfcore_core::profile::{Detail, Filter, Sites};
-use perfcore_core::report::{Layout, Report, SortKey};
-
 use super::record::{SAMPLING_FLAGS, record_into};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command};
 use crate::output;
-use crate::recording::{Input, Recording, SYMBOL_FLAGS};
 #[cfg(feature = "export")]
-use {super::export::viewers, crate::output::export_file::ExportFile};
+use crate::output::export_file::ExportFile;
+use crate::recording::{self, SYMBOL_FLAGS};
+use perfcore::{Input, Key, Query, Warning, WarningKind};
+use perfcore_core::profile::Needs;
 
 pub static COMMAND: Command = Command {
     name: "profile",
@@ -47,27 +46,31 @@ fn run(arguments: &Arguments) -> Result<u8> {
     drop(flamegraph_file(arguments)?);
     let status = record_into(arguments, &file)?;
     let mut recording =
-        Recording::new(Input::from_file(file, Path::new("the recording"))?, arguments)?;
-    let (profile, heap) = (recording.profile(false)?, recording.heap.clone());
-
-    let events = 0..recording.metadata().events().len();
-    let tables: Vec<_> = events.map(|event| event..event + 1).collect();
-    let (keys, filter) = (&[SortKey::Dso, SortKey::Symbol], &Filter::new(&heap));
-    let layout = Layout { keys, children: true, tables: &tables, filter };
-    let mut sites = Sites::new(&heap, Detail::default());
-    let report = Report::new(&heap, &profile, &mut sites, &mut recording.namer(), layout)?;
-
-    let mut warnings = recording.warnings();
-    warnings.extend(recording.unnamed_warnings(&profile, &sites)?.into_iter().take(2));
-    if profile.buckets().len() == 0 {
-        warnings.push("the command ended before the first sample; give it more work".into());
-    }
+        recording::with_input(Input::from_file(file, Path::new("the recording"))?, arguments)?;
+    // The flame graph has inlined functions.
+    let query = Query::by([Key::Module, Key::Function])
+        .children(true)
+        .keeping(Needs::ADDRESSES)
+        .inlines(false);
     #[cfg(feature = "export")]
-    if let Some(file) = flamegraph_file(arguments)?.filter(|_| profile.buckets().len() != 0) {
-        viewers::write_flamegraph(file, &mut recording, &profile, arguments, None)?;
+    {
+        recording.read(&query)?;
+        if let Some(file) = flamegraph_file(arguments)?.filter(|_| !recording.session.is_empty()) {
+            let export = perfcore::Export::new(perfcore::Format::FlameGraph, Query::default());
+            super::export::write_profile(file, &mut recording, &export.title(b"the recording"))?;
+        }
     }
+    let report = recording.report(&query)?;
+    let (names, others): (Vec<_>, _) = recording.warnings().partition(Warning::is_about_names);
+    let said = |warning: &Warning<'_>| match warning.kind {
+        WarningKind::NoSamples => {
+            "the command ended before the first sample; give it more work".into()
+        }
+        _ => warning.to_string(),
+    };
+    let warnings: Vec<String> = others.iter().chain(names.iter().take(2)).map(said).collect();
     let mut out = output::stdout();
-    screen::write(&mut out, &mut recording, &profile, &mut sites, &report, warnings.len())?;
+    screen::write(&mut out, &mut recording.session.view(&query)?, &report, warnings.len())?;
     out.flush()?;
     warnings.iter().for_each(output::warn);
     Ok(status)

@@ -5,13 +5,12 @@ use std::io::Write;
 
 use perfcore_core::collections::CompactSort;
 use perfcore_core::escape::Text;
-use perfcore_core::profile::{Function, FunctionId, Profile, Sites};
-use perfcore_core::report::{CallTree, Direction, Report, RowId, Table};
-use perfcore_core::resolve::Namer;
+use perfcore_core::profile::{Function, FunctionId, View};
+use perfcore_core::report::{CallTree, Direction, Report, ReportTable, RowId};
 
 use crate::failure::Result;
 use crate::output::{percent, terminal_size};
-use crate::recording::Recording;
+use perfcore::Key;
 
 const FIGURES_WIDTH: usize = "100.0%  100.0%  ".len();
 const MODULE_WIDTH: usize = 22;
@@ -22,33 +21,27 @@ const MOST_CALLER_LINES: usize = 2;
 /// Leaves room for a prompt, and for `reserved_lines` of warnings, which may wrap.
 pub fn write(
     out: &mut dyn Write,
-    recording: &mut Recording,
-    profile: &Profile,
-    sites: &mut Sites,
+    view: &mut View<'_>,
     report: &Report,
     reserved_lines: usize,
 ) -> Result<()> {
     let (width, height) = terminal_size().unwrap_or((100, 40));
-    let sampled: Vec<&Table> =
+    let sampled: Vec<&ReportTable> =
         report.tables.iter().filter(|table| table.totals[0].samples != 0).collect();
     let height = height.saturating_sub(2 + 2 * reserved_lines) / sampled.len().max(1);
     for table in sampled {
-        let event = Text(recording.metadata().events()[table.events.start].name());
+        let event = Text(view.metadata.events()[table.events.start].name());
         writeln!(out, "\n{} samples of {event}", table.totals[0].samples)?;
-        let namer = &mut recording.namer();
-        let mut screen =
-            Screen { profile, sites, namer, report, table, width: width.clamp(60, 160) };
+        let mut screen = Screen { view, report, table, width: width.clamp(60, 160) };
         screen.write_table(out, height.saturating_sub(3).max(6))?;
     }
     Ok(())
 }
 
 struct Screen<'a, 'n> {
-    profile: &'a Profile,
-    sites: &'a mut Sites,
-    namer: &'a mut Namer<'n>,
+    view: &'a mut View<'n>,
     report: &'a Report,
-    table: &'a Table,
+    table: &'a ReportTable,
     width: usize,
 }
 
@@ -60,17 +53,22 @@ impl Screen<'_, '_> {
         rows.sort_compactly_by_key(|&row| Reverse(table.cells(row)[0].own.period));
         rows.truncate(lines_left);
         rows.retain(|&row| table.cells(row)[0].own.samples != 0);
-        let buckets = self.report.buckets_of(table, self.profile, table.events.start, &rows)?;
+        let buckets =
+            self.report.buckets_of(table, self.view.profile, table.events.start, &rows)?;
         for (&row, buckets) in rows.iter().zip(&buckets) {
-            let (cell, (_, place)) = (table.cells(row)[0], self.report.row(table, row));
-            let Some(function) = place.function else { continue };
+            let (cell, field) = (table.cells(row)[0], |key| self.report.field(table, row, key));
+            let Some((function, module)) =
+                field(Key::Function).and_then(|it| it.function()).zip(field(Key::Module))
+            else {
+                continue;
+            };
             let callers = self.caller_lines(row, buckets)?;
             let Some(rest) = lines_left.checked_sub(1 + callers.len()) else { break };
             lines_left = rest;
             let [own, total] =
                 [cell.own, cell.children].map(|part| percent(part.period, table.totals[0].period));
-            let name = shorten(self.name(function)?, name_width);
-            let module = shorten(Text(self.report.text(place.dso)).to_string(), MODULE_WIDTH);
+            let name = shorten(self.name(function.id)?, name_width);
+            let module = shorten(module.to_string(), MODULE_WIDTH);
             writeln!(out, "{own:5.1}%  {total:5.1}%  {name:name_width$}  {module}")?;
             callers.iter().try_for_each(|line| writeln!(out, "{line}"))?;
         }
@@ -78,19 +76,12 @@ impl Screen<'_, '_> {
     }
 
     fn caller_lines(&mut self, row: RowId, buckets: &[u32]) -> Result<Vec<String>> {
-        let (report, table, profile) = (self.report, self.table, self.profile);
+        let (report, table, profile) = (self.report, self.table, self.view.profile);
         let is_own = |&index: &u32| {
             report.own_row(table, profile, &profile.bucket(index as usize).0) == Some(row)
         };
         let own: Vec<u32> = buckets.iter().copied().filter(is_own).collect();
-        let tree = report.call_tree(
-            (table, row),
-            &own,
-            Direction::Callers,
-            profile,
-            self.sites,
-            self.namer,
-        )?;
+        let tree = report.call_tree((table, row), &own, Direction::Callers, self.view)?;
         let mut lines = Vec::new();
         let Some(&root) = tree.children(None).first() else { return Ok(lines) };
         for &caller in tree.children(Some(root)).iter().take(MOST_CALLER_LINES) {
@@ -108,10 +99,12 @@ impl Screen<'_, '_> {
     }
 
     fn name(&mut self, function: FunctionId) -> Result<String> {
-        let Function { module, address, .. } = *self.sites.function(function);
-        Ok(match self.sites.name(self.namer, function)? {
+        let Function { module, address, .. } = *self.view.sites.function(function);
+        Ok(match self.view.name(function)? {
             Some(name) => Text(&without_type_arguments(name)).to_string(),
-            None => format!("{}+{address:#x}", Text(self.namer.machine.modules().name(module))),
+            None => {
+                format!("{}+{address:#x}", Text(self.view.namer.machine.modules().name(module)))
+            }
         })
     }
 }

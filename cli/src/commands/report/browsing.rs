@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 
-use perfcore_core::Heap;
 use perfcore_core::format::Metadata;
 
 use super::graph_options::{Measure, Style};
@@ -15,12 +14,12 @@ use crate::ui::{BranchFigure, Options};
 impl Options {
     pub(super) fn of_report(
         arguments: &Arguments,
-        heap: &Heap,
         metadata: &Metadata,
         has_stacks: bool,
     ) -> Result<Self> {
         let settings = Settings::parse(arguments)?;
-        let mut tables = settings.tables(metadata);
+        let query = recording::filter(arguments, settings.query(arguments)?)?;
+        let mut tables = query.tables(metadata)?.to_vec();
         // Such an event only follows threads and mappings.
         let is_dummy = |event: usize| metadata.events()[event].name().starts_with(b"dummy");
         if !tables.iter().all(|events| events.clone().all(is_dummy)) {
@@ -28,8 +27,7 @@ impl Options {
         }
         Ok(Options {
             tables,
-            filter: recording::filter(arguments, heap)?,
-            detail: settings.detail(has_stacks),
+            detail: query.detail(has_stacks),
             children: settings.children && has_stacks,
             shows_stacks: has_stacks && settings.graph.style != Style::None,
             shows_samples: settings.shows_samples,
@@ -43,14 +41,13 @@ impl Options {
                 (_, Style::Fractal) => BranchFigure::OfParent,
                 _ => BranchFigure::OfAll,
             },
-            keys: settings.keys,
+            query,
         })
     }
 
     /// For another command, whose `shared` flags mean what they do in `report`.
     pub fn like_report(
         (arguments, shared): (&Arguments, &str),
-        heap: &Heap,
         metadata: &Metadata,
         has_stacks: bool,
     ) -> Result<Self> {
@@ -65,6 +62,6 @@ impl Options {
             }
         }
         let parsed = options::parse(&super::COMMAND, words)?;
-        Self::of_report(parsed.as_ref().unwrap_or(arguments), heap, metadata, has_stacks)
+        Self::of_report(parsed.as_ref().unwrap_or(arguments), metadata, has_stacks)
     }
 }

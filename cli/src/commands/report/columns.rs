@@ -2,22 +2,12 @@
 
 use std::fmt::Write;
 
-use perfcore_core::escape::{NoFormula, Text};
-use perfcore_core::profile::{FunctionId, Sites};
-use perfcore_core::report::{Cell, Report, RowId, SortKey, Table};
+use perfcore::Key;
+use perfcore_core::escape::NoFormula;
+use perfcore_core::report::{Cell, Report, ReportTable, RowId};
 
 use super::settings::Settings;
 use crate::output::percent;
-
-/// A function as call graphs show it.
-pub fn write_function(out: &mut String, sites: &Sites, id: FunctionId, address_digits: usize) {
-    let function = sites.function(id);
-    let _ = match sites.loaded_name(id) {
-        Some(name) if function.is_inlined => write!(out, "{} (inlined)", Text(name)),
-        Some(name) => write!(out, "{}", Text(name)),
-        None => write!(out, "0x{:0address_digits$x}", function.address),
-    };
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Content {
@@ -25,7 +15,7 @@ enum Content {
     Own,
     Samples,
     Period,
-    Key(SortKey),
+    Key(Key),
 }
 
 struct Column {
@@ -37,7 +27,7 @@ struct Column {
 
 pub struct Columns<'a> {
     report: &'a Report,
-    table: &'a Table,
+    table: &'a ReportTable,
     /// For each event, the period that percentages are of.
     totals: &'a [u64],
     separator: Option<&'a str>,
@@ -46,11 +36,10 @@ pub struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub fn new(
-        (report, table): (&'a Report, &'a Table),
-        sites: &Sites,
+        (report, table): (&'a Report, &'a ReportTable),
         totals: &'a [u64],
         settings: &'a Settings,
-        keys: &[SortKey],
+        keys: &[Key],
     ) -> Self {
         let children = report.has_children();
         let figures = [
@@ -68,11 +57,11 @@ impl<'a> Columns<'a> {
         for &key in keys {
             let widths = table.order.iter().map(|&row| {
                 text.clear();
-                this.write_key(&mut text, sites, key, row);
+                this.write_key(&mut text, key, row);
                 text.chars().count()
             });
-            let width = widths.fold(heading(key).len(), usize::max);
-            this.columns.push(Column { content: Content::Key(key), heading: heading(key), width });
+            let width = widths.fold(key.heading().len(), usize::max);
+            this.columns.push(Column { content: Content::Key(key), heading: key.heading(), width });
         }
         for (column, &width) in this.columns.iter_mut().zip(&settings.widths) {
             column.width = if width == 0 { column.width } else { width };
@@ -100,15 +89,15 @@ impl<'a> Columns<'a> {
         }
     }
 
-    pub fn write_row(&self, out: &mut String, sites: &Sites, row: RowId) {
+    pub fn write_row(&self, out: &mut String, row: RowId) {
         for (at, &Column { content, width, .. }) in self.columns.iter().enumerate() {
             out.push_str(
                 self.separator.map_or("  ", |separator| if at == 0 { "" } else { separator }),
             );
             let start = out.len();
             if let Content::Key(key) = content {
-                self.write_key(out, sites, key, row);
-                let is_ragged = key == SortKey::Symbol && at + 1 == self.columns.len();
+                self.write_key(out, key, row);
+                let is_ragged = key == Key::Function && at + 1 == self.columns.len();
                 fit(out, start, width, !is_ragged);
                 continue;
             }
@@ -139,40 +128,17 @@ impl<'a> Columns<'a> {
         let _ = write!(out, " {figure:>width$}");
     }
 
-    fn write_key(&self, out: &mut String, sites: &Sites, key: SortKey, row: RowId) {
+    fn write_key(&self, out: &mut String, key: Key, row: RowId) {
         let start = out.len();
-        self.write_value(out, sites, key, row);
+        let _ = self.report.field(self.table, row, key).map(|field| write!(out, "{field}"));
         if let Some(separator) = self.separator {
             let text = &out.split_off(start).replace(separator, ".");
-            let _ = match key {
-                // A number, which is -1 where the CPU was not recorded.
-                SortKey::Cpu => out.write_str(text),
+            let _ = match text.parse::<i64>() {
+                // Such as -1, where the CPU was not recorded.
+                Ok(_) if key.is_number() => out.write_str(text),
                 _ => write!(out, "{}", NoFormula { text, separator }),
             };
         }
-    }
-
-    fn write_value(&self, out: &mut String, sites: &Sites, key: SortKey, row: RowId) {
-        let (context, place) = self.report.row(self.table, row);
-        let text = |id| Text(self.report.text(id));
-        let file = Text(sites.text(place.file));
-        let _ = match (key, place.function) {
-            (SortKey::Comm, _) => write!(out, "{}", text(context.comm)),
-            (SortKey::Pid, _) => write!(out, "{:7}:{}", context.pid.0 as i32, text(context.pid.1)),
-            (SortKey::Tid, _) => write!(out, "{:7}:{}", context.tid.0 as i32, text(context.tid.1)),
-            (SortKey::Cpu, _) => write!(out, "{:03}", context.cpu.cast_signed()),
-            (SortKey::Dso, _) => write!(out, "{}", text(place.dso)),
-            (SortKey::Symbol, Some(function)) => {
-                out.extend(['[', sites.function(function).level.letter(), ']', ' ']);
-                return write_function(out, sites, function, 16);
-            }
-            (SortKey::SourceLine, Some(function)) if file.0.is_empty() => {
-                return write_function(out, sites, function, 16);
-            }
-            (SortKey::SourceLine, _) => write!(out, "{file}:{}", place.line),
-            (SortKey::SourceFile, _) if !file.0.is_empty() => write!(out, "{file}"),
-            (SortKey::SourceFile | SortKey::Symbol, _) => write!(out, "[unknown]"),
-        };
     }
 }
 
@@ -188,18 +154,5 @@ fn fit(out: &mut String, start: usize, width: usize, pads: bool) {
         out.truncate(start + end);
     } else if pads {
         out.extend(std::iter::repeat_n(' ', width - shown));
-    }
-}
-
-fn heading(key: SortKey) -> &'static str {
-    match key {
-        SortKey::Comm => "Command",
-        SortKey::Pid => "    Pid:Command",
-        SortKey::Tid => "    Tid:Command",
-        SortKey::Cpu => "CPU",
-        SortKey::Dso => "Shared Object",
-        SortKey::Symbol => "Symbol",
-        SortKey::SourceLine => "Source:Line",
-        SortKey::SourceFile => "Source File",
     }
 }

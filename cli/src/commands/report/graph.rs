@@ -3,11 +3,9 @@
 use std::io::Write;
 
 use perfcore_core::collections::CompactSort;
-use perfcore_core::profile::{FunctionId, Sites, Weight};
+use perfcore_core::profile::{FunctionId, View, Weight};
 use perfcore_core::report::CallTree;
-use perfcore_core::resolve::Namer;
 
-use super::columns::write_function;
 use super::graph_options::{GraphOptions, Measure, Style};
 use crate::failure::Result;
 use crate::output::percent;
@@ -19,15 +17,14 @@ const STEP: &str = "          ";
 pub struct Drawing<'a, 'n> {
     pub out: &'a mut dyn Write,
     pub tree: &'a CallTree,
-    pub sites: &'a mut Sites,
-    pub namer: &'a mut Namer<'n>,
+    pub view: &'a mut View<'n>,
     pub options: &'a GraphOptions,
     /// The period of all the event's samples.
     pub total: u64,
 }
 
 /// The branches of one node that are still to be drawn.
-struct Level<'a> {
+struct Fork<'a> {
     branches: &'a [usize],
     /// The period that their percentages are of.
     whole: u64,
@@ -47,10 +44,9 @@ impl<'a> Drawing<'a, '_> {
     }
 
     fn name(&mut self, node: usize) -> Result<String> {
-        let (function, mut name) = (self.tree.nodes[node].function, String::new());
-        self.sites.name(self.namer, function)?;
-        write_function(&mut name, self.sites, function, 1);
-        Ok(name)
+        let function = self.tree.nodes[node].function;
+        self.view.name(function)?;
+        Ok(format!("{}", self.view.sites.shown(function)))
     }
 
     fn figure(&self, weight: Weight, whole: u64) -> String {
@@ -90,7 +86,7 @@ impl<'a> Drawing<'a, '_> {
     }
 
     /// A fractal's shares are of `all`, or else of the branches together.
-    fn level(&self, parent: Option<usize>, indent: usize, all: Option<Weight>) -> Level<'a> {
+    fn level(&self, parent: Option<usize>, indent: usize, all: Option<Weight>) -> Fork<'a> {
         let (children, nodes) = (self.tree.children(parent), &self.tree.nodes);
         let sum = |some: &[usize]| {
             let mut sum = Weight::default();
@@ -109,7 +105,7 @@ impl<'a> Drawing<'a, '_> {
                 samples: all.samples - drawn.samples,
             };
         }
-        Level { branches, whole, rest, indent }
+        Fork { branches, whole, rest, indent }
     }
 
     /// The node that all the stacks through `node` go on to, if there is one.

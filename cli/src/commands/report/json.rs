@@ -2,17 +2,19 @@
 
 use std::io::{self, Write};
 
-use perfcore_core::report::{RowId, SortKey, Table};
+use perfcore::{Field, Key};
+use perfcore_core::report::ReportTable;
 use perfcore_core::unwind::End;
 
 use super::Summary;
-use super::settings::{Settings, key_name};
+use super::settings::Settings;
 use crate::describe::stats::kind_name;
 use crate::output::json::Json;
 use crate::output::percent;
 
 pub fn write(out: &mut dyn Write, summary: &Summary, settings: &Settings) -> io::Result<()> {
-    let (reader, unwinding) = (&summary.recording.reader, summary.recording.resolver.unwinding());
+    let (reader, unwinding) =
+        (&summary.recording.session.reader, summary.recording.session.unwinding());
     Json::document(out, &mut |json| {
         json.key("records")?.object(&mut |json| {
             reader
@@ -39,7 +41,7 @@ fn write_event(
     json: &mut Json<'_>,
     summary: &Summary,
     settings: &Settings,
-    table: &Table,
+    table: &ReportTable,
 ) -> io::Result<()> {
     let total = if settings.is_relative { table.kept[0] } else { table.totals[0] };
     json.key("name")?.string(summary.recording.metadata().events()[table.events.start].name())?;
@@ -50,10 +52,7 @@ fn write_event(
         ranked.filter(|(_, rank)| percent(rank.period, total.period) >= settings.percent_limit);
     json.key("rows")?.array(shown, |json, (row, rank)| {
         json.object(&mut |json| {
-            settings
-                .keys
-                .iter()
-                .try_for_each(|&key| write_key(json, summary, (table, row), key))?;
+            summary.report.fields(table, row).try_for_each(|field| write_field(json, field))?;
             let own = table.cells(row)[0].own;
             json.key("samples")?.literal(own.samples)?;
             json.key("period")?.literal(own.period)?;
@@ -66,36 +65,16 @@ fn write_event(
     })
 }
 
-fn write_key(
-    json: &mut Json<'_>,
-    summary: &Summary,
-    (table, row): (&Table, RowId),
-    key: SortKey,
-) -> io::Result<()> {
-    let Summary { report, sites, .. } = summary;
-    let (context, place) = report.row(table, row);
-    let (file, json) = (sites.text(place.file), json.key(key_name(key))?);
-    match (key, place.function) {
-        (SortKey::Comm, _) => json.string(report.text(context.comm)),
-        (SortKey::Pid, _) => json.literal(context.pid.0.cast_signed()),
-        (SortKey::Tid, _) => json.literal(context.tid.0.cast_signed()),
-        (SortKey::Cpu, _) => json.literal(context.cpu.cast_signed()),
-        (SortKey::Dso, _) => json.string(report.text(place.dso)),
-        (SortKey::SourceLine, _) if !file.is_empty() => {
-            json.string([file, format!(":{}", place.line).as_bytes()].concat())
-        }
-        (SortKey::SourceFile, _) if !file.is_empty() => json.string(file),
-        (SortKey::SourceFile, _) | (_, None) => json.string("[unknown]"),
-        (SortKey::Symbol | SortKey::SourceLine, Some(id)) => {
-            let function = sites.function(id);
-            match sites.loaded_name(id) {
-                Some(name) => json.string(name)?,
-                None => json.string(format!("{:#018x}", function.address))?,
-            }
-            let marks = [("unknown", function.symbol.is_none()), ("inlined", function.is_inlined)];
-            let mut marks =
-                marks.into_iter().filter(|&(_, is_set)| is_set && key == SortKey::Symbol);
-            marks.try_for_each(|(mark, _)| json.key(mark)?.literal(true))
-        }
-    }
+fn write_field(json: &mut Json<'_>, field: Field<'_>) -> io::Result<()> {
+    json.key(field.key().name())?;
+    if field.key().is_number() {
+        json.literal(field.number())
+    } else {
+        json.string(field.text().0)
+    }?;
+    let Some(function) = field.function().filter(|_| field.key() == Key::Function) else {
+        return Ok(());
+    };
+    let marks = [("unknown", !function.has_symbol), ("inlined", function.is_inlined)];
+    marks.iter().filter(|mark| mark.1).try_for_each(|(mark, _)| json.key(mark)?.literal(true))
 }

@@ -12,17 +12,17 @@ mod text;
 use std::io::Write;
 
 use perfcore_core::format::{Metadata, SampleType};
-use perfcore_core::profile::{Detail, Filter, FunctionsOnly, Profile, Sites};
+use perfcore_core::profile::Needs;
 use perfcore_core::read::{Entry, Reader};
-use perfcore_core::report::{Layout, Report, SortKey};
 
 use crate::describe::stats::{self, SampleCounts};
 use crate::describe::{dump, header};
 use crate::failure::{Failure, Result, unless_closed};
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
-use crate::recording::{self, Grain, Recording};
+use crate::recording;
 use crate::viewers::{self, Viewer};
+use perfcore::{Query, Recording, Report, WarningKind};
 use settings::Settings;
 
 pub static COMMAND: Command = Command {
@@ -62,16 +62,11 @@ pub static COMMAND: Command = Command {
     run,
 };
 
-const STACK_FIELDS: SampleType = SampleType(SampleType::CALLCHAIN.0 | SampleType::STACK_USER.0);
-
 /// A recording, summed up as the flags ask.
 struct Summary {
     recording: Recording,
-    profile: Profile,
-    sites: Sites,
-    filter: Filter,
+    query: Query,
     report: Report,
-    has_stacks: bool,
     warnings: Vec<String>,
 }
 
@@ -80,22 +75,24 @@ fn run(arguments: &Arguments) -> Result<u8> {
         return Err(arguments.wrong_call("perfcore lacks Linux perf's option -b/--branch-stack"));
     }
     let settings = Settings::parse(arguments)?;
+    let query = settings.query(arguments)?;
     let viewer = viewers::choose(arguments, &["field-separator", "header", "unwind-stats"])?;
-    let mut recording = Recording::open(arguments)?;
+    let mut recording = recording::open(arguments)?;
+    let query = recording::narrow(arguments, &mut recording, query)?;
     if arguments.has("dump-raw-trace") {
         return dump::run(recording);
     }
     let mut out = output::stdout();
     let warnings = if arguments.has("header-only") {
-        recording.input.read_metadata(&mut recording.reader)?;
-        header::write(&mut out, &recording.reader)?;
-        recording.warnings()
+        recording.input.read_metadata(&mut recording.session.reader)?;
+        header::write(&mut out, &recording.session.reader)?;
+        recording::warnings(&recording, arguments)
     } else if arguments.has("stats") && !settings.is_json {
         write_stats(&mut out, &mut recording)?;
-        recording.warnings()
+        recording::warnings(&recording, arguments)
     } else {
-        let mut summary = summarize(recording, arguments, &settings, viewer)?;
-        let is_empty = summary.profile.buckets().len() == 0;
+        let mut summary = summarize(recording, query, arguments, &settings, viewer)?;
+        let is_empty = summary.recording.session.is_empty();
         if is_empty && viewers::wants_page(arguments) {
             summary.warnings.iter().for_each(output::warn);
             return Err(Failure::NoResult("there is nothing to put on a page".into()));
@@ -118,88 +115,63 @@ fn run(arguments: &Arguments) -> Result<u8> {
 
 #[cfg_attr(not(any(feature = "tui", feature = "html")), allow(unused))]
 fn show(viewer: Viewer, summary: Summary, arguments: &Arguments) -> Result<()> {
-    let Summary { mut recording, profile, sites, report, warnings, .. } = summary;
-    let (recording, profile) = (&mut recording, &profile);
-    drop((sites, report));
+    let Summary { mut recording, query, warnings, report } = summary;
+    let recording = &mut recording;
+    drop(report);
     match viewer {
         #[cfg(feature = "tui")]
         Viewer::Terminal => {
             use crate::ui::{Options, Recorded, browse};
-            let (heap, metadata) = (&recording.heap, recording.metadata());
-            let options = Options::of_report(arguments, heap, metadata, summary.has_stacks)?;
+            let options = Options::of_report(
+                arguments,
+                recording.metadata(),
+                recording.session.has_stacks(),
+            )?;
+            let profile =
+                &recording.session.take_profile().ok_or(perfcore_core::Error::FinerQuery)?;
             browse(&mut Recorded { recording, profile, warnings }, arguments, options, None)
         }
         #[cfg(feature = "html")]
-        Viewer::Page => crate::html::write(recording, profile, arguments, warnings, None),
+        Viewer::Page => crate::html::write(recording, query, arguments, warnings, None),
     }
 }
 
 fn write_stats(out: &mut dyn Write, recording: &mut Recording) -> Result<()> {
     let mut samples = SampleCounts::default();
-    recording.reader = Reader::new(&recording.heap).in_file_order();
-    recording.input.read(&mut recording.reader, &mut |_: &Metadata, entry: &Entry<'_>| {
+    recording.session.reader = Reader::new(recording.session.heap()).in_file_order();
+    recording.read_records(&mut |_: &Metadata, entry: &Entry<'_>| {
         samples.add(entry);
         Ok(())
     })?;
-    Ok(stats::write(out, &recording.reader, &samples)?)
-}
-
-fn grain(
-    settings: &Settings,
-    detail: Detail,
-    filter: &Filter,
-    viewer: Option<Viewer>,
-) -> Grain<'static> {
-    let sorts_by = |key| settings.keys.contains(&key);
-    let filters_ids = !filter.pids.is_empty() || !filter.tids.is_empty();
-    let keeps_threads =
-        viewer.is_some() || filters_ids || sorts_by(SortKey::Pid) || sorts_by(SortKey::Tid);
-    // Rounding reads the symbols of every sampled module, which not every report needs.
-    let names_all = sorts_by(SortKey::Symbol) && !filters_ids && filter.comms.is_empty();
-    let rounds = names_all && viewer.is_none() && !detail.lines && !detail.inlines;
-    Grain {
-        keeps_cpus: sorts_by(SortKey::Cpu),
-        keeps_threads,
-        needs: if rounds { Some(&FunctionsOnly) } else { None },
-    }
+    Ok(stats::write(out, &recording.session.reader, &samples)?)
 }
 
 fn summarize(
     mut recording: Recording,
+    mut query: Query,
     arguments: &Arguments,
     settings: &Settings,
     viewer: Option<Viewer>,
 ) -> Result<Summary> {
-    let heap = recording.heap.clone();
-    let filter = recording::filter(arguments, &heap)?;
-    if !settings.needs_stacks() {
-        recording.resolver.selection.max_frames = 0;
+    if let Some(viewer) = viewer {
+        // A viewer sums the profile up by itself, and needs the report only for the warnings.
+        let stacks = if query.depth() == 0 { Needs::NOTHING } else { Needs::STACKS };
+        query = query.keeping(viewer.needs() | stacks).children(false);
     }
-    // A pipe tells its events only as it is read.
-    let is_known = recording.input.read_file_metadata(&mut recording.reader)?;
-    let may_have_stacks = !is_known || recording.metadata().has_sample_field(STACK_FIELDS);
-    let detail = settings.detail(may_have_stacks);
-    let profile = recording.coarse_profile(grain(settings, detail, &filter, viewer))?;
-
-    let metadata = recording.metadata();
-    let has_stacks = metadata.has_sample_field(STACK_FIELDS);
-    let mut warnings = recording.warnings();
-    if profile.buckets().len() == 0 {
-        warnings.push(recording.no_samples_warning(arguments));
+    recording.read(&query)?;
+    let report = recording.session.report_with(&query, &mut |view, report| {
+        if viewer.is_some() || settings.is_json {
+            return Ok(());
+        }
+        // With no output to fail, only memory can.
+        text::write_tables(&mut std::io::sink(), view, report, settings, query.keys())
+            .map_err(|_| perfcore_core::Error::OutOfMemory)
+    })?;
+    let mut warnings = recording::warnings(&recording, arguments);
+    if recording.metadata().has_sample_field(SampleType::BRANCH_STACK)
+        && !arguments.has("no-branch-stack")
+    {
+        warnings.push(recording.warning(WarningKind::BranchesIgnored).to_string());
     }
-    if metadata.has_sample_field(SampleType::BRANCH_STACK) && !arguments.has("no-branch-stack") {
-        warnings.push(recording.about("its branch stacks are ignored, as with --no-branch-stack"));
-    }
-
-    let tables = settings.tables(metadata);
-    // A viewer sums the profile up by itself, and needs this only for the warnings.
-    let children = settings.children && has_stacks && viewer.is_none();
-    let layout = Layout { keys: &settings.keys, children, tables: &tables, filter: &filter };
-    // Frames may have been rounded, so an event that damage added later gets no inlined functions.
-    let mut sites = Sites::new(&heap, settings.detail(has_stacks && may_have_stacks));
-    let report = Report::new(&heap, &profile, &mut sites, &mut recording.namer(), layout)?;
-    if !settings.is_quiet {
-        warnings.extend(recording.unnamed_warnings(&profile, &sites)?);
-    }
-    Ok(Summary { recording, profile, sites, filter, report, has_stacks, warnings })
+    Ok(Summary { recording, query, report, warnings })
 }

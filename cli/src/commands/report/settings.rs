@@ -1,10 +1,7 @@
 //! The flags that shape a report.
 
-use std::ops::Range;
-
-use perfcore_core::format::Metadata;
-use perfcore_core::profile::Detail;
-use perfcore_core::report::SortKey;
+use perfcore::{Key, Query};
+use perfcore_core::profile::Needs;
 
 use super::graph_options::{GraphOptions, Style};
 use crate::failure::Result;
@@ -12,12 +9,10 @@ use crate::options::{Arguments, Flag, did_you_mean};
 use crate::recording;
 
 pub const FLAGS: &[Flag] = &[
-    Flag::new(
-        "sort",
-        "Columns, from comm, pid, tid, cpu, dso, sym, srcline, srcfile (default: comm,dso,sym)",
-    )
-    .short('s')
-    .value("KEYS"),
+    Flag::new("sort", "Columns (default: comm,dso,sym), from: overhead")
+        .more_help(Key::LIST)
+        .short('s')
+        .value("KEYS"),
     Flag::new("show-nr-samples", "Add a column of sample counts").short('n'),
     Flag::new("show-total-period", "Add a column of event counts"),
     Flag::new("children", "Credit callers with their callees' samples (default; or --no-children)"),
@@ -44,24 +39,7 @@ pub const FLAGS: &[Flag] = &[
     Flag::new("quiet", "Leave out headings and advice").short('q'),
 ];
 
-/// Each key's names. The first is its field in JSON.
-const KEYS: &[(SortKey, &[&str])] = &[
-    (SortKey::Comm, &["comm"]),
-    (SortKey::Pid, &["pid", "tgid"]),
-    (SortKey::Tid, &["tid"]),
-    (SortKey::Cpu, &["cpu"]),
-    (SortKey::Dso, &["dso"]),
-    (SortKey::Symbol, &["sym", "symbol"]),
-    (SortKey::SourceLine, &["srcline"]),
-    (SortKey::SourceFile, &["srcfile"]),
-];
-
-pub fn key_name(key: SortKey) -> &'static str {
-    KEYS.iter().find(|(known, _)| *known == key).map_or("", |(_, names)| names[0])
-}
-
 pub struct Settings {
-    pub keys: Vec<SortKey>,
     pub children: bool,
     pub graph: GraphOptions,
     pub shows_samples: bool,
@@ -74,9 +52,6 @@ pub struct Settings {
     pub is_json: bool,
     pub shows_header: bool,
     pub shows_unwinding: bool,
-    grouping: Option<bool>,
-    inlines: bool,
-    full_paths: bool,
 }
 
 impl Settings {
@@ -94,7 +69,6 @@ impl Settings {
         let width = |text: &str| text.parse::<u16>().ok().map(usize::from);
         let widths = |list: &str| list.split(',').map(width).collect();
         Ok(Settings {
-            keys: parse_keys(arguments)?,
             children: arguments.switch("children") != Some(false),
             graph: GraphOptions::parse(arguments, percent_limit)?,
             shows_samples: arguments.has("show-nr-samples"),
@@ -109,49 +83,31 @@ impl Settings {
             is_json: arguments.has("json"),
             shows_header: arguments.has("header"),
             shows_unwinding: arguments.has("unwind-stats"),
-            grouping: arguments.switch("group"),
-            inlines: arguments.switch("inline") != Some(false),
-            full_paths: arguments.has("full-source-path"),
         })
     }
 
-    pub fn needs_stacks(&self) -> bool {
-        self.children || self.shows_unwinding || self.graph.style != Style::None && !self.is_json
-    }
-
-    /// The events of each table.
-    pub fn tables(&self, metadata: &Metadata) -> Vec<Range<usize>> {
-        recording::event_tables(metadata, if self.is_json { Some(false) } else { self.grouping })
-    }
-
-    pub fn detail(&self, has_stacks: bool) -> Detail {
-        Detail {
-            inlines: self.inlines && has_stacks && self.needs_stacks(),
-            lines: self
-                .keys
-                .iter()
-                .any(|key| matches!(key, SortKey::SourceLine | SortKey::SourceFile)),
-            full_paths: self.full_paths,
-        }
+    /// The query for all samples that the flags ask for.
+    pub fn query(&self, arguments: &Arguments) -> Result<Query> {
+        let mut query = Query::by(parse_keys(arguments)?)
+            .children(self.children)
+            .call_graphs(self.graph.style != Style::None && !self.is_json)
+            .keeping(if self.shows_unwinding { Needs::STACKS } else { Needs::NOTHING })
+            .full_paths(arguments.has("full-source-path"));
+        query.grouping = if self.is_json { Some(false) } else { arguments.switch("group") };
+        Ok(if arguments.switch("inline") == Some(false) { query.inlines(false) } else { query })
     }
 }
 
-fn parse_keys(arguments: &Arguments) -> Result<Vec<SortKey>> {
+fn parse_keys(arguments: &Arguments) -> Result<Vec<Key>> {
     const DEFAULT: &str = "comm,dso,sym";
     let given = arguments.value("sort").map_or(DEFAULT.into(), |list| list.to_string_lossy());
     let list =
         given.strip_prefix('+').map_or(given.to_string(), |added| format!("{DEFAULT},{added}"));
-    let mut keys = Vec::new();
     // Rows are always ranked by overhead first.
-    for name in list.split([',', ' ']).filter(|name| !matches!(*name, "" | "overhead")) {
-        let Some(&(key, _)) = KEYS.iter().find(|(_, names)| names.contains(&name)) else {
-            let known: Vec<_> = KEYS.iter().map(|(_, names)| names[0]).collect();
-            let expected = known.join(", ") + &did_you_mean(name, known.iter().copied());
-            return Err(arguments.bad_value("sort", name.as_bytes(), &expected));
-        };
-        if !keys.contains(&key) {
-            keys.push(key);
-        }
-    }
-    Ok(keys)
+    let names = list.split([',', ' ']).filter(|name| !matches!(*name, "" | "overhead"));
+    let unknown = |name: &str| {
+        let hint = did_you_mean(name, Key::ALL.iter().map(|key| key.name()));
+        arguments.bad_value("sort", name.as_bytes(), &[&Key::LIST[2..], &hint].concat())
+    };
+    names.map(|name| Key::from_name(name).ok_or_else(|| unknown(name))).collect()
 }

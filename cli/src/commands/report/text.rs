@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use perfcore_core::collections::Strings;
+use perfcore::Key;
 use perfcore_core::escape::{NoFormula, Text};
 use perfcore_core::format::Metadata;
-use perfcore_core::profile::Weight;
-use perfcore_core::report::{RowId, SortKey, Table};
+use perfcore_core::profile::{View, Weight};
+use perfcore_core::report::{Report, ReportTable, RowId};
 use perfcore_core::unwind::{End, Tally};
 
 use super::Summary;
@@ -19,7 +19,7 @@ use crate::failure::Result;
 use crate::output::percent;
 
 pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &Settings) -> Result<()> {
-    let (reader, filter) = (&summary.recording.reader, &summary.filter);
+    let (reader, filter) = (&summary.recording.session.reader, &summary.query.filter);
     let mut preface = Vec::new();
     if settings.shows_header {
         write_around_rows(out, settings, &mut |out| Ok(header::write(out, reader)?))?;
@@ -30,14 +30,14 @@ pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &Settings) ->
         )?;
     }
     // A column in which a filter leaves only one value is shown once, above the table.
-    let mut keys = settings.keys.clone();
+    let mut keys = summary.query.keys().to_vec();
     let filtered = [
-        (SortKey::Dso, "dso", &filter.dsos),
-        (SortKey::Comm, "comm", &filter.comms),
-        (SortKey::Symbol, "symbol", &filter.symbols),
+        (Key::Module, "dso", &filter.dsos),
+        (Key::Comm, "comm", &filter.comms),
+        (Key::Function, "symbol", &filter.symbols),
     ];
     for (key, label, names) in filtered {
-        if let Some(name) = only_name(names).filter(|_| keys.contains(&key) && keys.len() > 1) {
+        if let Some(name) = names.only().filter(|_| keys.contains(&key) && keys.len() > 1) {
             writeln!(preface, "# {label}: {}", Text(name))?;
             keys.retain(|&kept| kept != key);
         }
@@ -46,14 +46,15 @@ pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &Settings) ->
     if !settings.is_quiet {
         write_around_rows(out, settings, &mut |out| Ok(out.write_all(&preface)?))?;
     }
-    for table in 0..summary.report.tables.len() {
-        if summary.report.tables[table].totals.iter().any(|total| total.samples != 0) {
-            write_table(out, summary, table, settings, &keys)?;
-            writeln!(out, "\n")?;
-        }
-    }
+    write_tables(
+        out,
+        &mut summary.recording.session.view(&summary.query)?,
+        &summary.report,
+        settings,
+        &keys,
+    )?;
     if settings.shows_unwinding {
-        write_unwinding(out, summary.recording.resolver.unwinding())?;
+        write_unwinding(out, summary.recording.session.unwinding())?;
     }
     Ok(())
 }
@@ -70,27 +71,37 @@ fn write_around_rows(
     Ok(write!(out, "{}", NoFormula { text: &String::from_utf8_lossy(&lines), separator })?)
 }
 
-fn only_name(names: &Strings) -> Option<&[u8]> {
-    let mut names = names.iter().skip(1);
-    names.next().filter(|_| names.next().is_none())
+pub fn write_tables(
+    out: &mut dyn Write,
+    view: &mut View<'_>,
+    report: &Report,
+    settings: &Settings,
+    keys: &[Key],
+) -> Result<()> {
+    for table in &report.tables {
+        if table.totals.iter().any(|total| total.samples != 0) {
+            write_table(out, view, (report, table), settings, keys)?;
+            writeln!(out, "\n")?;
+        }
+    }
+    Ok(())
 }
 
 fn write_table(
     out: &mut dyn Write,
-    summary: &mut Summary,
-    table: usize,
+    view: &mut View<'_>,
+    (report, table): (&Report, &ReportTable),
     settings: &Settings,
-    keys: &[SortKey],
+    keys: &[Key],
 ) -> Result<()> {
-    let Summary { recording, profile, sites, report, has_stacks, .. } = summary;
-    let table = &report.tables[table];
     let totals = if settings.is_relative { &table.kept } else { &table.totals };
     let periods: Vec<u64> = totals.iter().map(|total| total.period).collect();
-    let columns = Columns::new((report, table), sites, &periods, settings, keys);
+    let columns = Columns::new((report, table), &periods, settings, keys);
     let mut line = String::new();
     if !settings.is_quiet {
-        let metadata = recording.metadata();
-        write_around_rows(out, settings, &mut |out| write_title(out, metadata, table, totals))?;
+        write_around_rows(out, settings, &mut |out| {
+            write_title(out, view.metadata, table, totals)
+        })?;
         columns.write_headings(&mut line);
         out.write_all(line.as_bytes())?;
     }
@@ -107,33 +118,22 @@ fn write_table(
     let has_graph =
         |row: &RowId| options.style == Style::Fractal || share(*row, 0) >= options.least_percent;
     let mut graphed: Vec<RowId> = Vec::new();
-    if *has_stacks && options.style != Style::None {
+    if view.metadata.has_stacks() && options.style != Style::None {
         graphed.extend(rows.iter().copied().filter(has_graph));
     }
-    let buckets = report.buckets_of(table, profile, table.events.start, &graphed)?;
+    let buckets = report.buckets_of(table, view.profile, table.events.start, &graphed)?;
     let mut graphs = graphed.iter().zip(&buckets).peekable();
 
-    let namer = &mut recording.namer();
     for row in rows {
         line.clear();
-        columns.write_row(&mut line, sites, row);
+        columns.write_row(&mut line, row);
         out.write_all(line.as_bytes())?;
         if let Some((_, buckets)) = graphs.next_if(|&(&graphed, _)| graphed == row) {
-            let tree = &report.call_tree(
-                (table, row),
-                buckets,
-                options.direction,
-                profile,
-                sites,
-                namer,
-            )?;
-            let shown = report
-                .row(table, row)
-                .1
-                .function
-                .filter(|_| keys.first() == Some(&SortKey::Symbol));
+            let tree = &report.call_tree((table, row), buckets, options.direction, view)?;
+            let first = keys.first().filter(|&&key| key == Key::Function);
+            let shown = first.and_then(|&key| Some(report.field(table, row, key)?.function()?.id));
             write_around_rows(out, settings, &mut |out| {
-                Drawing { out, tree, sites, namer, options, total: periods[0] }.draw(shown)
+                Drawing { out, tree, view, options, total: periods[0] }.draw(shown)
             })?;
         }
     }
@@ -143,7 +143,7 @@ fn write_table(
 fn write_title(
     out: &mut dyn Write,
     metadata: &Metadata,
-    table: &Table,
+    table: &ReportTable,
     totals: &[Weight],
 ) -> Result<()> {
     let mut sum = Weight::default();

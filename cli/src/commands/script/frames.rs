@@ -14,15 +14,14 @@ use super::fields::{Field, Fields};
 use crate::options::Arguments;
 use crate::output::Lines;
 
-/// The cache starts afresh at this size, so that memory does not follow the recording.
-const MOST_CACHED_BYTES: usize = 24 << 20;
-
 /// A tab and 16 digits.
 const ADDRESS_LEN: u32 = 17;
 
 pub struct Frames {
     known: HashMap<(Frame, Fields), Range<u32>>,
     text: Lines,
+    /// The cache starts afresh at this size, so that memory does not follow the recording.
+    most_bytes: usize,
     shows_inlines: bool,
     shows_full_paths: bool,
 }
@@ -38,6 +37,7 @@ impl Frames {
         Frames {
             known: HashMap::new(heap),
             text: Lines::default(),
+            most_bytes: heap.cache_size(),
             shows_inlines: arguments.switch("inline") != Some(false),
             shows_full_paths: arguments.has("full-source-path"),
         }
@@ -82,7 +82,7 @@ impl Frames {
         (frame, fields): (Frame, Fields),
         entry: StackEntry,
     ) -> Result<Range<u32>> {
-        if self.text.buffer.len() > MOST_CACHED_BYTES {
+        if self.text.buffer.len() > self.most_bytes {
             self.text.buffer.clear();
             self.known.clear();
         }

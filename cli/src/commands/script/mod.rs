@@ -15,9 +15,10 @@ use crate::describe::{dump, header, record};
 use crate::failure::{Result, unless_closed};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, Lines};
-use crate::recording::{self, Recording};
+use crate::recording;
 use fields::{Choice, Fields};
 use frames::Frames;
+use perfcore::Query;
 
 pub static COMMAND: Command = Command {
     name: "script",
@@ -69,13 +70,13 @@ enum Epoch {
     LastSample,
 }
 
-struct Script {
+struct Script<'a> {
     out: Lines,
     choice: Choice,
     /// For each event seen so far.
     fields: Vec<Fields>,
     name_width: usize,
-    filter: Filter,
+    filter: &'a Filter,
     frames: Frames,
     tracepoints: Printer,
     shown_records: Vec<RecordKind>,
@@ -88,26 +89,26 @@ struct Script {
 
 fn run(arguments: &Arguments) -> Result<u8> {
     let choice = Choice::parse(arguments)?;
-    let mut recording = Recording::open(arguments)?;
+    let mut recording = recording::open(arguments)?;
     if arguments.has("dump-raw-trace") {
         return dump::run(recording);
     }
     let mut out = Lines::default();
+    let query = Query::default().call_graphs(!arguments.has("hide-call-graph"));
+    let query = &recording::narrow(arguments, &mut recording, query)?;
     if arguments.has("header-only") || arguments.has("header") {
         if !arguments.has("header-only") && !recording.input.is_seekable() {
             return Err(arguments.wrong_call("--header needs a file; use --header-only on a pipe"));
         }
-        let mut reader = Reader::new(&recording.heap);
+        let mut reader = Reader::new(recording.session.heap());
         recording.input.read_metadata(&mut reader)?;
         header::write(&mut out.buffer, &reader)?;
         if arguments.has("header-only") {
             out.finish()?;
-            reader.faults().iter().for_each(|fault| output::warn(recording.input.describe(fault)));
+            recording.session.reader = reader;
+            recording.warnings().for_each(output::warn);
             return Ok(0);
         }
-    }
-    if arguments.has("hide-call-graph") {
-        recording.resolver.selection.max_frames = 0;
     }
     let shown_records = SHOWN_RECORDS.iter().filter(|(flag, _)| arguments.has(flag));
     let mut script = Script {
@@ -115,9 +116,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
         choice,
         fields: Vec::new(),
         name_width: 0,
-        filter: recording::filter(arguments, &recording.heap)?,
-        frames: Frames::new(&recording.heap, arguments),
-        tracepoints: Printer::new(&recording.heap),
+        filter: &query.filter,
+        frames: Frames::new(recording.session.heap(), arguments),
+        tracepoints: Printer::new(recording.session.heap()),
         shown_records: shown_records.flat_map(|(_, kinds)| kinds.iter().copied()).collect(),
         shows_nanoseconds: arguments.has("ns"),
         epoch: match (arguments.has("reltime"), arguments.has("deltatime")) {
@@ -129,19 +130,19 @@ fn run(arguments: &Arguments) -> Result<u8> {
         epoch_time: None,
         missing_field: None,
     };
-    recording.input.shows_progress = !std::io::IsTerminal::is_terminal(&std::io::stdout());
-    recording.input.ends_with_output = true;
-    let read = recording.read(&mut script);
+    recording::stream(&mut recording);
+    let read = recording.observe(query, &mut script);
     if let Some(field) = script.missing_field {
         let problem = format!("its samples have no `{field}`; leave that out of -F, or record it");
-        return Err(crate::failure::Failure::NoResult(recording.about(problem)));
+        return Err(recording.error(problem).into());
     }
     script.out.finish().and(unless_closed(read))?;
-    recording.warnings().iter().chain(&recording.missing_file_warnings()).for_each(output::warn);
+    recording.session.find_gaps(query)?;
+    recording.warnings().for_each(output::warn);
     Ok(0)
 }
 
-impl Script {
+impl Script<'_> {
     /// A pipe announces its events among its records.
     #[inline]
     fn fields_of(&mut self, metadata: &Metadata, event: usize) -> perfcore_core::Result<Fields> {
@@ -158,7 +159,7 @@ impl Script {
     }
 }
 
-impl Observer for Script {
+impl Observer for Script<'_> {
     fn sample(
         &mut self,
         metadata: &Metadata,

@@ -13,7 +13,7 @@ use super::{Epoch, Script};
 use crate::describe::registers;
 use crate::output::Lines;
 
-impl Script {
+impl Script<'_> {
     pub(super) fn write_sample(
         &mut self,
         metadata: &Metadata,

@@ -9,16 +9,19 @@ use super::flags;
 use crate::failure::{Failure, Result};
 use crate::options::Arguments;
 use crate::output;
-use crate::recording::Input;
+use crate::recording;
 
 pub fn run(arguments: &Arguments) -> Result<u8> {
     let mut printer = flags::printer(arguments)?;
     let asked = flags::aggregation(arguments)?;
-    let mut input = Input::open(arguments)?;
+    let mut input = recording::input(arguments)?;
     let mut reader = Reader::new(&Heap::global()).in_file_order();
     let mut stored = StatRecording::default();
     input.read(&mut reader, &mut stored)?;
-    reader.faults().iter().for_each(|fault| output::warn(input.describe(fault)));
+    reader
+        .faults()
+        .iter()
+        .for_each(|fault| output::warn(format_args!("{}: {fault}", input.name_of(fault.file))));
     let metadata = reader.metadata();
     let fail = |problem: &str| Err(Failure::about(input.path(), problem));
     match stored.complete(metadata) {

@@ -5,13 +5,11 @@ use std::time::{Duration, Instant};
 
 use perfcore::live::LiveSession;
 use perfcore_core::format::AttrFlags;
-use perfcore_core::profile::{Detail, Sites};
-use perfcore_core::report::unnamed_modules;
-use perfcore_core::{Heap, escape::Text};
+use perfcore_core::profile::{Detail, Filter, History, Sites};
+use perfcore_core::session::unnamed_warnings;
 use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::measure::{Scope, Target, wait_readable};
 
-use super::history::History;
 use crate::describe::header;
 use crate::failure::Result;
 use crate::output::percent;
@@ -30,7 +28,6 @@ pub struct Live {
     pub has_ended: bool,
     pub next_refresh: Instant,
     plan: Plan,
-    heap: Heap,
     pub session: LiveSession,
     history: History,
     last_refresh: Instant,
@@ -45,7 +42,6 @@ impl Live {
             has_ended: false,
             next_refresh: Instant::now() + plan.delay,
             plan,
-            heap: Heap::global(),
             session,
             history,
             last_refresh: started,
@@ -88,23 +84,13 @@ impl Live {
     }
 
     fn find_unnamed(&mut self) -> Result<()> {
-        const MOST_LINES: usize = 8;
-        let Data { heap, profile, mut namer, .. } = self.data();
-        let (mut sites, mut total) = (Sites::new(heap, Detail::default()), 0);
-        for (bucket, weight) in profile.buckets() {
-            sites.load(profile, &mut namer, profile.split(bucket.path).0)?;
-            total += weight.samples;
-        }
-        let unnamed = unnamed_modules(heap, profile, &sites, &namer)?;
-        let major = unnamed.iter().filter(|module| percent(module.samples, total) >= 1.0);
-        let lines = major.take(MOST_LINES).map(|module| {
-            format!(
-                "no names in {}: {}",
-                Text(namer.machine.modules().path(module.module)),
-                module.reason
-            )
-        });
-        self.unnamed = lines.collect();
+        let mut data = self.data();
+        let heap = data.profile.heap();
+        let (sites, filter) = (&mut Sites::new(heap, Detail::default()), &Filter::new(heap));
+        let view = &mut data.view(sites, filter);
+        view.load_tops()?;
+        let unnamed = unnamed_warnings(view)?.map(|warning| warning.to_string()).collect();
+        self.unnamed = unnamed;
         Ok(())
     }
 
@@ -139,7 +125,7 @@ impl Live {
 impl Source for Live {
     fn data(&mut self) -> Data<'_> {
         let (metadata, namer) = self.session.names();
-        Data { heap: &self.heap, metadata, profile: &self.history.shown, namer }
+        Data { metadata, profile: &self.history.shown, namer }
     }
 
     fn wait(&mut self, keyboard: BorrowedFd<'_>) -> Result<Change> {

@@ -1,7 +1,6 @@
 //! `perfcore top`.
 
 mod flags;
-mod history;
 mod live;
 
 use std::io::Write;
@@ -9,7 +8,7 @@ use std::time::Instant;
 
 use perfcore::live::LiveSession;
 use perfcore_core::Heap;
-use perfcore_core::report::SortKey;
+use perfcore_core::profile::History;
 use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::locate;
 use perfcore_linux::measure::{CallGraph, Notes, Sampler};
@@ -22,7 +21,6 @@ use crate::options::{Arguments, Command};
 use crate::output;
 use crate::ui::{self, Change, Options, Source};
 use crate::{measure, viewers};
-use history::History;
 use live::{Live, Plan};
 
 pub static COMMAND: Command = Command {
@@ -57,10 +55,12 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let started = Instant::now();
     let session = LiveSession::start(&system, sampler, plan.target.scope.clone(), files, notes)?;
     let has_stacks = sampling.call_graph != CallGraph::None;
-    let options =
-        Options::like_report((arguments, flags::SHARED), &heap, session.metadata(), has_stacks)?;
-    if options.keys.contains(&SortKey::Cpu) {
-        return Err(arguments.wrong_call("top cannot sort by cpu; choose CPUs with -C"));
+    let options = Options::like_report((arguments, flags::SHARED), session.metadata(), has_stacks)?;
+    if let Some(key) = options.query.keys().iter().find(|key| key.is_of_sample()) {
+        return Err(arguments.wrong_call(format_args!(
+            "top cannot sort by {}; record, and use `perfcore report`",
+            key.name()
+        )));
     }
     let mut history = History::new(&heap)?;
     history.hides_kernel = arguments.has("hide_kernel_symbols");

@@ -14,7 +14,7 @@ mod color;
 
 use core::fmt::{self, Write};
 
-use super::{Event, Kind, Measure, NameTree, Shape, Visit};
+use super::{Kind, Measure, NameTree, NodeVisit, Shape, Unit};
 use crate::Result;
 use crate::collections::{CompactSort, Vec};
 use crate::escape::{is_unprintable, write_escaped, write_visibly};
@@ -31,11 +31,11 @@ const ROW_HEIGHT: usize = 18;
 
 /// What is drawn besides the tree.
 #[derive(Clone, Copy, Debug)]
-pub struct Options<'a> {
+pub struct FlameGraph<'a> {
     /// The heading.
     pub title: &'a [u8],
     /// The event of the tree.
-    pub event: Event<'a>,
+    pub event: Unit<'a>,
     /// What widths stand for.
     pub measure: Measure,
     /// For a differential flame graph, one for each node of the tree.
@@ -52,7 +52,7 @@ pub struct Change {
 }
 
 /// Writes the element.
-pub fn write(tree: &NameTree, options: &Options<'_>, out: &mut dyn Write) -> Result<()> {
+pub fn write(tree: &NameTree, options: &FlameGraph<'_>, out: &mut dyn Write) -> Result<()> {
     let (totals, measure) = (tree.totals()?, options.measure);
     let all = totals[NameTree::ROOT];
     let mut widths = Vec::collect(tree.heap(), totals.iter().map(|&total| measure.of(total)))?;
@@ -88,7 +88,7 @@ pub fn write(tree: &NameTree, options: &Options<'_>, out: &mut dyn Write) -> Res
 
 struct Drawing<'a> {
     tree: &'a NameTree,
-    options: &'a Options<'a>,
+    options: &'a FlameGraph<'a>,
     all: Weight,
     largest_change: f64,
 }
@@ -99,14 +99,14 @@ impl Drawing<'_> {
     }
 
     /// With the points by which the node's share has grown.
-    fn change(&self, visit: &Visit) -> Option<(Change, f64)> {
+    fn change(&self, visit: &NodeVisit) -> Option<(Change, f64)> {
         let change = *self.options.changes?.get(visit.node)?;
         Some((change, self.percent(self.options.measure.of(visit.total)) - change.before))
     }
 
     fn write_header(&self, out: &mut dyn Write, rows: usize, left_out: usize) -> fmt::Result {
         let (height, style) = (HEADER_HEIGHT + rows * ROW_HEIGHT + 12, include_str!("style.css"));
-        let Options { title, event, changes, .. } = *self.options;
+        let FlameGraph { title, event, changes, .. } = *self.options;
         let (title, name, Weight { samples, period }) = (Xml(title), Xml(event.name), self.all);
         write!(
             out,
@@ -135,7 +135,7 @@ impl Drawing<'_> {
         )
     }
 
-    fn write_frame(&self, out: &mut dyn Write, visit: &Visit, start: u64) -> fmt::Result {
+    fn write_frame(&self, out: &mut dyn Write, visit: &NodeVisit, start: u64) -> fmt::Result {
         let (label, change) = (self.tree.label(visit.node), self.change(visit));
         let (x, y) = (self.percent(start), visit.depth * ROW_HEIGHT);
         let share = self.percent(self.options.measure.of(visit.total));

@@ -4,9 +4,8 @@ use super::Writer;
 use super::fields::{function, line, location, mapping, profile};
 use crate::Result;
 use crate::collections::{Interner, StringId, Vec};
-use crate::export::Subject;
 use crate::module::{ModuleId, ModuleKind};
-use crate::profile::{FrameId, FunctionId};
+use crate::profile::{FrameId, FunctionId, View};
 
 /// What the locations in one module have shown of it.
 struct Extent {
@@ -29,10 +28,10 @@ pub(super) struct Code {
 }
 
 impl Code {
-    pub fn new(subject: &Subject<'_>) -> Result<Self> {
-        let heap = subject.heap;
+    pub fn new(view: &View<'_>) -> Result<Self> {
+        let heap = view.heap();
         Ok(Code {
-            ids: Vec::filled(heap, subject.profile.frames().len(), 0)?,
+            ids: Vec::filled(heap, view.profile.frames().len(), 0)?,
             frames: Vec::new(heap),
             functions: Interner::new(heap),
             modules: Interner::new(heap),
@@ -49,22 +48,22 @@ impl Code {
         Ok(self.ids[frame.index()].into())
     }
 
-    pub fn write(mut self, subject: &mut Subject<'_>, writer: &mut Writer<'_, '_>) -> Result<()> {
-        self.add_program(subject)?;
+    pub fn write(mut self, view: &mut View<'_>, writer: &mut Writer<'_>) -> Result<()> {
+        self.add_program(view)?;
         for (frame, id) in self.frames.take().into_iter().zip(1..) {
             writer.item.numbers(&[(location::ID, id)])?;
-            self.add_location(subject, writer, frame)?;
+            self.add_location(view, writer, frame)?;
             writer.end_item(profile::LOCATION)?;
         }
         for (&(function, file), id) in self.functions.iter().zip(1..) {
-            let name = subject.sites.name(&mut subject.namer, function)?;
+            let name = view.name(function)?;
             let name = writer.string(&[name.unwrap_or_default()])?;
-            let function = subject.sites.function(function);
+            let function = view.sites.function(function);
             let system_name = match function.symbol.filter(|_| !function.is_inlined) {
-                Some(symbol) => writer.string(&[subject.namer.symbolizer.raw_name(symbol)])?,
+                Some(symbol) => writer.string(&[view.namer.symbolizer.raw_name(symbol)])?,
                 None => 0,
             };
-            let file = writer.string(&[subject.sites.text(file)])?;
+            let file = writer.string(&[view.sites.text(file)])?;
             writer.item.numbers(&[
                 (function::ID, id),
                 (function::NAME, name),
@@ -74,16 +73,16 @@ impl Code {
             writer.end_item(profile::FUNCTION)?;
         }
         let mut extents = self.extents.iter().zip(1..);
-        extents.try_for_each(|(extent, id)| extent.write(subject, writer, id))
+        extents.try_for_each(|(extent, id)| extent.write(view, writer, id))
     }
 
     /// pprof names a profile after its first mapping, so that goes to the program with most
     /// locations.
-    fn add_program(&mut self, subject: &Subject<'_>) -> Result<()> {
-        let modules = subject.namer.machine.modules();
-        let mut counts = Vec::filled(subject.heap, modules.ids().len(), 0u32)?;
+    fn add_program(&mut self, view: &View<'_>) -> Result<()> {
+        let modules = view.namer.machine.modules();
+        let mut counts = Vec::filled(view.heap(), modules.ids().len(), 0u32)?;
         for frame in &self.frames {
-            counts[subject.profile.frames()[frame.index()].module.index()] += 1;
+            counts[view.profile.frames()[frame.index()].module.index()] += 1;
         }
         let programs = modules.ids().filter(|&id| {
             counts[id.index()] != 0
@@ -107,12 +106,12 @@ impl Code {
 
     fn add_location(
         &mut self,
-        subject: &mut Subject<'_>,
-        writer: &mut Writer<'_, '_>,
+        view: &mut View<'_>,
+        writer: &mut Writer<'_>,
         id: FrameId,
     ) -> Result<()> {
-        let frame = subject.profile.frames()[id.index()];
-        let base = match subject.namer.machine.modules()[frame.module].kind {
+        let frame = view.profile.frames()[id.index()];
+        let base = match view.namer.machine.modules()[frame.module].kind {
             ModuleKind::KernelModule { start } => start,
             _ => 0,
         };
@@ -124,9 +123,9 @@ impl Code {
         writer
             .item
             .numbers(&[(location::MAPPING_ID, index as u64 + 1), (location::ADDRESS, address)])?;
-        subject.load(id)?;
-        for site in subject.sites.of(id) {
-            if subject.sites.function(site.function).symbol.is_some() {
+        view.load(id)?;
+        for site in view.sites.of(id) {
+            if view.sites.function(site.function).symbol.is_some() {
                 extent.has_names = true;
                 extent.has_lines |= site.line != 0;
                 let function = u64::from(self.functions.intern((site.function, site.file))?) + 1;
@@ -140,9 +139,9 @@ impl Code {
 
 impl Extent {
     /// A file's addresses are its offsets, so one mapping serves every process that loaded it.
-    fn write(&self, subject: &Subject<'_>, writer: &mut Writer<'_, '_>, id: u64) -> Result<()> {
+    fn write(&self, view: &View<'_>, writer: &mut Writer<'_>, id: u64) -> Result<()> {
         const PAGE_MASK: u64 = 4095;
-        let modules = subject.namer.machine.modules();
+        let modules = view.namer.machine.modules();
         let (start, limit) =
             (self.lowest & !PAGE_MASK, (self.highest | PAGE_MASK).saturating_add(1));
         let offset = match modules[self.module].kind {

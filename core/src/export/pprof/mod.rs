@@ -6,41 +6,22 @@ mod message;
 
 use core::fmt::{self, Write};
 
-use super::{Event, Subject};
+use super::{Unit, View};
 use crate::collections::{Strings, Vec};
-use crate::decompress::{ByteSink, gzip};
 use crate::escape::write_escaped;
+use crate::format::Feature;
 use crate::profile::{Bucket, Weight};
+use crate::query::Key;
 use crate::{Error, Result};
 use code::Code;
 use fields::{label, profile, sample, value_type};
 use message::Message;
 
-/// What a profile does not know about itself.
-#[derive(Clone, Copy, Debug)]
-pub struct Description<'a> {
-    /// The events, by their indexes. Samples of any other are left out.
-    pub events: &'a [Event<'a>],
-    /// The nanoseconds that the recording took, or 0.
-    pub duration: u64,
-}
-
-/// The profile as pprof's files hold it, compressed with gzip.
-pub fn gzipped(subject: &mut Subject<'_>, description: Description<'_>) -> Result<Vec<u8>> {
-    let mut plain = Vec::new(subject.heap);
-    write(subject, description, &mut |piece| plain.extend_from_slice(piece))?;
-    gzip(subject.heap, &plain)
-}
-
 /// Gives `out` the profile in pieces, not compressed. pprof reads that form too.
 ///
 /// Each event that has samples gets two values: the number of samples, and their period.
-pub fn write(
-    subject: &mut Subject<'_>,
-    description: Description<'_>,
-    out: &mut ByteSink<'_>,
-) -> Result<()> {
-    let (heap, profile) = (subject.heap, subject.profile);
+pub fn write(view: &mut View<'_>, out: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let (heap, profile) = (view.heap(), view.profile);
     let mut writer = Writer {
         out,
         pending: Message::new(heap),
@@ -49,19 +30,21 @@ pub fn write(
         strings: Strings::new(heap),
         text: Vec::new(heap),
     };
-    let columns = writer.add_sample_types(subject, description.events)?;
-    writer.pending.numbers(&[(profile::DURATION_NANOS, signed(description.duration))])?;
-    let mut code = Code::new(subject)?;
+    let columns = writer.add_sample_types(view)?;
+    let mut times = view.metadata.feature_bytes(Feature::SAMPLE_TIME);
+    let duration = times.u64().zip(times.u64()).map_or(0, |(from, to)| to.saturating_sub(from));
+    writer.pending.numbers(&[(profile::DURATION_NANOS, signed(duration))])?;
+    let mut code = Code::new(view)?;
     for (bucket, weight) in profile.buckets() {
-        if columns.contains(&bucket.event) && subject.keeps(&bucket)? {
+        if columns.contains(&bucket.event) && view.keeps(&bucket)? {
             for frame in profile.stack(bucket.path) {
                 writer.list.varint(code.location(frame)?)?;
             }
             writer.item.take(sample::LOCATION_ID, &mut writer.list)?;
-            writer.end_sample(subject, &columns, bucket, weight)?;
+            writer.end_sample(view, &columns, bucket, weight)?;
         }
     }
-    code.write(subject, &mut writer)?;
+    code.write(view, &mut writer)?;
     writer.finish()
 }
 
@@ -70,8 +53,8 @@ fn signed(value: u64) -> u64 {
     value.min(i64::MAX as u64)
 }
 
-struct Writer<'a, 'b> {
-    out: &'a mut ByteSink<'b>,
+struct Writer<'a> {
+    out: &'a mut dyn FnMut(&[u8]) -> Result<()>,
     /// Fields of the profile that `out` has not had yet.
     pending: Message,
     /// The sample or location that is being put together.
@@ -81,26 +64,18 @@ struct Writer<'a, 'b> {
     text: Vec<u8>,
 }
 
-impl Writer<'_, '_> {
+impl Writer<'_> {
     /// Returns the indexes of the events that have values.
-    fn add_sample_types(
-        &mut self,
-        subject: &Subject<'_>,
-        events: &[Event<'_>],
-    ) -> Result<Vec<u32>> {
-        let mut totals = Vec::filled(subject.heap, events.len(), Weight::default())?;
-        for (bucket, weight) in subject.profile.buckets() {
-            if let Some(total) = totals.get_mut(bucket.event as usize) {
-                *total += weight;
-            }
-        }
+    fn add_sample_types(&mut self, view: &View<'_>) -> Result<Vec<u32>> {
+        let events = view.metadata.events();
+        let totals = view.profile.totals(events.len())?;
         let is_empty = totals.iter().all(|total| total.samples == 0);
         let wanted = (0..events.len() as u32).filter(|&event| {
             if is_empty { event == 0 } else { totals[event as usize].samples != 0 }
         });
-        let columns = Vec::collect(subject.heap, wanted)?;
+        let columns = Vec::collect(view.heap(), wanted)?;
         for &index in &columns {
-            let (event, total) = (events[index as usize], totals[index as usize]);
+            let (event, total) = (Unit::from(&events[index as usize]), totals[index as usize]);
             let samples = match columns.len() {
                 1 => self.string(&[b"samples"])?,
                 _ => self.string(&[event.name, b"_samples"])?,
@@ -123,7 +98,7 @@ impl Writer<'_, '_> {
 
     fn end_sample(
         &mut self,
-        subject: &Subject<'_>,
+        view: &View<'_>,
         columns: &[u32],
         bucket: Bucket,
         weight: Weight,
@@ -134,12 +109,13 @@ impl Writer<'_, '_> {
             self.list.varint(signed(weight.period))?;
         }
         self.item.take(sample::VALUE, &mut self.list)?;
-        let machine = subject.namer.machine;
+        let machine = view.namer.machine;
         let comm = self.string(&[&machine.thread_label(bucket.thread)])?;
         self.add_label(b"comm", comm)?;
         // As text, since pprof drops a number that is 0, and scales the others.
-        let thread = machine.threads()[bucket.thread.index()];
-        for (key, number) in [(b"pid", thread.pid), (b"tid", thread.tid), (b"cpu", bucket.cpu)] {
+        let thread = machine[bucket.thread];
+        let cpu = view.profile.tag(&bucket, Key::Cpu as u8).unwrap_or(u64::MAX) as u32;
+        for (key, number) in [(b"pid", thread.pid), (b"tid", thread.tid), (b"cpu", cpu)] {
             if number != u32::MAX {
                 let text = self.displayed(&number)?;
                 self.add_label(key, text)?;

@@ -65,6 +65,11 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// Whether the samples of some event have callchains or copies of the stack.
+    pub fn has_stacks(&self) -> bool {
+        self.has_sample_field(SampleType::CALLCHAIN | SampleType::STACK_USER)
+    }
+
     /// Metadata with no events and no features.
     #[doc(hidden)]
     pub fn new(heap: &Heap, endian: Endian) -> Self {

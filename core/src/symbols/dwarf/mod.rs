@@ -29,6 +29,10 @@ use reader::SharedSection;
 pub(super) struct DebugInfo {
     heap: Heap,
     modules: HashMap<ModuleId, Option<Box<ModuleInfo>>>,
+    /// How many of `modules` have any.
+    held: u64,
+    /// How many have none for lack of memory.
+    pub dropped: u64,
 }
 
 impl fmt::Debug for DebugInfo {
@@ -39,7 +43,18 @@ impl fmt::Debug for DebugInfo {
 
 impl DebugInfo {
     pub fn new(heap: &Heap) -> Self {
-        DebugInfo { heap: heap.clone(), modules: HashMap::new(heap) }
+        DebugInfo { heap: heap.clone(), modules: HashMap::new(heap), held: 0, dropped: 0 }
+    }
+
+    /// Frees all that was read, and returns whether there was any. Unless it is freed `for_good`,
+    /// it is read again if it is needed again.
+    pub fn free(&mut self, for_good: bool) -> bool {
+        let held = core::mem::take(&mut self.held);
+        if held != 0 {
+            self.modules.retain(|info| info.take().is_none() || for_good);
+            self.dropped += if for_good { held } else { 0 };
+        }
+        held != 0
     }
 
     pub fn visit(
@@ -54,7 +69,13 @@ impl DebugInfo {
         let id = frame.module;
         if self.modules.get(&id).is_none() {
             self.modules.reserve(1)?;
-            self.modules.insert(id, if_it_fits(ModuleInfo::load(heap, locator, modules, id))?)?;
+            let info = match ModuleInfo::load(heap, locator, modules, id) {
+                Ok(Some(_)) if heap.is_crowded() => Err(Error::OutOfMemory),
+                info => info,
+            };
+            self.dropped += u64::from(matches!(info, Err(Error::OutOfMemory)));
+            self.held += u64::from(matches!(info, Ok(Some(_))));
+            self.modules.insert(id, if_it_fits(info)?)?;
         }
         let Some(Some(info)) = self.modules.get_mut(&id) else { return Ok(()) };
         let ModuleInfo { placement, bias, context, split } = &mut **info;

@@ -14,14 +14,16 @@ use std::os::unix::ffi::OsStrExt;
 
 use perfcore_core::bytes::file_name;
 use perfcore_core::escape::{write_escaped, write_visibly};
+use perfcore_core::profile::View;
+use perfcore_core::read::{Reader, Sink};
+use perfcore_core::session::unnamed_warnings;
 
-use super::viewers;
 use crate::failure::Result;
 use crate::options::Arguments;
-use crate::recording::{self, Recording};
 #[cfg(feature = "sqlite")]
 pub use database::Database;
 use fingerprint::Fingerprinter;
+use perfcore::{Query, Recording, WarningKind};
 use rows::Rows;
 use schema::Table;
 pub use script::Script;
@@ -78,21 +80,35 @@ pub fn load(
     dialect: Dialect,
     mode: Mode,
     recording: &mut Recording,
+    query: &Query,
     arguments: &Arguments,
 ) -> Result<Vec<String>> {
-    let Recording { heap, input, reader, resolver, locator, .. } = recording;
-    let filter = recording::filter(arguments, heap)?;
     destination.execute(&statements::opening(dialect, mode))?;
-    let mut rows = Rows::new(heap, &filter, destination)?;
-    let mut pass = resolver.sink(locator, &mut rows);
-    let mut sink = Fingerprinter::new(&mut pass);
-    input.read(reader, &mut sink)?;
-    let fingerprint = sink.fingerprint();
+    let heap = &recording.session.heap().clone();
+    let mut rows = Rows::new(heap, query, destination)?;
+    let mut fingerprint = String::new();
+    recording.pass(|session, feed| {
+        let feed = &mut |reader: &mut Reader, sink: &mut dyn Sink| {
+            let mut sink = Fingerprinter::new(sink);
+            feed(reader, &mut sink).map(|()| fingerprint = sink.fingerprint())
+        };
+        session.observe(query, feed, &mut rows)
+    })?;
 
-    let name = file_name(input.path().as_os_str().as_bytes());
+    let name = file_name(recording.input.name().0);
     let label = arguments.value("label").map_or(name, OsStr::as_bytes);
-    rows.write_recording(reader.metadata(), label, &fingerprint)?;
-    let (profile, sites, samples) = rows.finish(&mut resolver.namer(locator))?;
+    rows.write_recording(recording.metadata(), label, &fingerprint)?;
+    let (profile, mut sites, samples) = rows.finish(&mut recording.session.namer())?;
     destination.execute(&statements::closing(dialect, mode, samples))?;
-    viewers::warnings(recording, &profile, &sites, arguments, samples != 0)
+    if samples == 0 {
+        let is_filtered = query.filter.filters_threads() || query.filter.filters_code();
+        let kind =
+            if is_filtered { WarningKind::NoneKept } else { recording.session.why_empty(query) };
+        return Ok(vec![recording.warning(kind).to_string()]);
+    }
+    let (metadata, namer) = recording.session.metadata_and_namer();
+    let view =
+        View { metadata, profile: &profile, filter: &query.filter, sites: &mut sites, namer };
+    let unnamed = unnamed_warnings(&view)?.filter(|_| !arguments.has("quiet"));
+    Ok(unnamed.map(|warning| warning.to_string()).collect())
 }

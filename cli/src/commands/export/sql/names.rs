@@ -25,9 +25,6 @@ pub struct Names {
     /// When a thread took a name, and whether by an exec.
     renamings: HashMap<(u32, StringId), (u64, bool)>,
     comm_texts: Strings,
-    /// The last thread with each ID, among the first `threads_seen` of the machine.
-    last_threads: HashMap<u32, ThreadId>,
-    threads_seen: usize,
     /// One file may be several modules.
     dsos: Interner<(StringId, Option<BuildId>)>,
     dso_modules: Vec<ModuleId>,
@@ -42,8 +39,6 @@ impl Names {
             comms: Interner::new(heap),
             renamings: HashMap::new(heap),
             comm_texts: Strings::new(heap),
-            last_threads: HashMap::new(heap),
-            threads_seen: 0,
             dsos: Interner::new(heap),
             dso_modules: Vec::new(),
             symbols: Interner::new(heap),
@@ -60,14 +55,7 @@ impl Names {
 
     /// The thread that has this ID now, or the unknown one.
     pub fn task_with_tid(&mut self, machine: &Machine, tid: u32) -> Result<Task> {
-        for id in machine.thread_ids().skip(self.threads_seen) {
-            self.last_threads.insert(machine.threads()[id.index()].tid, id)?;
-        }
-        self.threads_seen = machine.threads().len();
-        self.last_threads
-            .get(&tid)
-            .copied()
-            .map_or(Ok(Task::default()), |id| self.task(machine, id))
+        machine.last_thread(tid).map_or(Ok(Task::default()), |id| self.task(machine, id))
     }
 
     pub fn note_renaming(&mut self, comm: &Comm<'_>, time: u64) -> Result<()> {

@@ -3,10 +3,12 @@
 use perfcore_core::collections::Interner;
 use perfcore_core::format::{Comm, Feature, Metadata, SampleId, Switch};
 use perfcore_core::machine::ThreadId;
-use perfcore_core::profile::{Detail, Filter, FrameId, PathId, Profile, Sites, Weight};
+use perfcore_core::profile::{
+    Detail, Filter, FrameId, PathId, Profile, Resolution, Sites, Weight, has_address,
+};
 use perfcore_core::read::Entry;
-use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
-use perfcore_core::{Heap, Result};
+use perfcore_core::resolve::{Namer, Observer, ResolvedSample, StackEntry};
+use perfcore_core::{Heap, Query, Result};
 
 use super::Value::{Null, Number, Text};
 use super::names::{Names, Task};
@@ -51,12 +53,12 @@ pub struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(heap: &'a Heap, filter: &'a Filter, out: &'a mut dyn Destination) -> Result<Self> {
+    pub fn new(heap: &'a Heap, query: &'a Query, out: &'a mut dyn Destination) -> Result<Self> {
         Ok(Rows {
             heap,
-            filter,
+            filter: &query.filter,
             out,
-            profile: Profile::new(heap, false)?,
+            profile: Profile::new(heap, Resolution::default())?,
             sites: Sites::new(heap, Detail::default()),
             names: Names::new(heap),
             places: Vec::new(),
@@ -73,7 +75,7 @@ impl<'a> Rows<'a> {
         }
         let frame = self.profile.frames()[id.index()];
         let dso = self.names.dso(namer.machine.modules(), frame.module)?;
-        let function = self.sites.load(&self.profile, namer, id)?[0].function;
+        let function = self.sites.load(namer, id, frame)?[0].function;
         let symbol = self.names.symbol(&self.sites, function, dso)?;
         self.places.resize(self.profile.frames().len(), None);
         let place = Place { dso, symbol, offset: namer.lookup(frame)?.offset };
@@ -94,12 +96,17 @@ impl<'a> Rows<'a> {
         let paths: Vec<_> =
             std::iter::successors(Some(path), |&path| self.profile.split(path).1).collect();
         // The profile keeps offsets in modules. Only the sample has the addresses that they stood for.
-        let entries = resolved.stack.iter().rev().take(paths.len() - 1).chain([&resolved.top]);
+        // A run of callers in no mapping is one frame there, with no address.
+        let mut entries = resolved.callers().iter().rev().chain([&resolved.top]);
         let mut id = 0;
-        for (path, entry) in paths.into_iter().rev().zip(entries) {
+        for path in paths.into_iter().rev() {
+            let frame = self.profile.frames()[self.profile.split(path).0.index()];
+            let is_next = |entry: &&StackEntry| namer.frame(resolved.thread, **entry) == frame;
+            let address = has_address(&frame).then(|| entries.find(is_next)).flatten();
             if self.call_path_ids[path.index()] == 0 {
                 let symbol = self.place(namer, self.profile.split(path).0)?.symbol;
-                let address = if symbol == 0 { entry.address.0 } else { 0 };
+                let address =
+                    if symbol == 0 { address.map_or(0, |entry| entry.address.0) } else { 0 };
                 self.call_path_ids[path.index()] = self.add_call_path(id, symbol, address)?;
             }
             id = self.call_path_ids[path.index()];

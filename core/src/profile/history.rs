@@ -1,10 +1,11 @@
-//! The recent samples, of which older ones fade.
+//! The recent samples of a live system, of which older ones fade.
 
-use perfcore_core::format::Metadata;
-use perfcore_core::module::Level;
-use perfcore_core::profile::{Profile, Weight};
-use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
-use perfcore_core::{Heap, Result};
+use super::{Needs, Profile, Resolution, Weight};
+use crate::collections::Vec;
+use crate::format::Metadata;
+use crate::module::Level;
+use crate::resolve::{Namer, Observer, ResolvedSample};
+use crate::{Heap, Result};
 
 /// As in perf, each refresh keeps seven eighths.
 const KEPT_EIGHTHS: u64 = 7;
@@ -13,54 +14,60 @@ const FRESH_BUDGET: usize = 16 << 20;
 
 /// The samples since the last refresh.
 #[derive(Clone, Copy, Default)]
-pub struct Counts {
+pub struct SampleCounts {
+    /// Even those that are hidden.
     pub all: u64,
+    /// Those of them that were not in a process.
     pub in_kernel: u64,
 }
 
+/// What `top` shows. It joins the samples since the last refresh with what is left of older ones.
 pub struct History {
     /// Changes only at a refresh.
     pub shown: Profile,
+    /// Whether samples in the kernel are left out.
     pub hides_kernel: bool,
+    /// Whether samples in processes are.
     pub hides_user: bool,
+    /// Whether all are, and not even counted.
     pub is_frozen: bool,
     heap: Heap,
     fresh: Profile,
-    counts: Counts,
+    counts: SampleCounts,
     /// The eighths of a sample that rounding has not handed out yet.
     remainder: u64,
 }
 
 impl History {
+    /// A history with no samples.
     pub fn new(heap: &Heap) -> Result<Self> {
-        let mut fresh = Profile::new(heap, false)?;
-        fresh.shed_detail_above(FRESH_BUDGET);
-        fresh.merge_unmapped_callers();
+        let mut fresh = empty(heap)?;
+        fresh.set_budget(FRESH_BUDGET);
         Ok(History {
-            shown: Profile::new(heap, false)?,
+            shown: empty(heap)?,
             hides_kernel: false,
             hides_user: false,
             is_frozen: false,
             heap: heap.clone(),
             fresh,
-            counts: Counts::default(),
+            counts: SampleCounts::default(),
             remainder: 0,
         })
     }
 
     /// Drops every sample, and returns the counts.
-    pub fn clear(&mut self) -> Result<Counts> {
+    pub fn clear(&mut self) -> Result<SampleCounts> {
         let History { shown, fresh, .. } = History::new(&self.heap)?;
         (self.shown, self.fresh) = (shown, fresh);
-        Ok(std::mem::take(&mut self.counts))
+        Ok(core::mem::take(&mut self.counts))
     }
 
     /// Shows the fresh samples, with what is left of the older ones unless `forgets`.
     ///
     /// Old samples fade by being thinned out, so that a stack that has stopped coming goes for
     /// good, and with it the memory of its frames.
-    pub fn refresh(&mut self, forgets: bool) -> Result<Counts> {
-        let mut next = Profile::new(&self.heap, false)?;
+    pub fn refresh(&mut self, forgets: bool) -> Result<SampleCounts> {
+        let mut next = empty(&self.heap)?;
         if !forgets {
             copy(&self.shown, &mut next, &mut |Weight { period, samples }| {
                 let eighths = samples * KEPT_EIGHTHS + self.remainder;
@@ -79,18 +86,24 @@ impl History {
     }
 }
 
+/// The browser may zoom in on any thread and any instruction.
+fn empty(heap: &Heap) -> Result<Profile> {
+    let needs = Needs::THREAD_IDS | Needs::ADDRESSES | Needs::STACKS;
+    Profile::new(heap, Resolution { needs, ..Resolution::default() })
+}
+
 /// Adds the buckets that still have samples after `change`, and only their paths.
 fn copy(
     from: &Profile,
     into: &mut Profile,
     change: &mut dyn FnMut(Weight) -> Weight,
 ) -> Result<()> {
-    let mut stack = Vec::new();
+    let mut stack = Vec::new(from.heap());
     for (bucket, weight) in from.buckets() {
         let weight = change(weight);
         if weight.samples != 0 {
             stack.clear();
-            stack.extend(from.stack(bucket.path).map(|frame| from.frames()[frame.index()]));
+            stack.extend(from.stack(bucket.path).map(|frame| from.frames()[frame.index()]))?;
             into.add_given(bucket.event, bucket.thread, stack[0], &stack[1..], weight)?;
         }
     }
@@ -117,9 +130,9 @@ impl Observer for History {
 
 #[cfg(test)]
 mod tests {
-    use perfcore_core::AddressRole;
-    use perfcore_core::machine::Machine;
-    use perfcore_core::module::Frame;
+    use crate::AddressRole;
+    use crate::machine::Machine;
+    use crate::module::Frame;
 
     use super::*;
 

@@ -7,8 +7,7 @@ use std::thread;
 use perfcore_core::format::Metadata;
 use perfcore_core::read::{BatchSender, RecordBatch, Sink};
 use perfcore_core::{Error, Heap, Result};
-
-use crate::runtime::OtherCores;
+use perfcore_linux::cores::OtherCores;
 
 /// Records come in bursts, a round at a time. This many batches last until the next.
 const MOST_WAITING: usize = 16;

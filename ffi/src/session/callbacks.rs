@@ -5,25 +5,27 @@ use core::ptr::null;
 use perfcore_core::collections::Vec;
 use perfcore_core::format::Metadata;
 use perfcore_core::machine::{Machine, ThreadId};
-use perfcore_core::profile::{Profile, Weight};
+use perfcore_core::profile::Weight;
 use perfcore_core::read::{Entry, Reader, Sink};
-use perfcore_core::resolve::{Namer, Observer, Pass, ResolvedSample};
+use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
+use perfcore_core::session::Feed;
 use perfcore_core::{Endian, Result};
 
 use super::items::{perfcore_frame, perfcore_record, perfcore_sample};
-use super::{PERFCORE_AGGREGATE, State, perfcore_session, started};
+use super::{PERFCORE_AGGREGATE, State, perfcore_session};
 use crate::raw::go_on;
 
 impl perfcore_session {
-    /// Gives `read` the reader, and the sink that leads to the callbacks and the profile.
-    pub(crate) fn relay(
-        &self,
-        state: &mut State,
-        read: &mut dyn FnMut(&mut Reader, &mut dyn Sink) -> Result<()>,
-    ) -> Result<()> {
-        let State { reader, resolver, files, profile, frames, .. } = state;
-        let samples = &mut Samples { session: self, profile, frames };
-        read(reader, &mut Records { session: self, pass: resolver.sink(files, samples) })
+    /// Takes what `feed` brings to the callbacks and the sums.
+    pub(crate) fn take(&self, state: &mut State, feed: &mut Feed<'_>) -> Result<()> {
+        let samples = &mut SampleCallback { session: self, frames: &mut state.frames };
+        let feed = &mut |reader: &mut Reader, pass: &mut dyn Sink| {
+            feed(reader, &mut RecordCallback { session: self, pass })
+        };
+        match self.has(PERFCORE_AGGREGATE) {
+            true => state.core.sum(&self.query, feed, Some(samples)),
+            false => state.core.observe(&self.query, feed, samples),
+        }
     }
 
     /// The fields that a sum of samples has too.
@@ -34,7 +36,7 @@ impl perfcore_session {
         frames: &[perfcore_frame],
         weight: Weight,
     ) -> Result<perfcore_sample> {
-        let (mut catalog, ids) = (self.catalog.borrow_mut(), &machine.threads()[thread.index()]);
+        let (mut catalog, ids) = (self.catalog.borrow_mut(), &machine[thread]);
         Ok(perfcore_sample {
             size: size_of::<perfcore_sample>(),
             event: catalog.event(metadata, event)?,
@@ -54,12 +56,12 @@ impl perfcore_session {
     }
 }
 
-struct Records<'a> {
+struct RecordCallback<'a> {
     session: &'a perfcore_session,
-    pass: Pass<'a>,
+    pass: &'a mut dyn Sink,
 }
 
-impl Sink for Records<'_> {
+impl Sink for RecordCallback<'_> {
     fn record(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
         let perfcore_session { options, catalog, .. } = self.session;
         if let Some(on_record) = options.on_record {
@@ -91,13 +93,12 @@ impl Sink for Records<'_> {
     }
 }
 
-struct Samples<'a> {
+struct SampleCallback<'a> {
     session: &'a perfcore_session,
-    profile: &'a mut Option<Profile>,
     frames: &'a mut Vec<perfcore_frame>,
 }
 
-impl Observer for Samples<'_> {
+impl Observer for SampleCallback<'_> {
     fn sample(
         &mut self,
         metadata: &Metadata,
@@ -105,9 +106,6 @@ impl Observer for Samples<'_> {
         resolved: &ResolvedSample<'_>,
     ) -> Result<()> {
         let (session, machine) = (self.session, namer.machine);
-        if session.has(PERFCORE_AGGREGATE) {
-            started(session.heap(), self.profile)?.add(namer, resolved)?;
-        }
         let Some(on_sample) = session.options.on_sample else { return Ok(()) };
         self.frames.clear();
         for entry in resolved.entries() {

@@ -1,0 +1,87 @@
+//! The choices that are made before a recording is opened.
+
+use std::path::{Path, PathBuf};
+
+use perfcore_core::{Heap, Session};
+use perfcore_linux::locate::{self, DiskLocator};
+
+use super::{Input, Recording};
+use crate::{Error, Result};
+
+/// Says where the names for a [`Recording`] come from, and how much memory it may take.
+#[derive(Clone, Debug, Default)]
+pub struct RecordingBuilder {
+    files: locate::Options,
+    max_memory: Option<usize>,
+    keeps_mangled: bool,
+}
+
+impl RecordingBuilder {
+    /// Looks for binaries under this folder, which stands for the root of the recorded system.
+    pub fn symfs(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.files.symfs = Some(folder.into());
+        self
+    }
+
+    /// Names the recorded kernel's image.
+    pub fn vmlinux(mut self, file: impl Into<PathBuf>) -> Self {
+        self.files.vmlinux = Some(file.into());
+        self
+    }
+
+    /// Names a copy of the recorded system's `/proc/kallsyms`.
+    pub fn kallsyms(mut self, file: impl Into<PathBuf>) -> Self {
+        self.files.kallsyms = Some(file.into());
+        self
+    }
+
+    /// Names the cache of binaries, if it is not `$PERF_BUILDID_DIR` or `~/.debug`.
+    pub fn buildid_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.files.buildid_dir = Some(folder.into());
+        self
+    }
+
+    /// Uses at most this much for the recording and its names. Detail is dropped to fit, with a
+    /// warning, and totals stay exact.
+    pub fn max_memory(self, bytes: usize) -> Self {
+        RecordingBuilder { max_memory: Some(bytes), ..self }
+    }
+
+    /// Whether C++ and Rust names are shown as in the source, which they are by default.
+    pub fn demangle(self, demangles: bool) -> Self {
+        RecordingBuilder { keeps_mangled: !demangles, ..self }
+    }
+
+    /// Opens a file, a pipe, or the folder of `perf record --threads`. `-` is standard input.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Recording> {
+        let mut recording = self.with_input(Input::open(path.as_ref())?)?;
+        recording.input.read_file_metadata(&mut recording.session.reader)?;
+        Ok(recording)
+    }
+
+    /// The same for an input that is open already. Nothing is read from it yet.
+    #[doc(hidden)]
+    pub fn with_input(self, mut input: Input) -> Result<Recording> {
+        let files =
+            locate::Options { recording: input.file_path().map(Path::to_owned), ..self.files };
+        expect(&files.symfs, true, "check --symfs")?;
+        expect(&files.vmlinux, false, "check --vmlinux")?;
+        expect(&files.kallsyms, false, "check --kallsyms")?;
+        let heap = self.max_memory.map_or(Ok(Heap::global()), Heap::with_limit)?;
+        input.reads_ahead &= self.max_memory.is_none();
+        let mut session = Session::with_locator(&heap, Some(DiskLocator::new(files.clone())))?;
+        session.set_demangling(!self.keeps_mangled);
+        Ok(Recording { input, session, files, was_read: false })
+    }
+}
+
+/// A mistyped path would otherwise only show as names that are missing.
+fn expect(path: &Option<PathBuf>, is_folder: bool, advice: &str) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    let error = match path.metadata() {
+        Ok(found) if found.is_dir() == is_folder => return Ok(()),
+        Ok(_) => Error::new(if is_folder { "not a folder" } else { "a folder, not a file" }),
+        Err(error) => error.into(),
+    };
+    Err(error.advising(advice).in_file(path))
+}

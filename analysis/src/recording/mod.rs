@@ -1,0 +1,216 @@
+//! A recording on disk or in a pipe, and the session that reads it.
+
+mod ahead;
+mod builder;
+mod input;
+
+use std::io::Write;
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use perfcore_core::format::{Metadata, RecordKind};
+use perfcore_core::module::{ModuleId, ModuleKind};
+use perfcore_core::read::{Entry, Reader, Sink};
+use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
+use perfcore_core::session::Feed;
+use perfcore_core::{Export, NamedSample, Query, Report, Session, Warning, WarningKind};
+use perfcore_linux::locate::{self, DiskLocator};
+
+use crate::{Error, Result};
+pub use builder::RecordingBuilder;
+pub use input::Input;
+
+/// A recording from perfcore, Linux perf or simpleperf.
+///
+/// It joins the file with the binaries on this machine that name its addresses. Each question
+/// reads the file if what was read before cannot answer it. A pipe can be read only once, so ask
+/// it the finest question first.
+pub struct Recording {
+    #[doc(hidden)]
+    pub input: Input,
+    #[doc(hidden)]
+    pub session: Session<'static, DiskLocator>,
+    /// Where binaries are looked for.
+    #[doc(hidden)]
+    pub files: locate::Options,
+    was_read: bool,
+}
+
+impl Recording {
+    /// Opens a recording with the defaults of [`Recording::builder`].
+    pub fn open(path: impl AsRef<Path>) -> Result<Recording> {
+        Recording::builder().open(path)
+    }
+
+    /// For a recording from another machine, or a limit on memory.
+    pub fn builder() -> RecordingBuilder {
+        RecordingBuilder::default()
+    }
+
+    /// The events and features. A pipe tells them only as it is read.
+    pub fn metadata(&self) -> &Metadata {
+        self.session.metadata()
+    }
+
+    /// Sums up the samples, with a row for each combination of the query's keys.
+    pub fn report(&mut self, query: &Query) -> Result<Report> {
+        self.read(query)?;
+        Ok(self.session.report(query)?)
+    }
+
+    /// Shows `visit` each sample that `query` wants, in time order. An error from `visit` ends
+    /// the walk, and is returned.
+    pub fn samples<E: From<Error>>(
+        &mut self,
+        query: Query,
+        mut visit: impl FnMut(&NamedSample<'_>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let mut visited = Ok(());
+        let walked = self.pass(|session, feed| {
+            session.walk(query, feed, &mut |sample| {
+                visited = visit(sample);
+                if visited.is_ok() { Ok(()) } else { Err(perfcore_core::Error::Stopped) }
+            })
+        });
+        visited.and(walked.map_err(E::from))
+    }
+
+    /// Writes the samples for another program. The pieces are small, so give it a buffered `out`.
+    pub fn export(&mut self, export: &Export<'_>, mut out: impl Write) -> Result<()> {
+        self.read(export.query())?;
+        let mut written = Ok(());
+        let exported = self.session.export(export, &mut |bytes| {
+            written = out.write_all(bytes);
+            if written.is_ok() { Ok(()) } else { Err(perfcore_core::Error::Io) }
+        });
+        written.and_then(|()| out.flush())?;
+        Ok(exported?)
+    }
+
+    /// What was lost, damaged or dropped, and then what the last answer lacked.
+    pub fn warnings(&self) -> impl Iterator<Item = Warning<'_>> {
+        let unread = self.input.was_left.then_some(Warning::new(WarningKind::RestUnread, b"", 0));
+        let all = unread.into_iter().chain(self.vmlinux_warning()).chain(self.session.warnings());
+        all.map(|mut warning| {
+            match warning.kind {
+                WarningKind::Fault(fault) => warning.subject = self.input.name_of(fault.file),
+                _ if warning.subject.0.is_empty() => warning.subject = self.input.name(),
+                _ => {}
+            }
+            warning
+        })
+    }
+
+    fn vmlinux_warning(&self) -> Option<Warning<'_>> {
+        let (path, modules) = (self.files.vmlinux.as_ref()?, self.session.machine().modules());
+        let kernel =
+            modules.ids().find(|&id| matches!(modules[id].kind, ModuleKind::Kernel { .. }))?;
+        let wanted =
+            modules.build_id(kernel).filter(|&id| locate::build_id_of(path) != Some(id))?;
+        Some(Warning::new(
+            WarningKind::WrongVmlinux(wanted),
+            path.as_os_str().as_encoded_bytes(),
+            0,
+        ))
+    }
+}
+
+/// For the project's own views.
+#[doc(hidden)]
+impl Recording {
+    /// Sums the samples as finely as `query` needs, unless that was done.
+    pub fn read(&mut self, query: &Query) -> Result<()> {
+        if self.session.answers(query) {
+            return Ok(());
+        }
+        self.pass(|session, feed| session.sum(query, feed, None))
+            // Part of a recording must not pass for the whole in the next answer.
+            .inspect_err(|_| drop(self.session.take_profile()))
+    }
+
+    /// Shows `observer` each sample that `query` selects.
+    pub fn observe(&mut self, query: &Query, observer: &mut dyn Observer) -> Result<()> {
+        self.pass(|session, feed| session.observe(query, feed, observer))
+    }
+
+    /// Gives `sink` the records, which the session does not look into.
+    pub fn read_records(&mut self, sink: &mut dyn Sink) -> Result<()> {
+        self.input.read(&mut self.session.reader, sink)
+    }
+
+    /// Lets `work` take the recording from its start through a session that has seen nothing.
+    pub fn pass(
+        &mut self,
+        work: impl FnOnce(
+            &mut Session<'static, DiskLocator>,
+            &mut Feed<'_>,
+        ) -> perfcore_core::Result<()>,
+    ) -> Result<()> {
+        self.rewind()?;
+        let Recording { input, session, .. } = self;
+        work(session, &mut |reader, sink| input.feed(reader, sink)).map_err(|it| input.explain(it))
+    }
+
+    fn rewind(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.was_read, true) {
+            if !self.input.is_seekable() {
+                let problem = "a pipe is read only once, and this needs more than was kept of it";
+                return Err(self.error(problem).advising("save it to a file first"));
+            }
+            self.session.restart()?;
+        }
+        self.input.read_file_metadata(&mut self.session.reader).map(drop)
+    }
+
+    /// The modules that a sample or its stack is in.
+    pub fn sampled_modules(&mut self) -> Result<Vec<ModuleId>> {
+        let mut marks = SampledModules(Vec::new());
+        self.observe(&Query::default().call_graphs(true), &mut marks)?;
+        let modules = self.session.machine().modules().ids().zip(marks.0);
+        Ok(modules.filter_map(|(id, is_sampled)| is_sampled.then_some(id)).collect())
+    }
+
+    /// The times of the first and the last sample.
+    pub fn time_span(&mut self) -> Result<RangeInclusive<u64>> {
+        let (mut first, mut last) = (u64::MAX, 0);
+        let mut widen = |metadata: &Metadata, entry: &Entry<'_>| {
+            let event = entry.event.filter(|_| entry.record.kind == RecordKind::SAMPLE);
+            if let Some(time) =
+                event.and_then(|at| metadata.events()[at].layout().time(&entry.record))
+            {
+                (first, last) = (first.min(time), last.max(time));
+            }
+            Ok(())
+        };
+        self.input.read(&mut Reader::new(self.session.heap()).in_file_order(), &mut widen)?;
+        Ok(first.min(last)..=last)
+    }
+
+    /// An error about the recording.
+    pub fn error(&self, problem: impl std::fmt::Display) -> Error {
+        Error::about(self.input.path(), problem)
+    }
+
+    /// A warning about the recording.
+    pub fn warning(&self, kind: WarningKind) -> Warning<'_> {
+        Warning::new(kind, self.input.name().0, 0)
+    }
+}
+
+/// For each module, whether it was met.
+struct SampledModules(Vec<bool>);
+
+impl Observer for SampledModules {
+    fn sample(
+        &mut self,
+        _: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> perfcore_core::Result<()> {
+        self.0.resize(namer.machine.modules().ids().len(), false);
+        for entry in resolved.entries() {
+            self.0[namer.frame(resolved.thread, entry).module.index()] = true;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,297 @@
+//! The sort keys. Each is one row of the table here, and nothing else needs to know of it.
+
+use core::fmt::{self, Formatter, Write};
+
+use crate::collections::{StringId, Strings, Vec};
+use crate::escape::Text;
+use crate::machine::{Machine, ThreadId};
+use crate::module::{Frame, Level};
+use crate::profile::{FunctionId, Needs, ReadTag, Site, View};
+use crate::{Error, Result};
+
+/// One row of the table of keys.
+pub(crate) struct Definition {
+    /// What `--sort` takes besides the key's name.
+    aliases: &'static [&'static str],
+    heading: &'static str,
+    /// What the profile must tell apart for it.
+    pub needs: Needs,
+    pub source: Source,
+    /// Whether programs get a value's number, and not its text.
+    is_number: bool,
+    /// Writes a value for people.
+    show: fn(&Field<'_>, &mut Formatter<'_>) -> fmt::Result,
+}
+
+/// Where the value of a key comes from.
+#[derive(Clone, Copy)]
+pub(crate) enum Source {
+    /// From a number in each sample, which the profile keeps as a tag.
+    Sample(ReadTag),
+    /// From the thread, once for each.
+    Thread(fn(&mut Texts, &Machine, ThreadId) -> Result<Value>),
+    /// From the code, once for each function of each frame.
+    Code(fn(&mut Texts, &mut View<'_>, Code) -> Result<Value>),
+}
+
+/// A place in the code. It has a site only if some key needs functions.
+pub(crate) type Code = (Frame, Option<Site>);
+
+macro_rules! keys {
+    ($($(#[$doc:meta])* $key:ident $name:literal => $definition:expr,)*) => {
+        /// What a report can tell apart: one of its columns, and one of perf's sort keys.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Key {
+            $($(#[$doc])* $key,)*
+        }
+
+        impl Key {
+            /// Every key.
+            pub const ALL: &[Key] = &[$(Key::$key),*];
+            /// The name of each, after a comma and a space.
+            #[doc(hidden)]
+            pub const LIST: &str = concat!($(", ", $name),*);
+
+            /// The name that `--sort` takes, which is also the key's field in JSON.
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+        }
+
+        const DEFINITIONS: &[Definition] = &[$($definition),*];
+    };
+}
+
+keys! {
+    /// The thread's name.
+    Comm "comm" => Definition {
+        heading: "Command",
+        source: Source::Thread(|texts, machine, id| texts.named(&machine.thread_label(id))),
+        ..NAME
+    },
+    /// The process, with the last name of its first thread.
+    Pid "pid" => Definition {
+        aliases: &["tgid"],
+        heading: "    Pid:Command",
+        source: Source::Thread(|texts, machine, id| texts.task(machine, machine[id].pid)),
+        ..TASK
+    },
+    /// The thread, with its last name.
+    Tid "tid" => Definition { heading: "    Tid:Command", ..TASK },
+    /// The processor, or -1 if it was not recorded.
+    Cpu "cpu" => Definition {
+        heading: "CPU",
+        source: Source::Sample(|sample, _| sample.fields.origin.cpu.map_or(u64::MAX, u64::from)),
+        is_number: true,
+        show: |field, f| write!(f, "{:03}", field.number()),
+        ..NAME
+    },
+    /// The program, library or kernel module.
+    Module "dso" => Definition { heading: "Shared Object", ..NAME },
+    /// The function, or the address if it has no name.
+    Function "sym" => Definition {
+        aliases: &["symbol"],
+        heading: "Symbol",
+        needs: Needs::FUNCTIONS,
+        source: Source::Code(Texts::function),
+        show: |field, f| write!(f, "[{}] {}", field.level().letter(), Inlined(field)),
+        ..NAME
+    },
+    /// The source file and line, or the function if those are not known.
+    SourceLine "srcline" => Definition {
+        heading: "Source:Line",
+        needs: Needs::LINES,
+        source: Source::Code(|texts, view, code| match code.1 {
+            Some(site) if site.file != StringId::EMPTY => {
+                texts.joined(view.sites.text(site.file), format_args!(":{}", site.line))
+            }
+            _ => texts.function(view, code),
+        }),
+        show: |field, f| write!(f, "{}", Inlined(field)),
+        ..NAME
+    },
+    /// The source file.
+    SourceFile "srcfile" => Definition {
+        heading: "Source File",
+        needs: Needs::LINES,
+        source: Source::Code(|texts, view, (_, site)| {
+            let file = site.map(|site| view.sites.text(site.file));
+            texts.named(file.filter(|file| !file.is_empty()).unwrap_or(b"[unknown]"))
+        }),
+        ..NAME
+    },
+}
+
+/// What most keys share.
+const NAME: Definition = Definition {
+    aliases: &[],
+    heading: "",
+    needs: Needs::NOTHING,
+    source: Source::Code(|texts, view, (frame, _)| {
+        texts.named(view.namer.machine.modules().name(frame.module))
+    }),
+    is_number: false,
+    show: |field, f| write!(f, "{}", field.text()),
+};
+
+const TASK: Definition = Definition {
+    needs: Needs::THREAD_IDS,
+    source: Source::Thread(|texts, machine, id| texts.task(machine, machine[id].tid)),
+    is_number: true,
+    show: |field, f| write!(f, "{:7}:{}", field.number(), field.text()),
+    ..NAME
+};
+
+/// For each key, how a profile reads its tag from a sample.
+pub(crate) const TAG_READERS: [Option<ReadTag>; Key::ALL.len()] = {
+    assert!(Key::ALL.len() <= 64, "a resolution has one bit for each key");
+    let (mut readers, mut index) = ([None; Key::ALL.len()], 0);
+    while index < readers.len() {
+        if let Source::Sample(read) = DEFINITIONS[index].source {
+            readers[index] = Some(read);
+        }
+        index += 1;
+    }
+    readers
+};
+
+impl Key {
+    pub(crate) fn definition(self) -> &'static Definition {
+        &DEFINITIONS[self as usize]
+    }
+
+    /// The key that perf's `--sort` knows by this name.
+    pub fn from_name(name: &str) -> Option<Key> {
+        let is_it = |key: &Key| key.name() == name || key.definition().aliases.contains(&name);
+        Key::ALL.iter().copied().find(is_it)
+    }
+
+    /// The heading of its column.
+    pub fn heading(self) -> &'static str {
+        self.definition().heading
+    }
+
+    /// Whether [`Field::number`] is what tells its values apart, and not [`Field::text`].
+    pub fn is_number(self) -> bool {
+        self.definition().is_number
+    }
+
+    /// Whether its value differs between samples of one thread with one stack.
+    #[doc(hidden)]
+    pub fn is_of_sample(self) -> bool {
+        matches!(self.definition().source, Source::Sample(_))
+    }
+}
+
+/// What one row has for one key. Rows are the same if all their values are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Value {
+    pub text: StringId,
+    pub number: u64,
+    pub function: Option<NamedFunction>,
+}
+
+/// The function that a value names. Two of one name are still two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct NamedFunction {
+    pub id: FunctionId,
+    pub level: Level,
+    pub is_inlined: bool,
+    pub has_symbol: bool,
+}
+
+/// The text of a report's values.
+#[derive(Debug)]
+pub(crate) struct Texts {
+    pub strings: Strings,
+    pub scratch: Vec<u8>,
+}
+
+impl Texts {
+    fn named(&mut self, name: &[u8]) -> Result<Value> {
+        Ok(Value { text: self.strings.intern(name)?, ..Value::default() })
+    }
+
+    fn joined(&mut self, name: &[u8], suffix: fmt::Arguments<'_>) -> Result<Value> {
+        self.scratch.clear();
+        self.scratch.extend_from_slice(name)?;
+        self.scratch.write_fmt(suffix).map_err(|_| Error::OutOfMemory)?;
+        Ok(Value { text: self.strings.intern(&self.scratch)?, ..Value::default() })
+    }
+
+    fn task(&mut self, machine: &Machine, tid: u32) -> Result<Value> {
+        let label = machine.last_thread(tid).map(|id| machine.thread_label(id));
+        let named = self.named(label.as_deref().unwrap_or_default())?;
+        Ok(Value { number: i64::from(tid.cast_signed()).cast_unsigned(), ..named })
+    }
+
+    fn function(&mut self, view: &mut View<'_>, (_, site): Code) -> Result<Value> {
+        let Some(Site { function: id, .. }) = site else { return Ok(Value::default()) };
+        let found = *view.sites.function(id);
+        let named = match view.name(id)? {
+            Some(name) => self.named(name)?,
+            None => self.joined(b"", format_args!("{:#018x}", found.address))?,
+        };
+        let (level, is_inlined) = (found.level, found.is_inlined);
+        let function = NamedFunction { id, level, is_inlined, has_symbol: found.symbol.is_some() };
+        Ok(Value { number: found.address, function: Some(function), ..named })
+    }
+}
+
+/// What one row of a report has for one key. It displays as in perf's column, safely for a terminal.
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    pub(crate) key: Key,
+    pub(crate) value: &'a Value,
+    pub(crate) strings: &'a Strings,
+}
+
+impl<'a> Field<'a> {
+    /// The key.
+    pub fn key(&self) -> Key {
+        self.key
+    }
+
+    /// The name: of a thread, a module, a function or a line. Empty for a bare number.
+    pub fn text(&self) -> Text<'a> {
+        Text(&self.strings[self.value.text])
+    }
+
+    /// For a key that [is a number](Key::is_number), that number. Times are in nanoseconds.
+    pub fn number(&self) -> i64 {
+        self.value.number.cast_signed()
+    }
+
+    #[doc(hidden)]
+    pub fn function(&self) -> Option<NamedFunction> {
+        self.value.function
+    }
+
+    fn level(&self) -> Level {
+        self.function().map_or(Level::User, |function| function.level)
+    }
+
+    /// Orders rows of equal weight: by number or by name, with bare addresses last.
+    pub(crate) fn order(&self) -> (bool, &'a [u8], i64) {
+        let is_address = self.function().is_some_and(|function| !function.has_symbol);
+        (is_address, if self.key.is_number() { b"" } else { self.text().0 }, self.number())
+    }
+}
+
+impl fmt::Display for Field<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        (self.key.definition().show)(self, f)
+    }
+}
+
+/// A field's text, and a mark if it names an inlined function.
+struct Inlined<'a>(&'a Field<'a>);
+
+impl fmt::Display for Inlined<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let is_inlined = self.0.function().is_some_and(|function| function.is_inlined);
+        write!(f, "{}{}", self.0.text(), if is_inlined { " (inlined)" } else { "" })
+    }
+}

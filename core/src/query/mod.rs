@@ -1,0 +1,225 @@
+//! What a view wants to know of a recording.
+
+mod key;
+
+use core::hash::BuildHasher;
+use core::ops::{Range, RangeInclusive};
+
+use foldhash::quality::FixedState;
+
+use crate::collections::Vec;
+use crate::format::Metadata;
+use crate::profile::{Detail, Filter, Needs, Resolution};
+use crate::{Heap, Result};
+pub(crate) use key::{Code, Source, Texts, Value};
+pub use key::{Field, Key, NamedFunction};
+
+/// Says which samples are wanted, and what is to be told apart in them.
+///
+/// A session keeps no more than its query needs. A report by module reads no symbols, and one that
+/// does not tell threads apart takes no memory for each.
+///
+/// ```
+/// use perfcore_core::{Key, Query};
+///
+/// let query = Query::by([Key::Module, Key::Function]).children(true).only_comm("server")?;
+/// # Ok::<(), perfcore_core::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Query {
+    keys: heapless::Vec<Key, { Key::ALL.len() }>,
+    needs: Needs,
+    has_children: bool,
+    has_call_graphs: bool,
+    max_stack: usize,
+    inlines: Option<bool>,
+    full_paths: bool,
+    time_quantum: u64,
+    pub(crate) times: Vec<RangeInclusive<u64>>,
+    pub(crate) cpus: Vec<RangeInclusive<u32>>,
+    /// Whether events share a table: all of them, none, or by default those of one group.
+    #[doc(hidden)]
+    pub grouping: Option<bool>,
+    #[doc(hidden)]
+    pub filter: Filter,
+}
+
+/// All samples, with nothing told apart.
+impl Default for Query {
+    fn default() -> Self {
+        Query::by([])
+    }
+}
+
+impl Query {
+    /// All samples, with a row for each combination of `keys`.
+    ///
+    /// The lists of the `only_` methods come from the global allocator. Without them, a query
+    /// allocates nothing.
+    pub fn by(keys: impl IntoIterator<Item = Key>) -> Query {
+        let heap = &Heap::global();
+        let query = Query {
+            keys: heapless::Vec::new(),
+            needs: Needs::NOTHING,
+            has_children: false,
+            has_call_graphs: false,
+            max_stack: usize::MAX,
+            inlines: None,
+            full_paths: false,
+            time_quantum: 100_000_000,
+            times: Vec::new(heap),
+            cpus: Vec::new(heap),
+            grouping: Some(false),
+            filter: Filter::new(heap),
+        };
+        keys.into_iter().fold(query, Query::and_by)
+    }
+
+    pub(crate) fn and_by(mut self, key: Key) -> Query {
+        // There is room for each key once.
+        if !self.keys.contains(&key) {
+            let _ = self.keys.push(key);
+        }
+        self.keeping(key.definition().needs)
+    }
+
+    /// Whether callers are also credited with the samples of what they call. At first they are not.
+    pub fn children(self, has_children: bool) -> Query {
+        Query { has_children, ..self }
+    }
+
+    /// Keeps only the innermost `frames` of each stack. With 0, nothing is unwound.
+    pub fn max_stack(self, frames: usize) -> Query {
+        Query { max_stack: frames, ..self }
+    }
+
+    /// Whether inlined functions are frames of their own. By default they are, where there are stacks.
+    pub fn inlines(self, inlines: bool) -> Query {
+        Query { inlines: Some(inlines), ..self }
+    }
+
+    /// Whether source files keep their folders. At first they do not.
+    pub fn full_paths(self, full_paths: bool) -> Query {
+        Query { full_paths, ..self }
+    }
+
+    /// Sets the length of a slice of time. At first it is a tenth of a second.
+    pub fn time_quantum(self, nanoseconds: u64) -> Query {
+        Query { time_quantum: nanoseconds.max(1), ..self }
+    }
+
+    /// Takes only samples from these nanoseconds, and from those of other calls. The others do not
+    /// even count towards the totals.
+    pub fn only_times(mut self, nanoseconds: RangeInclusive<u64>) -> Result<Query> {
+        self.times.push(nanoseconds).map(|()| self)
+    }
+
+    /// The same for processors.
+    pub fn only_cpus(mut self, cpus: RangeInclusive<u32>) -> Result<Query> {
+        self.cpus.push(cpus).map(|()| self)
+    }
+
+    /// Shows only the threads with this name, and those of other calls. The others still count
+    /// towards the totals.
+    pub fn only_comm(mut self, name: impl AsRef<[u8]>) -> Result<Query> {
+        self.filter.comms.intern(name.as_ref()).map(|_| self)
+    }
+
+    /// The same for a process.
+    pub fn only_pid(mut self, pid: u32) -> Result<Query> {
+        self.filter.pids.push(pid).map(|()| self)
+    }
+
+    /// The same for a thread.
+    pub fn only_tid(mut self, tid: u32) -> Result<Query> {
+        self.filter.tids.push(tid).map(|()| self)
+    }
+
+    /// The same for the code of a module, given its name or its path.
+    pub fn only_module(mut self, name: impl AsRef<[u8]>) -> Result<Query> {
+        self.filter.dsos.intern(name.as_ref()).map(|_| self)
+    }
+
+    /// The same for a function, given its name as it is shown or as it is mangled.
+    pub fn only_function(mut self, name: impl AsRef<[u8]>) -> Result<Query> {
+        self.filter.symbols.intern(name.as_ref()).map(|_| self)
+    }
+
+    /// The keys, in the order of their columns.
+    pub fn keys(&self) -> &[Key] {
+        &self.keys
+    }
+}
+
+/// What the project's own views ask, and what a session works out from it.
+#[doc(hidden)]
+impl Query {
+    /// Also keeps what a view needs besides the keys.
+    pub fn keeping(self, needs: Needs) -> Query {
+        Query { needs: self.needs | needs, ..self }
+    }
+
+    /// Whether stacks are shown, with the names of their functions.
+    pub fn call_graphs(self, has_call_graphs: bool) -> Query {
+        Query { has_call_graphs, ..self }
+    }
+
+    /// Whether callers were asked to be credited.
+    pub fn has_children(&self) -> bool {
+        self.has_children
+    }
+
+    /// The most frames that are read of a stack.
+    pub fn depth(&self) -> usize {
+        let reads = self.has_children || self.has_call_graphs || self.needs.has(Needs::STACKS);
+        if reads { self.max_stack } else { 0 }
+    }
+
+    /// How frames are named, in a recording that has stacks or has none.
+    pub fn detail(&self, has_stacks: bool) -> Detail {
+        Detail {
+            inlines: self.inlines.unwrap_or(has_stacks && self.depth() != 0),
+            lines: self.needs.has(Needs::LINES),
+            full_paths: self.full_paths,
+        }
+    }
+
+    /// The least that a profile of such a recording must tell apart.
+    pub fn resolution(&self, has_stacks: bool) -> Resolution {
+        let (filter, mut needs) = (&self.filter, self.needs);
+        let mut add = |is_needed, more| needs = if is_needed { needs | more } else { needs };
+        let names_functions = self.needs.has(Needs::FUNCTIONS)
+            || self.has_call_graphs && has_stacks
+            || filter.filters_functions();
+        add(self.has_children || self.has_call_graphs, Needs::STACKS);
+        add(names_functions, Needs::FUNCTIONS);
+        add(names_functions && self.detail(has_stacks).inlines, Needs::ADDRESSES);
+        add(!filter.pids.is_empty() || !filter.tids.is_empty(), Needs::THREAD_IDS);
+
+        let hasher = FixedState::default();
+        let code = [&filter.dsos, &filter.symbols].into_iter().flat_map(|names| names.iter());
+        let is_focused = filter.filters_code() && !needs.has(Needs::ALL_CODE);
+        let tagged = self.keys.iter().filter(|key| key.is_of_sample());
+        Resolution {
+            needs,
+            max_stack: self.depth(),
+            tag_readers: &key::TAG_READERS,
+            tags: tagged.fold(0, |tags, &key| tags | 1 << key as u8),
+            time_quantum: self.time_quantum,
+            selection: hasher.hash_one((&self.times[..], &self.cpus[..])),
+            focus: is_focused.then(|| code.fold(0, |hash, name| hasher.hash_one((hash, name)))),
+        }
+    }
+
+    /// The events of each table.
+    pub fn tables(&self, metadata: &Metadata) -> Result<Vec<Range<usize>>> {
+        let (heap, all) = (metadata.heap(), 0..metadata.events().len());
+        match self.grouping {
+            Some(false) => Vec::collect(heap, all.map(|event| event..event + 1)),
+            Some(true) if metadata.groups().all(|members| members.len() == 1) => {
+                Vec::collect(heap, [all])
+            }
+            _ => Vec::collect(heap, metadata.groups()),
+        }
+    }
+}

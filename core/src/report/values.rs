@@ -1,0 +1,141 @@
+//! The values by which rows differ. They are worked out once for each thread and each frame.
+//!
+//! A row is a pair of numbers: one for the values of the keys about threads and samples, and one
+//! for those of the keys about code. Each number stands for a list, whose last link it indexes.
+
+use crate::Result;
+use crate::collections::{HashMap, Interner, Strings, Vec, next_index};
+use crate::machine::ThreadId;
+use crate::module::Frame;
+use crate::profile::{Bucket, FrameId, Needs, View};
+use crate::query::{Code, Field, Key, Query, Source, Texts, Value};
+
+/// The number of the list of no values.
+const EMPTY: u32 = u32::MAX;
+/// Stands for a thread or a function that the filter rejects.
+const FILTERED: u32 = u32::MAX - 1;
+
+#[derive(Debug)]
+pub(super) struct Values {
+    pub keys: heapless::Vec<Key, { Key::ALL.len() }>,
+    /// What the keys themselves need.
+    needs: Needs,
+    texts: Texts,
+    /// The list before each value.
+    links: Interner<(u32, Key, Value)>,
+    /// By a bucket's thread and tags.
+    of_threads: HashMap<(ThreadId, u32), u32>,
+    /// For each frame, its range of `of_sites`, which is empty until it is needed.
+    by_frame: Vec<(u32, u32)>,
+    of_sites: Vec<u32>,
+    /// Frames come in the order of their addresses, so most have the values of the one before.
+    last: Option<(Code, u32)>,
+}
+
+impl Values {
+    pub fn new(view: &View<'_>, query: &Query) -> Result<Self> {
+        let heap = view.heap();
+        let needs = query.keys().iter().map(|key| key.definition().needs);
+        Ok(Values {
+            keys: query.keys().iter().copied().collect(),
+            needs: needs.fold(Needs::NOTHING, |all, more| all | more),
+            texts: Texts { strings: Strings::new(heap), scratch: Vec::new(heap) },
+            links: Interner::new(heap),
+            of_threads: HashMap::new(heap),
+            by_frame: Vec::filled(heap, view.profile.frames().len(), (0, 0))?,
+            of_sites: Vec::new(heap),
+            last: None,
+        })
+    }
+
+    /// The values of a bucket's thread and tags, if it was added and its thread is wanted.
+    #[inline]
+    pub fn of_thread(&self, bucket: &Bucket) -> Option<u32> {
+        let found = self.of_threads.get(&(bucket.thread, bucket.tags));
+        found.copied().filter(|&list| list != FILTERED)
+    }
+
+    pub fn add_thread(&mut self, view: &View<'_>, bucket: &Bucket) -> Result<Option<u32>> {
+        let machine = view.namer.machine;
+        if self.of_threads.get(&(bucket.thread, bucket.tags)).is_none() {
+            let is_wanted = view.filter.keeps_thread(machine, bucket.thread);
+            let mut list = if is_wanted { EMPTY } else { FILTERED };
+            for &key in self.keys.iter().filter(|_| is_wanted) {
+                let value = match key.definition().source {
+                    Source::Thread(extract) => extract(&mut self.texts, machine, bucket.thread)?,
+                    Source::Sample(_) => {
+                        let number = view.profile.tag(bucket, key as u8).unwrap_or(u64::MAX);
+                        Value { number, ..Value::default() }
+                    }
+                    Source::Code(_) => continue,
+                };
+                list = self.links.intern((list, key, value))?;
+            }
+            self.of_threads.insert((bucket.thread, bucket.tags), list)?;
+        }
+        Ok(self.of_thread(bucket))
+    }
+
+    #[inline]
+    pub fn add_frame(&mut self, view: &mut View<'_>, id: FrameId) -> Result<()> {
+        let start = next_index(self.of_sites.len())?;
+        let mut frame = view.profile.frames()[id.index()];
+        if !self.needs.has(Needs::ADDRESSES) {
+            frame = Frame { offset: 0, ..frame };
+        }
+        // Symbols are not even read if nothing depends on them.
+        if self.needs.has(Needs::FUNCTIONS) || view.filter.filters_functions() {
+            for index in 0..view.load(id)?.len() {
+                self.add_site(view, (frame, Some(view.sites.of(id)[index])))?;
+            }
+        } else {
+            self.add_site(view, (frame, None))?;
+        }
+        self.by_frame[id.index()] = (start, next_index(self.of_sites.len())?);
+        Ok(())
+    }
+
+    fn add_site(&mut self, view: &mut View<'_>, code: Code) -> Result<()> {
+        if let Some((_, list)) = self.last.filter(|(last, _)| *last == code) {
+            return self.of_sites.push(list);
+        }
+        let is_wanted = match code {
+            (_, Some(site)) => view.keeps_function(site.function)?,
+            (frame, None) => view.filter.keeps_module(view.namer.machine.modules(), frame.module),
+        };
+        let mut list = if is_wanted { EMPTY } else { FILTERED };
+        for &key in self.keys.iter().filter(|_| is_wanted) {
+            if let Source::Code(extract) = key.definition().source {
+                list = self.links.intern((list, key, extract(&mut self.texts, view, code)?))?;
+            }
+        }
+        self.last = Some((code, list));
+        self.of_sites.push(list)
+    }
+
+    /// The values of each site of a frame that was added, innermost first. `None` for a site that
+    /// is not wanted.
+    #[inline]
+    pub fn of_frame(&self, frame: FrameId) -> impl DoubleEndedIterator<Item = Option<u32>> {
+        let (start, end) = self.by_frame[frame.index()];
+        let lists = self.of_sites[start as usize..end as usize].iter();
+        lists.map(|&list| (list != FILTERED).then_some(list))
+    }
+
+    /// The values of a sample that was taken in this frame: those of the innermost line, but of
+    /// the function that others were inlined into.
+    #[inline]
+    pub fn of_own_site(&self, frame: FrameId) -> Option<u32> {
+        let mut lists = self.of_frame(frame);
+        if self.needs.has(Needs::LINES) { lists.next()? } else { lists.next_back()? }
+    }
+
+    pub fn field(&self, (of_thread, of_code): (u32, u32), key: Key) -> Option<Field<'_>> {
+        let is_of_code = matches!(key.definition().source, Source::Code(_));
+        let mut link = self.links.get(if is_of_code { of_code } else { of_thread } as usize)?;
+        while link.1 != key {
+            link = self.links.get(link.0 as usize)?;
+        }
+        Some(Field { key, value: &link.2, strings: &self.texts.strings })
+    }
+}

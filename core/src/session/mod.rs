@@ -1,0 +1,269 @@
+//! The one object that holds a recording's state, from its bytes to its views.
+
+mod direct;
+mod samples;
+mod unnamed;
+mod views;
+mod warning;
+
+use crate::collections::Vec;
+use crate::format::{Feature, Metadata};
+use crate::machine::Machine;
+use crate::profile::{Batch, Detail, Profile, Sites, Weight};
+use crate::query::Query;
+use crate::read::{Reader, Sink};
+use crate::resolve::{Namer, Observer, Resolver, SuppliedFiles};
+use crate::symbols::{Locator, NoFiles, Want};
+use crate::unwind::Tally;
+use crate::{Fault, Heap, Result, Source};
+pub use samples::{NamedFrame, NamedSample};
+pub use unnamed::unnamed_warnings;
+pub use warning::{Warning, WarningKind};
+
+/// Brings records: it hands some bytes to the reader, along with the sink that they go on to.
+pub type Feed<'a> = dyn FnMut(&mut Reader, &mut dyn Sink) -> Result<()> + 'a;
+
+/// One recording, and all that was learnt from it.
+///
+/// It joins the reader that orders the records, the threads and mappings that place their
+/// addresses, the files that name those, and the sums that a [`Query`] asked for. The command, the
+/// C library and `Recording` in `perfcore-analysis` each hold one.
+///
+/// `'a` is the life of the files that it was lent. `L` finds other files, and by default none.
+pub struct Session<'a, L = NoFiles> {
+    #[doc(hidden)]
+    pub reader: Reader,
+    resolver: Resolver,
+    files: SuppliedFiles<'a, L>,
+    profile: Option<Profile>,
+    /// Whether the profile was made for a recording that might have stacks.
+    expected_stacks: bool,
+    /// The names of the profile's frames.
+    sites: Sites,
+    /// The events of stacks that came from no recording.
+    given_events: Option<Metadata>,
+    /// What the last view lacked, each with the module that it is about.
+    gaps: Vec<unnamed::Gap>,
+}
+
+impl Session<'_> {
+    /// A session that has read nothing. All its memory comes from `heap`. If that has a limit,
+    /// detail is dropped to fit, with a warning, and totals stay exact.
+    pub fn new(heap: &Heap) -> Result<Self> {
+        Session::with_locator(heap, None)
+    }
+}
+
+impl<'a, L: Locator> Session<'a, L> {
+    /// Lends the session a program, library, debug file, kernel image or kernel module, which may
+    /// be compressed. A module gets the file that has its build ID, or else the one at its path.
+    pub fn add_file(&mut self, path: &[u8], bytes: &'a [u8]) -> Result<()> {
+        self.forget_files();
+        self.files.add_elf(path, bytes)
+    }
+
+    /// Lends it a copy of the recorded system's `/proc/kallsyms`.
+    pub fn add_kallsyms(&mut self, text: &'a [u8]) -> Result<()> {
+        self.forget_files();
+        self.files.add_list(Want::Kallsyms, b"", text)
+    }
+
+    /// Lends it what a JIT compiler wrote to `path`, which is `/tmp/perf-PID.map`.
+    pub fn add_jit_map(&mut self, path: &[u8], text: &'a [u8]) -> Result<()> {
+        self.forget_files();
+        self.files.add_list(Want::JitMap, path, text)
+    }
+
+    /// Whether C++ and Rust names are shown as in the source, which they are at first.
+    pub fn set_demangling(&mut self, demangles: bool) {
+        self.resolver.symbolizer.set_demangling(demangles);
+    }
+
+    /// Reads a whole recording in place of any other, and sums its samples as finely as `query`
+    /// needs. The session then answers that query, and any coarser one.
+    pub fn read(&mut self, recording: &dyn Source, query: &Query) -> Result<()> {
+        self.restart()?;
+        self.reader.read_metadata(recording)?;
+        self.sum(query, &mut |reader, sink| reader.read(recording, sink), None)
+    }
+
+    /// The events and features of the recording.
+    pub fn metadata(&self) -> &Metadata {
+        self.given_events.as_ref().unwrap_or(self.reader.metadata())
+    }
+
+    /// What was lost, damaged or dropped, and then what the last result lacked.
+    pub fn warnings(&self) -> impl Iterator<Item = Warning<'_>> {
+        let dropped = self.profile.as_ref().map(Profile::dropped).unwrap_or_default();
+        let dropped = [
+            (WarningKind::CallersDropped, dropped.callers + self.resolver.stacks_dropped()),
+            (WarningKind::FunctionsDropped, dropped.addresses),
+            (WarningKind::DebugInfoDropped, self.resolver.symbolizer.debug_info_dropped()),
+        ];
+        let faults = self.faults().map(|&fault| (WarningKind::Fault(fault), fault.count));
+        (faults.chain(dropped.into_iter().filter(|&(_, count)| count != 0)))
+            .map(|(kind, count)| Warning::new(kind, b"", count))
+            .chain(self.gaps.iter().map(|gap| gap.warning(self.machine().modules())))
+    }
+}
+
+/// For the project's other crates, whose records come from pipes and rings too.
+#[doc(hidden)]
+impl<L: Locator> Session<'_, L> {
+    /// A session that asks `locator` for the files that it was not lent.
+    pub fn with_locator(heap: &Heap, locator: Option<L>) -> Result<Self> {
+        Ok(Session {
+            reader: Reader::new(heap),
+            resolver: Resolver::new(heap)?,
+            files: SuppliedFiles::new(heap, locator),
+            profile: None,
+            expected_stacks: true,
+            sites: Sites::new(heap, Detail::default()),
+            given_events: None,
+            gaps: Vec::new(heap),
+        })
+    }
+
+    /// Whether it has a locator.
+    pub fn has_locator(&self) -> bool {
+        self.files.fallback.is_some()
+    }
+
+    /// Asks `locator` from now on, also for the files that were not found before.
+    pub fn set_locator(&mut self, locator: L) {
+        self.forget_files();
+        self.files.fallback = Some(locator);
+    }
+
+    fn forget_files(&mut self) {
+        self.sites.clear();
+        self.resolver.forget_files();
+    }
+
+    /// Forgets the recording, and keeps the files.
+    pub fn restart(&mut self) -> Result<()> {
+        let heap = &self.heap().clone();
+        let demangles = self.resolver.symbolizer.demangles();
+        self.take_profile();
+        self.reader = Reader::new(heap);
+        self.resolver = Resolver::new(heap)?;
+        self.set_demangling(demangles);
+        Ok(())
+    }
+
+    /// Shows `observer` what `feed` brings of the samples that `query` selects, and sums nothing.
+    pub fn observe(
+        &mut self,
+        query: &Query,
+        feed: &mut Feed<'_>,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
+        self.resolver.select(&query.times, &query.cpus, query.depth())?;
+        feed(&mut self.reader, &mut self.resolver.sink(&mut self.files, observer))
+    }
+
+    /// Adds what `feed` brings to the sums, by the shortcuts that `query` allows. Give the same
+    /// query until the profile is taken. `observer` sees each sample too.
+    pub fn sum(
+        &mut self,
+        query: &Query,
+        feed: &mut Feed<'_>,
+        observer: Option<&mut dyn Observer>,
+    ) -> Result<()> {
+        self.resolver.select(&query.times, &query.cpus, query.depth())?;
+        // Rounding reads symbols along with the samples. So all that identifies the binaries must
+        // be known by now, which in a pipe or a file of simpleperf's may come among the records.
+        // And under a limit, symbols must wait for the memory that ordering records needs.
+        let may_round = self.reader.data_section().is_some()
+            && self.metadata().feature(Feature::BUILD_ID).is_some()
+            && !self.metadata().is_from_simpleperf()
+            && !self.heap().is_limited();
+        self.start_profile(query)?;
+        let Some(profile) = &mut self.profile else { return Ok(()) };
+        let mut batch = Batch::new(profile, may_round.then_some(&query.filter), observer);
+        let fed = feed(&mut self.reader, &mut self.resolver.sink(&mut self.files, &mut batch));
+        fed.and(batch.flush(&mut self.resolver.namer(&mut self.files)))
+    }
+
+    /// Makes an empty profile, unless there is one.
+    fn start_profile(&mut self, query: &Query) -> Result<()> {
+        // Frames may be renumbered.
+        self.sites.clear();
+        if self.profile.is_none() {
+            // A pipe tells its events only as it is read.
+            self.expected_stacks =
+                self.reader.data_section().is_none() || self.metadata().has_stacks();
+            let mut profile = Profile::new(self.heap(), query.resolution(self.expected_stacks))?;
+            if self.heap().is_limited() {
+                // The rest is for ordering records, and for symbols.
+                profile.set_budget(self.heap().limit() / 2);
+            }
+            self.profile = Some(profile);
+        }
+        Ok(())
+    }
+
+    /// Whether samples have stacks. An event that damage added among the records does not count.
+    pub fn has_stacks(&self) -> bool {
+        self.expected_stacks && self.metadata().has_stacks()
+    }
+
+    /// The sums, if any were asked for.
+    pub fn profile(&self) -> Option<&Profile> {
+        self.profile.as_ref()
+    }
+
+    /// For each event, all the samples that were summed.
+    pub fn totals(&self) -> Result<Vec<Weight>> {
+        let none = || Vec::filled(self.heap(), self.metadata().events().len(), Weight::default());
+        self.profile.as_ref().map_or_else(none, |it| it.totals(self.metadata().events().len()))
+    }
+
+    /// Whether no sample was summed.
+    pub fn is_empty(&self) -> bool {
+        self.profile.as_ref().is_none_or(|profile| profile.buckets().len() == 0)
+    }
+
+    /// Takes the sums away. Threads, mappings and symbols stay.
+    pub fn take_profile(&mut self) -> Option<Profile> {
+        self.sites.clear();
+        self.gaps.clear();
+        self.profile.take()
+    }
+
+    /// Where the session's memory comes from.
+    pub fn heap(&self) -> &Heap {
+        self.gaps.heap()
+    }
+
+    /// The threads, mappings and modules.
+    pub fn machine(&self) -> &Machine {
+        &self.resolver.machine
+    }
+
+    /// The same, to add what no record tells.
+    pub fn machine_mut(&mut self) -> &mut Machine {
+        &mut self.resolver.machine
+    }
+
+    /// Names frames.
+    pub fn namer(&mut self) -> Namer<'_> {
+        self.resolver.namer(&mut self.files)
+    }
+
+    /// The same, along with the events.
+    pub fn metadata_and_namer(&mut self) -> (&Metadata, Namer<'_>) {
+        let metadata = self.given_events.as_ref().unwrap_or(self.reader.metadata());
+        (metadata, self.resolver.namer(&mut self.files))
+    }
+
+    /// All that was wrong with the records.
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.reader.faults().iter().chain(self.resolver.faults().iter())
+    }
+
+    /// How the stacks that were unwound from copies ended.
+    pub fn unwinding(&self) -> Tally {
+        self.resolver.unwinding()
+    }
+}

@@ -1,0 +1,136 @@
+//! What a result lacks, and why.
+
+use core::fmt;
+
+use crate::escape::Text;
+use crate::symbols::Miss;
+use crate::{BuildId, Fault};
+
+/// A way in which a result is less than the whole truth.
+///
+/// It displays as one line with the subject, the problem and the remedy, which is safe for a
+/// terminal. `{:#}` leaves out the remedies that only the `perfcore` command has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Warning<'a> {
+    /// What is wrong.
+    pub kind: WarningKind,
+    /// The path of the file or module that it is about. Empty for a recording that has no name.
+    pub subject: Text<'a>,
+    /// How much is affected. The kind says what is counted.
+    pub count: u64,
+}
+
+/// What a [`Warning`] is about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// The recording is damaged, or its recorder lost something. It counts as the fault does.
+    Fault(Fault),
+    /// Samples lost their callers, to fit in the memory limit.
+    CallersDropped,
+    /// Samples kept only their module, to fit in the memory limit.
+    FunctionsDropped,
+    /// Modules have no lines or inlined functions, to fit in the memory limit.
+    DebugInfoDropped,
+    /// Samples in one module have no names.
+    #[non_exhaustive]
+    Unnamed {
+        /// Why.
+        reason: Miss,
+        /// Their share of all samples. `None` where samples were not summed, and so not counted.
+        percent: Option<f64>,
+    },
+    /// More modules have samples with no names than are listed.
+    #[non_exhaustive]
+    UnnamedElsewhere {
+        /// The share of those samples, likewise.
+        percent: Option<f64>,
+    },
+    /// The kernel image that was given is not the recorded one, which has this build ID.
+    WrongVmlinux(BuildId),
+    /// A pipe was left before its end, since nobody read the output any more.
+    RestUnread,
+    /// The samples have branch stacks, which no view shows.
+    BranchesIgnored,
+    /// The recording has no samples.
+    NoSamples,
+    /// The recording holds the counts of `stat record`.
+    OnlyCounts,
+    /// CPUs were selected, but the samples have none.
+    NoCpus,
+    /// No sample is from the selected times and CPUs.
+    NoneSelected,
+    /// No sample passes the filter.
+    NoneKept,
+}
+
+impl<'a> Warning<'a> {
+    #[doc(hidden)]
+    pub fn new(kind: WarningKind, subject: &'a [u8], count: u64) -> Self {
+        Warning { kind, subject: Text(subject), count }
+    }
+
+    /// What a user of the `perfcore` command can do about it.
+    pub fn remedy(&self) -> Option<&'static str> {
+        use WarningKind::*;
+        match self.kind {
+            Fault(fault) => fault.kind.remedy(),
+            CallersDropped | FunctionsDropped | DebugInfoDropped => Some("raise --max-memory"),
+            Unnamed { reason, .. } => reason.remedy(),
+            UnnamedElsewhere { percent: None } => Some("`perfcore report` ranks them"),
+            WrongVmlinux(_) => Some("check -k"),
+            NoSamples => Some("record for longer, or with a higher -F"),
+            OnlyCounts => Some("use `perfcore stat report`"),
+            NoCpus => Some("record with --sample-cpu"),
+            UnnamedElsewhere { .. } | RestUnread | BranchesIgnored | NoneSelected | NoneKept => {
+                None
+            }
+        }
+    }
+
+    /// Whether it is about names, and not about the samples themselves.
+    pub fn is_about_names(&self) -> bool {
+        matches!(self.kind, WarningKind::Unnamed { .. } | WarningKind::UnnamedElsewhere { .. })
+    }
+}
+
+impl fmt::Display for Warning<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use WarningKind::*;
+        let Warning { kind, subject, count } = *self;
+        if !subject.0.is_empty() && !self.is_about_names() {
+            write!(f, "{subject}: ")?;
+        }
+        let limit = if f.alternate() { "the memory limit" } else { "--max-memory" };
+        let mut dropped =
+            |what, of| write!(f, "dropped the {what} of {count} {of} to fit in {limit}");
+        match kind {
+            Fault(fault) => return write!(f, "{fault}"),
+            CallersDropped => return dropped("callers", "samples"),
+            FunctionsDropped => return dropped("callers and functions", "samples"),
+            DebugInfoDropped => return dropped("lines and inlined functions", "modules"),
+            Unnamed { reason, percent: Some(share) } => {
+                write!(f, "no names for {share:.2}% of samples, in {subject}: {reason:#}")
+            }
+            Unnamed { reason, .. } => {
+                write!(f, "no names for some frames in {subject}: {reason:#}")
+            }
+            UnnamedElsewhere { percent: Some(share) } => {
+                write!(f, "no names for {share:.2}% of samples, in {count} other modules")
+            }
+            UnnamedElsewhere { .. } => f.write_str("and more modules"),
+            WrongVmlinux(id) => write!(f, "not used, since the recorded kernel has build ID {id}"),
+            RestUnread => f.write_str("the output was closed, so the rest was not checked"),
+            BranchesIgnored => {
+                f.write_str("its branch stacks are ignored, as with --no-branch-stack")
+            }
+            NoSamples => f.write_str("it has no samples"),
+            OnlyCounts => f.write_str("it holds counts, not samples"),
+            NoCpus => f.write_str("its samples have no CPU, so none matches --cpu"),
+            NoneSelected => f.write_str("no sample matches --cpu and --time"),
+            NoneKept => f.write_str("no sample passes the filters"),
+        }?;
+        self.remedy().filter(|_| !f.alternate()).map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
+    }
+}
