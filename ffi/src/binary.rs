@@ -5,9 +5,8 @@ use core::ffi::c_void;
 use perfcore_core::decompress::decompress_to;
 use perfcore_core::symbols::with_elf;
 
-use crate::context::perfcore_context;
+use crate::context::{checked, perfcore_context};
 use crate::raw;
-use crate::shared::checked;
 use crate::status::{Failure, PERFCORE_BUFFER_TOO_SMALL, perfcore_status};
 
 /// The most bytes of a build ID that a recording holds. A longer ID is cut to this.

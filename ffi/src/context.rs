@@ -9,8 +9,11 @@ use perfcore_core::{Error, Heap};
 
 use crate::memory::{Arena, Callbacks, Meter};
 use crate::raw::{self, Extensible};
-use crate::shared::{Object, Shared, checked};
-use crate::status::{Failure, Outcome, PERFCORE_OK, PERFCORE_STOPPED, perfcore_status, status_of};
+use crate::shared::Shared;
+use crate::status::{
+    Failure, Outcome, PERFCORE_INVALID_ARGUMENT, PERFCORE_OK, PERFCORE_STOPPED, perfcore_status,
+    status_of,
+};
 
 /// Takes one line about something that was lost, dropped or less than was asked for.
 pub type perfcore_warning_fn =
@@ -198,3 +201,34 @@ pub unsafe extern "C" fn perfcore_context_memory(
         raw::output(peak, context.heap.peak().max(most), "peak").map(drop)
     })
 }
+
+/// What a handle points to.
+pub(crate) trait Object {
+    fn context(&self) -> &perfcore_context;
+}
+
+/// Runs a call on a handle, and leaves the message of a failure in its context.
+///
+/// # Safety
+///
+/// As for [`Shared::from_handle`].
+pub(crate) unsafe fn call<T: Object>(
+    handle: *const T,
+    body: impl FnOnce(&Shared<T>) -> Outcome,
+) -> perfcore_status {
+    // SAFETY: the caller's promise is passed on.
+    match unsafe { Shared::from_handle(handle) } {
+        Some(object) => object.context().run(|| body(&object)),
+        None => PERFCORE_INVALID_ARGUMENT,
+    }
+}
+
+/// Defines the body of an exported function as a [`call`]. Its arguments are valid by the rules at
+/// the top of the header, which is the reason for every unsafe operation in it.
+macro_rules! checked {
+    ($handle:ident, $body:expr) => {{
+        // SAFETY: see the macro.
+        unsafe { $crate::context::call($handle, |$handle| $body) }
+    }};
+}
+pub(crate) use checked;

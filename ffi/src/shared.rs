@@ -7,9 +7,6 @@ use core::ptr::NonNull;
 use perfcore_core::collections::Box;
 use perfcore_core::{Heap, Result};
 
-use crate::context::perfcore_context;
-use crate::status::{Outcome, PERFCORE_INVALID_ARGUMENT, perfcore_status};
-
 /// The value comes first, so that its address is the node's.
 #[repr(C)]
 struct Node<T> {
@@ -83,34 +80,3 @@ impl<T> Drop for Shared<T> {
         }
     }
 }
-
-/// What a handle points to.
-pub(crate) trait Object {
-    fn context(&self) -> &perfcore_context;
-}
-
-/// Runs a call on a handle, and leaves the message of a failure in its context.
-///
-/// # Safety
-///
-/// As for [`Shared::from_handle`].
-pub(crate) unsafe fn call<T: Object>(
-    handle: *const T,
-    body: impl FnOnce(&Shared<T>) -> Outcome,
-) -> perfcore_status {
-    // SAFETY: the caller's promise is passed on.
-    match unsafe { Shared::from_handle(handle) } {
-        Some(object) => object.context().run(|| body(&object)),
-        None => PERFCORE_INVALID_ARGUMENT,
-    }
-}
-
-/// Defines the body of an exported function as a [`call`]. Its arguments are valid by the rules at
-/// the top of the header, which is the reason for every unsafe operation in it.
-macro_rules! checked {
-    ($handle:ident, $body:expr) => {{
-        // SAFETY: see the macro.
-        unsafe { $crate::shared::call($handle, |$handle| $body) }
-    }};
-}
-pub(crate) use checked;

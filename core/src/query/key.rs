@@ -104,7 +104,7 @@ keys! {
         needs: Needs::LINES,
         source: Source::Code(|texts, view, code| match code.1 {
             Some(site) if site.file != StringId::EMPTY => {
-                texts.joined(view.sites.text(site.file), format_args!(":{}", site.line))
+                texts.joined(view.sites.text(site.file), format_args!(":{}", site.line), site.line.into())
             }
             _ => texts.function(view, code),
         }),
@@ -188,6 +188,8 @@ impl Key {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Value {
     pub text: StringId,
+    /// How many bytes at the end of the text only spell out the number.
+    suffix_len: u8,
     pub number: u64,
     pub function: Option<NamedFunction>,
 }
@@ -209,22 +211,29 @@ pub(crate) struct Texts {
     pub scratch: Vec<u8>,
 }
 
+impl Value {
+    pub fn number(number: u64) -> Value {
+        Value { number, ..Value::default() }
+    }
+}
+
 impl Texts {
     fn named(&mut self, name: &[u8]) -> Result<Value> {
         Ok(Value { text: self.strings.intern(name)?, ..Value::default() })
     }
 
-    fn joined(&mut self, name: &[u8], suffix: fmt::Arguments<'_>) -> Result<Value> {
+    fn joined(&mut self, name: &[u8], suffix: fmt::Arguments<'_>, number: u64) -> Result<Value> {
         self.scratch.clear();
         self.scratch.extend_from_slice(name)?;
         self.scratch.write_fmt(suffix).map_err(|_| Error::OutOfMemory)?;
-        Ok(Value { text: self.strings.intern(&self.scratch)?, ..Value::default() })
+        let suffix_len = (self.scratch.len() - name.len()) as u8;
+        Ok(Value { text: self.strings.intern(&self.scratch)?, suffix_len, number, function: None })
     }
 
     fn task(&mut self, machine: &Machine, tid: u32) -> Result<Value> {
         let label = machine.last_thread(tid).map(|id| machine.thread_label(id));
-        let named = self.named(label.as_deref().unwrap_or_default())?;
-        Ok(Value { number: i64::from(tid.cast_signed()).cast_unsigned(), ..named })
+        let text = self.strings.intern(label.as_deref().unwrap_or_default())?;
+        Ok(Value { text, ..Value::number(i64::from(tid.cast_signed()).cast_unsigned()) })
     }
 
     fn function(&mut self, view: &mut View<'_>, (_, site): Code) -> Result<Value> {
@@ -232,7 +241,7 @@ impl Texts {
         let found = *view.sites.function(id);
         let named = match view.name(id)? {
             Some(name) => self.named(name)?,
-            None => self.joined(b"", format_args!("{:#018x}", found.address))?,
+            None => self.joined(b"", format_args!("{:#018x}", found.address), found.address)?,
         };
         let (level, is_inlined) = (found.level, found.is_inlined);
         let function = NamedFunction { id, level, is_inlined, has_symbol: found.symbol.is_some() };
@@ -274,9 +283,12 @@ impl<'a> Field<'a> {
     }
 
     /// Orders rows of equal weight: by number or by name, with bare addresses last.
-    pub(crate) fn order(&self) -> (bool, &'a [u8], i64) {
+    pub(crate) fn order(&self) -> (bool, &'a [u8], u64) {
         let is_address = self.function().is_some_and(|function| !function.has_symbol);
-        (is_address, if self.key.is_number() { b"" } else { self.text().0 }, self.number())
+        let text = self.text().0;
+        let len =
+            if self.key.is_number() { 0 } else { text.len() - usize::from(self.value.suffix_len) };
+        (is_address, &text[..len], self.value.number)
     }
 }
 

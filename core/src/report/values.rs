@@ -64,8 +64,7 @@ impl Values {
                 let value = match key.definition().source {
                     Source::Thread(extract) => extract(&mut self.texts, machine, bucket.thread)?,
                     Source::Sample(_) => {
-                        let number = view.profile.tag(bucket, key as u8).unwrap_or(u64::MAX);
-                        Value { number, ..Value::default() }
+                        Value::number(view.profile.tag(bucket, key as u8).unwrap_or(u64::MAX))
                     }
                     Source::Code(_) => continue,
                 };

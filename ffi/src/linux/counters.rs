@@ -10,10 +10,10 @@ use std::vec::Vec;
 use perfcore_linux::live::RegionCounters;
 
 use super::{Opener, events, noting, target};
-use crate::context::perfcore_context;
+use crate::context::{Object, checked, perfcore_context};
 use crate::count::perfcore_count;
 use crate::raw::{self, Extensible};
-use crate::shared::{Object, Shared, checked};
+use crate::shared::Shared;
 use crate::status::{Failure, PERFCORE_END, PERFCORE_UNSUPPORTED, perfcore_status};
 
 /// What to count.

@@ -9,20 +9,19 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::string::ToString;
+use std::vec;
 use std::vec::Vec;
-use std::{format, io, vec};
 
 use perfcore_core::{Error, Source};
-use perfcore_linux::file::{FileSource, recording_files, shown};
+use perfcore_linux::file::{FileSource, recording_files};
 use perfcore_linux::live;
-use perfcore_linux::locate::{DiskLocator, Options};
 use perfcore_linux::measure::{self, Event, Notes, Scope, System, Target, parse_events};
 
-use crate::context::perfcore_context;
+use crate::context::{Object, checked, perfcore_context};
 use crate::raw;
+use crate::session::disk::{about, unopened};
 use crate::session::supply::PERFCORE_KERNEL;
-use crate::session::{Stage, State, perfcore_session};
-use crate::shared::{Object, checked};
+use crate::session::{Stage, perfcore_session};
 use crate::status::*;
 
 /// A scope: every thread of process `id`, and the threads and processes that they start.
@@ -88,14 +87,6 @@ impl From<measure::Error> for Failure {
     }
 }
 
-fn about(path: &Path, status: perfcore_status, cause: &dyn core::fmt::Display) -> Failure {
-    Failure::Described(status, format!("{}: {cause}", shown(path)))
-}
-
-fn unopened(path: &Path, error: &io::Error) -> Failure {
-    about(path, PERFCORE_SYSTEM_ERROR, error)
-}
-
 /// Runs `measure`, and passes its notes on as warnings.
 fn noting<T>(
     context: &perfcore_context,
@@ -105,25 +96,6 @@ fn noting<T>(
     let outcome = measure(&mut notes);
     notes.all().iter().for_each(|note| context.warn(note));
     Ok(outcome?)
-}
-
-pub(crate) fn search_options(paths: [Option<&[u8]>; 4]) -> Outcome<Options> {
-    let [symfs, vmlinux, kallsyms, buildid_dir] =
-        paths.map(|path| path.map(|path| PathBuf::from(OsStr::from_bytes(path))));
-    for path in [&symfs, &vmlinux, &kallsyms].into_iter().flatten() {
-        path.metadata().map_err(|error| unopened(path, &error))?;
-    }
-    Ok(Options { symfs, vmlinux, kallsyms, buildid_dir, ..Options::default() })
-}
-
-impl perfcore_session {
-    pub(crate) fn search_disk(&self, state: &mut State, recording: Option<&Path>) {
-        if !state.core.has_locator() || recording.is_some() {
-            let options =
-                Options { recording: recording.map(Path::to_path_buf), ..self.search.clone() };
-            state.core.set_locator(DiskLocator::new(options));
-        }
-    }
 }
 
 /// Linux only. Like `perfcore_session_read`, for the regular file or the folder at `path`.

@@ -10,10 +10,10 @@ use perfcore_linux::live::{LiveSource, Pipe, pipe_header};
 use perfcore_linux::measure::{self, CallGraph, Rate, Sampler, Sampling, System};
 
 use super::{Opener, events, noting, target};
-use crate::context::perfcore_context;
+use crate::context::{Object, checked, perfcore_context};
 use crate::raw::{self, Extensible};
 use crate::session::{Stage, perfcore_session};
-use crate::shared::{Object, Shared, checked};
+use crate::shared::Shared;
 use crate::status::{Failure, Outcome, PERFCORE_OK, perfcore_status};
 
 /// A call graph: only the sampled instruction.

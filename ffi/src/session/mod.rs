@@ -14,6 +14,8 @@ pub mod profile;
 
 mod callbacks;
 mod catalog;
+#[cfg(feature = "linux")]
+pub(crate) mod disk;
 
 use core::cell::{Cell, RefCell, RefMut};
 use core::ffi::{c_char, c_void};
@@ -24,9 +26,9 @@ use perfcore_core::profile::Needs;
 use perfcore_core::resolve::Namer;
 use perfcore_core::{Heap, Query, Session};
 
-use crate::context::perfcore_context;
+use crate::context::{Object, checked, perfcore_context};
 use crate::raw::{self, Extensible};
-use crate::shared::{Object, Shared, checked};
+use crate::shared::Shared;
 use crate::status::{Failure, Outcome, perfcore_status};
 use catalog::Catalog;
 use items::{perfcore_record_fn, perfcore_sample_fn};
@@ -195,7 +197,7 @@ pub unsafe extern "C" fn perfcore_session_new(
             catalog: Catalog::new(heap).into(),
             symbols: Vec::new(heap).into(),
             #[cfg(feature = "linux")]
-            search: crate::linux::search_options(paths)?,
+            search: disk::search_options(paths)?,
         };
         #[cfg(feature = "linux")]
         if searches {

@@ -11,8 +11,8 @@ use super::catalog::Catalog;
 use super::items::{perfcore_frame, perfcore_sample_fn};
 use super::symbols::{PERFCORE_INLINES, PERFCORE_LINES};
 use super::{Stage, State, perfcore_session, query};
+use crate::context::{Object, checked};
 use crate::raw::{self, Extensible, go_on};
-use crate::shared::{Object, checked};
 use crate::status::{Failure, Outcome, PERFCORE_END, perfcore_status};
 
 /// A stack that the caller sampled.

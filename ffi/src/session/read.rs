@@ -9,8 +9,8 @@ use perfcore_core::{Text, WarningKind};
 
 use super::items::perfcore_event;
 use super::{Stage, State, perfcore_session};
+use crate::context::checked;
 use crate::raw;
-use crate::shared::checked;
 use crate::status::{Failure, Outcome, PERFCORE_END, perfcore_status};
 
 const ONE_SOURCE: Failure = Failure::untimely(

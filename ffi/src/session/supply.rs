@@ -8,8 +8,8 @@ use perfcore_core::{AddressRole, BuildId, RuntimeAddress};
 
 use super::items::perfcore_frame;
 use super::perfcore_session;
+use crate::context::checked;
 use crate::raw::{self, Extensible};
-use crate::shared::checked;
 use crate::status::{Failure, perfcore_status};
 
 /// The `pid` that stands for the kernel.

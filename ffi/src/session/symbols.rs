@@ -13,8 +13,8 @@ use perfcore_miss::*;
 use super::catalog::Catalog;
 use super::items::perfcore_frame;
 use super::perfcore_session;
+use crate::context::checked;
 use crate::raw;
-use crate::shared::checked;
 use crate::status::perfcore_status;
 
 /// A detail: find source files and lines. It needs `PERFCORE_FEATURE_DWARF`, and else has no effect.

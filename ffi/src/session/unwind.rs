@@ -8,8 +8,8 @@ use perfcore_stack_end::*;
 
 use super::items::perfcore_frame;
 use super::perfcore_session;
+use crate::context::checked;
 use crate::raw::{self, Extensible};
-use crate::shared::checked;
 use crate::status::{Failure, Outcome, perfcore_status};
 
 /// An architecture: 32-bit x86. Its registers are ax, bx, cx, dx, si, di, bp, sp and ip.
