@@ -121,6 +121,35 @@ keys! {
         }),
         ..NAME
     },
+    /// The function and the offset in it, which tells single instructions apart.
+    FunctionOffset "symoff" => Definition {
+        heading: "Symbol Offset",
+        needs: Needs::ADDRESSES,
+        source: Source::Code(|texts, view, code @ (frame, _)| {
+            let value = texts.function(view, code)?;
+            let symbol = value.function.and_then(|it| view.sites.function(it.id).symbol);
+            let Some((function, symbol)) = value.function.zip(symbol) else { return Ok(value) };
+            let offset = frame.offset.wrapping_sub(view.namer.symbolizer.start(symbol));
+            let name = view.name(function.id)?.unwrap_or_default();
+            let joined = texts.joined(name, format_args!("+{offset:#x}"), offset)?;
+            Ok(Value { function: Some(function), ..joined })
+        }),
+        show: |field, f| write!(f, "[{}] {}", field.level().letter(), Inlined(field)),
+        ..NAME
+    },
+    /// The start of a [slice of time](crate::Query::time_quantum), or 0 if that was not recorded.
+    Time "time" => Definition {
+        heading: "Time",
+        source: Source::Sample(|sample, quantum| {
+            sample.fields.origin.time.map_or(0, |time| time - time % quantum)
+        }),
+        is_number: true,
+        show: |field, f| {
+            let microseconds = field.value.number / 1000;
+            write!(f, "{}.{:06}", microseconds / 1_000_000, microseconds % 1_000_000)
+        },
+        ..NAME
+    },
 }
 
 /// What most keys share.
