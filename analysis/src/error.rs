@@ -10,7 +10,7 @@ use perfcore_linux::file::{cause, shown};
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why there is no result. It displays as one line that names the file, the cause and what to do.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Error {
     cause: Option<perfcore_core::Error>,
     message: String,
@@ -65,6 +65,13 @@ impl From<io::Error> for Error {
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
+    }
+}
+
+/// The same line, since that is what a `main` which returns the error prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
     }
 }
 

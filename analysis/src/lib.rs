@@ -1,4 +1,38 @@
 //! Reads recordings from perfcore, Linux perf and simpleperf, with the names of their functions.
+//!
+//! ```no_run
+//! use perfcore::{Key, Query, Recording};
+//!
+//! fn main() -> Result<(), perfcore::Error> {
+//!     let mut recording =
+//!         Recording::builder().symfs("rootfs").max_memory(64 << 20).open("perf.data")?;
+//!     let report = recording.report(&Query::by([Key::Module, Key::Function]))?;
+//!     for row in report.rows().take(10) {
+//!         println!("{:5.1}% {} {}", row.self_percent(), row.module(), row.function());
+//!     }
+//!     recording.warnings().for_each(|warning| eprintln!("{warning}"));
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Open a [`Recording`], and ask it a [`Query`]: which samples are wanted, and what is to be told
+//! apart in them.
+//!
+//! | To | Call | You get |
+//! |---|---|---|
+//! | See where the time went | [`Recording::report`] | A [`Report`], with a [`Row`] for each combination of some [`Key`]s |
+//! | Go through the samples | [`Recording::samples`] | A [`NamedSample`] at a time, with its fields and its stack |
+//! | Write for another viewer | [`Recording::export`] | An [`Export`] in some [`Format`] |
+//! | Learn what an answer lacks | [`Recording::warnings`] | Each [`Warning`] as a value |
+//!
+//! Names come from the recording and may be any bytes, so they are [`Text`], which is safe to print.
+//!
+//! Without std, `perfcore_core::Session` takes the same queries over bytes.
+//!
+//! # Stability
+//!
+//! What this documentation shows keeps working in later releases. Hidden items serve the `perfcore`
+//! command, which pins this crate's exact version.
 
 mod error;
 #[doc(hidden)]
@@ -13,6 +47,8 @@ pub use perfcore_core::{
     Export, Field, Format, Key, Measure, NamedFrame, NamedSample, Query, Report, Row, Text,
     Warning, WarningKind, Weight,
 };
+#[doc(inline)]
+pub use perfcore_core::{Miss, format};
 #[doc(hidden)]
 pub use recording::Input;
 pub use recording::{Recording, RecordingBuilder};

@@ -1,11 +1,32 @@
 //! The part of perfcore that turns bytes into answers. It has no files, clocks, threads or system
 //! calls, and takes all its memory from a [`Heap`].
 //!
+//! ```
+//! use perfcore_core::{Heap, Key, Query, Session, generate};
+//!
+//! let heap = Heap::with_limit(16 << 20)?;
+//! let recording = generate::valid(&heap, 7)?;
+//!
+//! let mut session = Session::new(&heap)?;
+//! // `session.add_file(path, bytes)` lends it each program and library that has names to give.
+//! let query = Query::by([Key::Module, Key::Function]);
+//! session.read(&recording.bytes(), &query)?;
+//! for row in session.report(&query)?.rows().take(10) {
+//!     println!("{:5.1}% {} {}", row.self_percent(), row.module(), row.function());
+//! }
+//! session.warnings().for_each(|warning| eprintln!("{warning}"));
+//! # Ok::<(), perfcore_core::Error>(())
+//! ```
+//!
+//! A [`Session`] reads a recording as finely as a [`Query`] needs. It gives a [`Report`], each
+//! [`NamedSample`], or an [`Export`]. Below it, [`read`] gives the bare records in time order and
+//! [`format`](mod@format) their fields. With std, `perfcore-analysis` opens files and finds their binaries.
+//!
 //! Data flows one way:
 //!
 //! ```text
 //! bytes -> records -> time order -> threads and mappings -> frames -> call paths -> names -> views
-//!          format     read          machine                 resolve   profile       symbols  report
+//!          format     read          machine                 resolve   profile       symbols  report, export
 //! ```
 //!
 //! # Stability

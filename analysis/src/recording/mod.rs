@@ -123,9 +123,7 @@ impl Recording {
         if self.session.answers(query) {
             return Ok(());
         }
-        self.pass(|session, feed| session.sum(query, feed, None))
-            // Part of a recording must not pass for the whole in the next answer.
-            .inspect_err(|_| drop(self.session.take_profile()))
+        self.pass(|session, feed| session.sum_whole(query, feed))
     }
 
     /// Shows `observer` each sample that `query` selects.

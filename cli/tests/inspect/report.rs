@@ -40,6 +40,19 @@ fn each_key_tells_rows_apart() {
 }
 
 #[test]
+fn instructions_and_slices_of_time_are_keys_too() {
+    assert_eq!(
+        rows("--sort symoff --no-children", "symoff"),
+        json!([["spin+0x10", 80, null], ["parse+0x10", 15, null], ["0x0000000000001234", 5, null]])
+    );
+    assert_eq!(rows("--sort time", "time"), json!([[1_000_000_000, 100, 100]]));
+    let slices = "--sort time --time-quantum 5us";
+    assert_eq!(rows(slices, "time"), json!([[1_000_000_000, 80, 80], [1_000_005_000, 20, 20]]));
+    let text = report("--sort time,symoff --time-quantum 5us -q -g none --no-children");
+    assert!(text.contains("  15.00%  1.000005  [k] parse+0x10"), "{text}");
+}
+
+#[test]
 fn each_filter_narrows_the_rows() {
     for filter in ["--comms worker", "--tid 2", "-C 1", "--time 1.000005,", "--time 50%/2"] {
         assert_eq!(

@@ -5,8 +5,9 @@ use core::fmt::{self, Write};
 use super::tree::Placer;
 use super::{Kind, Label, NameTree, Shape, View};
 use crate::Result;
-use crate::collections::{Vec, next_index};
+use crate::collections::{CompactSort, Vec, next_index};
 use crate::escape::JsonString;
+use crate::machine::ThreadId;
 use crate::profile::{Bucket, Profile};
 
 const CATEGORIES: [(&str, &str); 3] = [("User", "yellow"), ("Kernel", "orange"), ("Other", "grey")];
@@ -23,12 +24,22 @@ fn sample(profile: &Profile, index: u32) -> (u64, Bucket) {
 /// Writes the wanted samples of the event with this index. The profile must have a timeline.
 pub fn write(view: &mut View<'_>, event: usize, title: &[u8], out: &mut dyn Write) -> Result<()> {
     let profile = view.profile;
-    let thread = |index: &u32| sample(profile, *index).1.thread;
     // The format lists samples by thread.
-    let mut samples = Vec::collect(view.heap(), 0..next_index(profile.timeline().len())?)?;
-    samples.retain(|index| sample(profile, *index).1.event as usize == event);
-    samples.sort_unstable_by_key(|index| (thread(index), sample(profile, *index).0, *index));
-    let start = samples.iter().map(|&index| sample(profile, index).0).min().unwrap_or(0);
+    let mut samples = Vec::with_capacity(view.heap(), profile.timeline().len())?;
+    for index in 0..next_index(profile.timeline().len())? {
+        let bucket = sample(profile, index).1;
+        if bucket.event as usize == event {
+            samples.push((bucket.thread, index))?;
+        }
+    }
+    samples.sort_unstable();
+    for own in samples.chunk_by_mut(|a, b| a.0 == b.0) {
+        let time = |&(_, index): &(ThreadId, u32)| (sample(profile, index).0, index);
+        if !own.is_sorted_by_key(time) {
+            own.sort_compactly_by_key(time);
+        }
+    }
+    let start = samples.iter().map(|&(_, index)| sample(profile, index).0).min().unwrap_or(0);
     let interval = Milliseconds(usual_interval(profile, &samples));
     write!(
         out,
@@ -44,17 +55,17 @@ pub fn write(view: &mut View<'_>, event: usize, title: &[u8], out: &mut dyn Writ
     }
     out.write_str("]},\n\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[")?;
     let mut comma = Comma::default();
-    for samples in samples.chunk_by(|a, b| thread(a) == thread(b)) {
+    for samples in samples.chunk_by(|a, b| a.0 == b.0) {
         write_thread(view, samples, start, &mut comma, out)?;
     }
     Ok(out.write_str("]}\n")?)
 }
 
 /// The median of some gaps between a thread's samples, which leaves out the times that it slept.
-fn usual_interval(profile: &Profile, samples: &[u32]) -> u64 {
+fn usual_interval(profile: &Profile, samples: &[(ThreadId, u32)]) -> u64 {
     const MOST_GAPS: usize = 255;
     let pairs = samples.windows(2).step_by(samples.len() / MOST_GAPS + 1);
-    let pairs = pairs.map(|pair| [0, 1].map(|at| sample(profile, pair[at])));
+    let pairs = pairs.map(|pair| [0, 1].map(|at| sample(profile, pair[at].1)));
     let pairs = pairs.filter(|pair| pair[0].1.thread == pair[1].1.thread);
     let mut gaps: heapless::Vec<u64, MOST_GAPS> =
         pairs.map(|pair| pair[1].0 - pair[0].0).take(MOST_GAPS).collect();
@@ -65,14 +76,14 @@ fn usual_interval(profile: &Profile, samples: &[u32]) -> u64 {
 /// Writes nothing if none of the samples is wanted.
 fn write_thread(
     view: &mut View<'_>,
-    samples: &[u32],
+    samples: &[(ThreadId, u32)],
     start: u64,
     thread_comma: &mut Comma,
     out: &mut dyn Write,
 ) -> Result<()> {
     let mut tree = NameTree::new(view.heap(), Shape { threads: false, modules: true })?;
     let (mut placer, mut comma) = (Placer::new(view.heap()), Comma::default());
-    for &index in samples {
+    for &(_, index) in samples {
         let (time, bucket) = sample(view.profile, index);
         if !view.keeps(&bucket)? {
             continue;

@@ -8,12 +8,12 @@ use core::cmp::Reverse;
 
 use super::path_table::PathTable;
 use super::{ANYWHERE, Bucket, NO_PATH, Profile, has_address};
-use crate::Result;
 use crate::collections::{CompactSort, HashMap, Vec};
 use crate::module::Frame;
+use crate::{Error, Result};
 
-/// The bytes that each item costs here and in a view, with room for tables to double.
-const FRAME_SIZE: usize = 256;
+/// The bytes that each item costs here and with its names, with room for tables to double.
+const FRAME_SIZE: usize = 128;
 const PATH_SIZE: usize = 64;
 const BUCKET_SIZE: usize = 112;
 
@@ -81,6 +81,14 @@ impl Profile {
     /// Rebuilds the profile in about `size` bytes. With 0, each sample keeps only its module.
     #[cold]
     pub(crate) fn shrink(&mut self, size: usize) -> Result<()> {
+        match self.rebuild(size) {
+            // The new profile must fit beside the old.
+            Err(Error::OutOfMemory) if size != 0 => self.shrink(size / 4),
+            rebuilt => rebuilt,
+        }
+    }
+
+    fn rebuild(&mut self, size: usize) -> Result<()> {
         let heap = &self.heap().clone();
         let mut small = Profile::new(heap, self.resolution)?;
         // The old profile is only walked from here on, and its lookup tables make room for the new.
@@ -125,7 +133,7 @@ impl Profile {
     }
 
     /// For each frame, whether there is room for it as a sampled address. And the room that this
-    /// leaves for whole stacks, which is at least a quarter of `size`.
+    /// leaves for whole stacks, which is at least an eighth of `size`.
     fn hottest_frames(&self, size: usize) -> Result<(Vec<bool>, usize)> {
         const FLAT_SIZE: usize = FRAME_SIZE + PATH_SIZE + BUCKET_SIZE;
         let frames = (0..self.frames.len() as u32).map(|id| (Reverse(0), id));
@@ -135,7 +143,7 @@ impl Profile {
         }
         ranked.retain(|(samples, _)| samples.0 != 0);
         ranked.sort_compactly();
-        ranked.truncate(size / 4 * 3 / FLAT_SIZE);
+        ranked.truncate(size / 8 * 7 / FLAT_SIZE);
         let mut is_hot = Vec::filled(self.heap(), self.frames.len(), false)?;
         ranked.iter().for_each(|&(_, id)| is_hot[id as usize] = true);
         Ok((is_hot, size - ranked.len() * FLAT_SIZE))

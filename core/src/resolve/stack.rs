@@ -35,6 +35,8 @@ pub(crate) struct Stacks {
     pub unwinder: Unwinder,
     /// The samples that were not unwound, since the tables did not fit in memory.
     pub dropped: u64,
+    /// How many more will not be.
+    pause: u32,
     arch: Arch,
     is_from_simpleperf: bool,
 }
@@ -42,7 +44,14 @@ pub(crate) struct Stacks {
 impl Stacks {
     pub fn new(heap: &Heap) -> Self {
         let (entries, unwinder) = (Vec::new(heap), Unwinder::new(heap));
-        Stacks { entries, unwinder, dropped: 0, arch: Arch::Unknown, is_from_simpleperf: false }
+        Stacks {
+            entries,
+            unwinder,
+            dropped: 0,
+            pause: 0,
+            arch: Arch::Unknown,
+            is_from_simpleperf: false,
+        }
     }
 
     pub fn describe(&mut self, metadata: &Metadata) {
@@ -85,18 +94,7 @@ impl Stacks {
             self.use_branch_stack(sample)?;
         }
         if !sample.user_stack.bytes.is_empty() && self.entries.len() < max_frames {
-            let heap = self.entries.heap();
-            // Reading the tables again for each sample would take for ever, so this is for good.
-            let gives_up = self.dropped != 0 || heap.is_crowded();
-            let is_limited = heap.is_limited();
-            match if gives_up { Err(Error::OutOfMemory) } else { self.unwind(namer, attr, parsed) }
-            {
-                Err(Error::OutOfMemory) if is_limited => {
-                    self.unwinder.forget_files();
-                    self.dropped += 1;
-                }
-                unwound => unwound?,
-            }
+            self.unwind_if_it_fits(namer, attr, parsed)?;
         }
         self.entries.truncate(max_frames);
         Ok(())
@@ -126,6 +124,32 @@ impl Stacks {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Under a limit, the unwinder's tables make room for all else. Reading them again for each
+    /// sample would take for ever, so after that the next samples go without their callers.
+    fn unwind_if_it_fits(
+        &mut self,
+        namer: &mut Namer<'_>,
+        attr: &Attr,
+        parsed: Parsed<'_>,
+    ) -> Result<()> {
+        const PAUSE: u32 = 256;
+        if self.pause == 0 {
+            let is_crowded = self.entries.heap().is_crowded();
+            match if is_crowded {
+                Err(Error::OutOfMemory)
+            } else {
+                self.unwind(namer, attr, parsed)
+            } {
+                Err(Error::OutOfMemory) if self.entries.heap().is_limited() => self.pause = PAUSE,
+                unwound => return unwound,
+            }
+            self.unwinder.forget_files();
+        }
+        self.pause -= 1;
+        self.dropped += 1;
         Ok(())
     }
 

@@ -84,7 +84,7 @@ impl<'a, L: Locator> Session<'a, L> {
     pub fn read(&mut self, recording: &dyn Source, query: &Query) -> Result<()> {
         self.restart()?;
         self.reader.read_metadata(recording)?;
-        self.sum(query, &mut |reader, sink| reader.read(recording, sink), None)
+        self.sum_whole(query, &mut |reader, sink| reader.read(recording, sink))
     }
 
     /// The events and features of the recording.
@@ -185,8 +185,14 @@ impl<L: Locator> Session<'_, L> {
         fed.and(batch.flush(&mut self.resolver.namer(&mut self.files)))
     }
 
+    /// The same where `feed` brings a whole recording. If it fails nothing is kept, so that a part
+    /// does not pass for the whole in the next answer.
+    pub fn sum_whole(&mut self, query: &Query, feed: &mut Feed<'_>) -> Result<()> {
+        self.sum(query, feed, None).inspect_err(|_| drop(self.take_profile()))
+    }
+
     /// Makes an empty profile, unless there is one.
-    fn start_profile(&mut self, query: &Query) -> Result<()> {
+    pub fn start_profile(&mut self, query: &Query) -> Result<()> {
         // Frames may be renumbered.
         self.sites.clear();
         if self.profile.is_none() {

@@ -76,7 +76,6 @@ impl<L: Locator> Session<'_, L> {
 
     /// Gets ready for a view of `query`. Under a limit, it drops detail until `rehearsal` fits.
     pub fn prepare(&mut self, query: &Query, rehearsal: &mut Rehearsal<'_>) -> Result<()> {
-        self.start_profile(query)?;
         if !self.answers(query) {
             return Err(Error::FinerQuery);
         }

@@ -10,9 +10,6 @@ use crate::collections::{Box, HashMap, Interner, Strings};
 use crate::module::{Frame, ModuleId, ModuleKind};
 use crate::{Arch, Heap, Result};
 
-/// A recorder that runs for days starts afresh after this many addresses.
-const ADDRESS_LIMIT: usize = 400_000;
-
 /// The number of a rule, or why there is none.
 pub(super) type RuleOrEnd = core::result::Result<u32, End>;
 
@@ -82,7 +79,7 @@ impl RuleCache {
         let rule = binary.rule(files, frame.offset, frame.role, scratch, &mut self.expressions)?;
         let found = rule.map(|rule| self.rules.intern(rule)).transpose()?.ok_or(End::NoRule);
         if let Some(key) = RuleKey::new(frame, files.arch.id) {
-            remember(&mut self.found, key, found);
+            remember(files.heap, &mut self.found, key, found);
         }
         Ok(found)
     }
@@ -101,14 +98,15 @@ impl RuleCache {
             return Ok(None);
         };
         let follows = binary.follows_call(files, offset)?;
-        remember(&mut self.calls, (module, offset), follows);
+        remember(files.heap, &mut self.calls, (module, offset), follows);
         Ok(Some(follows))
     }
 }
 
-/// A map that cannot grow is emptied, which costs only time.
-fn remember<K: Hash + Eq, V>(map: &mut HashMap<K, V>, key: K, value: V) {
-    if map.len() >= ADDRESS_LIMIT || map.insert(key, value).is_err() {
+/// A map that is full, or cannot grow, is emptied. That costs only time.
+fn remember<K: Hash + Eq, V>(heap: &Heap, map: &mut HashMap<K, V>, key: K, value: V) {
+    const ENTRY_SIZE: usize = 64;
+    if map.len() * ENTRY_SIZE >= heap.cache_size() || map.insert(key, value).is_err() {
         map.clear();
     }
 }

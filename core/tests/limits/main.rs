@@ -3,6 +3,7 @@
 #![allow(clippy::disallowed_types, clippy::disallowed_macros, clippy::disallowed_methods)]
 #![allow(clippy::unwrap_used)]
 
+mod budget;
 mod corpus;
 mod damage;
 mod growth;

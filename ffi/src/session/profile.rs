@@ -163,6 +163,7 @@ pub unsafe extern "C" fn perfcore_session_write(
         let query = query(&session.options).keeping(lines).full_paths(true);
         let export = Export::exactly(format, query.inlines(details & PERFCORE_INLINES != 0));
         let out = &mut |bytes: &[u8]| go_on(write(user, bytes.as_ptr().cast(), bytes.len()));
+        core.start_profile(&session.query)?;
         core.export(&export.event(event), out)?;
         // The other reasons for a missing name are the caller's to ask for, frame by frame.
         for warning in core.warnings() {

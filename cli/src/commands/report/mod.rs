@@ -57,7 +57,7 @@ pub static COMMAND: Command = Command {
         --group-sort-idx --hierarchy --ignore-callees --ignore-vmlinux --itrace --mem-mode --mmaps \
         --ns --percent-type --pretty --raw-trace --samples \
         --show-cpu-utilization --show-on-off-events --show-ref-call-graph --socket-filter \
-        --stdio-color --stitch-lbr --switch-off --switch-on --symbol-filter --tasks --time-quantum \
+        --stdio-color --stitch-lbr --switch-off --switch-on --symbol-filter --tasks \
         --total-cycles",
     run,
 };

@@ -13,6 +13,8 @@ pub const FLAGS: &[Flag] = &[
         .more_help(Key::LIST)
         .short('s')
         .value("KEYS"),
+    Flag::new("time-quantum", "The slice of --sort time, in s, ms, us or ns (default: 100ms)")
+        .value("TIME"),
     Flag::new("show-nr-samples", "Add a column of sample counts").short('n'),
     Flag::new("show-total-period", "Add a column of event counts"),
     Flag::new("children", "Credit callers with their callees' samples (default; or --no-children)"),
@@ -93,9 +95,21 @@ impl Settings {
             .call_graphs(self.graph.style != Style::None && !self.is_json)
             .keeping(if self.shows_unwinding { Needs::STACKS } else { Needs::NOTHING })
             .full_paths(arguments.has("full-source-path"));
+        let quantum =
+            arguments.converted("time-quantum", "a time such as 1s or 10ms", parse_quantum)?;
+        query = quantum.into_iter().fold(query, Query::time_quantum);
         query.grouping = if self.is_json { Some(false) } else { arguments.switch("group") };
         Ok(if arguments.switch("inline") == Some(false) { query.inlines(false) } else { query })
     }
+}
+
+/// Nanoseconds, which is also the unit of a bare number.
+fn parse_quantum(text: &str) -> Option<u64> {
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let unit = if unit.is_empty() { "ns" } else { unit.trim_start() };
+    let power = ["ns", "us", "ms", "s"].iter().position(|&known| known == unit)?;
+    digits.parse::<u64>().ok().filter(|&number| number != 0)?.checked_mul(1000u64.pow(power as u32))
 }
 
 fn parse_keys(arguments: &Arguments) -> Result<Vec<Key>> {
