@@ -6,20 +6,23 @@ use std::{mem, thread};
 
 use perfcore_core::collections::Vec;
 use perfcore_core::format::Metadata;
+use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::resolve::{Namer, Observer};
 use perfcore_core::{Fault, FaultKind, Faults, Heap, Query, Session};
 use perfcore_linux::file::cause;
-use perfcore_linux::live::{LiveSource, ROUND_INTERVAL, RingReader, Synthesizer, pipe_header};
+use perfcore_linux::live::{
+    self, LiveSource, ROUND_INTERVAL, RingReader, Synthesizer, pipe_header,
+};
 use perfcore_linux::locate::{self, DiskLocator};
 use perfcore_linux::measure::{Error, Notes, Result, Sampler, Scope, System, wait_readable};
 
 /// The most bytes that wait to be taken, where memory is ample.
 const BACKLOG_LIMIT: usize = 32 << 20;
-/// Nothing is forgotten of a process or a file, so a session is replaced once it has grown by this.
+/// Nothing is forgotten of a process or a file, so the session restarts once it has grown by this.
 const MOST_NEW_BYTES: usize = 8 << 20;
 const MOST_NEW_MODULES: usize = 2000;
 
-/// Joins a [`LiveSource`] to the threads, mappings and symbols that its records describe.
+/// Joins a [`LiveSource`] to a [`Session`], which orders and resolves its records.
 ///
 /// The rings are emptied on a thread of their own, since reading symbols or drawing on a slow line
 /// takes longer than they last.
@@ -34,8 +37,11 @@ pub struct LiveSession {
     synthesizer: Synthesizer,
     header: Vec<u8>,
     files: locate::Options,
-    session: BoundedSession,
-    /// The throttling that earlier sessions saw.
+    session: Session<'static, DiskLocator>,
+    /// How far the session may grow.
+    most_bytes: usize,
+    most_modules: usize,
+    /// The throttling before the last restart.
     earlier_pauses: Option<Fault>,
 }
 
@@ -45,13 +51,6 @@ struct Drained {
     rounds: Vec<u8>,
     outcome: Result<()>,
     is_stopped: bool,
-}
-
-/// A session, and how far it may grow.
-struct BoundedSession {
-    core: Session<'static, DiskLocator>,
-    most_bytes: usize,
-    most_modules: usize,
 }
 
 fn lock(drained: &Mutex<Drained>) -> MutexGuard<'_, Drained> {
@@ -79,7 +78,7 @@ impl LiveSession {
     ) -> Result<Self> {
         let heap = Heap::global();
         let header = pipe_header(&heap, system, &sampler)?;
-        let LiveSource { mut rings, mut synthesizer } =
+        let LiveSource { mut rings, synthesizer } =
             LiveSource::start(&heap, sampler, scope, &mut notes)?;
         rings.backlog.limit = rings.sampler.backlog_limit().min(BACKLOG_LIMIT);
         rings.backlog.sample_eighths = 6;
@@ -95,17 +94,20 @@ impl LiveSession {
             }
         };
         thread::Builder::new().spawn(work).map_err(no_thread)?;
-        Ok(LiveSession {
-            session: BoundedSession::seeded(&header, &mut synthesizer, &files)?,
+        let mut new = LiveSession {
+            session: Session::with_locator(&heap, None)?,
+            files,
+            most_bytes: 0,
+            most_modules: 0,
             notes,
             lost: 0,
             lost_before: 0,
             drained,
             synthesizer,
             header,
-            files,
             earlier_pauses: None,
-        })
+        };
+        new.restart().map(|()| new)
     }
 
     /// Gives `observer` the samples that have come since the last call. With `is_last` it ends the
@@ -114,11 +116,10 @@ impl LiveSession {
         let rounds = {
             let Drained { rings, rounds, outcome, is_stopped } = &mut *lock(&self.drained);
             outcome.clone()?;
-            if mem::replace(is_stopped, is_last) {
-                *is_stopped = true;
+            if *is_stopped {
                 return Ok(());
-            }
-            if is_last {
+            } else if is_last {
+                *is_stopped = true;
                 rings.sampler.set_enabled(false)?;
                 rings.drain(true, rounds, None)?;
             }
@@ -127,21 +128,17 @@ impl LiveSession {
             rings.sampler.late_notes().iter().for_each(|note| self.notes.add(note));
             rounds.take()
         };
-        // However long it is until the session is replaced, it grows no further.
+        // However long it is until the restart, the session grows no further.
         if self.is_overgrown() {
             return Ok(());
         }
-        let session = &mut self.session;
-        self.synthesizer.follow_kernel(&mut |bytes| session.feed(bytes, observer))?;
-        session.feed(&rounds, observer)?;
-        if is_last {
-            session.core.observe(
-                &with_stacks(),
-                &mut |reader, sink| reader.finish(sink),
-                observer,
-            )?;
-        }
-        Ok(())
+        self.synthesizer
+            .follow_kernel(&mut |bytes| live::apply(self.session.machine_mut(), bytes))?;
+        let feed = &mut |reader: &mut Reader, sink: &mut dyn Sink| {
+            reader.feed(&rounds, sink)?;
+            if is_last { reader.finish(sink) } else { Ok(()) }
+        };
+        Ok(self.session.observe(&Query::default().call_graphs(true), feed, observer)?)
     }
 
     /// Reads `/proc` again if records were lost, since some may have been of threads and mappings.
@@ -151,79 +148,45 @@ impl LiveSession {
         {
             return Ok(());
         }
-        self.synthesizer.read_processes(&mut |bytes| self.session.feed(bytes, &mut NoSamples))
+        self.synthesizer.read_processes(&mut |bytes| live::apply(self.session.machine_mut(), bytes))
     }
 
     /// Whether it takes no more records until [`restart`](Self::restart) is called.
     pub fn is_overgrown(&self) -> bool {
-        let BoundedSession { core, most_bytes, most_modules } = &self.session;
-        core.machine().estimated_size() > *most_bytes
-            || core.machine().modules().ids().len() > *most_modules
+        let machine = self.session.machine();
+        machine.estimated_size() > self.most_bytes
+            || machine.modules().ids().len() > self.most_modules
     }
 
     /// Forgets all threads and modules, and reads `/proc` anew. Earlier frames lose their meaning.
     pub fn restart(&mut self) -> Result<()> {
         self.earlier_pauses = self.pauses();
-        self.session = BoundedSession::seeded(&self.header, &mut self.synthesizer, &self.files)?;
+        // The locator keeps files open, so it is replaced too.
+        let locator = DiskLocator::new(self.files.clone());
+        self.session = Session::with_locator(&Heap::global(), Some(locator))?;
+        self.session.reader.feed(&self.header, &mut |_: &Metadata, _: &Entry<'_>| Ok(()))?;
+        let machine = self.session.machine_mut();
+        self.synthesizer.seed(&mut |bytes| live::apply(machine, bytes))?;
+        self.most_bytes = machine.estimated_size() + MOST_NEW_BYTES;
+        self.most_modules = machine.modules().ids().len() + MOST_NEW_MODULES;
         Ok(())
     }
 
     /// How often and how long the kernel has throttled the events, if it has.
     pub fn pauses(&self) -> Option<Fault> {
         let mut sum = Faults::default();
-        let faults = self.session.core.faults().chain(&self.earlier_pauses);
+        let faults = self.session.faults().chain(&self.earlier_pauses);
         faults.filter(|it| matches!(it.kind, FaultKind::Throttled(_))).for_each(|it| sum.note(*it));
         sum.iter().next().copied()
     }
 
     /// The events, and the machine.
     pub fn metadata(&self) -> &Metadata {
-        self.session.core.metadata()
+        self.session.metadata()
     }
 
     /// The same, with what names frames.
     pub fn names(&mut self) -> (&Metadata, Namer<'_>) {
-        self.session.core.metadata_and_namer()
+        self.session.metadata_and_namer()
     }
-}
-
-/// The observer of synthesized records, among which there is no sample.
-struct NoSamples;
-
-impl Observer for NoSamples {
-    fn sample(
-        &mut self,
-        _: &Metadata,
-        _: &mut Namer<'_>,
-        _: &perfcore_core::resolve::ResolvedSample<'_>,
-    ) -> perfcore_core::Result<()> {
-        Ok(())
-    }
-}
-
-impl BoundedSession {
-    fn seeded(header: &[u8], source: &mut Synthesizer, files: &locate::Options) -> Result<Self> {
-        let mut new = BoundedSession {
-            core: Session::with_locator(&Heap::global(), Some(DiskLocator::new(files.clone())))?,
-            most_bytes: MOST_NEW_BYTES,
-            most_modules: MOST_NEW_MODULES,
-        };
-        new.feed(header, &mut NoSamples)?;
-        source.seed(&mut |bytes| new.feed(bytes, &mut NoSamples))?;
-        new.most_bytes += new.core.machine().estimated_size();
-        new.most_modules += new.core.machine().modules().ids().len();
-        Ok(new)
-    }
-
-    fn feed(&mut self, bytes: &[u8], observer: &mut dyn Observer) -> Result<()> {
-        Ok(self.core.observe(
-            &with_stacks(),
-            &mut |reader, sink| reader.feed(bytes, sink),
-            observer,
-        )?)
-    }
-}
-
-fn with_stacks() -> Query {
-    Query::default().call_graphs(true)
 }

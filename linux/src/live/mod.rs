@@ -36,6 +36,7 @@ pub fn add_kernel(heap: &Heap, machine: &mut Machine) -> Result<Option<String>> 
     Ok(kernel.warning())
 }
 
-fn apply(machine: &mut Machine, records: &[u8]) -> Result<()> {
+/// Gives `machine` synthesized records.
+pub fn apply(machine: &mut Machine, records: &[u8]) -> Result<()> {
     Ok(Record::all(records, Endian::NATIVE).try_for_each(|it| machine.apply(&it).map(drop))?)
 }

@@ -144,15 +144,9 @@ impl Source for Live {
                 self.session.lost
             )
         });
-        self.session
-            .notes
-            .all()
-            .iter()
-            .chain(&self.unnamed)
-            .cloned()
-            .chain(lost)
-            .chain(self.session.pauses().map(|pauses| pauses.to_string()))
-            .collect()
+        let pauses = self.session.pauses().map(|pauses| pauses.to_string());
+        let notes = self.session.notes.all().iter().chain(&self.unnamed);
+        notes.cloned().chain(lost).chain(pauses).collect()
     }
 
     fn status(&self) -> Option<String> {
