@@ -97,7 +97,7 @@ pub fn unnamed_warnings<'a>(
 }
 
 /// The modules with the most samples that have no name, and a sum of the others.
-fn unnamed(view: &View<'_>) -> Result<Vec<Gap>> {
+pub(super) fn unnamed(view: &View<'_>) -> Result<Vec<Gap>> {
     let total = view.profile.buckets().map(|(_, weight)| weight.samples).sum();
     let (mut gaps, mut others, mut other_samples) = (Vec::new(view.heap()), 0, 0);
     for (id, count) in unnamed_samples(view)? {

@@ -7,6 +7,7 @@
 //! where a smaller one works.
 
 use super::Session;
+use super::unnamed::unnamed;
 use crate::collections::Vec;
 use crate::export::Export;
 use crate::profile::{Needs, Sites, View, has_address};
@@ -33,7 +34,10 @@ impl<L: Locator> Session<'_, L> {
         out: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let query = export.query();
-        self.prepare(query, &mut |view| export.write(view, &mut |_| Ok(())))?;
+        self.prepare(query, &mut |view| {
+            export.write(view, &mut |_| Ok(()))?;
+            unnamed(view).map(drop)
+        })?;
         export.write(&mut self.view(query)?, out)?;
         self.find_gaps_or_none_kept(query)?;
         self.sites.clear();
@@ -52,7 +56,11 @@ impl<L: Locator> Session<'_, L> {
         let tables = query.tables(self.metadata())?;
         let children = query.has_children() && self.has_stacks();
         let build = |view: &mut View<'_>| Report::new(view, query, &tables, children);
-        self.prepare(query, &mut |view| build(view).and_then(|report| rehearsal(view, &report)))?;
+        self.prepare(query, &mut |view| {
+            let report = build(view)?;
+            let _gaps = unnamed(view)?;
+            rehearsal(view, &report)
+        })?;
         let report = build(&mut self.view(query)?)?;
         self.find_gaps(query).map(|()| report)
     }

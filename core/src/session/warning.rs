@@ -4,7 +4,7 @@ use core::fmt;
 
 use crate::escape::Text;
 use crate::symbols::Miss;
-use crate::{BuildId, Fault};
+use crate::{BuildId, Error, Fault};
 
 /// A way in which a result is less than the whole truth.
 ///
@@ -87,6 +87,18 @@ impl<'a> Warning<'a> {
                 None
             }
         }
+    }
+
+    /// Whether more memory would help.
+    pub fn is_about_memory(&self) -> bool {
+        use WarningKind::*;
+        matches!(
+            self.kind,
+            CallersDropped
+                | FunctionsDropped
+                | DebugInfoDropped
+                | Unnamed { reason: Miss::Unreadable(Error::OutOfMemory), .. }
+        )
     }
 
     /// Whether it is about names, and not about the samples themselves.

@@ -68,7 +68,8 @@ pub const PERFCORE_RETURN_ADDRESS: u32 = 1;
 pub struct perfcore_frame {
     /// The address in the process or the kernel. 0 in `perfcore_session_walk`, which sums by offset.
     pub address: u64,
-    /// The place in the module.
+    /// The place in the module. In `perfcore_session_walk`, `UINT64_MAX` stands for no one place: a
+    /// run of callers in no mapping, or code whose offsets were dropped to fit in memory.
     pub offset: u64,
     /// Never null.
     pub module: *const perfcore_module,

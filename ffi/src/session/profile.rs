@@ -5,12 +5,12 @@ use core::ffi::{c_char, c_int, c_void};
 use perfcore_core::collections::Vec;
 use perfcore_core::format::{Attr, Metadata};
 use perfcore_core::profile::{Needs, View};
-use perfcore_core::{Error, Export, Format, Miss, WarningKind, Weight};
+use perfcore_core::{Export, Format, Session, Warning, Weight};
 
 use super::catalog::Catalog;
 use super::items::{perfcore_frame, perfcore_sample_fn};
 use super::symbols::{PERFCORE_INLINES, PERFCORE_LINES};
-use super::{Stage, State, perfcore_session, query};
+use super::{Fallback, Stage, State, perfcore_session, query};
 use crate::context::{Object, checked};
 use crate::raw::{self, Extensible, go_on};
 use crate::status::{Failure, Outcome, PERFCORE_END, perfcore_status};
@@ -90,9 +90,19 @@ impl perfcore_session {
             || matches!(stage, Stage::Fresh | Stage::Unrecorded);
         sums.then_some(()).ok_or(NOT_SUMMED)
     }
+
+    /// The other reasons for a missing name are the caller's to ask for, frame by frame.
+    fn say_what_was_dropped(&self, core: &Session<'_, Fallback>) {
+        for warning in core.warnings().filter(Warning::is_about_memory) {
+            self.context().warn(&format_args!("{warning:#}"));
+        }
+    }
 }
 
 /// Calls `visit` once for each event, thread and stack, in order of first appearance.
+///
+/// Near the context's limit, the lightest stacks lose their callers and then their offsets, with a
+/// warning, and the order changes. Totals stay exact.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_walk(
     session: *mut perfcore_session,
@@ -103,6 +113,7 @@ pub unsafe extern "C" fn perfcore_session_walk(
         let visit = visit.ok_or(Failure::Null("visit"))?;
         let State { stage, core, frames } = &mut *session.state()?;
         session.expect_sums(*stage)?;
+        session.say_what_was_dropped(core);
         let Ok(View { metadata, profile, ref mut namer, .. }) = core.view(&session.query) else {
             return Ok(());
         };
@@ -165,17 +176,7 @@ pub unsafe extern "C" fn perfcore_session_write(
         let out = &mut |bytes: &[u8]| go_on(write(user, bytes.as_ptr().cast(), bytes.len()));
         core.start_profile(&session.query)?;
         core.export(&export.event(event), out)?;
-        // The other reasons for a missing name are the caller's to ask for, frame by frame.
-        for warning in core.warnings() {
-            if let WarningKind::CallersDropped
-            | WarningKind::FunctionsDropped
-            | WarningKind::DebugInfoDropped
-            | WarningKind::Unnamed { reason: Miss::Unreadable(Error::OutOfMemory), .. } =
-                warning.kind
-            {
-                session.context().warn(&format_args!("{warning:#}"));
-            }
-        }
+        session.say_what_was_dropped(core);
         Ok(())
     })
 }
