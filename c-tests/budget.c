@@ -20,11 +20,13 @@ static void take_back(void *user, void *block, size_t size) {
     free(block);
 }
 
-static bool order_was_lost;
+static bool loss_was_said;
+/* Whether the last run gave a result, even one with less detail. */
+static bool gave_result;
 
 static void on_warning(void *user, const char *warning) {
     (void)user;
-    order_was_lost |= strstr(warning, "time order") != NULL;
+    loss_was_said |= strstr(warning, "time order") || strstr(warning, "memory limit");
 }
 
 static perfcore_context *open_context(struct lender *lender, size_t limit) {
@@ -43,9 +45,10 @@ static struct findings right;
 static bool succeeds(perfcore_context *context) {
     struct findings found;
     size_t before = used(context);
-    order_was_lost = false;
+    loss_was_said = false;
     perfcore_status status = run_workload(context, &workload, &found);
     CHECK(used(context) == before && found.misnamed == 0);
+    gave_result = !status;
     if (status) {
         GIVES(PERFCORE_OUT_OF_MEMORY, status);
         CHECK(SAME(perfcore_context_message(context), "out of memory"));
@@ -53,7 +56,7 @@ static bool succeeds(perfcore_context *context) {
     }
     CHECK(found.all == right.all);
     bool is_whole = found.with_callers == right.with_callers && found.unwound_frames == 2;
-    CHECK(is_whole || found.short_of_memory || order_was_lost);
+    CHECK(is_whole || found.short_of_memory || loss_was_said);
     return is_whole;
 }
 
@@ -72,17 +75,20 @@ static size_t fail_each_allocation(size_t calls, bool for_good) {
     return failures;
 }
 
-/* Returns the smallest limit that was enough. */
+/* Returns the smallest limit that was enough. Once one gives a result, every larger one must. */
 static size_t try_limits(size_t most) {
     size_t enough = 0;
-    for (size_t limit = 1; !enough; limit += limit / 16 + 1) {
+    gave_result = false;
+    for (size_t limit = 1; !enough || limit < 2 * enough; limit += limit / 16 + 1) {
         struct lender lender = {0};
         perfcore_context *context = open_context(&lender, limit);
         size_t now, peak;
-        if (context && succeeds(context)) enough = limit;
+        bool smaller_gave_result = gave_result;
+        if (context && succeeds(context) && !enough) enough = limit;
+        CHECK(gave_result || !smaller_gave_result);
         CHECK(!context || (!perfcore_context_memory(context, &now, &peak) && peak >= lender.peak));
         perfcore_context_free(context);
-        CHECK(lender.held == 0 && lender.peak <= limit && limit < 2 * most);
+        CHECK(lender.held == 0 && lender.peak <= limit && (enough || limit < 2 * most));
     }
     return enough;
 }

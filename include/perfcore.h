@@ -362,7 +362,8 @@ typedef struct perfcore_module {
 typedef struct perfcore_frame {
     // The address in the process or the kernel. 0 in `perfcore_session_walk`, which sums by offset.
     uint64_t address;
-    // The place in the module.
+    // The place in the module. In `perfcore_session_walk`, `UINT64_MAX` stands for no one place: a
+    // run of callers in no mapping, or code whose offsets were dropped to fit in memory.
     uint64_t offset;
     // Never null.
     const struct perfcore_module *module;
@@ -687,6 +688,9 @@ perfcore_status perfcore_session_add_stack(struct perfcore_session *session,
                                            const struct perfcore_stack *stack);
 
 // Calls `visit` once for each event, thread and stack, in order of first appearance.
+//
+// Near the context's limit, the lightest stacks lose their callers and then their offsets, with a
+// warning, and the order changes. Totals stay exact.
 perfcore_status perfcore_session_walk(struct perfcore_session *session,
                                       perfcore_sample_fn visit,
                                       void *user);

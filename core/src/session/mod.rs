@@ -249,6 +249,7 @@ impl<L: Locator> Session<'_, L> {
 
     /// The same, to add what no record tells.
     pub fn machine_mut(&mut self) -> &mut Machine {
+        self.resolver.symbolizer.make_room();
         &mut self.resolver.machine
     }
 
