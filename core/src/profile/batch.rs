@@ -9,6 +9,7 @@ use super::path_table::{Child, Edge};
 use super::rounding::Rounding;
 use super::{Bucket, Filter, NO_PATH, NO_TAGS, Needs, Profile, Weight};
 use crate::Result;
+use crate::collections::Vec;
 use crate::format::Metadata;
 use crate::module::Frame;
 use crate::resolve::{FlatSample, Namer, Observer, ResolvedSample, StackEntry};
@@ -22,9 +23,9 @@ pub(crate) struct Batch<'a, 'o> {
     profile: &'a mut Profile,
     rounding: Option<Rounding<'a>>,
     /// The sampled frame of each sample that waits.
-    frames: heapless::Vec<Frame, BATCH_SIZE>,
+    frames: Vec<Frame>,
     /// Its bucket, with no path, and its period.
-    waiting: heapless::Vec<(Bucket, u64), BATCH_SIZE>,
+    waiting: Vec<(Bucket, u64)>,
 }
 
 impl<'a, 'o> Batch<'a, 'o> {
@@ -38,9 +39,9 @@ impl<'a, 'o> Batch<'a, 'o> {
         Batch {
             other,
             rounding: filter.and_then(|it| Rounding::new(profile.heap(), &profile.resolution, it)),
+            frames: Vec::new(profile.heap()),
+            waiting: Vec::new(profile.heap()),
             profile,
-            frames: heapless::Vec::new(),
-            waiting: heapless::Vec::new(),
         }
     }
 
@@ -54,14 +55,21 @@ impl<'a, 'o> Batch<'a, 'o> {
     fn wait(&mut self, namer: &mut Namer<'_>, sample: &FlatSample, tags: u32) -> Result<()> {
         let StackEntry { address, level, role } = sample.top;
         let bucket = self.profile.bucket_of(namer, sample, tags, NO_PATH)?;
-        // A full batch is flushed at once, so there is always room.
-        let _ = self.waiting.push((bucket, sample.period));
-        let _ = self.frames.push(namer.machine.frame(sample.thread, level, address, role));
-        if self.waiting.is_full() { self.flush(namer) } else { Ok(()) }
+        let frame = namer.machine.frame(sample.thread, level, address, role);
+        self.waiting.reserve(1)?;
+        self.frames.push(self.profile.coarse(frame))?;
+        self.waiting.push((bucket, sample.period))?;
+        if self.waiting.len() == BATCH_SIZE { self.add_batch(namer) } else { Ok(()) }
     }
 
     /// Adds the samples that are waiting.
     pub fn flush(&mut self, namer: &mut Namer<'_>) -> Result<()> {
+        if self.waiting.is_empty() { Ok(()) } else { self.add_batch(namer) }
+    }
+
+    /// Its arrays would take much of a small stack, so it is kept out of its callers.
+    #[inline(never)]
+    fn add_batch(&mut self, namer: &mut Namer<'_>) -> Result<()> {
         let rounding = self.rounding.as_mut();
         let rounded = rounding.map_or(Ok(()), |rounding| rounding.round(namer, &mut self.frames));
         let added = rounded.and_then(|()| self.add_waiting());

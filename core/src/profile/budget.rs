@@ -109,7 +109,9 @@ impl Profile {
                 let stack = self.stack(bucket.path).skip(1);
                 callers.extend(stack.map(|id| self.frames[id.index()]))?;
             } else {
-                let loses_address = !keeps_address[id.index()] && small.find_frame(top).is_none();
+                let loses_address = has_address(&top)
+                    && !keeps_address[id.index()]
+                    && small.find_frame(top).is_none();
                 if loses_address {
                     top.offset = ANYWHERE;
                 }

@@ -243,7 +243,7 @@ impl Profile {
         self.keep_to_budget()?;
         let has_timeline = self.resolution.needs.has(Needs::TIMELINE);
         self.timeline.reserve(has_timeline.into())?;
-        let top = namer.frame(resolved.thread, resolved.top);
+        let top = self.coarse(namer.frame(resolved.thread, resolved.top));
         let callers = self.path_of_callers(namer, resolved)?;
         let tags = self.tags_of(resolved)?;
         let bucket = self.bucket_of(namer, &resolved.into(), tags, callers)?;
@@ -267,6 +267,13 @@ impl Profile {
         self.keep_to_budget()?;
         let bucket = Bucket { event, thread, tags: NO_TAGS, path: NO_PATH };
         self.add_frames(bucket, top, callers, weight).map(drop)
+    }
+
+    /// The frame, or only its module if no function is told apart.
+    #[inline(always)]
+    fn coarse(&self, frame: Frame) -> Frame {
+        let has_functions = self.resolution.needs.has(Needs::FUNCTIONS);
+        Frame { offset: if has_functions { frame.offset } else { ANYWHERE }, ..frame }
     }
 
     #[inline]
@@ -310,7 +317,7 @@ impl Profile {
     ) -> Result<PathId> {
         let (mut path, mut was_unmapped) = (NO_PATH, false);
         for &entry in resolved.callers().iter().rev() {
-            let mut frame = namer.frame(resolved.thread, entry);
+            let mut frame = self.coarse(namer.frame(resolved.thread, entry));
             let is_unmapped = frame.module == namer.machine.unmapped(Level::User);
             if core::mem::replace(&mut was_unmapped, is_unmapped) && is_unmapped {
                 continue;

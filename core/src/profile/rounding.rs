@@ -48,8 +48,9 @@ impl<'a> Rounding<'a> {
     pub fn new(heap: &Heap, resolution: &Resolution, filter: &'a Filter) -> Option<Self> {
         let (needs, focus) = (resolution.needs, resolution.focus.map(|_| filter));
         // Rounding reads the symbols of every sampled module, and a few threads need few of them.
-        let is_useless = needs.has(Needs::ADDRESSES) && focus.is_none()
-            || needs.has(Needs::FUNCTIONS) && filter.filters_threads();
+        let is_useless = !needs.has(Needs::FUNCTIONS)
+            || needs.has(Needs::ADDRESSES) && focus.is_none()
+            || filter.filters_threads();
         let rounding =
             Rounding { needs, focus, directory: HashMap::new(heap), pages: Vec::new(heap) };
         (!is_useless).then_some(rounding)
@@ -89,8 +90,7 @@ impl<'a> Rounding<'a> {
 
     #[cold]
     fn add_page(&mut self, namer: &mut Namer<'_>, key: (ModuleId, u64)) -> Result<usize> {
-        let is_needed = self.needs.has(Needs::FUNCTIONS)
-            && self.focus.is_none_or(|focus| focus.keeps_module(namer.machine.modules(), key.0));
+        let is_needed = self.focus.is_none_or(|it| it.keeps_module(namer.machine.modules(), key.0));
         let page = if is_needed { self.pages.len() } else { MERGED };
         if self.directory.len() < PAGE_LIMIT {
             if page != MERGED {

@@ -34,8 +34,15 @@ pub(crate) enum Source {
     Code(fn(&mut Texts, &mut View<'_>, Code) -> Result<Value>),
 }
 
-/// A place in the code. It has a site only if some key needs functions.
-pub(crate) type Code = (Frame, Option<Site>);
+/// A place in the code. It has sites only if some key needs functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Code {
+    pub frame: Frame,
+    /// One of the frame's functions.
+    pub site: Option<Site>,
+    /// The one that the others were inlined into.
+    pub host: Option<Site>,
+}
 
 macro_rules! keys {
     ($($(#[$doc:meta])* $key:ident $name:literal => $definition:expr,)*) => {
@@ -94,7 +101,7 @@ keys! {
         aliases: &["symbol"],
         heading: "Symbol",
         needs: Needs::FUNCTIONS,
-        source: Source::Code(Texts::function),
+        source: Source::Code(|texts, view, code| texts.function(view, code.site)),
         show: |field, f| write!(f, "[{}] {}", field.level().letter(), Inlined(field)),
         ..NAME
     },
@@ -102,11 +109,11 @@ keys! {
     SourceLine "srcline" => Definition {
         heading: "Source:Line",
         needs: Needs::LINES,
-        source: Source::Code(|texts, view, code| match code.1 {
+        source: Source::Code(|texts, view, code| match code.site {
             Some(site) if site.file != StringId::EMPTY => {
                 texts.joined(view.sites.text(site.file), format_args!(":{}", site.line), site.line.into())
             }
-            _ => texts.function(view, code),
+            _ => texts.function(view, code.site),
         }),
         show: |field, f| write!(f, "{}", Inlined(field)),
         ..NAME
@@ -115,8 +122,8 @@ keys! {
     SourceFile "srcfile" => Definition {
         heading: "Source File",
         needs: Needs::LINES,
-        source: Source::Code(|texts, view, (_, site)| {
-            let file = site.map(|site| view.sites.text(site.file));
+        source: Source::Code(|texts, view, code| {
+            let file = code.site.map(|site| view.sites.text(site.file));
             texts.named(file.filter(|file| !file.is_empty()).unwrap_or(b"[unknown]"))
         }),
         ..NAME
@@ -125,11 +132,11 @@ keys! {
     FunctionOffset "symoff" => Definition {
         heading: "Symbol Offset",
         needs: Needs::ADDRESSES,
-        source: Source::Code(|texts, view, code @ (frame, _)| {
-            let value = texts.function(view, code)?;
+        source: Source::Code(|texts, view, code| {
+            let value = texts.function(view, code.host)?;
             let symbol = value.function.and_then(|it| view.sites.function(it.id).symbol);
             let Some((function, symbol)) = value.function.zip(symbol) else { return Ok(value) };
-            let offset = frame.offset.wrapping_sub(view.namer.symbolizer.start(symbol));
+            let offset = code.frame.offset.wrapping_sub(view.namer.symbolizer.start(symbol));
             let name = view.name(function.id)?.unwrap_or_default();
             let joined = texts.joined(name, format_args!("+{offset:#x}"), offset)?;
             Ok(Value { function: Some(function), ..joined })
@@ -157,8 +164,8 @@ const NAME: Definition = Definition {
     aliases: &[],
     heading: "",
     needs: Needs::NOTHING,
-    source: Source::Code(|texts, view, (frame, _)| {
-        texts.named(view.namer.machine.modules().name(frame.module))
+    source: Source::Code(|texts, view, code| {
+        texts.named(view.namer.machine.modules().name(code.frame.module))
     }),
     is_number: false,
     show: |field, f| write!(f, "{}", field.text()),
@@ -265,7 +272,7 @@ impl Texts {
         Ok(Value { text, ..Value::number(i64::from(tid.cast_signed()).cast_unsigned()) })
     }
 
-    fn function(&mut self, view: &mut View<'_>, (_, site): Code) -> Result<Value> {
+    fn function(&mut self, view: &mut View<'_>, site: Option<Site>) -> Result<Value> {
         let Some(Site { function: id, .. }) = site else { return Ok(Value::default()) };
         let found = *view.sites.function(id);
         let named = match view.name(id)? {

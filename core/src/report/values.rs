@@ -85,10 +85,14 @@ impl Values {
         // Symbols are not even read if nothing depends on them.
         if self.needs.has(Needs::FUNCTIONS) || view.filter.filters_functions() {
             for index in 0..view.load(id)?.len() {
-                self.add_site(view, (frame, Some(view.sites.of(id)[index])))?;
+                let sites = view.sites.of(id);
+                self.add_site(
+                    view,
+                    Code { frame, site: Some(sites[index]), host: sites.last().copied() },
+                )?;
             }
         } else {
-            self.add_site(view, (frame, None))?;
+            self.add_site(view, Code { frame, site: None, host: None })?;
         }
         self.by_frame[id.index()] = (start, next_index(self.of_sites.len())?);
         Ok(())
@@ -98,9 +102,9 @@ impl Values {
         if let Some((_, list)) = self.last.filter(|(last, _)| *last == code) {
             return self.of_sites.push(list);
         }
-        let is_wanted = match code {
-            (_, Some(site)) => view.keeps_function(site.function)?,
-            (frame, None) => view.filter.keeps_module(view.namer.machine.modules(), frame.module),
+        let is_wanted = match code.site {
+            Some(site) => view.keeps_function(site.function)?,
+            None => view.filter.keeps_module(view.namer.machine.modules(), code.frame.module),
         };
         let mut list = if is_wanted { EMPTY } else { FILTERED };
         for &key in self.keys.iter().filter(|_| is_wanted) {

@@ -4,7 +4,7 @@ use perfcore_core::collections::Interner;
 use perfcore_core::format::{Comm, Feature, Metadata, SampleId, Switch};
 use perfcore_core::machine::ThreadId;
 use perfcore_core::profile::{
-    Detail, Filter, FrameId, PathId, Profile, Resolution, Sites, Weight, has_address,
+    Detail, Filter, FrameId, Needs, PathId, Profile, Resolution, Sites, Weight, has_address,
 };
 use perfcore_core::read::Entry;
 use perfcore_core::resolve::{Namer, Observer, ResolvedSample, StackEntry};
@@ -58,7 +58,10 @@ impl<'a> Rows<'a> {
             heap,
             filter: &query.filter,
             out,
-            profile: Profile::new(heap, Resolution::default())?,
+            profile: Profile::new(
+                heap,
+                Resolution { needs: Needs::ADDRESSES, ..Resolution::default() },
+            )?,
             sites: Sites::new(heap, Detail::default()),
             names: Names::new(heap),
             places: Vec::new(),
