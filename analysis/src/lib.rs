@@ -34,13 +34,23 @@
 //! What this documentation shows keeps working in later releases. Hidden items serve the `perfcore`
 //! command, which pins this crate's exact version.
 
+#[cfg(feature = "diff")]
+#[doc(hidden)]
+pub mod diff;
 mod error;
+mod events;
 #[doc(hidden)]
 pub mod live;
 mod recording;
+#[cfg(feature = "sql")]
+#[doc(hidden)]
+pub mod sql;
 #[doc(hidden)]
 pub mod stat;
 
+#[cfg(feature = "diff")]
+#[doc(inline)]
+pub use diff::{Diff, DiffRow, diff};
 pub use error::{Error, Result};
 #[doc(inline)]
 pub use perfcore_core::{
@@ -52,3 +62,6 @@ pub use perfcore_core::{Miss, format};
 #[doc(hidden)]
 pub use recording::Input;
 pub use recording::{Recording, RecordingBuilder};
+
+/// Takes the warnings that no recording keeps.
+type Warn<'a> = dyn FnMut(Warning<'_>) + 'a;

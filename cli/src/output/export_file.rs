@@ -1,6 +1,5 @@
 //! The file that an export goes to.
 
-use std::fmt;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
@@ -31,6 +30,30 @@ pub fn create_for_export(path: &Path, replace: Replace) -> Result<OutputFile> {
     })
 }
 
+/// Lets `load` fill the SQLite file at `path`, given its absolute path. With `new`, which says what
+/// it may replace, that is a hidden file until it is whole.
+#[cfg(feature = "sqlite")]
+pub fn write_database(
+    path: &Path,
+    new: Option<Replace>,
+    load: impl FnOnce(&Path) -> perfcore::Result<()>,
+) -> Result<()> {
+    if path.metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(Failure::about(path, "not a regular file; use --format sqlite-sql"));
+    }
+    let pending = new.map(|replace| create_for_export(path, replace)).transpose()?;
+    let (hidden, target) = pending.as_ref().and_then(OutputFile::names).unzip();
+    load(&perfcore_linux::output::real_path(hidden.unwrap_or(path)).map_err(unwritable(path))?)?;
+    if let Some((target, mut pending)) = target.map(Path::to_owned).zip(pending) {
+        pending.commit().map_err(unwritable(path))?;
+        // SQLite would apply what an older database left behind to this one.
+        for suffix in ["-journal", "-wal", "-shm"] {
+            let _ = std::fs::remove_file(perfcore_linux::file::with_suffix(&target, suffix));
+        }
+    }
+    Ok(())
+}
+
 impl ExportFile {
     /// The path `-` stands for standard output.
     pub fn create(path: &Path, replace: Replace) -> Result<ExportFile> {
@@ -59,17 +82,11 @@ impl ExportFile {
     }
 
     /// Keeps the file if the `work` that wrote it went well.
-    pub fn finish<T>(mut self, work: Result<T>) -> Result<T> {
+    pub fn finish<T>(mut self, work: std::result::Result<T, impl Into<Failure>>) -> Result<T> {
         if self.failure.is_none() && work.is_ok() {
             let kept = self.writer.flush().and_then(|()| self.writer.get_mut().commit());
             self.failure = kept.err().map(unwritable(&self.path));
         }
-        unless_closed(self.failure.map_or(Ok(()), Err)).and(work)
-    }
-}
-
-impl fmt::Write for ExportFile {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.put(text.as_bytes()).map_err(|_| fmt::Error)
+        unless_closed(self.failure.map_or(Ok(()), Err)).and(work.map_err(Into::into))
     }
 }

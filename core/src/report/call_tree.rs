@@ -2,9 +2,9 @@
 //! memory does not grow with the number of rows.
 
 use super::{Report, ReportTable, RowId};
+use crate::Result;
 use crate::collections::{CompactSort, Interner, Vec};
 use crate::profile::{Bucket, FunctionId, Profile, View, Weight};
-use crate::{Heap, Result};
 
 /// Which way a tree grows from its row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,7 +111,10 @@ impl Report {
         view: &mut View<'_>,
     ) -> Result<CallTree> {
         let (heap, profile) = (view.heap(), view.profile);
-        let (mut builder, mut stack) = (TreeBuilder::new(heap), Vec::new(heap));
+        let mut stack = Vec::new(heap);
+        // The parent and the function of each node.
+        let mut keys = Interner::new(heap);
+        let mut nodes = Vec::new(heap);
         let of_code = Some(table.rows[row.0 as usize].1);
         for &index in buckets {
             let (bucket, weight) = profile.bucket(index as usize);
@@ -131,55 +134,28 @@ impl Report {
                     stack.push(site.function)?;
                 }
             }
-            let part = match direction {
-                Direction::Callers => &stack[innermost.unwrap_or(0)..],
-                Direction::FromCallers if is_own() => &stack[..],
-                Direction::FromCallers | Direction::Callees => &stack[..=outermost],
-            };
             match direction {
-                Direction::Callers => builder.add(part.iter(), weight)?,
-                _ => builder.add(part.iter().rev(), weight)?,
+                Direction::Callers => stack.remove_range(0..innermost.unwrap_or(0)),
+                Direction::FromCallers if is_own() => {}
+                Direction::FromCallers | Direction::Callees => stack.truncate(outermost + 1),
             }
-        }
-        builder.finish()
-    }
-}
-
-struct TreeBuilder {
-    keys: Interner<(u32, FunctionId)>,
-    nodes: Vec<CallNode>,
-}
-
-impl TreeBuilder {
-    fn new(heap: &Heap) -> Self {
-        TreeBuilder { keys: Interner::new(heap), nodes: Vec::new(heap) }
-    }
-
-    fn add<'a>(
-        &mut self,
-        stack: impl Iterator<Item = &'a FunctionId>,
-        weight: Weight,
-    ) -> Result<()> {
-        let mut parent = None;
-        for &function in stack {
-            let key = (parent.map_or(u32::MAX, |parent| parent as u32), function);
-            let index = self.keys.intern(key)? as usize;
-            if index == self.nodes.len() {
+            if direction != Direction::Callers {
+                stack.reverse();
+            }
+            let mut parent = None;
+            for &function in &stack {
+                let node = keys.intern((parent.map(|node| node as u32), function))? as usize;
                 let nothing = Weight::default();
-                self.nodes.push(CallNode { function, parent, total: nothing, ending: nothing })?;
+                nodes.resize(
+                    keys.len(),
+                    CallNode { function, parent, total: nothing, ending: nothing },
+                )?;
+                nodes[node].total += weight;
+                parent = Some(node);
             }
-            self.nodes[index].total += weight;
-            parent = Some(index);
+            parent.into_iter().for_each(|last| nodes[last].ending += weight);
         }
-        if let Some(last) = parent {
-            self.nodes[last].ending += weight;
-        }
-        Ok(())
-    }
-
-    fn finish(self) -> Result<CallTree> {
-        let nodes = self.nodes;
-        let mut by_parent = Vec::collect(nodes.heap(), 0..nodes.len())?;
+        let mut by_parent = Vec::collect(heap, 0..nodes.len())?;
         by_parent.sort_compactly_by_key(|&index| {
             (nodes[index].parent, core::cmp::Reverse(nodes[index].total), index)
         });

@@ -19,6 +19,10 @@ pub struct Warning<'a> {
     pub subject: Text<'a>,
     /// How much is affected. The kind says what is counted.
     pub count: u64,
+    /// For the kinds that are about events, the name of one.
+    pub event: Text<'a>,
+    /// For those kinds, the names of other events, with commas between them.
+    pub other_events: Text<'a>,
 }
 
 /// What a [`Warning`] is about.
@@ -63,12 +67,23 @@ pub enum WarningKind {
     NoneSelected,
     /// No sample passes the filter.
     NoneKept,
+    /// The format holds only one event, and the other events have samples too.
+    EventsPassedOver,
+    /// A diff leaves out the other events, since only this recording has them.
+    EventsUnpaired,
+    /// A diff compares the event with another of the baseline, whose modifiers differ.
+    EventsDiffer,
 }
 
 impl<'a> Warning<'a> {
     #[doc(hidden)]
     pub fn new(kind: WarningKind, subject: &'a [u8], count: u64) -> Self {
-        Warning { kind, subject: Text(subject), count }
+        Warning { kind, subject: Text(subject), count, event: Text(b""), other_events: Text(b"") }
+    }
+
+    #[doc(hidden)]
+    pub fn of_events(self, event: &'a [u8], others: &'a [u8]) -> Self {
+        Warning { event: Text(event), other_events: Text(others), ..self }
     }
 
     /// What a user of the `perfcore` command can do about it.
@@ -83,9 +98,7 @@ impl<'a> Warning<'a> {
             NoSamples => Some("record for longer, or with a higher -F"),
             OnlyCounts => Some("use `perfcore stat report`"),
             NoCpus => Some("record with --sample-cpu"),
-            UnnamedElsewhere { .. } | RestUnread | BranchesIgnored | NoneSelected | NoneKept => {
-                None
-            }
+            _ => None,
         }
     }
 
@@ -110,7 +123,7 @@ impl<'a> Warning<'a> {
 impl fmt::Display for Warning<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use WarningKind::*;
-        let Warning { kind, subject, count } = *self;
+        let Warning { kind, subject, count, event, other_events: others } = *self;
         if !subject.0.is_empty() && !self.is_about_names() {
             write!(f, "{subject}: ")?;
         }
@@ -142,6 +155,9 @@ impl fmt::Display for Warning<'_> {
             NoCpus => f.write_str("its samples have no CPU, so none matches --cpu"),
             NoneSelected => f.write_str("no sample matches --cpu and --time"),
             NoneKept => f.write_str("no sample passes the filters"),
+            EventsPassedOver => write!(f, "only {event} is shown; --event picks {others}"),
+            EventsUnpaired => write!(f, "left out, since the other recording lacks it: {others}"),
+            EventsDiffer => write!(f, "{event} is compared with {others}"),
         }?;
         self.remedy().filter(|_| !f.alternate()).map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }

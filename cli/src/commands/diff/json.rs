@@ -2,44 +2,41 @@
 
 use std::io::{self, Write};
 
-use super::change::Change;
-use super::comparison::Comparison;
-use super::settings::Settings;
+use perfcore::diff::{Change, Comparison};
+
+use super::flags::DiffFlags;
 use crate::output::json::Json;
 
 pub fn write(
     out: &mut dyn Write,
-    comparisons: &[Comparison<'_>],
-    settings: &Settings,
+    comparisons: &[Comparison],
+    flags: &DiffFlags,
     has_failed: bool,
     warnings: &[String],
 ) -> io::Result<()> {
     Json::document(out, &mut |json| {
         json.key("failed")?.literal(has_failed)?;
         json.key("events")?.array(comparisons, |json, comparison| {
-            json.object(&mut |json| write_event(json, comparison, settings))
+            json.object(&mut |json| write_event(json, comparison, flags))
         })?;
         json.key("warnings")?.array(warnings, Json::string)
     })
 }
 
-fn write_event(
-    json: &mut Json<'_>,
-    comparison: &Comparison<'_>,
-    settings: &Settings,
-) -> io::Result<()> {
-    json.key("name")?.string(&comparison.sides[0].name)?;
+fn write_event(json: &mut Json<'_>, comparison: &Comparison, flags: &DiffFlags) -> io::Result<()> {
+    json.key("name")?.string(comparison.event().0)?;
     write_sides(json, &comparison.total)?;
     json.key("noise")?.literal(comparison.total.is_growth_noise())?;
-    json.key("rows")?.array(&comparison.rows, |json, (names, change)| {
+    json.key("rows")?.array(&comparison.rows, |json, row| {
+        let change = &row.change;
         json.object(&mut |json| {
-            for &key in &settings.keys {
-                json.key(["comm", "dso", "sym"][key as usize])?.string(names.get(key))?;
+            for &key in &flags.keys {
+                json.key(key.name())?.string(row.name(key).0)?;
             }
             write_sides(json, change)?;
             json.key("delta")?.literal(format_args!("{:.4}", change.delta()))?;
-            json.key("noise")?.literal(settings.compute.is_noise(change))?;
-            json.key("failed")?.literal(settings.fails(change))
+            json.key("noise")?.literal(flags.options.compute.is_noise(change))?;
+            json.key("failed")?.literal(flags.fails(change))
         })
     })
 }

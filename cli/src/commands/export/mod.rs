@@ -1,23 +1,20 @@
 //! `perfcore export`.
 
-pub mod events;
-mod sql;
-
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use perfcore::{Export, Measure, Query};
+use perfcore::sql::{Dialect, SqlExport};
+use perfcore::{Export, Format, Measure, Query, Recording, Warning};
 use perfcore_core::bytes::file_name;
 use perfcore_core::decompress::gzip;
 use perfcore_linux::output::Replace;
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Result, unless_closed};
 use crate::options::{Arguments, Command, Flag, did_you_mean};
 use crate::output;
 use crate::output::export_file::{self as file, ExportFile};
 use crate::recording;
-use perfcore::Recording;
-use sql::{Dialect, Mode, Script};
+use ExportKind::{Profile, Script, Sqlite};
 
 pub static COMMAND: Command = Command {
     name: "export",
@@ -57,29 +54,26 @@ const FLAGS: &[Flag] = &[
     Flag::new("quiet", "Leave out advice about missing names").short('q'),
 ];
 
+/// What `--format` can name: SQL as text or as a file, or one of the core's formats.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
+enum ExportKind {
     Script(Dialect),
     Sqlite,
-    Profile(perfcore::Format),
+    Profile(Format),
 }
 
 /// Each format's name, and the flags that it takes but some others do not.
-const FORMATS: &[(&str, Format, &[&str])] = &[
-    ("postgresql", Format::Script(Dialect::Postgresql), &["append", "label"]),
-    ("sqlite", Format::Sqlite, &["append", "label"]),
-    ("sqlite-sql", Format::Script(Dialect::Sqlite), &["append", "label"]),
-    ("pprof", Format::Profile(perfcore::Format::Pprof), &["inline"]),
-    ("folded", Format::Profile(perfcore::Format::Folded), &["inline", "event", "weight"]),
-    (
-        "flamegraph",
-        Format::Profile(perfcore::Format::FlameGraph),
-        &["inline", "event", "weight", "title"],
-    ),
-    ("firefox", Format::Profile(perfcore::Format::Firefox), &["inline", "event", "title"]),
+const FORMATS: &[(&str, ExportKind, &[&str])] = &[
+    ("postgresql", Script(Dialect::Postgresql), &["append", "label"]),
+    ("sqlite", Sqlite, &["append", "label"]),
+    ("sqlite-sql", Script(Dialect::Sqlite), &["append", "label"]),
+    ("pprof", Profile(Format::Pprof), &["inline"]),
+    ("folded", Profile(Format::Folded), &["inline", "event", "weight"]),
+    ("flamegraph", Profile(Format::FlameGraph), &["inline", "event", "weight", "title"]),
+    ("firefox", Profile(Format::Firefox), &["inline", "event", "title"]),
 ];
 
-fn parse_format(arguments: &Arguments) -> Result<Format> {
+fn parse_format(arguments: &Arguments) -> Result<ExportKind> {
     let names = || FORMATS.iter().map(|format| format.0);
     let known = names().collect::<Vec<_>>().join(", ");
     let Some(given) = arguments.value("format") else {
@@ -98,16 +92,16 @@ fn parse_format(arguments: &Arguments) -> Result<Format> {
 
 fn run(arguments: &Arguments) -> Result<u8> {
     let format = parse_format(arguments)?;
-    let path = arguments.path("output").unwrap_or(PathBuf::from("-"));
+    let path = &arguments.path("output").unwrap_or(PathBuf::from("-"));
     let measure = arguments.converted("weight", "period or samples", |name| match name {
         "period" => Some(Measure::Period),
         "samples" => Some(Measure::Samples),
         _ => None,
     })?;
-    if format == Format::Sqlite && path == Path::new("-") {
+    if format == Sqlite && path == Path::new("-") {
         return Err(arguments.wrong_call("--format sqlite needs -o FILE; sqlite-sql writes text"));
     }
-    if format == Format::Sqlite && arguments.has("append") && arguments.has("overwrite") {
+    if format == Sqlite && arguments.has("append") && arguments.has("overwrite") {
         return Err(arguments.wrong_call("choose one of --append and --overwrite"));
     }
     let recording = &mut recording::open(arguments)?;
@@ -116,68 +110,62 @@ fn run(arguments: &Arguments) -> Result<u8> {
         query = query.max_stack(0);
     }
     // pprof has lines, and a line may belong to an inlined function even where there is no stack.
-    let is_pprof = format == Format::Profile(perfcore::Format::Pprof);
-    query = arguments
-        .switch("inline")
-        .or(is_pprof.then_some(true))
-        .into_iter()
-        .fold(query, Query::inlines);
-    if output::file::is_stdout(&path) && matches!(format, Format::Script(_)) {
-        recording::stream(recording);
-    }
-    let warnings =
-        match write(format, &path, recording, (query, measure.unwrap_or_default()), arguments) {
-            Err(Failure::OutputClosed) => Vec::new(),
-            written => written?,
-        };
-    recording::warnings(recording, arguments).iter().chain(&warnings).for_each(output::warn);
-    Ok(0)
-}
+    let is_pprof = format == Profile(Format::Pprof);
+    let inlines = arguments.switch("inline").or(is_pprof.then_some(true));
+    query = inlines.into_iter().fold(query, Query::inlines);
 
-/// Returns the warnings.
-fn write(
-    format: Format,
-    path: &Path,
-    recording: &mut Recording,
-    (query, measure): (Query, Measure),
-    arguments: &Arguments,
-) -> Result<Vec<String>> {
-    let replace = if arguments.has("overwrite") { Replace::Anything } else { Replace::Outputs };
-    let mode = if arguments.has("append") { Mode::Append } else { Mode::Create };
-    let create = || file::create_for_export(path, replace).map(|file| ExportFile::new(file, path));
-    match format {
+    let mut warnings = Vec::new();
+    let warn = &mut |warning: Warning<'_>| {
+        // pprof has every event, so none is passed over.
+        if !(is_pprof || warning.is_about_names() && arguments.has("quiet")) {
+            warnings.push(warning.to_string());
+        }
+    };
+    let name = file_name(recording.input.name().0).to_vec();
+    let text = |flag| arguments.value(flag).map(OsStrExt::as_bytes);
+    let label = text("label").unwrap_or(&name);
+    let sql = |dialect| SqlExport { dialect, appends: arguments.has("append"), label };
+    let replace = |usual| if arguments.has("overwrite") { Replace::Anything } else { usual };
+    let create = || {
+        file::create_for_export(path, replace(Replace::Outputs)).map(|it| ExportFile::new(it, path))
+    };
+    unless_closed(match format {
         #[cfg(feature = "sqlite")]
-        Format::Sqlite => {
-            let replace = if replace == Replace::Anything { replace } else { Replace::Nothing };
-            let mut database = sql::Database::open(path, mode, replace)?;
-            let loaded =
-                sql::load(&mut database, Dialect::Sqlite, mode, recording, &query, arguments);
-            database.finish(loaded)
+        Sqlite => {
+            let new = (!arguments.has("append")).then_some(replace(Replace::Nothing));
+            file::write_database(path, new, |real_path| {
+                sql(Dialect::Sqlite).write_database(recording, query, (real_path, path), warn)
+            })
         }
         #[cfg(not(feature = "sqlite"))]
-        Format::Sqlite => Err(Failure::NoResult(
+        Sqlite => Err(crate::failure::Failure::NoResult(
             "this build has no SQLite; use `--format sqlite-sql | sqlite3 -bail FILE`".to_owned(),
         )),
-        Format::Script(dialect) => {
+        Script(dialect) => {
+            if output::file::is_stdout(path) {
+                recording::stream(recording);
+            }
             let mut file = create()?;
-            let script = &mut Script::new(&mut file, dialect, mode);
-            let loaded = sql::load(script, dialect, mode, recording, &query, arguments);
-            file.finish(loaded)
+            let written = sql(dialect).write_script(recording, query, &mut |it| file.put(it), warn);
+            file.finish(written)
         }
-        Format::Profile(format) => {
+        Profile(format) => {
             let file = create()?;
-            if format == perfcore::Format::Pprof && file.is_terminal() {
+            if is_pprof && file.is_terminal() {
                 return Err(arguments.wrong_call("pprof is binary; give -o FILE"));
             }
-            let name = file_name(recording.input.name().0).to_vec();
-            let title = arguments.value("title").map_or(&name[..], OsStrExt::as_bytes);
-            let export = Export::new(format, query).title(title).measure(measure);
+            let export = Export::new(format, query).title(text("title").unwrap_or(&name));
             recording.read(export.query())?;
-            let (event, others) = events::choose_event(recording, arguments.value("event"))?;
-            write_profile(file, recording, &export.event(event))?;
-            Ok(Vec::from_iter(others.filter(|_| format != perfcore::Format::Pprof)))
+            let event = recording.choose_event(text("event"), warn)?;
+            write_profile(
+                file,
+                recording,
+                &export.event(event).measure(measure.unwrap_or_default()),
+            )
         }
-    }
+    })?;
+    recording::warnings(recording, arguments).iter().chain(&warnings).for_each(output::warn);
+    Ok(0)
 }
 
 /// Writes a recording that was read.
@@ -186,7 +174,7 @@ pub fn write_profile(
     recording: &mut Recording,
     export: &Export<'_>,
 ) -> Result<()> {
-    let written = if export.format() == perfcore::Format::Pprof {
+    let written = if export.format() == Format::Pprof {
         // The output is not counted against --max-memory.
         let mut plain = perfcore_core::collections::Vec::new(&perfcore_core::Heap::global());
         (recording.session.export(export, &mut |bytes| plain.extend_from_slice(bytes)))
@@ -194,5 +182,5 @@ pub fn write_profile(
     } else {
         recording.session.export(export, &mut |bytes| file.put(bytes))
     };
-    file.finish(written.map_err(Failure::from))
+    file.finish(written)
 }

@@ -39,12 +39,12 @@ pub struct FlameGraph<'a> {
     /// What widths stand for.
     pub measure: Measure,
     /// For a differential flame graph, one for each node of the tree.
-    pub changes: Option<&'a [Change]>,
+    pub changes: Option<&'a [Baseline]>,
 }
 
-/// How a node differs from an earlier recording. Shares are in percent of all samples.
+/// What a node had in an earlier recording. Shares are in percent of all samples.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Change {
+pub struct Baseline {
     /// The share that passed through the node before.
     pub before: f64,
     /// Whether sampling alone could explain the difference.
@@ -75,31 +75,32 @@ pub fn write(tree: &NameTree, options: &FlameGraph<'_>, out: &mut dyn Write) -> 
         Ok(())
     })?;
 
-    let mut drawing = Drawing { tree, options, all, largest_change: 0.0 };
-    let changes = frames.iter().filter_map(|(visit, _)| drawing.change(visit));
+    let mut writer = SvgWriter { tree, options, all, largest_change: 0.0 };
+    let changes = frames.iter().filter_map(|(visit, _)| writer.change(visit));
     let significant = changes.filter(|(change, _)| !change.is_noise);
-    drawing.largest_change = significant.fold(0.0, |largest, (_, delta)| delta.abs().max(largest));
+    writer.largest_change = significant.fold(0.0, |largest, (_, delta)| delta.abs().max(largest));
     let rows = frames.iter().map(|(visit, _)| visit.depth + 1).max().unwrap_or(0);
-    drawing.write_header(out, rows, left_out)?;
-    frames.iter().try_for_each(|(visit, start)| drawing.write_frame(out, visit, *start))?;
+    writer.write_header(out, rows, left_out)?;
+    frames.iter().try_for_each(|(visit, start)| writer.write_frame(out, visit, *start))?;
     let script = include_str!("script.js");
     Ok(writeln!(out, "</svg>\n<script><![CDATA[\n{script}]]></script>\n</svg>")?)
 }
 
-struct Drawing<'a> {
+/// Writes the heading and the frames. It joins the tree with what the whole picture is scaled by.
+struct SvgWriter<'a> {
     tree: &'a NameTree,
     options: &'a FlameGraph<'a>,
     all: Weight,
     largest_change: f64,
 }
 
-impl Drawing<'_> {
+impl SvgWriter<'_> {
     fn percent(&self, amount: u64) -> f64 {
         100.0 * amount as f64 / self.options.measure.of(self.all).max(1) as f64
     }
 
     /// With the points by which the node's share has grown.
-    fn change(&self, visit: &NodeVisit) -> Option<(Change, f64)> {
+    fn change(&self, visit: &NodeVisit) -> Option<(Baseline, f64)> {
         let change = *self.options.changes?.get(visit.node)?;
         Some((change, self.percent(self.options.measure.of(visit.total)) - change.before))
     }
@@ -155,7 +156,7 @@ impl Drawing<'_> {
         }
         write!(out, "\n{share:.2}%, self {own:.2}%: {}", self.amount(visit.total))?;
         let mut color = Color::of_label(&label);
-        if let Some((Change { before, is_noise }, delta)) = change {
+        if let Some((Baseline { before, is_noise }, delta)) = change {
             let verdict = if is_noise { ", within noise" } else { "" };
             write!(out, "\n{delta:+.2} points from {before:.2}%{verdict}")?;
             color =

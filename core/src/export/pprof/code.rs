@@ -1,6 +1,6 @@
 //! The locations, functions and mappings that samples refer to.
 
-use super::Writer;
+use super::ProfileWriter;
 use super::fields::{function, line, location, mapping, profile};
 use crate::Result;
 use crate::collections::{Interner, StringId, Vec};
@@ -8,7 +8,7 @@ use crate::module::{ModuleId, ModuleKind};
 use crate::profile::{FrameId, FunctionId, View};
 
 /// What the locations in one module have shown of it.
-struct Extent {
+struct ModuleExtent {
     module: ModuleId,
     lowest: u64,
     highest: u64,
@@ -17,20 +17,20 @@ struct Extent {
 }
 
 /// pprof's IDs count from 1, in the order of these lists.
-pub(super) struct Code {
+pub(super) struct Locations {
     /// For each frame of the profile, the ID of its location, or 0.
     ids: Vec<u32>,
     frames: Vec<FrameId>,
     /// pprof's function has one file, but the lines of a real one may come from several.
     functions: Interner<(FunctionId, StringId)>,
     modules: Interner<ModuleId>,
-    extents: Vec<Extent>,
+    extents: Vec<ModuleExtent>,
 }
 
-impl Code {
+impl Locations {
     pub fn new(view: &View<'_>) -> Result<Self> {
         let heap = view.heap();
-        Ok(Code {
+        Ok(Locations {
             ids: Vec::filled(heap, view.profile.frames().len(), 0)?,
             frames: Vec::new(heap),
             functions: Interner::new(heap),
@@ -48,7 +48,7 @@ impl Code {
         Ok(self.ids[frame.index()].into())
     }
 
-    pub fn write(mut self, view: &mut View<'_>, writer: &mut Writer<'_>) -> Result<()> {
+    pub fn write(mut self, view: &mut View<'_>, writer: &mut ProfileWriter<'_>) -> Result<()> {
         self.add_program(view)?;
         for (frame, id) in self.frames.take().into_iter().zip(1..) {
             writer.item.numbers(&[(location::ID, id)])?;
@@ -98,7 +98,8 @@ impl Code {
         let index = self.modules.intern(module)? as usize;
         if index == self.extents.len() {
             let (lowest, highest) = (u64::MAX, 0);
-            let extent = Extent { module, lowest, highest, has_names: false, has_lines: false };
+            let extent =
+                ModuleExtent { module, lowest, highest, has_names: false, has_lines: false };
             self.extents.push(extent)?;
         }
         Ok(index)
@@ -107,7 +108,7 @@ impl Code {
     fn add_location(
         &mut self,
         view: &mut View<'_>,
-        writer: &mut Writer<'_>,
+        writer: &mut ProfileWriter<'_>,
         id: FrameId,
     ) -> Result<()> {
         let frame = view.profile.frames()[id.index()];
@@ -137,9 +138,9 @@ impl Code {
     }
 }
 
-impl Extent {
+impl ModuleExtent {
     /// A file's addresses are its offsets, so one mapping serves every process that loaded it.
-    fn write(&self, view: &View<'_>, writer: &mut Writer<'_>, id: u64) -> Result<()> {
+    fn write(&self, view: &View<'_>, writer: &mut ProfileWriter<'_>, id: u64) -> Result<()> {
         const PAGE_MASK: u64 = 4095;
         let modules = view.namer.machine.modules();
         let (start, limit) =

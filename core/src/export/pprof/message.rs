@@ -7,11 +7,11 @@ const VARINT: u64 = 0;
 const LENGTH_DELIMITED: u64 = 2;
 
 /// The fields of a message, or the numbers of a packed list.
-pub struct Message(Vec<u8>);
+pub struct ProtoMessage(Vec<u8>);
 
-impl Message {
+impl ProtoMessage {
     pub fn new(heap: &Heap) -> Self {
-        Message(Vec::new(heap))
+        ProtoMessage(Vec::new(heap))
     }
 
     pub fn encoded(&self) -> &[u8] {
@@ -45,7 +45,7 @@ impl Message {
     }
 
     /// Adds `inner` as a field, and empties it.
-    pub fn take(&mut self, field: u64, inner: &mut Message) -> Result<()> {
+    pub fn take(&mut self, field: u64, inner: &mut ProtoMessage) -> Result<()> {
         self.bytes(field, &inner.0)?;
         inner.clear();
         Ok(())

@@ -13,20 +13,20 @@ use crate::format::Feature;
 use crate::profile::{Bucket, Weight};
 use crate::query::Key;
 use crate::{Error, Result};
-use code::Code;
+use code::Locations;
 use fields::{label, profile, sample, value_type};
-use message::Message;
+use message::ProtoMessage;
 
 /// Gives `out` the profile in pieces, not compressed. pprof reads that form too.
 ///
 /// Each event that has samples gets two values: the number of samples, and their period.
 pub fn write(view: &mut View<'_>, out: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
     let (heap, profile) = (view.heap(), view.profile);
-    let mut writer = Writer {
+    let mut writer = ProfileWriter {
         out,
-        pending: Message::new(heap),
-        item: Message::new(heap),
-        list: Message::new(heap),
+        pending: ProtoMessage::new(heap),
+        item: ProtoMessage::new(heap),
+        list: ProtoMessage::new(heap),
         strings: Strings::new(heap),
         text: Vec::new(heap),
     };
@@ -34,7 +34,7 @@ pub fn write(view: &mut View<'_>, out: &mut dyn FnMut(&[u8]) -> Result<()>) -> R
     let mut times = view.metadata.feature_bytes(Feature::SAMPLE_TIME);
     let duration = times.u64().zip(times.u64()).map_or(0, |(from, to)| to.saturating_sub(from));
     writer.pending.numbers(&[(profile::DURATION_NANOS, signed(duration))])?;
-    let mut code = Code::new(view)?;
+    let mut code = Locations::new(view)?;
     for (bucket, weight) in profile.buckets() {
         if columns.contains(&bucket.event) && view.keeps(&bucket)? {
             for frame in profile.stack(bucket.path) {
@@ -53,18 +53,19 @@ fn signed(value: u64) -> u64 {
     value.min(i64::MAX as u64)
 }
 
-struct Writer<'a> {
+/// Encodes the profile piece by piece. It joins the output with the table of strings, which comes last.
+struct ProfileWriter<'a> {
     out: &'a mut dyn FnMut(&[u8]) -> Result<()>,
     /// Fields of the profile that `out` has not had yet.
-    pending: Message,
+    pending: ProtoMessage,
     /// The sample or location that is being put together.
-    item: Message,
-    list: Message,
+    item: ProtoMessage,
+    list: ProtoMessage,
     strings: Strings,
     text: Vec<u8>,
 }
 
-impl Writer<'_> {
+impl ProfileWriter<'_> {
     /// Returns the indexes of the events that have values.
     fn add_sample_types(&mut self, view: &View<'_>) -> Result<Vec<u32>> {
         let events = view.metadata.events();
@@ -141,7 +142,12 @@ impl Writer<'_> {
 
     /// The index of the joined parts in the table of strings, which must be UTF-8.
     fn string(&mut self, parts: &[&[u8]]) -> Result<u64> {
-        self.displayed(&Joined(parts))
+        self.text.clear();
+        for part in parts {
+            write_escaped(&mut self.text, part, |_| false, |_, _| Ok(()))
+                .map_err(|_| Error::OutOfMemory)?;
+        }
+        Ok(self.strings.intern(&self.text)?.index() as u64)
     }
 
     fn displayed(&mut self, value: &dyn fmt::Display) -> Result<u64> {
@@ -155,13 +161,5 @@ impl Writer<'_> {
             self.pending.bytes(profile::STRING_TABLE, string)?;
         }
         (self.out)(self.pending.encoded())
-    }
-}
-
-struct Joined<'a>(&'a [&'a [u8]]);
-
-impl fmt::Display for Joined<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|part| write_escaped(f, part, |_| false, |_, _| Ok(())))
     }
 }

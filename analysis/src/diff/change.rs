@@ -1,8 +1,6 @@
 //! How much a weight changed, and whether chance could explain it.
 
-use perfcore_core::profile::Weight;
-
-use crate::output::percent;
+use perfcore_core::profile::{Weight, percent};
 
 /// A table has many rows, so two standard errors would be passed by chance in most of them.
 const STANDARD_ERRORS: f64 = 3.0;
@@ -11,9 +9,11 @@ const STANDARD_ERRORS: f64 = 3.0;
 pub type Pair<T> = [T; 2];
 
 /// A part of two recordings.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Change {
+    /// Its samples.
     pub part: Pair<Weight>,
+    /// What its shares are of.
     pub whole: Pair<Weight>,
 }
 
@@ -51,6 +51,55 @@ impl Change {
         let variance = |part: Weight| (part.period as f64).powi(2) / part.samples.max(1) as f64;
         let [before, after] = self.part;
         is_within(after.period as f64 - before.period as f64, variance(before) + variance(after))
+    }
+}
+
+/// The figure by which a change is judged, as `perf diff --compute` names it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Compute {
+    /// [`Change::delta`], largest first whatever its sign.
+    #[default]
+    DeltaAbs,
+    /// The same, most grown first.
+    Delta,
+    /// The period over that of the baseline.
+    Ratio,
+    /// [`Change::growth`].
+    Growth,
+}
+
+impl Compute {
+    /// The figure in the table.
+    pub fn figure(self, change: &Change) -> f64 {
+        match self {
+            Compute::DeltaAbs | Compute::Delta => change.delta(),
+            Compute::Growth => change.growth(),
+            Compute::Ratio if change.part[0].period == 0 => 0.0,
+            Compute::Ratio => change.part[1].period as f64 / change.part[0].period as f64,
+        }
+    }
+
+    /// Whether chance could explain that figure.
+    pub fn is_noise(self, change: &Change) -> bool {
+        match self {
+            Compute::DeltaAbs | Compute::Delta => change.is_delta_noise(),
+            Compute::Ratio | Compute::Growth => change.is_growth_noise(),
+        }
+    }
+
+    /// Rows with more come first.
+    pub fn rank(self, change: &Change) -> f64 {
+        match self {
+            Compute::DeltaAbs | Compute::Growth => self.figure(change).abs(),
+            Compute::Delta | Compute::Ratio => self.figure(change),
+        }
+    }
+
+    /// Whether the figure is above `limit`, beyond noise. A share also grows when other code gets
+    /// faster, so the period must have grown too.
+    pub fn exceeds(self, change: &Change, limit: f64) -> bool {
+        let has_grown = change.growth() > 0.0 && !change.is_growth_noise();
+        has_grown && self.figure(change) > limit && !self.is_noise(change)
     }
 }
 

@@ -2,10 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use perfcore_core::collections::CompactSort;
-use perfcore_core::export::{Kind, NameTree};
+use super::{EventSums, Pair};
 
-use super::change::Pair;
+/// What rows are matched by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RowNames {
+    pub comm: Vec<u8>,
+    pub module: Vec<u8>,
+    pub function: Vec<u8>,
+    /// The letter of the function's privilege level.
+    pub level: char,
+}
+
+impl RowNames {
+    /// The function of all code that has no name.
+    pub const UNKNOWN: &[u8] = b"[unknown]";
+}
 
 /// A name without what compilers add to their copies and parts of a function, such as
 /// `.constprop.0` or ` [clone .cold]`. Those come and go with each build.
@@ -30,8 +42,8 @@ pub fn stable_name(name: &[u8]) -> &[u8] {
 
 /// For a module that only the baseline has, its name in the other recording, as when `libz.so.1.2`
 /// has become `libz.so.1.3`. That is the new module that has most of the same functions.
-pub fn renamed_modules(trees: Pair<&NameTree>) -> BTreeMap<&[u8], &[u8]> {
-    let [before, after] = trees.map(functions_by_module);
+pub fn renamed_modules(sides: &Pair<EventSums>) -> BTreeMap<Vec<u8>, Vec<u8>> {
+    let [before, after] = sides.each_ref().map(functions_by_module);
     let mut new_homes = BTreeMap::new();
     for (&module, names) in after.iter().filter(|(module, _)| !before.contains_key(*module)) {
         for &name in names {
@@ -42,24 +54,18 @@ pub fn renamed_modules(trees: Pair<&NameTree>) -> BTreeMap<&[u8], &[u8]> {
     let gone = before.iter().filter(|(module, _)| !after.contains_key(*module));
     let renamed = gone.filter_map(|(&module, names)| {
         let mut homes: Vec<_> = names.iter().filter_map(|name| *new_homes.get(name)?).collect();
-        homes.sort_compactly();
+        homes.sort_unstable();
         let votes = homes.chunk_by(|a, b| a == b).max_by_key(|votes| votes.len())?;
         (2 * votes.len() >= names.len().min(after[votes[0]].len())).then_some((module, votes[0]))
     });
-    renamed.collect()
+    renamed.map(|(old, new)| (old.to_vec(), new.to_vec())).collect()
 }
 
-fn functions_by_module(tree: &NameTree) -> BTreeMap<&[u8], BTreeSet<&[u8]>> {
+fn functions_by_module(sums: &EventSums) -> BTreeMap<&[u8], BTreeSet<&[u8]>> {
     let mut modules = BTreeMap::<_, BTreeSet<_>>::new();
-    for (index, node) in tree.nodes().iter().enumerate() {
-        // Callers are left out, since the table is the same whether or not stacks were read.
-        if node.own.samples != 0 {
-            let label = tree.label(super::comparison::host(tree, index));
-            let names = modules.entry(label.module).or_default();
-            names.extend(
-                matches!(label.kind, Kind::User | Kind::Kernel).then(|| stable_name(label.name)),
-            );
-        }
+    for RowNames { module, function, .. } in sums.rows.keys() {
+        let named = Some(&function[..]).filter(|&name| name != RowNames::UNKNOWN);
+        modules.entry(&module[..]).or_default().extend(named);
     }
     modules
 }

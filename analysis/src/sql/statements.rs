@@ -3,8 +3,8 @@
 //! Rows always have the IDs of a database's first recording. To append, they go to temporary
 //! tables, and are then copied under a lock with their IDs moved up.
 
-use super::schema::{FIXED_ROWS, ID_SPAN, INDEXES, Table, Type, VERSION};
-use super::{Dialect, Mode};
+use super::schema::{FIXED_ROWS, ID_SPAN, INDEXES, SqlTable, SqlType, VERSION};
+use super::{Dialect, SqlExport};
 
 const HAS_TABLES: &str = "the database already has these tables; add to it with --append";
 const IS_FOREIGN: &str = "the database has tables that perfcore did not make; use a new database";
@@ -17,38 +17,38 @@ const HAS_FINGERPRINT: &str =
 const NEXT_RECORDING: &str = "SELECT coalesce(max(id), 0) AS earlier FROM machines";
 
 /// The table that rows are written to.
-pub fn target(table: Table, mode: Mode) -> String {
-    format!("{}{}", if mode == Mode::Append { "new_" } else { "" }, table.name())
+pub fn target(table: SqlTable, appends: bool) -> String {
+    format!("{}{}", if appends { "new_" } else { "" }, table.name())
 }
 
-pub fn opening(dialect: Dialect, mode: Mode) -> String {
-    let staging = || each(Table::all(), |table| create_table(table, dialect, true));
-    match (dialect, mode) {
-        (Dialect::Postgresql, Mode::Create) => format!(
+pub fn opening(SqlExport { dialect, appends, .. }: SqlExport<'_>) -> String {
+    let staging = || each(SqlTable::all(), |table| create_table(table, dialect, true));
+    match (dialect, appends) {
+        (Dialect::Postgresql, false) => format!(
             "{POSTGRESQL_START}{POSTGRESQL_LOCK}DO $$ BEGIN\n{}END $$;\n{}",
             raise_if(&postgresql_has("perfcore_schema"), HAS_TABLES),
             create_schema(dialect)
         ),
-        (Dialect::Postgresql, Mode::Append) => format!("{POSTGRESQL_START}{}", staging()),
-        (Dialect::Sqlite, Mode::Create) => format!(
+        (Dialect::Postgresql, true) => format!("{POSTGRESQL_START}{}", staging()),
+        (Dialect::Sqlite, false) => format!(
             "BEGIN IMMEDIATE;\n{SQLITE_PROBLEMS}{}{}",
             note_if(&sqlite_has_tables(), HAS_TABLES),
             create_schema(dialect)
         ),
-        (Dialect::Sqlite, Mode::Append) => {
+        (Dialect::Sqlite, true) => {
             format!("PRAGMA busy_timeout = {};\n{}BEGIN;\n", i32::MAX, staging())
         }
     }
 }
 
 /// `samples` is the number of rows that were written to that table.
-pub fn closing(dialect: Dialect, mode: Mode, samples: u64) -> String {
+pub fn closing(SqlExport { dialect, appends, .. }: SqlExport<'_>, samples: u64) -> String {
     let other_version = format!("(SELECT max(version) FROM perfcore_schema) <> {VERSION}");
-    match (dialect, mode) {
-        (Dialect::Postgresql, Mode::Create) => {
+    match (dialect, appends) {
+        (Dialect::Postgresql, false) => {
             format!("{}{}{}COMMIT;\n", postgresql_keys(), indexes(), postgresql_analyze())
         }
-        (Dialect::Postgresql, Mode::Append) => format!(
+        (Dialect::Postgresql, true) => format!(
             "{POSTGRESQL_LOCK}DO $$ DECLARE is_new boolean := NOT {}; BEGIN\n\
              IF is_new THEN\n{}{}END IF;\n{}{}\
              CREATE TEMPORARY TABLE new_position ON COMMIT DROP AS {NEXT_RECORDING};\n{}\
@@ -63,8 +63,8 @@ pub fn closing(dialect: Dialect, mode: Mode, samples: u64) -> String {
             indexes(),
             postgresql_analyze()
         ),
-        (Dialect::Sqlite, Mode::Create) => sqlite_commit("0", samples),
-        (Dialect::Sqlite, Mode::Append) => {
+        (Dialect::Sqlite, false) => sqlite_commit("0", samples),
+        (Dialect::Sqlite, true) => {
             let is_ours = "EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'perfcore_schema')";
             let schema = create_schema(dialect)
                 .replace("CREATE TABLE", "CREATE TABLE IF NOT EXISTS")
@@ -87,18 +87,8 @@ fn each<T>(items: impl IntoIterator<Item = T>, text: impl FnMut(T) -> String) ->
     items.into_iter().map(text).collect()
 }
 
-fn create_table(table: Table, dialect: Dialect, is_staging: bool) -> String {
-    let column = |(name, kind)| {
-        let kind = match kind {
-            Type::Key if dialect == Dialect::Sqlite => "integer PRIMARY KEY",
-            Type::Key => "bigint NOT NULL",
-            Type::Reference(_) | Type::Number => "bigint",
-            Type::Integer => "integer",
-            Type::Boolean => "boolean",
-            Type::Text => "text",
-        };
-        format!("{name} {kind}")
-    };
+fn create_table(table: SqlTable, dialect: Dialect, is_staging: bool) -> String {
+    let column = |(name, kind): (_, SqlType)| format!("{name} {}", kind.name(dialect));
     let columns = table.columns(dialect).map(column).collect::<Vec<_>>().join(", ");
     let ending = if dialect == Dialect::Postgresql { " ON COMMIT DROP" } else { "" };
     match is_staging {
@@ -125,17 +115,17 @@ fn create_schema(dialect: Dialect) -> String {
         "CREATE TABLE perfcore_schema (version integer PRIMARY KEY);\n\
          {insert} perfcore_schema VALUES ({VERSION});\n\
          CREATE TABLE branch_types (id integer PRIMARY KEY, name text);\n{}{}{views}",
-        each(Table::all(), |table| create_table(table, dialect, false)),
+        each(SqlTable::all(), |table| create_table(table, dialect, false)),
         each(FIXED_ROWS, |(table, row)| format!("{insert} {table} VALUES ({row});\n"))
     )
 }
 
 fn copy_staged(dialect: Dialect) -> String {
-    each(Table::all(), |table| {
+    each(SqlTable::all(), |table| {
         let moved = |(name, kind)| {
             let target = match kind {
-                Type::Key => table,
-                Type::Reference(target) => target,
+                SqlType::Key => table,
+                SqlType::Reference(target) => target,
                 _ => return format!("n.{name}"),
             };
             let span = if target.has_one_row_a_recording() { 1 } else { ID_SPAN };
@@ -177,15 +167,12 @@ fn raise_if(condition: &str, message: &str) -> String {
 
 /// The streamed tables get no foreign keys, which every later append would check row by row.
 fn postgresql_keys() -> String {
-    each(Table::all(), |table| {
-        let name = table.name();
+    each(SqlTable::all(), |table| {
+        let add = format!("ALTER TABLE {} ADD", table.name());
         each(table.columns(Dialect::Postgresql), |(column, kind)| match kind {
-            Type::Key => format!("ALTER TABLE {name} ADD PRIMARY KEY (id);\n"),
-            Type::Reference(target) if !table.is_streamed() => {
-                format!(
-                    "ALTER TABLE {name} ADD FOREIGN KEY ({column}) REFERENCES {};\n",
-                    target.name()
-                )
+            SqlType::Key => format!("{add} PRIMARY KEY (id);\n"),
+            SqlType::Reference(target) if !table.is_streamed() => {
+                format!("{add} FOREIGN KEY ({column}) REFERENCES {};\n", target.name())
             }
             _ => String::new(),
         })
@@ -193,7 +180,7 @@ fn postgresql_keys() -> String {
 }
 
 fn postgresql_analyze() -> String {
-    each(Table::all(), |table| format!("ANALYZE {};\n", table.name()))
+    each(SqlTable::all(), |table| format!("ANALYZE {};\n", table.name()))
 }
 
 // The sqlite3 program goes on after an error, and would commit what follows a rollback statement
@@ -201,7 +188,7 @@ fn postgresql_analyze() -> String {
 const SQLITE_PROBLEMS: &str = "CREATE TEMPORARY TABLE new_problems (message text);\n";
 
 fn sqlite_has_tables() -> String {
-    let names = each(Table::all(), |table| format!("'{}', ", table.name()));
+    let names = each(SqlTable::all(), |table| format!("'{}', ", table.name()));
     format!("EXISTS (SELECT 1 FROM sqlite_master WHERE name IN ({names}'branch_types'))")
 }
 

@@ -1,6 +1,10 @@
 //! The flags that shape a comparison.
 
-use super::change::Change;
+use std::os::unix::ffi::OsStrExt;
+
+use perfcore::diff::{Change, Compute, DiffOptions, EventSums};
+use perfcore::{Key, Query};
+
 use crate::failure::Result;
 use crate::options::{Arguments, Flag};
 use crate::recording;
@@ -43,60 +47,17 @@ pub const FLAGS: &[Flag] = &[
     Flag::ignored("modules").short('m'),
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Key {
-    Comm,
-    Dso,
-    Symbol,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Compute {
-    DeltaAbs,
-    Delta,
-    Ratio,
-    Growth,
-}
-
-impl Compute {
-    /// The figure in the table.
-    pub fn figure(self, change: &Change) -> f64 {
-        match self {
-            Compute::DeltaAbs | Compute::Delta => change.delta(),
-            Compute::Growth => change.growth(),
-            Compute::Ratio if change.part[0].period == 0 => 0.0,
-            Compute::Ratio => change.part[1].period as f64 / change.part[0].period as f64,
-        }
-    }
-
-    pub fn is_noise(self, change: &Change) -> bool {
-        match self {
-            Compute::DeltaAbs | Compute::Delta => change.is_delta_noise(),
-            Compute::Ratio | Compute::Growth => change.is_growth_noise(),
-        }
-    }
-
-    /// Rows with more come first.
-    pub fn rank(self, change: &Change) -> f64 {
-        match self {
-            Compute::DeltaAbs | Compute::Growth => self.figure(change).abs(),
-            Compute::Delta | Compute::Ratio => self.figure(change),
-        }
-    }
-}
-
-pub struct Settings {
+/// The flags, parsed: what is compared, what fails the gate, and how the table looks.
+pub struct DiffFlags {
     pub keys: Vec<Key>,
-    pub compute: Compute,
+    pub options: DiffOptions,
     pub limit: Option<f64>,
     pub separator: Option<String>,
-    pub is_baseline_only: bool,
-    pub is_relative: bool,
     pub is_quiet: bool,
     pub shows_period: bool,
 }
 
-impl Settings {
+impl DiffFlags {
     pub fn parse(arguments: &Arguments) -> Result<Self> {
         let compute =
             arguments.converted("compute", "delta-abs, delta, ratio or growth", |name| {
@@ -112,42 +73,24 @@ impl Settings {
             return Err(arguments.wrong_call("--fail-above needs a delta or growth, not a ratio"));
         }
         let separator = arguments.column_separator()?;
-        let is_relative = recording::is_relative(arguments)?;
-        let keys = arguments.converted("sort", "keys from comm, dso and sym", parse_keys)?;
-        Ok(Settings {
-            keys: keys.unwrap_or(vec![Key::Dso, Key::Symbol]),
-            compute: compute.unwrap_or(Compute::DeltaAbs),
-            limit,
-            separator,
+        let options = DiffOptions {
+            event: arguments.value("event").map(|name| name.as_bytes().to_vec()),
+            is_relative: recording::is_relative(arguments)?,
             is_baseline_only: arguments.has("baseline-only"),
-            is_relative,
-            is_quiet: arguments.has("quiet"),
-            shows_period: arguments.has("period"),
-        })
-    }
-
-    /// Whether a change fails the gate. A share also grows when other code gets faster, so the
-    /// period must have grown too.
-    pub fn fails(&self, change: &Change) -> bool {
-        self.limit.is_some_and(|limit| self.compute.figure(change) > limit)
-            && !self.compute.is_noise(change)
-            && change.growth() > 0.0
-            && !change.is_growth_noise()
-    }
-}
-
-fn parse_keys(list: &str) -> Option<Vec<Key>> {
-    let mut keys = Vec::new();
-    for name in list.split(',') {
-        let key = match name.trim() {
-            "comm" => Key::Comm,
-            "dso" => Key::Dso,
-            "sym" | "symbol" => Key::Symbol,
-            _ => return None,
+            compute: compute.unwrap_or_default(),
         };
-        if !keys.contains(&key) {
-            keys.push(key);
-        }
+        let key =
+            |name: &str| Key::from_name(name.trim()).filter(|it| EventSums::KEYS.contains(it));
+        let parse_keys = |list: &str| list.split(',').map(key).collect();
+        let keys = arguments.converted("sort", "keys from comm, dso and sym", parse_keys)?;
+        // A query has each key once.
+        let keys = Query::by(keys.unwrap_or(vec![Key::Module, Key::Function])).keys().to_vec();
+        let (is_quiet, shows_period) = (arguments.has("quiet"), arguments.has("period"));
+        Ok(DiffFlags { keys, options, limit, separator, is_quiet, shows_period })
     }
-    Some(keys)
+
+    /// Whether a change fails the gate.
+    pub fn fails(&self, change: &Change) -> bool {
+        self.limit.is_some_and(|limit| self.options.compute.exceeds(change, limit))
+    }
 }

@@ -10,16 +10,17 @@ use perfcore_core::resolve::Namer;
 use perfcore_core::{BuildId, Heap, Result};
 
 use super::rows::MACHINE;
-use super::{Destination, Table, Value};
+use super::{RowSink, SqlTable, SqlValue};
 
-/// A thread under one name.
+/// The IDs of a thread and of the name that it had.
 #[derive(Clone, Copy, Default)]
-pub struct Task {
+pub struct ThreadIds {
     pub thread: u32,
     pub comm: u32,
 }
 
-pub struct Names {
+/// Joins the session's numbers for threads, modules and functions with the IDs of their rows.
+pub struct RowIds {
     threads: Interner<(u32, u32)>,
     comms: Interner<(ThreadId, u32)>,
     /// When a thread took a name, and whether by an exec.
@@ -29,12 +30,12 @@ pub struct Names {
     dsos: Interner<(StringId, Option<BuildId>)>,
     dso_modules: Vec<ModuleId>,
     /// Each function, with the ID of its module.
-    symbols: Interner<(FunctionId, u32)>,
+    pub symbols: Interner<(FunctionId, u32)>,
 }
 
-impl Names {
+impl RowIds {
     pub fn new(heap: &Heap) -> Self {
-        Names {
+        RowIds {
             threads: Interner::new(heap),
             comms: Interner::new(heap),
             renamings: HashMap::new(heap),
@@ -45,17 +46,12 @@ impl Names {
         }
     }
 
-    pub fn task(&mut self, machine: &Machine, id: ThreadId) -> Result<Task> {
-        let found = machine.threads()[id.index()];
+    pub fn thread(&mut self, machine: &Machine, id: ThreadId) -> Result<ThreadIds> {
+        let found = machine[id];
         // A process is its first thread, which needs a row even if it never ran.
         self.threads.intern((found.pid, found.pid))?;
         let thread = self.threads.intern((found.pid, found.tid))? + 1;
-        Ok(Task { thread, comm: self.comms.intern((id, thread))? + 1 })
-    }
-
-    /// The thread that has this ID now, or the unknown one.
-    pub fn task_with_tid(&mut self, machine: &Machine, tid: u32) -> Result<Task> {
-        machine.last_thread(tid).map_or(Ok(Task::default()), |id| self.task(machine, id))
+        Ok(ThreadIds { thread, comm: self.comms.intern((id, thread))? + 1 })
     }
 
     pub fn note_renaming(&mut self, comm: &Comm<'_>, time: u64) -> Result<()> {
@@ -74,48 +70,42 @@ impl Names {
         Ok(index + 1)
     }
 
-    pub fn symbol(&mut self, sites: &Sites, id: FunctionId, dso: u32) -> Result<u32> {
-        match sites.function(id).symbol {
-            Some(_) => Ok(self.symbols.intern((id, dso))? + 1),
-            None => Ok(0),
-        }
-    }
-
     pub fn write(
         &self,
         sites: &mut Sites,
         namer: &mut Namer<'_>,
-        out: &mut dyn Destination,
+        out: &mut dyn RowSink,
     ) -> Result<()> {
-        use Value::{Null, Number, Text};
+        use SqlValue::{Null, Number, Text};
         let (machine, modules) = (namer.machine, namer.machine.modules());
         for (&(pid, tid), id) in self.threads.iter().zip(1..) {
-            let process = Value::small(self.threads.find(&(pid, pid)).map_or(0, |index| index + 1));
-            let row = [Number(id), MACHINE, process, Value::small(pid), Value::small(tid)];
-            out.row(Table::Threads, &row)?;
+            let process =
+                SqlValue::small(self.threads.find(&(pid, pid)).map_or(0, |index| index + 1));
+            let row = [Number(id), MACHINE, process, SqlValue::small(pid), SqlValue::small(tid)];
+            out.row(SqlTable::Threads, &row)?;
         }
         for (&(thread, thread_id), id) in self.comms.iter().zip(1..) {
-            let (name, tid) = (machine.thread_label(thread), machine.threads()[thread.index()].tid);
+            let (name, tid) = (machine.thread_label(thread), machine[thread].tid);
             let renaming =
                 self.comm_texts.find(&name).and_then(|name| self.renamings.get(&(tid, name)));
             let (time, is_exec) = renaming.copied().unwrap_or_default();
             let (id, thread_id) = (Number(id), Number(thread_id.into()));
-            let row = [id, Text(&name), thread_id, Value::bits(time), Number(is_exec.into())];
-            out.row(Table::Comms, &row)?;
-            out.row(Table::CommThreads, &[id, id, thread_id])?;
+            let row = [id, Text(&name), thread_id, SqlValue::bits(time), Number(is_exec.into())];
+            out.row(SqlTable::Comms, &row)?;
+            out.row(SqlTable::CommThreads, &[id, id, thread_id])?;
         }
         for (&module, id) in self.dso_modules.iter().zip(1..) {
             let build_id = modules.build_id(module).map(|id| id.to_string()).unwrap_or_default();
             let (name, path) = (Text(modules.name(module)), Text(modules.path(module)));
-            out.row(Table::Dsos, &[Number(id), MACHINE, name, path, Text(build_id.as_bytes())])?;
+            out.row(SqlTable::Dsos, &[Number(id), MACHINE, name, path, Text(build_id.as_bytes())])?;
         }
         for (&(function, dso), id) in self.symbols.iter().zip(1..) {
             let (start, size) = sites.function(function).symbol.map_or((0, 0), |symbol| {
                 (namer.symbolizer.start(symbol), namer.symbolizer.size(symbol))
             });
-            let (start, end) = (Value::bits(start), Value::bits(start.wrapping_add(size)));
+            let (start, end) = (SqlValue::bits(start), SqlValue::bits(start.wrapping_add(size)));
             let name = Text(sites.name(namer, function)?.unwrap_or_default());
-            out.row(Table::Symbols, &[Number(id), Number(dso.into()), start, end, Null, name])?;
+            out.row(SqlTable::Symbols, &[Number(id), Number(dso.into()), start, end, Null, name])?;
         }
         Ok(())
     }

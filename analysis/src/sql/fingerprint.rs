@@ -7,18 +7,8 @@ use perfcore_core::read::{Entry, Sink};
 /// Sums a hash of each of the kernel's records, on their way to another sink. Neither their order
 /// nor the form or compression of the file makes a difference.
 pub struct Fingerprinter<'a> {
-    next: &'a mut dyn Sink,
-    sum: u64,
-}
-
-impl<'a> Fingerprinter<'a> {
-    pub fn new(next: &'a mut dyn Sink) -> Self {
-        Fingerprinter { next, sum: 0 }
-    }
-
-    pub fn fingerprint(&self) -> String {
-        format!("{:016x}", self.sum)
-    }
+    pub next: &'a mut dyn Sink,
+    pub sum: &'a mut u64,
 }
 
 fn hash(record: &Record<'_>) -> u64 {
@@ -37,7 +27,7 @@ fn hash(record: &Record<'_>) -> u64 {
 impl Sink for Fingerprinter<'_> {
     fn record(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
         if entry.record.kind.is_kernel() {
-            self.sum = self.sum.wrapping_add(hash(&entry.record));
+            *self.sum = self.sum.wrapping_add(hash(&entry.record));
         }
         self.next.record(metadata, entry)
     }

@@ -1,0 +1,42 @@
+//! A comparison as a differential flame graph.
+
+use perfcore_core::export::flamegraph::{self, Baseline, FlameGraph};
+use perfcore_core::export::{Label, Measure, NameTree, Shape, Unit};
+use perfcore_core::{Heap, Result};
+
+use super::matching::stable_name;
+use super::{Change, Comparison};
+
+impl Comparison {
+    /// Draws the second recording as SVG, coloured by how the share of each frame has changed.
+    pub fn flame_graph(&self, title: &[u8]) -> Result<String> {
+        let [before, after] = &self.sides;
+        // Modules may have been renamed.
+        let mut tree = NameTree::new(&Heap::global(), Shape { threads: false, modules: false })?;
+        let mut totals = [Vec::new(), Vec::new()];
+        // The second goes first, since a node keeps the module that it first had.
+        for (side, sums) in [(1, after), (0, before)] {
+            let Some(from) = &sums.stacks else { continue };
+            let mut nodes = vec![NameTree::ROOT];
+            for (index, node) in from.nodes().iter().enumerate().skip(1) {
+                let label =
+                    Label { name: stable_name(from.label(index).name), ..from.label(index) };
+                nodes.push(tree.child(nodes[node.parent], label)?);
+                if side == 1 {
+                    tree.add_weight(nodes[index], node.own);
+                }
+            }
+            totals[side].resize(tree.nodes().len(), Default::default());
+            nodes.iter().zip(from.totals()?).for_each(|(&to, total)| totals[side][to] += total);
+        }
+        let baseline = |(&before, &after)| {
+            let change = Change { part: [before, after], whole: self.total.part };
+            Baseline { before: change.shares()[0], is_noise: change.is_delta_noise() }
+        };
+        let changes = Vec::from_iter(totals[0].iter().zip(&totals[1]).map(baseline));
+        let event = Unit { name: &after.name, is_time: after.is_time };
+        let graph = FlameGraph { title, event, measure: Measure::Period, changes: Some(&changes) };
+        let mut svg = String::new();
+        flamegraph::write(&tree, &graph, &mut svg).map(|()| svg)
+    }
+}

@@ -1,0 +1,107 @@
+//! What a comparison keeps of one recording.
+
+use std::collections::BTreeMap;
+
+use perfcore_core::export::{NameTree, Shape, Unit};
+use perfcore_core::profile::{Needs, View};
+use perfcore_core::{Key, Query, Report, Text, Weight};
+
+use super::DiffOptions;
+use super::matching::{RowNames, stable_name};
+use crate::events::base_name;
+use crate::{Error, Recording, Result};
+
+/// One event of one recording, summed by names that another build would also have.
+#[derive(Debug)]
+pub struct EventSums {
+    pub(super) name: Vec<u8>,
+    pub(super) is_time: bool,
+    /// The keys of the query. The rows have all of [`EventSums::KEYS`], which matching needs.
+    pub(super) keys: Vec<Key>,
+    pub(super) rows: BTreeMap<RowNames, Weight>,
+    /// What percentages are of.
+    pub(super) whole: Weight,
+    /// The stacks, if they were read.
+    pub(super) stacks: Option<NameTree>,
+}
+
+impl EventSums {
+    /// The keys whose values mean the same in two recordings.
+    pub const KEYS: [Key; 3] = [Key::Comm, Key::Module, Key::Function];
+
+    /// What a recording must be read with. Only a flame graph needs stacks.
+    pub fn query(query: Query, has_stacks: bool) -> Result<Query> {
+        match query.keys().iter().find(|key| !Self::KEYS.contains(key)) {
+            Some(key) => Err(Error::new(format!("recordings are not compared by {}", key.name()))),
+            None => Ok(query.children(false).call_graphs(has_stacks).keeping(Needs::FUNCTIONS)),
+        }
+    }
+
+    /// Whether no sample passes the filter.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    fn new(
+        view: &mut View<'_>,
+        query: &Query,
+        event: usize,
+        is_relative: bool,
+    ) -> perfcore_core::Result<Self> {
+        let events = event..event + 1;
+        let report = Report::new(view, &Query::by(Self::KEYS), &[events], false)?;
+        let mut rows = BTreeMap::<_, Weight>::new();
+        for row in report.rows_of(event) {
+            let found = row.field(Key::Function).and_then(|field| field.function());
+            let is_named = found.is_some_and(|function| function.has_symbol);
+            // Addresses mean nothing in another build, so a module's are taken together.
+            let function = if is_named { stable_name(row.function().0) } else { RowNames::UNKNOWN };
+            let names = RowNames {
+                comm: row.field(Key::Comm).map_or(Vec::new(), |field| field.text().0.to_vec()),
+                module: row.module().0.to_vec(),
+                function: function.to_vec(),
+                level: found.map_or('.', |function| function.level.letter()),
+            };
+            *rows.entry(names).or_default() += row.self_weight();
+        }
+        let whole = if is_relative { report.tables[0].kept[0] } else { report.total(event) };
+        let shape = Shape { threads: false, modules: true };
+        let stacks = (query.depth() != 0).then(|| NameTree::of(view, event, shape)).transpose()?;
+        let Unit { name, is_time } = Unit::from(&view.metadata.events()[event]);
+        Ok(EventSums {
+            name: name.to_vec(),
+            is_time,
+            keys: query.keys().to_vec(),
+            rows,
+            whole,
+            stacks,
+        })
+    }
+}
+
+#[doc(hidden)]
+impl Recording {
+    /// The sums of each wanted event that has samples. `query` is from [`EventSums::query`].
+    pub fn event_sums(&mut self, query: &Query, options: &DiffOptions) -> Result<Vec<EventSums>> {
+        self.read(query)?;
+        let (totals, wanted) = (self.session.totals()?, options.event.as_deref());
+        let mut events = Vec::from_iter(0..totals.len());
+        events.retain(|&at| {
+            let name = self.metadata().events()[at].name();
+            totals[at].samples != 0 && wanted.is_none_or(|it| it == name || it == base_name(name))
+        });
+        if events.is_empty() {
+            let of = wanted.map(|name| format!(" of '{}'", Text(name))).unwrap_or_default();
+            let problem =
+                format!("it has no samples{of} to compare; see `perfcore report --stats`");
+            return Err(self.error(problem));
+        }
+        let sum = |view: &mut View<'_>| -> perfcore_core::Result<Vec<_>> {
+            events.iter().map(|&at| EventSums::new(view, query, at, options.is_relative)).collect()
+        };
+        self.session.prepare(query, &mut |view| sum(view).map(drop))?;
+        let sums = sum(&mut self.session.view(query)?)?;
+        self.session.find_gaps_or_none_kept(query)?;
+        Ok(sums)
+    }
+}
