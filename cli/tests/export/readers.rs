@@ -1,5 +1,7 @@
 //! Reads the exported formats back, with no code of the product's writers.
 
+use std::collections::HashMap;
+
 use perfcore_core::Heap;
 use perfcore_core::decompress::decompress;
 use serde_json::Value;
@@ -64,4 +66,74 @@ pub fn firefox_stacks(profile: &Value) -> Vec<Vec<&str>> {
         }
     }
     stacks
+}
+
+/// A thread's name and its functions from the outermost, with the weight that ends there.
+pub type Stack = (Vec<String>, u64);
+
+/// The stacks of `report -q -s comm -g folded,caller`.
+pub fn report_stacks(text: &str) -> Vec<Stack> {
+    let (mut comm, mut stacks) = ("", Vec::new());
+    for (figure, rest) in text.lines().filter_map(|line| line.trim().split_once(' ')) {
+        match figure.parse() {
+            Ok(weight) => {
+                let names = [comm].into_iter().chain(rest.split(';'));
+                let names = names.map(|name| name.trim_end_matches(" (inlined)").to_owned());
+                stacks.push((names.collect(), weight));
+            }
+            Err(_) => comm = rest.trim(),
+        }
+    }
+    stacks
+}
+
+pub fn folded_stacks(text: &str) -> Vec<Stack> {
+    let lines = text.lines().map(|line| line.rsplit_once(' ').unwrap());
+    lines
+        .map(|(names, n)| (names.split(';').map(String::from).collect(), n.parse().unwrap()))
+        .collect()
+}
+
+/// Each frame's tooltip has its samples and then its events, of which `column` picks one.
+pub fn flame_stacks(svg: &str, column: usize) -> Vec<Stack> {
+    let (mut stacks, mut above) = (Vec::<Stack>::new(), Vec::<usize>::new());
+    for frame in svg.split("<script>").next().unwrap().split("\n<svg x=").skip(2) {
+        let between = |start, end| frame.split_once(start).unwrap().1.split_once(end).unwrap().0;
+        let amount = between("%: ", "</title>").split(", ").nth(column).unwrap();
+        let weight = amount.split(' ').next().unwrap().parse().unwrap();
+        above.truncate(attribute(frame, "y").parse::<usize>().unwrap() / 18 - 1);
+        let mut names = above.last().map_or(Vec::new(), |&parent| {
+            stacks[parent].1 -= weight;
+            stacks[parent].0.clone()
+        });
+        names.push(between("y=\"13\">", "</text>").to_owned());
+        above.push(stacks.len());
+        stacks.push((names, weight));
+    }
+    stacks
+}
+
+/// The stacks of a pprof file, with the values of one sample type. A location with no function
+/// goes by `[unknown]`.
+pub fn pprof_stacks(gzipped: &[u8], sample_type: &str) -> Vec<Stack> {
+    let plain = decompress(&Heap::global(), gzipped, 1 << 30).unwrap();
+    let number = |bytes, at| fields(bytes, at).first().map_or(0, |&(mut it)| varint(&mut it));
+    let packed = |mut bytes| std::iter::from_fn(move || (bytes != b"").then(|| varint(&mut bytes)));
+    let by_id =
+        |at| HashMap::<_, _>::from_iter(fields(&plain, at).iter().map(|&it| (number(it, 1), it)));
+    let (locations, functions, strings) = (by_id(4), by_id(5), fields(&plain, 6));
+    let text = |bytes, at| String::from_utf8(strings[number(bytes, at) as usize].to_vec()).unwrap();
+    let column = fields(&plain, 1).iter().position(|it| text(it, 1) == sample_type);
+    let stack = |sample| {
+        let mut names = Vec::new();
+        for id in packed(fields(sample, 1)[0]) {
+            let lines = fields(locations[&id], 4);
+            names.extend(lines.iter().map(|line| text(functions[&number(line, 1)], 2)));
+            names.extend(lines.is_empty().then(|| "[unknown]".to_owned()));
+        }
+        names.push(text(fields(sample, 3).into_iter().find(|it| text(it, 1) == "comm")?, 2));
+        names.reverse();
+        Some((names, packed(fields(sample, 2)[0]).nth(column?)?))
+    };
+    fields(&plain, 2).into_iter().filter_map(stack).collect()
 }

@@ -3,7 +3,7 @@
 use crate::databases::{Database, Postgres, Route, documented_queries};
 use crate::support::Sandbox;
 
-fn record(sandbox: &Sandbox, options: &str) {
+pub fn record(sandbox: &Sandbox, options: &str) {
     sandbox.write("paths.c", include_str!("paths.c"));
     let line = format!(
         "gcc -g -O1 {options} paths.c -o paths; perfcore record -e cpu-clock --call-graph dwarf ./paths"
