@@ -10,14 +10,14 @@ pub type Pair<T> = [T; 2];
 
 /// A part of two recordings.
 #[derive(Clone, Copy, Debug)]
-pub struct Change {
+pub struct WeightChange {
     /// Its samples.
     pub part: Pair<Weight>,
     /// What its shares are of.
     pub whole: Pair<Weight>,
 }
 
-impl Change {
+impl WeightChange {
     /// In percent.
     pub fn shares(&self) -> Pair<f64> {
         [0, 1].map(|side| percent(self.part[side].period, self.whole[side].period))
@@ -57,20 +57,20 @@ impl Change {
 /// The figure by which a change is judged, as `perf diff --compute` names it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Compute {
-    /// [`Change::delta`], largest first whatever its sign.
+    /// [`WeightChange::delta`], largest first whatever its sign.
     #[default]
     DeltaAbs,
     /// The same, most grown first.
     Delta,
     /// The period over that of the baseline.
     Ratio,
-    /// [`Change::growth`].
+    /// [`WeightChange::growth`].
     Growth,
 }
 
 impl Compute {
     /// The figure in the table.
-    pub fn figure(self, change: &Change) -> f64 {
+    pub fn figure(self, change: &WeightChange) -> f64 {
         match self {
             Compute::DeltaAbs | Compute::Delta => change.delta(),
             Compute::Growth => change.growth(),
@@ -80,7 +80,7 @@ impl Compute {
     }
 
     /// Whether chance could explain that figure.
-    pub fn is_noise(self, change: &Change) -> bool {
+    pub fn is_noise(self, change: &WeightChange) -> bool {
         match self {
             Compute::DeltaAbs | Compute::Delta => change.is_delta_noise(),
             Compute::Ratio | Compute::Growth => change.is_growth_noise(),
@@ -88,7 +88,7 @@ impl Compute {
     }
 
     /// Rows with more come first.
-    pub fn rank(self, change: &Change) -> f64 {
+    pub fn rank(self, change: &WeightChange) -> f64 {
         match self {
             Compute::DeltaAbs | Compute::Growth => self.figure(change).abs(),
             Compute::Delta | Compute::Ratio => self.figure(change),
@@ -97,7 +97,7 @@ impl Compute {
 
     /// Whether the figure is above `limit`, beyond noise. A share also grows when other code gets
     /// faster, so the period must have grown too.
-    pub fn exceeds(self, change: &Change, limit: f64) -> bool {
+    pub fn exceeds(self, change: &WeightChange, limit: f64) -> bool {
         let has_grown = change.growth() > 0.0 && !change.is_growth_noise();
         has_grown && self.figure(change) > limit && !self.is_noise(change)
     }
@@ -111,9 +111,9 @@ fn is_within(difference: f64, variance: f64) -> bool {
 mod tests {
     use super::*;
 
-    fn change(part: Pair<u64>, whole: Pair<u64>) -> Change {
+    fn change(part: Pair<u64>, whole: Pair<u64>) -> WeightChange {
         let weight = |samples| Weight { samples, period: samples * 1000 };
-        Change { part: part.map(weight), whole: whole.map(weight) }
+        WeightChange { part: part.map(weight), whole: whole.map(weight) }
     }
 
     #[test]

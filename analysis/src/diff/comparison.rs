@@ -5,26 +5,27 @@ use std::collections::BTreeMap;
 use perfcore_core::{Key, Text};
 
 use super::matching::{RowNames, renamed_modules};
-use super::{Change, DiffOptions, EventSums, Pair};
+use super::{DiffOptions, EventSums, Pair, WeightChange};
 
 /// The samples of both recordings that have the same name for each key of a query.
 #[derive(Clone, Debug)]
 pub struct DiffRow {
+    names: RowNames,
     #[doc(hidden)]
-    pub names: RowNames,
-    #[doc(hidden)]
-    pub change: Change,
+    pub change: WeightChange,
 }
 
 impl DiffRow {
     /// The row's name for a key. Empty if the query lacks that key.
     pub fn name(&self, key: Key) -> Text<'_> {
-        Text(match key {
-            Key::Comm => &self.names.comm,
-            Key::Module => &self.names.module,
-            Key::Function => &self.names.function,
-            _ => b"",
-        })
+        let at = EventSums::KEYS.iter().position(|&other| other == key);
+        Text(at.map_or(b"", |at| &self.names.0[at]))
+    }
+
+    /// The letter of the function's privilege level, such as `k`.
+    #[doc(hidden)]
+    pub fn level(&self) -> char {
+        self.names.1
     }
 
     /// The name of the function. All the code of a module that has no name is `[unknown]`.
@@ -53,7 +54,7 @@ impl DiffRow {
 pub struct Comparison {
     pub(super) sides: Pair<EventSums>,
     /// All the rows together.
-    pub total: Change,
+    pub total: WeightChange,
     /// Largest change first.
     pub rows: Vec<DiffRow>,
     /// Modules of the baseline, and the names that they are listed under.
@@ -62,22 +63,17 @@ pub struct Comparison {
 
 impl Comparison {
     pub(super) fn new(sides: Pair<EventSums>, options: &DiffOptions) -> Self {
-        let has = |key| sides[0].keys.contains(&key);
+        let has = |key| options.keys.contains(&key);
         let renamed = if has(Key::Module) { renamed_modules(&sides) } else { BTreeMap::new() };
-        let nothing = Change { part: Pair::default(), whole: [sides[0].whole, sides[1].whole] };
+        let nothing =
+            WeightChange { part: Pair::default(), whole: [sides[0].whole, sides[1].whole] };
         let (mut total, mut rows) = (nothing, BTreeMap::new());
-        let if_key = |key, name: &Vec<u8>| if has(key) { name.clone() } else { Vec::new() };
         for (side, sums) in sides.iter().enumerate() {
-            for (names, &weight) in &sums.rows {
-                let names = RowNames {
-                    comm: if_key(Key::Comm, &names.comm),
-                    module: if_key(
-                        Key::Module,
-                        renamed.get(&names.module).unwrap_or(&names.module),
-                    ),
-                    function: if_key(Key::Function, &names.function),
-                    level: if has(Key::Function) { names.level } else { ' ' },
-                };
+            for (([comm, module, function], level), &weight) in &sums.rows {
+                let all = [comm, renamed.get(module).unwrap_or(module), function];
+                let name = |at: usize| has(EventSums::KEYS[at]).then(|| all[at].clone());
+                let level = if has(Key::Function) { *level } else { ' ' };
+                let names = ([0, 1, 2].map(|at| name(at).unwrap_or_default()), level);
                 rows.entry(names).or_insert(nothing).part[side] += weight;
                 total.part[side] += weight;
             }

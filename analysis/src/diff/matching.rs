@@ -4,20 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{EventSums, Pair};
 
-/// What rows are matched by.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RowNames {
-    pub comm: Vec<u8>,
-    pub module: Vec<u8>,
-    pub function: Vec<u8>,
-    /// The letter of the function's privilege level.
-    pub level: char,
-}
+/// What rows are matched by: a name for each of [`EventSums::KEYS`], and the letter of the
+/// function's privilege level.
+pub type RowNames = ([Vec<u8>; 3], char);
 
-impl RowNames {
-    /// The function of all code that has no name.
-    pub const UNKNOWN: &[u8] = b"[unknown]";
-}
+/// The function of all code that has no name.
+pub const UNKNOWN: &[u8] = b"[unknown]";
 
 /// A name without what compilers add to their copies and parts of a function, such as
 /// `.constprop.0` or ` [clone .cold]`. Those come and go with each build.
@@ -63,8 +55,8 @@ pub fn renamed_modules(sides: &Pair<EventSums>) -> BTreeMap<Vec<u8>, Vec<u8>> {
 
 fn functions_by_module(sums: &EventSums) -> BTreeMap<&[u8], BTreeSet<&[u8]>> {
     let mut modules = BTreeMap::<_, BTreeSet<_>>::new();
-    for RowNames { module, function, .. } in sums.rows.keys() {
-        let named = Some(&function[..]).filter(|&name| name != RowNames::UNKNOWN);
+    for ([_, module, function], _) in sums.rows.keys() {
+        let named = Some(&function[..]).filter(|&name| name != UNKNOWN);
         modules.entry(&module[..]).or_default().extend(named);
     }
     modules

@@ -9,17 +9,19 @@ mod matching;
 mod picture;
 mod sums;
 
-use perfcore_core::{Query, Text, Warning, WarningKind};
+use perfcore_core::{Key, Query, Text, Warning, WarningKind};
 
 use crate::events::{base_name, listed};
 use crate::{Error, Recording, Result};
-pub use change::{Change, Compute, Pair};
+pub use change::{Compute, Pair, WeightChange};
 pub use comparison::{Comparison, DiffRow};
 pub use sums::EventSums;
 
 /// What shapes a comparison, besides the query of each recording.
 #[derive(Debug, Default)]
 pub struct DiffOptions {
+    /// What rows are told apart by, from [`EventSums::KEYS`].
+    pub keys: Vec<Key>,
     /// The one event to compare. Its modifiers may be left out.
     pub event: Option<Vec<u8>>,
     /// Whether shares are of the samples that pass the filter, and not of all.
@@ -48,8 +50,11 @@ pub struct DiffOptions {
 /// # Ok::<(), perfcore::Error>(())
 /// ```
 pub fn diff(before: &mut Recording, after: &mut Recording, query: Query) -> Result<Diff> {
-    let query = EventSums::query(query, false)?;
-    let options = &DiffOptions::default();
+    if let Some(key) = query.keys().iter().find(|key| !EventSums::KEYS.contains(key)) {
+        return Err(Error::new(format!("recordings are not compared by {}", key.name())));
+    }
+    let options = &DiffOptions { keys: query.keys().to_vec(), ..DiffOptions::default() };
+    let query = EventSums::query(query, false);
     let sums = [before.event_sums(&query, options)?, after.event_sums(&query, options)?];
     Diff::new(sums, [before, after].map(|it| it.input.name().0.to_vec()), options)
 }

@@ -5,7 +5,7 @@ use perfcore_core::export::{Label, Measure, NameTree, Shape, Unit};
 use perfcore_core::{Heap, Result};
 
 use super::matching::stable_name;
-use super::{Change, Comparison};
+use super::{Comparison, WeightChange};
 
 impl Comparison {
     /// Draws the second recording as SVG, coloured by how the share of each frame has changed.
@@ -30,7 +30,7 @@ impl Comparison {
             nodes.iter().zip(from.totals()?).for_each(|(&to, total)| totals[side][to] += total);
         }
         let baseline = |(&before, &after)| {
-            let change = Change { part: [before, after], whole: self.total.part };
+            let change = WeightChange { part: [before, after], whole: self.total.part };
             Baseline { before: change.shares()[0], is_noise: change.is_delta_noise() }
         };
         let changes = Vec::from_iter(totals[0].iter().zip(&totals[1]).map(baseline));

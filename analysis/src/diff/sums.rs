@@ -7,17 +7,16 @@ use perfcore_core::profile::{Needs, View};
 use perfcore_core::{Key, Query, Report, Text, Weight};
 
 use super::DiffOptions;
-use super::matching::{RowNames, stable_name};
+use super::matching::{RowNames, UNKNOWN, stable_name};
 use crate::events::base_name;
-use crate::{Error, Recording, Result};
+use crate::{Recording, Result};
 
 /// One event of one recording, summed by names that another build would also have.
 #[derive(Debug)]
 pub struct EventSums {
     pub(super) name: Vec<u8>,
     pub(super) is_time: bool,
-    /// The keys of the query. The rows have all of [`EventSums::KEYS`], which matching needs.
-    pub(super) keys: Vec<Key>,
+    /// They have all the keys, since modules are matched by their functions.
     pub(super) rows: BTreeMap<RowNames, Weight>,
     /// What percentages are of.
     pub(super) whole: Weight,
@@ -30,11 +29,8 @@ impl EventSums {
     pub const KEYS: [Key; 3] = [Key::Comm, Key::Module, Key::Function];
 
     /// What a recording must be read with. Only a flame graph needs stacks.
-    pub fn query(query: Query, has_stacks: bool) -> Result<Query> {
-        match query.keys().iter().find(|key| !Self::KEYS.contains(key)) {
-            Some(key) => Err(Error::new(format!("recordings are not compared by {}", key.name()))),
-            None => Ok(query.children(false).call_graphs(has_stacks).keeping(Needs::FUNCTIONS)),
-        }
+    pub fn query(query: Query, has_stacks: bool) -> Query {
+        query.children(false).call_graphs(has_stacks).keeping(Needs::FUNCTIONS)
     }
 
     /// Whether no sample passes the filter.
@@ -55,27 +51,17 @@ impl EventSums {
             let found = row.field(Key::Function).and_then(|field| field.function());
             let is_named = found.is_some_and(|function| function.has_symbol);
             // Addresses mean nothing in another build, so a module's are taken together.
-            let function = if is_named { stable_name(row.function().0) } else { RowNames::UNKNOWN };
-            let names = RowNames {
-                comm: row.field(Key::Comm).map_or(Vec::new(), |field| field.text().0.to_vec()),
-                module: row.module().0.to_vec(),
-                function: function.to_vec(),
-                level: found.map_or('.', |function| function.level.letter()),
-            };
-            *rows.entry(names).or_default() += row.self_weight();
+            let function = if is_named { stable_name(row.function().0) } else { UNKNOWN };
+            let comm = row.field(Key::Comm).map_or(Text(b""), |field| field.text());
+            let names = [comm.0, row.module().0, function].map(Vec::from);
+            let level = found.map_or('.', |function| function.level.letter());
+            *rows.entry((names, level)).or_default() += row.self_weight();
         }
         let whole = if is_relative { report.tables[0].kept[0] } else { report.total(event) };
         let shape = Shape { threads: false, modules: true };
         let stacks = (query.depth() != 0).then(|| NameTree::of(view, event, shape)).transpose()?;
         let Unit { name, is_time } = Unit::from(&view.metadata.events()[event]);
-        Ok(EventSums {
-            name: name.to_vec(),
-            is_time,
-            keys: query.keys().to_vec(),
-            rows,
-            whole,
-            stacks,
-        })
+        Ok(EventSums { name: name.to_vec(), is_time, rows, whole, stacks })
     }
 }
 

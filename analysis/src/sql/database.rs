@@ -2,30 +2,24 @@
 
 use std::path::Path;
 
-use perfcore_core::{Query, Text};
+use perfcore_core::Text;
 use rusqlite::types::Null;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::{RowSink, SqlExport, SqlTable, SqlValue, statements, storable};
-use crate::{Error, Recording, Result, Warn};
+use super::{RowSink, SqlExport, SqlTable, SqlValue, Written, statements, storable};
+use crate::{Error, Recording, Result};
 
 /// A new database needs no journal, since it has no name until it is whole.
 const NO_JOURNAL: &str = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;";
 
 impl SqlExport<'_> {
-    /// Reads the recording into the SQLite file at `real_path`, which errors call `name`. That
+    /// Reads the recording into the SQLite file at `path`, which errors call `name`. That
     /// path must be absolute, or it could be taken for a URI or for `:memory:`.
-    pub fn write_database(
-        self,
-        recording: &mut Recording,
-        query: Query,
-        (real_path, name): (&Path, &Path),
-        warn: &mut Warn<'_>,
-    ) -> Result<()> {
+    pub fn write_database(self, recording: &mut Recording, path: &Path, name: &Path) -> Result<()> {
         let explain = |error| explain(name, &error);
         let flags = OpenFlags::default() | OpenFlags::SQLITE_OPEN_NOFOLLOW;
         // Dropping it rolls back what was not committed.
-        let connection = Connection::open_with_flags(real_path, flags).map_err(explain)?;
+        let connection = Connection::open_with_flags(path, flags).map_err(explain)?;
         connection.execute_batch(if self.appends { "" } else { NO_JOURNAL }).map_err(explain)?;
         let insert = |table: SqlTable| {
             let values = vec!["?"; table.columns(self.dialect).count()].join(",");
@@ -33,7 +27,7 @@ impl SqlExport<'_> {
         };
         let inserts = SqlTable::all().map(insert).collect();
         let mut database = Database { connection, inserts, failure: None };
-        let loaded = self.load(recording, query, &mut database, warn);
+        let loaded = self.load(recording, &mut database);
         database.failure.map(explain).map_or(loaded, Err)?;
         database.connection.close().map_err(|(_, error)| explain(error))
     }
@@ -66,11 +60,11 @@ impl Database {
 }
 
 impl RowSink for Database {
-    fn execute(&mut self, statements: &str) -> perfcore_core::Result<()> {
+    fn execute(&mut self, statements: &str) -> Written {
         self.connection.execute_batch(statements).map_err(|error| self.stop(error))
     }
 
-    fn row(&mut self, table: SqlTable, values: &[SqlValue<'_>]) -> perfcore_core::Result<()> {
+    fn row(&mut self, table: SqlTable, values: &[SqlValue<'_>]) -> Written {
         self.insert(table, values).map_err(|error| self.stop(error))
     }
 }

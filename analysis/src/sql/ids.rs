@@ -10,7 +10,7 @@ use perfcore_core::resolve::Namer;
 use perfcore_core::{BuildId, Heap, Result};
 
 use super::rows::MACHINE;
-use super::{RowSink, SqlTable, SqlValue};
+use super::{RowSink, SqlTable, SqlValue, Written};
 
 /// The IDs of a thread and of the name that it had.
 #[derive(Clone, Copy, Default)]
@@ -75,7 +75,7 @@ impl RowIds {
         sites: &mut Sites,
         namer: &mut Namer<'_>,
         out: &mut dyn RowSink,
-    ) -> Result<()> {
+    ) -> Written {
         use SqlValue::{Null, Number, Text};
         let (machine, modules) = (namer.machine, namer.machine.modules());
         for (&(pid, tid), id) in self.threads.iter().zip(1..) {

@@ -9,12 +9,11 @@ mod schema;
 mod script;
 mod statements;
 
+use perfcore_core::WarningKind::{CallersDropped, FunctionsDropped};
 use perfcore_core::escape::{write_escaped, write_visibly};
-use perfcore_core::read::{Reader, Sink};
-use perfcore_core::{Error, Query, Warning, WarningKind};
+use perfcore_core::{Error, Query};
 
 use crate::{Recording, Result, Warn};
-use fingerprint::Fingerprinter;
 use rows::RowWriter;
 use schema::SqlTable;
 
@@ -27,7 +26,6 @@ pub enum Dialect {
 }
 
 /// How a recording goes into a database, as a script or straight into a SQLite file.
-#[derive(Clone, Copy)]
 pub struct SqlExport<'a> {
     /// The kind of database.
     pub dialect: Dialect,
@@ -35,6 +33,10 @@ pub struct SqlExport<'a> {
     pub appends: bool,
     /// The recording's name there.
     pub label: &'a [u8],
+    /// The samples that are wanted.
+    pub query: Query,
+    /// Is told what the rows lack. What the recording lacks is in its own warnings.
+    pub warn: &'a mut Warn<'a>,
 }
 
 /// What one row has in one column.
@@ -64,14 +66,17 @@ fn storable(name: &[u8]) -> String {
     text
 }
 
-/// Where rows go. One that fails keeps the cause, and returns `Error::Stopped`.
+/// A sink that fails keeps the cause, and returns `Error::Stopped`.
+type Written = perfcore_core::Result<()>;
+
+/// Where rows go.
 trait RowSink {
     /// Runs statements, after all the rows so far.
-    fn execute(&mut self, _statements: &str) -> perfcore_core::Result<()> {
+    fn execute(&mut self, _statements: &str) -> Written {
         Ok(())
     }
 
-    fn row(&mut self, _: SqlTable, _: &[SqlValue<'_>]) -> perfcore_core::Result<()> {
+    fn row(&mut self, _: SqlTable, _: &[SqlValue<'_>]) -> Written {
         Ok(())
     }
 }
@@ -83,57 +88,25 @@ impl SqlExport<'_> {
     /// Rows that were written cannot be taken back. So under a memory limit a file is first read
     /// with no output, and again with less detail until it fits. At worst each sample keeps only
     /// its module, which takes the same memory whatever the limit.
-    fn load(
-        self,
-        recording: &mut Recording,
-        mut query: Query,
-        out: &mut dyn RowSink,
-        warn: &mut Warn<'_>,
-    ) -> Result<()> {
+    fn load(mut self, recording: &mut Recording, out: &mut dyn RowSink) -> Result<()> {
         let mut dropped = None;
         let rehearses = recording.session.heap().is_limited() && recording.input.is_seekable();
-        while rehearses && dropped != Some(WarningKind::FunctionsDropped) {
-            match self.write_rows(recording, &query, dropped, &mut (), &mut |_| {}) {
-                Err(error) if error.cause() == Some(Error::OutOfMemory) => {}
-                Err(error) => return Err(error),
-                Ok(()) => break,
+        while rehearses && dropped != Some(FunctionsDropped) {
+            let rehearsed = RowWriter::new(recording, &self.query, dropped, &mut ())?.write_all(
+                recording,
+                self.label,
+                &mut |_| {},
+            );
+            if rehearsed.err().is_none_or(|error| error.cause() != Some(Error::OutOfMemory)) {
+                break;
             }
-            dropped = Some(match query.depth() != 0 && recording.metadata().has_stacks() {
-                true => WarningKind::CallersDropped,
-                false => WarningKind::FunctionsDropped,
-            });
-            query = query.max_stack(0);
+            let has_callers = self.query.depth() != 0 && recording.metadata().has_stacks();
+            dropped = Some(if has_callers { CallersDropped } else { FunctionsDropped });
+            self.query = self.query.max_stack(0);
         }
-        self.write_rows(recording, &query, dropped, out, warn)
-    }
-
-    fn write_rows(
-        self,
-        recording: &mut Recording,
-        query: &Query,
-        dropped: Option<WarningKind>,
-        out: &mut dyn RowSink,
-        warn: &mut Warn<'_>,
-    ) -> Result<()> {
-        out.execute(&statements::opening(self))?;
-        let has_functions = dropped != Some(WarningKind::FunctionsDropped);
-        let mut rows = RowWriter::new(recording.session.heap(), &query.filter, has_functions, out)?;
-        let mut fingerprint = 0;
-        recording.pass(|session, feed| {
-            let feed = &mut |reader: &mut Reader, next: &mut dyn Sink| {
-                feed(reader, &mut Fingerprinter { next, sum: &mut fingerprint })
-            };
-            session.observe(query, feed, &mut rows)
-        })?;
-        let (samples, name) = (rows.samples, recording.input.name().0);
-        dropped.into_iter().for_each(|kind| warn(Warning::new(kind, name, samples)));
-        if samples == 0 {
-            let is_filtered = query.filter.filters_threads() || query.filter.filters_code();
-            let why = recording.session.why_empty(query);
-            warn(recording.warning(if is_filtered { WarningKind::NoneKept } else { why }));
-        }
-        rows.write_recording(recording.metadata(), self.label, fingerprint)?;
-        rows.finish(recording, warn)?;
-        Ok(out.execute(&statements::closing(self, samples))?)
+        out.execute(&statements::opening(self.dialect, self.appends))?;
+        let rows = RowWriter::new(recording, &self.query, dropped, out)?;
+        let samples = rows.write_all(recording, self.label, self.warn)?;
+        Ok(out.execute(&statements::closing(self.dialect, self.appends, samples))?)
     }
 }

@@ -3,14 +3,16 @@
 use perfcore_core::collections::{Interner, Vec};
 use perfcore_core::format::{Comm, Feature, Metadata, SampleId, Switch};
 use perfcore_core::machine::ThreadId;
-use perfcore_core::profile::{Filter, FrameId, PathId, Profile, Sites, View, has_address};
-use perfcore_core::read::Entry;
+use perfcore_core::module::Frame;
+use perfcore_core::profile::{ANYWHERE, FrameId, PathId, Profile, Sites, View, has_address};
+use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::report::Cell;
 use perfcore_core::resolve::{Namer, Observer, ResolvedSample, StackEntry};
 use perfcore_core::session::unnamed_warnings;
-use perfcore_core::{Heap, Result, RuntimeAddress};
+use perfcore_core::{Query, Result, Warning, WarningKind, Weight};
 
 use super::SqlValue::{Null, Number, Text};
+use super::fingerprint::Fingerprinter;
 use super::ids::{RowIds, ThreadIds};
 use super::{RowSink, SqlTable, SqlValue};
 use crate::{Recording, Warn};
@@ -22,9 +24,9 @@ const ZERO: SqlValue<'_> = Number(0);
 /// Writes a row for each sample as it is read. It joins a profile, which merges stacks as it does
 /// for a report, with the IDs of the rows that stand for its frames and paths.
 pub struct RowWriter<'a> {
-    filter: &'a Filter,
-    /// Without them, each sample keeps only its module.
-    has_functions: bool,
+    query: &'a Query,
+    /// The detail that is left out to fit in memory, if any is.
+    dropped: Option<WarningKind>,
     out: &'a mut dyn RowSink,
     profile: Profile,
     sites: Sites,
@@ -35,20 +37,21 @@ pub struct RowWriter<'a> {
     call_paths: Interner<(u32, u32, u64)>,
     /// For each path of the profile, the ID of its row, or 0 if it has none yet.
     call_path_ids: Vec<u32>,
-    pub samples: u64,
+    samples: u64,
     switches: u64,
 }
 
 impl<'a> RowWriter<'a> {
     pub fn new(
-        heap: &Heap,
-        filter: &'a Filter,
-        has_functions: bool,
+        recording: &Recording,
+        query: &'a Query,
+        dropped: Option<WarningKind>,
         out: &'a mut dyn RowSink,
     ) -> Result<Self> {
+        let heap = recording.session.heap();
         Ok(RowWriter {
-            filter,
-            has_functions,
+            query,
+            dropped,
             out,
             profile: Profile::new(heap, Default::default())?,
             sites: Sites::new(heap, Default::default()),
@@ -59,6 +62,38 @@ impl<'a> RowWriter<'a> {
             samples: 0,
             switches: 0,
         })
+    }
+
+    /// Reads the recording and writes every table. Returns the number of samples.
+    pub fn write_all(
+        mut self,
+        recording: &mut Recording,
+        label: &[u8],
+        warn: &mut Warn<'_>,
+    ) -> crate::Result<u64> {
+        let (query, mut fingerprint) = (self.query, 0);
+        recording.pass(|session, feed| {
+            let feed = &mut |reader: &mut Reader, next: &mut dyn Sink| {
+                feed(reader, &mut Fingerprinter { next, sum: &mut fingerprint })
+            };
+            session.observe(query, feed, &mut self)
+        })?;
+        self.write_recording(recording.metadata(), label, fingerprint)?;
+        self.write_totals(&mut recording.session.namer())?;
+        let RowWriter { profile, sites, ids, out, samples, dropped, .. } = &mut self;
+        ids.write(sites, &mut recording.session.namer(), *out)?;
+
+        let filter = &query.filter;
+        let lack = match samples {
+            0 if filter.filters_threads() || filter.filters_code() => Some(WarningKind::NoneKept),
+            0 => Some(recording.session.why_empty(query)),
+            _ => *dropped,
+        };
+        let name = recording.input.name().0;
+        lack.into_iter().for_each(|kind| warn(Warning::new(kind, name, *samples)));
+        let (metadata, namer) = recording.session.metadata_and_namer();
+        unnamed_warnings(&View { metadata, profile, filter, sites, namer })?.for_each(warn);
+        Ok(*samples)
     }
 
     /// The ID of a frame's symbol, or 0, and how far into it the frame is.
@@ -85,7 +120,9 @@ impl<'a> RowWriter<'a> {
         path: PathId,
     ) -> Result<u32> {
         self.call_path_ids.resize(self.profile.path_count(), 0)?;
-        if self.call_path_ids[path.index()] != 0 {
+        if resolved.stack.is_empty() {
+            return Ok(0);
+        } else if self.call_path_ids[path.index()] != 0 {
             return Ok(self.call_path_ids[path.index()]);
         }
         let paths = std::iter::successors(Some(path), |&path| self.profile.split(path).1);
@@ -117,26 +154,19 @@ impl<'a> RowWriter<'a> {
         Ok(id)
     }
 
-    pub fn write_recording(
-        &mut self,
-        metadata: &Metadata,
-        label: &[u8],
-        fingerprint: u64,
-    ) -> Result<()> {
+    fn write_recording(&mut self, metadata: &Metadata, label: &[u8], hash: u64) -> Result<()> {
         const HOST: SqlValue<'_> = Number(-1);
         self.out.row(SqlTable::Machines, &[MACHINE, HOST, Text(b"")])?;
         let [hostname, os_release, arch] = [Feature::HOSTNAME, Feature::OSRELEASE, Feature::ARCH]
             .map(|feature| metadata.text(feature).map_or(Null, Text));
         let command = metadata.command_line().collect::<std::vec::Vec<_>>().join(&b' ');
         let command = if command.is_empty() { Null } else { Text(&command) };
-        let fingerprint = format!("{fingerprint:016x}");
+        let fingerprint = format!("{hash:016x}");
         let (fingerprint, samples) = (Text(fingerprint.as_bytes()), SqlValue::bits(self.samples));
         let row = [MACHINE, Text(label), fingerprint, hostname, os_release, arch, command, samples];
         self.out.row(SqlTable::Recordings, &row)?;
-        let mut events = metadata.events().iter().zip(1..);
-        events.try_for_each(|(event, id)| {
-            self.out.row(SqlTable::Events, &[Number(id), Text(event.name())])
-        })
+        let mut events = metadata.events().iter().map(|event| Text(event.name())).zip(1..);
+        events.try_for_each(|(name, id)| self.out.row(SqlTable::Events, &[Number(id), name]))
     }
 
     /// A report would count each address with no name apart, where these are all the symbol 0.
@@ -172,17 +202,6 @@ impl<'a> RowWriter<'a> {
         }
         Ok(())
     }
-
-    /// Writes the remaining tables, and tells `warn` of the samples that have no names.
-    pub fn finish(mut self, recording: &mut Recording, warn: &mut Warn<'_>) -> Result<()> {
-        self.write_totals(&mut recording.session.namer())?;
-        let RowWriter { profile, filter, sites, has_functions, ids, out, .. } = &mut self;
-        let (metadata, mut namer) = recording.session.metadata_and_namer();
-        ids.write(sites, &mut namer, *out)?;
-        let view = View { metadata, profile, filter, sites, namer };
-        unnamed_warnings(&view)?.filter(|_| *has_functions).for_each(warn);
-        Ok(())
-    }
 }
 
 /// The time and the processor, or -1 for each that was not recorded.
@@ -200,19 +219,29 @@ impl Observer for RowWriter<'_> {
         namer: &mut Namer<'_>,
         resolved: &ResolvedSample<'_>,
     ) -> Result<()> {
-        if !self.filter.keeps_sample(namer, resolved)? {
+        if !self.query.filter.keeps_sample(namer, resolved)? {
             return Ok(());
         }
-        let module = namer.frame(resolved.thread, resolved.top).module;
-        let dso = self.ids.dso(namer.machine.modules(), module)?;
-        // Nothing is mapped at this address, so such samples share one frame.
-        let nowhere = StackEntry { address: RuntimeAddress(0), ..resolved.top };
-        let top = if self.has_functions { resolved.top } else { nowhere };
-        let path = self.profile.add(namer, &ResolvedSample { top, ..*resolved })?;
-        let (symbol, offset) = self.symbol(namer, self.profile.split(path).0)?;
-        let sample = resolved.fields;
-        let call_path =
-            if resolved.stack.is_empty() { 0 } else { self.call_path(namer, resolved, path)? };
+        let (top, sample) = (namer.frame(resolved.thread, resolved.top), resolved.fields);
+        let dso = self.ids.dso(namer.machine.modules(), top.module)?;
+        let ((symbol, offset), call_path) = if self.dropped == Some(WarningKind::FunctionsDropped) {
+            let weight = Weight { period: resolved.period, samples: 1 };
+            let anywhere = Frame { offset: ANYWHERE, ..top };
+            self.profile.add_given(
+                resolved.event as u32,
+                resolved.thread,
+                anywhere,
+                &[],
+                weight,
+            )?;
+            ((0, 0), 0)
+        } else {
+            let path = self.profile.add(namer, resolved)?;
+            (
+                self.symbol(namer, self.profile.split(path).0)?,
+                self.call_path(namer, resolved, path)?,
+            )
+        };
         let ThreadIds { thread, comm } = self.ids.thread(namer.machine, resolved.thread)?;
         let [event, thread, comm, dso, symbol, call_path] =
             [resolved.event as u32 + 1, thread, comm, dso, symbol, call_path]
@@ -243,7 +272,8 @@ impl Observer for RowWriter<'_> {
             let time = origin.and_then(|(origin, _)| origin.time);
             return self.ids.note_renaming(&comm, time.unwrap_or(0));
         }
-        let origin = origin.filter(|&(_, thread)| self.filter.keeps_thread(namer.machine, thread));
+        let origin =
+            origin.filter(|&(_, thread)| self.query.filter.keeps_thread(namer.machine, thread));
         let Some((switch, (origin, thread))) = Switch::parse(&entry.record).zip(origin) else {
             return Ok(());
         };

@@ -3,26 +3,21 @@
 use std::io::Write;
 
 use perfcore_core::decompress::ByteSink;
-use perfcore_core::{Query, Result};
 
-use super::{Dialect, RowSink, SqlExport, SqlTable, SqlValue, statements, storable};
-use crate::{Recording, Warn};
+use super::{Dialect, RowSink, SqlExport, SqlTable, SqlValue, Written, statements, storable};
+use crate::{Recording, Result};
 
 /// A statement fills one table, but the rows of several come mixed. Each collects this much.
 const BATCH_SIZE: usize = 256 << 10;
 
 impl SqlExport<'_> {
     /// Reads the recording, and gives `out` the script in pieces.
-    pub fn write_script(
-        self,
-        recording: &mut Recording,
-        query: Query,
-        out: &mut ByteSink<'_>,
-        warn: &mut Warn<'_>,
-    ) -> crate::Result<()> {
+    pub fn write_script(self, recording: &mut Recording, out: &mut ByteSink<'_>) -> Result<()> {
         let SqlExport { dialect, appends, .. } = self;
-        let script = &mut ScriptWriter { out, dialect, appends, batches: Default::default() };
-        self.load(recording, query, script, warn)
+        self.load(
+            recording,
+            &mut ScriptWriter { out, dialect, appends, batches: Default::default() },
+        )
     }
 }
 
@@ -34,7 +29,7 @@ struct ScriptWriter<'a, 'o> {
 }
 
 impl ScriptWriter<'_, '_> {
-    fn flush(&mut self, table: SqlTable) -> Result<()> {
+    fn flush(&mut self, table: SqlTable) -> Written {
         let (rows, name) =
             (&mut self.batches[table as usize], statements::target(table, self.appends));
         if rows.is_empty() {
@@ -53,12 +48,12 @@ impl ScriptWriter<'_, '_> {
 }
 
 impl RowSink for ScriptWriter<'_, '_> {
-    fn execute(&mut self, statements: &str) -> Result<()> {
+    fn execute(&mut self, statements: &str) -> Written {
         SqlTable::all().try_for_each(|table| self.flush(table))?;
         (self.out)(statements.as_bytes())
     }
 
-    fn row(&mut self, table: SqlTable, values: &[SqlValue<'_>]) -> Result<()> {
+    fn row(&mut self, table: SqlTable, values: &[SqlValue<'_>]) -> Written {
         let (between_rows, between_values, null) = match self.dialect {
             Dialect::Postgresql => ("\n", b'\t', "\\N"),
             Dialect::Sqlite => ("),\n(", b',', "NULL"),

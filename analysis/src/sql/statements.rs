@@ -3,8 +3,8 @@
 //! Rows always have the IDs of a database's first recording. To append, they go to temporary
 //! tables, and are then copied under a lock with their IDs moved up.
 
+use super::Dialect;
 use super::schema::{FIXED_ROWS, ID_SPAN, INDEXES, SqlTable, SqlType, VERSION};
-use super::{Dialect, SqlExport};
 
 const HAS_TABLES: &str = "the database already has these tables; add to it with --append";
 const IS_FOREIGN: &str = "the database has tables that perfcore did not make; use a new database";
@@ -21,18 +21,18 @@ pub fn target(table: SqlTable, appends: bool) -> String {
     format!("{}{}", if appends { "new_" } else { "" }, table.name())
 }
 
-pub fn opening(SqlExport { dialect, appends, .. }: SqlExport<'_>) -> String {
+pub fn opening(dialect: Dialect, appends: bool) -> String {
     let staging = || each(SqlTable::all(), |table| create_table(table, dialect, true));
     match (dialect, appends) {
         (Dialect::Postgresql, false) => format!(
             "{POSTGRESQL_START}{POSTGRESQL_LOCK}DO $$ BEGIN\n{}END $$;\n{}",
-            raise_if(&postgresql_has("perfcore_schema"), HAS_TABLES),
+            refuse_if(dialect, &postgresql_has("perfcore_schema"), HAS_TABLES),
             create_schema(dialect)
         ),
         (Dialect::Postgresql, true) => format!("{POSTGRESQL_START}{}", staging()),
         (Dialect::Sqlite, false) => format!(
             "BEGIN IMMEDIATE;\n{SQLITE_PROBLEMS}{}{}",
-            note_if(&sqlite_has_tables(), HAS_TABLES),
+            refuse_if(dialect, &sqlite_has_tables(), HAS_TABLES),
             create_schema(dialect)
         ),
         (Dialect::Sqlite, true) => {
@@ -42,26 +42,22 @@ pub fn opening(SqlExport { dialect, appends, .. }: SqlExport<'_>) -> String {
 }
 
 /// `samples` is the number of rows that were written to that table.
-pub fn closing(SqlExport { dialect, appends, .. }: SqlExport<'_>, samples: u64) -> String {
+pub fn closing(dialect: Dialect, appends: bool, samples: u64) -> String {
     let other_version = format!("(SELECT max(version) FROM perfcore_schema) <> {VERSION}");
+    let conflicts = refuse_if(dialect, &other_version, OTHER_VERSION)
+        + &refuse_if(dialect, HAS_FINGERPRINT, IS_LOADED);
+    let (copy, keys) = (copy_staged(dialect), postgresql_keys() + &indexes());
+    let analyze = each(SqlTable::all(), |table| format!("ANALYZE {};\n", table.name()));
     match (dialect, appends) {
-        (Dialect::Postgresql, false) => {
-            format!("{}{}{}COMMIT;\n", postgresql_keys(), indexes(), postgresql_analyze())
-        }
+        (Dialect::Postgresql, false) => format!("{keys}{analyze}COMMIT;\n"),
         (Dialect::Postgresql, true) => format!(
             "{POSTGRESQL_LOCK}DO $$ DECLARE is_new boolean := NOT {}; BEGIN\n\
-             IF is_new THEN\n{}{}END IF;\n{}{}\
-             CREATE TEMPORARY TABLE new_position ON COMMIT DROP AS {NEXT_RECORDING};\n{}\
-             IF is_new THEN\n{}{}END IF;\nEND $$;\n{}COMMIT;\n",
+             IF is_new THEN\n{}{}END IF;\n{conflicts}\
+             CREATE TEMPORARY TABLE new_position ON COMMIT DROP AS {NEXT_RECORDING};\n{copy}\
+             IF is_new THEN\n{keys}END IF;\nEND $$;\n{analyze}COMMIT;\n",
             postgresql_has("perfcore_schema"),
-            raise_if(&postgresql_has("samples"), IS_FOREIGN),
+            refuse_if(dialect, &postgresql_has("samples"), IS_FOREIGN),
             create_schema(dialect),
-            raise_if(&other_version, OTHER_VERSION),
-            raise_if(HAS_FINGERPRINT, IS_LOADED),
-            copy_staged(dialect),
-            postgresql_keys(),
-            indexes(),
-            postgresql_analyze()
         ),
         (Dialect::Sqlite, false) => sqlite_commit("0", samples),
         (Dialect::Sqlite, true) => {
@@ -71,12 +67,13 @@ pub fn closing(SqlExport { dialect, appends, .. }: SqlExport<'_>, samples: u64) 
                 .replace("CREATE VIEW", "CREATE VIEW IF NOT EXISTS");
             // The lock is taken before anything is read, or two loads could each wait for the other.
             format!(
-                "COMMIT;\nBEGIN IMMEDIATE;\n{SQLITE_PROBLEMS}{}{schema}{}{}\
-                 CREATE TEMPORARY TABLE new_position AS {NEXT_RECORDING};\n{}{}",
-                note_if(&format!("{} AND NOT {is_ours}", sqlite_has_tables()), IS_FOREIGN),
-                note_if(&other_version, OTHER_VERSION),
-                note_if(HAS_FINGERPRINT, IS_LOADED),
-                copy_staged(dialect),
+                "COMMIT;\nBEGIN IMMEDIATE;\n{SQLITE_PROBLEMS}{}{schema}{conflicts}\
+                 CREATE TEMPORARY TABLE new_position AS {NEXT_RECORDING};\n{copy}{}",
+                refuse_if(
+                    dialect,
+                    &format!("{} AND NOT {is_ours}", sqlite_has_tables()),
+                    IS_FOREIGN
+                ),
                 sqlite_commit(&format!("(SELECT earlier * {ID_SPAN} FROM new_position)"), samples)
             )
         }
@@ -161,10 +158,6 @@ fn postgresql_has(table: &str) -> String {
     )
 }
 
-fn raise_if(condition: &str, message: &str) -> String {
-    format!("IF {condition} THEN RAISE 'perfcore: {message}'; END IF;\n")
-}
-
 /// The streamed tables get no foreign keys, which every later append would check row by row.
 fn postgresql_keys() -> String {
     each(SqlTable::all(), |table| {
@@ -179,10 +172,6 @@ fn postgresql_keys() -> String {
     })
 }
 
-fn postgresql_analyze() -> String {
-    each(SqlTable::all(), |table| format!("ANALYZE {};\n", table.name()))
-}
-
 // The sqlite3 program goes on after an error, and would commit what follows a rollback statement
 // by statement. So problems are noted as they are found, and acted on just before the commit.
 const SQLITE_PROBLEMS: &str = "CREATE TEMPORARY TABLE new_problems (message text);\n";
@@ -192,8 +181,16 @@ fn sqlite_has_tables() -> String {
     format!("EXISTS (SELECT 1 FROM sqlite_master WHERE name IN ({names}'branch_types'))")
 }
 
-fn note_if(condition: &str, message: &str) -> String {
-    format!("INSERT INTO new_problems SELECT '{message}' WHERE {condition};\n")
+/// A statement that makes the load fail with `message`, if the condition holds.
+fn refuse_if(dialect: Dialect, condition: &str, message: &str) -> String {
+    match dialect {
+        Dialect::Postgresql => {
+            format!("IF {condition} THEN RAISE 'perfcore: {message}'; END IF;\n")
+        }
+        Dialect::Sqlite => {
+            format!("INSERT INTO new_problems SELECT '{message}' WHERE {condition};\n")
+        }
+    }
 }
 
 /// `base` is what was added to the IDs.
@@ -206,6 +203,6 @@ fn sqlite_commit(base: &str, samples: u64) -> String {
         "{}{}CREATE TEMPORARY TRIGGER new_refusal BEFORE DELETE ON new_problems BEGIN\n{raises}END;\n\
          DELETE FROM new_problems;\nCOMMIT;\n",
         indexes(),
-        note_if(&is_short, ROWS_FAILED)
+        refuse_if(Dialect::Sqlite, &is_short, ROWS_FAILED)
     )
 }

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use crate::databases::{Database, Route};
 use crate::support::PERFCORE;
 use crate::*;
 
@@ -119,4 +120,32 @@ fn a_recording_is_kept_whatever_its_magic() {
         export(&sandbox, "--format folded -o old").assert_says(1, "it is a recording");
         assert_eq!(sandbox.read("old"), start.as_bytes());
     }
+}
+
+#[test]
+fn once_a_memory_limit_works_for_sql_every_larger_one_does() {
+    let (mut builder, mut random) = (empty_profile(), fastrand::Rng::with_seed(1));
+    for index in 0..3000 {
+        builder.sample(7, &[(); 6].map(|()| TEXT + 0x100 + random.u64(..0xe00)));
+        if index % 100 == 0 {
+            builder.encode(|out, _, _| out.finished_round());
+        }
+    }
+    let sandbox = sandbox_with(&mut builder);
+    let mut outcomes = Vec::new();
+    for limit in std::iter::successors(Some(64 << 10), |limit| Some(limit * 13 / 10)).take(18) {
+        let database = Database::new(&sandbox, Route::Sqlite);
+        let ran = database.load(&format!("--max-memory {limit}"));
+        if outcomes.is_empty() && ran.status == Some(1) {
+            continue;
+        }
+        let mut parts = ["callers and functions of 3000", "callers of 3000", ""].into_iter();
+        outcomes.extend(parts.find(|part| ran.stderr.contains(part)));
+        ran.ok();
+        let sums = "SELECT count(*), sum(period), (SELECT sum(self_period) FROM symbol_totals)";
+        let sums = database.query(&format!("{sums} FROM samples WHERE dso_id > 0"));
+        assert_eq!(sums, ["3000|21000|21000"], "{limit}");
+    }
+    outcomes.dedup();
+    assert_eq!(outcomes, ["callers and functions of 3000", "callers of 3000", ""]);
 }

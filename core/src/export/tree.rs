@@ -44,7 +44,7 @@ pub struct Shape {
 
 /// One function under one chain of callers.
 #[derive(Clone, Copy, Debug)]
-pub struct Node {
+pub struct NameNode {
     /// The index of the caller, which is lower than this node's. The root is its own parent.
     pub parent: usize,
     /// The stacks that end here.
@@ -76,7 +76,7 @@ pub struct NameTree {
     labels: Vec<LabelKey>,
     /// The parent and the label of each node but the root.
     node_keys: Interner<(u32, u32)>,
-    nodes: Vec<Node>,
+    nodes: Vec<NameNode>,
 }
 
 impl NameTree {
@@ -94,7 +94,7 @@ impl NameTree {
             nodes: Vec::new(heap),
         };
         let label = tree.add_label(Label { name: b"all", module: b"", kind: Kind::Group })?;
-        tree.nodes.push(Node { parent: Self::ROOT, own: Weight::default(), label })?;
+        tree.nodes.push(NameNode { parent: Self::ROOT, own: Weight::default(), label })?;
         Ok(tree)
     }
 
@@ -136,19 +136,14 @@ impl NameTree {
         let key = if self.shape.modules { whole } else { (name, StringId::EMPTY, Kind::Group) };
         self.labels.reserve(1)?;
         let number = self.label_keys.intern(key)?;
-        if number as usize == self.labels.len() {
-            self.labels.push(whole)?;
-        }
-        Ok(number)
+        self.labels.resize(self.label_keys.len(), whole).map(|()| number)
     }
 
     fn add_node(&mut self, parent: usize, label: u32) -> Result<usize> {
         self.nodes.reserve(1)?;
         let index = self.node_keys.intern((parent as u32, label))? as usize + 1;
-        if index == self.nodes.len() {
-            self.nodes.push(Node { parent, own: Weight::default(), label })?;
-        }
-        Ok(index)
+        let node = NameNode { parent, own: Weight::default(), label };
+        self.nodes.resize(self.node_keys.len() + 1, node).map(|()| index)
     }
 
     /// The index of the child of `parent` that has this label, which is added if it is new.
@@ -163,7 +158,7 @@ impl NameTree {
     }
 
     /// Every node. Parents come before their children.
-    pub fn nodes(&self) -> &[Node] {
+    pub fn nodes(&self) -> &[NameNode] {
         &self.nodes
     }
 

@@ -97,7 +97,7 @@ pub struct Bucket {
 }
 
 /// The offset of a frame that stands for no one place in its module. No symbol lies there.
-const ANYWHERE: u64 = u64::MAX;
+pub const ANYWHERE: u64 = u64::MAX;
 
 /// Whether a frame of a profile tells more than its module.
 pub fn has_address(frame: &Frame) -> bool {

@@ -2,7 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
-use perfcore::diff::{Change, Compute, DiffOptions, EventSums};
+use perfcore::diff::{Compute, DiffOptions, EventSums, WeightChange};
 use perfcore::{Key, Query};
 
 use crate::failure::Result;
@@ -49,7 +49,6 @@ pub const FLAGS: &[Flag] = &[
 
 /// The flags, parsed: what is compared, what fails the gate, and how the table looks.
 pub struct DiffFlags {
-    pub keys: Vec<Key>,
     pub options: DiffOptions,
     pub limit: Option<f64>,
     pub separator: Option<String>,
@@ -73,24 +72,25 @@ impl DiffFlags {
             return Err(arguments.wrong_call("--fail-above needs a delta or growth, not a ratio"));
         }
         let separator = arguments.column_separator()?;
-        let options = DiffOptions {
-            event: arguments.value("event").map(|name| name.as_bytes().to_vec()),
-            is_relative: recording::is_relative(arguments)?,
-            is_baseline_only: arguments.has("baseline-only"),
-            compute: compute.unwrap_or_default(),
-        };
         let key =
             |name: &str| Key::from_name(name.trim()).filter(|it| EventSums::KEYS.contains(it));
         let parse_keys = |list: &str| list.split(',').map(key).collect();
         let keys = arguments.converted("sort", "keys from comm, dso and sym", parse_keys)?;
         // A query has each key once.
         let keys = Query::by(keys.unwrap_or(vec![Key::Module, Key::Function])).keys().to_vec();
+        let options = DiffOptions {
+            keys,
+            event: arguments.value("event").map(|name| name.as_bytes().to_vec()),
+            is_relative: recording::is_relative(arguments)?,
+            is_baseline_only: arguments.has("baseline-only"),
+            compute: compute.unwrap_or_default(),
+        };
         let (is_quiet, shows_period) = (arguments.has("quiet"), arguments.has("period"));
-        Ok(DiffFlags { keys, options, limit, separator, is_quiet, shows_period })
+        Ok(DiffFlags { options, limit, separator, is_quiet, shows_period })
     }
 
     /// Whether a change fails the gate.
-    pub fn fails(&self, change: &Change) -> bool {
+    pub fn fails(&self, change: &WeightChange) -> bool {
         self.limit.is_some_and(|limit| self.options.compute.exceeds(change, limit))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use perfcore::diff::{Change, Comparison};
+use perfcore::diff::{Comparison, WeightChange};
 
 use super::flags::DiffFlags;
 use crate::output::json::Json;
@@ -30,7 +30,7 @@ fn write_event(json: &mut Json<'_>, comparison: &Comparison, flags: &DiffFlags) 
     json.key("rows")?.array(&comparison.rows, |json, row| {
         let change = &row.change;
         json.object(&mut |json| {
-            for &key in &flags.keys {
+            for &key in &flags.options.keys {
                 json.key(key.name())?.string(row.name(key).0)?;
             }
             write_sides(json, change)?;
@@ -41,7 +41,7 @@ fn write_event(json: &mut Json<'_>, comparison: &Comparison, flags: &DiffFlags) 
     })
 }
 
-fn write_sides(json: &mut Json<'_>, change: &Change) -> io::Result<()> {
+fn write_sides(json: &mut Json<'_>, change: &WeightChange) -> io::Result<()> {
     for (side, name) in ["before", "after"].into_iter().enumerate() {
         json.key(name)?.object(&mut |json| {
             json.key("samples")?.literal(change.part[side].samples)?;

@@ -82,9 +82,9 @@ fn read(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<EventSums>> {
     let mut recording = recording::with_input(input, arguments)?;
-    let query = recording::narrow(arguments, &mut recording, Query::by(flags.keys.clone()))?;
+    let query = recording::narrow(arguments, &mut recording, Query::default())?;
     let query = arguments.switch("inline").into_iter().fold(query, Query::inlines);
-    let query = &EventSums::query(query, arguments.has("flamegraph"))?;
+    let query = &EventSums::query(query, arguments.has("flamegraph"));
     recording.read(query)?;
     let damage = recording.session.faults().find(|fault| fault.kind.is_damage());
     if let Some(fault) = damage.filter(|_| flags.limit.is_some()) {
@@ -109,7 +109,7 @@ fn read(
 fn failures(comparison: &Comparison, flags: &DiffFlags) -> Vec<String> {
     let (event, compute) = (comparison.event(), flags.options.compute);
     let names = |row: &DiffRow| {
-        Vec::from_iter(flags.keys.iter().map(|&key| row.name(key).to_string())).join(", ")
+        Vec::from_iter(flags.options.keys.iter().map(|&key| row.name(key).to_string())).join(", ")
     };
     let rows = comparison.rows.iter().map(|row| (names(row), row.change));
     let total = (compute == Compute::Growth).then(|| ("the total".to_owned(), comparison.total));

@@ -114,9 +114,9 @@ fn columns(comparison: &Comparison, flags: &DiffFlags) -> Vec<DiffColumn> {
         figure
     }));
     columns.extend(period("Period", 1));
-    for &key in &flags.keys {
+    for &key in &flags.options.keys {
         columns.push(column(key.heading(), None, &|row| match key {
-            Key::Function => format!("[{}] {}", row.names.level, row.function()),
+            Key::Function => format!("[{}] {}", row.level(), row.function()),
             _ => row.name(key).to_string(),
         }));
     }

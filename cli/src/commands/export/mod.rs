@@ -124,7 +124,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let name = file_name(recording.input.name().0).to_vec();
     let text = |flag| arguments.value(flag).map(OsStrExt::as_bytes);
     let label = text("label").unwrap_or(&name);
-    let sql = |dialect| SqlExport { dialect, appends: arguments.has("append"), label };
+    let appends = arguments.has("append");
     let replace = |usual| if arguments.has("overwrite") { Replace::Anything } else { usual };
     let create = || {
         file::create_for_export(path, replace(Replace::Outputs)).map(|it| ExportFile::new(it, path))
@@ -132,10 +132,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
     unless_closed(match format {
         #[cfg(feature = "sqlite")]
         Sqlite => {
-            let new = (!arguments.has("append")).then_some(replace(Replace::Nothing));
-            file::write_database(path, new, |real_path| {
-                sql(Dialect::Sqlite).write_database(recording, query, (real_path, path), warn)
-            })
+            let sql = SqlExport { dialect: Dialect::Sqlite, appends, label, query, warn };
+            let new = (!appends).then_some(replace(Replace::Nothing));
+            file::write_database(path, new, |real| sql.write_database(recording, real, path))
         }
         #[cfg(not(feature = "sqlite"))]
         Sqlite => Err(crate::failure::Failure::NoResult(
@@ -146,7 +145,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
                 recording::stream(recording);
             }
             let mut file = create()?;
-            let written = sql(dialect).write_script(recording, query, &mut |it| file.put(it), warn);
+            let sql = SqlExport { dialect, appends, label, query, warn };
+            let written = sql.write_script(recording, &mut |bytes| file.put(bytes));
             file.finish(written)
         }
         Profile(format) => {

@@ -116,13 +116,11 @@ impl SvgWriter<'_> {
              <style>\n{style}</style>\n\
              <rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n\
              <text class=\"heading\" x=\"1%\" y=\"25\">{title}</text>\n\
-             <text class=\"note\" x=\"1%\" y=\"45\">{name}: {}. ",
-            self.amount(self.all)
+             <text class=\"note\" x=\"1%\" y=\"45\">{name}: "
         )?;
-        let legend = match changes {
-            Some(_) => color::CHANGE_LEGEND,
-            None => color::KIND_LEGEND,
-        };
+        self.write_amount(out, self.all)?;
+        out.write_str(". ")?;
+        let legend = if changes.is_some() { color::CHANGE_LEGEND } else { color::KIND_LEGEND };
         for (color, meaning) in legend {
             write!(out, "<tspan fill=\"{color}\">\u{2002}\u{25a0}</tspan> {meaning} ")?;
         }
@@ -154,7 +152,8 @@ impl SvgWriter<'_> {
                 write!(out, " data-module=\"{module}\"><title>{name} ({module})")?
             }
         }
-        write!(out, "\n{share:.2}%, self {own:.2}%: {}", self.amount(visit.total))?;
+        write!(out, "\n{share:.2}%, self {own:.2}%: ")?;
+        self.write_amount(out, visit.total)?;
         let mut color = Color::of_label(&label);
         if let Some((Baseline { before, is_noise }, delta)) = change {
             let verdict = if is_noise { ", within noise" } else { "" };
@@ -169,24 +168,12 @@ impl SvgWriter<'_> {
         )
     }
 
-    fn amount(&self, weight: Weight) -> Amount {
-        Amount { weight, is_time: self.options.event.is_time }
-    }
-}
-
-struct Amount {
-    weight: Weight,
-    is_time: bool,
-}
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Weight { samples, period } = self.weight;
-        write!(f, "{samples} sample{}, ", if samples == 1 { "" } else { "s" })?;
+    fn write_amount(&self, out: &mut dyn Write, Weight { samples, period }: Weight) -> fmt::Result {
+        write!(out, "{samples} sample{}, ", if samples == 1 { "" } else { "s" })?;
         match period {
-            _ if !self.is_time => write!(f, "{period} events"),
-            ..1_000_000_000 => write!(f, "{:.2} ms", period as f64 / 1e6),
-            _ => write!(f, "{:.2} s", period as f64 / 1e9),
+            _ if !self.options.event.is_time => write!(out, "{period} events"),
+            ..1_000_000_000 => write!(out, "{:.2} ms", period as f64 / 1e6),
+            _ => write!(out, "{:.2} s", period as f64 / 1e9),
         }
     }
 }

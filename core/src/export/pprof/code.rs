@@ -16,7 +16,8 @@ struct ModuleExtent {
     has_lines: bool,
 }
 
-/// pprof's IDs count from 1, in the order of these lists.
+/// Joins a profile's frames with pprof's locations, functions and mappings. IDs count from 1,
+/// in the order of these lists.
 pub(super) struct Locations {
     /// For each frame of the profile, the ID of its location, or 0.
     ids: Vec<u32>,
