@@ -39,12 +39,12 @@ pub struct FlameGraph<'a> {
     /// What widths stand for.
     pub measure: Measure,
     /// For a differential flame graph, one for each node of the tree.
-    pub changes: Option<&'a [Change]>,
+    pub changes: Option<&'a [Baseline]>,
 }
 
-/// How a node differs from an earlier recording. Shares are in percent of all samples.
+/// What a node had in an earlier recording. Shares are in percent of all samples.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Change {
+pub struct Baseline {
     /// The share that passed through the node before.
     pub before: f64,
     /// Whether sampling alone could explain the difference.
@@ -75,31 +75,32 @@ pub fn write(tree: &NameTree, options: &FlameGraph<'_>, out: &mut dyn Write) -> 
         Ok(())
     })?;
 
-    let mut drawing = Drawing { tree, options, all, largest_change: 0.0 };
-    let changes = frames.iter().filter_map(|(visit, _)| drawing.change(visit));
+    let mut writer = SvgWriter { tree, options, all, largest_change: 0.0 };
+    let changes = frames.iter().filter_map(|(visit, _)| writer.change(visit));
     let significant = changes.filter(|(change, _)| !change.is_noise);
-    drawing.largest_change = significant.fold(0.0, |largest, (_, delta)| delta.abs().max(largest));
+    writer.largest_change = significant.fold(0.0, |largest, (_, delta)| delta.abs().max(largest));
     let rows = frames.iter().map(|(visit, _)| visit.depth + 1).max().unwrap_or(0);
-    drawing.write_header(out, rows, left_out)?;
-    frames.iter().try_for_each(|(visit, start)| drawing.write_frame(out, visit, *start))?;
+    writer.write_header(out, rows, left_out)?;
+    frames.iter().try_for_each(|(visit, start)| writer.write_frame(out, visit, *start))?;
     let script = include_str!("script.js");
     Ok(writeln!(out, "</svg>\n<script><![CDATA[\n{script}]]></script>\n</svg>")?)
 }
 
-struct Drawing<'a> {
+/// Writes the heading and the frames. It joins the tree with what the whole picture is scaled by.
+struct SvgWriter<'a> {
     tree: &'a NameTree,
     options: &'a FlameGraph<'a>,
     all: Weight,
     largest_change: f64,
 }
 
-impl Drawing<'_> {
+impl SvgWriter<'_> {
     fn percent(&self, amount: u64) -> f64 {
         100.0 * amount as f64 / self.options.measure.of(self.all).max(1) as f64
     }
 
     /// With the points by which the node's share has grown.
-    fn change(&self, visit: &NodeVisit) -> Option<(Change, f64)> {
+    fn change(&self, visit: &NodeVisit) -> Option<(Baseline, f64)> {
         let change = *self.options.changes?.get(visit.node)?;
         Some((change, self.percent(self.options.measure.of(visit.total)) - change.before))
     }
@@ -115,13 +116,11 @@ impl Drawing<'_> {
              <style>\n{style}</style>\n\
              <rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n\
              <text class=\"heading\" x=\"1%\" y=\"25\">{title}</text>\n\
-             <text class=\"note\" x=\"1%\" y=\"45\">{name}: {}. ",
-            self.amount(self.all)
+             <text class=\"note\" x=\"1%\" y=\"45\">{name}: "
         )?;
-        let legend = match changes {
-            Some(_) => color::CHANGE_LEGEND,
-            None => color::KIND_LEGEND,
-        };
+        self.write_amount(out, self.all)?;
+        out.write_str(". ")?;
+        let legend = if changes.is_some() { color::CHANGE_LEGEND } else { color::KIND_LEGEND };
         for (color, meaning) in legend {
             write!(out, "<tspan fill=\"{color}\">\u{2002}\u{25a0}</tspan> {meaning} ")?;
         }
@@ -153,9 +152,10 @@ impl Drawing<'_> {
                 write!(out, " data-module=\"{module}\"><title>{name} ({module})")?
             }
         }
-        write!(out, "\n{share:.2}%, self {own:.2}%: {}", self.amount(visit.total))?;
+        write!(out, "\n{share:.2}%, self {own:.2}%: ")?;
+        self.write_amount(out, visit.total)?;
         let mut color = Color::of_label(&label);
-        if let Some((Change { before, is_noise }, delta)) = change {
+        if let Some((Baseline { before, is_noise }, delta)) = change {
             let verdict = if is_noise { ", within noise" } else { "" };
             write!(out, "\n{delta:+.2} points from {before:.2}%{verdict}")?;
             color =
@@ -168,24 +168,12 @@ impl Drawing<'_> {
         )
     }
 
-    fn amount(&self, weight: Weight) -> Amount {
-        Amount { weight, is_time: self.options.event.is_time }
-    }
-}
-
-struct Amount {
-    weight: Weight,
-    is_time: bool,
-}
-
-impl fmt::Display for Amount {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Weight { samples, period } = self.weight;
-        write!(f, "{samples} sample{}, ", if samples == 1 { "" } else { "s" })?;
+    fn write_amount(&self, out: &mut dyn Write, Weight { samples, period }: Weight) -> fmt::Result {
+        write!(out, "{samples} sample{}, ", if samples == 1 { "" } else { "s" })?;
         match period {
-            _ if !self.is_time => write!(f, "{period} events"),
-            ..1_000_000_000 => write!(f, "{:.2} ms", period as f64 / 1e6),
-            _ => write!(f, "{:.2} s", period as f64 / 1e9),
+            _ if !self.options.event.is_time => write!(out, "{period} events"),
+            ..1_000_000_000 => write!(out, "{:.2} ms", period as f64 / 1e6),
+            _ => write!(out, "{:.2} s", period as f64 / 1e9),
         }
     }
 }

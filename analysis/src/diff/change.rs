@@ -1,8 +1,6 @@
 //! How much a weight changed, and whether chance could explain it.
 
-use perfcore_core::profile::Weight;
-
-use crate::output::percent;
+use perfcore_core::profile::{Weight, percent};
 
 /// A table has many rows, so two standard errors would be passed by chance in most of them.
 const STANDARD_ERRORS: f64 = 3.0;
@@ -11,13 +9,15 @@ const STANDARD_ERRORS: f64 = 3.0;
 pub type Pair<T> = [T; 2];
 
 /// A part of two recordings.
-#[derive(Clone, Copy)]
-pub struct Change {
+#[derive(Clone, Copy, Debug)]
+pub struct WeightChange {
+    /// Its samples.
     pub part: Pair<Weight>,
+    /// What its shares are of.
     pub whole: Pair<Weight>,
 }
 
-impl Change {
+impl WeightChange {
     /// In percent.
     pub fn shares(&self) -> Pair<f64> {
         [0, 1].map(|side| percent(self.part[side].period, self.whole[side].period))
@@ -54,6 +54,55 @@ impl Change {
     }
 }
 
+/// The figure by which a change is judged, as `perf diff --compute` names it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Compute {
+    /// [`WeightChange::delta`], largest first whatever its sign.
+    #[default]
+    DeltaAbs,
+    /// The same, most grown first.
+    Delta,
+    /// The period over that of the baseline.
+    Ratio,
+    /// [`WeightChange::growth`].
+    Growth,
+}
+
+impl Compute {
+    /// The figure in the table.
+    pub fn figure(self, change: &WeightChange) -> f64 {
+        match self {
+            Compute::DeltaAbs | Compute::Delta => change.delta(),
+            Compute::Growth => change.growth(),
+            Compute::Ratio if change.part[0].period == 0 => 0.0,
+            Compute::Ratio => change.part[1].period as f64 / change.part[0].period as f64,
+        }
+    }
+
+    /// Whether chance could explain that figure.
+    pub fn is_noise(self, change: &WeightChange) -> bool {
+        match self {
+            Compute::DeltaAbs | Compute::Delta => change.is_delta_noise(),
+            Compute::Ratio | Compute::Growth => change.is_growth_noise(),
+        }
+    }
+
+    /// Rows with more come first.
+    pub fn rank(self, change: &WeightChange) -> f64 {
+        match self {
+            Compute::DeltaAbs | Compute::Growth => self.figure(change).abs(),
+            Compute::Delta | Compute::Ratio => self.figure(change),
+        }
+    }
+
+    /// Whether the figure is above `limit`, beyond noise. A share also grows when other code gets
+    /// faster, so the period must have grown too.
+    pub fn exceeds(self, change: &WeightChange, limit: f64) -> bool {
+        let has_grown = change.growth() > 0.0 && !change.is_growth_noise();
+        has_grown && self.figure(change) > limit && !self.is_noise(change)
+    }
+}
+
 fn is_within(difference: f64, variance: f64) -> bool {
     difference.abs() <= STANDARD_ERRORS * variance.sqrt()
 }
@@ -62,9 +111,9 @@ fn is_within(difference: f64, variance: f64) -> bool {
 mod tests {
     use super::*;
 
-    fn change(part: Pair<u64>, whole: Pair<u64>) -> Change {
+    fn change(part: Pair<u64>, whole: Pair<u64>) -> WeightChange {
         let weight = |samples| Weight { samples, period: samples * 1000 };
-        Change { part: part.map(weight), whole: whole.map(weight) }
+        WeightChange { part: part.map(weight), whole: whole.map(weight) }
     }
 
     #[test]
