@@ -34,13 +34,26 @@
 //! What this documentation shows keeps working in later releases. Hidden items serve the `perfcore`
 //! command, which pins this crate's exact version.
 
+#[cfg(feature = "annotate")]
+#[doc(hidden)]
+pub mod annotate;
 mod error;
 #[doc(hidden)]
+pub mod json;
+#[doc(hidden)]
 pub mod live;
+#[cfg(feature = "html")]
+#[doc(hidden)]
+pub mod page;
 mod recording;
 #[doc(hidden)]
 pub mod stat;
+#[doc(hidden)]
+pub mod suggest;
 
+#[cfg(feature = "annotate")]
+#[doc(inline)]
+pub use annotate::{AnnotateOptions, AnnotatedInstruction, Annotation, SourceLine};
 pub use error::{Error, Result};
 #[doc(inline)]
 pub use perfcore_core::{

@@ -4,9 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use perfcore_linux::file::shown;
-
-use crate::output;
+use perfcore_linux::file::{cause, shown};
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -30,7 +28,7 @@ impl Failure {
 
     /// Turns what the system said about one file into a failure.
     pub fn io(path: &Path) -> impl Fn(io::Error) -> Failure + Copy {
-        move |error| Failure::about(path, output::cause(&error))
+        move |error| Failure::about(path, cause(&error))
     }
 }
 

@@ -5,13 +5,14 @@ mod binaries;
 mod commands;
 mod describe;
 mod failure;
-#[cfg(feature = "html")]
-mod html;
+#[cfg(feature = "annotate")]
+mod listing;
 mod measure;
 mod options;
 mod output;
 mod recording;
 mod runtime;
+mod table;
 #[cfg(feature = "tui")]
 mod ui;
 mod viewers;

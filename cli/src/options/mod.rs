@@ -3,7 +3,6 @@
 mod help;
 pub mod man;
 mod parse;
-mod suggest;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
@@ -16,7 +15,7 @@ use perfcore_core::escape::Text;
 use crate::failure::{Failure, Result};
 pub use help::write_help;
 pub use parse::parse;
-pub use suggest::did_you_mean;
+pub use perfcore::suggest::did_you_mean;
 
 pub struct Command {
     pub name: &'static str,

@@ -3,7 +3,6 @@
 #[cfg(feature = "export")]
 pub mod export_file;
 pub mod file;
-pub mod json;
 mod lines;
 mod stdout;
 
@@ -11,6 +10,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 pub use lines::Lines;
+pub use perfcore::json;
 pub use perfcore_core::profile::percent;
 pub use perfcore_linux::file::cause;
 pub use stdout::{is_closed, stdout, stdout_until_closed};

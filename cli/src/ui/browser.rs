@@ -2,17 +2,16 @@
 
 use std::os::fd::AsFd;
 
+use perfcore::annotate::{Annotator, StartFunction};
 use perfcore_core::symbols::SymbolId;
 
-use super::code::{self, Code, Context};
+use super::code::{self, CodeContext, CodeScreen};
 use super::histogram::{self, Histogram};
-use super::listing::Style;
 use super::menu::Menu;
-use super::terminal::{Ink, Key, Line, Terminal, width};
-use super::{Change, Options, Size, Source, Start};
-use crate::commands::annotate::annotator::Annotator;
+use super::terminal::{Ink, KeyPress, ScreenLine, Terminal, width};
+use super::{BrowserOptions, SampleSource, Size, SourceChange};
 use crate::failure::{Failure, Result};
-use crate::options::Arguments;
+use crate::listing::ListingStyle;
 
 /// What the text that is being typed is for.
 #[derive(Clone, Copy)]
@@ -22,13 +21,13 @@ enum Question {
     Search,
 }
 
+/// Joins a source of samples with the two screens, and with the menu or prompt that covers them.
 pub struct Browser<'a> {
-    source: &'a mut dyn Source,
-    arguments: &'a Arguments,
+    source: &'a mut dyn SampleSource,
     annotator: Annotator,
-    style: Style,
+    style: ListingStyle,
     histogram: Histogram,
-    code: Option<Code>,
+    code: Option<CodeScreen>,
     menu: Option<Menu>,
     prompt: Option<(Question, String)>,
     /// Shown until the next key.
@@ -37,54 +36,55 @@ pub struct Browser<'a> {
     began_in_code: bool,
 }
 
-fn new_annotator(arguments: &Arguments, source: &mut dyn Source) -> Result<Annotator> {
-    let mut annotator = Annotator::new(arguments, source.data().profile.heap())?;
-    annotator.needs_lines = true;
-    Ok(annotator)
-}
-
 impl<'a> Browser<'a> {
     pub fn new(
-        source: &'a mut dyn Source,
-        arguments: &'a Arguments,
-        options: Options,
-        start: Option<Start>,
+        source: &'a mut dyn SampleSource,
+        options: BrowserOptions,
+        annotator: Annotator,
+        style: ListingStyle,
+        start: Option<StartFunction>,
     ) -> Result<Self> {
-        let data = &mut source.data();
-        let sampled = data.profile.buckets().map(|(bucket, _)| bucket.event as usize).min();
-        let event = start.map(|start| start.event).or(sampled).unwrap_or(0);
-        let chosen = options.tables.iter().position(|events| events.contains(&event));
-        let histogram = Histogram::new(data, options, chosen.unwrap_or(0))?;
+        let histogram = Histogram::new(source, options, start)?;
+        let (code, menu, prompt, notice, began_in_code) = Default::default();
         let mut browser = Browser {
-            annotator: new_annotator(arguments, source)?,
             source,
-            arguments,
-            style: Style::new(arguments),
+            annotator,
+            style,
             histogram,
-            code: None,
-            menu: None,
-            prompt: None,
-            notice: None,
-            began_in_code: start.is_some(),
+            code,
+            menu,
+            prompt,
+            notice,
+            began_in_code,
         };
-        if let Some(start) = start {
-            browser.annotate(start.symbol)?;
+        if let Some(start) = start
+            && let Some(symbol) = browser.context()?.0.view.namer.lookup(start.frame)?.symbol
+        {
+            browser.annotate(symbol)?;
+            browser.began_in_code = true;
         }
         Ok(browser)
+    }
+
+    /// The code screen if it is open, and what it works with.
+    fn context(&mut self) -> Result<(CodeContext<'_>, Option<&mut CodeScreen>)> {
+        let view = self.source.view(&self.histogram.filter)?;
+        let context = CodeContext { view, annotator: &mut self.annotator, style: &mut self.style };
+        Ok((context, self.code.as_mut()))
     }
 
     pub fn run(&mut self, terminal: &mut Terminal) -> Result<()> {
         loop {
             // All the keys that wait go before one drawing, which is slow on a serial line.
             while let Some(key) = terminal.key() {
-                if key == Key::Hangup || !self.press(key)? {
+                if key == KeyPress::Hangup || !self.press(key)? {
                     return Ok(());
                 }
             }
             let (columns, rows) = Terminal::size();
-            terminal.draw(&self.draw(Size { columns, rows }), columns)?;
+            terminal.draw(&self.draw(Size { columns, rows })?, columns)?;
             match self.source.wait(terminal.as_fd())? {
-                Change::Nothing => {}
+                SourceChange::Nothing => {}
                 change => self.refresh(change)?,
             }
         }
@@ -92,23 +92,21 @@ impl<'a> Browser<'a> {
 
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.source.warnings();
-        warnings.extend(self.annotator.source_warnings());
+        warnings.extend(self.annotator.gaps.warnings().map(|warning| warning.to_string()));
         warnings
     }
 
-    fn refresh(&mut self, change: Change) -> Result<()> {
-        if change == Change::Everything {
-            self.annotator = new_annotator(self.arguments, self.source)?;
+    fn refresh(&mut self, change: SourceChange) -> Result<()> {
+        if change == SourceChange::Everything {
+            self.annotator = self.annotator.fresh();
             if self.code.take().is_some() {
                 self.prompt = None;
                 self.notice = Some("The profile was started afresh, to free memory.".into());
             }
         }
-        let data = &mut self.source.data();
-        self.histogram.refresh(data)?;
-        let context = Context { data, annotator: &mut self.annotator, style: &mut self.style };
-        let refreshed =
-            self.code.as_mut().map(|code| code.refresh(context, &self.histogram.filter));
+        self.histogram.refresh(self.source)?;
+        let (context, code) = self.context()?;
+        let refreshed = code.map(|code| code.refresh(context));
         self.tell(refreshed.unwrap_or(Ok(())))
     }
 
@@ -120,10 +118,8 @@ impl<'a> Browser<'a> {
     }
 
     fn annotate(&mut self, symbol: SymbolId) -> Result<()> {
-        let data = &mut self.source.data();
-        let context = Context { data, annotator: &mut self.annotator, style: &mut self.style };
-        let histogram = &self.histogram;
-        self.code = Some(Code::open(context, &histogram.filter, symbol, histogram.events())?);
+        let events = self.histogram.events();
+        self.code = Some(CodeScreen::open(self.context()?.0, symbol, events)?);
         Ok(())
     }
 
@@ -132,32 +128,35 @@ impl<'a> Browser<'a> {
     }
 
     /// False once the user quits.
-    fn press(&mut self, mut key: Key) -> Result<bool> {
+    fn press(&mut self, mut key: KeyPress) -> Result<bool> {
         self.notice = None;
         if let Some((question, text)) = self.prompt.take() {
             return self.answer(question, text, key).map(|()| true);
         }
         if let Some(menu) = &mut self.menu {
             let Some(chosen) = menu.press(key) else { return Ok(true) };
-            (self.menu, key) = (None, chosen.unwrap_or(Key::Unknown));
+            (self.menu, key) = (None, chosen.unwrap_or(KeyPress::Unknown));
         }
         match (key, &mut self.code) {
-            (Key::Char('q'), Some(_)) if !self.began_in_code => self.code = None,
-            (Key::Char('q' | 'Q'), _) => return Ok(false),
-            (Key::Char('?' | 'h') | Key::F1, Some(_)) => self.show_text("Keys", code::HELP),
-            (Key::Char('?' | 'h') | Key::F1, None) => self.show_text("Keys", histogram::HELP),
-            (Key::Char('i'), _) => self.show_text("Header", &self.source.header()),
-            (Key::Char('w'), _) => match &*self.warnings().join("\n") {
+            (KeyPress::Char('q'), Some(_)) if !self.began_in_code => self.code = None,
+            (KeyPress::Char('q' | 'Q'), _) => return Ok(false),
+            (KeyPress::Char('?' | 'h') | KeyPress::F1, Some(_)) => {
+                self.show_text("Keys", code::HELP)
+            }
+            (KeyPress::Char('?' | 'h') | KeyPress::F1, None) => {
+                self.show_text("Keys", histogram::HELP)
+            }
+            (KeyPress::Char('i'), _) => self.show_text("Header", &self.source.header()),
+            (KeyPress::Char('w'), _) => match &*self.warnings().join("\n") {
                 "" => self.notice = Some("There are no warnings.".into()),
                 warnings => self.show_text("Warnings", warnings),
             },
-            (Key::Char(letter @ ('f' | 'z')), _) => self.source.press(letter),
-            (Key::Char('/'), Some(_)) => self.prompt = Some((Question::Search, String::new())),
-            (_, Some(code)) => {
-                let data = &mut self.source.data();
-                let context =
-                    Context { data, annotator: &mut self.annotator, style: &mut self.style };
-                match code.press(context, &self.histogram, key) {
+            (KeyPress::Char(letter @ ('f' | 'z')), _) => self.source.press(letter),
+            (KeyPress::Char('/'), Some(_)) => self.prompt = Some((Question::Search, String::new())),
+            (_, Some(_)) => {
+                let least = self.histogram.options.settings.percent_limit;
+                let (context, code) = self.context()?;
+                match code.map_or(Ok(false), |code| code.press(context, least, key)) {
                     Ok(false) => (self.code, self.began_in_code) = (None, false),
                     outcome => self.tell(outcome.map(drop))?,
                 }
@@ -167,12 +166,13 @@ impl<'a> Browser<'a> {
         Ok(true)
     }
 
-    fn press_in_histogram(&mut self, key: Key) -> Result<()> {
+    fn press_in_histogram(&mut self, key: KeyPress) -> Result<()> {
         match key {
-            Key::Char('/') => self.prompt = Some((Question::Filter, String::new())),
-            Key::Char('L') => self.prompt = Some((Question::Limit, String::new())),
-            Key::Char('a') => {
-                let outcome = match self.histogram.function().map(|function| function.symbol) {
+            KeyPress::Char('/') => self.prompt = Some((Question::Filter, String::new())),
+            KeyPress::Char('L') => self.prompt = Some((Question::Limit, String::new())),
+            KeyPress::Char('a') => {
+                let sites = self.source.view(&self.histogram.filter)?.sites;
+                let outcome = match self.histogram.function().map(|id| sites.function(id).symbol) {
                     Some(Some(symbol)) => self.annotate(symbol),
                     Some(None) => {
                         Err(Failure::NoResult("This code has no name; w says why.".into()))
@@ -181,32 +181,32 @@ impl<'a> Browser<'a> {
                 };
                 self.tell(outcome)?;
             }
-            Key::Enter if self.histogram.can_fold() => {
-                self.histogram.press(&mut self.source.data(), key)?
+            KeyPress::Enter if self.histogram.can_fold() => {
+                self.histogram.press(self.source, key)?
             }
-            Key::Enter | Key::Char('m') => {
-                self.menu = Some(self.histogram.menu(&self.source.data())?)
+            KeyPress::Enter | KeyPress::Char('m') => {
+                self.menu = Some(self.histogram.menu(&self.source.view(&self.histogram.filter)?)?)
             }
-            _ => self.histogram.press(&mut self.source.data(), key)?,
+            _ => self.histogram.press(self.source, key)?,
         }
         Ok(())
     }
 
-    fn answer(&mut self, question: Question, mut text: String, key: Key) -> Result<()> {
+    fn answer(&mut self, question: Question, mut text: String, key: KeyPress) -> Result<()> {
         match key {
-            Key::Escape => return Ok(()),
-            Key::Backspace => drop(text.pop()),
-            Key::Char(typed) => text.push(typed),
+            KeyPress::Escape => return Ok(()),
+            KeyPress::Backspace => drop(text.pop()),
+            KeyPress::Char(typed) => text.push(typed),
             _ => {}
         }
-        if key != Key::Enter {
+        if key != KeyPress::Enter {
             self.prompt = Some((question, text));
             return Ok(());
         }
         match (question, text.trim_end_matches('%').parse()) {
             (Question::Filter, _) => self.histogram.search = text,
             (Question::Limit, Ok(limit @ 0.0..=100.0)) => {
-                self.histogram.options.percent_limit = limit
+                self.histogram.options.settings.percent_limit = limit
             }
             (Question::Limit, _) => self.notice = Some("Give a number from 0 to 100.".into()),
             (Question::Search, _) => {
@@ -214,42 +214,47 @@ impl<'a> Browser<'a> {
                 return self.tell(found.unwrap_or(Ok(())));
             }
         }
-        self.histogram.rebuild(&mut self.source.data())
+        self.histogram.rebuild(self.source)
     }
 
     /// One line for each row of the screen.
-    fn draw(&mut self, Size { columns, rows }: Size) -> Vec<Line> {
+    fn draw(&mut self, Size { columns, rows }: Size) -> Result<Vec<ScreenLine>> {
         let status = self
             .source
             .status()
-            .map(|status| Line::filled(Ink::Source, &format_args!(" {status}")));
+            .map(|status| ScreenLine::filled(Ink::Source, &format_args!(" {status}")));
         let inner = Size { columns, rows: rows.saturating_sub(2 + usize::from(status.is_some())) };
         let warnings = self.warnings().len();
-        let data = &self.source.data();
         let page = match (&mut self.menu, &mut self.code) {
             (Some(menu), _) => menu.draw(inner),
-            (_, Some(code)) => code.draw(data, &self.style, inner),
-            _ => self.histogram.draw(data, inner),
+            (_, Some(code)) => {
+                code.draw(&self.source.view(&self.histogram.filter)?, &self.style, inner)
+            }
+            _ => self.histogram.draw(self.source, inner)?,
         };
-        let mut lines = vec![Line::filled(Ink::Bar, &format_args!(" {}", page.title))];
+        let mut lines = vec![ScreenLine::filled(Ink::Bar, &format_args!(" {}", page.title))];
         lines.extend(status.into_iter().chain(page.lines));
         let foot = match (&self.prompt, &self.notice) {
             (Some((question, text)), _) => {
                 let asked = ["Filter", "Least percentage", "Search"][*question as usize];
-                let mut line = Line::filled(Ink::Alert, &format_args!(" {asked}: {text}_"));
+                let mut line = ScreenLine::filled(Ink::Alert, &format_args!(" {asked}: {text}_"));
                 line.scroll = width(line.text()).saturating_sub(columns);
                 vec![line]
             }
             (_, Some(notice)) => {
                 let wrapped = super::menu::wrap(notice, columns).into_iter();
-                wrapped.map(|line| Line::filled(Ink::Alert, &format_args!(" {line}"))).collect()
+                wrapped
+                    .map(|line| ScreenLine::filled(Ink::Alert, &format_args!(" {line}")))
+                    .collect()
             }
-            _ if warnings == 0 => vec![Line::filled(Ink::Bar, &format_args!(" {}", page.hint))],
-            _ => vec![Line::filled(Ink::Bar, &format_args!(" {}  w warnings", page.hint))],
+            _ if warnings == 0 => {
+                vec![ScreenLine::filled(Ink::Bar, &format_args!(" {}", page.hint))]
+            }
+            _ => vec![ScreenLine::filled(Ink::Bar, &format_args!(" {}  w warnings", page.hint))],
         };
-        lines.resize(rows.saturating_sub(foot.len()), Line::default());
+        lines.resize(rows.saturating_sub(foot.len()), ScreenLine::default());
         lines.extend(foot);
         lines.truncate(rows);
-        lines
+        Ok(lines)
     }
 }

@@ -2,21 +2,18 @@
 
 use std::ops::Range;
 
-use perfcore_core::escape::Text;
-use perfcore_core::profile::Filter;
-use perfcore_core::resolve::Namer;
+use perfcore::Text;
+use perfcore::annotate::{Annotator, Flow, FunctionSamples};
+use perfcore_core::profile::View;
 use perfcore_core::symbols::SymbolId;
-use perfcore_disasm::Flow;
 
 use super::cursor::Cursor;
-use super::histogram::Histogram;
-use super::listing::{Figure, Listing, Style};
-use super::terminal::Key;
-use super::{Data, Page, Size};
-use crate::commands::annotate::annotator::Annotator;
-use crate::commands::annotate::samples::{Sampled, Samples};
+use super::listing::CodeListing;
+use super::terminal::KeyPress;
+use super::{ScreenContent, Size};
 use crate::describe::header;
 use crate::failure::{Failure, Result};
+use crate::listing::{ListingStyle, Margin};
 
 pub const HELP: &str = "\
 Up Down PgUp PgDn Space Home End   Move
@@ -38,17 +35,19 @@ f z            In top: freeze; forget old samples at each refresh
 q              Leave the code";
 
 /// What a function is annotated from.
-pub struct Context<'a, 'd> {
-    pub data: &'a mut Data<'d>,
+pub struct CodeContext<'a> {
+    pub view: View<'a>,
     pub annotator: &'a mut Annotator,
-    pub style: &'a mut Style,
+    pub style: &'a mut ListingStyle,
 }
 
+/// The second screen. It joins one function's listing with the way by which the user came to it.
+///
 /// A [`Failure::NoResult`] from here leaves the view as it was, and is for the user to read.
-pub struct Code {
-    samples: Samples,
+pub struct CodeScreen {
+    samples: FunctionSamples,
     symbol: SymbolId,
-    listing: Listing,
+    listing: CodeListing,
     cursor: Cursor,
     /// The jumps and calls that were followed, each by its function and its address.
     trail: Vec<(SymbolId, u64)>,
@@ -59,59 +58,45 @@ fn refuse<T>(reason: &str) -> Result<T> {
     Err(Failure::NoResult(reason.into()))
 }
 
-fn sum_up(data: &mut Data<'_>, filter: &Filter) -> Result<Samples> {
-    let machine = data.namer.machine;
-    Ok(Samples::new(data.profile, &mut data.namer, &|bucket, _| {
-        filter.keeps_thread(machine, bucket.thread)
-    })?)
-}
-
-/// A file may be mapped as several modules, each with symbols of its own.
-fn is_same(namer: &Namer<'_>, function: &Sampled, symbol: SymbolId) -> bool {
-    let place = |symbol| {
-        let (modules, module) = (namer.machine.modules(), namer.symbolizer.module(symbol));
-        (modules[module].path, modules.build_id(module), namer.symbolizer.address(symbol))
-    };
-    function.symbol.is_ok_and(|other| place(other) == place(symbol))
-}
-
-impl Context<'_, '_> {
+impl CodeContext<'_> {
     fn list(
         &mut self,
-        samples: &Samples,
+        samples: &FunctionSamples,
         symbol: SymbolId,
         events: Range<usize>,
-    ) -> Result<Listing> {
-        let namer = &mut self.data.namer;
-        let module = namer.symbolizer.module(symbol);
-        let cold = Sampled { module, symbol: Ok(symbol), hits: Default::default() };
-        let sampled = samples.functions.iter().find(|function| is_same(namer, function, symbol));
-        let recorded = events.clone().map(|event| samples.total(event)).collect();
-        let annotated = self.annotator.annotate(namer, sampled.unwrap_or(&cold), events)?;
-        let annotation = annotated.or_else(|missing| refuse(&missing.message))?;
-        let mut listing = Listing { annotation, recorded, shown: Vec::new() };
+    ) -> Result<CodeListing> {
+        let function = samples.of(&self.view.namer, symbol);
+        let annotated = self.annotator.annotate(&mut self.view, samples, &function, events)?;
+        let annotation = annotated.map_err(perfcore::Error::from)?;
+        let mut listing = CodeListing { annotation, shown: Vec::new() };
         listing.lay_out(self.style);
         Ok(listing)
     }
 }
 
-impl Code {
-    /// Starts at the hottest instruction. Only the threads that `filter` keeps are counted.
+impl CodeScreen {
+    /// Starts at the hottest instruction. Only the threads that the view's filter keeps are counted.
     pub fn open(
-        mut context: Context<'_, '_>,
-        filter: &Filter,
+        mut context: CodeContext<'_>,
         symbol: SymbolId,
         events: Range<usize>,
     ) -> Result<Self> {
-        let samples = sum_up(context.data, filter)?;
+        let samples = FunctionSamples::new(&mut context.view, true)?;
         let (listing, mut cursor) = (context.list(&samples, symbol, events)?, Cursor::default());
         cursor.jump(listing.next_hottest(None, false).unwrap_or(0));
-        Ok(Code { samples, symbol, listing, cursor, trail: Vec::new(), search: String::new() })
+        Ok(CodeScreen {
+            samples,
+            symbol,
+            listing,
+            cursor,
+            trail: Vec::new(),
+            search: String::new(),
+        })
     }
 
     /// Takes in a new profile.
-    pub fn refresh(&mut self, mut context: Context<'_, '_>, filter: &Filter) -> Result<()> {
-        self.samples = sum_up(context.data, filter)?;
+    pub fn refresh(&mut self, mut context: CodeContext<'_>) -> Result<()> {
+        self.samples = FunctionSamples::new(&mut context.view, true)?;
         self.listing = context.list(&self.samples, self.symbol, self.events())?;
         Ok(())
     }
@@ -129,7 +114,7 @@ impl Code {
     /// With no address, goes to the hottest instruction.
     fn go(
         &mut self,
-        context: &mut Context<'_, '_>,
+        context: &mut CodeContext<'_>,
         symbol: SymbolId,
         address: Option<u64>,
     ) -> Result<()> {
@@ -142,55 +127,55 @@ impl Code {
         Ok(())
     }
 
-    /// False once the user leaves the code.
+    /// False once the user leaves the code. `least` is the percent limit of the histogram.
     pub fn press(
         &mut self,
-        mut context: Context<'_, '_>,
-        table: &Histogram,
-        key: Key,
+        mut context: CodeContext<'_>,
+        least: f64,
+        key: KeyPress,
     ) -> Result<bool> {
         let style = &mut *context.style;
         match key {
-            Key::Enter | Key::Right => self.follow(&mut context)?,
+            KeyPress::Enter | KeyPress::Right => self.follow(&mut context)?,
             _ if self.cursor.press(key, self.listing.shown.len()) => {}
-            Key::Left | Key::Escape => match self.trail.pop() {
+            KeyPress::Left | KeyPress::Escape => match self.trail.pop() {
                 Some((symbol, address)) => self.go(&mut context, symbol, Some(address))?,
                 None => return Ok(false),
             },
-            Key::Char('H') | Key::Tab | Key::BackTab => {
-                let from = (key != Key::Char('H')).then_some(self.cursor.at);
-                match self.listing.next_hottest(from, key == Key::BackTab) {
+            KeyPress::Char('H') | KeyPress::Tab | KeyPress::BackTab => {
+                let from = (key != KeyPress::Char('H')).then_some(self.cursor.at);
+                match self.listing.next_hottest(from, key == KeyPress::BackTab) {
                     Some(line) => self.cursor.jump(line),
                     None => return refuse("This function has no samples of its own."),
                 }
             }
-            Key::Char(way @ ('<' | '>')) => {
-                self.go_to_neighbour(&mut context, table, way == '<')?
+            KeyPress::Char(way @ ('<' | '>')) => {
+                self.go_to_neighbour(&mut context, least, way == '<')?
             }
-            Key::Char(way @ ('n' | 'N')) => self.find(style, way == 'N')?,
-            Key::Char('s') => {
+            KeyPress::Char(way @ ('n' | 'N')) => self.find(style, way == 'N')?,
+            KeyPress::Char('s') => {
                 let address = self.address();
-                style.shows_source ^= true;
+                style.hides_source ^= true;
                 self.listing.lay_out(style);
                 self.cursor.jump(self.listing.line_of(address));
             }
-            Key::Char('t') => {
+            KeyPress::Char('t') => {
                 style.figure =
-                    [Figure::Period, Figure::Samples, Figure::Percent][style.figure as usize];
+                    [Margin::Period, Margin::Samples, Margin::Percent][style.figure as usize];
             }
-            Key::Char('k') => style.shows_numbers ^= true,
-            Key::Char('l') => style.names_lines ^= true,
-            Key::Char('o') => style.shows_addresses ^= true,
-            Key::Char('O') => style.shows_bytes ^= true,
-            Key::Char('j') => style.shows_arrows ^= true,
-            Key::Char('p') => style.is_global ^= true,
-            Key::Char('b') => style.counts_hits ^= true,
+            KeyPress::Char('k') => style.hides_numbers ^= true,
+            KeyPress::Char('l') => style.names_lines ^= true,
+            KeyPress::Char('o') => style.shows_addresses ^= true,
+            KeyPress::Char('O') => style.shows_bytes ^= true,
+            KeyPress::Char('j') => style.hides_arrows ^= true,
+            KeyPress::Char('p') => style.is_global ^= true,
+            KeyPress::Char('b') => style.counts_hits ^= true,
             _ => {}
         }
         Ok(true)
     }
 
-    fn follow(&mut self, context: &mut Context<'_, '_>) -> Result<()> {
+    fn follow(&mut self, context: &mut CodeContext<'_>) -> Result<()> {
         let one = self.listing.instruction(self.cursor.at);
         let Some(one) = one.filter(|one| !matches!(one.flow, Flow::Next | Flow::Data)) else {
             return refuse("Only a jump, a call or a return can be followed.");
@@ -205,32 +190,35 @@ impl Code {
             return self.go(context, symbol, Some(address));
         }
         let (from, local) = ((self.symbol, one.address), self.listing.local_target(one));
-        let symbol = local.map(|_| self.symbol).or(one.target.and_then(|target| target.symbol));
-        let Some((symbol, target)) = symbol.zip(one.target) else {
+        let callee = one.target.as_ref().and_then(|target| Some(target.function.as_ref()?.0));
+        let address = one.target.as_ref().map(|target| target.address);
+        let Some(symbol) = local.map(|_| self.symbol).or(callee) else {
             return refuse("The target is in another module, or is known only at run time.");
         };
-        self.go(context, symbol, Some(target.address))?;
+        self.go(context, symbol, address)?;
         self.trail.push(from);
         Ok(())
     }
 
-    /// Goes past the functions that cannot be annotated, or that `table` hides by module or share.
+    /// Goes past the functions that cannot be annotated, or that the filter hides, or that have less
+    /// than `least` percent.
     fn go_to_neighbour(
         &mut self,
-        context: &mut Context<'_, '_>,
-        table: &Histogram,
+        context: &mut CodeContext<'_>,
+        least: f64,
         is_hotter: bool,
     ) -> Result<()> {
-        let mut ranked = self.samples.ranked(&self.events());
+        let mut ranked = self.samples.ranked(&self.events(), 0.0);
         if is_hotter {
             ranked.reverse();
         }
-        let here = ranked.iter().position(|one| is_same(&context.data.namer, one, self.symbol));
+        let shown = self.samples.of(&context.view.namer, self.symbol).symbol;
+        let here = ranked.iter().position(|one| one.symbol == shown);
         let rest = &ranked[here.map_or(0, |here| here + 1)..];
-        let modules = context.data.namer.machine.modules();
+        let modules = context.view.namer.machine.modules();
         let wanted = rest.iter().filter(|function| {
-            table.filter.keeps_module(modules, function.module)
-                && self.samples.reaches(function, &self.events(), table.options.percent_limit)
+            context.view.filter.keeps_module(modules, function.frame.module)
+                && self.samples.reaches(function, &self.events(), least)
         });
         for symbol in Vec::from_iter(wanted.filter_map(|function| function.symbol.ok())) {
             if self.go(context, symbol, None).is_ok() {
@@ -238,19 +226,16 @@ impl Code {
                 return Ok(());
             }
         }
-        refuse(if is_hotter {
-            "No hotter function has code to show."
-        } else {
-            "No cooler function has code to show."
-        })
+        let way = if is_hotter { "hotter" } else { "cooler" };
+        refuse(&format!("No {way} function has code to show."))
     }
 
-    pub fn search(&mut self, style: &Style, text: &str) -> Result<()> {
+    pub fn search(&mut self, style: &ListingStyle, text: &str) -> Result<()> {
         self.search = text.to_ascii_lowercase();
         self.find(style, false)
     }
 
-    fn find(&mut self, style: &Style, backwards: bool) -> Result<()> {
+    fn find(&mut self, style: &ListingStyle, backwards: bool) -> Result<()> {
         let (length, at) = (self.listing.shown.len(), self.cursor.at);
         let mut lines =
             (1..=length).map(|step| (at + if backwards { length - step } else { step }) % length);
@@ -262,17 +247,17 @@ impl Code {
         Ok(())
     }
 
-    pub fn draw(&mut self, data: &Data<'_>, style: &Style, size: Size) -> Page {
+    pub fn draw(&mut self, view: &View<'_>, style: &ListingStyle, size: Size) -> ScreenContent {
         let (listing, at) = (&self.listing, self.cursor.at);
         let target = listing.instruction(at).and_then(|one| listing.local_target(one));
         let jump =
-            target.filter(|_| style.shows_arrows).map(|target| (at, listing.line_of(target)));
-        let events = header::names(&data.metadata.events()[self.events()], ", ");
+            target.filter(|_| !style.hides_arrows).map(|target| (at, listing.line_of(target)));
+        let events = header::names(&view.metadata.events()[self.events()], ", ");
         let mut lines = vec![listing.headings(style, &events)];
         let extent = (listing.shown.len(), size.rows.saturating_sub(1));
         self.cursor.draw(&mut lines, extent, &|line| listing.line(line, style, jump));
         let annotation = &listing.annotation;
-        Page {
+        ScreenContent {
             title: format!("{}  {}", Text(&annotation.name), Text(&annotation.module_path)),
             lines,
             hint: "? keys  H hottest  Tab next  Enter follow  Esc back  < > function".into(),

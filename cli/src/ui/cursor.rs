@@ -1,6 +1,6 @@
 //! The selected line of a list, and the part of the list that is on the screen.
 
-use super::terminal::{Ink, Key, Line};
+use super::terminal::{Ink, KeyPress, ScreenLine};
 
 const SCROLL_STEP: usize = 16;
 
@@ -16,21 +16,21 @@ pub struct Cursor {
 
 impl Cursor {
     /// Whether the key is one that moves in a list of `length` lines.
-    pub fn press(&mut self, key: Key, length: usize) -> bool {
+    pub fn press(&mut self, key: KeyPress, length: usize) -> bool {
         let page = self.height.max(1);
         match key {
-            Key::Up => self.at = self.at.saturating_sub(1),
-            Key::Down => self.at += 1,
-            Key::PageUp => {
+            KeyPress::Up => self.at = self.at.saturating_sub(1),
+            KeyPress::Down => self.at += 1,
+            KeyPress::PageUp => {
                 (self.at, self.top) = (self.at.saturating_sub(page), self.top.saturating_sub(page));
             }
-            Key::PageDown | Key::Char(' ') => {
+            KeyPress::PageDown | KeyPress::Char(' ') => {
                 (self.at, self.top) = (self.at + page, self.top + page)
             }
-            Key::Home => self.at = 0,
-            Key::End => self.at = length,
-            Key::Right | Key::Char(']') => self.scroll += SCROLL_STEP,
-            Key::Left | Key::Char('[') if self.scroll > 0 => self.scroll -= SCROLL_STEP,
+            KeyPress::Home => self.at = 0,
+            KeyPress::End => self.at = length,
+            KeyPress::Right | KeyPress::Char(']') => self.scroll += SCROLL_STEP,
+            KeyPress::Left | KeyPress::Char('[') if self.scroll > 0 => self.scroll -= SCROLL_STEP,
             _ => return false,
         }
         self.at = self.at.min(length.saturating_sub(1));
@@ -48,9 +48,9 @@ impl Cursor {
     /// Adds the lines that fit in `height` rows.
     pub fn draw(
         &mut self,
-        out: &mut Vec<Line>,
+        out: &mut Vec<ScreenLine>,
         (length, height): (usize, usize),
-        line: &dyn Fn(usize) -> Line,
+        line: &dyn Fn(usize) -> ScreenLine,
     ) {
         self.at = self.at.min(length.saturating_sub(1));
         if std::mem::replace(&mut self.height, height) == 0 {

@@ -3,19 +3,21 @@
 use std::fmt::Write;
 use std::ops::Range;
 
+use perfcore::annotate::StartFunction;
 use perfcore_core::module::KERNEL_NAME;
-use perfcore_core::profile::{Filter, Function, Sites};
+use perfcore_core::profile::{Filter, FunctionId, View};
 
 use super::cursor::Cursor;
 use super::menu::Menu;
-use super::outline::{Content, Entry, Fold, Outline};
-use super::table::Table;
-use super::terminal::{Ink, Key, Line, width};
+use super::outline::{Fold, LineKind, Outline, OutlineLine};
+use super::table::HistogramTable;
+use super::terminal::{Ink, KeyPress, ScreenLine, width};
 use super::zoom::{Zoom, narrowed};
-use super::{BranchFigure, Data, Options, Page, Size};
+use super::{BrowserOptions, SampleSource, ScreenContent, Size};
 use crate::describe::header;
 use crate::failure::Result;
 use crate::output::percent;
+use crate::table::{BranchMeasure, GraphStyle};
 
 pub const HELP: &str = "\
 Up Down PgUp PgDn Space Home End   Move
@@ -38,32 +40,34 @@ f z            In top: freeze; forget old samples at each refresh
 ? h F1         Show this help
 q Ctrl-C       Quit";
 
+/// The first screen. It joins a table with what the user has opened, zoomed to and searched for.
 pub struct Histogram {
-    pub options: Options,
+    pub options: BrowserOptions,
     pub search: String,
     /// The options' filter, within the zooms.
     pub filter: Filter,
     /// An index into the options' tables.
     chosen: usize,
     zooms: Vec<Zoom>,
-    sites: Sites,
-    table: Table,
+    table: HistogramTable,
     outline: Outline,
     cursor: Cursor,
 }
 
 impl Histogram {
-    pub fn new(data: &mut Data<'_>, options: Options, chosen: usize) -> Result<Self> {
-        let (mut sites, filter) = (
-            Sites::new(data.profile.heap(), options.detail),
-            narrowed(data.profile.heap(), &options.query.filter, &[])?,
-        );
-        let table =
-            Table::new(&mut data.view(&mut sites, &filter), &options, &options.tables[chosen], "")?;
+    pub fn new(
+        source: &mut dyn SampleSource,
+        options: BrowserOptions,
+        start: Option<StartFunction>,
+    ) -> Result<Self> {
+        let view = &mut source.view(&options.query.filter)?;
+        let chosen = options.first_table(view, start);
+        let filter = narrowed(view.heap(), view.filter, &[])?;
+        let table = HistogramTable::new(view, &options, &options.tables[chosen], "")?;
         let mut outline = Outline::default();
-        outline.lay_out(&mut data.view(&mut sites, &filter), &table, &options)?;
+        outline.lay_out(view, &table, &options)?;
         let (search, zooms, cursor) = Default::default();
-        Ok(Histogram { options, search, filter, chosen, zooms, sites, table, outline, cursor })
+        Ok(Histogram { options, search, filter, chosen, zooms, table, outline, cursor })
     }
 
     pub fn events(&self) -> Range<usize> {
@@ -71,11 +75,10 @@ impl Histogram {
     }
 
     /// Takes in a new profile. At the first line, the cursor stays with whatever is hottest.
-    pub fn refresh(&mut self, data: &mut Data<'_>) -> Result<()> {
-        self.sites = Sites::new(data.profile.heap(), self.options.detail);
+    pub fn refresh(&mut self, source: &mut dyn SampleSource) -> Result<()> {
         let stays_first = self.cursor.at == 0 && self.outline.folds.is_empty();
         let scroll = self.cursor.scroll;
-        self.rebuild(data)?;
+        self.rebuild(source)?;
         self.cursor.scroll = scroll;
         if stays_first {
             self.cursor.at = 0;
@@ -84,37 +87,34 @@ impl Histogram {
     }
 
     /// Takes in a change to the options, the search or the zooms.
-    pub fn rebuild(&mut self, data: &mut Data<'_>) -> Result<()> {
-        self.filter = narrowed(data.profile.heap(), &self.options.query.filter, &self.zooms)?;
-        let (events, view) = (self.events(), &mut data.view(&mut self.sites, &self.filter));
-        self.table = Table::new(view, &self.options, &events, &self.search)?;
+    pub fn rebuild(&mut self, source: &mut dyn SampleSource) -> Result<()> {
+        self.filter = narrowed(self.filter.pids.heap(), &self.options.query.filter, &self.zooms)?;
+        let (events, view) = (self.events(), &mut source.view(&self.filter)?);
+        self.table = HistogramTable::new(view, &self.options, &events, &self.search)?;
         self.outline.trees.clear();
         self.cursor.scroll = 0;
-        self.lay_out(data)
+        self.lay_out(source)
     }
 
     /// Keeps the cursor on its line, or failing that on its row.
-    fn lay_out(&mut self, data: &mut Data<'_>) -> Result<()> {
+    fn lay_out(&mut self, source: &mut dyn SampleSource) -> Result<()> {
         let above = self.outline.entries.iter().take(self.cursor.at + 1);
         let row = above.rev().find(|entry| entry.depth == 0).copied();
         let wanted = [self.selected(), row];
-        self.outline.lay_out(
-            &mut data.view(&mut self.sites, &self.filter),
-            &self.table,
-            &self.options,
-        )?;
+        self.outline.lay_out(&mut source.view(&self.filter)?, &self.table, &self.options)?;
         let entries = &self.outline.entries;
-        let find = |old: Entry| entries.iter().position(|entry| entry.identity == old.identity);
+        let find =
+            |old: OutlineLine| entries.iter().position(|entry| entry.identity == old.identity);
         self.cursor.jump(wanted.into_iter().flatten().find_map(find).unwrap_or(0));
         Ok(())
     }
 
-    fn selected(&self) -> Option<Entry> {
+    fn selected(&self) -> Option<OutlineLine> {
         self.outline.entries.get(self.cursor.at).copied()
     }
 
-    pub fn function(&self) -> Option<Function> {
-        Some(*self.sites.function(self.selected()?.function?))
+    pub fn function(&self) -> Option<FunctionId> {
+        self.selected()?.function
     }
 
     pub fn can_fold(&self) -> bool {
@@ -122,17 +122,17 @@ impl Histogram {
     }
 
     /// What `t` or `d` would zoom to.
-    fn zoom_target(&self, data: &Data<'_>, is_module: bool) -> Result<Option<Zoom>> {
+    fn zoom_target(&self, view: &View<'_>, is_module: bool) -> Result<Option<Zoom>> {
         let Some(entry) = self.selected() else { return Ok(None) };
         let table = &self.table;
         let row = table.rows[entry.row].id;
         if !is_module {
-            return Ok(Zoom::to_thread(data, table, row)?);
+            return Ok(Zoom::to_thread(view, table, row)?);
         }
-        let modules = data.namer.machine.modules();
+        let modules = view.namer.machine.modules();
         let of_row =
             || Some(table.report.field(table.summed(), row, perfcore::Key::Module)?.text().0);
-        let name = self.function().map(|function| modules.name(function.module));
+        let name = self.function().map(|id| modules.name(view.sites.function(id).module));
         let name = name.or_else(of_row);
         Ok(name.map(|name| Zoom::Module(name.to_vec())))
     }
@@ -141,16 +141,16 @@ impl Histogram {
         self.zooms.iter().position(|zoom| zoom.is_module() == is_module)
     }
 
-    pub fn menu(&self, data: &Data<'_>) -> Result<Menu> {
+    pub fn menu(&self, view: &View<'_>) -> Result<Menu> {
         let mut items = Vec::new();
-        let mut add = |key, text| items.push((Some(Key::Char(key)), text));
-        if let Some(function) = self.selected().and_then(|entry| entry.function) {
-            add('a', format!("Annotate {:#}", self.sites.shown(function)));
+        let mut add = |key, text| items.push((Some(KeyPress::Char(key)), text));
+        if let Some(function) = self.function() {
+            add('a', format!("Annotate {:#}", view.sites.shown(function)));
         }
         for (key, is_module) in [('t', false), ('d', true)] {
             if let Some(at) = self.zoomed(is_module) {
                 add(key, format!("Zoom out of {}", self.zooms[at]));
-            } else if let Some(zoom) = self.zoom_target(data, is_module)? {
+            } else if let Some(zoom) = self.zoom_target(view, is_module)? {
                 add(key, format!("Zoom into {zoom}"));
             }
         }
@@ -158,41 +158,45 @@ impl Histogram {
         Ok(Menu::of_choices("This line", items))
     }
 
-    pub fn press(&mut self, data: &mut Data<'_>, key: Key) -> Result<()> {
+    pub fn press(&mut self, source: &mut dyn SampleSource, key: KeyPress) -> Result<()> {
         let tables = self.options.tables.len();
         match key {
             _ if self.cursor.press(key, self.outline.entries.len()) => return Ok(()),
-            Key::Enter | Key::Char('+' | 'e' | 'c' | 'E' | 'C') if self.options.shows_stacks => {
+            KeyPress::Enter | KeyPress::Char('+' | 'e' | 'c' | 'E' | 'C')
+                if self.options.shows_stacks =>
+            {
                 self.fold(key);
-                return self.lay_out(data);
+                return self.lay_out(source);
             }
-            Key::Char(letter @ ('t' | 'd' | 'k')) => match self.zoomed(letter != 't') {
+            KeyPress::Char(letter @ ('t' | 'd' | 'k')) => match self.zoomed(letter != 't') {
                 Some(at) => drop(self.zooms.remove(at)),
                 None if letter == 'k' => self.zooms.push(Zoom::Module(KERNEL_NAME.to_vec())),
-                None => self.zooms.extend(self.zoom_target(data, letter == 'd')?),
+                None => {
+                    self.zooms.extend(self.zoom_target(&source.view(&self.filter)?, letter == 'd')?)
+                }
             },
-            Key::Escape | Key::Left if !self.search.is_empty() => self.search.clear(),
-            Key::Escape | Key::Left if !self.zooms.is_empty() => drop(self.zooms.pop()),
-            Key::Tab => self.chosen = (self.chosen + 1) % tables,
-            Key::BackTab => self.chosen = (self.chosen + tables - 1) % tables,
-            Key::Char('F') => self.options.is_relative ^= true,
-            Key::Char('n') => self.options.shows_samples ^= true,
+            KeyPress::Escape | KeyPress::Left if !self.search.is_empty() => self.search.clear(),
+            KeyPress::Escape | KeyPress::Left if !self.zooms.is_empty() => drop(self.zooms.pop()),
+            KeyPress::Tab => self.chosen = (self.chosen + 1) % tables,
+            KeyPress::BackTab => self.chosen = (self.chosen + tables - 1) % tables,
+            KeyPress::Char('F') => self.options.settings.is_relative ^= true,
+            KeyPress::Char('n') => self.options.settings.shows_samples ^= true,
             _ => return Ok(()),
         }
-        self.rebuild(data)
+        self.rebuild(source)
     }
 
-    fn fold(&mut self, key: Key) {
+    fn fold(&mut self, key: KeyPress) {
         let Some(entry) = self.selected() else { return };
         let fold = match key {
-            Key::Char('E') => return self.outline.open_all(&self.table),
-            Key::Char('C') => return self.outline.folds.clear(),
-            Key::Char('e') => Fold::AllOpen,
-            _ if key == Key::Char('c') || entry.is_open == Some(true) => Fold::Closed,
+            KeyPress::Char('E') => return self.outline.open_all(&self.table),
+            KeyPress::Char('C') => return self.outline.folds.clear(),
+            KeyPress::Char('e') => Fold::AllOpen,
+            _ if key == KeyPress::Char('c') || entry.is_open == Some(true) => Fold::Closed,
             _ => Fold::Open,
         };
         let Outline { entries, folds, .. } = &mut self.outline;
-        if matches!(key, Key::Char('e' | 'c')) {
+        if matches!(key, KeyPress::Char('e' | 'c')) {
             let under =
                 entries[self.cursor.at + 1..].iter().take_while(|next| next.depth > entry.depth);
             under.for_each(|next| _ = folds.remove(&next.identity));
@@ -200,32 +204,33 @@ impl Histogram {
         folds.insert(entry.identity, fold);
     }
 
-    pub fn draw(&mut self, data: &Data<'_>, size: Size) -> Page {
+    pub fn draw(&mut self, source: &mut dyn SampleSource, size: Size) -> Result<ScreenContent> {
+        let view = &source.view(&self.filter)?;
         // Once the user scrolls, it is to read what was cut.
         let columns = if self.cursor.scroll == 0 { size.columns } else { usize::MAX };
-        let mut headings = Line::default();
+        let mut headings = ScreenLine::default();
         self.table.write(headings.add(Ink::Plain, &"  "), None, &self.options, columns);
         headings.scroll = self.cursor.scroll;
         let (mut lines, mut cursor, entries) = (vec![headings], self.cursor, &self.outline.entries);
         let extent = (entries.len(), size.rows.saturating_sub(1));
-        cursor.draw(&mut lines, extent, &|index| self.line(&entries[index], columns));
+        cursor.draw(&mut lines, extent, &|index| self.line(view, &entries[index], columns));
         self.cursor = cursor;
         if entries.is_empty() {
             let has_samples = self.table.summed().totals.iter().any(|total| total.samples != 0);
             let text = if has_samples { "  No row matches." } else { "  No samples." };
-            lines.push(Line::filled(Ink::Faint, &text));
+            lines.push(ScreenLine::filled(Ink::Faint, &text));
         }
         let hint = format!(
             "? keys  {}a annotate  / filter  t d zoom  {}q quit",
             if self.options.shows_stacks { "+ open  " } else { "" },
             if self.options.tables.len() > 1 { "Tab event  " } else { "" },
         );
-        Page { title: self.title(data, size.columns), lines, hint }
+        Ok(ScreenContent { title: self.title(view, size.columns), lines, hint })
     }
 
-    fn title(&self, data: &Data<'_>, columns: usize) -> String {
+    fn title(&self, view: &View<'_>, columns: usize) -> String {
         let kept = self.table.summed().kept[0];
-        let names = header::names(&data.metadata.events()[self.events()], ", ");
+        let names = header::names(&view.metadata.events()[self.events()], ", ");
         let mut title = format!("Samples: {} of event '{names}'", kept.samples);
         self.zooms.iter().for_each(|zoom| _ = write!(title, ", {zoom}"));
         if !self.search.is_empty() {
@@ -236,41 +241,36 @@ impl Histogram {
         if width(&whole) < columns { whole } else { title }
     }
 
-    fn line(&self, entry: &Entry, columns: usize) -> Line {
-        let mut line = Line::default();
+    fn line(&self, view: &View<'_>, entry: &OutlineLine, columns: usize) -> ScreenLine {
+        let mut line = ScreenLine::default();
         let mark = entry.is_open.map_or(' ', |is_open| if is_open { '-' } else { '+' });
         line.add(Ink::Plain, &format_args!("{:1$}{mark} ", "", 2 * entry.depth.min(1000)));
         match entry.content {
-            Content::Row => {
-                self.table.write(
-                    &mut line,
-                    Some(&self.table.rows[entry.row]),
-                    &self.options,
-                    columns,
-                );
+            LineKind::Row => {
+                let row = &self.table.rows[entry.row];
+                self.table.write(&mut line, Some(row), &self.options, columns);
                 return line;
             }
-            Content::Heading(title) => line.add(Ink::Source, &title),
-            Content::Link => line.add(Ink::Plain, &"        "),
-            Content::Branch(weight, parent) => {
-                let figure = self.options.branch_figure;
-                let whole =
-                    if figure == BranchFigure::OfParent { parent } else { self.table.totals[0] };
+            LineKind::Heading(title) => line.add(Ink::Source, &title),
+            LineKind::Link => line.add(Ink::Plain, &"        "),
+            LineKind::Branch(weight, parent) => {
+                let graph = &self.options.settings.graph;
+                let is_of_parent =
+                    (graph.style, graph.measure) == (GraphStyle::Fractal, BranchMeasure::Percent);
+                let whole = if is_of_parent { parent } else { self.table.totals[0] };
                 let share = percent(weight.period, whole.period);
-                let text = match figure {
-                    BranchFigure::Samples => weight.samples.to_string(),
-                    BranchFigure::Period => weight.period.to_string(),
-                    _ => format!("{share:.2}%"),
+                let text = match graph.measure {
+                    BranchMeasure::Count => weight.samples.to_string(),
+                    BranchMeasure::Period => weight.period.to_string(),
+                    BranchMeasure::Percent => format!("{share:.2}%"),
                 };
                 line.add(Ink::of_share(share), &format_args!("{text:>7} "))
             }
         };
         if let Some(id) = entry.function {
-            let is_kernel = self.sites.function(id).level.letter() == 'k';
-            line.add(
-                if is_kernel { Ink::Kernel } else { Ink::Plain },
-                &format!("{:#}", self.sites.shown(id)),
-            );
+            let is_kernel = view.sites.function(id).level.letter() == 'k';
+            let ink = if is_kernel { Ink::Kernel } else { Ink::Plain };
+            line.add(ink, &format!("{:#}", view.sites.shown(id)));
         }
         line
     }

@@ -1,77 +1,32 @@
 //! Draws an annotated function.
 
-use perfcore_core::bytes::file_name;
-use perfcore_core::escape::Text;
-use perfcore_core::profile::Weight;
-use perfcore_disasm::Flow;
+use perfcore::annotate::{Flow, ListingRow};
+use perfcore::{AnnotatedInstruction, Annotation, Text};
 
-use super::terminal::{Ink, Line};
-use crate::commands::annotate::model::{Annotation, Instruction, Row};
-use crate::options::Arguments;
+use super::terminal::{Ink, ScreenLine};
+use crate::listing::{ListingStyle, Margin, line_label};
 use crate::output::{format_width, percent};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Figure {
-    Percent,
-    Period,
-    Samples,
-}
-
-/// What the user has switched on.
-#[derive(Clone, Copy)]
-pub struct Style {
-    pub figure: Figure,
-    /// Whether shares are of the whole recording, and not of the function.
-    pub is_global: bool,
-    pub counts_hits: bool,
-    pub shows_source: bool,
-    pub shows_numbers: bool,
-    pub shows_addresses: bool,
-    pub shows_bytes: bool,
-    pub shows_arrows: bool,
-    pub names_lines: bool,
-}
-
-impl Style {
-    pub fn new(arguments: &Arguments) -> Self {
-        let percent_type = arguments.value("percent-type").unwrap_or_default().as_encoded_bytes();
-        let asked = [("show-total-period", Figure::Period), ("show-nr-samples", Figure::Samples)];
-        let asked = asked.into_iter().find(|(flag, _)| arguments.has(flag));
-        Style {
-            figure: asked.map_or(Figure::Percent, |(_, figure)| figure),
-            is_global: percent_type.starts_with(b"global"),
-            counts_hits: percent_type.ends_with(b"hits"),
-            shows_source: true,
-            shows_numbers: true,
-            shows_addresses: false,
-            shows_bytes: arguments.has("asm-raw"),
-            shows_arrows: true,
-            names_lines: arguments.has("print-line"),
-        }
-    }
-}
-
-pub struct Listing {
+/// An annotation, and which of its rows are lines of the screen.
+pub struct CodeListing {
     pub annotation: Annotation,
-    /// For each column, the samples of the whole recording.
-    pub recorded: Vec<Weight>,
     /// The indexes of the rows that are shown. A line's number is its place here.
     pub shown: Vec<usize>,
 }
 
-impl Listing {
-    pub fn lay_out(&mut self, style: &Style) {
+impl CodeListing {
+    pub fn lay_out(&mut self, style: &ListingStyle) {
         let rows = &self.annotation.rows;
         // The first row is the function's name, which the title has.
         let is_shown = |&row: &usize| {
-            matches!(rows[row], Row::Instruction(_)) || style.shows_source && row != 0
+            matches!(rows[row], ListingRow::Instruction(_)) || !style.hides_source && row != 0
         };
         self.shown = (0..rows.len()).filter(is_shown).collect();
     }
 
-    pub fn instruction(&self, line: usize) -> Option<&Instruction> {
+    pub fn instruction(&self, line: usize) -> Option<&AnnotatedInstruction> {
         match self.annotation.rows[*self.shown.get(line)?] {
-            Row::Instruction(index) => Some(&self.annotation.instructions[index]),
+            ListingRow::Instruction(index) => Some(&self.annotation.instructions[index]),
             _ => None,
         }
     }
@@ -84,9 +39,9 @@ impl Listing {
     }
 
     /// Where an instruction jumps to, if that is in this function.
-    pub fn local_target(&self, instruction: &Instruction) -> Option<u64> {
+    pub fn local_target(&self, instruction: &AnnotatedInstruction) -> Option<u64> {
         let (first, last) = (self.annotation.address, self.annotation.instructions.last()?.address);
-        let target = instruction.target.filter(|_| instruction.flow == Flow::Jump)?;
+        let target = instruction.target.as_ref().filter(|_| instruction.flow == Flow::Jump)?;
         (first..=last).contains(&target.address).then_some(target.address)
     }
 
@@ -106,47 +61,36 @@ impl Listing {
         found.map(|(.., line)| line)
     }
 
-    fn figure_width(style: &Style) -> usize {
-        if style.figure == Figure::Period { 13 } else { 8 }
+    fn figure_width(style: &ListingStyle) -> usize {
+        if style.figure == Margin::Period { 13 } else { 8 }
     }
 
-    pub fn headings(&self, style: &Style, events: &str) -> Line {
-        let width = format_width(Self::figure_width(style) * self.recorded.len());
-        let heading = ["Percent", "Period", "Samples"][style.figure as usize];
-        let (scope, unit) = (
-            if style.is_global { "global" } else { "local" },
-            if style.counts_hits { "hits" } else { "period" },
-        );
-        let samples = self.annotation.totals[0].samples;
-        let share = percent(self.annotation.totals[0].period, self.recorded[0].period);
-        let mut line = Line::default();
-        line.add(Ink::Strong, &format_args!("{heading:>width$}")).add(
-            Ink::Faint,
-            &format_args!(
-                " │ {samples} samples, {share:.2}% of {events} [percent: {scope} {unit}]"
-            ),
-        );
+    pub fn headings(&self, style: &ListingStyle, events: &str) -> ScreenLine {
+        let Annotation { totals, recorded, .. } = &self.annotation;
+        let width = format_width(Self::figure_width(style) * totals.len());
+        let share = percent(totals[0].period, recorded[0].period);
+        let about = format!("{} samples, {share:.2}% of {events}", totals[0].samples);
+        let mut line = ScreenLine::default();
+        line.add(Ink::Strong, &format_args!("{:>width$}", style.heading()));
+        line.add(Ink::Faint, &format_args!(" │ {about} [percent: {}]", style.percent_type()));
         line
     }
 
     /// `jump` is the lines that the selected instruction jumps from and to.
-    pub fn line(&self, at: usize, style: &Style, jump: Option<(usize, usize)>) -> Line {
-        let (mut line, annotation) = (Line::default(), &self.annotation);
+    pub fn line(
+        &self,
+        at: usize,
+        style: &ListingStyle,
+        jump: Option<(usize, usize)>,
+    ) -> ScreenLine {
+        let (mut line, annotation) = (ScreenLine::default(), &self.annotation);
         let (instruction, width) = (self.instruction(at), Self::figure_width(style));
-        let (wholes, mut highest) =
-            (if style.is_global { &self.recorded } else { &annotation.totals }, 0.0);
-        for (column, whole) in wholes.iter().enumerate() {
+        let mut highest = 0.0;
+        for column in 0..annotation.totals.len() {
             let weight = instruction.map(|one| one.weights[column]).unwrap_or_default();
-            let share = match style.counts_hits {
-                true => percent(weight.samples, whole.samples),
-                false => percent(weight.period, whole.period),
-            };
-            let text = match style.figure {
-                _ if weight.samples == 0 => String::new(),
-                Figure::Percent => format!("{share:.2}"),
-                Figure::Period => weight.period.to_string(),
-                Figure::Samples => weight.samples.to_string(),
-            };
+            let share = style.percent(annotation, column, weight);
+            let text =
+                if weight.samples == 0 { String::new() } else { style.figure(weight, share) };
             line.add(Ink::of_share(share), &format_args!("{text:>width$}"));
             highest = share.max(highest);
         }
@@ -158,21 +102,29 @@ impl Listing {
         };
         line.add(Ink::Faint, &" │").add(Ink::Link, &arrow);
         match &annotation.rows[self.shown[at]] {
-            Row::Function(name) => _ = line.add(Ink::Source, &format_args!("{}():", Text(name))),
-            Row::Source(number, text) => {
-                if style.shows_numbers {
+            ListingRow::Function(name) => {
+                _ = line.add(Ink::Source, &format_args!("{}():", Text(name)))
+            }
+            ListingRow::Source(number, text) => {
+                if !style.hides_numbers {
                     line.add(Ink::Source, &format_args!("{number:<4} "));
                 }
                 line.add(Ink::Source, &Text(text));
             }
-            Row::Instruction(index) => {
+            ListingRow::Instruction(index) => {
                 self.write_instruction(&mut line, &annotation.instructions[*index], style, highest);
             }
         }
         line
     }
 
-    fn write_instruction(&self, line: &mut Line, one: &Instruction, style: &Style, share: f64) {
+    fn write_instruction(
+        &self,
+        line: &mut ScreenLine,
+        one: &AnnotatedInstruction,
+        style: &ListingStyle,
+        share: f64,
+    ) {
         let base = if style.shows_addresses { 0 } else { self.annotation.address };
         let last = self.annotation.instructions.last().map_or(0, |last| last.address - base);
         let digits = 5 + last.max(1).ilog(16) as usize;
@@ -190,7 +142,7 @@ impl Listing {
         };
         line.add(Ink::Link, &mark);
         // A target is written as `1f4 <name+0x10>`, of which one part is enough.
-        let target = one.target.filter(|_| !style.shows_addresses);
+        let target = one.target.as_ref().filter(|_| !style.shows_addresses);
         let parts =
             target.and_then(|target| one.text.split_once(&format!("{:x} <", target.address)));
         let ink = Ink::of_share(share);
@@ -204,8 +156,7 @@ impl Listing {
             (None, _) => line.add(ink, &one.text),
         };
         if let Some(source) = one.line.as_ref().filter(|_| style.names_lines) {
-            let file = Text(file_name(&source.file));
-            line.add(Ink::Source, &format_args!("  // {file}:{}", source.number));
+            line.add(Ink::Source, &format_args!("  // {}", line_label(source, false)));
         }
     }
 }

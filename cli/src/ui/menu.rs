@@ -1,18 +1,18 @@
 //! A list that covers the screen: choices, help or plain text.
 
 use super::cursor::Cursor;
-use super::terminal::{Ink, Key, Line, width};
-use super::{Page, Size};
+use super::terminal::{Ink, KeyPress, ScreenLine, width};
+use super::{ScreenContent, Size};
 
 pub struct Menu {
     title: &'static str,
     /// Each line, with the key that choosing it stands for.
-    items: Vec<(Option<Key>, String)>,
+    items: Vec<(Option<KeyPress>, String)>,
     cursor: Cursor,
 }
 
 impl Menu {
-    pub fn of_choices(title: &'static str, items: Vec<(Option<Key>, String)>) -> Self {
+    pub fn of_choices(title: &'static str, items: Vec<(Option<KeyPress>, String)>) -> Self {
         Menu { title, items, cursor: Cursor::default() }
     }
 
@@ -21,19 +21,19 @@ impl Menu {
     }
 
     /// `Some` once the menu is to close, with the key that was chosen if one was.
-    pub fn press(&mut self, key: Key) -> Option<Option<Key>> {
+    pub fn press(&mut self, key: KeyPress) -> Option<Option<KeyPress>> {
         match key {
-            Key::Enter => Some(self.items.get(self.cursor.at).and_then(|item| item.0)),
+            KeyPress::Enter => Some(self.items.get(self.cursor.at).and_then(|item| item.0)),
             _ if self.cursor.press(key, self.items.len()) => None,
             _ => Some(Some(key).filter(|_| self.items.iter().any(|item| item.0 == Some(key)))),
         }
     }
 
-    pub fn draw(&mut self, size: Size) -> Page {
+    pub fn draw(&mut self, size: Size) -> ScreenContent {
         let mut lines = Vec::new();
         self.cursor.draw(&mut lines, (self.items.len(), size.rows), &|index| {
-            let mut line = Line::default();
-            if let Some(Key::Char(key)) = self.items[index].0 {
+            let mut line = ScreenLine::default();
+            if let Some(KeyPress::Char(key)) = self.items[index].0 {
                 line.add(Ink::Link, &format_args!(" {key} "));
             }
             line.add(Ink::Plain, &format_args!(" {}", self.items[index].1));
@@ -43,7 +43,7 @@ impl Menu {
             true => "Enter choose  Esc back",
             false => "Up, Down scroll  Esc back",
         };
-        Page { title: self.title.into(), lines, hint: hint.into() }
+        ScreenContent { title: self.title.into(), lines, hint: hint.into() }
     }
 }
 

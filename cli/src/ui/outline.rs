@@ -2,28 +2,28 @@
 
 use std::collections::HashMap;
 
+use perfcore_core::Result;
 use perfcore_core::profile::{FunctionId, View, Weight};
 use perfcore_core::report::{CallTree, Direction};
 
-use super::Options;
-use super::table::{Table, identity};
-use crate::failure::Result;
+use super::BrowserOptions;
+use super::table::{HistogramTable, identity};
 use crate::output::percent;
 
-/// One line.
+/// One line of the histogram: a row of the table, or something under a row that is open.
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct OutlineLine {
     pub row: usize,
     pub identity: u64,
     pub depth: usize,
     /// `None` if there is nothing under it to open.
     pub is_open: Option<bool>,
     pub function: Option<FunctionId>,
-    pub content: Content,
+    pub content: LineKind,
 }
 
 #[derive(Clone, Copy)]
-pub enum Content {
+pub enum LineKind {
     Row,
     Heading(&'static str),
     /// A function, with its weight and that of its parent.
@@ -42,7 +42,7 @@ pub enum Fold {
 
 #[derive(Default)]
 pub struct Outline {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<OutlineLine>,
     /// By identity.
     pub folds: HashMap<u64, Fold>,
     /// By row. They last as long as their table.
@@ -50,20 +50,25 @@ pub struct Outline {
 }
 
 impl Outline {
-    pub fn lay_out(&mut self, view: &mut View<'_>, table: &Table, options: &Options) -> Result<()> {
+    pub fn lay_out(
+        &mut self,
+        view: &mut View<'_>,
+        table: &HistogramTable,
+        options: &BrowserOptions,
+    ) -> Result<()> {
         let fold_of = |row: usize| self.folds.get(&table.rows[row].identity).copied();
         let folds: Vec<_> =
             (0..table.rows.len()).map(|row| fold_of(row).unwrap_or(Fold::Closed)).collect();
         self.grow_trees(view, table, &folds)?;
         self.entries.clear();
         for (row, (about, fold)) in table.rows.iter().zip(folds).enumerate() {
-            let entry = Entry {
+            let entry = OutlineLine {
                 row,
                 identity: about.identity,
                 depth: 0,
                 is_open: options.shows_stacks.then_some(fold != Fold::Closed),
                 function: about.function,
-                content: Content::Row,
+                content: LineKind::Row,
             };
             self.entries.push(entry);
             let Some(trees) = self.trees.get(&row).filter(|_| fold != Fold::Closed) else {
@@ -71,9 +76,9 @@ impl Outline {
             };
             let (weight, length) = (table.weight(row), self.entries.len());
             for (title, tree) in trees {
-                let mut walk = Walk {
+                let mut walk = BranchWalk {
                     tree,
-                    least: weight.period as f64 * options.least_branch_percent / 100.0,
+                    least: weight.period as f64 * options.settings.graph.least_percent / 100.0,
                     folds: &self.folds,
                     out: &mut self.entries,
                 };
@@ -86,7 +91,12 @@ impl Outline {
         Ok(())
     }
 
-    fn grow_trees(&mut self, view: &mut View<'_>, table: &Table, folds: &[Fold]) -> Result<()> {
+    fn grow_trees(
+        &mut self,
+        view: &mut View<'_>,
+        table: &HistogramTable,
+        folds: &[Fold],
+    ) -> Result<()> {
         let lacks_trees =
             |row: &usize| folds[*row] != Fold::Closed && !self.trees.contains_key(row);
         let rows: Vec<_> = (0..folds.len()).filter(lacks_trees).collect();
@@ -105,7 +115,7 @@ impl Outline {
     }
 
     /// Opens every row that is large enough to matter, and all that is under it.
-    pub fn open_all(&mut self, table: &Table) {
+    pub fn open_all(&mut self, table: &HistogramTable) {
         const LEAST_PERCENT: f64 = 0.5;
         self.folds.clear();
         for (row, about) in table.rows.iter().enumerate() {
@@ -116,22 +126,22 @@ impl Outline {
     }
 }
 
-impl Entry {
-    fn heading(self, title: &'static str) -> Entry {
-        let (identity, content) = (identity(self.identity, title, 0), Content::Heading(title));
-        Entry { identity, depth: 1, is_open: None, function: None, content, ..self }
+impl OutlineLine {
+    fn heading(self, title: &'static str) -> OutlineLine {
+        let (identity, content) = (identity(self.identity, title, 0), LineKind::Heading(title));
+        OutlineLine { identity, depth: 1, is_open: None, function: None, content, ..self }
     }
 }
 
-struct Walk<'a> {
+struct BranchWalk<'a> {
     tree: &'a CallTree,
     /// The period under which a branch is left out.
     least: f64,
     folds: &'a HashMap<u64, Fold>,
-    out: &'a mut Vec<Entry>,
+    out: &'a mut Vec<OutlineLine>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> BranchWalk<'a> {
     fn branches(&self, parent: Option<usize>) -> &'a [usize] {
         let all = self.tree.children(parent);
         &all[..all.partition_point(|&node| self.tree.nodes[node].total.period as f64 >= self.least)]
@@ -140,7 +150,7 @@ impl<'a> Walk<'a> {
     fn add(
         &mut self,
         view: &mut View<'_>,
-        row: Entry,
+        row: OutlineLine,
         (title, weight, fold): (&'static str, Weight, Fold),
     ) -> Result<()> {
         let nodes = &self.tree.nodes;
@@ -162,13 +172,13 @@ impl<'a> Walk<'a> {
             let name = format!("{:#}", view.sites.shown(function));
             let identity = identity(above.identity, &name, view.sites.function(function).address);
             let branches = self.branches(Some(node));
-            let mut entry = Entry { identity, function: Some(function), ..above };
+            let mut entry = OutlineLine { identity, function: Some(function), ..above };
             let mut fold = inherited;
-            (entry.content, entry.is_open) = (Content::Link, None);
+            (entry.content, entry.is_open) = (LineKind::Link, None);
             if let Some(whole) = whole {
                 let usual = if inherited == Fold::AllOpen { inherited } else { Fold::Closed };
                 fold = self.folds.get(&identity).copied().unwrap_or(usual);
-                (entry.content, entry.depth) = (Content::Branch(total, whole), above.depth + 1);
+                (entry.content, entry.depth) = (LineKind::Branch(total, whole), above.depth + 1);
                 entry.is_open = (!branches.is_empty()).then_some(fold != Fold::Closed);
             }
             self.out.push(entry);

@@ -2,30 +2,31 @@
 
 use std::os::fd::BorrowedFd;
 
-use perfcore_core::profile::Profile;
+use perfcore_core::profile::{Filter, View};
 use perfcore_linux::measure::wait_readable;
 
 use super::terminal::LONGEST_WAIT;
-use super::{Change, Data, Source};
+use super::{SampleSource, SourceChange};
 use crate::describe::header;
 use crate::failure::Result;
-use perfcore::Recording;
+use perfcore::{Query, Recording};
 
-pub struct Recorded<'a> {
-    pub recording: &'a mut Recording,
-    pub profile: &'a Profile,
+/// A recording whose session is prepared for the browser's query.
+pub struct RecordingSource {
+    pub recording: Recording,
     pub warnings: Vec<String>,
+    /// A query with no filter, since each screen brings its own.
+    pub all: Query,
 }
 
-impl Source for Recorded<'_> {
-    fn data(&mut self) -> Data<'_> {
-        let (metadata, namer) = self.recording.session.metadata_and_namer();
-        Data { metadata, profile: self.profile, namer }
+impl SampleSource for RecordingSource {
+    fn view<'a>(&'a mut self, filter: &'a Filter) -> Result<View<'a>> {
+        Ok(View { filter, ..self.recording.session.view(&self.all)? })
     }
 
-    fn wait(&mut self, keyboard: BorrowedFd<'_>) -> Result<Change> {
+    fn wait(&mut self, keyboard: BorrowedFd<'_>) -> Result<SourceChange> {
         wait_readable(&[keyboard], LONGEST_WAIT);
-        Ok(Change::Nothing)
+        Ok(SourceChange::Nothing)
     }
 
     fn header(&self) -> String {

@@ -4,18 +4,20 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 
 use perfcore::Key;
+use perfcore_core::Result;
 use perfcore_core::profile::{FunctionId, View, Weight};
 use perfcore_core::report::{Report, ReportTable, RowId};
 
-use super::Options;
-use super::terminal::{Ink, Line, width};
-use crate::failure::Result;
-use crate::output::{format_width, percent};
+use super::BrowserOptions;
+use super::terminal::{Ink, ScreenLine, width};
+use crate::output::format_width;
+use crate::table::Figure;
 
 /// Columns of names are cut to leave room for the function, but never below this.
 const LEAST_NAME_WIDTH: usize = "[kernel.kallsyms]".len();
 
-pub struct Row {
+/// A report's row, with its names as text.
+pub struct HistogramRow {
     pub id: RowId,
     /// The same for the same row of a later table.
     pub identity: u64,
@@ -24,20 +26,13 @@ pub struct Row {
     names: Vec<String>,
 }
 
-pub struct Table {
+/// A report of one table, joined with the rows that pass the limit and the search.
+pub struct HistogramTable {
     pub report: Report,
-    pub rows: Vec<Row>,
+    pub rows: Vec<HistogramRow>,
     /// For each event, what percentages are of.
     pub totals: Vec<Weight>,
     widths: Vec<usize>,
-}
-
-#[derive(Clone, Copy)]
-enum Figure {
-    Children,
-    Own,
-    Samples,
-    Period,
 }
 
 /// Tells a thing from the others under `parent`, in a way that outlives its profile.
@@ -47,29 +42,27 @@ pub fn identity(parent: u64, name: &str, address: u64) -> u64 {
     hasher.finish()
 }
 
-impl Table {
+impl HistogramTable {
     /// Only the rows whose function, or with none any name, holds `search`.
     pub fn new(
         view: &mut View<'_>,
-        options: &Options,
+        options: &BrowserOptions,
         events: &Range<usize>,
         search: &str,
     ) -> Result<Self> {
         let keys = options.query.keys();
-        let report =
-            Report::new(view, &options.query, std::slice::from_ref(events), options.children)?;
+        let report = Report::new(
+            view,
+            &options.query,
+            std::slice::from_ref(events),
+            options.settings.children,
+        )?;
         let table = &report.tables[0];
-        let totals = if options.is_relative { &table.kept } else { &table.totals }.to_vec();
+        let totals = options.settings.totals(table).to_vec();
         let mut widths: Vec<_> = keys.iter().map(|&key| key.heading().trim_start().len()).collect();
         let searched = keys.iter().position(|&key| key == Key::Function);
         let (mut rows, search) = (Vec::new(), search.to_ascii_lowercase());
-        for &id in table.order.iter() {
-            let mut cells = table.cells(id).iter().zip(&totals);
-            if !cells.any(|(cell, total)| {
-                percent(report.rank(cell).period, total.period) >= options.percent_limit
-            }) {
-                continue;
-            }
+        for id in options.settings.rows(&report, table) {
             let names: Vec<_> = report
                 .fields(table, id)
                 .map(|field| field.to_string().trim_start().to_owned())
@@ -82,9 +75,9 @@ impl Table {
             let function = report.fields(table, id).find_map(|field| Some(field.function()?.id));
             let address = function.map_or(0, |function| view.sites.function(function).address);
             let identity = names.iter().fold(0, |parent, name| identity(parent, name, address));
-            rows.push(Row { id, identity, function, names });
+            rows.push(HistogramRow { id, identity, function, names });
         }
-        Ok(Table { report, rows, totals, widths })
+        Ok(HistogramTable { report, rows, totals, widths })
     }
 
     pub fn summed(&self) -> &ReportTable {
@@ -97,33 +90,27 @@ impl Table {
     }
 
     /// Adds a row, or with `None` the headings, for a screen of so many columns.
-    pub fn write(&self, line: &mut Line, row: Option<&Row>, options: &Options, columns: usize) {
-        let figures = [
-            (options.children, Figure::Children, "Children", 8),
-            (true, Figure::Own, if options.children { "Self" } else { "Overhead" }, 8),
-            (options.shows_samples, Figure::Samples, "Samples", 10),
-            (options.shows_period, Figure::Period, "Period", 15),
-        ];
-        for (_, figure, heading, width) in figures.into_iter().filter(|figure| figure.0) {
+    pub fn write(
+        &self,
+        line: &mut ScreenLine,
+        row: Option<&HistogramRow>,
+        options: &BrowserOptions,
+        columns: usize,
+    ) {
+        for (figure, heading) in options.settings.figures(&self.report) {
+            let width = match figure {
+                Figure::Children | Figure::Own => 8,
+                Figure::Samples => 10,
+                Figure::Period => 15,
+            };
             let Some(row) = row else {
-                line.add(
-                    Ink::Strong,
-                    &format_args!("{heading:>0$}", format_width(width * self.totals.len())),
-                );
+                let width = format_width(width * self.totals.len());
+                line.add(Ink::Strong, &format_args!("{heading:>width$}"));
                 continue;
             };
-            for (cell, total) in self.summed().cells(row.id).iter().zip(&self.totals) {
-                let weight = if let Figure::Children = figure { cell.children } else { cell.own };
-                let share = percent(weight.period, total.period);
-                match figure {
-                    Figure::Samples => {
-                        line.add(Ink::Plain, &format_args!("{:width$}", weight.samples))
-                    }
-                    Figure::Period => {
-                        line.add(Ink::Plain, &format_args!("{:width$}", weight.period))
-                    }
-                    _ => line.add(Ink::of_share(share), &format_args!("{share:7.2}%")),
-                };
+            for (cell, &total) in self.summed().cells(row.id).iter().zip(&self.totals) {
+                let (text, share) = figure.of(cell, total);
+                line.add(Ink::of_share(share), &format_args!("{text:>width$}"));
             }
         }
         for (at, &key) in options.query.keys().iter().enumerate() {

@@ -5,12 +5,11 @@ use std::fmt;
 
 use perfcore_core::collections::Strings;
 use perfcore_core::escape::Text;
-use perfcore_core::profile::Filter;
+use perfcore_core::profile::{Filter, View};
 use perfcore_core::report::RowId;
 use perfcore_core::{Heap, Key, Result};
 
-use super::Data;
-use super::table::Table;
+use super::table::HistogramTable;
 
 #[derive(Clone)]
 pub enum Zoom {
@@ -23,7 +22,7 @@ pub enum Zoom {
 
 impl Zoom {
     /// The threads that a row stands for. If the columns do not say, its busiest thread.
-    pub fn to_thread(data: &Data<'_>, table: &Table, row: RowId) -> Result<Option<Zoom>> {
+    pub fn to_thread(view: &View<'_>, table: &HistogramTable, row: RowId) -> Result<Option<Zoom>> {
         let (report, summed) = (&table.report, table.summed());
         let field = |key| report.field(summed, row, key);
         if let Some(thread) = field(Key::Tid) {
@@ -35,14 +34,14 @@ impl Zoom {
         }
         let (mut periods, mut busiest) = (HashMap::new(), None);
         for &index in
-            report.buckets_of(summed, data.profile, summed.events.start, &[row])?[0].iter()
+            report.buckets_of(summed, view.profile, summed.events.start, &[row])?[0].iter()
         {
-            let (bucket, weight) = data.profile.bucket(index as usize);
+            let (bucket, weight) = view.profile.bucket(index as usize);
             let period = periods.entry(bucket.thread.index()).or_insert(0u64);
             *period = period.saturating_add(weight.period);
             busiest = busiest.max(Some((*period, bucket.thread)));
         }
-        let machine = data.namer.machine;
+        let machine = view.namer.machine;
         Ok(busiest.map(|(_, id)| {
             Zoom::Thread(machine.threads()[id.index()].tid, machine.thread_label(id).to_vec())
         }))

@@ -9,6 +9,7 @@ mod builder;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod api;
 mod assembled;
 mod bad_input;
 mod listing;

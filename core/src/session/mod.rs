@@ -18,7 +18,7 @@ use crate::unwind::Tally;
 use crate::{Fault, Heap, Result, Source};
 pub use samples::{NamedFrame, NamedSample};
 pub use unnamed::unnamed_warnings;
-pub use warning::{Warning, WarningKind};
+pub use warning::{NoCode, Warning, WarningKind};
 
 /// Brings records: it hands some bytes to the reader, along with the sink that they go on to.
 pub type Feed<'a> = dyn FnMut(&mut Reader, &mut dyn Sink) -> Result<()> + 'a;

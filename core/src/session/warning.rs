@@ -63,6 +63,30 @@ pub enum WarningKind {
     NoneSelected,
     /// No sample passes the filter.
     NoneKept,
+    /// Functions of one module could not be annotated.
+    NotAnnotated(NoCode),
+    /// Source files could not be read. The subject is the first of them.
+    SourceMissing,
+    /// Source files were changed after their binary was built. The subject is the first of them.
+    SourceNewer,
+}
+
+/// Why a function has no instructions to show.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum NoCode {
+    /// Its module's file is missing, or of no use.
+    File(Miss),
+    /// It is in the kernel, whose image was not found.
+    KernelImage,
+    /// A JIT compiler made it.
+    Generated,
+    /// Its symbol claims more bytes than any real function has.
+    TooLarge,
+    /// The file ends before the function does.
+    NotInFile,
+    /// This build cannot disassemble the architecture.
+    Disassembler(Error),
 }
 
 impl<'a> Warning<'a> {
@@ -77,15 +101,20 @@ impl<'a> Warning<'a> {
         match self.kind {
             Fault(fault) => fault.kind.remedy(),
             CallersDropped | FunctionsDropped | DebugInfoDropped => Some("raise --max-memory"),
-            Unnamed { reason, .. } => reason.remedy(),
+            Unnamed { reason, .. } | NotAnnotated(NoCode::File(reason)) => reason.remedy(),
+            NotAnnotated(NoCode::KernelImage) => Some("give -k VMLINUX"),
+            NotAnnotated(NoCode::NotInFile) => Some("give --symfs DIR with a whole copy"),
+            NotAnnotated(NoCode::Disassembler(_)) => Some("give --objdump PATH"),
+            SourceMissing => Some("give --prefix and --prefix-strip, or --no-source"),
+            SourceNewer => {
+                Some("build and record again, or give --prefix with the source of that build")
+            }
             UnnamedElsewhere { percent: None } => Some("`perfcore report` ranks them"),
             WrongVmlinux(_) => Some("check -k"),
             NoSamples => Some("record for longer, or with a higher -F"),
             OnlyCounts => Some("use `perfcore stat report`"),
             NoCpus => Some("record with --sample-cpu"),
-            UnnamedElsewhere { .. } | RestUnread | BranchesIgnored | NoneSelected | NoneKept => {
-                None
-            }
+            _ => None,
         }
     }
 
@@ -111,7 +140,8 @@ impl fmt::Display for Warning<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use WarningKind::*;
         let Warning { kind, subject, count } = *self;
-        if !subject.0.is_empty() && !self.is_about_names() {
+        let is_of_code = matches!(kind, NotAnnotated(_) | SourceMissing | SourceNewer);
+        if !subject.0.is_empty() && !self.is_about_names() && !is_of_code {
             write!(f, "{subject}: ")?;
         }
         let limit = if f.alternate() { "the memory limit" } else { "--max-memory" };
@@ -142,6 +172,32 @@ impl fmt::Display for Warning<'_> {
             NoCpus => f.write_str("its samples have no CPU, so none matches --cpu"),
             NoneSelected => f.write_str("no sample matches --cpu and --time"),
             NoneKept => f.write_str("no sample passes the filters"),
+            NotAnnotated(reason) => {
+                write!(f, "cannot annotate {subject}: ")?;
+                match reason {
+                    NoCode::File(miss) => write!(f, "{miss:#}"),
+                    NoCode::KernelImage => f.write_str("its image was not found"),
+                    NoCode::Generated => {
+                        f.write_str("its code was made at run time, and is in no file")
+                    }
+                    NoCode::TooLarge => f.write_str("it has a function of more than 4 MiB"),
+                    NoCode::NotInFile => f.write_str("the file lacks the code of a function"),
+                    NoCode::Disassembler(error) if f.alternate() => write!(f, "{error}"),
+                    NoCode::Disassembler(error) => {
+                        return write!(f, "{error}, or give --objdump PATH");
+                    }
+                }
+            }
+            SourceMissing | SourceNewer => {
+                f.write_str(match kind {
+                    SourceMissing => "cannot read the source",
+                    _ => {
+                        "the source is newer than the binary, so its lines may not match the code:"
+                    }
+                })?;
+                write!(f, " {subject}")?;
+                if count > 1 { write!(f, " and {} more", count - 1) } else { Ok(()) }
+            }
         }?;
         self.remedy().filter(|_| !f.alternate()).map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }

@@ -1,15 +1,50 @@
 //! `annotate --json`.
 
-use std::io;
+use std::io::{self, Write};
 
-use perfcore_core::profile::Weight;
-use perfcore_core::resolve::Namer;
-use perfcore_disasm::Flow;
+use perfcore::annotate::{Annotator, Flow, FunctionSamples, ListingRow, Name};
+use perfcore::{AnnotatedInstruction, Annotation, Query, Recording, Weight};
 
-use super::model::{Annotation, Instruction, Name, Row};
+use crate::failure::Result;
+use crate::listing::ListingStyle;
 use crate::output::json::Json;
 
-pub fn write_weight(json: &mut Json<'_>, weight: Weight) -> io::Result<()> {
+/// The document is whole even if a missing binary ends the listing.
+pub fn write(
+    out: &mut dyn Write,
+    style: &ListingStyle,
+    (recording, query): (&mut Recording, &Query),
+    annotator: &mut Annotator,
+    samples: &FunctionSamples,
+) -> Result<()> {
+    let mut outcome = Ok(());
+    Json::document(out, &mut |json| {
+        let view = &mut recording.session.view(query).map_err(io::Error::other)?;
+        json.key("events")?.array(
+            view.metadata.events().iter().zip(0..),
+            |json, (event, at)| {
+                json.object(&mut |json| {
+                    json.key("name")?.string(event.name())?;
+                    write_weight(json, samples.totals[at])?;
+                    let table = Vec::from_iter(outcome.is_ok().then_some(at..at + 1));
+                    let all = annotator.annotations(view, samples, &table);
+                    let whole = all.map_while(|it| it.map_err(|error| outcome = Err(error)).ok());
+                    json.key("functions")?.array(whole, |json, it| write_function(json, style, &it))
+                })
+            },
+        )?;
+        let warnings = annotator.warnings_of(recording).chain(annotator.gaps.warnings());
+        let mut warnings = Vec::from_iter(warnings.map(|warning| warning.to_string()));
+        // An error that was a skipped module is among the warnings already.
+        let is_listed = outcome.is_ok() && !annotator.gaps.skipped.is_empty();
+        outcome = outcome.clone().and_then(|()| annotator.finish(recording));
+        warnings.extend(outcome.as_ref().err().filter(|_| !is_listed).map(ToString::to_string));
+        json.key("warnings")?.array(warnings, Json::string)
+    })?;
+    Ok(outcome?)
+}
+
+fn write_weight(json: &mut Json<'_>, weight: Weight) -> io::Result<()> {
     json.key("samples")?.literal(weight.samples)?;
     json.key("period")?.literal(weight.period)
 }
@@ -20,17 +55,16 @@ fn write_address(json: &mut Json<'_>, address: u64) -> io::Result<()> {
 }
 
 /// Writes an annotation that has one column.
-pub fn write_function(
+fn write_function(
     json: &mut Json<'_>,
-    namer: &mut Namer<'_>,
+    style: &ListingStyle,
     annotation: &Annotation,
-    percent: &dyn Fn(Weight) -> f64,
 ) -> io::Result<()> {
     let mut source: Option<&Name> = None;
     let instructions = annotation.rows.iter().filter_map(|row| match row {
-        Row::Instruction(index) => Some((&annotation.instructions[*index], source.take())),
-        Row::Source(_, text) => source.replace(text).and(None),
-        Row::Function(_) => None,
+        ListingRow::Instruction(index) => Some((&annotation.instructions[*index], source.take())),
+        ListingRow::Source(_, text) => source.replace(text).and(None),
+        ListingRow::Function(_) => None,
     });
     let instructions = Vec::from_iter(instructions);
     json.object(&mut |json| {
@@ -41,19 +75,16 @@ pub fn write_function(
         write_weight(json, annotation.totals[0])?;
         json.key("instructions")?.array(&instructions, |json, &(instruction, source)| {
             json.object(&mut |json| {
-                write_instruction(json, namer, instruction)?;
+                write_instruction(json, instruction)?;
                 source.map_or(Ok(()), |text| json.key("source")?.string(text))?;
-                json.key("percent")?.literal(format_args!("{:.2}", percent(instruction.weights[0])))
+                let percent = style.percent(annotation, 0, instruction.weight());
+                json.key("percent")?.literal(format_args!("{percent:.2}"))
             })
         })
     })
 }
 
-fn write_instruction(
-    json: &mut Json<'_>,
-    namer: &mut Namer<'_>,
-    instruction: &Instruction,
-) -> io::Result<()> {
+fn write_instruction(json: &mut Json<'_>, instruction: &AnnotatedInstruction) -> io::Result<()> {
     write_address(json, instruction.address)?;
     json.key("bytes")?.string(instruction.hex(""))?;
     json.key("text")?.string(&instruction.text)?;
@@ -65,11 +96,10 @@ fn write_instruction(
         Flow::Data => "data",
     })?;
     write_weight(json, instruction.weights[0])?;
-    if let Some(target) = instruction.target {
+    if let Some(target) = &instruction.target {
         json.key("target")?.object(&mut |json| {
             write_address(json, target.address)?;
-            let Some(symbol) = target.symbol else { return Ok(()) };
-            json.key("symbol")?.string(namer.symbolizer.name(symbol).map_err(io::Error::other)?)
+            target.function.iter().try_for_each(|(_, name)| json.key("symbol")?.string(name))
         })?;
     }
     let Some(line) = &instruction.line else { return Ok(()) };

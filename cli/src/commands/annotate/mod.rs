@@ -1,31 +1,30 @@
 //! `perfcore annotate`.
 
-pub mod annotator;
-mod binary;
-mod build_time;
-mod code;
 mod json;
-pub mod model;
-mod objdump;
-mod references;
-pub mod samples;
-mod search;
-mod session;
-mod sources;
-mod style;
 mod text;
-#[cfg(any(feature = "tui", feature = "html"))]
-mod viewing;
 
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+
+use perfcore::annotate::{Annotator, only_named};
+use perfcore::{Key, Query};
+use perfcore_core::profile::Needs;
 
 use crate::describe::dump;
 use crate::failure::Result;
+use crate::listing::{self, ListingStyle};
 use crate::options::{Arguments, Command, Flag};
-use crate::output;
-use crate::recording;
-use crate::viewers;
-use session::Session;
+use crate::viewers::{self, Viewer};
+use crate::{output, recording, table};
+use text::ListingWriter;
+
+const FLAGS: &[Flag] = &[
+    Flag::new("symbol", "Only this function").short('s').value("NAME"),
+    Flag::new("dsos", "Only code in these modules").short('d').value("LIST"),
+    Flag::new("percent-limit", "Only functions with at least this share").value("PERCENT"),
+    Flag::new("group", "Show all events side by side; --no-group lists each on its own"),
+    Flag::new("skip-missing", "Go past functions whose binary is missing"),
+];
 
 pub const COMMANDS: &[&Command] = &[&COMMAND];
 
@@ -36,10 +35,10 @@ static COMMAND: Command = Command {
     runs_program: false,
     flags: &[
         recording::INPUT_FLAGS,
-        session::FLAGS,
+        FLAGS,
         recording::SELECTION_FLAGS,
-        style::FLAGS,
-        annotator::FLAGS,
+        listing::STYLE_FLAGS,
+        listing::CODE_FLAGS,
         recording::SYMBOL_FLAGS,
         dump::FLAGS,
         viewers::FLAGS,
@@ -53,22 +52,75 @@ fn run(arguments: &Arguments) -> Result<u8> {
     if arguments.has("dump-raw-trace") {
         return dump::run(recording::open(arguments)?);
     }
-    let style = style::Style::parse(arguments)?;
+    let style = ListingStyle::parse(arguments)?;
     let viewer = viewers::choose(arguments, &["stdio-color", "verbose"])?;
-    let mut session = Session::open(arguments, viewer)?;
-    #[cfg(any(feature = "tui", feature = "html"))]
-    if let Some(viewer) = viewer {
-        return session.show(viewer, arguments).map(|()| 0);
-    }
-    session.annotator.needs_lines = style.names_lines || arguments.has("json");
-    let mut out = output::stdout();
-    let outcome = match arguments.has("json") {
-        true => session.write_json(&mut out, &style),
-        false => session.write_text(&mut out, &style),
+    let name = match &arguments.operands[..] {
+        [] => arguments.value("symbol").map(OsStrExt::as_bytes),
+        [name] if !arguments.has("symbol") => Some(name.as_bytes()),
+        _ => return Err(arguments.wrong_call("annotate takes one symbol at most")),
     };
+    let limit =
+        arguments.converted("percent-limit", "a number from 0 to 100", table::parse_percent)?;
+    let mut options = listing::options(arguments)?;
+    options.percent_limit = limit.unwrap_or(0.0);
+    options.skip_missing = arguments.has("skip-missing") || viewer.is_some();
+    options.lines = style.names_lines || arguments.has("json");
+    let mut recording = recording::open(arguments)?;
+    let mut query = recording::narrow(arguments, &mut recording, query(arguments, viewer))?;
+    query = name.filter(|_| viewer.is_none()).into_iter().try_fold(query, only_named)?;
+    recording.read(&query)?;
+
+    // JSON and the viewers take the events one by one.
+    let is_text = viewer.is_none() && !arguments.has("json");
+    let ungrouped = Query::default();
+    let tables = if is_text { &query } else { &ungrouped }.tables(recording.metadata())?;
+    let most = if viewer.is_some() { 1 } else { usize::MAX };
+    let mut annotator = Annotator::new(&options, &recording.files);
+    let chosen = annotator.choose(&mut recording, &query, name, (&tables, most));
+    #[cfg(any(feature = "tui", feature = "html"))]
+    if let (Some(viewer), Ok(samples)) = (viewer, &chosen) {
+        let first =
+            annotator.annotations(&mut recording.session.view(&query)?, samples, &tables).next();
+        let start = first.transpose()?.map(|annotation| annotation.start);
+        annotator.finish(&recording)?;
+        let warnings = annotator.warnings_of(&recording).map(|it| it.to_string()).collect();
+        return viewer.show(arguments, (recording, query), warnings, annotator, start).map(|()| 0);
+    }
+    let mut out = output::stdout();
+    let outcome = chosen.map_err(Into::into).and_then(|samples| {
+        if !is_text {
+            return json::write(
+                &mut out,
+                &style,
+                (&mut recording, &query),
+                &mut annotator,
+                &samples,
+            );
+        }
+        let view = &mut recording.session.view(&query)?;
+        let metadata = view.metadata;
+        for annotation in annotator.annotations(view, &samples, &tables) {
+            ListingWriter { out: &mut out, style: &style, annotation: &annotation? }
+                .write(metadata)?;
+        }
+        Ok(annotator.finish(&recording)?)
+    });
     out.flush()?;
     if !arguments.has("quiet") {
-        session.warnings().iter().for_each(output::warn);
+        annotator.warnings_of(&recording).chain(annotator.gaps.warnings()).for_each(output::warn);
     }
     outcome.map(|()| 0)
+}
+
+fn query(arguments: &Arguments, viewer: Option<Viewer>) -> Query {
+    let mut query = match viewer {
+        None => Query::default().keeping(Needs::ADDRESSES),
+        // Only a flame graph has a use for callers.
+        Some(page) if viewers::wants_page(arguments) => {
+            Query::default().call_graphs(true).keeping(page.needs())
+        }
+        Some(browser) => Query::by([Key::Module, Key::Function]).keeping(browser.needs()),
+    };
+    query.grouping = arguments.switch("group");
+    query
 }

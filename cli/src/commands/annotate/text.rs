@@ -1,18 +1,16 @@
 //! The plain listing, in the layout of Linux perf's.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use perfcore_core::bytes::file_name;
-use perfcore_core::escape::Text;
+use perfcore::annotate::ListingRow;
+use perfcore::{AnnotatedInstruction, Annotation, SourceLine, Text, Weight};
 use perfcore_core::format::Metadata;
-use perfcore_core::profile::Weight;
 
-use super::model::{Annotation, Instruction, Row, SourceLine};
-use super::samples::Samples;
-use super::style::{Figure, Style};
+use crate::describe::header;
+use crate::listing::{ListingStyle, Margin, line_label};
 use crate::output::format_width;
 
 /// The shares from which a line is green, and red.
@@ -23,10 +21,10 @@ const GREEN: u8 = 32;
 const BLUE: u8 = 34;
 const MAGENTA: u8 = 35;
 
-pub struct Listing<'a> {
+/// Writes one annotation, in one style.
+pub struct ListingWriter<'a> {
     pub out: &'a mut dyn Write,
-    pub style: &'a Style,
-    pub samples: &'a Samples,
+    pub style: &'a ListingStyle,
     pub annotation: &'a Annotation,
 }
 
@@ -38,7 +36,7 @@ fn heat(percent: f64) -> Option<u8> {
     (percent > WARM_PERCENT).then_some(if percent >= HOT_PERCENT { RED } else { GREEN })
 }
 
-impl Listing<'_> {
+impl ListingWriter<'_> {
     pub fn write(&mut self, metadata: &Metadata) -> io::Result<()> {
         let annotation = self.annotation;
         if self.style.names_lines {
@@ -60,18 +58,18 @@ impl Listing<'_> {
         let mut named = None;
         for row in &annotation.rows {
             match row {
-                Row::Function(name) => self.write_remark(6, &format_args!("{}():", Text(name)))?,
-                Row::Source(_, text) if text.is_empty() => self.write_remark(0, &"")?,
-                Row::Source(number, text) => {
+                ListingRow::Function(name) => {
+                    self.write_remark(6, &format_args!("{}():", Text(name)))?
+                }
+                ListingRow::Source(_, text) if text.is_empty() => self.write_remark(0, &"")?,
+                ListingRow::Source(number, text) => {
                     self.write_remark(*number, &Text(text.trim_ascii_start()))?
                 }
-                Row::Instruction(index) => {
+                ListingRow::Instruction(index) => {
                     let instruction = &annotation.instructions[*index];
                     self.write_instruction(instruction)?;
-                    let (line, heat) = (
-                        instruction.line.as_ref().ok_or(instruction.address),
-                        heat(self.highest(&instruction.weights)),
-                    );
+                    let line = instruction.line.as_ref().ok_or(instruction.address);
+                    let heat = heat(self.highest(&instruction.weights));
                     if self.style.names_lines && heat.is_some() && named.replace(line) != Some(line)
                     {
                         self.paint(heat, &format_args!(" // {}", self.label(line)))?;
@@ -91,20 +89,17 @@ impl Listing<'_> {
     }
 
     fn percent(&self, column: usize, weight: Weight) -> f64 {
-        self.style.percent(self.annotation, self.samples, column, weight)
+        self.style.percent(self.annotation, column, weight)
     }
 
     fn highest(&self, weights: &[Weight]) -> f64 {
-        weights
-            .iter()
-            .enumerate()
-            .map(|(column, &weight)| self.percent(column, weight))
-            .fold(0.0, f64::max)
+        let shares = weights.iter().enumerate().map(|(at, &weight)| self.percent(at, weight));
+        shares.fold(0.0, f64::max)
     }
 
     /// The width of all the columns of figures.
     fn margin(&self) -> usize {
-        self.annotation.totals.len() * if self.style.figure == Figure::Period { 12 } else { 8 }
+        self.annotation.totals.len() * if self.style.figure == Margin::Period { 12 } else { 8 }
     }
 
     fn address_digits(&self) -> usize {
@@ -113,10 +108,7 @@ impl Listing<'_> {
 
     fn label(&self, line: Result<&SourceLine, u64>) -> String {
         match line {
-            Ok(SourceLine { file, number }) if self.style.full_paths => {
-                format!("{}:{number}", Text(file))
-            }
-            Ok(SourceLine { file, number }) => format!("{}:{number}", Text(file_name(file))),
+            Ok(line) => line_label(line, self.style.full_paths),
             Err(address) => format!("{}[{address:x}]", Text(&self.annotation.module_name)),
         }
     }
@@ -124,17 +116,13 @@ impl Listing<'_> {
     fn write_summary(&mut self) -> io::Result<()> {
         let path = Text(&self.annotation.module_path);
         writeln!(self.out, "\nSorted summary for file {path}\n{:-<46}\n", "")?;
-        let lines = self
-            .annotation
-            .by_line()
-            .into_iter()
-            .filter(|(_, weights)| self.highest(weights) > WARM_PERCENT);
+        let lines = self.annotation.by_line().into_iter().map(|(line, sums)| (Reverse(sums), line));
         let lines =
-            BTreeMap::from_iter(lines.map(|(line, weights)| ((Reverse(weights), line), ())));
+            BTreeSet::from_iter(lines.filter(|(sums, _)| self.highest(&sums.0) > WARM_PERCENT));
         if lines.is_empty() {
             writeln!(self.out, " Nothing higher than {WARM_PERCENT}%")?;
         }
-        for (Reverse(weights), line) in lines.into_keys() {
+        for (Reverse(weights), line) in lines {
             for (column, &weight) in weights.iter().enumerate() {
                 let percent = self.percent(column, weight);
                 self.paint(heat(percent), &format_args!(" {percent:7.2}"))?;
@@ -148,26 +136,23 @@ impl Listing<'_> {
     fn write_heading(&mut self, metadata: &Metadata) -> io::Result<()> {
         let (Annotation { events, totals, module_name, module_path, .. }, style) =
             (self.annotation, self.style);
-        let names =
-            metadata.events()[events.clone()].iter().map(|event| Text(event.name()).to_string());
-        let mut names = Vec::from_iter(names).join(", ");
+        let mut names = header::names(&metadata.events()[events.clone()], ", ");
         if events.len() > 1 && metadata.groups().any(|members| members == *events) {
             names = format!("anon group {{ {names} }}");
         }
         let heading = format!(
-            " {:width$}|\tSource code & Disassembly of {} for {names} ({} samples, percent: {} {})",
-            ["Percent", "Samples", "Period"][style.figure as usize],
+            " {:width$}|\tSource code & Disassembly of {} for {names} ({} samples, percent: {})",
+            style.heading(),
             Text(if style.full_paths { module_path } else { module_name }),
             totals[0].samples,
-            if style.is_global { "global" } else { "local" },
-            if style.counts_hits { "hits" } else { "period" },
+            style.percent_type(),
             width = format_width(self.margin()),
         );
         writeln!(self.out, "{heading}\n{}", "-".repeat(heading.len() + 5))
     }
 
     fn write_hits(&mut self) -> io::Result<()> {
-        for Instruction { address, weights, .. } in &self.annotation.instructions {
+        for AnnotatedInstruction { address, weights, .. } in &self.annotation.instructions {
             if weights[0].samples != 0 {
                 writeln!(self.out, "{address:32x}: {}", weights[0].samples)?;
             }
@@ -184,27 +169,20 @@ impl Listing<'_> {
         }
     }
 
-    fn write_instruction(&mut self, instruction: &Instruction) -> io::Result<()> {
+    fn write_instruction(&mut self, instruction: &AnnotatedInstruction) -> io::Result<()> {
         for (column, &weight) in instruction.weights.iter().enumerate() {
             let percent = self.percent(column, weight);
-            match self.style.figure {
-                Figure::Percent => self.paint(heat(percent), &format_args!(" {percent:7.2}")),
-                Figure::Samples => {
-                    self.paint(heat(percent), &format_args!(" {:7}", weight.samples))
-                }
-                Figure::Period => self.paint(heat(percent), &format_args!(" {:11}", weight.period)),
-            }?;
+            let width = if self.style.figure == Margin::Period { 11 } else { 7 };
+            let figure = self.style.figure(weight, percent);
+            self.paint(heat(percent), &format_args!(" {figure:>width$}"))?;
         }
         self.out.write_all(b" : ")?;
         // The text starts at a tab stop that counts from the address.
         let (address_width, gap) =
             (2 + self.address_digits(), 8 - (digits(instruction.address) + 1) % 8);
         self.paint(Some(MAGENTA), &format_args!("{:address_width$x}:", instruction.address))?;
-        let bytes = if self.style.shows_bytes {
-            format!("{:23} ", instruction.hex(" "))
-        } else {
-            String::new()
-        };
+        let bytes = self.style.shows_bytes.then(|| format!("{:23} ", instruction.hex(" ")));
+        let bytes = bytes.unwrap_or_default();
         self.paint(Some(BLUE), &format_args!("{:gap$}{bytes}{}", "", instruction.text))
     }
 }

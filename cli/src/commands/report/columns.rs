@@ -2,24 +2,20 @@
 
 use std::fmt::Write;
 
-use perfcore::Key;
+use perfcore::{Key, Weight};
 use perfcore_core::escape::NoFormula;
-use perfcore_core::report::{Cell, Report, ReportTable, RowId};
+use perfcore_core::report::{Report, ReportTable, RowId};
 
-use super::settings::Settings;
-use crate::output::percent;
+use crate::table::{Figure, TableSettings};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Content {
-    Children,
-    Own,
-    Samples,
-    Period,
+enum ColumnKind {
+    Figure(Figure),
     Key(Key),
 }
 
 struct Column {
-    content: Content,
+    content: ColumnKind,
     heading: &'static str,
     /// For a figure, that of each event's share of the column.
     width: usize,
@@ -28,8 +24,8 @@ struct Column {
 pub struct Columns<'a> {
     report: &'a Report,
     table: &'a ReportTable,
-    /// For each event, the period that percentages are of.
-    totals: &'a [u64],
+    /// For each event, what percentages are of.
+    totals: &'a [Weight],
     separator: Option<&'a str>,
     columns: Vec<Column>,
 }
@@ -37,20 +33,14 @@ pub struct Columns<'a> {
 impl<'a> Columns<'a> {
     pub fn new(
         (report, table): (&'a Report, &'a ReportTable),
-        totals: &'a [u64],
-        settings: &'a Settings,
+        settings: &'a TableSettings,
         keys: &[Key],
     ) -> Self {
-        let children = report.has_children();
-        let figures = [
-            (children, Content::Children, "Children", 8),
-            (true, Content::Own, if children { "Self" } else { "Overhead" }, 8),
-            (settings.shows_samples, Content::Samples, "Samples", 12),
-            (settings.shows_period, Content::Period, "Period", 12),
-        ];
-        let figures = figures.into_iter().filter(|figure| figure.0);
-        let columns =
-            figures.map(|(_, content, heading, width)| Column { content, heading, width });
+        let columns = settings.figures(report).map(|(figure, heading)| {
+            let width = if matches!(figure, Figure::Samples | Figure::Period) { 12 } else { 8 };
+            Column { content: ColumnKind::Figure(figure), heading, width }
+        });
+        let totals = settings.totals(table);
         let separator = settings.separator.as_deref();
         let mut this = Columns { report, table, totals, separator, columns: columns.collect() };
         let mut text = String::new();
@@ -61,7 +51,11 @@ impl<'a> Columns<'a> {
                 text.chars().count()
             });
             let width = widths.fold(key.heading().len(), usize::max);
-            this.columns.push(Column { content: Content::Key(key), heading: key.heading(), width });
+            this.columns.push(Column {
+                content: ColumnKind::Key(key),
+                heading: key.heading(),
+                width,
+            });
         }
         for (column, &width) in this.columns.iter_mut().zip(&settings.widths) {
             column.width = if width == 0 { column.width } else { width };
@@ -72,7 +66,7 @@ impl<'a> Columns<'a> {
     pub fn write_headings(&self, out: &mut String) {
         let (mut headings, mut dots) = (Vec::new(), Vec::new());
         for Column { content, heading, width } in &self.columns {
-            let is_key = matches!(content, Content::Key(_));
+            let is_key = matches!(content, ColumnKind::Key(_));
             let width = if is_key { *width } else { heading.len().max(width * self.totals.len()) };
             let padding = " ".repeat(width.saturating_sub(heading.len()));
             let heading = &heading[..heading.len().min(width)];
@@ -95,37 +89,23 @@ impl<'a> Columns<'a> {
                 self.separator.map_or("  ", |separator| if at == 0 { "" } else { separator }),
             );
             let start = out.len();
-            if let Content::Key(key) = content {
-                self.write_key(out, key, row);
-                let is_ragged = key == Key::Function && at + 1 == self.columns.len();
-                fit(out, start, width, !is_ragged);
-                continue;
-            }
+            let figure = match content {
+                ColumnKind::Figure(figure) => figure,
+                ColumnKind::Key(key) => {
+                    self.write_key(out, key, row);
+                    let is_ragged = key == Key::Function && at + 1 == self.columns.len();
+                    fit(out, start, width, !is_ragged);
+                    continue;
+                }
+            };
+            let padded = if self.separator.is_some() { 0 } else { width.saturating_sub(1) };
             for (cell, &total) in self.table.cells(row).iter().zip(self.totals) {
-                self.write_figure(out, content, width, cell, total);
+                let _ = write!(out, " {:>padded$}", figure.of(cell, total).0);
             }
             let padding = (width * self.totals.len()).saturating_sub(out.len() - start);
             out.extend(std::iter::repeat_n(' ', padding));
         }
         out.push('\n');
-    }
-
-    fn write_figure(
-        &self,
-        out: &mut String,
-        content: Content,
-        width: usize,
-        cell: &Cell,
-        total: u64,
-    ) {
-        let figure = match content {
-            Content::Children => format!("{:.2}%", percent(cell.children.period, total)),
-            Content::Samples => cell.own.samples.to_string(),
-            Content::Period => cell.own.period.to_string(),
-            _ => format!("{:.2}%", percent(cell.own.period, total)),
-        };
-        let width = if self.separator.is_some() { 0 } else { width.saturating_sub(1) };
-        let _ = write!(out, " {figure:>width$}");
     }
 
     fn write_key(&self, out: &mut String, key: Key, row: RowId) {

@@ -6,9 +6,9 @@ use perfcore_core::collections::CompactSort;
 use perfcore_core::profile::{FunctionId, View, Weight};
 use perfcore_core::report::CallTree;
 
-use super::graph_options::{GraphOptions, Measure, Style};
 use crate::failure::Result;
 use crate::output::percent;
+use crate::table::{BranchMeasure, GraphOptions, GraphStyle};
 
 const MARGIN: &str = "            ";
 /// What each level of a tree adds after its vertical line.
@@ -38,7 +38,7 @@ impl<'a> Drawing<'a, '_> {
     /// `shown` is a function that the row has just shown, and that need not start its tree.
     pub fn draw(&mut self, shown: Option<FunctionId>) -> Result<()> {
         match self.options.style {
-            Style::Flat | Style::Folded => self.draw_stacks(),
+            GraphStyle::Flat | GraphStyle::Folded => self.draw_stacks(),
             _ => self.draw_tree(shown),
         }
     }
@@ -51,9 +51,9 @@ impl<'a> Drawing<'a, '_> {
 
     fn figure(&self, weight: Weight, whole: u64) -> String {
         match self.options.measure {
-            Measure::Percent => format!("{:.2}%", percent(weight.period, whole)),
-            Measure::Period => weight.period.to_string(),
-            Measure::Count => weight.samples.to_string(),
+            BranchMeasure::Percent => format!("{:.2}%", percent(weight.period, whole)),
+            BranchMeasure::Period => weight.period.to_string(),
+            BranchMeasure::Count => weight.samples.to_string(),
         }
     }
 
@@ -73,7 +73,7 @@ impl<'a> Drawing<'a, '_> {
             let names =
                 path.iter().rev().map(|&node| self.name(node)).collect::<Result<Vec<_>>>()?;
             let figure = self.figure(nodes[end].ending, self.total);
-            if self.options.style == Style::Folded {
+            if self.options.style == GraphStyle::Folded {
                 let names: Vec<_> = names.iter().map(|name| name.replace(';', ":")).collect();
                 writeln!(self.out, "{figure} {}", names.join(";"))?;
             } else {
@@ -93,7 +93,7 @@ impl<'a> Drawing<'a, '_> {
             some.iter().for_each(|&node| sum += nodes[node].total);
             sum
         };
-        let is_fractal = self.options.style == Style::Fractal;
+        let is_fractal = self.options.style == GraphStyle::Fractal;
         let all = all.unwrap_or_else(|| sum(children));
         let whole = if is_fractal { all.period } else { self.total };
         let large = children.iter().take_while(|&&node| self.is_large(nodes[node].total, whole));

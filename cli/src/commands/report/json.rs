@@ -7,12 +7,11 @@ use perfcore_core::report::ReportTable;
 use perfcore_core::unwind::End;
 
 use super::Summary;
-use super::settings::Settings;
 use crate::describe::stats::kind_name;
 use crate::output::json::Json;
-use crate::output::percent;
+use crate::table::TableSettings;
 
-pub fn write(out: &mut dyn Write, summary: &Summary, settings: &Settings) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, summary: &Summary, settings: &TableSettings) -> io::Result<()> {
     let (reader, unwinding) =
         (&summary.recording.session.reader, summary.recording.session.unwinding());
     Json::document(out, &mut |json| {
@@ -40,17 +39,15 @@ pub fn write(out: &mut dyn Write, summary: &Summary, settings: &Settings) -> io:
 fn write_event(
     json: &mut Json<'_>,
     summary: &Summary,
-    settings: &Settings,
+    settings: &TableSettings,
     table: &ReportTable,
 ) -> io::Result<()> {
-    let total = if settings.is_relative { table.kept[0] } else { table.totals[0] };
+    let total = settings.totals(table)[0];
     json.key("name")?.string(summary.recording.metadata().events()[table.events.start].name())?;
     json.key("samples")?.literal(total.samples)?;
     json.key("period")?.literal(total.period)?;
-    let ranked = table.order.iter().map(|&row| (row, summary.report.rank(&table.cells(row)[0])));
-    let shown =
-        ranked.filter(|(_, rank)| percent(rank.period, total.period) >= settings.percent_limit);
-    json.key("rows")?.array(shown, |json, (row, rank)| {
+    json.key("rows")?.array(settings.rows(&summary.report, table), |json, row| {
+        let rank = summary.report.rank(&table.cells(row)[0]);
         json.object(&mut |json| {
             summary.report.fields(table, row).try_for_each(|field| write_field(json, field))?;
             let own = table.cells(row)[0].own;

@@ -1,12 +1,8 @@
 //! `perfcore report`.
 
-#[cfg(feature = "tui")]
-mod browsing;
 mod columns;
 mod graph;
-mod graph_options;
 mod json;
-mod settings;
 mod text;
 
 use std::io::Write;
@@ -21,9 +17,9 @@ use crate::failure::{Failure, Result, unless_closed};
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
 use crate::recording;
+use crate::table::{self, TableSettings};
 use crate::viewers::{self, Viewer};
 use perfcore::{Query, Recording, Report, WarningKind};
-use settings::Settings;
 
 pub static COMMAND: Command = Command {
     name: "report",
@@ -32,7 +28,7 @@ pub static COMMAND: Command = Command {
     runs_program: false,
     flags: &[
         recording::INPUT_FLAGS,
-        settings::FLAGS,
+        table::FLAGS,
         recording::FILTER_FLAGS,
         recording::SELECTION_FLAGS,
         recording::SYMBOL_FLAGS,
@@ -41,7 +37,7 @@ pub static COMMAND: Command = Command {
         dump::FLAGS,
         viewers::FLAGS,
         #[cfg(any(feature = "tui", feature = "html"))]
-        crate::commands::annotate::annotator::FLAGS,
+        crate::listing::CODE_FLAGS,
         &[
             Flag::new("stats", "Only count the records of each type"),
             Flag::new("unwind-stats", "End with the share of unwound stacks that is whole"),
@@ -74,8 +70,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
     if arguments.switch("no-branch-stack") == Some(false) {
         return Err(arguments.wrong_call("perfcore lacks Linux perf's option -b/--branch-stack"));
     }
-    let settings = Settings::parse(arguments)?;
-    let query = settings.query(arguments)?;
+    let settings = TableSettings::parse(arguments, arguments.value("call-graph"))?;
+    let query = settings.query(arguments, table::USUAL_KEYS)?;
     let viewer = viewers::choose(arguments, &["field-separator", "header", "unwind-stats"])?;
     let mut recording = recording::open(arguments)?;
     let query = recording::narrow(arguments, &mut recording, query)?;
@@ -96,8 +92,16 @@ fn run(arguments: &Arguments) -> Result<u8> {
         if is_empty && viewers::wants_page(arguments) {
             summary.warnings.iter().for_each(output::warn);
             return Err(Failure::NoResult("there is nothing to put on a page".into()));
-        } else if let Some(viewer) = viewer.filter(|_| !is_empty) {
-            return show(viewer, summary, arguments).map(|()| 0);
+        }
+        #[cfg(any(feature = "tui", feature = "html"))]
+        if let Some(viewer) = viewer.filter(|_| !is_empty) {
+            let Summary { recording, query, warnings, report } = summary;
+            drop(report);
+            let options = crate::listing::options(arguments)?;
+            let annotator = perfcore::annotate::Annotator::new(&options, &recording.files);
+            return viewer
+                .show(arguments, (recording, query), warnings, annotator, None)
+                .map(|()| 0);
         }
         // Call graphs can run to gigabytes.
         let mut out = output::stdout_until_closed();
@@ -111,29 +115,6 @@ fn run(arguments: &Arguments) -> Result<u8> {
     out.flush()?;
     warnings.iter().for_each(output::warn);
     Ok(0)
-}
-
-#[cfg_attr(not(any(feature = "tui", feature = "html")), allow(unused))]
-fn show(viewer: Viewer, summary: Summary, arguments: &Arguments) -> Result<()> {
-    let Summary { mut recording, query, warnings, report } = summary;
-    let recording = &mut recording;
-    drop(report);
-    match viewer {
-        #[cfg(feature = "tui")]
-        Viewer::Terminal => {
-            use crate::ui::{Options, Recorded, browse};
-            let options = Options::of_report(
-                arguments,
-                recording.metadata(),
-                recording.session.has_stacks(),
-            )?;
-            let profile =
-                &recording.session.take_profile().ok_or(perfcore_core::Error::FinerQuery)?;
-            browse(&mut Recorded { recording, profile, warnings }, arguments, options, None)
-        }
-        #[cfg(feature = "html")]
-        Viewer::Page => crate::html::write(recording, query, arguments, warnings, None),
-    }
 }
 
 fn write_stats(out: &mut dyn Write, recording: &mut Recording) -> Result<()> {
@@ -150,7 +131,7 @@ fn summarize(
     mut recording: Recording,
     mut query: Query,
     arguments: &Arguments,
-    settings: &Settings,
+    settings: &TableSettings,
     viewer: Option<Viewer>,
 ) -> Result<Summary> {
     if let Some(viewer) = viewer {

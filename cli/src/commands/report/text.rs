@@ -12,13 +12,12 @@ use perfcore_core::unwind::{End, Tally};
 use super::Summary;
 use super::columns::Columns;
 use super::graph::Drawing;
-use super::graph_options::Style;
-use super::settings::Settings;
 use crate::describe::header;
 use crate::failure::Result;
 use crate::output::percent;
+use crate::table::{GraphStyle, TableSettings};
 
-pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &Settings) -> Result<()> {
+pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &TableSettings) -> Result<()> {
     let (reader, filter) = (&summary.recording.session.reader, &summary.query.filter);
     let mut preface = Vec::new();
     if settings.shows_header {
@@ -46,13 +45,8 @@ pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &Settings) ->
     if !settings.is_quiet {
         write_around_rows(out, settings, &mut |out| Ok(out.write_all(&preface)?))?;
     }
-    write_tables(
-        out,
-        &mut summary.recording.session.view(&summary.query)?,
-        &summary.report,
-        settings,
-        &keys,
-    )?;
+    let view = &mut summary.recording.session.view(&summary.query)?;
+    write_tables(out, view, &summary.report, settings, &keys)?;
     if settings.shows_unwinding {
         write_unwinding(out, summary.recording.session.unwinding())?;
     }
@@ -62,7 +56,7 @@ pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &Settings) ->
 /// Headings and call graphs hold names too, and reach a spreadsheet with the rows of `-t`.
 fn write_around_rows(
     out: &mut dyn Write,
-    settings: &Settings,
+    settings: &TableSettings,
     write: &mut dyn FnMut(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
     let Some(separator) = &settings.separator else { return write(out) };
@@ -75,7 +69,7 @@ pub fn write_tables(
     out: &mut dyn Write,
     view: &mut View<'_>,
     report: &Report,
-    settings: &Settings,
+    settings: &TableSettings,
     keys: &[Key],
 ) -> Result<()> {
     for table in &report.tables {
@@ -91,12 +85,11 @@ fn write_table(
     out: &mut dyn Write,
     view: &mut View<'_>,
     (report, table): (&Report, &ReportTable),
-    settings: &Settings,
+    settings: &TableSettings,
     keys: &[Key],
 ) -> Result<()> {
-    let totals = if settings.is_relative { &table.kept } else { &table.totals };
-    let periods: Vec<u64> = totals.iter().map(|total| total.period).collect();
-    let columns = Columns::new((report, table), &periods, settings, keys);
+    let totals = settings.totals(table);
+    let columns = Columns::new((report, table), settings, keys);
     let mut line = String::new();
     if !settings.is_quiet {
         write_around_rows(out, settings, &mut |out| {
@@ -106,19 +99,14 @@ fn write_table(
         out.write_all(line.as_bytes())?;
     }
 
-    let share = |row: RowId, column: usize| {
-        percent(report.rank(&table.cells(row)[column]).period, periods[column])
-    };
-    let is_shown = |row: &RowId| {
-        (0..periods.len()).any(|column| share(*row, column) >= settings.percent_limit)
-    };
-    let rows: Vec<RowId> = table.order.iter().copied().filter(is_shown).collect();
+    let share = |row: RowId| percent(report.rank(&table.cells(row)[0]).period, totals[0].period);
+    let rows: Vec<RowId> = settings.rows(report, table).collect();
     // Graphs show a group's first event. Only in a fractal can a branch outweigh its row.
     let options = &settings.graph;
     let has_graph =
-        |row: &RowId| options.style == Style::Fractal || share(*row, 0) >= options.least_percent;
+        |row: &RowId| options.style == GraphStyle::Fractal || share(*row) >= options.least_percent;
     let mut graphed: Vec<RowId> = Vec::new();
-    if view.metadata.has_stacks() && options.style != Style::None {
+    if view.metadata.has_stacks() && options.style != GraphStyle::None {
         graphed.extend(rows.iter().copied().filter(has_graph));
     }
     let buckets = report.buckets_of(table, view.profile, table.events.start, &graphed)?;
@@ -133,7 +121,7 @@ fn write_table(
             let first = keys.first().filter(|&&key| key == Key::Function);
             let shown = first.and_then(|&key| Some(report.field(table, row, key)?.function()?.id));
             write_around_rows(out, settings, &mut |out| {
-                Drawing { out, tree, view, options, total: periods[0] }.draw(shown)
+                Drawing { out, tree, view, options, total: totals[0].period }.draw(shown)
             })?;
         }
     }

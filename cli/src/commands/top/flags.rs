@@ -39,10 +39,6 @@ pub const FLAGS: &[Flag] = &[
     Flag::ignored("num-thread-synthesize").value("COUNT"),
 ];
 
-/// Those that mean what they do in `report`.
-pub const SHARED: &str =
-    "sort children show-nr-samples show-total-period percent-limit percentage comms dsos symbols";
-
 pub const PERF_ONLY: &str = "-b/--branch-any -D/--dump-symtab -f/--count-filter -G/--cgroup \
     -j/--branch-filter -r/--realtime -u/--uid -v/--verbose -w/--column-widths --all-cgroups \
     --fields --group --group-sort-idx --hierarchy --ignore-callees --ignore-vmlinux --kallsyms \

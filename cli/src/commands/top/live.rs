@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use perfcore::live::LiveSession;
 use perfcore_core::format::AttrFlags;
-use perfcore_core::profile::{Detail, Filter, History, Sites};
+use perfcore_core::profile::{Filter, History, Sites, View};
 use perfcore_core::session::unnamed_warnings;
 use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::measure::{Scope, Target, wait_readable};
@@ -13,7 +13,7 @@ use perfcore_linux::measure::{Scope, Target, wait_readable};
 use crate::describe::header;
 use crate::failure::Result;
 use crate::output::percent;
-use crate::ui::{Change, Data, Source};
+use crate::ui::{SampleSource, SourceChange};
 
 /// What the flags ask for, besides the samples.
 pub struct Plan {
@@ -30,6 +30,8 @@ pub struct Live {
     plan: Plan,
     pub session: LiveSession,
     history: History,
+    /// The names of the frames of the profile that is shown.
+    sites: Sites,
     last_refresh: Instant,
     samples_a_second: f64,
     kernel_percent: f64,
@@ -37,13 +39,19 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn new(plan: Plan, session: LiveSession, history: History, started: Instant) -> Self {
+    pub fn new(
+        plan: Plan,
+        session: LiveSession,
+        (history, sites): (History, Sites),
+        started: Instant,
+    ) -> Self {
         Live {
             has_ended: false,
             next_refresh: Instant::now() + plan.delay,
             plan,
             session,
             history,
+            sites,
             last_refresh: started,
             samples_a_second: 0.0,
             kernel_percent: 0.0,
@@ -52,7 +60,7 @@ impl Live {
     }
 
     /// Takes in the records of a short wait, and refreshes the profile if that is due.
-    pub fn step(&mut self, keyboard: Option<BorrowedFd<'_>>) -> Result<Change> {
+    pub fn step(&mut self, keyboard: Option<BorrowedFd<'_>>) -> Result<SourceChange> {
         let is_still = self.has_ended || self.history.is_frozen;
         let left = self.next_refresh.saturating_duration_since(Instant::now());
         wait_readable(
@@ -62,16 +70,17 @@ impl Live {
         self.has_ended |= !is_still && self.plan.target.has_ended();
         self.session.update(self.has_ended, &mut self.history)?;
         let is_due = !is_still && (self.has_ended || Instant::now() >= self.next_refresh);
-        if is_due { self.refresh() } else { Ok(Change::Nothing) }
+        if is_due { self.refresh() } else { Ok(SourceChange::Nothing) }
     }
 
-    fn refresh(&mut self) -> Result<Change> {
+    fn refresh(&mut self) -> Result<SourceChange> {
+        self.sites.clear();
         if self.session.is_overgrown() && !self.has_ended {
             self.history.clear()?;
             self.session.restart()?;
             self.last_refresh = Instant::now();
             self.next_refresh = self.last_refresh + self.plan.delay.min(2 * ROUND_INTERVAL);
-            return Ok(Change::Everything);
+            return Ok(SourceChange::Everything);
         }
         self.session.recover_losses()?;
         let counts = self.history.refresh(self.plan.forgets)?;
@@ -80,14 +89,12 @@ impl Live {
         self.kernel_percent = percent(counts.in_kernel, counts.all);
         self.next_refresh = self.last_refresh + self.plan.delay;
         self.find_unnamed()?;
-        Ok(Change::Profile)
+        Ok(SourceChange::Profile)
     }
 
     fn find_unnamed(&mut self) -> Result<()> {
-        let mut data = self.data();
-        let heap = data.profile.heap();
-        let (sites, filter) = (&mut Sites::new(heap, Detail::default()), &Filter::new(heap));
-        let view = &mut data.view(sites, filter);
+        let all = Filter::new(self.history.shown.heap());
+        let view = &mut self.view(&all)?;
         view.load_tops()?;
         let unnamed = unnamed_warnings(view)?.map(|warning| warning.to_string()).collect();
         self.unnamed = unnamed;
@@ -122,13 +129,13 @@ impl Live {
     }
 }
 
-impl Source for Live {
-    fn data(&mut self) -> Data<'_> {
+impl SampleSource for Live {
+    fn view<'a>(&'a mut self, filter: &'a Filter) -> Result<View<'a>> {
         let (metadata, namer) = self.session.names();
-        Data { metadata, profile: &self.history.shown, namer }
+        Ok(View { metadata, profile: &self.history.shown, filter, sites: &mut self.sites, namer })
     }
 
-    fn wait(&mut self, keyboard: BorrowedFd<'_>) -> Result<Change> {
+    fn wait(&mut self, keyboard: BorrowedFd<'_>) -> Result<SourceChange> {
         self.step(Some(keyboard))
     }
 

@@ -6,21 +6,22 @@ mod live;
 use std::io::Write;
 use std::time::Instant;
 
+use perfcore::annotate::Annotator;
 use perfcore::live::LiveSession;
 use perfcore_core::Heap;
-use perfcore_core::profile::History;
+use perfcore_core::profile::{History, Sites};
 use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::locate;
 use perfcore_linux::measure::{CallGraph, Notes, Sampler};
 
-use super::annotate::annotator;
 use super::record;
 use crate::describe::header;
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command};
 use crate::output;
-use crate::ui::{self, Change, Options, Source};
-use crate::{measure, viewers};
+use crate::table::TableSettings;
+use crate::ui::{self, BrowserOptions, SampleSource, SourceChange};
+use crate::{listing, measure, recording, viewers};
 use live::{Live, Plan};
 
 pub static COMMAND: Command = Command {
@@ -28,7 +29,7 @@ pub static COMMAND: Command = Command {
     summary: "Show where the time goes right now",
     operands: "",
     runs_program: false,
-    flags: &[record::SAMPLING_FLAGS, flags::FLAGS, annotator::FLAGS],
+    flags: &[record::SAMPLING_FLAGS, flags::FLAGS, listing::CODE_FLAGS],
     perf_only: flags::PERF_ONLY,
     run,
 };
@@ -55,7 +56,14 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let started = Instant::now();
     let session = LiveSession::start(&system, sampler, plan.target.scope.clone(), files, notes)?;
     let has_stacks = sampling.call_graph != CallGraph::None;
-    let options = Options::like_report((arguments, flags::SHARED), session.metadata(), has_stacks)?;
+    let settings = TableSettings::parse(arguments, None)?;
+    let mut query =
+        recording::filter(arguments, settings.query(arguments, "dso,sym")?.inlines(false))?;
+    // Here these flags say what is sampled, which includes the children of a process.
+    query.filter.pids.clear();
+    query.filter.tids.clear();
+    let sites = Sites::new(&heap, query.detail(has_stacks));
+    let options = BrowserOptions::new(query, settings, session.metadata(), has_stacks)?;
     if let Some(key) = options.query.keys().iter().find(|key| key.is_of_sample()) {
         return Err(arguments.wrong_call(format_args!(
             "top cannot sort by {}; record, and use `perfcore report`",
@@ -65,10 +73,11 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let mut history = History::new(&heap)?;
     history.hides_kernel = arguments.has("hide_kernel_symbols");
     history.hides_user = arguments.has("hide_user_symbols");
-    let mut live = Live::new(plan, session, history, started);
+    let mut live = Live::new(plan, session, (history, sites), started);
     if is_browsed {
         live.next_refresh = live.next_refresh.min(Instant::now() + 2 * ROUND_INTERVAL);
-        ui::browse(&mut live, arguments, options, None)?;
+        let annotator = Annotator::new(&listing::options(arguments)?, &Default::default());
+        ui::browse(&mut live, arguments, options, annotator, None)?;
     } else {
         write_tables(&mut live, &options, entries)?;
     }
@@ -76,11 +85,11 @@ fn run(arguments: &Arguments) -> Result<u8> {
 }
 
 /// Goes on until the target ends, or a signal ends the program.
-fn write_tables(live: &mut Live, options: &Options, entries: Option<usize>) -> Result<()> {
+fn write_tables(live: &mut Live, options: &BrowserOptions, entries: Option<usize>) -> Result<()> {
     live.session.notes.take_new().iter().for_each(output::warn);
     let (mut out, mut was_throttled) = (output::stdout_until_closed(), false);
     while !live.has_ended {
-        if live.step(None)? != Change::Profile {
+        if live.step(None)? != SourceChange::Profile {
             continue;
         }
         // Nothing may be left to the end, which is usually a signal.
@@ -95,18 +104,15 @@ fn write_tables(live: &mut Live, options: &Options, entries: Option<usize>) -> R
             write!(out, "\x1b[H\x1b[2J")?;
         }
         writeln!(out, "\n{}\n{}", live.heading(), "-".repeat(columns - 1))?;
-        let (data, count) = (&mut live.data(), options.tables.len());
+        let (view, count) = (&mut live.view(&options.query.filter)?, options.tables.len());
         let fitting = (rows.saturating_sub(5) / count).saturating_sub(count.min(2)).max(1);
         for events in &options.tables {
             writeln!(out)?;
             if count > 1 {
-                writeln!(
-                    out,
-                    "# {}",
-                    header::names(&data.metadata.events()[events.clone()], ", ")
-                )?;
+                let names = header::names(&view.metadata.events()[events.clone()], ", ");
+                writeln!(out, "# {names}")?;
             }
-            ui::write_rows(&mut out, data, options, events, entries.unwrap_or(fitting))?;
+            ui::write_rows(&mut out, view, options, events, entries.unwrap_or(fitting))?;
         }
         out.flush()?;
     }

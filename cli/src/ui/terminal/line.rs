@@ -56,7 +56,7 @@ pub struct Abilities {
 
 /// Names must be escaped before they are added.
 #[derive(Clone, Debug, Default)]
-pub struct Line {
+pub struct ScreenLine {
     text: String,
     /// Where each ink starts.
     inks: Vec<(usize, Ink)>,
@@ -66,9 +66,9 @@ pub struct Line {
     pub scroll: usize,
 }
 
-impl Line {
-    pub fn filled(ink: Ink, text: &dyn Display) -> Line {
-        let mut line = Line { fill: Some(ink), ..Line::default() };
+impl ScreenLine {
+    pub fn filled(ink: Ink, text: &dyn Display) -> ScreenLine {
+        let mut line = ScreenLine { fill: Some(ink), ..ScreenLine::default() };
         line.add(ink, text);
         line
     }
@@ -176,7 +176,7 @@ mod tests {
 
     #[test]
     fn wide_characters_are_never_split() {
-        let mut line = Line::default();
+        let mut line = ScreenLine::default();
         line.add(Ink::Plain, &"字a字b");
         assert_eq!(line.render(4, UNICODE), "字a ");
         assert_eq!(line.render(4, Abilities { unicode: false, ..UNICODE }), "?a?b");
@@ -191,7 +191,7 @@ mod tests {
             let (length, columns) = (random.usize(..8), random.usize(..10));
             let text: String =
                 (0..length).filter_map(|_| random.choice(['a', '字', '\u{301}'])).collect();
-            let mut line = Line::default();
+            let mut line = ScreenLine::default();
             assert_eq!(width(line.add_fitted(Ink::Plain, &text, columns).text()), columns);
             assert_eq!(line.text().contains('…'), width(&text) > columns && columns > 0);
         }

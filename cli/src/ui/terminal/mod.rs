@@ -11,9 +11,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use crate::output;
-pub use keys::Key;
+pub use keys::KeyPress;
 use line::Abilities;
-pub use line::{Ink, Line, width};
+pub use line::{Ink, ScreenLine, width};
 use mode::RawMode;
 
 /// How long the rest of a key's bytes may take, before Escape is taken for a key of its own.
@@ -67,7 +67,7 @@ impl Terminal {
     }
 
     /// Shows one line in each row.
-    pub fn draw(&mut self, lines: &[Line], columns: usize) -> io::Result<()> {
+    pub fn draw(&mut self, lines: &[ScreenLine], columns: usize) -> io::Result<()> {
         if self.mode.was_disturbed() {
             self.shown.clear();
         }
@@ -85,11 +85,11 @@ impl Terminal {
     }
 
     /// The next key, if one was pressed.
-    pub fn key(&mut self) -> Option<Key> {
+    pub fn key(&mut self) -> Option<KeyPress> {
         loop {
             if let Some((key, length)) = keys::decode(&self.typed) {
                 self.typed.drain(..length);
-                if key == Key::Redraw {
+                if key == KeyPress::Redraw {
                     self.shown.clear();
                 }
                 return Some(key);
@@ -99,12 +99,12 @@ impl Terminal {
                 libc::pollfd { fd: self.keyboard.as_raw_fd(), events: libc::POLLIN, revents: 0 };
             // SAFETY: the pointer is to one live entry.
             if unsafe { libc::poll(&raw mut entry, 1, patience) } != 1 {
-                return (std::mem::take(&mut self.typed) == b"\x1b").then_some(Key::Escape);
+                return (std::mem::take(&mut self.typed) == b"\x1b").then_some(KeyPress::Escape);
             }
             let mut bytes = [0; 64];
             match self.keyboard.read(&mut bytes) {
                 Ok(length @ 1..) => self.typed.extend(&bytes[..length]),
-                _ => return Some(Key::Hangup),
+                _ => return Some(KeyPress::Hangup),
             }
         }
     }

@@ -1,12 +1,19 @@
-//! The flags that shape a report.
+//! The flags that shape a report's tables, and what text, JSON and the browser all make of them.
 
-use perfcore::{Key, Query};
-use perfcore_core::profile::Needs;
+mod graph_options;
 
-use super::graph_options::{GraphOptions, Style};
+use std::ffi::OsStr;
+
+use perfcore::{Key, Query, Report, Weight};
+use perfcore_core::profile::{Needs, percent};
+use perfcore_core::report::{Cell, ReportTable, RowId};
+
 use crate::failure::Result;
 use crate::options::{Arguments, Flag, did_you_mean};
 use crate::recording;
+pub use graph_options::{BranchMeasure, GraphOptions, GraphStyle};
+
+pub const USUAL_KEYS: &str = "comm,dso,sym";
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("sort", "Columns (default: comm,dso,sym), from: overhead")
@@ -41,7 +48,34 @@ pub const FLAGS: &[Flag] = &[
     Flag::new("quiet", "Leave out headings and advice").short('q'),
 ];
 
-pub struct Settings {
+/// A column of numbers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Figure {
+    Children,
+    Own,
+    Samples,
+    Period,
+}
+
+impl Figure {
+    /// A cell's text, and the share that it shows, or else 0.
+    pub fn of(self, cell: &Cell, total: Weight) -> (String, f64) {
+        let share = match self {
+            Figure::Children => percent(cell.children.period, total.period),
+            Figure::Own => percent(cell.own.period, total.period),
+            Figure::Samples => return (cell.own.samples.to_string(), 0.0),
+            Figure::Period => return (cell.own.period.to_string(), 0.0),
+        };
+        (format!("{share:.2}%"), share)
+    }
+}
+
+pub fn parse_percent(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|percent| (0.0..=100.0).contains(percent))
+}
+
+/// Which rows, columns and call graphs a table has, and how it is written.
+pub struct TableSettings {
     pub children: bool,
     pub graph: GraphOptions,
     pub shows_samples: bool,
@@ -56,8 +90,9 @@ pub struct Settings {
     pub shows_unwinding: bool,
 }
 
-impl Settings {
-    pub fn parse(arguments: &Arguments) -> Result<Self> {
+impl TableSettings {
+    /// `graph` is the value of `--call-graph`, where that does not say how to record.
+    pub fn parse(arguments: &Arguments, graph: Option<&OsStr>) -> Result<Self> {
         if arguments.has("json")
             && (arguments.has("header-only") || arguments.has("dump-raw-trace"))
         {
@@ -65,14 +100,12 @@ impl Settings {
                 arguments.wrong_call("--header-only and -D write text, so leave out --json")
             );
         }
-        let percentage =
-            |text: &str| text.parse().ok().filter(|limit| (0.0..=100.0).contains(limit));
-        let percent_limit = arguments.converted("percent-limit", "a percentage", percentage)?;
+        let percent_limit = arguments.converted("percent-limit", "a percentage", parse_percent)?;
         let width = |text: &str| text.parse::<u16>().ok().map(usize::from);
         let widths = |list: &str| list.split(',').map(width).collect();
-        Ok(Settings {
+        Ok(TableSettings {
             children: arguments.switch("children") != Some(false),
-            graph: GraphOptions::parse(arguments, percent_limit)?,
+            graph: GraphOptions::parse(arguments, graph, percent_limit)?,
             shows_samples: arguments.has("show-nr-samples"),
             shows_period: arguments.has("show-total-period"),
             percent_limit: percent_limit.unwrap_or(0.0),
@@ -88,11 +121,11 @@ impl Settings {
         })
     }
 
-    /// The query for all samples that the flags ask for.
-    pub fn query(&self, arguments: &Arguments) -> Result<Query> {
-        let mut query = Query::by(parse_keys(arguments)?)
+    /// The query for all samples that the flags ask for. `keys` stands in for `--sort`.
+    pub fn query(&self, arguments: &Arguments, keys: &str) -> Result<Query> {
+        let mut query = Query::by(parse_keys(arguments, keys)?)
             .children(self.children)
-            .call_graphs(self.graph.style != Style::None && !self.is_json)
+            .call_graphs(self.graph.style != GraphStyle::None && !self.is_json)
             .keeping(if self.shows_unwinding { Needs::STACKS } else { Needs::NOTHING })
             .full_paths(arguments.has("full-source-path"));
         let quantum =
@@ -100,6 +133,32 @@ impl Settings {
         query = quantum.into_iter().fold(query, Query::time_quantum);
         query.grouping = if self.is_json { Some(false) } else { arguments.switch("group") };
         Ok(if arguments.switch("inline") == Some(false) { query.inlines(false) } else { query })
+    }
+
+    /// The columns of numbers, with their headings.
+    pub fn figures(&self, report: &Report) -> impl Iterator<Item = (Figure, &'static str)> {
+        let children = report.has_children();
+        let all = [
+            children.then_some((Figure::Children, "Children")),
+            Some((Figure::Own, if children { "Self" } else { "Overhead" })),
+            self.shows_samples.then_some((Figure::Samples, "Samples")),
+            self.shows_period.then_some((Figure::Period, "Period")),
+        ];
+        all.into_iter().flatten()
+    }
+
+    /// For each event, what percentages are of.
+    pub fn totals<'a>(&self, table: &'a ReportTable) -> &'a [Weight] {
+        if self.is_relative { &table.kept } else { &table.totals }
+    }
+
+    /// The rows that reach the limit in one of the events.
+    pub fn rows(&self, report: &Report, table: &ReportTable) -> impl Iterator<Item = RowId> {
+        table.order.iter().copied().filter(move |&row| {
+            let share = |(cell, all): (_, &Weight)| percent(report.rank(cell).period, all.period);
+            let mut shares = table.cells(row).iter().zip(self.totals(table)).map(share);
+            shares.any(|share| share >= self.percent_limit)
+        })
     }
 }
 
@@ -112,11 +171,10 @@ fn parse_quantum(text: &str) -> Option<u64> {
     digits.parse::<u64>().ok().filter(|&number| number != 0)?.checked_mul(1000u64.pow(power as u32))
 }
 
-fn parse_keys(arguments: &Arguments) -> Result<Vec<Key>> {
-    const DEFAULT: &str = "comm,dso,sym";
-    let given = arguments.value("sort").map_or(DEFAULT.into(), |list| list.to_string_lossy());
+fn parse_keys(arguments: &Arguments, keys: &str) -> Result<Vec<Key>> {
+    let given = arguments.value("sort").map_or(keys.into(), |list| list.to_string_lossy());
     let list =
-        given.strip_prefix('+').map_or(given.to_string(), |added| format!("{DEFAULT},{added}"));
+        given.strip_prefix('+').map_or(given.to_string(), |added| format!("{USUAL_KEYS},{added}"));
     // Rows are always ranked by overhead first.
     let names = list.split([',', ' ']).filter(|name| !matches!(*name, "" | "overhead"));
     let unknown = |name: &str| {

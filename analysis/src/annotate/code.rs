@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use perfcore_disasm::{Decoder, Flow, Mode};
 
-use super::model::Instruction;
-use super::objdump::Objdump;
 use super::references::References;
-use crate::failure::Result;
+use super::{AnnotateOptions, AnnotatedInstruction, objdump};
+use crate::Result;
 
 const LONGEST_INSTRUCTION: usize = 15;
 
@@ -17,42 +16,40 @@ const LONGEST_INSTRUCTION: usize = 15;
 pub fn disassemble(
     mut references: References<'_, '_>,
     decoder: Option<Decoder>,
-    objdump: Option<&Objdump>,
+    options: &AnnotateOptions,
     address: u64,
     code: &[u8],
     starts: &BTreeSet<usize>,
-) -> Result<Vec<Instruction>> {
+) -> Result<Vec<AnnotatedInstruction>> {
     let (heap, binary, mut instructions) = (references.heap, references.binary, Vec::new());
     if let Some(mut decoder) = decoder {
         let mut at = 0;
         for &end in starts.range(..code.len()).chain([&code.len()]) {
             let bytes = &code[at..code.len().min(end + LONGEST_INSTRUCTION)];
-            binary.code_map.list(
-                heap,
-                &mut decoder,
-                address + at as u64,
-                bytes,
-                &mut |listed| {
-                    let next = (listed.address - address) as usize + listed.instruction.len;
-                    if next <= end {
-                        let (text, target) = references.describe(&listed)?;
-                        let plain = Instruction::new(listed.address, text, listed.instruction.flow);
-                        instructions.push(Instruction { target, ..plain });
-                        at = next;
-                    }
-                    Ok(())
-                },
-            )?;
+            let start = address + at as u64;
+            binary.code_map.list(heap, &mut decoder, start, bytes, &mut |listed| {
+                let next = (listed.address - address) as usize + listed.instruction.len;
+                if next <= end {
+                    instructions.push(references.describe(&listed)?);
+                    at = next;
+                }
+                Ok(())
+            })?;
             for at in std::mem::replace(&mut at, end)..end {
                 let address = address + at as u64;
                 let data = decoder.decode(Mode::Data, address, &code[at..=at]);
-                instructions.push(Instruction::new(address, String::from(&*data.text), data.flow));
+                instructions.push(AnnotatedInstruction::new(
+                    address,
+                    String::from(&*data.text),
+                    data.flow,
+                ));
             }
         }
     }
-    if let Some(objdump) = objdump {
-        instructions =
-            reworded(&instructions, objdump.run(binary, address..address + code.len() as u64)?);
+    if let Some(program) = &options.objdump {
+        let style = (options.syntax.as_deref(), references.namer.symbolizer.demangles());
+        let theirs = objdump::run(program, style, binary, address..address + code.len() as u64)?;
+        instructions = reworded(&instructions, theirs);
     }
     let mut rest = code;
     for instruction in instructions.iter_mut().rev() {
@@ -63,31 +60,17 @@ pub fn disassemble(
     Ok(instructions)
 }
 
-impl Instruction {
-    fn new(address: u64, text: String, flow: Flow) -> Self {
-        Instruction {
-            address,
-            bytes: Vec::new(),
-            text,
-            flow,
-            target: None,
-            weights: Vec::new(),
-            line: None,
-        }
-    }
-}
-
 /// Another disassembler's instructions, with the targets that ours found at the same addresses.
 fn reworded(
-    ours: &[Instruction],
+    ours: &[AnnotatedInstruction],
     theirs: impl IntoIterator<Item = (u64, String)>,
-) -> Vec<Instruction> {
+) -> Vec<AnnotatedInstruction> {
     let reword = |(address, text)| match ours.binary_search_by_key(&address, |own| own.address) {
-        Ok(at) => Instruction {
-            target: ours[at].target,
-            ..Instruction::new(address, text, ours[at].flow)
+        Ok(at) => AnnotatedInstruction {
+            target: ours[at].target.clone(),
+            ..AnnotatedInstruction::new(address, text, ours[at].flow)
         },
-        Err(_) => Instruction::new(address, text, Flow::Next),
+        Err(_) => AnnotatedInstruction::new(address, text, Flow::Next),
     };
     theirs.into_iter().map(reword).collect()
 }

@@ -1,12 +1,14 @@
 //! The value of `-g`.
 
+use std::ffi::OsStr;
+
 use perfcore_core::report::Direction;
 
 use crate::failure::Result;
 use crate::options::Arguments;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Style {
+pub enum GraphStyle {
     /// A tree, with shares of all samples.
     Graph,
     /// A tree, with shares of each branch's parent.
@@ -20,34 +22,37 @@ pub enum Style {
 
 /// What is shown for a branch.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Measure {
+pub enum BranchMeasure {
     Percent,
     Period,
     Count,
 }
 
 pub struct GraphOptions {
-    pub style: Style,
+    pub style: GraphStyle,
     pub direction: Direction,
-    pub measure: Measure,
+    pub measure: BranchMeasure,
     pub least_percent: f64,
     /// The most branches under one node, or stacks under one row.
     pub most_branches: usize,
 }
 
 impl GraphOptions {
-    pub fn parse(arguments: &Arguments, percent_limit: Option<f64>) -> Result<Self> {
+    pub fn parse(
+        arguments: &Arguments,
+        list: Option<&OsStr>,
+        percent_limit: Option<f64>,
+    ) -> Result<Self> {
         let starts_at_callers =
             arguments.has("inverted") || arguments.switch("children") != Some(false);
         let mut options = GraphOptions {
-            style: Style::Graph,
+            style: GraphStyle::Graph,
             direction: if starts_at_callers { Direction::FromCallers } else { Direction::Callers },
-            measure: Measure::Percent,
+            measure: BranchMeasure::Percent,
             least_percent: percent_limit.unwrap_or(0.5),
             most_branches: usize::MAX,
         };
-        let (list, mut numbers) =
-            (arguments.value("call-graph").unwrap_or_default().to_string_lossy(), 0);
+        let (list, mut numbers) = (list.unwrap_or_default().to_string_lossy(), 0);
         for word in list.split(',').filter(|word| !word.is_empty()) {
             options.apply(word, &mut numbers).ok_or_else(|| {
                 let expected = "graph, fractal, flat, folded, none, a percentage, caller, callee, \
@@ -60,24 +65,21 @@ impl GraphOptions {
 
     fn apply(&mut self, word: &str, numbers: &mut usize) -> Option<()> {
         match word {
-            "graph" => self.style = Style::Graph,
-            "fractal" => self.style = Style::Fractal,
-            "flat" => self.style = Style::Flat,
-            "folded" => self.style = Style::Folded,
-            "none" => self.style = Style::None,
+            "graph" => self.style = GraphStyle::Graph,
+            "fractal" => self.style = GraphStyle::Fractal,
+            "flat" => self.style = GraphStyle::Flat,
+            "folded" => self.style = GraphStyle::Folded,
+            "none" => self.style = GraphStyle::None,
             "caller" => self.direction = Direction::FromCallers,
             "callee" => self.direction = Direction::Callers,
-            "percent" => self.measure = Measure::Percent,
-            "period" => self.measure = Measure::Period,
-            "count" => self.measure = Measure::Count,
+            "percent" => self.measure = BranchMeasure::Percent,
+            "period" => self.measure = BranchMeasure::Period,
+            "count" => self.measure = BranchMeasure::Count,
             "function" => {}
             _ => {
                 *numbers += 1;
                 match numbers {
-                    1 => {
-                        self.least_percent =
-                            word.parse().ok().filter(|least| (0.0..=100.0).contains(least))?
-                    }
+                    1 => self.least_percent = super::parse_percent(word)?,
                     2 => {
                         self.most_branches =
                             Some(word.parse().ok()?).filter(|&most| most != 0).unwrap_or(usize::MAX)

@@ -1,5 +1,10 @@
 //! The flags that send `report` and `annotate` to the terminal browser or to a page.
 
+#[cfg(feature = "html")]
+mod destination;
+#[cfg(any(feature = "tui", feature = "html"))]
+mod show;
+
 use perfcore_core::profile::Needs;
 
 use crate::failure::Result;
@@ -33,15 +38,6 @@ impl Viewer {
             Viewer::Page => code,
         }
     }
-}
-
-/// The function whose code is shown first.
-#[cfg(any(feature = "tui", feature = "html"))]
-#[derive(Clone, Copy)]
-pub struct Start {
-    pub symbol: perfcore_core::symbols::SymbolId,
-    /// An event of which it has samples.
-    pub event: usize,
 }
 
 pub fn wants_page(arguments: &Arguments) -> bool {

@@ -6,7 +6,8 @@ use perfcore_core::Result;
 use perfcore_core::export::{Kind, Label, NameTree};
 use perfcore_core::profile::Weight;
 
-pub struct Function<'a> {
+/// One row of the page's table.
+pub struct PageFunction<'a> {
     pub label: Label<'a>,
     /// With the code that was inlined into it.
     pub own: Weight,
@@ -24,8 +25,8 @@ pub struct Call {
 }
 
 #[derive(Default)]
-pub struct Functions<'a> {
-    pub all: Vec<Function<'a>>,
+pub struct PageFunctions<'a> {
+    pub all: Vec<PageFunction<'a>>,
     /// By the indexes of the caller and the callee.
     pub calls: BTreeMap<(usize, usize), Call>,
     pub total: Weight,
@@ -38,9 +39,9 @@ struct Entered {
     function: usize,
 }
 
-impl<'a> Functions<'a> {
+impl<'a> PageFunctions<'a> {
     pub fn of(tree: &'a NameTree) -> Result<Self> {
-        let (mut functions, mut stack) = (Functions::default(), Vec::<Entered>::new());
+        let (mut functions, mut stack) = (PageFunctions::default(), Vec::<Entered>::new());
         tree.walk(&mut |visit| {
             while let Some(left) = stack.pop_if(|entered| entered.depth >= visit.depth) {
                 functions.leave(stack.last(), left.function);
@@ -65,12 +66,8 @@ impl<'a> Functions<'a> {
     fn enter(&mut self, caller: Option<&Entered>, label: Label<'a>, weight: Weight) -> usize {
         let index = *self.indexes.entry((label.name, label.module)).or_insert(self.all.len());
         if index == self.all.len() {
-            self.all.push(Function {
-                label,
-                own: Weight::default(),
-                total: Weight::default(),
-                active: 0,
-            });
+            let none = Weight::default();
+            self.all.push(PageFunction { label, own: none, total: none, active: 0 });
         }
         let function = &mut self.all[index];
         function.active += 1;

@@ -1,22 +1,24 @@
 //! The file that holds a module's code.
 
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use perfcore_core::elf::{Elf, Header, Section};
-use perfcore_core::module::ModuleId;
+use perfcore_core::module::{ModuleId, Modules};
 use perfcore_core::resolve::Namer;
 use perfcore_core::symbols::{Miss, Placement, Want, with_image};
 use perfcore_core::{Error, Heap, LinkAddress, Result};
 use perfcore_disasm::CodeMap;
+use perfcore_linux::locate::{self, Cache, Role, build_id_of};
 
-use super::build_time::BuildTimes;
-use super::model::Name;
-use super::objdump;
+use super::{Name, objdump};
 
-/// What is read once for all of a module's functions.
-pub struct Binary {
-    module: ModuleId,
+/// The file that holds a module's code: what is read of it once for all the module's functions.
+pub struct CodeFile {
+    pub module: ModuleId,
     pub header: Header,
     pub is_relocatable: bool,
     pub placement: Placement,
@@ -40,13 +42,13 @@ fn visit(
     with_image(heap, files, namer.machine.modules(), module, want, visit)
 }
 
-impl Binary {
+impl CodeFile {
     pub fn open(
         heap: &Heap,
         namer: &mut Namer<'_>,
         module: ModuleId,
         needs_copy: bool,
-        times: &BuildTimes,
+        files: &locate::Options,
     ) -> Result<std::result::Result<Self, Miss>> {
         let (modules, mut found, mut is_stripped) = (namer.machine.modules(), None, false);
         let miss = visit(heap, namer, (module, Want::Binary), &mut |elf| {
@@ -62,9 +64,9 @@ impl Binary {
             let named = |section: &Section| (*section, elf.section_name(section).into());
             let (source, is_relocatable) = (elf.source(), elf.is_relocatable());
             is_stripped = elf.full_symbols().is_none();
-            found = Some(Binary {
+            found = Some(CodeFile {
                 module,
-                built: times.of(modules, module),
+                built: build_time(files, modules, module),
                 header: *elf.header(),
                 is_relocatable,
                 placement: Placement::new(elf, modules, module)?,
@@ -110,4 +112,16 @@ impl Binary {
         let after = self.sections.partition_point(|(section, _)| section.address.0 <= address);
         self.sections[..after].last().filter(|(section, _)| address < section.end().0)
     }
+}
+
+/// The time of the recorded build's file. The cache comes last, since its copy was made later.
+fn build_time(files: &locate::Options, modules: &Modules, module: ModuleId) -> Option<SystemTime> {
+    let path = Path::new(OsStr::from_bytes(modules.path(module)));
+    let id = modules.build_id(module);
+    let in_symfs = |root: &PathBuf| root.join(path.strip_prefix("/").unwrap_or(path));
+    let placed = files.symfs.as_ref().map_or_else(|| path.to_owned(), in_symfs);
+    let cached = id.and_then(|id| Cache::new(files.buildid_dir.clone())?.find(id, Role::Binary));
+    let is_that_build =
+        |path: &PathBuf| path.is_file() && (id.is_none() || build_id_of(path) == id);
+    [placed].into_iter().chain(cached).find(is_that_build)?.metadata().ok()?.modified().ok()
 }

@@ -3,11 +3,10 @@
 use std::io;
 
 use perfcore_core::escape::Text;
-use perfcore_core::resolve::Namer;
 
-use super::functions::Functions;
-use crate::commands::annotate::model::{Annotation, Row};
-use crate::output::json::Json;
+use super::functions::PageFunctions;
+use crate::annotate::{Annotation, ListingRow, Name};
+use crate::json::Json;
 
 /// A longer function keeps only the instructions near its samples.
 const MOST_WHOLE_INSTRUCTIONS: usize = 1000;
@@ -22,8 +21,7 @@ pub fn write_text(json: &mut Json<'_>, text: &[u8]) -> io::Result<()> {
 pub fn write(
     json: &mut Json<'_>,
     annotation: &Annotation,
-    functions: &Functions<'_>,
-    namer: &mut Namer<'_>,
+    functions: &PageFunctions<'_>,
 ) -> io::Result<()> {
     let instructions = &annotation.instructions;
     let is_kept = |index: usize| {
@@ -33,9 +31,9 @@ pub fn write(
             || near.iter().any(|one| one.weights[0].samples != 0)
     };
     let (mut files, mut last_kept) = (Vec::new(), None);
-    let groups = annotation.rows.split_inclusive(|row| matches!(row, Row::Instruction(_)));
+    let groups = annotation.rows.split_inclusive(|row| matches!(row, ListingRow::Instruction(_)));
     let groups = groups.filter_map(|rows| match rows.last() {
-        Some(&Row::Instruction(index)) if is_kept(index) => Some((index, rows)),
+        Some(&ListingRow::Instruction(index)) if is_kept(index) => Some((index, rows)),
         _ => None,
     });
     json.key("instructions")?.array(groups, |json, (index, rows)| {
@@ -48,12 +46,11 @@ pub fn write(
             for (key, number) in numbers.into_iter().filter(|&(_, number)| number != 0) {
                 json.key(key)?.literal(number)?;
             }
-            if let Some(target) = one.target {
+            if let Some(target) = &one.target {
                 json.key("target")?.string(format!("{:x}", target.address))?;
-                let name = target.symbol.and_then(|symbol| namer.symbolizer.name(symbol).ok());
-                if let Some(callee) =
-                    name.and_then(|name| functions.index_of(name, &annotation.module_name))
-                {
+                let index_of =
+                    |(_, name): &(_, Name)| functions.index_of(name, &annotation.module_name);
+                if let Some(callee) = target.function.as_ref().and_then(index_of) {
                     json.key("callee")?.literal(callee)?;
                 }
             }
@@ -66,7 +63,9 @@ pub fn write(
             json.key("line")?.literal(line.number)?;
             json.key("source")?.object(&mut |json| {
                 rows.iter().try_for_each(|row| match row {
-                    Row::Source(number, text) => write_text(json.key(&number.to_string())?, text),
+                    ListingRow::Source(number, text) => {
+                        write_text(json.key(&number.to_string())?, text)
+                    }
                     _ => Ok(()),
                 })
             })

@@ -3,29 +3,33 @@
 use std::fmt::Write;
 
 use perfcore_core::escape::Text;
-use perfcore_core::module::{Frame, ModuleId};
+use perfcore_core::module::Frame;
 use perfcore_core::resolve::Namer;
 use perfcore_core::symbols::{SymbolId, demangle};
 use perfcore_core::{AddressRole, Heap, LinkAddress, Result};
 use perfcore_disasm::{Flow, Listed, Referent};
 
-use super::binary::Binary;
-use super::model::Target;
+use super::binary::CodeFile;
+use super::model::{AnnotatedInstruction, BranchTarget, Name};
 
+/// Joins a module's file with its symbols, to name the operands of its instructions.
 pub struct References<'a, 'n> {
     pub heap: &'a Heap,
     pub namer: &'a mut Namer<'n>,
-    pub binary: &'a Binary,
-    pub module: ModuleId,
-    pub demangles: bool,
+    pub binary: &'a CodeFile,
 }
 
 impl References<'_, '_> {
-    /// An instruction's whole text, and where it goes.
-    pub fn describe(&mut self, listed: &Listed<'_>) -> Result<(String, Option<Target>)> {
-        let (instruction, mut text) =
-            (&listed.instruction, String::from(&*listed.instruction.text));
-        let Some(mut place) = listed.place else { return Ok((text, None)) };
+    /// An instruction with its whole text, and where it goes.
+    pub fn describe(&mut self, listed: &Listed<'_>) -> Result<AnnotatedInstruction> {
+        let instruction = &listed.instruction;
+        let mut described = AnnotatedInstruction::new(
+            listed.address,
+            String::from(&*instruction.text),
+            instruction.flow,
+        );
+        let Some(mut place) = listed.place else { return Ok(described) };
+        let text = &mut described.text;
         let (mut suffix, mut is_known) = ("", !instruction.is_indirect);
         if let Referent::Address(address) = place {
             // Only the code of a kernel module has an address before it is loaded.
@@ -38,17 +42,18 @@ impl References<'_, '_> {
                 (place, suffix, is_known) = (stored, "@got", true);
             }
         }
-        let (name, target) = match place {
-            Referent::Import(name, offset) => (Some((self.demangled(name)?, offset)), None),
+        let name = match place {
+            Referent::Import(name, offset) => Some((self.demangled(name)?, offset)),
             Referent::Address(address) => {
-                let function = self.function_at(address)?;
-                let name = match function {
-                    Some((symbol, offset)) => {
-                        Some((self.namer.symbolizer.name(symbol)?.to_vec(), offset as i64))
-                    }
+                let found = self.function_at(address)?;
+                if is_known && matches!(instruction.flow, Flow::Jump | Flow::Call) {
+                    let function = found.clone().map(|(symbol, name, _)| (symbol, name));
+                    described.target = Some(BranchTarget { address, function });
+                }
+                match found {
+                    Some((_, name, offset)) => Some((name.to_vec(), offset as i64)),
                     None => self.data_at(address)?,
-                };
-                (name, Some(Target { address, symbol: function.map(|(symbol, _)| symbol) }))
+                }
             }
         };
         match name {
@@ -59,25 +64,20 @@ impl References<'_, '_> {
             }
             None => text.truncate(text.trim_end().len()),
         }
-        Ok((
-            text,
-            target.filter(|_| is_known && matches!(instruction.flow, Flow::Jump | Flow::Call)),
-        ))
+        Ok(described)
     }
 
     fn is_code(&self, address: u64) -> bool {
         self.binary.section_at(address).is_none_or(|(section, _)| section.is_code())
     }
 
-    fn function_at(&mut self, address: u64) -> Result<Option<(SymbolId, u64)>> {
+    fn function_at(&mut self, address: u64) -> Result<Option<(SymbolId, Name, u64)>> {
         let offset = self.binary.placement.offset(LinkAddress(address));
         let Some(offset) = offset.filter(|_| self.is_code(address)) else { return Ok(None) };
-        let lookup = self.namer.lookup(Frame {
-            module: self.module,
-            offset,
-            role: AddressRole::ProgramCounter,
-        })?;
-        Ok(lookup.symbol.map(|symbol| (symbol, lookup.offset)))
+        let frame = Frame { module: self.binary.module, offset, role: AddressRole::ProgramCounter };
+        let lookup = self.namer.lookup(frame)?;
+        let Some(symbol) = lookup.symbol else { return Ok(None) };
+        Ok(Some((symbol, self.namer.symbolizer.name(symbol)?.into(), lookup.offset)))
     }
 
     /// The variable at `address`, or else the section.
@@ -91,6 +91,7 @@ impl References<'_, '_> {
 
     fn demangled(&self, name: &[u8]) -> Result<Vec<u8>> {
         let mut text = perfcore_core::collections::Vec::new(self.heap);
-        Ok(if self.demangles && demangle(name, &mut text)? { &text } else { name }.to_vec())
+        let demangles = self.namer.symbolizer.demangles();
+        Ok(if demangles && demangle(name, &mut text)? { &text } else { name }.to_vec())
     }
 }

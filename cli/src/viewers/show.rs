@@ -1,0 +1,61 @@
+//! Hands a recording that was read to the terminal browser or to a page.
+
+use perfcore::annotate::{Annotator, StartFunction};
+use perfcore::{Query, Recording};
+
+use super::Viewer;
+use crate::failure::Result;
+use crate::options::Arguments;
+
+impl Viewer {
+    /// `warnings` begin with the recording's own. With a `start`, it shows that code first.
+    pub fn show(
+        self,
+        arguments: &Arguments,
+        (mut recording, query): (Recording, Query),
+        mut warnings: Vec<String>,
+        mut annotator: Annotator,
+        start: Option<StartFunction>,
+    ) -> Result<()> {
+        // More detail may be dropped to fit the viewer, which changes these warnings.
+        let stale = recording.warnings().filter(|warning| !warning.is_about_names()).count();
+        let mut renew = |recording: &Recording| {
+            drop(warnings.splice(..stale, recording.warnings().map(|it| it.to_string())))
+        };
+        annotator.options.lines = !super::wants_page(arguments);
+        match self {
+            #[cfg(feature = "tui")]
+            Viewer::Terminal => {
+                use crate::{table::TableSettings, ui};
+                // Who starts in the code has asked for no stacks.
+                let has_stacks = recording.session.has_stacks() && start.is_none();
+                let settings = TableSettings::parse(arguments, arguments.value("call-graph"))?;
+                let options =
+                    ui::BrowserOptions::new(query, settings, recording.metadata(), has_stacks)?;
+                annotator.prepare(&mut recording, &options.query, &mut |view, annotator| {
+                    ui::rehearse(view, &options, annotator, start)
+                })?;
+                renew(&recording);
+                let source =
+                    &mut ui::RecordingSource { recording, warnings, all: Query::default() };
+                ui::browse(source, arguments, options, annotator, start)
+            }
+            #[cfg(feature = "html")]
+            Viewer::Page => {
+                use perfcore::page;
+                let query = &query.inlines(arguments.switch("inline") != Some(false));
+                annotator.prepare(&mut recording, query, &mut |view, annotator| {
+                    page::sections(view, annotator, start).map(drop)
+                })?;
+                let mut page =
+                    page::sections(&mut recording.session.view(query)?, &mut annotator, start)?;
+                renew(&recording);
+                warnings.extend(annotator.gaps.warnings().map(|warning| warning.to_string()));
+                page::finish(&mut page, &recording, &warnings)?;
+                super::destination::deliver(&page, arguments)?;
+                warnings.iter().filter(|_| !arguments.has("quiet")).for_each(crate::output::warn);
+                Ok(())
+            }
+        }
+    }
+}
