@@ -17,11 +17,9 @@ use super::binary::CodeFile;
 use super::code::disassemble;
 use super::gaps::{CodeGaps, Skipped};
 use super::references::References;
+use super::samples::{FunctionSamples, SampledFunction, StartFunction};
 use super::sources::Sources;
-use super::{
-    AnnotateOptions, Annotation, FunctionSamples, ListingRow, Name, SampledFunction, SourceLine,
-    StartFunction,
-};
+use super::{AnnotateOptions, Annotation, Name, SourceLine};
 use crate::{Error, Query, Recording, Result};
 
 /// Bounds the memory that one symbol can claim. An interpreter's loop has about 100 kB.
@@ -82,9 +80,11 @@ impl Annotator {
         });
         ranked.filter_map(move |(function, events)| {
             let outcome = self.annotate(view, samples, function, events.clone());
-            outcome
-                .and_then(|it| it.map(Some).or_else(|skipped| self.skip(skipped).map(|()| None)))
-                .transpose()
+            match outcome {
+                Ok(Ok(annotation)) => Some(Ok(annotation)),
+                Ok(Err(skipped)) => self.skip(skipped).err().map(Err),
+                Err(error) => Some(Err(error)),
+            }
         })
     }
 
@@ -167,14 +167,19 @@ impl Annotator {
         for instruction in &mut instructions {
             instruction.weights.resize(events.len(), Weight::default());
         }
+        for hit in function.hits.iter().filter(|hit| events.contains(&(hit.event as usize))) {
+            let after =
+                instructions.partition_point(|it| it.address - address <= hit.offset.into());
+            let weights = &mut instructions[after.saturating_sub(1)].weights;
+            weights[hit.event as usize - events.start] += hit.weight;
+        }
 
+        let section = binary.section_at(address).map_or(&b".text"[..], |(_, name)| name);
         let mut annotation = Annotation {
             name: namer.symbolizer.name(symbol)?.into(),
             module_name: modules.name(module).into(),
             module_path: modules.path(module).into(),
-            section: binary
-                .section_at(address)
-                .map_or(b".text"[..].into(), |(_, name)| name.clone()),
+            section: section.into(),
             address,
             word_size: binary.header.word_size,
             totals: events.clone().map(|event| function.total(event)).collect(),
@@ -183,21 +188,14 @@ impl Annotator {
             gaps: CodeGaps::default(),
             events,
             instructions,
-            rows: Vec::new(),
         };
-        for (column, event) in annotation.events.clone().enumerate() {
-            for (offset, weight) in function.hits_of(event) {
-                let index = annotation.index_of(address.saturating_add(offset));
-                annotation.instructions[index].weights[column] += weight;
-            }
-        }
         self.sources.start_function(binary.built);
         self.add_lines(namer, (module, start), &mut annotation)?;
         self.has_annotated = true;
         Ok(Ok(annotation))
     }
 
-    /// Gives the instructions their lines, and lays out the rows.
+    /// Gives the instructions their lines, and the source that goes before them.
     fn add_lines(
         &mut self,
         namer: &mut Namer<'_>,
@@ -205,15 +203,11 @@ impl Annotator {
         annotation: &mut Annotation,
     ) -> Result<()> {
         let (shows_source, mut text) = (self.options.source, None);
-        let Annotation { name, address, instructions, rows, .. } = annotation;
+        let Annotation { name, address, instructions, .. } = annotation;
         let (mut function, mut previous) = (name.clone(), None::<SourceLine>);
-        rows.push(ListingRow::Function(function.clone()));
-        for (index, instruction) in instructions.iter_mut().enumerate() {
-            let frame = Frame {
-                module,
-                offset: start.wrapping_add(instruction.address - *address),
-                role: AddressRole::ProgramCounter,
-            };
+        for instruction in instructions {
+            let offset = start.wrapping_add(instruction.address - *address);
+            let frame = Frame { module, offset, role: AddressRole::ProgramCounter };
             let mut innermost: Option<Name> = None;
             if shows_source || self.options.lines {
                 let modules = namer.machine.modules();
@@ -232,17 +226,16 @@ impl Annotator {
                 innermost.filter(|inner| shows_source && *inner != function && !inner.is_empty())
             {
                 function = inner;
-                rows.push(ListingRow::Function(function.clone()));
+                instruction.new_function = Some(function.clone());
             }
             if let Some(line) = &instruction.line
                 && previous.replace(line.clone()).as_ref() != Some(line)
                 && shows_source
             {
                 let roots = (&self.options, self.files.symfs.as_deref());
-                text = self.sources.add_rows(line, roots, rows, &mut self.gaps);
+                text = self.sources.add_rows(line, roots, &mut instruction.context, &mut self.gaps);
             }
             instruction.source = instruction.line.as_ref().and(text.clone());
-            rows.push(ListingRow::Instruction(index));
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ use perfcore_core::profile::Needs;
 
 use crate::{Query, Recording, Result};
 pub use annotator::Annotator;
-pub use model::{AnnotatedInstruction, Annotation, ListingRow, Name, SourceLine};
+pub use model::{AnnotatedInstruction, Annotation, Name, SourceLine};
 pub use perfcore_disasm::Flow;
 pub use samples::{FunctionSamples, SampledFunction, StartFunction};
 pub use search::only_named;

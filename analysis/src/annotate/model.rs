@@ -42,9 +42,6 @@ pub struct Annotation {
     pub totals: Vec<Weight>,
     /// In order of address, and never empty.
     pub instructions: Vec<AnnotatedInstruction>,
-    /// The instructions with the source between them.
-    #[doc(hidden)]
-    pub rows: Vec<ListingRow>,
     /// For each column, the samples of the whole recording.
     #[doc(hidden)]
     pub recorded: Vec<Weight>,
@@ -74,6 +71,12 @@ pub struct AnnotatedInstruction {
     /// The line that it was compiled from, if the binary has debug information.
     pub line: Option<SourceLine>,
     pub(super) source: Option<Name>,
+    /// The function, which may have been inlined, that the code comes from here on.
+    #[doc(hidden)]
+    pub new_function: Option<Name>,
+    /// The numbers and texts of the source lines that a listing shows before it.
+    #[doc(hidden)]
+    pub context: Vec<(u32, Name)>,
 }
 
 /// Where a jump or a call goes.
@@ -92,17 +95,6 @@ pub struct SourceLine {
     pub file: Name,
     /// The first line is 1.
     pub number: u32,
-}
-
-/// One line of a listing.
-#[derive(Debug)]
-pub enum ListingRow {
-    /// The rows from here on come from this function, which may have been inlined.
-    Function(Name),
-    /// A line's number and its text, with tabs expanded.
-    Source(u32, Name),
-    /// An index into [`Annotation::instructions`].
-    Instruction(usize),
 }
 
 impl Annotation {
@@ -132,13 +124,6 @@ impl Annotation {
         self.gaps.warnings()
     }
 
-    /// The index of the instruction that holds `address`, or else of the nearest.
-    pub(super) fn index_of(&self, address: u64) -> usize {
-        self.instructions
-            .partition_point(|instruction| instruction.address <= address)
-            .saturating_sub(1)
-    }
-
     /// The weights of each source line that has samples. An instruction with no line stands for
     /// itself, by its address.
     #[doc(hidden)]
@@ -165,8 +150,8 @@ impl SourceLine {
 
 impl AnnotatedInstruction {
     pub(super) fn new(address: u64, text: String, flow: Flow) -> Self {
-        let (bytes, target, weights, line, source) = Default::default();
-        AnnotatedInstruction { address, bytes, text, flow, target, weights, line, source }
+        let (bytes, target, weights, line, source, new_function, context) = Default::default();
+        Self { address, bytes, text, flow, target, weights, line, source, new_function, context }
     }
 
     /// The samples that were taken at it.
@@ -174,7 +159,7 @@ impl AnnotatedInstruction {
         self.weights[0]
     }
 
-    /// The text of its line, if the source file was read.
+    /// The text of its line with tabs expanded, if the source file was read.
     pub fn source(&self) -> Option<Text<'_>> {
         self.source.as_deref().map(Text)
     }

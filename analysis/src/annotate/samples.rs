@@ -41,15 +41,12 @@ pub struct SampledFunction {
 }
 
 impl SampledFunction {
-    /// The offsets and weights of the samples of `event`.
-    pub fn hits_of(&self, event: usize) -> impl Iterator<Item = (u64, Weight)> {
-        let hits = self.hits.iter().filter(move |hit| hit.event as usize == event);
-        hits.map(|hit| (hit.offset.into(), hit.weight))
-    }
-
     pub fn total(&self, event: usize) -> Weight {
         let mut total = Weight::default();
-        self.hits_of(event).for_each(|(_, weight)| total += weight);
+        self.hits
+            .iter()
+            .filter(|hit| hit.event as usize == event)
+            .for_each(|hit| total += hit.weight);
         total
     }
 }

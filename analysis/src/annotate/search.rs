@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use perfcore_core::Error::OutOfMemory;
-use perfcore_core::module::ModuleId;
 use perfcore_core::profile::View;
 use perfcore_core::session::unnamed_warnings;
 use perfcore_core::symbols::Miss;
@@ -14,9 +13,8 @@ use crate::suggest::did_you_mean;
 use crate::{Error, Query, Recording, Result, Text, Warning};
 
 const MOST_NEAR_MATCHES: usize = 5;
-
-/// Why no function was chosen, and the module whose missing file is to blame.
-type Refusal = (String, Option<ModuleId>);
+const NONE_IN_MODULES: &str =
+    "no named function in --dsos has samples; `perfcore report --sort dso` lists the modules";
 
 impl Annotator {
     /// The functions that `query` keeps and that have `name`, of a recording that was read. It
@@ -32,22 +30,16 @@ impl Annotator {
             return Err(Error::new(recording.warning(recording.session.why_empty(query))));
         }
         self.prepare(recording, query, &mut |view, annotator| {
-            let chosen = choose(view, name)?;
+            let samples = annotator.select(view, name);
             drop(unnamed_warnings(view)?);
-            let Ok(samples) = chosen else { return Ok(()) };
+            let samples = samples?;
             annotator.annotations(view, &samples, tables).take(most).try_for_each(|it| it.map(drop))
         })?;
-        let chosen = choose(&mut recording.session.view(query)?, name)?;
+        let chosen = self.select(&mut recording.session.view(query)?, name);
         if chosen.is_err() || name.is_none() && query.filter.dsos.is_empty() {
             recording.session.find_gaps(query)?;
         }
-        let samples = chosen.map_err(|(problem, absent)| {
-            self.absent.extend(absent);
-            recording.error(problem)
-        })?;
-        let absent = samples.functions.iter().filter(|function| function.symbol.is_err());
-        self.absent.extend(absent.map(|function| function.frame.module));
-        Ok(samples)
+        chosen.map_err(|error| error.in_file(recording.input.path()))
     }
 
     /// The recording's warnings, less those that this annotator puts better.
@@ -57,79 +49,75 @@ impl Annotator {
             !warning.is_about_names() || self.absent.iter().all(|id| path(id) != warning.subject.0)
         })
     }
-}
 
-/// Unless it finds what was asked for by name, it also names the frames that warnings are made from.
-fn choose(
-    view: &mut View<'_>,
-    name: Option<&[u8]>,
-) -> Result<std::result::Result<FunctionSamples, Refusal>> {
-    let mut samples = FunctionSamples::new(view, false)?;
-    if samples.functions.iter().any(|it| it.symbol == Err(Miss::Unreadable(OutOfMemory))) {
-        return Err(OutOfMemory.into());
-    }
-    let (is_empty, has_modules) = (samples.functions.is_empty(), !view.filter.dsos.is_empty());
-    let refusal = match name {
-        _ if is_empty && has_modules => {
-            let problem = "no named function in --dsos has samples; \
-                           `perfcore report --sort dso` lists the modules";
-            Some((problem.into(), None))
+    /// Unless a name or a module is found, it also names the frames that warnings are made from.
+    fn select(&mut self, view: &mut View<'_>, name: Option<&[u8]>) -> Result<FunctionSamples> {
+        let mut samples = FunctionSamples::new(view, false)?;
+        if samples.functions.iter().any(|it| it.symbol == Err(Miss::Unreadable(OutOfMemory))) {
+            return Err(OutOfMemory.into());
         }
-        Some(name) => keep_only(name, &mut samples, view)?,
-        None => is_empty.then(|| ("none of its samples is in a named function".into(), None)),
-    };
-    if refusal.is_some() || name.is_none() && !has_modules {
-        view.load_tops()?;
+        let (is_empty, has_modules) = (samples.functions.is_empty(), !view.filter.dsos.is_empty());
+        let outcome = match name {
+            _ if is_empty && has_modules => Err(Error::new(NONE_IN_MODULES)),
+            Some(name) => self.keep_only(name, &mut samples, view),
+            None if is_empty => Err(Error::new("none of its samples is in a named function")),
+            None => Ok(()),
+        };
+        if outcome.is_err() || name.is_none() && !has_modules {
+            view.load_tops()?;
+        }
+        outcome?;
+        let absent = samples.functions.iter().filter(|function| function.symbol.is_err());
+        self.absent.extend(absent.map(|function| function.frame.module));
+        Ok(samples)
     }
-    Ok(refusal.map_or(Ok(samples), Err))
-}
 
-/// Drops the functions that are not named `wanted`, unless that would be all of them.
-fn keep_only(
-    wanted: &[u8],
-    samples: &mut FunctionSamples,
-    view: &mut View<'_>,
-) -> Result<Option<Refusal>> {
-    let symbolizer = &mut *view.namer.symbolizer;
-    let bare = without_parameters(wanted);
-    for name in [wanted].into_iter().chain(bare) {
-        let filter = Query::default().only_function(name)?.filter;
-        let mut found = Vec::new();
-        for function in &samples.functions {
-            let Ok(symbol) = function.symbol else { continue };
-            if filter.keeps_symbol(symbolizer, Some(symbol))? {
-                found.push(function.clone());
+    /// Drops the functions that are not named `wanted`. If that would be all of them, says why.
+    fn keep_only(
+        &mut self,
+        wanted: &[u8],
+        samples: &mut FunctionSamples,
+        view: &mut View<'_>,
+    ) -> Result<()> {
+        let symbolizer = &mut *view.namer.symbolizer;
+        let bare = without_parameters(wanted);
+        for name in [wanted].into_iter().chain(bare) {
+            let filter = Query::default().only_function(name)?.filter;
+            let mut found = Vec::new();
+            for function in &samples.functions {
+                let Ok(symbol) = function.symbol else { continue };
+                if filter.keeps_symbol(symbolizer, Some(symbol))? {
+                    found.push(function.clone());
+                }
+            }
+            if !found.is_empty() {
+                samples.functions = found;
+                return Ok(());
             }
         }
-        if !found.is_empty() {
-            samples.functions = found;
-            return Ok(None);
+        let (mut others, mut named_samples) = (Vec::new(), 0);
+        // Of equally near names, the first is suggested.
+        for function in samples.ranked(&(0..samples.totals.len()), 0.0) {
+            let Ok(symbol) = function.symbol else { continue };
+            others.push(Text(symbolizer.name(symbol)?).to_string());
+            named_samples += count(function);
         }
-    }
-    let (mut others, mut named_samples) = (Vec::new(), 0);
-    // Of equally near names, the first is suggested.
-    for function in samples.ranked(&(0..samples.totals.len()), 0.0) {
-        let Ok(symbol) = function.symbol else { continue };
-        others.push(Text(symbolizer.name(symbol)?).to_string());
-        named_samples += count(function);
-    }
-    let (hint, wanted) = (hint(&Text(bare.unwrap_or(wanted)).to_string(), &others), Text(wanted));
-    let absent = samples.functions.iter().filter_map(|one| Some((one, one.symbol.err()?)));
-    Ok(Some(match absent.max_by_key(|(function, _)| count(function)) {
+        let (hint, wanted) =
+            (hint(&Text(bare.unwrap_or(wanted)).to_string(), &others), Text(wanted));
+        let absent = samples.functions.iter().filter_map(|one| Some((one, one.symbol.err()?)));
         // Beside a near match, a minor module with no file is the less likely cause.
-        Some((function, miss)) if hint.is_empty() || count(function) > named_samples => {
-            let module = function.frame.module;
-            let path = Text(view.namer.machine.modules().path(module));
-            (format!("cannot look for '{wanted}'{hint} in {path}: {miss}"), Some(module))
+        if let Some((function, miss)) = absent.max_by_key(|(function, _)| count(function))
+            && (hint.is_empty() || count(function) > named_samples)
+        {
+            self.absent.push(function.frame.module);
+            let path = Text(view.namer.machine.modules().path(function.frame.module));
+            return Err(Error::new(format!("cannot look for '{wanted}'{hint} in {path}: {miss}")));
         }
-        _ => (
-            format!(
-                "no function named '{wanted}' has samples{hint}; `perfcore report` lists those that \
+        Err(Error::new(format!(
+            "no function named '{wanted}' has samples{hint}; `perfcore report` lists those that \
              have, and an inlined function is listed under the one that holds it"
-            ),
-            None,
-        ),
-    }))
+        )))
+    }
 }
 
 /// Asks for no more of a recording than the functions that `wanted` may mean.

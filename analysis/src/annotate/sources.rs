@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::gaps::CodeGaps;
-use super::{AnnotateOptions, ListingRow, Name, SourceLine};
+use super::{AnnotateOptions, Name, SourceLine};
 
 /// A path comes from a binary, and may name anything.
 const LARGEST_FILE: u64 = 64 << 20;
@@ -38,12 +38,12 @@ impl Sources {
         self.files.values_mut().flatten().for_each(|file| file.shown = 0);
     }
 
-    /// Adds `line`, after those just before it that have not been shown. Returns its text.
+    /// Adds `line` to `context`, after those just before it that have not been shown. Returns its text.
     pub fn add_rows(
         &mut self,
         line: &SourceLine,
         (options, symfs): (&AnnotateOptions, Option<&Path>),
-        rows: &mut Vec<ListingRow>,
+        context: &mut Vec<(u32, Name)>,
         gaps: &mut CodeGaps,
     ) -> Option<Name> {
         let file = self.files.entry(line.file.clone()).or_insert_with(|| {
@@ -62,8 +62,7 @@ impl Sources {
             line.number.saturating_sub(CONTEXT).max(file.shown.saturating_add(1)).min(line.number);
         file.shown = file.shown.max(line.number);
         let text = |number: u32| file.lines.get((number as usize).checked_sub(1)?).cloned();
-        let row = |number| Some(ListingRow::Source(number, text(number)?));
-        rows.extend((first..=line.number).filter_map(row));
+        context.extend((first..=line.number).filter_map(|at| Some((at, text(at)?))));
         text(line.number)
     }
 }
@@ -81,10 +80,8 @@ fn candidates(options: &AnnotateOptions, symfs: Option<&Path>, compiled: &Path) 
 impl SourceFile {
     fn read(path: &Path) -> Option<Self> {
         // The files of /proc claim to be empty, and some of them never end.
-        let about = path
-            .metadata()
-            .ok()
-            .filter(|about| about.is_file() && (1..=LARGEST_FILE).contains(&about.len()))?;
+        let about = path.metadata().ok();
+        let about = about.filter(|it| it.is_file() && (1..=LARGEST_FILE).contains(&it.len()))?;
         let text = std::fs::read(path).ok()?;
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
         Some(SourceFile {

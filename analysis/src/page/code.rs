@@ -5,7 +5,7 @@ use std::io;
 use perfcore_core::escape::Text;
 
 use super::functions::PageFunctions;
-use crate::annotate::{Annotation, ListingRow, Name};
+use crate::annotate::{Annotation, Name};
 use crate::json::Json;
 
 /// A longer function keeps only the instructions near its samples.
@@ -31,13 +31,8 @@ pub fn write(
             || near.iter().any(|one| one.weights[0].samples != 0)
     };
     let (mut files, mut last_kept) = (Vec::new(), None);
-    let groups = annotation.rows.split_inclusive(|row| matches!(row, ListingRow::Instruction(_)));
-    let groups = groups.filter_map(|rows| match rows.last() {
-        Some(&ListingRow::Instruction(index)) if is_kept(index) => Some((index, rows)),
-        _ => None,
-    });
-    json.key("instructions")?.array(groups, |json, (index, rows)| {
-        let one = &instructions[index];
+    let kept = instructions.iter().enumerate().filter(|&(index, _)| is_kept(index));
+    json.key("instructions")?.array(kept, |json, (index, one)| {
         json.object(&mut |json| {
             json.key("address")?.string(format!("{:x}", one.address))?;
             json.key("text")?.string(&one.text)?;
@@ -62,12 +57,8 @@ pub fn write(
             json.key("file")?.literal(file)?;
             json.key("line")?.literal(line.number)?;
             json.key("source")?.object(&mut |json| {
-                rows.iter().try_for_each(|row| match row {
-                    ListingRow::Source(number, text) => {
-                        write_text(json.key(&number.to_string())?, text)
-                    }
-                    _ => Ok(()),
-                })
+                let mut lines = one.context.iter();
+                lines.try_for_each(|(at, text)| write_text(json.key(&at.to_string())?, text))
             })
         })
     })?;

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 
+use perfcore_core::profile::{Weight, percent};
 use perfcore_core::report::Direction;
 
 use crate::failure::Result;
@@ -61,6 +62,15 @@ impl GraphOptions {
             })?;
         }
         Ok(options)
+    }
+
+    /// What is shown for a branch. `whole` is the period that a percentage is of.
+    pub fn figure(&self, weight: Weight, whole: u64) -> String {
+        match self.measure {
+            BranchMeasure::Percent => format!("{:.2}%", percent(weight.period, whole)),
+            BranchMeasure::Period => weight.period.to_string(),
+            BranchMeasure::Count => weight.samples.to_string(),
+        }
     }
 
     fn apply(&mut self, word: &str, numbers: &mut usize) -> Option<()> {

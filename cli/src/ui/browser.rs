@@ -5,9 +5,10 @@ use std::os::fd::AsFd;
 use perfcore::annotate::{Annotator, StartFunction};
 use perfcore_core::symbols::SymbolId;
 
-use super::code::{self, CodeContext, CodeScreen};
+use super::code::{self, CodeScreen, Lister, refuse};
 use super::histogram::{self, Histogram};
-use super::menu::Menu;
+use super::menu::{Menu, wrap};
+use super::terminal::KeyPress::Char;
 use super::terminal::{Ink, KeyPress, ScreenLine, Terminal, width};
 use super::{BrowserOptions, SampleSource, Size, SourceChange};
 use crate::failure::{Failure, Result};
@@ -46,19 +47,10 @@ impl<'a> Browser<'a> {
     ) -> Result<Self> {
         let histogram = Histogram::new(source, options, start)?;
         let (code, menu, prompt, notice, began_in_code) = Default::default();
-        let mut browser = Browser {
-            source,
-            annotator,
-            style,
-            histogram,
-            code,
-            menu,
-            prompt,
-            notice,
-            began_in_code,
-        };
+        let mut browser =
+            Self { source, annotator, style, histogram, code, menu, prompt, notice, began_in_code };
         if let Some(start) = start
-            && let Some(symbol) = browser.context()?.0.view.namer.lookup(start.frame)?.symbol
+            && let Some(symbol) = browser.lister()?.0.view.namer.lookup(start.frame)?.symbol
         {
             browser.annotate(symbol)?;
             browser.began_in_code = true;
@@ -67,10 +59,10 @@ impl<'a> Browser<'a> {
     }
 
     /// The code screen if it is open, and what it works with.
-    fn context(&mut self) -> Result<(CodeContext<'_>, Option<&mut CodeScreen>)> {
+    fn lister(&mut self) -> Result<(Lister<'_>, Option<&mut CodeScreen>)> {
         let view = self.source.view(&self.histogram.filter)?;
-        let context = CodeContext { view, annotator: &mut self.annotator, style: &mut self.style };
-        Ok((context, self.code.as_mut()))
+        let lister = Lister { view, annotator: &mut self.annotator, style: &mut self.style };
+        Ok((lister, self.code.as_mut()))
     }
 
     pub fn run(&mut self, terminal: &mut Terminal) -> Result<()> {
@@ -105,8 +97,8 @@ impl<'a> Browser<'a> {
             }
         }
         self.histogram.refresh(self.source)?;
-        let (context, code) = self.context()?;
-        let refreshed = code.map(|code| code.refresh(context));
+        let (lister, code) = self.lister()?;
+        let refreshed = code.map(|code| code.refresh(lister));
         self.tell(refreshed.unwrap_or(Ok(())))
     }
 
@@ -119,7 +111,7 @@ impl<'a> Browser<'a> {
 
     fn annotate(&mut self, symbol: SymbolId) -> Result<()> {
         let events = self.histogram.events();
-        self.code = Some(CodeScreen::open(self.context()?.0, symbol, events)?);
+        self.code = Some(CodeScreen::open(self.lister()?.0, symbol, events)?);
         Ok(())
     }
 
@@ -138,25 +130,21 @@ impl<'a> Browser<'a> {
             (self.menu, key) = (None, chosen.unwrap_or(KeyPress::Unknown));
         }
         match (key, &mut self.code) {
-            (KeyPress::Char('q'), Some(_)) if !self.began_in_code => self.code = None,
-            (KeyPress::Char('q' | 'Q'), _) => return Ok(false),
-            (KeyPress::Char('?' | 'h') | KeyPress::F1, Some(_)) => {
-                self.show_text("Keys", code::HELP)
-            }
-            (KeyPress::Char('?' | 'h') | KeyPress::F1, None) => {
-                self.show_text("Keys", histogram::HELP)
-            }
-            (KeyPress::Char('i'), _) => self.show_text("Header", &self.source.header()),
-            (KeyPress::Char('w'), _) => match &*self.warnings().join("\n") {
+            (Char('q'), Some(_)) if !self.began_in_code => self.code = None,
+            (Char('q' | 'Q'), _) => return Ok(false),
+            (Char('?' | 'h') | KeyPress::F1, Some(_)) => self.show_text("Keys", code::HELP),
+            (Char('?' | 'h') | KeyPress::F1, None) => self.show_text("Keys", histogram::HELP),
+            (Char('i'), _) => self.show_text("Header", &self.source.header()),
+            (Char('w'), _) => match &*self.warnings().join("\n") {
                 "" => self.notice = Some("There are no warnings.".into()),
                 warnings => self.show_text("Warnings", warnings),
             },
-            (KeyPress::Char(letter @ ('f' | 'z')), _) => self.source.press(letter),
-            (KeyPress::Char('/'), Some(_)) => self.prompt = Some((Question::Search, String::new())),
+            (Char(letter @ ('f' | 'z')), _) => self.source.press(letter),
+            (Char('/'), Some(_)) => self.prompt = Some((Question::Search, String::new())),
             (_, Some(_)) => {
                 let least = self.histogram.options.settings.percent_limit;
-                let (context, code) = self.context()?;
-                match code.map_or(Ok(false), |code| code.press(context, least, key)) {
+                let (lister, code) = self.lister()?;
+                match code.map_or(Ok(false), |code| code.press(lister, least, key)) {
                     Ok(false) => (self.code, self.began_in_code) = (None, false),
                     outcome => self.tell(outcome.map(drop))?,
                 }
@@ -168,23 +156,21 @@ impl<'a> Browser<'a> {
 
     fn press_in_histogram(&mut self, key: KeyPress) -> Result<()> {
         match key {
-            KeyPress::Char('/') => self.prompt = Some((Question::Filter, String::new())),
-            KeyPress::Char('L') => self.prompt = Some((Question::Limit, String::new())),
-            KeyPress::Char('a') => {
+            Char('/') => self.prompt = Some((Question::Filter, String::new())),
+            Char('L') => self.prompt = Some((Question::Limit, String::new())),
+            Char('a') => {
                 let sites = self.source.view(&self.histogram.filter)?.sites;
                 let outcome = match self.histogram.function().map(|id| sites.function(id).symbol) {
                     Some(Some(symbol)) => self.annotate(symbol),
-                    Some(None) => {
-                        Err(Failure::NoResult("This code has no name; w says why.".into()))
-                    }
-                    None => Err(Failure::NoResult("This line is no function.".into())),
+                    Some(None) => refuse("This code has no name; w says why."),
+                    None => refuse("This line is no function."),
                 };
                 self.tell(outcome)?;
             }
             KeyPress::Enter if self.histogram.can_fold() => {
                 self.histogram.press(self.source, key)?
             }
-            KeyPress::Enter | KeyPress::Char('m') => {
+            KeyPress::Enter | Char('m') => {
                 self.menu = Some(self.histogram.menu(&self.source.view(&self.histogram.filter)?)?)
             }
             _ => self.histogram.press(self.source, key)?,
@@ -196,7 +182,7 @@ impl<'a> Browser<'a> {
         match key {
             KeyPress::Escape => return Ok(()),
             KeyPress::Backspace => drop(text.pop()),
-            KeyPress::Char(typed) => text.push(typed),
+            Char(typed) => text.push(typed),
             _ => {}
         }
         if key != KeyPress::Enter {
@@ -219,12 +205,9 @@ impl<'a> Browser<'a> {
 
     /// One line for each row of the screen.
     fn draw(&mut self, Size { columns, rows }: Size) -> Result<Vec<ScreenLine>> {
-        let status = self
-            .source
-            .status()
-            .map(|status| ScreenLine::filled(Ink::Source, &format_args!(" {status}")));
+        let bar = |ink, text: &str| ScreenLine::filled(ink, &format_args!(" {text}"));
+        let status = self.source.status().map(|status| bar(Ink::Source, &status));
         let inner = Size { columns, rows: rows.saturating_sub(2 + usize::from(status.is_some())) };
-        let warnings = self.warnings().len();
         let page = match (&mut self.menu, &mut self.code) {
             (Some(menu), _) => menu.draw(inner),
             (_, Some(code)) => {
@@ -232,25 +215,20 @@ impl<'a> Browser<'a> {
             }
             _ => self.histogram.draw(self.source, inner)?,
         };
-        let mut lines = vec![ScreenLine::filled(Ink::Bar, &format_args!(" {}", page.title))];
+        let mut lines = vec![bar(Ink::Bar, &page.title)];
         lines.extend(status.into_iter().chain(page.lines));
         let foot = match (&self.prompt, &self.notice) {
             (Some((question, text)), _) => {
                 let asked = ["Filter", "Least percentage", "Search"][*question as usize];
-                let mut line = ScreenLine::filled(Ink::Alert, &format_args!(" {asked}: {text}_"));
+                let mut line = bar(Ink::Alert, &format!("{asked}: {text}_"));
                 line.scroll = width(line.text()).saturating_sub(columns);
                 vec![line]
             }
             (_, Some(notice)) => {
-                let wrapped = super::menu::wrap(notice, columns).into_iter();
-                wrapped
-                    .map(|line| ScreenLine::filled(Ink::Alert, &format_args!(" {line}")))
-                    .collect()
+                Vec::from_iter(wrap(notice, columns).iter().map(|it| bar(Ink::Alert, it)))
             }
-            _ if warnings == 0 => {
-                vec![ScreenLine::filled(Ink::Bar, &format_args!(" {}", page.hint))]
-            }
-            _ => vec![ScreenLine::filled(Ink::Bar, &format_args!(" {}  w warnings", page.hint))],
+            _ if self.warnings().is_empty() => vec![bar(Ink::Bar, &page.hint)],
+            _ => vec![bar(Ink::Bar, &(page.hint + "  w warnings"))],
         };
         lines.resize(rows.saturating_sub(foot.len()), ScreenLine::default());
         lines.extend(foot);

@@ -10,6 +10,7 @@ use perfcore_core::symbols::SymbolId;
 use super::cursor::Cursor;
 use super::listing::CodeListing;
 use super::terminal::KeyPress;
+use super::terminal::KeyPress::Char;
 use super::{ScreenContent, Size};
 use crate::describe::header;
 use crate::failure::{Failure, Result};
@@ -34,8 +35,10 @@ f z            In top: freeze; forget old samples at each refresh
 ? h F1         Show this help
 q              Leave the code";
 
-/// What a function is annotated from.
-pub struct CodeContext<'a> {
+const NEXT_MARGIN: [Margin; 3] = [Margin::Period, Margin::Samples, Margin::Percent];
+
+/// Joins the samples with the annotator and the style, to list a function.
+pub struct Lister<'a> {
     pub view: View<'a>,
     pub annotator: &'a mut Annotator,
     pub style: &'a mut ListingStyle,
@@ -54,11 +57,11 @@ pub struct CodeScreen {
     search: String,
 }
 
-fn refuse<T>(reason: &str) -> Result<T> {
+pub fn refuse<T>(reason: &str) -> Result<T> {
     Err(Failure::NoResult(reason.into()))
 }
 
-impl CodeContext<'_> {
+impl Lister<'_> {
     fn list(
         &mut self,
         samples: &FunctionSamples,
@@ -76,28 +79,18 @@ impl CodeContext<'_> {
 
 impl CodeScreen {
     /// Starts at the hottest instruction. Only the threads that the view's filter keeps are counted.
-    pub fn open(
-        mut context: CodeContext<'_>,
-        symbol: SymbolId,
-        events: Range<usize>,
-    ) -> Result<Self> {
-        let samples = FunctionSamples::new(&mut context.view, true)?;
-        let (listing, mut cursor) = (context.list(&samples, symbol, events)?, Cursor::default());
+    pub fn open(mut lister: Lister<'_>, symbol: SymbolId, events: Range<usize>) -> Result<Self> {
+        let samples = FunctionSamples::new(&mut lister.view, true)?;
+        let (listing, mut cursor) = (lister.list(&samples, symbol, events)?, Cursor::default());
         cursor.jump(listing.next_hottest(None, false).unwrap_or(0));
-        Ok(CodeScreen {
-            samples,
-            symbol,
-            listing,
-            cursor,
-            trail: Vec::new(),
-            search: String::new(),
-        })
+        let (trail, search) = Default::default();
+        Ok(CodeScreen { samples, symbol, listing, cursor, trail, search })
     }
 
     /// Takes in a new profile.
-    pub fn refresh(&mut self, mut context: CodeContext<'_>) -> Result<()> {
-        self.samples = FunctionSamples::new(&mut context.view, true)?;
-        self.listing = context.list(&self.samples, self.symbol, self.events())?;
+    pub fn refresh(&mut self, mut lister: Lister<'_>) -> Result<()> {
+        self.samples = FunctionSamples::new(&mut lister.view, true)?;
+        self.listing = lister.list(&self.samples, self.symbol, self.events())?;
         Ok(())
     }
 
@@ -114,12 +107,12 @@ impl CodeScreen {
     /// With no address, goes to the hottest instruction.
     fn go(
         &mut self,
-        context: &mut CodeContext<'_>,
+        lister: &mut Lister<'_>,
         symbol: SymbolId,
         address: Option<u64>,
     ) -> Result<()> {
         if symbol != self.symbol {
-            self.listing = context.list(&self.samples, symbol, self.events())?;
+            self.listing = lister.list(&self.samples, symbol, self.events())?;
             (self.symbol, self.cursor) = (symbol, Cursor::default());
         }
         let line = address.map(|address| self.listing.line_of(address));
@@ -128,54 +121,44 @@ impl CodeScreen {
     }
 
     /// False once the user leaves the code. `least` is the percent limit of the histogram.
-    pub fn press(
-        &mut self,
-        mut context: CodeContext<'_>,
-        least: f64,
-        key: KeyPress,
-    ) -> Result<bool> {
-        let style = &mut *context.style;
+    pub fn press(&mut self, mut lister: Lister<'_>, least: f64, key: KeyPress) -> Result<bool> {
+        let style = &mut *lister.style;
         match key {
-            KeyPress::Enter | KeyPress::Right => self.follow(&mut context)?,
+            KeyPress::Enter | KeyPress::Right => self.follow(&mut lister)?,
             _ if self.cursor.press(key, self.listing.shown.len()) => {}
             KeyPress::Left | KeyPress::Escape => match self.trail.pop() {
-                Some((symbol, address)) => self.go(&mut context, symbol, Some(address))?,
+                Some((symbol, address)) => self.go(&mut lister, symbol, Some(address))?,
                 None => return Ok(false),
             },
-            KeyPress::Char('H') | KeyPress::Tab | KeyPress::BackTab => {
-                let from = (key != KeyPress::Char('H')).then_some(self.cursor.at);
+            Char('H') | KeyPress::Tab | KeyPress::BackTab => {
+                let from = (key != Char('H')).then_some(self.cursor.at);
                 match self.listing.next_hottest(from, key == KeyPress::BackTab) {
                     Some(line) => self.cursor.jump(line),
                     None => return refuse("This function has no samples of its own."),
                 }
             }
-            KeyPress::Char(way @ ('<' | '>')) => {
-                self.go_to_neighbour(&mut context, least, way == '<')?
-            }
-            KeyPress::Char(way @ ('n' | 'N')) => self.find(style, way == 'N')?,
-            KeyPress::Char('s') => {
+            Char(way @ ('<' | '>')) => self.go_to_neighbour(&mut lister, least, way == '<')?,
+            Char(way @ ('n' | 'N')) => self.find(style, way == 'N')?,
+            Char('s') => {
                 let address = self.address();
                 style.hides_source ^= true;
                 self.listing.lay_out(style);
                 self.cursor.jump(self.listing.line_of(address));
             }
-            KeyPress::Char('t') => {
-                style.figure =
-                    [Margin::Period, Margin::Samples, Margin::Percent][style.figure as usize];
-            }
-            KeyPress::Char('k') => style.hides_numbers ^= true,
-            KeyPress::Char('l') => style.names_lines ^= true,
-            KeyPress::Char('o') => style.shows_addresses ^= true,
-            KeyPress::Char('O') => style.shows_bytes ^= true,
-            KeyPress::Char('j') => style.hides_arrows ^= true,
-            KeyPress::Char('p') => style.is_global ^= true,
-            KeyPress::Char('b') => style.counts_hits ^= true,
+            Char('t') => style.figure = NEXT_MARGIN[style.figure as usize],
+            Char('k') => style.hides_numbers ^= true,
+            Char('l') => style.names_lines ^= true,
+            Char('o') => style.shows_addresses ^= true,
+            Char('O') => style.shows_bytes ^= true,
+            Char('j') => style.hides_arrows ^= true,
+            Char('p') => style.is_global ^= true,
+            Char('b') => style.counts_hits ^= true,
             _ => {}
         }
         Ok(true)
     }
 
-    fn follow(&mut self, context: &mut CodeContext<'_>) -> Result<()> {
+    fn follow(&mut self, lister: &mut Lister<'_>) -> Result<()> {
         let one = self.listing.instruction(self.cursor.at);
         let Some(one) = one.filter(|one| !matches!(one.flow, Flow::Next | Flow::Data)) else {
             return refuse("Only a jump, a call or a return can be followed.");
@@ -187,7 +170,7 @@ impl CodeScreen {
             };
             let (symbol, address) = self.trail[call];
             self.trail.truncate(call);
-            return self.go(context, symbol, Some(address));
+            return self.go(lister, symbol, Some(address));
         }
         let (from, local) = ((self.symbol, one.address), self.listing.local_target(one));
         let callee = one.target.as_ref().and_then(|target| Some(target.function.as_ref()?.0));
@@ -195,7 +178,7 @@ impl CodeScreen {
         let Some(symbol) = local.map(|_| self.symbol).or(callee) else {
             return refuse("The target is in another module, or is known only at run time.");
         };
-        self.go(context, symbol, address)?;
+        self.go(lister, symbol, address)?;
         self.trail.push(from);
         Ok(())
     }
@@ -204,7 +187,7 @@ impl CodeScreen {
     /// than `least` percent.
     fn go_to_neighbour(
         &mut self,
-        context: &mut CodeContext<'_>,
+        lister: &mut Lister<'_>,
         least: f64,
         is_hotter: bool,
     ) -> Result<()> {
@@ -212,16 +195,16 @@ impl CodeScreen {
         if is_hotter {
             ranked.reverse();
         }
-        let shown = self.samples.of(&context.view.namer, self.symbol).symbol;
+        let shown = self.samples.of(&lister.view.namer, self.symbol).symbol;
         let here = ranked.iter().position(|one| one.symbol == shown);
         let rest = &ranked[here.map_or(0, |here| here + 1)..];
-        let modules = context.view.namer.machine.modules();
+        let modules = lister.view.namer.machine.modules();
         let wanted = rest.iter().filter(|function| {
-            context.view.filter.keeps_module(modules, function.frame.module)
+            lister.view.filter.keeps_module(modules, function.frame.module)
                 && self.samples.reaches(function, &self.events(), least)
         });
         for symbol in Vec::from_iter(wanted.filter_map(|function| function.symbol.ok())) {
-            if self.go(context, symbol, None).is_ok() {
+            if self.go(lister, symbol, None).is_ok() {
                 self.trail.clear();
                 return Ok(());
             }

@@ -11,6 +11,7 @@ use super::cursor::Cursor;
 use super::menu::Menu;
 use super::outline::{Fold, LineKind, Outline, OutlineLine};
 use super::table::HistogramTable;
+use super::terminal::KeyPress::Char;
 use super::terminal::{Ink, KeyPress, ScreenLine, width};
 use super::zoom::{Zoom, narrowed};
 use super::{BrowserOptions, SampleSource, ScreenContent, Size};
@@ -49,7 +50,6 @@ pub struct Histogram {
     /// An index into the options' tables.
     chosen: usize,
     zooms: Vec<Zoom>,
-    table: HistogramTable,
     outline: Outline,
     cursor: Cursor,
 }
@@ -63,11 +63,9 @@ impl Histogram {
         let view = &mut source.view(&options.query.filter)?;
         let chosen = options.first_table(view, start);
         let filter = narrowed(view.heap(), view.filter, &[])?;
-        let table = HistogramTable::new(view, &options, &options.tables[chosen], "")?;
-        let mut outline = Outline::default();
-        outline.lay_out(view, &table, &options)?;
+        let outline = Outline::new(view, &options, &options.tables[chosen])?;
         let (search, zooms, cursor) = Default::default();
-        Ok(Histogram { options, search, filter, chosen, zooms, table, outline, cursor })
+        Ok(Histogram { options, search, filter, chosen, zooms, outline, cursor })
     }
 
     pub fn events(&self) -> Range<usize> {
@@ -90,8 +88,7 @@ impl Histogram {
     pub fn rebuild(&mut self, source: &mut dyn SampleSource) -> Result<()> {
         self.filter = narrowed(self.filter.pids.heap(), &self.options.query.filter, &self.zooms)?;
         let (events, view) = (self.events(), &mut source.view(&self.filter)?);
-        self.table = HistogramTable::new(view, &self.options, &events, &self.search)?;
-        self.outline.trees.clear();
+        self.outline.set_table(HistogramTable::new(view, &self.options, &events, &self.search)?);
         self.cursor.scroll = 0;
         self.lay_out(source)
     }
@@ -101,7 +98,7 @@ impl Histogram {
         let above = self.outline.entries.iter().take(self.cursor.at + 1);
         let row = above.rev().find(|entry| entry.depth == 0).copied();
         let wanted = [self.selected(), row];
-        self.outline.lay_out(&mut source.view(&self.filter)?, &self.table, &self.options)?;
+        self.outline.lay_out(&mut source.view(&self.filter)?, &self.options)?;
         let entries = &self.outline.entries;
         let find =
             |old: OutlineLine| entries.iter().position(|entry| entry.identity == old.identity);
@@ -124,7 +121,7 @@ impl Histogram {
     /// What `t` or `d` would zoom to.
     fn zoom_target(&self, view: &View<'_>, is_module: bool) -> Result<Option<Zoom>> {
         let Some(entry) = self.selected() else { return Ok(None) };
-        let table = &self.table;
+        let table = &self.outline.table;
         let row = table.rows[entry.row].id;
         if !is_module {
             return Ok(Zoom::to_thread(view, table, row)?);
@@ -143,7 +140,7 @@ impl Histogram {
 
     pub fn menu(&self, view: &View<'_>) -> Result<Menu> {
         let mut items = Vec::new();
-        let mut add = |key, text| items.push((Some(KeyPress::Char(key)), text));
+        let mut add = |key, text| items.push((Some(Char(key)), text));
         if let Some(function) = self.function() {
             add('a', format!("Annotate {:#}", view.sites.shown(function)));
         }
@@ -162,13 +159,11 @@ impl Histogram {
         let tables = self.options.tables.len();
         match key {
             _ if self.cursor.press(key, self.outline.entries.len()) => return Ok(()),
-            KeyPress::Enter | KeyPress::Char('+' | 'e' | 'c' | 'E' | 'C')
-                if self.options.shows_stacks =>
-            {
+            KeyPress::Enter | Char('+' | 'e' | 'c' | 'E' | 'C') if self.options.shows_stacks => {
                 self.fold(key);
                 return self.lay_out(source);
             }
-            KeyPress::Char(letter @ ('t' | 'd' | 'k')) => match self.zoomed(letter != 't') {
+            Char(letter @ ('t' | 'd' | 'k')) => match self.zoomed(letter != 't') {
                 Some(at) => drop(self.zooms.remove(at)),
                 None if letter == 'k' => self.zooms.push(Zoom::Module(KERNEL_NAME.to_vec())),
                 None => {
@@ -179,8 +174,8 @@ impl Histogram {
             KeyPress::Escape | KeyPress::Left if !self.zooms.is_empty() => drop(self.zooms.pop()),
             KeyPress::Tab => self.chosen = (self.chosen + 1) % tables,
             KeyPress::BackTab => self.chosen = (self.chosen + tables - 1) % tables,
-            KeyPress::Char('F') => self.options.settings.is_relative ^= true,
-            KeyPress::Char('n') => self.options.settings.shows_samples ^= true,
+            Char('F') => self.options.settings.is_relative ^= true,
+            Char('n') => self.options.settings.shows_samples ^= true,
             _ => return Ok(()),
         }
         self.rebuild(source)
@@ -189,14 +184,14 @@ impl Histogram {
     fn fold(&mut self, key: KeyPress) {
         let Some(entry) = self.selected() else { return };
         let fold = match key {
-            KeyPress::Char('E') => return self.outline.open_all(&self.table),
-            KeyPress::Char('C') => return self.outline.folds.clear(),
-            KeyPress::Char('e') => Fold::AllOpen,
-            _ if key == KeyPress::Char('c') || entry.is_open == Some(true) => Fold::Closed,
+            Char('E') => return self.outline.open_all(),
+            Char('C') => return self.outline.folds.clear(),
+            Char('e') => Fold::AllOpen,
+            _ if key == Char('c') || entry.is_open == Some(true) => Fold::Closed,
             _ => Fold::Open,
         };
         let Outline { entries, folds, .. } = &mut self.outline;
-        if matches!(key, KeyPress::Char('e' | 'c')) {
+        if matches!(key, Char('e' | 'c')) {
             let under =
                 entries[self.cursor.at + 1..].iter().take_while(|next| next.depth > entry.depth);
             under.for_each(|next| _ = folds.remove(&next.identity));
@@ -209,14 +204,15 @@ impl Histogram {
         // Once the user scrolls, it is to read what was cut.
         let columns = if self.cursor.scroll == 0 { size.columns } else { usize::MAX };
         let mut headings = ScreenLine::default();
-        self.table.write(headings.add(Ink::Plain, &"  "), None, &self.options, columns);
+        self.outline.table.write(headings.add(Ink::Plain, &"  "), None, &self.options, columns);
         headings.scroll = self.cursor.scroll;
         let (mut lines, mut cursor, entries) = (vec![headings], self.cursor, &self.outline.entries);
         let extent = (entries.len(), size.rows.saturating_sub(1));
         cursor.draw(&mut lines, extent, &|index| self.line(view, &entries[index], columns));
         self.cursor = cursor;
         if entries.is_empty() {
-            let has_samples = self.table.summed().totals.iter().any(|total| total.samples != 0);
+            let has_samples =
+                self.outline.table.summed().totals.iter().any(|total| total.samples != 0);
             let text = if has_samples { "  No row matches." } else { "  No samples." };
             lines.push(ScreenLine::filled(Ink::Faint, &text));
         }
@@ -229,7 +225,7 @@ impl Histogram {
     }
 
     fn title(&self, view: &View<'_>, columns: usize) -> String {
-        let kept = self.table.summed().kept[0];
+        let kept = self.outline.table.summed().kept[0];
         let names = header::names(&view.metadata.events()[self.events()], ", ");
         let mut title = format!("Samples: {} of event '{names}'", kept.samples);
         self.zooms.iter().for_each(|zoom| _ = write!(title, ", {zoom}"));
@@ -247,8 +243,8 @@ impl Histogram {
         line.add(Ink::Plain, &format_args!("{:1$}{mark} ", "", 2 * entry.depth.min(1000)));
         match entry.content {
             LineKind::Row => {
-                let row = &self.table.rows[entry.row];
-                self.table.write(&mut line, Some(row), &self.options, columns);
+                let row = &self.outline.table.rows[entry.row];
+                self.outline.table.write(&mut line, Some(row), &self.options, columns);
                 return line;
             }
             LineKind::Heading(title) => line.add(Ink::Source, &title),
@@ -257,13 +253,9 @@ impl Histogram {
                 let graph = &self.options.settings.graph;
                 let is_of_parent =
                     (graph.style, graph.measure) == (GraphStyle::Fractal, BranchMeasure::Percent);
-                let whole = if is_of_parent { parent } else { self.table.totals[0] };
+                let whole = if is_of_parent { parent } else { self.outline.table.totals[0] };
                 let share = percent(weight.period, whole.period);
-                let text = match graph.measure {
-                    BranchMeasure::Count => weight.samples.to_string(),
-                    BranchMeasure::Period => weight.period.to_string(),
-                    BranchMeasure::Percent => format!("{share:.2}%"),
-                };
+                let text = graph.figure(weight, whole.period);
                 line.add(Ink::of_share(share), &format_args!("{text:>7} "))
             }
         };

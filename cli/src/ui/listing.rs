@@ -1,34 +1,41 @@
 //! Draws an annotated function.
 
-use perfcore::annotate::{Flow, ListingRow};
+use perfcore::annotate::Flow;
 use perfcore::{AnnotatedInstruction, Annotation, Text};
 
 use super::terminal::{Ink, ScreenLine};
 use crate::listing::{ListingStyle, Margin, line_label};
 use crate::output::{format_width, percent};
 
-/// An annotation, and which of its rows are lines of the screen.
+/// One line of the screen.
+pub enum CodeLine {
+    /// An index into the annotation's instructions.
+    Instruction(usize),
+    /// A source line with its number, or with none the name of an inlined function.
+    Source(Option<u32>, String),
+}
+
+/// An annotation, laid out as lines of the screen.
 pub struct CodeListing {
     pub annotation: Annotation,
-    /// The indexes of the rows that are shown. A line's number is its place here.
-    pub shown: Vec<usize>,
+    pub shown: Vec<CodeLine>,
 }
 
 impl CodeListing {
     pub fn lay_out(&mut self, style: &ListingStyle) {
-        let rows = &self.annotation.rows;
-        // The first row is the function's name, which the title has.
-        let is_shown = |&row: &usize| {
-            matches!(rows[row], ListingRow::Instruction(_)) || !style.hides_source && row != 0
-        };
-        self.shown = (0..rows.len()).filter(is_shown).collect();
+        self.shown.clear();
+        for (index, one) in self.annotation.instructions.iter().enumerate() {
+            let name = one.new_function.iter().map(|name| (None, format!("{}():", Text(name))));
+            let lines = one.context.iter().map(|(at, text)| (Some(*at), Text(text).to_string()));
+            let source = name.chain(lines).filter(|_| !style.hides_source);
+            self.shown.extend(source.map(|(number, text)| CodeLine::Source(number, text)));
+            self.shown.push(CodeLine::Instruction(index));
+        }
     }
 
     pub fn instruction(&self, line: usize) -> Option<&AnnotatedInstruction> {
-        match self.annotation.rows[*self.shown.get(line)?] {
-            ListingRow::Instruction(index) => Some(&self.annotation.instructions[index]),
-            _ => None,
-        }
+        let CodeLine::Instruction(index) = self.shown.get(line)? else { return None };
+        Some(&self.annotation.instructions[*index])
     }
 
     /// The line of the instruction that holds an address.
@@ -101,19 +108,11 @@ impl CodeListing {
             _ => "  ",
         };
         line.add(Ink::Faint, &" │").add(Ink::Link, &arrow);
-        match &annotation.rows[self.shown[at]] {
-            ListingRow::Function(name) => {
-                _ = line.add(Ink::Source, &format_args!("{}():", Text(name)))
-            }
-            ListingRow::Source(number, text) => {
-                if !style.hides_numbers {
-                    line.add(Ink::Source, &format_args!("{number:<4} "));
-                }
-                line.add(Ink::Source, &Text(text));
-            }
-            ListingRow::Instruction(index) => {
-                self.write_instruction(&mut line, &annotation.instructions[*index], style, highest);
-            }
+        if let CodeLine::Source(number, text) = &self.shown[at] {
+            let number = number.filter(|_| !style.hides_numbers).map(|it| format!("{it:<4} "));
+            line.add(Ink::Source, &number.unwrap_or_default()).add(Ink::Source, text);
+        } else if let Some(instruction) = instruction {
+            self.write_instruction(&mut line, instruction, style, highest);
         }
         line
     }

@@ -127,8 +127,7 @@ pub fn rehearse(
 ) -> perfcore::Result<()> {
     let events = &options.tables[options.first_table(view, start)];
     let _filter = zoom::narrowed(view.heap(), view.filter, &[])?;
-    let table = HistogramTable::new(view, options, events, "")?;
-    Outline::default().lay_out(view, &table, options)?;
+    let _outline = Outline::new(view, options, events)?;
     if let Some(start) = start
         && let Some(symbol) = view.namer.lookup(start.frame)?.symbol
     {

@@ -1,6 +1,7 @@
 //! The rows of a table, with the callers and callees of those that are open.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use perfcore_core::Result;
 use perfcore_core::profile::{FunctionId, View, Weight};
@@ -40,28 +41,44 @@ pub enum Fold {
     AllOpen,
 }
 
-#[derive(Default)]
+/// A table, and the lines that it makes with the rows that are open.
 pub struct Outline {
+    pub table: HistogramTable,
     pub entries: Vec<OutlineLine>,
     /// By identity.
     pub folds: HashMap<u64, Fold>,
     /// By row. They last as long as their table.
-    pub trees: HashMap<usize, Vec<(&'static str, CallTree)>>,
+    trees: HashMap<usize, Vec<(&'static str, CallTree)>>,
 }
 
 impl Outline {
-    pub fn lay_out(
-        &mut self,
+    /// The table of `events`, with no row open.
+    pub fn new(
         view: &mut View<'_>,
-        table: &HistogramTable,
         options: &BrowserOptions,
-    ) -> Result<()> {
-        let fold_of = |row: usize| self.folds.get(&table.rows[row].identity).copied();
-        let folds: Vec<_> =
-            (0..table.rows.len()).map(|row| fold_of(row).unwrap_or(Fold::Closed)).collect();
-        self.grow_trees(view, table, &folds)?;
+        events: &Range<usize>,
+    ) -> Result<Self> {
+        let table = HistogramTable::new(view, options, events, "")?;
+        let (entries, folds, trees) = Default::default();
+        let mut outline = Outline { table, entries, folds, trees };
+        outline.lay_out(view, options).map(|()| outline)
+    }
+
+    /// What was open stays so.
+    pub fn set_table(&mut self, table: HistogramTable) {
+        self.table = table;
+        self.trees.clear();
+    }
+
+    fn fold_of(&self, row: usize) -> Fold {
+        self.folds.get(&self.table.rows[row].identity).copied().unwrap_or(Fold::Closed)
+    }
+
+    pub fn lay_out(&mut self, view: &mut View<'_>, options: &BrowserOptions) -> Result<()> {
+        self.grow_trees(view)?;
         self.entries.clear();
-        for (row, (about, fold)) in table.rows.iter().zip(folds).enumerate() {
+        for row in 0..self.table.rows.len() {
+            let (about, fold) = (&self.table.rows[row], self.fold_of(row));
             let entry = OutlineLine {
                 row,
                 identity: about.identity,
@@ -71,35 +88,21 @@ impl Outline {
                 content: LineKind::Row,
             };
             self.entries.push(entry);
-            let Some(trees) = self.trees.get(&row).filter(|_| fold != Fold::Closed) else {
-                continue;
-            };
-            let (weight, length) = (table.weight(row), self.entries.len());
-            for (title, tree) in trees {
-                let mut walk = BranchWalk {
-                    tree,
-                    least: weight.period as f64 * options.settings.graph.least_percent / 100.0,
-                    folds: &self.folds,
-                    out: &mut self.entries,
-                };
-                walk.add(view, entry, (title, weight, fold))?;
-            }
-            if self.entries.len() == length {
-                self.entries.push(entry.heading("no other function is in its stacks"));
+            if fold != Fold::Closed {
+                let length = self.entries.len();
+                self.add_branches(view, entry, options.settings.graph.least_percent)?;
+                if self.entries.len() == length {
+                    self.entries.push(entry.heading("no other function is in its stacks"));
+                }
             }
         }
         Ok(())
     }
 
-    fn grow_trees(
-        &mut self,
-        view: &mut View<'_>,
-        table: &HistogramTable,
-        folds: &[Fold],
-    ) -> Result<()> {
-        let lacks_trees =
-            |row: &usize| folds[*row] != Fold::Closed && !self.trees.contains_key(row);
-        let rows: Vec<_> = (0..folds.len()).filter(lacks_trees).collect();
+    fn grow_trees(&mut self, view: &mut View<'_>) -> Result<()> {
+        let table = &self.table;
+        let open = (0..table.rows.len()).filter(|&row| self.fold_of(row) != Fold::Closed);
+        let rows: Vec<_> = open.filter(|row| !self.trees.contains_key(row)).collect();
         let ids: Vec<_> = rows.iter().map(|&row| table.rows[row].id).collect();
         let (report, summed, profile) = (&table.report, table.summed(), view.profile);
         let buckets = report.buckets_of(summed, profile, summed.events.start, &ids)?;
@@ -115,14 +118,60 @@ impl Outline {
     }
 
     /// Opens every row that is large enough to matter, and all that is under it.
-    pub fn open_all(&mut self, table: &HistogramTable) {
+    pub fn open_all(&mut self) {
         const LEAST_PERCENT: f64 = 0.5;
         self.folds.clear();
-        for (row, about) in table.rows.iter().enumerate() {
-            if percent(table.weight(row).period, table.totals[0].period) >= LEAST_PERCENT {
+        for (row, about) in self.table.rows.iter().enumerate() {
+            if percent(self.table.weight(row).period, self.table.totals[0].period) >= LEAST_PERCENT
+            {
                 self.folds.insert(about.identity, Fold::AllOpen);
             }
         }
+    }
+
+    /// Adds the callees and callers of an open row, down to `least` percent of its weight.
+    fn add_branches(&mut self, view: &mut View<'_>, row: OutlineLine, least: f64) -> Result<()> {
+        let (weight, fold) = (self.table.weight(row.row), self.fold_of(row.row));
+        let least = weight.period as f64 * least / 100.0;
+        for (title, tree) in &self.trees[&row.row] {
+            let nodes = &tree.nodes;
+            let branches_of = |parent| {
+                let all = tree.children(parent);
+                &all[..all.partition_point(|&node| nodes[node].total.period as f64 >= least)]
+            };
+            let first = match *branches_of(None) {
+                [only] if Some(nodes[only].function) == row.function => branches_of(Some(only)),
+                ref several => several,
+            };
+            let heading = row.heading(title);
+            self.entries.extend(first.first().map(|_| heading));
+            // Stacks may be too deep for recursion.
+            let mut pending: Vec<_> =
+                first.iter().rev().map(|&node| (node, heading, Some(weight), fold)).collect();
+            while let Some((node, above, whole, inherited)) = pending.pop() {
+                let (function, total) = (nodes[node].function, nodes[node].total);
+                view.name(function)?;
+                let name = format!("{:#}", view.sites.shown(function));
+                let identity =
+                    identity(above.identity, &name, view.sites.function(function).address);
+                let branches = branches_of(Some(node));
+                let mut entry = OutlineLine { identity, function: Some(function), ..above };
+                let mut fold = inherited;
+                (entry.content, entry.is_open) = (LineKind::Link, None);
+                if let Some(whole) = whole {
+                    let usual = if inherited == Fold::AllOpen { inherited } else { Fold::Closed };
+                    fold = self.folds.get(&identity).copied().unwrap_or(usual);
+                    (entry.content, entry.depth) =
+                        (LineKind::Branch(total, whole), above.depth + 1);
+                    entry.is_open = (!branches.is_empty()).then_some(fold != Fold::Closed);
+                }
+                self.entries.push(entry);
+                let whole = |next: usize| Some(total).filter(|&total| nodes[next].total != total);
+                let open = branches.iter().rev().filter(|_| fold != Fold::Closed);
+                pending.extend(open.map(|&next| (next, entry, whole(next), fold)));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -130,63 +179,5 @@ impl OutlineLine {
     fn heading(self, title: &'static str) -> OutlineLine {
         let (identity, content) = (identity(self.identity, title, 0), LineKind::Heading(title));
         OutlineLine { identity, depth: 1, is_open: None, function: None, content, ..self }
-    }
-}
-
-struct BranchWalk<'a> {
-    tree: &'a CallTree,
-    /// The period under which a branch is left out.
-    least: f64,
-    folds: &'a HashMap<u64, Fold>,
-    out: &'a mut Vec<OutlineLine>,
-}
-
-impl<'a> BranchWalk<'a> {
-    fn branches(&self, parent: Option<usize>) -> &'a [usize] {
-        let all = self.tree.children(parent);
-        &all[..all.partition_point(|&node| self.tree.nodes[node].total.period as f64 >= self.least)]
-    }
-
-    fn add(
-        &mut self,
-        view: &mut View<'_>,
-        row: OutlineLine,
-        (title, weight, fold): (&'static str, Weight, Fold),
-    ) -> Result<()> {
-        let nodes = &self.tree.nodes;
-        let first = match *self.branches(None) {
-            [only] if Some(nodes[only].function) == row.function => self.branches(Some(only)),
-            ref several => several,
-        };
-        if first.is_empty() {
-            return Ok(());
-        }
-        let heading = row.heading(title);
-        self.out.push(heading);
-        // Stacks may be too deep for recursion.
-        let mut pending: Vec<_> =
-            first.iter().rev().map(|&node| (node, heading, Some(weight), fold)).collect();
-        while let Some((node, above, whole, inherited)) = pending.pop() {
-            let (function, total) = (nodes[node].function, nodes[node].total);
-            view.name(function)?;
-            let name = format!("{:#}", view.sites.shown(function));
-            let identity = identity(above.identity, &name, view.sites.function(function).address);
-            let branches = self.branches(Some(node));
-            let mut entry = OutlineLine { identity, function: Some(function), ..above };
-            let mut fold = inherited;
-            (entry.content, entry.is_open) = (LineKind::Link, None);
-            if let Some(whole) = whole {
-                let usual = if inherited == Fold::AllOpen { inherited } else { Fold::Closed };
-                fold = self.folds.get(&identity).copied().unwrap_or(usual);
-                (entry.content, entry.depth) = (LineKind::Branch(total, whole), above.depth + 1);
-                entry.is_open = (!branches.is_empty()).then_some(fold != Fold::Closed);
-            }
-            self.out.push(entry);
-            if fold != Fold::Closed {
-                let whole = |next: usize| Some(total).filter(|&total| nodes[next].total != total);
-                pending.extend(branches.iter().rev().map(|&next| (next, entry, whole(next), fold)));
-            }
-        }
-        Ok(())
     }
 }

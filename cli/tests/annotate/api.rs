@@ -61,10 +61,8 @@ fn instructions_have_their_source_and_a_missing_file_is_a_warning() {
     let work = recording.annotate("work", &options).unwrap().remove(0);
     for instruction in &work.instructions {
         let number = instruction.line.as_ref().unwrap().number as usize;
-        assert_eq!(
-            instruction.source().unwrap(),
-            include_str!("hot.c").lines().nth(number - 1).unwrap()
-        );
+        let line = include_str!("hot.c").lines().nth(number - 1).unwrap();
+        assert_eq!(instruction.source().unwrap().to_string().trim(), line.trim());
     }
     assert_eq!(work.warnings().count(), 0);
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use perfcore::annotate::{Annotator, Flow, FunctionSamples, ListingRow, Name};
+use perfcore::annotate::{Annotator, Flow, FunctionSamples};
 use perfcore::{AnnotatedInstruction, Annotation, Query, Recording, Weight};
 
 use crate::failure::Result;
@@ -60,23 +60,17 @@ fn write_function(
     style: &ListingStyle,
     annotation: &Annotation,
 ) -> io::Result<()> {
-    let mut source: Option<&Name> = None;
-    let instructions = annotation.rows.iter().filter_map(|row| match row {
-        ListingRow::Instruction(index) => Some((&annotation.instructions[*index], source.take())),
-        ListingRow::Source(_, text) => source.replace(text).and(None),
-        ListingRow::Function(_) => None,
-    });
-    let instructions = Vec::from_iter(instructions);
     json.object(&mut |json| {
         json.key("symbol")?.string(&annotation.name)?;
         json.key("dso")?.string(&annotation.module_name)?;
         json.key("path")?.string(&annotation.module_path)?;
         write_address(json, annotation.address)?;
         write_weight(json, annotation.totals[0])?;
-        json.key("instructions")?.array(&instructions, |json, &(instruction, source)| {
+        json.key("instructions")?.array(&annotation.instructions, |json, instruction| {
             json.object(&mut |json| {
                 write_instruction(json, instruction)?;
-                source.map_or(Ok(()), |text| json.key("source")?.string(text))?;
+                let source = instruction.context.last();
+                source.map_or(Ok(()), |(_, text)| json.key("source")?.string(text))?;
                 let percent = style.percent(annotation, 0, instruction.weight());
                 json.key("percent")?.literal(format_args!("{percent:.2}"))
             })

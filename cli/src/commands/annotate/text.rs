@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use perfcore::annotate::ListingRow;
 use perfcore::{AnnotatedInstruction, Annotation, SourceLine, Text, Weight};
 use perfcore_core::format::Metadata;
 
@@ -49,34 +48,27 @@ impl ListingWriter<'_> {
         // The numbers before these lines mean nothing, but scripts expect them.
         let (width, name) = (2 * usize::from(annotation.word_size), Text(&annotation.name));
         (0..3).try_for_each(|_| self.write_remark(0, &""))?;
-        self.write_remark(
-            3,
-            &format_args!("Disassembly of section {}:", Text(&annotation.section)),
-        )?;
+        let section = Text(&annotation.section);
+        self.write_remark(3, &format_args!("Disassembly of section {section}:"))?;
         self.write_remark(0, &"")?;
         self.write_remark(5, &format_args!("{:0width$x} <{name}>:", annotation.address))?;
+        self.write_remark(6, &format_args!("{name}():"))?;
         let mut named = None;
-        for row in &annotation.rows {
-            match row {
-                ListingRow::Function(name) => {
-                    self.write_remark(6, &format_args!("{}():", Text(name)))?
-                }
-                ListingRow::Source(_, text) if text.is_empty() => self.write_remark(0, &"")?,
-                ListingRow::Source(number, text) => {
-                    self.write_remark(*number, &Text(text.trim_ascii_start()))?
-                }
-                ListingRow::Instruction(index) => {
-                    let instruction = &annotation.instructions[*index];
-                    self.write_instruction(instruction)?;
-                    let line = instruction.line.as_ref().ok_or(instruction.address);
-                    let heat = heat(self.highest(&instruction.weights));
-                    if self.style.names_lines && heat.is_some() && named.replace(line) != Some(line)
-                    {
-                        self.paint(heat, &format_args!(" // {}", self.label(line)))?;
-                    }
-                    writeln!(self.out)?;
-                }
+        for instruction in &annotation.instructions {
+            if let Some(function) = &instruction.new_function {
+                self.write_remark(6, &format_args!("{}():", Text(function)))?;
             }
+            for (number, text) in &instruction.context {
+                let number = if text.is_empty() { 0 } else { *number };
+                self.write_remark(number, &Text(text.trim_ascii_start()))?;
+            }
+            self.write_instruction(instruction)?;
+            let line = instruction.line.as_ref().ok_or(instruction.address);
+            let heat = heat(self.highest(&instruction.weights));
+            if self.style.names_lines && heat.is_some() && named.replace(line) != Some(line) {
+                self.paint(heat, &format_args!(" // {}", self.label(line)))?;
+            }
+            writeln!(self.out)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use perfcore_core::report::CallTree;
 
 use crate::failure::Result;
 use crate::output::percent;
-use crate::table::{BranchMeasure, GraphOptions, GraphStyle};
+use crate::table::{GraphOptions, GraphStyle};
 
 const MARGIN: &str = "            ";
 /// What each level of a tree adds after its vertical line.
@@ -49,14 +49,6 @@ impl<'a> Drawing<'a, '_> {
         Ok(format!("{}", self.view.sites.shown(function)))
     }
 
-    fn figure(&self, weight: Weight, whole: u64) -> String {
-        match self.options.measure {
-            BranchMeasure::Percent => format!("{:.2}%", percent(weight.period, whole)),
-            BranchMeasure::Period => weight.period.to_string(),
-            BranchMeasure::Count => weight.samples.to_string(),
-        }
-    }
-
     fn is_large(&self, weight: Weight, whole: u64) -> bool {
         percent(weight.period, whole) >= self.options.least_percent
     }
@@ -72,7 +64,7 @@ impl<'a> Drawing<'a, '_> {
                 std::iter::successors(Some(end), |&node| nodes[node].parent).collect();
             let names =
                 path.iter().rev().map(|&node| self.name(node)).collect::<Result<Vec<_>>>()?;
-            let figure = self.figure(nodes[end].ending, self.total);
+            let figure = self.options.figure(nodes[end].ending, self.total);
             if self.options.style == GraphStyle::Folded {
                 let names: Vec<_> = names.iter().map(|name| name.replace(';', ":")).collect();
                 writeln!(self.out, "{figure} {}", names.join(";"))?;
@@ -150,15 +142,15 @@ impl<'a> Drawing<'a, '_> {
             prefix.truncate(level.indent);
             let Some(&node) = level.branches.split_off_first() else {
                 if level.rest.samples != 0 {
-                    let figure = self.figure(level.rest, level.whole);
+                    let figure = self.options.figure(level.rest, level.whole);
                     writeln!(self.out, "{prefix} --{figure}--[...]")?;
                 }
                 levels.pop();
                 continue;
             };
             let line = if level.branches.is_empty() && level.rest.samples == 0 { ' ' } else { '|' };
-            let (figure, name) =
-                (self.figure(self.tree.nodes[node].total, level.whole), self.name(node)?);
+            let figure = self.options.figure(self.tree.nodes[node].total, level.whole);
+            let name = self.name(node)?;
             writeln!(self.out, "{prefix}|{STEP}\n{prefix}{line}--{figure}--{name}")?;
             prefix.push(line);
             prefix += STEP;
