@@ -11,6 +11,7 @@ use perfcore::{Input, Recording};
 use crate::failure::Result;
 use crate::options::{Arguments, Flag};
 use crate::{output, runtime};
+#[cfg_attr(not(feature = "tui"), allow(unused_imports))]
 pub use selection::{FILTER_FLAGS, SELECTION_FLAGS, filter, is_relative, narrow};
 
 pub const INPUT_FLAGS: &[Flag] = &[

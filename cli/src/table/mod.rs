@@ -1,6 +1,6 @@
 //! The flags that shape a report's tables, and what text, JSON and the browser all make of them.
 
-mod graph_options;
+pub mod graph_options;
 
 use std::ffi::OsStr;
 
@@ -11,7 +11,7 @@ use perfcore_core::report::{Cell, ReportTable, RowId};
 use crate::failure::Result;
 use crate::options::{Arguments, Flag, did_you_mean};
 use crate::recording;
-pub use graph_options::{BranchMeasure, GraphOptions, GraphStyle};
+pub use graph_options::{GraphOptions, GraphStyle};
 
 pub const USUAL_KEYS: &str = "comm,dso,sym";
 

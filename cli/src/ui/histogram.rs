@@ -18,7 +18,7 @@ use super::{BrowserOptions, SampleSource, ScreenContent, Size};
 use crate::describe::header;
 use crate::failure::Result;
 use crate::output::percent;
-use crate::table::{BranchMeasure, GraphStyle};
+use crate::table::graph_options::{BranchMeasure, GraphStyle};
 
 pub const HELP: &str = "\
 Up Down PgUp PgDn Space Home End   Move

@@ -30,12 +30,11 @@ pub enum Viewer {
 impl Viewer {
     /// Both show the code of any function, and the browser zooms in on any thread.
     pub fn needs(self) -> Needs {
-        let code = Needs::ADDRESSES | Needs::ALL_CODE;
         match self {
             #[cfg(feature = "tui")]
-            Viewer::Terminal => code | Needs::THREAD_IDS,
+            Viewer::Terminal => Needs::ADDRESSES | Needs::ALL_CODE | Needs::THREAD_IDS,
             #[cfg(feature = "html")]
-            Viewer::Page => code,
+            Viewer::Page => Needs::ADDRESSES | Needs::ALL_CODE,
         }
     }
 }
