@@ -34,20 +34,33 @@
 //! What this documentation shows keeps working in later releases. Hidden items serve the `perfcore`
 //! command, which pins this crate's exact version.
 
+#[cfg(feature = "annotate")]
+#[doc(hidden)]
+pub mod annotate;
 #[cfg(feature = "diff")]
 #[doc(hidden)]
 pub mod diff;
 mod error;
 mod events;
 #[doc(hidden)]
+pub mod json;
+#[doc(hidden)]
 pub mod live;
+#[cfg(feature = "html")]
+#[doc(hidden)]
+pub mod page;
 mod recording;
 #[cfg(feature = "sql")]
 #[doc(hidden)]
 pub mod sql;
 #[doc(hidden)]
 pub mod stat;
+#[doc(hidden)]
+pub mod suggest;
 
+#[cfg(feature = "annotate")]
+#[doc(inline)]
+pub use annotate::{AnnotateOptions, AnnotatedInstruction, Annotation, SourceLine};
 #[cfg(feature = "diff")]
 #[doc(inline)]
 pub use diff::{Diff, DiffRow, diff};
@@ -58,7 +71,7 @@ pub use perfcore_core::{
     Warning, WarningKind, Weight,
 };
 #[doc(inline)]
-pub use perfcore_core::{Miss, format};
+pub use perfcore_core::{Miss, NoCode, format};
 #[doc(hidden)]
 pub use recording::Input;
 pub use recording::{Recording, RecordingBuilder};

@@ -110,6 +110,6 @@ pub use {
     profile::Weight,
     query::{Field, Key, Query},
     report::{Report, Row},
-    session::{NamedFrame, NamedSample, Session, Warning, WarningKind},
+    session::{NamedFrame, NamedSample, NoCode, Session, Warning, WarningKind},
     symbols::Miss,
 };

@@ -4,7 +4,9 @@ use perfcore_core::collections::{Interner, Vec};
 use perfcore_core::format::{Comm, Feature, Metadata, SampleId, Switch};
 use perfcore_core::machine::ThreadId;
 use perfcore_core::module::Frame;
-use perfcore_core::profile::{ANYWHERE, FrameId, PathId, Profile, Sites, View, has_address};
+use perfcore_core::profile::{
+    ANYWHERE, FrameId, Needs, PathId, Profile, Resolution, Sites, View, has_address,
+};
 use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::report::Cell;
 use perfcore_core::resolve::{Namer, Observer, ResolvedSample, StackEntry};
@@ -53,7 +55,10 @@ impl<'a> RowWriter<'a> {
             query,
             dropped,
             out,
-            profile: Profile::new(heap, Default::default())?,
+            profile: Profile::new(
+                heap,
+                Resolution { needs: Needs::ADDRESSES, ..Resolution::default() },
+            )?,
             sites: Sites::new(heap, Default::default()),
             ids: RowIds::new(heap),
             symbols: Vec::new(heap),

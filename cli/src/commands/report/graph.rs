@@ -6,9 +6,9 @@ use perfcore_core::collections::CompactSort;
 use perfcore_core::profile::{FunctionId, View, Weight};
 use perfcore_core::report::CallTree;
 
-use super::graph_options::{GraphOptions, Measure, Style};
 use crate::failure::Result;
 use crate::output::percent;
+use crate::table::{GraphOptions, GraphStyle};
 
 const MARGIN: &str = "            ";
 /// What each level of a tree adds after its vertical line.
@@ -38,7 +38,7 @@ impl<'a> Drawing<'a, '_> {
     /// `shown` is a function that the row has just shown, and that need not start its tree.
     pub fn draw(&mut self, shown: Option<FunctionId>) -> Result<()> {
         match self.options.style {
-            Style::Flat | Style::Folded => self.draw_stacks(),
+            GraphStyle::Flat | GraphStyle::Folded => self.draw_stacks(),
             _ => self.draw_tree(shown),
         }
     }
@@ -47,14 +47,6 @@ impl<'a> Drawing<'a, '_> {
         let function = self.tree.nodes[node].function;
         self.view.name(function)?;
         Ok(format!("{}", self.view.sites.shown(function)))
-    }
-
-    fn figure(&self, weight: Weight, whole: u64) -> String {
-        match self.options.measure {
-            Measure::Percent => format!("{:.2}%", percent(weight.period, whole)),
-            Measure::Period => weight.period.to_string(),
-            Measure::Count => weight.samples.to_string(),
-        }
     }
 
     fn is_large(&self, weight: Weight, whole: u64) -> bool {
@@ -72,8 +64,8 @@ impl<'a> Drawing<'a, '_> {
                 std::iter::successors(Some(end), |&node| nodes[node].parent).collect();
             let names =
                 path.iter().rev().map(|&node| self.name(node)).collect::<Result<Vec<_>>>()?;
-            let figure = self.figure(nodes[end].ending, self.total);
-            if self.options.style == Style::Folded {
+            let figure = self.options.figure(nodes[end].ending, self.total);
+            if self.options.style == GraphStyle::Folded {
                 let names: Vec<_> = names.iter().map(|name| name.replace(';', ":")).collect();
                 writeln!(self.out, "{figure} {}", names.join(";"))?;
             } else {
@@ -93,7 +85,7 @@ impl<'a> Drawing<'a, '_> {
             some.iter().for_each(|&node| sum += nodes[node].total);
             sum
         };
-        let is_fractal = self.options.style == Style::Fractal;
+        let is_fractal = self.options.style == GraphStyle::Fractal;
         let all = all.unwrap_or_else(|| sum(children));
         let whole = if is_fractal { all.period } else { self.total };
         let large = children.iter().take_while(|&&node| self.is_large(nodes[node].total, whole));
@@ -150,15 +142,15 @@ impl<'a> Drawing<'a, '_> {
             prefix.truncate(level.indent);
             let Some(&node) = level.branches.split_off_first() else {
                 if level.rest.samples != 0 {
-                    let figure = self.figure(level.rest, level.whole);
+                    let figure = self.options.figure(level.rest, level.whole);
                     writeln!(self.out, "{prefix} --{figure}--[...]")?;
                 }
                 levels.pop();
                 continue;
             };
             let line = if level.branches.is_empty() && level.rest.samples == 0 { ' ' } else { '|' };
-            let (figure, name) =
-                (self.figure(self.tree.nodes[node].total, level.whole), self.name(node)?);
+            let figure = self.options.figure(self.tree.nodes[node].total, level.whole);
+            let name = self.name(node)?;
             writeln!(self.out, "{prefix}|{STEP}\n{prefix}{line}--{figure}--{name}")?;
             prefix.push(line);
             prefix += STEP;

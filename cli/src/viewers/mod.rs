@@ -1,5 +1,10 @@
 //! The flags that send `report` and `annotate` to the terminal browser or to a page.
 
+#[cfg(feature = "html")]
+mod destination;
+#[cfg(any(feature = "tui", feature = "html"))]
+mod show;
+
 use perfcore_core::profile::Needs;
 
 use crate::failure::Result;
@@ -25,23 +30,13 @@ pub enum Viewer {
 impl Viewer {
     /// Both show the code of any function, and the browser zooms in on any thread.
     pub fn needs(self) -> Needs {
-        let code = Needs::ADDRESSES | Needs::ALL_CODE;
         match self {
             #[cfg(feature = "tui")]
-            Viewer::Terminal => code | Needs::THREAD_IDS,
+            Viewer::Terminal => Needs::ADDRESSES | Needs::ALL_CODE | Needs::THREAD_IDS,
             #[cfg(feature = "html")]
-            Viewer::Page => code,
+            Viewer::Page => Needs::ADDRESSES | Needs::ALL_CODE,
         }
     }
-}
-
-/// The function whose code is shown first.
-#[cfg(any(feature = "tui", feature = "html"))]
-#[derive(Clone, Copy)]
-pub struct Start {
-    pub symbol: perfcore_core::symbols::SymbolId,
-    /// An event of which it has samples.
-    pub event: usize,
 }
 
 pub fn wants_page(arguments: &Arguments) -> bool {
