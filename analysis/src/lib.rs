@@ -22,6 +22,8 @@
 //! |---|---|---|
 //! | See where the time went | [`Recording::report`] | A [`Report`], with a [`Row`] for each combination of some [`Key`]s |
 //! | Go through the samples | [`Recording::samples`] | A [`NamedSample`] at a time, with its fields and its stack |
+//! | See a function's instructions | [`Recording::annotate`] | An [`Annotation`] for each function of that name |
+//! | Compare two recordings | [`diff()`] | A [`Diff`], with a [`DiffRow`] for each function |
 //! | Write for another viewer | [`Recording::export`] | An [`Export`] in some [`Format`] |
 //! | Learn what an answer lacks | [`Recording::warnings`] | Each [`Warning`] as a value |
 //!
@@ -67,11 +69,9 @@ pub use diff::{Diff, DiffRow, diff};
 pub use error::{Error, Result};
 #[doc(inline)]
 pub use perfcore_core::{
-    Export, Field, Format, Key, Measure, NamedFrame, NamedSample, Query, Report, Row, Text,
-    Warning, WarningKind, Weight,
+    Export, Field, Format, Key, Measure, Miss, NamedFrame, NamedSample, NoCode, Query, Report, Row,
+    Text, Warning, WarningKind, Weight, format,
 };
-#[doc(inline)]
-pub use perfcore_core::{Miss, NoCode, format};
 #[doc(hidden)]
 pub use recording::Input;
 pub use recording::{Recording, RecordingBuilder};
