@@ -29,7 +29,6 @@ pub fn decompress(input: &[u8]) {
         }
         (None, _) => within(AMPLE, |heap| {
             _ = codecs::zlib(heap, input, OUTPUT_LIMIT);
-            _ = codecs::inflate(heap, input, OUTPUT_LIMIT);
             read_back(heap, input).unwrap();
         }),
         _ => {}

@@ -1,4 +1,4 @@
-//! DEFLATE, bare and in its two wrappers: gzip (RFC 1952) and zlib (RFC 1950).
+//! DEFLATE in its two wrappers: gzip (RFC 1952) and zlib (RFC 1950).
 
 use miniz_oxide::deflate::core as compressor;
 use miniz_oxide::inflate::TINFLStatus;
@@ -45,10 +45,6 @@ impl Inflater {
             };
         }
     }
-}
-
-pub(super) fn read_bare(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {
-    Inflater::new(heap)?.read(input, 0, sink).map(drop)
 }
 
 pub(super) fn read_zlib(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {

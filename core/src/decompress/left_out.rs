@@ -6,7 +6,7 @@ pub(super) mod deflate {
     use crate::decompress::ByteSink;
     use crate::{Error, Heap, Result};
 
-    pub use self::{read_gzip as read_bare, read_gzip as read_zlib};
+    pub use self::read_gzip as read_zlib;
 
     pub fn read_gzip(_: &Heap, _: &[u8], _: &mut ByteSink<'_>) -> Result<()> {
         Err(Error::NotBuilt("gzip"))

@@ -80,11 +80,6 @@ pub fn zlib(heap: &Heap, input: &[u8], limit: usize) -> Result<Vec<u8>> {
     collect(heap, limit, &mut |sink| deflate::read_zlib(heap, input, sink))
 }
 
-/// Decompresses a bare DEFLATE stream, as zip files hold, to at most `limit` bytes.
-pub fn inflate(heap: &Heap, input: &[u8], limit: usize) -> Result<Vec<u8>> {
-    collect(heap, limit, &mut |sink| deflate::read_bare(heap, input, sink))
-}
-
 fn collect(
     heap: &Heap,
     limit: usize,

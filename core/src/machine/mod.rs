@@ -91,11 +91,6 @@ impl Machine {
         &self.modules
     }
 
-    /// The same, for a recorder to note build IDs in.
-    pub fn modules_mut(&mut self) -> &mut Modules {
-        &mut self.modules
-    }
-
     /// Takes in the table of build IDs.
     pub fn describe(&mut self, metadata: &Metadata) -> Result<()> {
         metadata.build_ids().try_for_each(|entry| self.list_build_id(&entry))

@@ -82,22 +82,6 @@ impl Encoder<'_> {
         })
     }
 
-    /// Appends a `KSYMBOL` record.
-    pub fn kernel_symbol(
-        &mut self,
-        symbol: &KernelSymbol<'_>,
-        layout: &SampleLayout,
-        origin: &SampleId,
-    ) -> Result<()> {
-        self.sideband((RecordKind::KSYMBOL, 0), layout, origin, &mut |out| {
-            out.u64(symbol.start)?;
-            out.u32(symbol.len)?;
-            out.u16(symbol.kind)?;
-            out.u16(symbol.is_removed.into())?;
-            out.padded_string(symbol.name)
-        })
-    }
-
     /// Appends a `BUILD_ID` record. The feature section of that name is a series of them.
     pub fn build_id(&mut self, entry: &BuildIdEntry<'_>) -> Result<()> {
         const HOST_MACHINE: u32 = u32::MAX;

@@ -1,6 +1,6 @@
 //! Whole files. Each fixture is the output of `seq 2000`, compressed by `xz` or `zstd`.
 
-use perfcore_core::decompress::{Codec, crc32, decompress, gzip, inflate, zlib};
+use perfcore_core::decompress::{Codec, crc32, decompress, gzip, zlib};
 use perfcore_core::{Error, Heap};
 
 use crate::{mixture, unpack};
@@ -136,7 +136,6 @@ fn what_others_compress_comes_back() {
         assert_eq!(unpack(&gzipped(&plain)).unwrap(), plain);
         let wrapped = miniz_oxide::deflate::compress_to_vec_zlib(&plain, 6);
         assert_eq!(*zlib(&heap, &wrapped, len).unwrap(), plain);
-        assert_eq!(*inflate(&heap, &wrapped[2..], len).unwrap(), plain);
         let mut xz = Vec::new();
         lzma_rs::xz_compress(&mut &plain[..], &mut xz).unwrap();
         assert_eq!(unpack(&xz).unwrap(), plain);
