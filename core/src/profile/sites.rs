@@ -8,7 +8,7 @@ use crate::collections::{Interner, StringId, Strings, Vec, next_index};
 use crate::escape::Text;
 use crate::module::{Frame, Level, ModuleId};
 use crate::resolve::Namer;
-use crate::symbols::SymbolId;
+use crate::symbols::{Location, SymbolId};
 use crate::{Heap, Result};
 
 /// How much is found out about each frame. Anything beyond the default reads DWARF.
@@ -20,6 +20,34 @@ pub struct Detail {
     pub lines: bool,
     /// Whether files keep their folders.
     pub full_paths: bool,
+}
+
+impl Namer<'_> {
+    /// Visits the functions at a frame, innermost first, with as much as `detail` asks for. The last
+    /// is the one that the others were inlined into. It is always visited, and is named by its symbol.
+    pub fn visit_functions(
+        &mut self,
+        frame: Frame,
+        Detail { inlines, lines, full_paths }: Detail,
+        visit: &mut dyn FnMut(&Location<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut is_done = false;
+        if inlines || lines {
+            let modules = self.machine.modules();
+            self.symbolizer.locations(self.locator, modules, frame, &mut |&location| {
+                // Without inlines the line is still the innermost, where the time was spent.
+                let is_inlined = location.is_inlined && inlines;
+                if is_done || is_inlined && location.function.is_empty() {
+                    return Ok(());
+                }
+                is_done = !is_inlined;
+                let file = if full_paths { location.file } else { file_name(location.file) };
+                let (file, line) = if lines { (file, location.line) } else { (&[][..], 0) };
+                visit(&Location { is_inlined, file, line, ..location })
+            })?;
+        }
+        if is_done { Ok(()) } else { visit(&Location::default()) }
+    }
 }
 
 index_type! {
@@ -119,37 +147,21 @@ impl Sites {
     }
 
     fn add_sites(&mut self, namer: &mut Namer<'_>, frame: Frame) -> Result<()> {
-        let function = self.function_of(namer, frame)?;
-        let (host, Detail { inlines, lines, full_paths }) =
-            (self.functions[function.index()], self.detail);
-        let mut last = Site { function, file: StringId::EMPTY, line: 0 };
-        if (inlines || lines) && host.symbol.is_some() {
-            let (modules, mut has_line) = (namer.machine.modules(), false);
-            namer.symbolizer.locations(namer.locator, modules, frame, &mut |location| {
-                let mut site = Site { function, file: StringId::EMPTY, line: 0 };
-                if lines {
-                    let file = if full_paths { location.file } else { file_name(location.file) };
-                    (site.file, site.line) = (self.strings.intern(file)?, location.line);
-                }
-                if location.is_inlined && inlines && !location.function.is_empty() {
-                    let name = self.strings.intern(location.function)?;
-                    let inlined = Function { is_inlined: true, name: Some(name), ..host };
-                    // One function that is inlined in many places is still one function.
-                    site.function = self.add_function(
-                        modules[frame.module].name,
-                        name,
-                        Function { address: 0, ..inlined },
-                    )?;
-                    return self.sites.push(site);
-                }
-                // Without inlines the line is still the innermost, where the time was spent.
-                if inlines || !core::mem::replace(&mut has_line, true) {
-                    last = site;
-                }
-                Ok(())
-            })?;
-        }
-        self.sites.push(last)
+        let host_id = self.function_of(namer, frame)?;
+        let host = self.functions[host_id.index()];
+        let module_name = namer.machine.modules()[frame.module].name;
+        let detail = if host.symbol.is_some() { self.detail } else { Detail::default() };
+        namer.visit_functions(frame, detail, &mut |location| {
+            let file = self.strings.intern(location.file)?;
+            let mut function = host_id;
+            if location.is_inlined {
+                let name = self.strings.intern(location.function)?;
+                // One function that is inlined in many places is still one function.
+                let inlined = Function { address: 0, is_inlined: true, name: Some(name), ..host };
+                function = self.add_function(module_name, name, inlined)?;
+            }
+            self.sites.push(Site { function, file, line: location.line })
+        })
     }
 
     fn function_of(&mut self, namer: &mut Namer<'_>, frame: Frame) -> Result<FunctionId> {

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::module::{Frame, Modules};
 
 /// A place in the source code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Location<'a> {
     /// The function, demangled as symbols are. Empty if DWARF does not name it.

@@ -6,6 +6,7 @@ use core::ptr::null;
 use perfcore_core::Error;
 use perfcore_core::collections::Vec;
 use perfcore_core::module::Frame;
+use perfcore_core::profile::Detail;
 use perfcore_core::resolve::Namer;
 use perfcore_core::symbols::Miss;
 use perfcore_miss::*;
@@ -110,29 +111,20 @@ fn describe(
         miss,
         offset: lookup.offset,
     };
-    let (mut last, wants_inlines) = (None, details & PERFCORE_INLINES != 0);
-    if details != 0 && lookup.symbol.is_some() {
-        namer.symbolizer.locations(
-            namer.locator,
-            namer.machine.modules(),
-            frame,
-            &mut |location| {
-                let mut symbol = host;
-                if details & PERFCORE_LINES != 0 {
-                    (symbol.file, symbol.line) = (catalog.string(location.file)?, location.line);
-                }
-                if wants_inlines && location.is_inlined && !location.function.is_empty() {
-                    symbol.function = catalog.string(location.function)?;
-                    return symbols
-                        .push(perfcore_symbol { outer: core::ptr::dangling(), ..symbol });
-                }
-                // Without inlines the line is still the innermost, where the time was spent.
-                last = last.filter(|_| !wants_inlines).or(Some(symbol));
-                Ok(())
-            },
-        )?;
-    }
-    symbols.push(last.unwrap_or(host))
+    let wants = |detail: u32| details & detail != 0 && lookup.symbol.is_some();
+    let detail =
+        Detail { inlines: wants(PERFCORE_INLINES), lines: wants(PERFCORE_LINES), full_paths: true };
+    namer.visit_functions(frame, detail, &mut |location| {
+        let mut symbol = host;
+        if detail.lines {
+            (symbol.file, symbol.line) = (catalog.string(location.file)?, location.line);
+        }
+        if location.is_inlined {
+            symbol.function = catalog.string(location.function)?;
+            symbol.outer = core::ptr::dangling();
+        }
+        symbols.push(symbol)
+    })
 }
 
 /// Names `count` frames, and fills `symbols` with a pointer for each. A miss is no failure.

@@ -7,6 +7,7 @@ use perfcore_core::collections::HashMap;
 use perfcore_core::escape::Text;
 use perfcore_core::machine::ThreadId;
 use perfcore_core::module::{Frame, Level, ModuleKind};
+use perfcore_core::profile::Detail;
 use perfcore_core::resolve::{Namer, StackEntry};
 use perfcore_core::{Heap, Result};
 
@@ -24,12 +25,6 @@ pub struct Frames {
     most_bytes: usize,
     shows_inlines: bool,
     shows_full_paths: bool,
-}
-
-/// A function at a frame: the symbol's own, or one that was inlined into it.
-struct Layer {
-    inlined_name: Option<Vec<u8>>,
-    line: Option<String>,
 }
 
 impl Frames {
@@ -87,75 +82,45 @@ impl Frames {
             self.known.clear();
         }
         let (start, is_stack) = (self.text.buffer.len(), fields.has(Field::Stack));
-        let (modules, layers) = (namer.machine.modules(), self.layers(namer, frame, fields)?);
+        let modules = namer.machine.modules();
+        let detail = Detail {
+            inlines: self.shows_inlines && is_stack && fields.has(Field::Symbol),
+            lines: fields.has(Field::SourceLine),
+            full_paths: self.shows_full_paths,
+        };
         let found = if fields.has(Field::Symbol) { Some(namer.lookup(frame)?) } else { None };
+        let symbol = found.and_then(|found| found.symbol);
+        let own_name =
+            symbol.map_or(Ok(&b"[unknown]"[..]), |id| namer.symbolizer.name(id))?.to_vec();
         // As in perf, a stack shows a file's offsets, which stay the same from run to run.
         let address = if entry.level == Level::User { frame.offset } else { entry.address.0 };
         let out = &mut self.text;
-        let ends_inlined = layers.last().is_none_or(|layer| layer.inlined_name.is_some());
-        let own = ends_inlined.then_some(&Layer { inlined_name: None, line: None });
-        for Layer { inlined_name, line } in layers.iter().chain(own) {
+        namer.visit_functions(frame, detail, &mut |location| {
             if is_stack {
                 out.address(b'\t', address);
             }
             if let Some(found) = found {
-                let own_name =
-                    found.symbol.map(|symbol| namer.symbolizer.name(symbol)).transpose()?;
-                out.raw(" ").name(inlined_name.as_deref().or(own_name).unwrap_or(b"[unknown]"), 0);
-                if found.symbol.is_some() && fields.has(Field::SymbolOffset) {
+                out.raw(" ")
+                    .name(if location.is_inlined { location.function } else { &own_name }, 0);
+                if symbol.is_some() && fields.has(Field::SymbolOffset) {
                     out.raw("+0x").number::<16>(found.offset, 0, b' ');
                 }
             }
-            if fields.has(Field::Dso) && inlined_name.is_none() {
+            if fields.has(Field::Dso) && !location.is_inlined {
                 out.raw(" (").name(modules.path(frame.module), 0).raw(")");
             }
-            match line {
-                Some(line) => write!(out, "\n  {line}"),
-                None if fields.has(Field::SourceLine)
-                    && !matches!(modules[frame.module].kind, ModuleKind::Unmapped(_)) =>
-                {
-                    write!(out, "\n  {}[{:x}]", Text(modules.name(frame.module)), frame.offset);
-                }
-                None => {}
+            if !location.file.is_empty() {
+                write!(out, "\n  {}:{}", Text(location.file), location.line);
+            } else if detail.lines && !matches!(modules[frame.module].kind, ModuleKind::Unmapped(_))
+            {
+                write!(out, "\n  {}[{:x}]", Text(modules.name(frame.module)), frame.offset);
             }
-            out.raw(if inlined_name.is_some() { " (inlined)" } else { "" });
+            out.raw(if location.is_inlined { " (inlined)" } else { "" });
             out.raw(if is_stack { "\n" } else { "" });
-        }
+            Ok(())
+        })?;
         let range = start as u32..out.buffer.len() as u32;
         self.known.insert((frame, fields), range.clone())?;
         Ok(range)
-    }
-
-    /// Innermost first, as far as DWARF is asked and knows.
-    fn layers(&self, namer: &mut Namer<'_>, frame: Frame, fields: Fields) -> Result<Vec<Layer>> {
-        let shows_inlines =
-            self.shows_inlines && fields.has(Field::Stack) && fields.has(Field::Symbol);
-        let mut layers = Vec::new();
-        if shows_inlines || fields.has(Field::SourceLine) {
-            namer.symbolizer.locations(
-                namer.locator,
-                namer.machine.modules(),
-                frame,
-                &mut |location| {
-                    let file = if self.shows_full_paths {
-                        location.file
-                    } else {
-                        file_name(location.file)
-                    };
-                    let has_line = fields.has(Field::SourceLine) && !file.is_empty();
-                    let is_inlined = location.is_inlined && shows_inlines;
-                    if is_inlined && !location.function.is_empty()
-                        || !is_inlined && (shows_inlines || layers.is_empty())
-                    {
-                        layers.push(Layer {
-                            inlined_name: is_inlined.then(|| location.function.to_vec()),
-                            line: has_line.then(|| format!("{}:{}", Text(file), location.line)),
-                        });
-                    }
-                    Ok(())
-                },
-            )?;
-        }
-        Ok(layers)
     }
 }
