@@ -13,6 +13,22 @@ impl Endian {
     /// The order of the machine that runs this code.
     pub const NATIVE: Endian =
         if cfg!(target_endian = "big") { Endian::Big } else { Endian::Little };
+
+    /// The number that up to eight bytes hold.
+    #[doc(hidden)]
+    #[inline]
+    pub fn load(self, bytes: &[u8]) -> u64 {
+        let push = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
+        if self == Endian::Big { bytes.iter().fold(0, push) } else { bytes.iter().rfold(0, push) }
+    }
+
+    /// Fills up to eight bytes with the low end of `number`.
+    pub(crate) fn store(self, number: u64, bytes: &mut [u8]) {
+        bytes.copy_from_slice(&number.to_le_bytes()[..bytes.len()]);
+        if self == Endian::Big {
+            bytes.reverse();
+        }
+    }
 }
 
 /// Hands out numbers and borrowed slices from the front of a slice. `None` means that too few

@@ -33,6 +33,11 @@ impl TraceLine {
         self.0.get_mut(at..).map(|moved| moved.rotate_right(count))
     }
 
+    /// Writes two hexadecimal digits for each byte.
+    pub fn hex(&mut self, separator: &str, bytes: &[u8]) -> Option<()> {
+        self.join(separator, bytes, |line, byte| write!(line, "{byte:02x}"))
+    }
+
     /// Writes each item with `write`, and `separator` between them.
     pub fn join<T>(
         &mut self,
@@ -53,33 +58,12 @@ impl Write for TraceLine {
     }
 }
 
-/// The kernel's constant strings, of which a sample holds only the address.
-#[derive(Debug)]
-pub struct KernelStrings {
-    strings: Strings,
-    by_address: HashMap<u64, StringId>,
-}
-
-impl KernelStrings {
-    /// From lines such as `0xffffffff82a0 : "Start context switch"`.
-    pub fn parse(heap: &Heap, text: &[u8]) -> Result<Self> {
-        let (mut strings, mut by_address) = (Strings::new(heap), HashMap::new(heap));
-        let entries = text.split(|&byte| byte == b'\n').filter_map(|line| {
-            let (address, string) = str::from_utf8(line).ok()?.split_once(" : \"")?;
-            Some((Number::parse(address, 8)?.bits, string.strip_suffix('"')?))
-        });
-        for (address, string) in entries {
-            by_address.insert(address, strings.intern(string.as_bytes())?)?;
-        }
-        Ok(KernelStrings { strings, by_address })
-    }
-}
-
 /// A sample with its format. `None` from a method means that the expression has no such value.
 #[derive(Clone, Copy)]
 pub struct RawSample<'a> {
     pub format: &'a EventFormat,
-    pub kernel_strings: &'a KernelStrings,
+    /// The kernel's constant strings, of which a sample holds only the address.
+    pub kernel_strings: &'a HashMap<u64, Vec<u8>>,
     pub raw: &'a [u8],
     pub endian: Endian,
     pub depth: u32,
@@ -109,8 +93,7 @@ impl<'a> RawSample<'a> {
             Expression::Cast(kind, operand) => Some(Number::new(inner.number(operand)?.bits, kind)),
             Expression::Binary(operator, left, right) => {
                 let left = inner.number(left)?;
-                let is_decided =
-                    operator == if left.bits == 0 { Operator::And } else { Operator::Or };
+                let is_decided = operator.token == if left.bits == 0 { "&&" } else { "||" };
                 left.apply(operator, if is_decided { left } else { inner.number(right)? })
             }
             Expression::Index(array, index) => {
@@ -153,8 +136,8 @@ impl<'a> RawSample<'a> {
         let Some(address) = self.number(node).map(Number::unsigned) else {
             return line.push(until_nul(self.array(node)?.0));
         };
-        match self.kernel_strings.by_address.get(&address) {
-            Some(&string) => line.push(&self.kernel_strings.strings[string]),
+        match self.kernel_strings.get(&address) {
+            Some(string) => line.push(string),
             None => write!(line, "{address:x}").ok(),
         }
     }
@@ -181,8 +164,8 @@ impl<'a> RawSample<'a> {
         match function {
             Helper::Symbolic => {
                 let value = self.number(subject)?;
-                let is_match =
-                    |key| value.apply(Operator::Equal, key).is_some_and(|equal| equal.bits != 0);
+                let equals = Operator::starting("==")?;
+                let is_match = |key| value.apply(equals, key).is_some_and(|it| it.bits != 0);
                 match self.table(arguments).find(|&(key, _)| is_match(key)) {
                     Some((_, name)) => line.push(name),
                     None => write!(line, "{:#x}", value.unsigned()).ok(),
@@ -215,9 +198,7 @@ impl<'a> RawSample<'a> {
                 let count = if function == Helper::DynamicArray { usize::MAX } else { next()? };
                 if let Helper::Hex | Helper::HexString = function {
                     let separator = if function == Helper::Hex { " " } else { "" };
-                    return line.join(separator, bytes.iter().take(count), |line, byte| {
-                        write!(line, "{byte:02x}")
-                    });
+                    return line.hex(separator, bytes.get(..count).unwrap_or(bytes));
                 }
                 let size = next().filter(|size| matches!(size, 1 | 2 | 4 | 8))? as u8;
                 let items =

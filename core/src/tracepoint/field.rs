@@ -94,12 +94,5 @@ impl Field {
 
 /// The integers that `bytes` holds.
 pub fn elements(bytes: &[u8], kind: IntType, endian: Endian) -> impl Iterator<Item = Number> {
-    bytes.chunks_exact(kind.size.max(1).into()).map(move |element| {
-        let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-        let bits = match endian {
-            Endian::Little => element.iter().rev().fold(0, push),
-            Endian::Big => element.iter().fold(0, push),
-        };
-        Number::new(bits, kind)
-    })
+    bytes.chunks_exact(kind.size.max(1).into()).map(move |it| Number::new(endian.load(it), kind))
 }

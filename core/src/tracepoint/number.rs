@@ -1,5 +1,7 @@
 //! C's integers.
 
+use Action::{Compute, Test};
+
 /// An integer type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct IntType {
@@ -91,82 +93,61 @@ impl Number {
     }
 
     /// `None` for a division by zero.
-    pub fn apply(self, operator: Operator, other: Number) -> Option<Number> {
-        use Operator::*;
+    pub fn apply(self, operator: &Operator, other: Number) -> Option<Number> {
         let types = [self.promoted(), other.promoted()];
-        let kind = match operator {
-            ShiftLeft | ShiftRight => types[0],
+        let kind = match operator.token {
+            "<<" | ">>" => types[0],
             _ => types.into_iter().max_by_key(|kind| (kind.size, !kind.signed))?,
         };
         let [a, b] = [self, other].map(|number| Number::new(number.bits, kind).value());
-        let truth = |holds: bool| Some(Number::new(holds.into(), IntType::INT));
-        let value = match operator {
-            Or => return truth(a != 0 || b != 0),
-            And => return truth(a != 0 && b != 0),
-            Equal => return truth(a == b),
-            NotEqual => return truth(a != b),
-            Less => return truth(a < b),
-            LessOrEqual => return truth(a <= b),
-            Greater => return truth(a > b),
-            GreaterOrEqual => return truth(a >= b),
-            BitOr => a | b,
-            BitXor => a ^ b,
-            BitAnd => a & b,
-            ShiftLeft => a << (b & 63),
-            ShiftRight => a >> (b & 63),
-            Add => a + b,
-            Subtract => a - b,
-            Multiply => a.wrapping_mul(b),
-            Divide => a.checked_div(b)?,
-            Remainder => a.checked_rem(b)?,
-        };
-        Some(Number::new(value as u64, kind))
+        Some(match operator.action {
+            Test(holds) => Number::new(holds(a, b).into(), IntType::INT),
+            Compute(compute) => Number::new(compute(a, b)? as u64, kind),
+        })
     }
 }
 
 /// A binary operator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operator {
-    Or,
-    And,
-    BitOr,
-    BitXor,
-    BitAnd,
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-    ShiftLeft,
-    ShiftRight,
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
+#[derive(Debug)]
+pub struct Operator {
+    pub token: &'static str,
+    pub precedence: u8,
+    action: Action,
 }
 
+#[derive(Debug)]
+enum Action {
+    /// Gives an `int` that is 0 or 1.
+    Test(fn(i128, i128) -> bool),
+    /// Gives a number of the operands' type.
+    Compute(fn(i128, i128) -> Option<i128>),
+}
+
+/// A token comes before its own prefix.
+static OPERATORS: [Operator; 18] = [
+    Operator { token: "||", precedence: 1, action: Test(|a, b| a != 0 || b != 0) },
+    Operator { token: "&&", precedence: 2, action: Test(|a, b| a != 0 && b != 0) },
+    Operator { token: "|", precedence: 3, action: Compute(|a, b| Some(a | b)) },
+    Operator { token: "^", precedence: 4, action: Compute(|a, b| Some(a ^ b)) },
+    Operator { token: "&", precedence: 5, action: Compute(|a, b| Some(a & b)) },
+    Operator { token: "==", precedence: 6, action: Test(|a, b| a == b) },
+    Operator { token: "!=", precedence: 6, action: Test(|a, b| a != b) },
+    Operator { token: "<<", precedence: 8, action: Compute(|a, b| Some(a << (b & 63))) },
+    Operator { token: ">>", precedence: 8, action: Compute(|a, b| Some(a >> (b & 63))) },
+    Operator { token: "<=", precedence: 7, action: Test(|a, b| a <= b) },
+    Operator { token: ">=", precedence: 7, action: Test(|a, b| a >= b) },
+    Operator { token: "<", precedence: 7, action: Test(|a, b| a < b) },
+    Operator { token: ">", precedence: 7, action: Test(|a, b| a > b) },
+    Operator { token: "+", precedence: 9, action: Compute(|a, b| Some(a + b)) },
+    Operator { token: "-", precedence: 9, action: Compute(|a, b| Some(a - b)) },
+    Operator { token: "*", precedence: 10, action: Compute(|a, b| Some(a.wrapping_mul(b))) },
+    Operator { token: "/", precedence: 10, action: Compute(i128::checked_div) },
+    Operator { token: "%", precedence: 10, action: Compute(i128::checked_rem) },
+];
+
 impl Operator {
-    /// Each operator's spelling and precedence. A spelling comes before its own prefix.
-    pub const ALL: [(&str, Operator, u8); 18] = [
-        ("||", Operator::Or, 1),
-        ("&&", Operator::And, 2),
-        ("|", Operator::BitOr, 3),
-        ("^", Operator::BitXor, 4),
-        ("&", Operator::BitAnd, 5),
-        ("==", Operator::Equal, 6),
-        ("!=", Operator::NotEqual, 6),
-        ("<<", Operator::ShiftLeft, 8),
-        (">>", Operator::ShiftRight, 8),
-        ("<=", Operator::LessOrEqual, 7),
-        (">=", Operator::GreaterOrEqual, 7),
-        ("<", Operator::Less, 7),
-        (">", Operator::Greater, 7),
-        ("+", Operator::Add, 9),
-        ("-", Operator::Subtract, 9),
-        ("*", Operator::Multiply, 10),
-        ("/", Operator::Divide, 10),
-        ("%", Operator::Remainder, 10),
-    ];
+    /// The operator that `text` starts with.
+    pub fn starting(text: &str) -> Option<&'static Operator> {
+        OPERATORS.iter().find(|operator| text.starts_with(operator.token))
+    }
 }

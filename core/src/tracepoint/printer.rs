@@ -2,8 +2,9 @@
 
 use core::fmt::Write;
 
-use super::evaluate::{KernelStrings, RawSample, TraceLine};
+use super::evaluate::{RawSample, TraceLine};
 use super::field::{Field, elements};
+use super::number::Number;
 use super::printf;
 use super::syntax::EventFormat;
 use crate::bytes::{Endian, until_nul};
@@ -28,7 +29,7 @@ pub struct Printer {
 #[derive(Debug)]
 struct ParsedFormats {
     formats: HashMap<u64, EventFormat>,
-    kernel_strings: KernelStrings,
+    kernel_strings: HashMap<u64, Vec<u8>>,
 }
 
 impl ParsedFormats {
@@ -38,9 +39,19 @@ impl ParsedFormats {
         for format in data.formats() {
             formats.insert(format.id, EventFormat::parse(heap, format.text, long_size)?)?;
         }
-        let kernel_strings = KernelStrings::parse(heap, data.printk_formats().unwrap_or_default())?;
+        let mut kernel_strings = HashMap::new(heap);
+        let lines = data.printk_formats().unwrap_or_default().split(|&byte| byte == b'\n');
+        for (address, string) in lines.filter_map(parse_kernel_string) {
+            kernel_strings.insert(address, Vec::from_slice(heap, string.as_bytes())?)?;
+        }
         Ok(ParsedFormats { formats, kernel_strings })
     }
+}
+
+/// From a line such as `0xffffffff82a0 : "Start context switch"`.
+fn parse_kernel_string(line: &[u8]) -> Option<(u64, &str)> {
+    let (address, string) = str::from_utf8(line).ok()?.split_once(" : \"")?;
+    Some((Number::parse(address, 8)?.bits, string.strip_suffix('"')?))
 }
 
 impl Printer {

@@ -120,9 +120,7 @@ fn write_pointer(
     line: &mut TraceLine,
 ) -> Option<()> {
     let bytes = || scope.array(node).map(|(bytes, _)| bytes);
-    let hex = |line: &mut TraceLine, separator, bytes: &[u8]| {
-        line.join(separator, bytes, |line, byte| write!(line, "{byte:02x}"))
-    };
+
     match form {
         [] | [b'K' | b'x'] => match scope.number(node)?.unsigned() {
             0 => line.push(b"(nil)"),
@@ -136,8 +134,8 @@ fn write_pointer(
                 None => write!(line, "{address:#x}").ok(),
             }
         }
-        b"M" => hex(line, ":", bytes()?.get(..6)?),
-        b"m" => hex(line, "", bytes()?.get(..6)?),
+        b"M" => line.hex(":", bytes()?.get(..6)?),
+        b"m" => line.hex("", bytes()?.get(..6)?),
         b"I4" => write!(line, "{}", Ipv4Addr::from(*bytes()?.first_chunk()?)).ok(),
         b"I6" => write_ipv6(bytes()?, false, line),
         b"I6c" => write_ipv6(bytes()?, true, line),
@@ -148,7 +146,7 @@ fn write_pointer(
             if options.eq_ignore_ascii_case(b"l") {
                 [0..4, 4..6, 6..8].into_iter().for_each(|group| uuid[group].reverse());
             }
-            hex(line, "", &uuid)?;
+            line.hex("", &uuid)?;
             [20, 16, 12, 8].into_iter().try_for_each(|at| line.pad(start + at, b'-', 1))?;
             if options.iter().any(u8::is_ascii_uppercase) {
                 line.0[start..].make_ascii_uppercase();

@@ -37,7 +37,7 @@ pub enum Expression {
     /// A variable, constant or function that only the kernel knows.
     Unknown,
     Cast(IntType, NodeId),
-    Binary(Operator, NodeId, NodeId),
+    Binary(&'static Operator, NodeId, NodeId),
     Choice(NodeId, NodeId, NodeId),
     Index(NodeId, NodeId),
     Call(Helper, Option<NodeId>),
@@ -160,12 +160,10 @@ impl<'a> Parser<'a> {
             self.expect("]")?;
             left = self.add(Expression::Index(left, index))?;
         }
-        while let Some(&(token, operator, precedence)) =
-            Operator::ALL.iter().find(|(token, ..)| self.rest.starts_with(token))
-            && precedence > floor
+        while let Some(operator) = Operator::starting(self.rest).filter(|it| it.precedence > floor)
         {
-            self.expect(token)?;
-            let right = self.expression(precedence)?;
+            self.expect(operator.token)?;
+            let right = self.expression(operator.precedence)?;
             left = self.add(Expression::Binary(operator, left, right))?;
         }
         if floor == 0 && self.eat("?") {
@@ -179,13 +177,10 @@ impl<'a> Parser<'a> {
     }
 
     fn operand(&mut self) -> Result<NodeId> {
-        let prefixes = [
-            ("-", Operator::Subtract, 0),
-            ("!", Operator::Equal, 0),
-            ("~", Operator::BitXor, u64::MAX),
-        ];
-        if let Some((_, operator, bits)) = prefixes.into_iter().find(|(token, ..)| self.eat(token))
-        {
+        // Each is a binary operator with a constant on its left.
+        let prefixes = [("-", 0, "-"), ("!", 0, "=="), ("~", u64::MAX, "^")];
+        if let Some((_, bits, binary)) = prefixes.into_iter().find(|(token, ..)| self.eat(token)) {
+            let operator = Operator::starting(binary).ok_or(UNREADABLE)?;
             let left = self.add(Expression::Number(Number::new(bits, IntType::INT)))?;
             let right = self.expression(u8::MAX)?;
             return self.add(Expression::Binary(operator, left, right));
