@@ -5,7 +5,7 @@ use core::ops::Range;
 use object::elf;
 use perfcore_core::bytes::{Bytes, until_nul};
 use perfcore_core::collections::{CompactSort, Vec};
-use perfcore_core::elf::{Elf, Section, Symbol, SymbolTable};
+use perfcore_core::elf::{Elf, Relocation, Section, Symbol, SymbolTable};
 use perfcore_core::{Arch, Endian, Result};
 
 use crate::Mode;
@@ -102,13 +102,10 @@ impl CodeMap {
         binary.visit_symbols(&table, &mut |symbol| symbols.push(symbol))?;
         self.imports = binary.section_bytes(&strings)?;
         let got = binary.section(".got").map_or(0..0, |got| got.address.0..got.end().0);
+        let is_wide = binary.header().word_size == 8;
         // Sections may overlap, but what is read from them is no more than the file.
         let mut unread = binary.source().size();
-        for section in binary
-            .sections()
-            .iter()
-            .filter(|section| matches!(section.kind, elf::SHT_REL | elf::SHT_RELA))
-        {
+        for section in binary.sections().iter().filter(|section| section.holds_relocations()) {
             let (base, wanted) = match binary.sections().get(section.info as usize) {
                 _ if !binary.is_relocatable() => (0, got.clone()),
                 Some(code) if code.is_code() => (code.address.0, code.address.0..code.end().0),
@@ -116,38 +113,21 @@ impl CodeMap {
             };
             let Some(left) = unread.checked_sub(section.size) else { break };
             unread = left;
-            self.add_relocations(binary, section, &symbols, base, wanted)?;
+            binary.visit_relocations(section, &mut |relocation| {
+                let Relocation { place, symbol: index, addend, .. } = relocation;
+                let address = base.wrapping_add(place);
+                let symbol = match symbols.get(index as usize).filter(|_| wanted.contains(&address))
+                {
+                    Some(_) if index == 0 && !binary.is_relocatable() => Ok(0),
+                    Some(symbol) if binary.section_of(symbol).is_some() => Ok(symbol.address.0),
+                    Some(symbol) if index != 0 => Err(symbol.name),
+                    _ => return Ok(()),
+                };
+                let addend = addend.map(|it| if is_wide { it as i64 } else { (it as i32).into() });
+                self.relocations.push(CodeRelocation { address, symbol, addend })
+            })?;
         }
         self.relocations.sort_compactly_by_key(|relocation| relocation.address);
-        Ok(())
-    }
-
-    fn add_relocations(
-        &mut self,
-        binary: &Elf<'_>,
-        section: &Section,
-        symbols: &[Symbol],
-        base: u64,
-        wanted: Range<u64>,
-    ) -> Result<()> {
-        let contents = binary.section_bytes(section)?;
-        let is_wide = binary.header().word_size == 8;
-        let mut bytes = Bytes::new(&contents, self.endian);
-        let mut word = || if is_wide { bytes.u64() } else { bytes.u32().map(u64::from) };
-        while let Some((offset, info)) = word().zip(word()) {
-            let addend = (section.kind == elf::SHT_RELA).then(&mut word).flatten();
-            let addend =
-                addend.map(|addend| if is_wide { addend as i64 } else { (addend as i32).into() });
-            let (address, index) =
-                (base.wrapping_add(offset), info >> if is_wide { 32 } else { 8 });
-            let symbol = match symbols.get(index as usize).filter(|_| wanted.contains(&address)) {
-                Some(_) if index == 0 && !binary.is_relocatable() => Ok(0),
-                Some(symbol) if binary.section_of(symbol).is_some() => Ok(symbol.address.0),
-                Some(symbol) if index != 0 => Err(symbol.name),
-                _ => continue,
-            };
-            self.relocations.push(CodeRelocation { address, symbol, addend })?;
-        }
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Picks the decoder of an architecture.
 
-use perfcore_core::{Arch, Error, Result};
+use perfcore_core::{Arch, Endian, Error, Result};
 
 use crate::{Instruction, Syntax};
 
@@ -77,6 +77,6 @@ impl Decoder {
                 (decoder.decode(address, bytes), crate::riscv::len(bytes))
             }
         };
-        decoded.unwrap_or_else(|| Instruction::data(bytes.get(..len).unwrap_or(bytes), false))
+        decoded.unwrap_or_else(|| Instruction::data(&bytes[..len.min(bytes.len())], Endian::Little))
     }
 }

@@ -1,5 +1,7 @@
 //! What decoding gives.
 
+use perfcore_core::Endian;
+
 use core::fmt::{self, Write};
 
 /// The longest instructions of any architecture take about half of this.
@@ -65,15 +67,13 @@ impl Instruction {
     }
 
     /// Shows bytes as the directive that would assemble them.
-    pub(crate) fn data(bytes: &[u8], is_big_endian: bool) -> Self {
+    pub(crate) fn data(bytes: &[u8], endian: Endian) -> Self {
         let (len, directive) = match bytes.len() {
             4.. => (4, ".word"),
             2.. => (2, ".short"),
             _ => (1, ".byte"),
         };
-        let push = |value: u32, &byte: &u8| value << 8 | u32::from(byte);
-        let bytes = bytes.iter().take(len);
-        let value = if is_big_endian { bytes.fold(0, push) } else { bytes.rev().fold(0, push) };
+        let value = endian.load(bytes.get(..len).unwrap_or(bytes));
         let shown = Instruction::new(len, &format_args!("{directive} {value:#00$x}", 2 + 2 * len));
         Instruction { len, flow: Flow::Data, ..shown.unwrap_or_default() }
     }

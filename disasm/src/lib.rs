@@ -10,6 +10,9 @@
     allow(unused)
 )]
 
+#[cfg(feature = "x86")]
+extern crate alloc;
+
 #[cfg(feature = "arm")]
 mod arm;
 #[cfg(feature = "arm64")]

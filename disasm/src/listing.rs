@@ -48,7 +48,7 @@ impl CodeMap {
                 if mode == Mode::Data { 4 - address % 4 } else { 16 }.min(end - address).max(1);
             let bytes = &code[at..pools.run_end(at..code.len().min(at + room as usize))];
             let mut instruction = match mode {
-                Mode::Data => Instruction::data(bytes, self.endian == Endian::Big),
+                Mode::Data => Instruction::data(bytes, self.endian),
                 _ => decoder.decode(mode, address, bytes),
             };
             let place = match previous {
@@ -120,11 +120,7 @@ impl Pools {
             .reference
             .and_then(|address| usize::try_from(address.checked_sub(start)?).ok());
         if let Some(at) = literal {
-            self.is_data
-                .iter_mut()
-                .skip(at)
-                .take(instruction.literal_size.into())
-                .for_each(|byte| *byte = true);
+            self.mark_data(at, instruction.literal_size.into());
         }
         if instruction.table_entry_size == 0 {
             if !instruction.text.starts_with("bhi") {
@@ -141,13 +137,16 @@ impl Pools {
         let mut len = 0;
         let mut end = usize::MAX;
         for entry in code[next..].chunks_exact(size).take(cases) {
-            let target =
-                2 * entry.iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte));
+            let target = 2 * Endian::Little.load(entry) as usize;
             if len >= end || target <= len {
                 break;
             }
             (len, end) = (len + size, end.min(target));
         }
-        self.is_data[next..].iter_mut().take(len.next_multiple_of(2)).for_each(|byte| *byte = true);
+        self.mark_data(next, len.next_multiple_of(2));
+    }
+
+    fn mark_data(&mut self, start: usize, len: usize) {
+        self.is_data.iter_mut().skip(start).take(len).for_each(|byte| *byte = true);
     }
 }

@@ -1,5 +1,7 @@
 //! x86 and x86-64.
 
+use alloc::boxed::Box;
+
 use iced_x86::{
     DecoderOptions, Formatter, FormatterOutput, FormatterTextKind, GasFormatter, IntelFormatter,
     MemorySizeOptions, Mnemonic, OpKind, Register,
@@ -13,21 +15,7 @@ const WAIT: u8 = 0x9b;
 
 pub struct Decoder {
     bits: u32,
-    style: Style,
-}
-
-enum Style {
-    Att(GasFormatter),
-    Intel(IntelFormatter),
-}
-
-impl Style {
-    fn formatter(&mut self) -> &mut dyn Formatter {
-        match self {
-            Style::Att(formatter) => formatter,
-            Style::Intel(formatter) => formatter,
-        }
-    }
+    formatter: Box<dyn Formatter>,
 }
 
 /// Leaves out the target of a branch, which the caller writes.
@@ -44,12 +32,12 @@ impl FormatterOutput for Output {
 
 impl Decoder {
     pub fn new(arch: Arch, syntax: Syntax) -> Self {
-        let mut style = match syntax {
-            Syntax::Att => Style::Att(GasFormatter::new()),
-            Syntax::Intel => Style::Intel(IntelFormatter::new()),
+        let mut formatter: Box<dyn Formatter> = match syntax {
+            Syntax::Att => Box::new(GasFormatter::new()),
+            Syntax::Intel => Box::new(IntelFormatter::new()),
         };
         // As near to objdump as the options go.
-        let options = style.formatter().options_mut();
+        let options = formatter.options_mut();
         options.set_first_operand_char_index(7);
         options.set_hex_prefix("0x");
         options.set_hex_suffix("");
@@ -60,7 +48,7 @@ impl Decoder {
         options.set_show_branch_size(false);
         options.set_uppercase_keywords(true);
         options.set_memory_size_options(MemorySizeOptions::Always);
-        Decoder { bits: if arch == Arch::X86 { 32 } else { 64 }, style }
+        Decoder { bits: if arch == Arch::X86 { 32 } else { 64 }, formatter }
     }
 
     fn parse(&self, address: u64, bytes: &[u8]) -> Option<iced_x86::Instruction> {
@@ -82,9 +70,9 @@ impl Decoder {
             return Some(joined);
         }
         let (parsed, mut output) = (self.parse(address, bytes)?, Output(Text::new()));
-        let formatter = self.style.formatter();
-        formatter.options_mut().set_always_show_scale(parsed.memory_index() != Register::None);
-        formatter.format(&parsed, &mut output);
+        let has_index = parsed.memory_index() != Register::None;
+        self.formatter.options_mut().set_always_show_scale(has_index);
+        self.formatter.format(&parsed, &mut output);
         // objdump gives no size to a branch through memory.
         if let Some(rest) = output.0.strip_prefix("call").or(output.0.strip_prefix("jmp"))
             && rest.starts_with(['q', 'l'])

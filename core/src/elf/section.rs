@@ -1,6 +1,6 @@
 //! Sections, and their contents.
 
-use object::elf;
+use object::elf::{self, CompressionType};
 
 use super::{DECOMPRESSED_LIMIT, Elf};
 use crate::bytes::{Bytes, until_nul};
@@ -90,42 +90,30 @@ impl Elf<'_> {
         }
         let stored =
             self.source.read_vec(&self.heap, section.offset.0, section.size, "an ELF section")?;
-        let compressed = if section.flags.contains(elf::SHF_COMPRESSED) {
-            Compressed::parse(Bytes::new(&stored, self.header.endian), self.header.word_size)
+        let (header, mut bytes);
+        if section.flags.contains(elf::SHF_COMPRESSED) {
+            bytes = Bytes::new(&stored, self.header.endian);
+            header = self.read_compression_header(&mut bytes);
         } else if self.section_name(section).starts_with(b".zdebug") {
-            Compressed::parse_gnu(&stored)
+            bytes = Bytes::new(stored.strip_prefix(b"ZLIB").unwrap_or_default(), Endian::Big);
+            header = bytes.u64().map(|size| (elf::ELFCOMPRESS_ZLIB, size));
         } else {
             return Ok(stored);
-        };
-        let Compressed { kind, size, data } =
-            compressed.ok_or(Error::Corrupt("a compressed ELF section"))?;
+        }
+        let (kind, size) = header.ok_or(Error::Corrupt("a compressed ELF section"))?;
         let limit = usize::try_from(size).ok().filter(|&size| size <= DECOMPRESSED_LIMIT);
         let limit = limit.ok_or(Error::OverLimit("a compressed ELF section"))?;
         match kind {
-            elf::ELFCOMPRESS_ZLIB => decompress::zlib(&self.heap, data, limit),
-            elf::ELFCOMPRESS_ZSTD => decompress::decompress(&self.heap, data, limit),
+            elf::ELFCOMPRESS_ZLIB => decompress::zlib(&self.heap, bytes.rest(), limit),
+            elf::ELFCOMPRESS_ZSTD => decompress::decompress(&self.heap, bytes.rest(), limit),
             _ => Err(Error::Unsupported("the compression of an ELF section")),
         }
     }
-}
 
-struct Compressed<'a> {
-    kind: elf::CompressionType,
-    size: u64,
-    data: &'a [u8],
-}
-
-impl<'a> Compressed<'a> {
-    fn parse(mut bytes: Bytes<'a>, word_size: u8) -> Option<Self> {
-        // The type, the size and the alignment take a word each.
-        let kind = elf::CompressionType(bytes.split(word_size)?.u32()?);
-        let size = if word_size == 8 { bytes.u64()? } else { bytes.u32()?.into() };
-        bytes.take(word_size)?;
-        Some(Compressed { kind, size, data: bytes.rest() })
-    }
-
-    fn parse_gnu(stored: &'a [u8]) -> Option<Self> {
-        let mut bytes = Bytes::new(stored.strip_prefix(b"ZLIB")?, Endian::Big);
-        Some(Compressed { kind: elf::ELFCOMPRESS_ZLIB, size: bytes.u64()?, data: bytes.rest() })
+    /// The type and the size take a word each, as does the alignment after them.
+    fn read_compression_header(&self, bytes: &mut Bytes<'_>) -> Option<(CompressionType, u64)> {
+        let kind = CompressionType(bytes.split(self.header.word_size)?.u32()?);
+        let (size, _alignment) = (self.read_word(bytes)?, self.read_word(bytes)?);
+        Some((kind, size))
     }
 }

@@ -245,11 +245,7 @@ impl Attr {
         let mut stored = [0; Self::KNOWN_SIZE];
         let mut at = 0;
         for (len, value) in fields {
-            let field = &mut stored[at..at + len];
-            field.copy_from_slice(&value.to_le_bytes()[..len]);
-            if endian == Endian::Big {
-                field.reverse();
-            }
+            endian.store(value, &mut stored[at..at + len]);
             at += len;
         }
         stored

@@ -49,6 +49,12 @@ impl<'a> Encoder<'a> {
         self.out.resize(self.out.len().saturating_add(count), 0)
     }
 
+    /// Appends the two halves of a word.
+    pub fn pair(&mut self, first: u32, second: u32) -> Result<()> {
+        self.u32(first)?;
+        self.u32(second)
+    }
+
     /// Appends each word.
     pub fn words(&mut self, words: impl IntoIterator<Item = u64>) -> Result<()> {
         words.into_iter().try_for_each(|word| self.u64(word))
@@ -85,30 +91,22 @@ impl<'a> Encoder<'a> {
         write_body: &mut dyn FnMut(&mut Self) -> Result<()>,
     ) -> Result<()> {
         let start = self.out.len();
-        self.whole_record(kind, misc, write_body).inspect_err(|_| self.out.truncate(start))
+        let written = self.pair(kind.0, 0).and_then(|()| write_body(self));
+        written
+            .and_then(|()| self.end_record(start, kind, misc))
+            .inspect_err(|_| self.out.truncate(start))
     }
 
-    fn whole_record(
-        &mut self,
-        kind: RecordKind,
-        misc: u16,
-        write_body: &mut dyn FnMut(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        let start = self.out.len();
-        self.u32(kind.0)?;
-        self.zeros(4)?;
-        write_body(self)?;
+    /// Completes the header at `start`, now that the size is known.
+    fn end_record(&mut self, start: usize, kind: RecordKind, misc: u16) -> Result<()> {
         let size = self.out.len() - start;
         let too_large = |_| Error::OverLimit("a record's size");
         let halves = match kind.is_simpleperf() {
             true => [u16::try_from(size >> 16).map_err(too_large)?, size as u16],
             false => [misc, u16::try_from(size).map_err(too_large)?],
         };
-        let halves = halves.map(match self.endian {
-            Endian::Little => u16::to_le_bytes,
-            Endian::Big => u16::to_be_bytes,
-        });
-        self.out[start + 4..start + Record::HEADER_SIZE].copy_from_slice(halves.as_flattened());
+        self.endian.store(halves[0].into(), &mut self.out[start + 4..][..2]);
+        self.endian.store(halves[1].into(), &mut self.out[start + 6..][..2]);
         Ok(())
     }
 

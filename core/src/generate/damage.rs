@@ -43,10 +43,8 @@ pub(super) fn apply(
         file.truncate(random.below(file.len() as u64) as usize);
         return Ok("the end was cut off");
     }
-    let (mut padded, file_len) = ([0; 8], file.len() as u64);
-    let low = if endian == Endian::Little { 0..len } else { 8 - len..8 };
-    padded[low.clone()].copy_from_slice(&file[at..at + len]);
-    let old = Bytes::new(&padded, endian).u64().unwrap_or(0);
+    let file_len = file.len() as u64;
+    let old = endian.load(&file[at..at + len]);
     let top = 1 << (8 * len - 1);
     let edges = [
         0,
@@ -65,7 +63,6 @@ pub(super) fn apply(
         random.pick(&edges)
     };
     let new = if (edge ^ old) << (64 - 8 * len) == 0 { !old } else { edge };
-    let new = if endian == Endian::Little { new.to_le_bytes() } else { new.to_be_bytes() };
-    file[at..at + len].copy_from_slice(&new[low]);
+    endian.store(new, &mut file[at..at + len]);
     Ok(what)
 }

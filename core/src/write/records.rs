@@ -105,9 +105,4 @@ impl Encoder<'_> {
         self.bytes(build_id.as_bytes())?;
         self.zeros(BuildId::MAX_LEN - build_id.as_bytes().len())
     }
-
-    pub(crate) fn pair(&mut self, first: u32, second: u32) -> Result<()> {
-        self.u32(first)?;
-        self.u32(second)
-    }
 }

@@ -27,8 +27,9 @@ pub fn decode(address: u64, bytes: &[u8]) -> Option<Instruction> {
         || word >> 25 == 0x79
         || word & 0xff10_0000 == 0xf400_0000;
     let forms = if is_shared { vector_forms::FORMS } else { arm_forms::FORMS };
-    let position = Position { pc: (address as u32).wrapping_add(8), len: 4 };
-    describe(Writer { word, ..Writer::default() }, forms, CONDITIONS[word as usize >> 28], position)
+    let pc = (address as u32).wrapping_add(8);
+    let condition = CONDITIONS[word as usize >> 28];
+    describe(Writer { word, ..Writer::default() }, forms, condition, pc, 4)
 }
 
 impl Decoder {
@@ -51,26 +52,17 @@ impl Decoder {
         let is_in_block = state != 0;
         let writer = Writer { word: u32::from_be_bytes(word), is_in_block, ..Writer::default() };
         let condition = if is_in_block { CONDITIONS[usize::from(state >> 4)] } else { "" };
-        describe(
-            writer,
-            forms,
-            condition,
-            Position { pc: (address as u32).wrapping_add(4), len: bytes.len() },
-        )
+        describe(writer, forms, condition, (address as u32).wrapping_add(4), bytes.len())
     }
 }
 
-struct Position {
-    /// What the instruction reads from the program counter.
-    pc: u32,
-    len: usize,
-}
-
+/// `pc` is what the instruction reads from the program counter.
 fn describe(
     mut writer: Writer,
     forms: &[Form],
     condition: &str,
-    Position { pc, len }: Position,
+    pc: u32,
+    len: usize,
 ) -> Option<Instruction> {
     writer.write(forms)?;
     let (mnemonic, rest) =

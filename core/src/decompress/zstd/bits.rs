@@ -1,14 +1,14 @@
 //! Bit streams. All are little-endian; entropy-coded ones are written forwards and read backwards.
 
-use crate::Result;
 use crate::collections::Vec;
+use crate::{Endian, Result};
 
 /// The first eight bytes as a number, with zeros for those that are missing.
 #[inline]
 pub fn little_endian(bytes: &[u8]) -> u64 {
     match bytes.first_chunk() {
         Some(word) => u64::from_le_bytes(*word),
-        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+        None => Endian::Little.load(bytes),
     }
 }
 

@@ -87,9 +87,6 @@ fn apply(
     let place = contents.get_mut(usize::try_from(relocation.place).ok()?..)?.get_mut(..width)?;
     let addend = relocation.addend.or_else(|| Bytes::new(place, endian).u32().map(u64::from))?;
     let value = symbols.get(relocation.symbol as usize)?.wrapping_add(addend);
-    place.copy_from_slice(&value.to_le_bytes()[..width]);
-    if endian == Endian::Big {
-        place.reverse();
-    }
+    endian.store(value, place);
     Some(())
 }
