@@ -2,19 +2,13 @@
 
 use core::ops::Index;
 
-use crate::collections::{HashMap, Interner, StringId, Strings};
+use crate::collections::{HashMap, Interner, StringId, Strings, index_type};
 use crate::format::Mmap;
 use crate::{AddressRole, BuildId, Heap, Result};
 
-/// A module's number in one [`Modules`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ModuleId(u32);
-
-impl ModuleId {
-    /// Counts up from 0, for tables with an entry for each module.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
+index_type! {
+    /// A module's number in one [`Modules`].
+    ModuleId
 }
 
 /// One place in the code.

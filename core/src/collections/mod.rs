@@ -23,3 +23,20 @@ use crate::{Error, Result};
 pub fn next_index(len: usize) -> Result<u32> {
     u32::try_from(len).ok().filter(|&index| index < u32::MAX).ok_or(Error::OutOfMemory)
 }
+
+macro_rules! index_type {
+    ($(#[$meta:meta])* $name:ident) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub(crate) u32);
+
+        impl $name {
+            /// Counts up from 0 in order of first appearance.
+            #[inline]
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+pub(crate) use index_type;

@@ -7,6 +7,7 @@ use crate::heap::{HeapAllocator, spare};
 use crate::{Error, Heap, Result};
 
 /// Like the standard `Vec`, except that growing returns an error where that one aborts.
+#[derive(Debug)]
 pub struct Vec<T>(allocator_api2::vec::Vec<T, HeapAllocator>);
 
 impl<T> Vec<T> {
@@ -197,12 +198,6 @@ impl<'a, T> IntoIterator for &'a Vec<T> {
 
     fn into_iter(self) -> Self::IntoIter {
         self.iter()
-    }
-}
-
-impl<T: fmt::Debug> fmt::Debug for Vec<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

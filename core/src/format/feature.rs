@@ -1,29 +1,13 @@
 //! The numbers of the optional sections of a recording.
 
+use super::names::named_numbers;
+
 /// The number of a feature section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Feature(pub u8);
 
-macro_rules! features {
-    ($($name:ident = $number:literal),* $(,)?) => {
-        impl Feature {
-            $(
-                #[doc = concat!("Feature ", stringify!($number), ".")]
-                pub const $name: Feature = Feature($number);
-            )*
-
-            /// The name of the constant.
-            pub fn name(self) -> Option<&'static str> {
-                match self.0 {
-                    $($number => Some(stringify!($name)),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-
-features! {
+named_numbers! {
+    Feature, "Feature":
     TRACING_DATA = 1, BUILD_ID = 2, HOSTNAME = 3, OSRELEASE = 4, VERSION = 5, ARCH = 6, NRCPUS = 7,
     CPUDESC = 8, CPUID = 9, TOTAL_MEM = 10, CMDLINE = 11, EVENT_DESC = 12, CPU_TOPOLOGY = 13,
     NUMA_TOPOLOGY = 14, BRANCH_STACK = 15, PMU_MAPPINGS = 16, GROUP_DESC = 17, AUXTRACE = 18,

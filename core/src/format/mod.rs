@@ -13,6 +13,7 @@ mod file_header;
 mod layout;
 mod metadata;
 mod mmap;
+mod names;
 mod reading;
 mod record;
 mod sample;

@@ -1,31 +1,14 @@
 //! The header that every record starts with.
 
+use super::names::named_numbers;
 use crate::bytes::{Bytes, Endian};
 
 /// The type of a record. Those below 64 come from the kernel, and the rest from a recorder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RecordKind(pub u32);
 
-macro_rules! kinds {
-    ($($name:ident = $number:literal),* $(,)?) => {
-        impl RecordKind {
-            $(
-                #[doc = concat!("Record type ", stringify!($number), ".")]
-                pub const $name: RecordKind = RecordKind($number);
-            )*
-
-            /// The name that `perf report --stats` shows.
-            pub fn name(self) -> Option<&'static str> {
-                match self.0 {
-                    $($number => Some(stringify!($name)),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-
-kinds! {
+named_numbers! {
+    RecordKind, "Record type":
     MMAP = 1, LOST = 2, COMM = 3, EXIT = 4, THROTTLE = 5, UNTHROTTLE = 6, FORK = 7, READ = 8,
     SAMPLE = 9, MMAP2 = 10, AUX = 11, ITRACE_START = 12, LOST_SAMPLES = 13, SWITCH = 14,
     SWITCH_CPU_WIDE = 15, NAMESPACES = 16, KSYMBOL = 17, BPF_EVENT = 18, CGROUP = 19,

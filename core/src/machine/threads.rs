@@ -4,19 +4,13 @@ use core::fmt::Write;
 use core::ops::Deref;
 
 use super::spaces::{Space, Spaces};
-use crate::collections::{HashMap, StringId, Strings, Vec, next_index};
+use crate::collections::{HashMap, StringId, Strings, Vec, index_type, next_index};
 use crate::format::{Comm, Task};
 use crate::{Heap, Result};
 
-/// One thread under one name. A rename, an exec or a reused thread ID gives a new one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ThreadId(pub(super) u32);
-
-impl ThreadId {
-    /// Counts up from 0, for tables with an entry for each thread.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
+index_type! {
+    /// One thread under one name. A rename, an exec or a reused thread ID gives a new one.
+    ThreadId
 }
 
 /// What is known of a thread.

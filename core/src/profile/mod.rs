@@ -13,7 +13,7 @@ mod view;
 
 use core::ops::AddAssign;
 
-use crate::collections::{HashMap, Interner, Vec, next_index};
+use crate::collections::{HashMap, Interner, Vec, index_type, next_index};
 use crate::machine::ThreadId;
 use crate::module::{Frame, Level};
 use crate::resolve::{FlatSample, Namer, ResolvedSample};
@@ -49,23 +49,6 @@ impl AddAssign for Weight {
 pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
-
-macro_rules! index_type {
-    ($(#[$meta:meta])* $name:ident) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub(crate) u32);
-
-        impl $name {
-            /// Counts up from 0 in order of first appearance.
-            #[inline]
-            pub fn index(self) -> usize {
-                self.0 as usize
-            }
-        }
-    };
-}
-pub(crate) use index_type;
 
 index_type! {
     /// A frame's number in one [`Profile`].

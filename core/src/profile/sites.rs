@@ -2,9 +2,9 @@
 
 use core::fmt;
 
-use super::{FrameId, has_address, index_type};
+use super::{FrameId, has_address};
 use crate::bytes::file_name;
-use crate::collections::{Interner, StringId, Strings, Vec, next_index};
+use crate::collections::{Interner, StringId, Strings, Vec, index_type, next_index};
 use crate::escape::Text;
 use crate::module::{Frame, Level, ModuleId};
 use crate::resolve::Namer;

@@ -41,9 +41,10 @@ fn sample_excess(sample: &Record<'_>, layout: &SampleLayout) -> Option<usize> {
 pub(crate) fn trim(metadata: &Metadata, record: &mut Record<'_>) -> Option<usize> {
     let layout = metadata.event_of(record).map(|event| metadata.events()[event].layout());
     let (len, is_sample) = (record.body.len(), record.kind == K::SAMPLE);
+    let padded_size = || Some(fields_size(record)?.next_multiple_of(8));
     let (fields, trailer) = match is_sample {
         true => (len - sample_excess(record, layout?)?, 0),
-        false => (fields_size(record)?, layout.map_or(0, |layout| layout.trailer_size.into())),
+        false => (padded_size()?, layout.map_or(0, |layout| layout.trailer_size.into())),
     };
     let excess = len.checked_sub(fields.checked_add(trailer)?).filter(|&excess| excess != 0)?;
     let mut ends = (fields..=fields + LONGEST_TRAILER).step_by(8);
@@ -64,11 +65,10 @@ fn starts_record(record: &Record<'_>, at: usize) -> bool {
     })
 }
 
-/// The length of the fields of a record that is no sample, without the trailer.
-fn fields_size(record: &Record<'_>) -> Option<usize> {
-    let with_name = |start: usize| {
-        Some((start + until_nul(record.body.get(start..)?).len() + 1).next_multiple_of(8))
-    };
+/// The length of the fields of a record that is no sample, without the trailer. A name counts
+/// up to its zero.
+pub(crate) fn fields_size(record: &Record<'_>) -> Option<usize> {
+    let with_name = |start: usize| Some(start + until_nul(record.body.get(start..)?).len() + 1);
     let word = |at: usize| {
         let mut bytes = record.bytes();
         bytes.take(at)?;

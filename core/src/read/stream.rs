@@ -113,18 +113,13 @@ impl Containers {
 }
 
 /// All the blocks of a stream are one zstd frame, and records straddle them.
+#[derive(Debug)]
 struct CompressedRecords {
     zstd: ZstdStream,
     framer: Framer,
     allowance: u64,
     /// Later blocks refer to earlier ones, so none can be read after a broken one.
     error: Option<Error>,
-}
-
-impl core::fmt::Debug for CompressedRecords {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        f.debug_struct("CompressedRecords").field("error", &self.error).finish_non_exhaustive()
-    }
 }
 
 impl CompressedRecords {

@@ -4,9 +4,27 @@ mod rewrite;
 
 use crate::format::{Comm, DeferredCallchain, KernelSymbol, Lost, Metadata, Mmap, RecordKind};
 use crate::format::{Record, Sample, SampleId, Switch, Task};
-use crate::read::{Entry, Sink};
+use crate::read::{Entry, Sink, overrun};
 use crate::{Fault, FaultKind, Result};
 pub use rewrite::Rewriter;
+
+/// The records that reports are made of. Only these are checked, and so only these are saved.
+const KEPT: &[RecordKind] = &[
+    RecordKind::SAMPLE,
+    RecordKind::MMAP,
+    RecordKind::MMAP2,
+    RecordKind::COMM,
+    RecordKind::FORK,
+    RecordKind::EXIT,
+    RecordKind::LOST,
+    RecordKind::LOST_SAMPLES,
+    RecordKind::THROTTLE,
+    RecordKind::UNTHROTTLE,
+    RecordKind::SWITCH,
+    RecordKind::SWITCH_CPU_WIDE,
+    RecordKind::KSYMBOL,
+    RecordKind::CALLCHAIN_DEFERRED,
+];
 
 /// Whether a record from the kernel has all the fields that its type and its event call for.
 fn is_well_formed(metadata: &Metadata, entry: &Entry<'_>) -> bool {
@@ -18,23 +36,8 @@ fn is_well_formed(metadata: &Metadata, entry: &Entry<'_>) -> bool {
     }
     let Some(record) = &SampleId::strip_trailer(&entry.record, layout) else { return false };
     // A name must end before the trailer, or other readers run past it.
-    let is_ended = |name: &[u8]| name.as_ptr_range().end != record.body.as_ptr_range().end;
-    let has_words = |count: usize| record.body.len() >= 8 * count;
-    match record.kind {
-        RecordKind::MMAP | RecordKind::MMAP2 => {
-            Mmap::parse(record).is_some_and(|mmap| is_ended(mmap.path))
-        }
-        RecordKind::COMM => Comm::parse(record).is_some_and(|comm| is_ended(comm.name)),
-        RecordKind::KSYMBOL => {
-            KernelSymbol::parse(record).is_some_and(|symbol| is_ended(symbol.name))
-        }
-        RecordKind::FORK | RecordKind::EXIT => Task::parse(record).is_some(),
-        RecordKind::LOST | RecordKind::LOST_SAMPLES => Lost::parse(record).is_some(),
-        RecordKind::SWITCH | RecordKind::SWITCH_CPU_WIDE => Switch::parse(record).is_some(),
-        RecordKind::CALLCHAIN_DEFERRED => DeferredCallchain::parse(record).is_some(),
-        RecordKind::THROTTLE | RecordKind::UNTHROTTLE => has_words(3),
-        _ => true,
-    }
+    !KEPT.contains(&record.kind)
+        || overrun::fields_size(record).is_some_and(|size| size <= record.body.len())
 }
 
 /// Whether a record that is no sample has an ID that no event has. Linux perf stops at one.

@@ -3,31 +3,13 @@
 //! Other readers trust what they are given, so only what was understood here is written: records
 //! that parse, and header sections encoded afresh.
 
-use super::{has_unknown_id, is_well_formed};
+use super::{KEPT, has_unknown_id, is_well_formed};
 use crate::collections::{HashMap, Vec};
 use crate::format::tracing_data::TracingData;
 use crate::format::{Attr, AttrFlags, Feature, Metadata, RecordKind, SampleType};
 use crate::read::{Entry, Sink, overrun};
 use crate::write::Encoder;
 use crate::{Heap, Result};
-
-/// The records that reports are made of.
-const KEPT: &[RecordKind] = &[
-    RecordKind::SAMPLE,
-    RecordKind::MMAP,
-    RecordKind::MMAP2,
-    RecordKind::COMM,
-    RecordKind::FORK,
-    RecordKind::EXIT,
-    RecordKind::LOST,
-    RecordKind::LOST_SAMPLES,
-    RecordKind::THROTTLE,
-    RecordKind::UNTHROTTLE,
-    RecordKind::SWITCH,
-    RecordKind::SWITCH_CPU_WIDE,
-    RecordKind::KSYMBOL,
-    RecordKind::CALLCHAIN_DEFERRED,
-];
 
 const ROUND_SIZE: usize = 256 << 10;
 

@@ -7,19 +7,14 @@ use super::load::Names;
 use super::plt::Callee;
 use super::table::{SymbolIndex, SymbolRow};
 use super::{Locator, alias};
-use crate::collections::{HashMap, StringId, Strings, Vec, next_index};
+use crate::collections::{HashMap, StringId, Strings, Vec, index_type, next_index};
 use crate::module::ModuleId;
 use crate::{Error, Heap, Result};
 
-/// A symbol's number in one [`Symbolizer`](super::Symbolizer). Two functions of one name have two numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SymbolId(u32);
-
-impl SymbolId {
-    /// Counts up from 0, in the order in which symbols were first found.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
+index_type! {
+    /// A symbol's number in one [`Symbolizer`](super::Symbolizer). Two functions of one name have
+    /// two numbers.
+    SymbolId
 }
 
 #[derive(Debug)]

@@ -17,6 +17,16 @@ pub enum End {
     TooDeep,
 }
 
+/// For each [`End`], its key and its explanation.
+const WORDS: [(&str, &str); End::ALL.len()] = [
+    ("whole", "reach their thread's entry"),
+    ("short_copy", "outrun the stack copy; record with --call-graph dwarf,65528"),
+    ("no_binary", "end in generated code or a missing binary; try --symfs"),
+    ("no_rule", "end in code with no unwind table; use -fasynchronous-unwind-tables"),
+    ("bad_stack", "end where the stack contradicts its unwind table"),
+    ("too_deep", "have too many frames"),
+];
+
 impl End {
     /// Every reason.
     pub const ALL: [End; 6] =
@@ -24,26 +34,12 @@ impl End {
 
     /// A name for programs to read.
     pub fn key(self) -> &'static str {
-        match self {
-            End::Whole => "whole",
-            End::ShortCopy => "short_copy",
-            End::NoBinary => "no_binary",
-            End::NoRule => "no_rule",
-            End::BadStack => "bad_stack",
-            End::TooDeep => "too_deep",
-        }
+        WORDS[self as usize].0
     }
 
     /// What happened to such stacks and what to do, as words that follow their count.
     pub fn explanation(self) -> &'static str {
-        match self {
-            End::Whole => "reach their thread's entry",
-            End::ShortCopy => "outrun the stack copy; record with --call-graph dwarf,65528",
-            End::NoBinary => "end in generated code or a missing binary; try --symfs",
-            End::NoRule => "end in code with no unwind table; use -fasynchronous-unwind-tables",
-            End::BadStack => "end where the stack contradicts its unwind table",
-            End::TooDeep => "have too many frames",
-        }
+        WORDS[self as usize].1
     }
 }
 
