@@ -82,8 +82,10 @@ pub struct Elf<'a> {
     segments: Vec<Segment>,
     sections: Vec<Section>,
     section_names: Vec<u8>,
-    is_cut: bool,
-    offset_in_file: Option<u64>,
+    /// Whether the file ends before its section table does.
+    pub(crate) is_cut: bool,
+    /// Where the image starts in a locator's file, unless it had to be decompressed.
+    pub(crate) offset_in_file: Option<u64>,
 }
 
 impl<'a> Elf<'a> {
@@ -99,16 +101,6 @@ impl<'a> Elf<'a> {
     /// Notes that the image lies as it is in a locator's file, from `offset` on.
     pub(crate) fn found_at(self, offset: u64) -> Self {
         Elf { offset_in_file: Some(offset), ..self }
-    }
-
-    /// Where the image starts in a locator's file, unless it had to be decompressed.
-    pub(crate) fn offset_in_file(&self) -> Option<u64> {
-        self.offset_in_file
-    }
-
-    /// Whether the file ends before its section table does.
-    pub(crate) fn is_cut(&self) -> bool {
-        self.is_cut
     }
 
     /// The heap that holds what is read.
@@ -156,18 +148,6 @@ impl<'a> Elf<'a> {
             return Ok(Vec::new(&self.heap));
         };
         self.source.read_vec(&self.heap, offset.0, len, "an ELF segment")
-    }
-
-    /// The GNU build ID.
-    pub fn build_id(&self) -> Result<Option<BuildId>> {
-        notes::build_id(self)
-    }
-
-    fn endianness(&self) -> object::Endianness {
-        match self.header.endian {
-            Endian::Little => object::Endianness::Little,
-            Endian::Big => object::Endianness::Big,
-        }
     }
 }
 

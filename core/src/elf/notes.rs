@@ -10,21 +10,24 @@ use crate::{BuildId, Endian, Result};
 const GROUP_LIMIT: usize = 64;
 const GROUP_SIZE_LIMIT: u64 = 1 << 16;
 
-pub(super) fn build_id(file: &Elf<'_>) -> Result<Option<BuildId>> {
-    let sections = file.sections.iter().filter(|section| section.kind == elf::SHT_NOTE);
-    let segments = file.segments.iter().filter(|segment| segment.kind == elf::PT_NOTE);
-    let groups = sections
-        .map(|section| (section.offset.0, section.size, section.align))
-        .chain(segments.map(|segment| (segment.offset.0, segment.file_size, segment.align)));
-    for (offset, size, align) in groups.take(GROUP_LIMIT) {
-        let Some(left) = file.source.size().checked_sub(offset) else { continue };
-        let size = size.min(left).min(GROUP_SIZE_LIMIT);
-        let notes = file.source.read_vec(&file.heap, offset, size, "an ELF note")?;
-        if let Some(id) = search(&notes, file.header.endian, if align == 8 { 8 } else { 4 }) {
-            return Ok(Some(id));
+impl Elf<'_> {
+    /// The GNU build ID.
+    pub fn build_id(&self) -> Result<Option<BuildId>> {
+        let sections = self.sections.iter().filter(|section| section.kind == elf::SHT_NOTE);
+        let segments = self.segments.iter().filter(|segment| segment.kind == elf::PT_NOTE);
+        let groups = sections
+            .map(|section| (section.offset.0, section.size, section.align))
+            .chain(segments.map(|segment| (segment.offset.0, segment.file_size, segment.align)));
+        for (offset, size, align) in groups.take(GROUP_LIMIT) {
+            let Some(left) = self.source.size().checked_sub(offset) else { continue };
+            let size = size.min(left).min(GROUP_SIZE_LIMIT);
+            let notes = self.source.read_vec(&self.heap, offset, size, "an ELF note")?;
+            if let Some(id) = search(&notes, self.header.endian, if align == 8 { 8 } else { 4 }) {
+                return Ok(Some(id));
+            }
         }
+        Ok(None)
     }
-    Ok(None)
 }
 
 /// The build ID among bare notes, such as `/sys/kernel/notes` holds.

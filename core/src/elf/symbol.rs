@@ -5,7 +5,7 @@ use object::{Endianness, elf};
 
 use super::{Elf, Section, items};
 use crate::collections::Vec;
-use crate::{Error, LinkAddress, Result};
+use crate::{Endian, Error, LinkAddress, Result};
 
 /// Tables are read in pieces of this size, which is a multiple of both sizes of entry.
 const PIECE: u64 = 48 << 10;
@@ -94,7 +94,8 @@ impl Elf<'_> {
         piece: &[u8],
         visit: &mut dyn FnMut(Symbol) -> Result<()>,
     ) -> Result<()> {
-        let endian = self.endianness();
+        let is_big = self.header.endian == Endian::Big;
+        let endian = if is_big { Endianness::Big } else { Endianness::Little };
         items::<S>(piece).iter().try_for_each(|raw| {
             let mut symbol = Symbol {
                 name: raw.st_name(endian),

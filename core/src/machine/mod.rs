@@ -29,8 +29,7 @@ pub struct Machine {
     kernel_modules: Space,
     kernel_version: u64,
     last_version: u64,
-    /// For each [`Level`], the module of addresses that no mapping holds.
-    unmapped: [ModuleId; 5],
+
     recent: RecentMappings,
 }
 
@@ -62,10 +61,10 @@ impl Machine {
     /// A system with no threads and no mappings.
     pub fn new(heap: &Heap) -> Result<Self> {
         let mut modules = Modules::new(heap);
-        let unmapped = LEVELS.map(|level| {
-            modules.add(ModuleKind::Unmapped(level), b"[unknown]", b"[unknown]", None)
-        });
-        let [user, kernel, guest_user, guest_kernel, hypervisor] = unmapped;
+        // These come first, so that each has the number of its level.
+        for level in LEVELS {
+            modules.add(ModuleKind::Unmapped(level), b"[unknown]", b"[unknown]", None)?;
+        }
         Ok(Machine {
             heap: heap.clone(),
             modules,
@@ -75,8 +74,7 @@ impl Machine {
             kernel_modules: Space::EMPTY,
             kernel_version: 0,
             last_version: 0,
-            unmapped: [user?, kernel?, guest_user?, guest_kernel?, hypervisor?],
-            recent: RecentMappings::new(user?),
+            recent: RecentMappings::new(),
         })
     }
 
@@ -275,7 +273,7 @@ impl Machine {
     /// The module of addresses that no mapping holds.
     #[inline]
     pub fn unmapped(&self, level: Level) -> ModuleId {
-        self.unmapped[level as usize]
+        ModuleId(level as u32)
     }
 
     #[inline]

@@ -25,9 +25,9 @@ fn slot(slots: &[RecentMapping; SLOTS], version: u64, piece: u64) -> &RecentMapp
 }
 
 impl RecentMappings {
-    /// `module` only fills the slots.
-    pub fn new(module: ModuleId) -> Self {
-        let empty = |_| Cell::new((0, Mapping { start: 0, end: 0, offset: 0, module }));
+    pub fn new() -> Self {
+        let empty =
+            |_| Cell::new((0, Mapping { start: 0, end: 0, offset: 0, module: ModuleId(0) }));
         RecentMappings { large: core::array::from_fn(empty), small: core::array::from_fn(empty) }
     }
 

@@ -27,21 +27,16 @@ pub fn with_image(
     modules: &Modules,
     id: ModuleId,
     want: Want,
-    visit: &mut dyn FnMut(&Elf<'_>) -> Result<bool>,
+    visit: &mut VisitElf<'_>,
 ) -> Result<Option<Miss>> {
     let request = Request::new(modules, id, Want::Binary);
     if want != Want::DebugFile {
         return search(heap, locator, &Request { want, ..request }, None, visit);
     }
-    let mut link = None;
-    let miss = search(heap, locator, &request, None, &mut |binary| {
-        link = Some(DebugLink::of(binary)?);
-        Ok(true)
-    })?;
-    match link {
-        Some(link) => link.search(heap, locator, &request, visit),
-        None if request.build_id.is_none() || miss == Some(Miss::Replaced) => Ok(miss),
-        None => search(heap, locator, &Request { want, ..request }, None, visit),
+    match find(heap, locator, &request, |binary| DebugLink::of(binary).map(Some))? {
+        Ok(link) => link.search(heap, locator, &request, visit),
+        Err(miss) if request.build_id.is_none() || miss == Miss::Replaced => Ok(Some(miss)),
+        Err(_) => search(heap, locator, &Request { want, ..request }, None, visit),
     }
 }
 
@@ -93,6 +88,21 @@ pub(super) fn tolerate<T>(result: Result<T>) -> Result<Result<T>> {
     }
 }
 
+/// What `read` makes of the first wanted file that it can use, or why there is none.
+pub(super) fn find<T>(
+    heap: &Heap,
+    locator: &mut dyn Locator,
+    request: &Request<'_>,
+    mut read: impl FnMut(&Elf<'_>) -> Result<Option<T>>,
+) -> Result<core::result::Result<T, Miss>> {
+    let mut found = None;
+    let miss = search(heap, locator, request, None, &mut |file| {
+        found = read(file)?;
+        Ok(found.is_some())
+    })?;
+    Ok(found.ok_or(miss.unwrap_or(Miss::NotFound)))
+}
+
 /// The checksum is that of a debug link, and counts where build IDs cannot be compared.
 pub(super) fn search(
     heap: &Heap,
@@ -132,11 +142,7 @@ fn mismatch(elf: &Elf<'_>, wanted: Option<BuildId>, checksum: Option<u32>) -> Re
 }
 
 /// Opens `source` as an ELF file, after decompressing it if its first bytes call for that.
-pub fn with_elf(
-    heap: &Heap,
-    source: &dyn Source,
-    visit: &mut dyn FnMut(&Elf<'_>) -> Result<bool>,
-) -> Result<bool> {
+pub fn with_elf(heap: &Heap, source: &dyn Source, visit: &mut VisitElf<'_>) -> Result<bool> {
     open(heap, source, None, visit)
 }
 

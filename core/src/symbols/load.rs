@@ -198,18 +198,13 @@ impl ElfReader {
         }
         elf_table::add_mini_debug_info(&mut table, binary)?;
         let cut = Miss::Unreadable(Error::Truncated("its section table"));
-        Ok(Names {
-            placement,
-            table,
-            stubs,
-            gap: if binary.is_cut() { cut } else { Miss::Stripped },
-        })
+        let gap = if binary.is_cut { cut } else { Miss::Stripped };
+        Ok(Names { placement, table, stubs, gap })
     }
 
     fn read_full(&mut self, elf: &Elf<'_>, symbols: &SymbolTable) -> Result<SymbolIndex> {
-        let in_file = elf
-            .offset_in_file()
-            .filter(|_| self.may_defer && elf_table::is_worth_deferring(symbols));
+        let defers = self.may_defer && elf_table::is_worth_deferring(symbols);
+        let in_file = elf.offset_in_file.filter(|_| defers);
         let mut table = SymbolIndex::new(elf.heap());
         elf_table::add(&mut table, elf, symbols, in_file.is_some())?;
         self.deferred = in_file.map(|start| start.saturating_add(symbols.strings.offset.0));

@@ -5,7 +5,7 @@
 
 use super::table::read_string;
 use crate::arch::plt::StubReader;
-use crate::bytes::Bytes;
+use crate::bytes::{Bytes, until_nul};
 use crate::collections::{CompactSort, HashMap, Vec, next_index};
 use crate::elf::{Elf, Relocation};
 use crate::{Arch, Heap, LinkAddress, Result};
@@ -16,30 +16,25 @@ const RELOCATION_SECTION_LIMIT: usize = 8;
 
 /// What a stub calls.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Callee<'a> {
-    Named(&'a [u8]),
+pub(super) enum Callee {
+    /// The function whose name starts here in [`Stubs::names`].
+    Named(u32),
     /// Whatever the function at this address picks, which has the callee's name.
     PickedBy(u64),
-}
-
-#[derive(Clone, Copy, Debug)]
-enum StubTarget {
-    Unknown,
-    Name { start: u32, len: u32 },
-    Picker(u64),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Stub {
     pub address: u64,
     pub size: u64,
-    target: StubTarget,
+    callee: Option<Callee>,
 }
 
 /// The stubs of one binary, in order of their addresses.
 #[derive(Debug)]
 pub(super) struct Stubs {
     stubs: Vec<Stub>,
+    /// Each ends with a zero.
     names: Vec<u8>,
 }
 
@@ -48,17 +43,15 @@ impl Stubs {
         Stubs { stubs: Vec::new(heap), names: Vec::new(heap) }
     }
 
-    pub fn find(&self, address: u64) -> Option<(Stub, Callee<'_>)> {
+    pub fn find(&self, address: u64) -> Option<(Stub, Callee)> {
         let before = self.stubs.partition_point(|stub| stub.address <= address);
         let stub =
             *self.stubs[..before].last().filter(|stub| address - stub.address < stub.size)?;
-        match stub.target {
-            StubTarget::Unknown => None,
-            StubTarget::Name { start, len } => {
-                Some((stub, Callee::Named(&self.names[start as usize..][..len as usize])))
-            }
-            StubTarget::Picker(picker) => Some((stub, Callee::PickedBy(picker))),
-        }
+        Some((stub, stub.callee?))
+    }
+
+    pub fn name_at(&self, start: u32) -> &[u8] {
+        until_nul(&self.names[start as usize..])
     }
 
     /// From the end of the last stub that starts at or before `address`, to the start of the next.
@@ -69,24 +62,21 @@ impl Stubs {
             ..after.first().map_or(u64::MAX, |stub| stub.address)
     }
 
-    fn target(&mut self, binary: &Elf<'_>, relocation: Relocation) -> Result<StubTarget> {
+    fn callee(&mut self, binary: &Elf<'_>, relocation: Relocation) -> Result<Option<Callee>> {
         if relocation.symbol == 0 {
             let stored = binary.read_loaded(LinkAddress(relocation.place), 8)?;
             let stored = binary.read_word(&mut Bytes::new(&stored, binary.header().endian));
-            return Ok(relocation
-                .addend
-                .or(stored)
-                .map_or(StubTarget::Unknown, StubTarget::Picker));
+            return Ok(relocation.addend.or(stored).map(Callee::PickedBy));
         }
-        let Some(table) = binary.dynamic_symbols() else { return Ok(StubTarget::Unknown) };
+        let Some(table) = binary.dynamic_symbols() else { return Ok(None) };
         let symbol = binary.symbol(&table, relocation.symbol)?;
         // Real names are each in the file once, which bounds what hostile ones can cost.
         let has_room = self.names.len() as u64 <= binary.source().size();
-        let Some(symbol) = symbol.filter(|_| has_room) else { return Ok(StubTarget::Unknown) };
+        let Some(symbol) = symbol.filter(|_| has_room) else { return Ok(None) };
         let start = next_index(self.names.len())?;
         let offset = table.strings.offset.0.saturating_add(symbol.name.into());
         read_string(binary.source(), offset, &mut self.names)?;
-        Ok(StubTarget::Name { start, len: next_index(self.names.len())? - start })
+        self.names.push(0).map(|()| Some(Callee::Named(start)))
     }
 }
 
@@ -123,7 +113,7 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<Stubs> {
             }
             by_slot.insert(jump.slot, found.stubs.len())?;
             let size = jump.size_limit.min(code.len() - at) as u64;
-            found.stubs.push(Stub { address, size, target: StubTarget::Unknown })?;
+            found.stubs.push(Stub { address, size, callee: None })?;
             at = (code.len() - reader.rest.len()).next_multiple_of(4);
         }
     }
@@ -136,7 +126,7 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<Stubs> {
         }
         binary.visit_relocations(list, &mut |relocation| {
             if let Some(index) = by_slot.remove(&relocation.place) {
-                found.stubs[index].target = found.target(binary, relocation)?;
+                found.stubs[index].callee = found.callee(binary, relocation)?;
             }
             Ok(())
         })?;

@@ -90,8 +90,9 @@ impl SampledSymbols {
             self.last = symbol.map(|symbol| SymbolRange { table, addresses, symbol });
             return Ok(symbol);
         };
+        let heap = self.symbols.heap();
         let name = match callee {
-            Callee::Named(name) => Some(Vec::from_slice(self.symbols.heap(), name)?),
+            Callee::Named(at) => Some(Vec::from_slice(heap, names.stubs.name_at(at))?),
             Callee::PickedBy(picker) => {
                 let aliases =
                     names.table.find(picker).filter(|found| picker - found[0].address <= 1);

@@ -21,7 +21,7 @@ impl Scene {
     }
 
     fn encode(&self, frames: &[Frame], kallsyms: &str, vdso: Option<&[u8]>) -> Vec<u8> {
-        let (frames, kallsyms) = (&mut frames.iter().copied(), &kallsyms.as_bytes());
+        let kallsyms = &kallsyms.as_bytes();
         encode_names(&Heap::global(), &self.modules, frames, kallsyms, vdso).unwrap().to_vec()
     }
 }

@@ -122,7 +122,7 @@ impl DiskLocator {
             (Want::Kallsyms, _) if running::has_symbols_for(request) => {
                 if let Ok(file) = File::open("/proc/kallsyms") {
                     let is_module = matches!(request.kind, ModuleKind::KernelModule { .. });
-                    accept(&WithStubs::new(file, is_module.then_some(request.name).as_slice()))?;
+                    accept(&WithStubs::new(file, is_module.then_some(request.name)))?;
                 }
             }
             (Want::Binary, ModuleKind::Vdso { low }) => {

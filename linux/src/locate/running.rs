@@ -93,31 +93,15 @@ fn is_at_anchor(origin: &Origin<'_>) -> bool {
     })
 }
 
-/// A file in `/proc`, whose length is not known until it has been read.
-pub(crate) struct Unsized(pub File);
-
-impl Source for Unsized {
-    fn size(&self) -> u64 {
-        u64::MAX
-    }
-
-    fn read_at(&self, offset: u64, mut buffer: &mut [u8]) -> perfcore_core::Result<usize> {
-        let mut file = &self.0;
-        file.seek(SeekFrom::Start(offset)).map_err(|_| Error::Io)?;
-        let copied = io::copy(&mut file.take(buffer.len() as u64), &mut buffer);
-        copied.map(|len| len as usize).map_err(|_| Error::Io)
-    }
-}
-
 /// This kernel's kallsyms, with more lines before it for the stubs that it puts after a module's
 /// code. It lists no symbol for those, so they would count as part of the last function.
 pub(super) struct WithStubs {
     stubs: Vec<u8>,
-    list: Unsized,
+    list: File,
 }
 
 impl WithStubs {
-    pub fn new(list: File, modules: &[&[u8]]) -> Self {
+    pub fn new<'a>(list: File, modules: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let mut stubs = Vec::new();
         for module in modules {
             for section in [".plt", ".text.ftrace_trampoline"] {
@@ -130,11 +114,12 @@ impl WithStubs {
                 }
             }
         }
-        WithStubs { stubs, list: Unsized(list) }
+        WithStubs { stubs, list }
     }
 }
 
 impl Source for WithStubs {
+    /// The length of a file in `/proc` is not known until it has been read.
     fn size(&self) -> u64 {
         u64::MAX
     }
@@ -142,6 +127,9 @@ impl Source for WithStubs {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> perfcore_core::Result<usize> {
         let filled = self.stubs.as_slice().read_at(offset, buffer)?;
         let in_list = offset.saturating_sub(self.stubs.len() as u64);
-        Ok(filled + self.list.read_at(in_list, &mut buffer[filled..])?)
+        (&self.list).seek(SeekFrom::Start(in_list)).map_err(|_| Error::Io)?;
+        let mut rest = &mut buffer[filled..];
+        let copied = io::copy(&mut (&self.list).take(rest.len() as u64), &mut rest);
+        copied.map(|len| filled + len as usize).map_err(|_| Error::Io)
     }
 }

@@ -23,7 +23,7 @@ pub(super) struct SampledModules {
     listed: Vec<(ModuleId, BuildId)>,
     announced: usize,
     /// The frames whose names only this machine has.
-    local_frames: Interner<Frame>,
+    pub local_frames: Interner<Frame>,
 }
 
 impl SampledModules {
@@ -67,26 +67,11 @@ impl SampledModules {
                 }
             }
             if let Some(mapping) = last.filter(|_| is_local) {
-                self.local_frames.intern(Frame {
-                    module: mapping.module,
-                    offset: mapping.offset_of(word),
-                    role,
-                })?;
+                let offset = mapping.offset_of(word);
+                self.local_frames.intern(Frame { module: mapping.module, offset, role })?;
             }
         }
         Ok(())
-    }
-
-    /// The feature section with the names in the kernel and the vDSO. May be empty.
-    pub fn local_names(&self, heap: &Heap, modules: &Modules) -> Result<collections::Vec<u8>> {
-        match self.local_frames.len() {
-            0 => Ok(collections::Vec::new(heap)),
-            count => locate::embedded_names(
-                heap,
-                modules,
-                (0..count).map(|index| self.local_frames[index]),
-            ),
-        }
     }
 
     pub fn keep_binaries(&self, cache: &Cache, modules: &Modules) -> CacheSummary {

@@ -16,7 +16,7 @@ use super::sampled::SampledModules;
 use super::unwinding::Unwinding;
 use super::{EventUpdate, PerfDataWriter, RecordOptions, RecordSummary, Round};
 use crate::live::Synthesizer;
-use crate::locate::Cache;
+use crate::locate::{Cache, embedded_names};
 use crate::measure::Result;
 
 /// Takes records from the rings, orders them, unwinds their stacks and writes the file. It has its
@@ -148,7 +148,7 @@ impl RecordWriter {
         }
         let modules = self.machine.modules();
         self.sampled.describe(modules, &mut self.stored)?;
-        let names = self.sampled.local_names(&self.heap, modules)?;
+        let names = embedded_names(&self.heap, modules, &self.sampled.local_frames)?;
         if self.file.is_pipe() {
             self.file.records().pipe_feature(EMBEDDED_NAMES_FEATURE, &names)?;
         } else if !names.is_empty() {

@@ -40,14 +40,11 @@ impl SupplementLink {
     ) -> Result<Option<Dwarf<SharedSection>>> {
         let build_id = self.id.filter(|_| !self.is_standard);
         let request = Request { want: Want::Supplement, build_id, link: &self.path, ..*binary };
-        let mut found = None;
-        image::search(self.path.heap(), locator, &request, None, &mut |file| {
-            if !self.is_standard || Self::of(file)?.is_some_and(|own| own.id == self.id) {
-                found = Some(sections::read(file)?);
-            }
-            Ok(found.is_some())
-        })?;
-        Ok(found)
+        let found = image::find(self.path.heap(), locator, &request, |file| {
+            let is_it = !self.is_standard || Self::of(file)?.is_some_and(|own| own.id == self.id);
+            is_it.then(|| sections::read(file)).transpose()
+        });
+        Ok(found?.ok())
     }
 }
 
@@ -57,12 +54,7 @@ pub(super) fn read_package(
     binary: &Request<'_>,
 ) -> Result<Option<DwarfPackage<SharedSection>>> {
     let request = Request { want: Want::DwarfPackage, build_id: None, ..*binary };
-    let mut found = None;
-    image::search(heap, locator, &request, None, &mut |file| {
-        found = Some(sections::read_package(file)?);
-        Ok(true)
-    })?;
-    Ok(found)
+    Ok(image::find(heap, locator, &request, |file| sections::read_package(file).map(Some))?.ok())
 }
 
 /// The `.dwo` file that holds the wanted unit, which its ID proves.
@@ -80,18 +72,13 @@ pub(super) fn read_split(
     }
     link.extend_from_slice(path)?;
     let request = Request { want: Want::SplitDwarf, build_id: None, link: &link, ..*binary };
-    let mut found = None;
-    image::search(heap, locator, &request, None, &mut |file| {
+    let found = image::find(heap, locator, &request, |file| {
         let mut dwarf = sections::read_split(file)?;
         dwarf.make_dwo(&wanted.parent);
         let mut headers = dwarf.units();
         let mut units = core::iter::from_fn(|| headers.next().ok()?);
-        if units
-            .any(|header| dwarf.unit(header).is_ok_and(|unit| unit.dwo_id == Some(wanted.dwo_id)))
-        {
-            found = Some(dwarf);
-        }
-        Ok(found.is_some())
-    })?;
-    Ok(found)
+        let is_wanted = |it| dwarf.unit(it).is_ok_and(|unit| unit.dwo_id == Some(wanted.dwo_id));
+        Ok(units.any(is_wanted).then_some(dwarf))
+    });
+    Ok(found?.ok())
 }

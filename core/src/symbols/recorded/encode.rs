@@ -2,11 +2,12 @@
 
 use super::embedded::{SYMBOLS, VDSO, VERSION};
 use crate::collections::{CompactSort, Vec, next_index};
+use crate::format::encoder::Encoder;
 use crate::module::{Frame, ModuleId, ModuleKind, Modules};
 use crate::symbols::kallsyms::{self, KallsymsLine};
 use crate::symbols::table::SymbolIndex;
 use crate::symbols::{NoFiles, alias};
-use crate::{Heap, Result, Source};
+use crate::{Endian, Heap, Result, Source};
 
 /// The section that names `frames`, or nothing if none is in the kernel, a module or the vDSO.
 ///
@@ -14,7 +15,7 @@ use crate::{Heap, Result, Source};
 pub fn encode_names(
     heap: &Heap,
     modules: &Modules,
-    frames: &mut dyn Iterator<Item = Frame>,
+    frames: &[Frame],
     kallsyms: &dyn Source,
     vdso: Option<&[u8]>,
 ) -> Result<Vec<u8>> {
@@ -24,10 +25,8 @@ pub fn encode_names(
         match modules[frame.module].kind {
             ModuleKind::Vdso { .. } => needs_vdso = true,
             ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. } => {
-                places.push((
-                    frame.module,
-                    frame.offset.wrapping_sub(frame.role.call_adjustment()),
-                ))?;
+                let inside = frame.offset.wrapping_sub(frame.role.call_adjustment());
+                places.push((frame.module, inside))?;
             }
             _ => {}
         }
@@ -137,7 +136,7 @@ impl<'a> Wanted<'a> {
             self.table.finish();
             0
         };
-        let mut out = Vec::new(self.table.text.heap());
+        let mut block = Vec::new(self.table.text.heap());
         let mut previous = None;
         for aliases in self.places.iter().filter_map(|place| self.table.find(place.1)) {
             if previous.replace(aliases[0].address) == Some(aliases[0].address) {
@@ -146,16 +145,16 @@ impl<'a> Wanted<'a> {
             let Some((entry, name)) = alias::choose(&self.table, &NoFiles, aliases)? else {
                 continue;
             };
-            let (offset, size) = (entry.address.to_le_bytes(), (entry.size() as u32).to_le_bytes());
-            if out.is_empty() {
-                [self.name, &[0], &start.to_le_bytes()]
-                    .iter()
-                    .try_for_each(|field| out.extend_from_slice(field))?;
+            let is_first = block.is_empty();
+            let mut out = Encoder::new(&mut block, Endian::Little);
+            if is_first {
+                out.c_string(self.name)?;
+                out.u64(start)?;
             }
-            [&offset[..], &size, &name, &[0]]
-                .iter()
-                .try_for_each(|field| out.extend_from_slice(field))?;
+            out.u64(entry.address)?;
+            out.u32(entry.size() as u32)?;
+            out.c_string(&name)?;
         }
-        Ok(out)
+        Ok(block)
     }
 }

@@ -80,10 +80,6 @@ impl Recorded {
         Ok(())
     }
 
-    pub fn add_record(&mut self, record: &Record<'_>) -> Result<()> {
-        self.read_simpleperf_record(record)
-    }
-
     fn list(
         &mut self,
         path: &[u8],
