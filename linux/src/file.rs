@@ -29,6 +29,26 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     text.into()
 }
 
+/// What a folder holds, in a fixed order.
+pub(crate) fn children(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort_compactly();
+    paths
+}
+
+/// What a file in `/proc` or `/sys` says. Empty if it cannot be read.
+pub(crate) fn text_of(path: impl AsRef<Path>) -> String {
+    String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()
+}
+
+/// The start and the end that a line of `/proc/PID/maps` begins with.
+pub(crate) fn mapped_range(line: &[u8]) -> Option<(u64, u64)> {
+    let range = str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?;
+    let (start, end) = range.split_once('-')?;
+    Some((u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?))
+}
+
 /// Whether both describe one file, under whatever names.
 pub(crate) fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
     (one.dev(), one.ino()) == (other.dev(), other.ino())

@@ -1,6 +1,8 @@
 //! How much memory this process can have: the least of what the machine, its cgroups and its own
 //! limits allow.
 
+use crate::file::text_of;
+
 use std::fs;
 use std::path::Path;
 
@@ -24,7 +26,7 @@ impl Memory {
     /// Reads the limits as they are now.
     pub fn now() -> Memory {
         let mut memory = Memory { total: u64::MAX, free: u64::MAX };
-        let machine = text_of("/proc/meminfo".as_ref());
+        let machine = text_of("/proc/meminfo");
         let bytes = |key| Some(number_after(&machine, key)? << 10);
         if let Some(total) = bytes("MemTotal:") {
             // The first came with Linux 3.14.
@@ -38,9 +40,7 @@ impl Memory {
             #[allow(clippy::useless_conversion, reason = "it has 32 bits with some C libraries")]
             memory.limit(limit.rlim_cur.into(), 0);
         }
-        let [groups, mounts] =
-            ["/proc/self/cgroup", "/proc/self/mountinfo"].map(|path| text_of(path.as_ref()));
-        memory.limit_by_cgroups(&groups, &mounts);
+        memory.limit_by_cgroups(&text_of("/proc/self/cgroup"), &text_of("/proc/self/mountinfo"));
         memory
     }
 
@@ -56,12 +56,10 @@ impl Memory {
             for folder in own.ancestors().map(|group| mount_point.join(group)) {
                 for (file, used) in CGROUP_FILES {
                     // It says `max` where there is no limit.
-                    if let Some(limit) = number_after(&text_of(&folder.join(file)), "") {
-                        let stat = text_of(&folder.join("memory.stat"));
-                        self.limit(
-                            limit,
-                            used.iter().filter_map(|key| number_after(&stat, key)).sum(),
-                        );
+                    if let Some(limit) = number_after(&text_of(folder.join(file)), "") {
+                        let stat = text_of(folder.join("memory.stat"));
+                        let used = used.iter().filter_map(|key| number_after(&stat, key));
+                        self.limit(limit, used.sum());
                     }
                 }
             }
@@ -87,10 +85,6 @@ fn own_cgroup<'a>(groups: &'a str, mount: &'a str) -> Option<(&'a Path, &'a Path
     let mut fields = place.split(' ').skip(3).map(Path::new);
     let (root, mount_point) = (fields.next()?, fields.next()?);
     Some((mount_point, Path::new(group).strip_prefix(root).ok()?))
-}
-
-fn text_of(path: &Path) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
 fn number_after(text: &str, key: &str) -> Option<u64> {

@@ -12,7 +12,7 @@ use perfcore_linux::record::EventUpdate;
 use super::parts::join_parts;
 use super::write::{
     CONFIG_AGGREGATION, CONFIG_CACHE_LEVEL, CONFIG_INTERVAL, CONFIG_SCALE, HIDES_ZEROS,
-    THREAD_NAME_SIZE, UPDATE_WHOLE,
+    THREAD_NAME_SIZE,
 };
 use super::{Aggregation, CounterSite, Snapshot, StatConfig};
 
@@ -25,6 +25,7 @@ const MAX_CPUS: u32 = 1 << 14;
 /// The type and `config` of `duration_time` in perf 7.2.
 const PERF_DURATION_TIME: (u32, u64) = (0xffff_fffe, 1);
 
+const UPDATE_WHOLE: u64 = EventUpdate::Whole as u64;
 const UPDATE_UNIT: u64 = EventUpdate::Unit as u64;
 const UPDATE_SCALE: u64 = EventUpdate::Scale as u64;
 

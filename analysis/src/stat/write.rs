@@ -19,9 +19,6 @@ pub const CONFIG_CACHE_LEVEL: u64 = 3;
 pub const HIDES_ZEROS: u64 = 1 << 8;
 /// The kind of `EVENT_UPDATE` that lists the CPUs of an event.
 const UPDATE_CPUS: u64 = 3;
-/// Our own kind of `EVENT_UPDATE`, which perf passes by. It holds the ID of the event's whole,
-/// whether its PMU is that of a kind of core, and the whole's name.
-pub const UPDATE_WHOLE: u64 = u64::from_be_bytes(*b"perfcore");
 /// The room for a name in a `THREAD_MAP` record.
 pub const THREAD_NAME_SIZE: usize = 16;
 
@@ -55,27 +52,23 @@ fn write_cpus(out: &mut Encoder<'_>, cpus: &[u32]) -> perfcore_core::Result<()> 
 }
 
 impl StatConfig {
-    /// The words of a `STAT_CONFIG` record.
+    /// The keys and values of a `STAT_CONFIG` record.
     ///
     /// Versions of perf disagree on the numbers for cores and threads, and the file cannot say which
     /// it means. So the aggregation is given twice. We take the first, and perf takes the last, which
     /// is the nearest that all versions agree on.
-    fn config(&self) -> [u64; 9] {
+    fn settings(&self) -> [[u64; 2]; 4] {
         let agreed = match self.aggregation {
             Aggregation::Core => Aggregation::Cpu,
             Aggregation::Thread => Aggregation::All,
             same => same,
         };
+        let hides_zeros = if self.hides_zeros { HIDES_ZEROS } else { 0 };
         [
-            4,
-            CONFIG_AGGREGATION,
-            self.aggregation as u64 | if self.hides_zeros { HIDES_ZEROS } else { 0 },
-            CONFIG_AGGREGATION,
-            agreed as u64,
-            CONFIG_INTERVAL,
-            self.interval.map_or(0, |interval| interval.as_millis() as u64),
-            CONFIG_SCALE,
-            self.scale.into(),
+            [CONFIG_AGGREGATION, self.aggregation as u64 | hides_zeros],
+            [CONFIG_AGGREGATION, agreed as u64],
+            [CONFIG_INTERVAL, self.interval.map_or(0, |interval| interval.as_millis() as u64)],
+            [CONFIG_SCALE, self.scale.into()],
         ]
     }
 }
@@ -130,15 +123,9 @@ impl StatWriter {
             }
             writer.update_event(id_of(index), EventUpdate::Unit, event.unit.as_bytes())?;
             if let Some(whole) = &event.whole {
-                writer.records().record(RecordKind::EVENT_UPDATE, 0, &mut |out| {
-                    out.words([
-                        UPDATE_WHOLE,
-                        id_of(index),
-                        whole.id as u64,
-                        event.is_of_core_kind.into(),
-                    ])?;
-                    out.padded_string(whole.name.as_bytes())
-                })?;
+                let words = [whole.id as u64, event.is_of_core_kind.into()].map(u64::to_ne_bytes);
+                let value = [words.as_flattened(), whole.name.as_bytes()].concat();
+                writer.update_event(id_of(index), EventUpdate::Whole, &value)?;
             }
         }
         let out = &mut writer.records();
@@ -165,13 +152,15 @@ impl StatWriter {
     pub fn add(&mut self, snapshot: &Snapshot) -> Result<()> {
         let out = &mut self.writer.records();
         // perf 7.2 adds each interval to those before it, unless this record clears its sums.
-        out.record(RecordKind::STAT_CONFIG, 0, &mut |out| out.words(self.config.config()))?;
+        let settings = self.config.settings();
+        let words = || [settings.len() as u64].into_iter().chain(settings.into_iter().flatten());
+        out.record(RecordKind::STAT_CONFIG, 0, &mut |out| out.words(words()))?;
         for (event, readings) in snapshot.readings.iter().enumerate() {
             for (&(cpu, thread), reading) in self.sites.iter().zip(readings) {
                 let Some(reading) = reading else { continue };
                 out.record(RecordKind::STAT, 0, &mut |out| {
                     out.u64(id_of(event))?;
-                    [cpu, thread].into_iter().try_for_each(|half| out.u32(half))?;
+                    out.pair(cpu, thread)?;
                     out.words([reading.value, reading.enabled, reading.running])
                 })?;
             }

@@ -1,5 +1,6 @@
 //! Where the kernel and its modules lie.
 
+use std::cell::LazyCell;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
@@ -9,6 +10,7 @@ use perfcore_core::module::KERNEL_NAME;
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
+use crate::file::text_of;
 use crate::locate::{kernel_build_id, module_build_id};
 use crate::measure::{Records, Result, sysctl};
 use crate::sys;
@@ -35,9 +37,8 @@ pub struct KernelMappings {
 impl KernelMappings {
     /// Finds the running kernel.
     pub fn find() -> Self {
-        let anchor = File::open("/proc/kallsyms")
-            .ok()
-            .and_then(|file| find_anchor(&mut BufReader::new(file)));
+        let kallsyms = File::open("/proc/kallsyms").ok();
+        let anchor = kallsyms.and_then(|file| find_anchor(&mut BufReader::new(file)));
         KernelMappings { anchor, described: None }
     }
 
@@ -57,7 +58,7 @@ impl KernelMappings {
     pub fn synthesize_new(&mut self, heap: &Heap, layout: &SampleLayout) -> Result<Records> {
         let mut records = Records::new(heap);
         let mut out = Encoder::new(&mut records, Endian::NATIVE);
-        let modules = parse_modules(&fs::read_to_string("/proc/modules").unwrap_or_default());
+        let modules = parse_modules(&text_of("/proc/modules"));
         let mut describe = |start: u64, len: u64, file_offset, path: &str, name: &[u8]| {
             let id = if name == KERNEL_NAME { kernel_build_id() } else { module_build_id(name) };
             if let Some(id) = id {
@@ -78,9 +79,10 @@ impl KernelMappings {
             describe(start, len, start, &format!("[kernel.kallsyms]{symbol}"), KERNEL_NAME)?;
         }
         let known = self.described.as_deref().unwrap_or_default();
-        let mut files = None;
+        let folder = format!("/lib/modules/{}", String::from_utf8_lossy(&sys::uname().release));
+        let index = LazyCell::new(|| text_of(format!("{folder}/modules.dep")));
         for module in modules.iter().filter(|module| !known.contains(module)) {
-            let path = files.get_or_insert_with(ModuleFiles::read).path(&module.name);
+            let path = module_path(&folder, &index, &module.name);
             describe(module.start, module.len, 0, &path, format!("[{}]", module.name).as_bytes())?;
         }
         self.described = Some(modules);
@@ -120,33 +122,16 @@ fn parse_modules(text: &str) -> Vec<LoadedModule> {
     modules
 }
 
-/// The running kernel's `modules.dep`.
-struct ModuleFiles {
-    folder: String,
-    index: String,
-}
-
-impl ModuleFiles {
-    fn read() -> Self {
-        let folder = format!("/lib/modules/{}", String::from_utf8_lossy(&sys::uname().release));
-        ModuleFiles {
-            index: fs::read_to_string(format!("{folder}/modules.dep")).unwrap_or_default(),
-            folder,
-        }
-    }
-
-    /// The module's file, or else its name in brackets.
-    fn path(&self, name: &str) -> String {
-        let is_named = |path: &&str| {
-            let stem =
-                path.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or("");
-            stem.len() == name.len() && stem.replace('-', "_") == name
-        };
-        match self.index.lines().filter_map(|line| line.split(':').next()).find(is_named) {
-            Some(path) if path.starts_with('/') => path.to_owned(),
-            Some(path) => format!("{}/{path}", self.folder),
-            None => format!("[{name}]"),
-        }
+/// A module's file as the `modules.dep` of `folder` lists it, or else its name in brackets.
+fn module_path(folder: &str, index: &str, name: &str) -> String {
+    let is_named = |path: &&str| {
+        let stem = path.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or("");
+        stem.len() == name.len() && stem.replace('-', "_") == name
+    };
+    match index.lines().filter_map(|line| line.split(':').next()).find(is_named) {
+        Some(path) if path.starts_with('/') => path.to_owned(),
+        Some(path) => format!("{folder}/{path}"),
+        None => format!("[{name}]"),
     }
 }
 

@@ -17,8 +17,6 @@ struct Named {
 pub struct RegionCounters {
     counters: Counters,
     named: Vec<Named>,
-    /// For each event, its reading at each place when the region began.
-    baseline: Vec<Vec<Reading>>,
 }
 
 impl RegionCounters {
@@ -38,8 +36,7 @@ impl RegionCounters {
                 named.push(Named { name, sum });
             }
         }
-        let baseline = vec![vec![Reading::default(); counters.places().len()]; events.len()];
-        Ok(RegionCounters { counters, named, baseline })
+        Ok(RegionCounters { counters, named })
     }
 
     /// The names of the events, in order of their indexes.
@@ -50,11 +47,7 @@ impl RegionCounters {
     /// Begins a region.
     pub fn start(&mut self) -> Result<()> {
         self.counters.follow_cpus()?;
-        for (event, readings) in self.baseline.iter_mut().enumerate() {
-            for (place, reading) in readings.iter_mut().enumerate() {
-                *reading = self.counters.read(event, place).unwrap_or_default();
-            }
-        }
+        self.counters.reset();
         self.counters.set_enabled(true)
     }
 
@@ -74,10 +67,7 @@ impl RegionCounters {
         }
         let mut count = Count::default();
         for place in 0..self.counters.places().len() {
-            let since = |part: usize| {
-                Some(self.counters.read(part, place)?.since(self.baseline[part][place]))
-            };
-            sum.add_to(&mut count, &since);
+            sum.add_to(&mut count, &|part| self.counters.read(part, place));
         }
         Ok(count)
     }

@@ -12,9 +12,8 @@ use std::path::{Path, PathBuf};
 
 use perfcore_core::{BuildId, Source};
 
-use super::candidates::children;
 use super::{beneath, fanned_out, spellings, storage};
-use crate::file::{FileSource, copy, is_same_file};
+use crate::file::{FileSource, children, copy, is_same_file};
 use crate::output::{Hidden, OutputFile, Replace};
 
 const LINKS: &str = ".build-id";
@@ -147,16 +146,11 @@ impl Cache {
         self.add(build, Role::Binary, &mut |path| {
             let (link, ()) = Hidden::make(path, &mut |name| fs::hard_link(&build.path, name))?;
             // In a container, the path stands for another file than it does here.
-            match is_same_file(&link.name().symlink_metadata()?, &file.file().metadata()?) {
+            match is_same_file(&link.name.symlink_metadata()?, &file.file().metadata()?) {
                 true => link.rename(),
                 false => Err(ErrorKind::NotFound.into()),
             }
         })
-    }
-
-    /// Fails if `bytes` more would leave the file system short of space.
-    pub(crate) fn check_room(&self, bytes: u64) -> io::Result<()> {
-        storage::check_room(&self.root, bytes)
     }
 
     /// Has `make` put one of a build's files at the path that it is given.

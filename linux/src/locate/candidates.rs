@@ -12,7 +12,7 @@ use perfcore_core::symbols::{Request, Want};
 
 use super::running::module_key;
 use super::{Cache, Options, Role, as_path, beneath, fanned_out, spellings};
-use crate::file::with_suffix;
+use crate::file::{children, mapped_range, text_of, with_suffix};
 
 const DEBUG_ROOT: &str = "usr/lib/debug";
 const MODULE_ROOTS: [&str; 3] = ["lib/modules", "usr/lib/modules", "vendor/lib/modules"];
@@ -69,9 +69,16 @@ impl Candidates {
         self.roots(request).iter().map(|root| beneath(root, path)).collect()
     }
 
+    /// Where a file would be if the symfs were a folder of loose files.
+    fn loose(&self, name: impl AsRef<Path>) -> Option<PathBuf> {
+        Some(self.options.symfs.as_ref()?.join(name))
+    }
+
     fn caches(&self) -> impl Iterator<Item = Cache> {
-        let in_symfs = self.options.symfs.as_ref().map(|symfs| symfs.join(".debug"));
-        in_symfs.and_then(|root| Cache::new(Some(root))).into_iter().chain(self.cache.clone())
+        self.loose(".debug")
+            .and_then(|root| Cache::new(Some(root)))
+            .into_iter()
+            .chain(self.cache.clone())
     }
 
     fn cached(&self, request: &Request<'_>, roles: &[Role]) -> Vec<PathBuf> {
@@ -141,7 +148,7 @@ impl Candidates {
                 let beside = beneath(&root, folder);
                 paths.extend([beside.join(link), beside.join(".debug").join(link)]);
                 paths.push(mirror.with_file_name(link));
-                paths.extend(self.options.symfs.as_ref().map(|symfs| symfs.join(link)));
+                paths.extend(self.loose(link));
             }
             let mirror = uncompressed(mirror);
             paths.extend([
@@ -162,7 +169,7 @@ impl Candidates {
         if let Some(name) = link.file_name() {
             paths.extend(self.in_roots(request, &folder.join(name)));
             paths.extend(self.in_roots(request, &Path::new(DEBUG_ROOT).join(".dwz").join(name)));
-            paths.extend(self.options.symfs.as_ref().map(|symfs| symfs.join(name)));
+            paths.extend(self.loose(name));
         }
         paths
     }
@@ -171,9 +178,7 @@ impl Candidates {
         let package = with_suffix(recorded_path(request), ".dwp");
         let mut paths = self.in_roots(request, &package);
         paths.push(beneath(&self.root().join(DEBUG_ROOT), &package));
-        paths.extend(
-            self.options.symfs.iter().zip(package.file_name()).map(|(to, name)| to.join(name)),
-        );
+        paths.extend(package.file_name().and_then(|name| self.loose(name)));
         paths
     }
 
@@ -233,15 +238,10 @@ pub(super) fn recorded_path<'a>(request: &Request<'a>) -> &'a Path {
 fn still_mapped(pid: u32, path: &Path) -> Vec<PathBuf> {
     let Ok(maps) = fs::read(format!("/proc/{pid}/maps")) else { return Vec::new() };
     let ending = [b" ", path.as_os_str().as_bytes(), b" (deleted)"].concat();
-    let range = |line: &[u8]| {
-        let (start, end) =
-            str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
-        // Unlike the lines, the links are named with no leading zeros.
-        let [start, end] = [start, end].map(|address| address.trim_start_matches('0'));
-        Some(PathBuf::from(format!("/proc/{pid}/map_files/{start}-{end}")))
-    };
+    // Unlike the lines, the links are named with no leading zeros.
+    let link = |(start, end): (u64, u64)| format!("/proc/{pid}/map_files/{start:x}-{end:x}").into();
     let lines = maps.split(|&byte| byte == b'\n').filter(|line| line.ends_with(&ending));
-    let mut paths: Vec<_> = lines.filter_map(range).collect();
+    let mut paths: Vec<_> = lines.filter_map(mapped_range).map(link).collect();
     // Those links need privilege, and this one does not.
     let program = PathBuf::from(format!("/proc/{pid}/exe"));
     if program.read_link().is_ok_and(|target| target.as_os_str().as_bytes() == &ending[1..]) {
@@ -251,8 +251,7 @@ fn still_mapped(pid: u32, path: &Path) -> Vec<PathBuf> {
 }
 
 fn innermost_pid(pid: u32) -> Option<u32> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
+    let status = text_of(format!("/proc/{pid}/status"));
     let numbers = status.lines().find_map(|line| line.strip_prefix("NStgid:"))?;
     numbers.split_whitespace().next_back()?.parse().ok()
 }
@@ -265,14 +264,6 @@ fn list_modules(folder: &Path, depth: usize, modules: &mut HashMap<Vec<u8>, Vec<
             list_modules(&path, depth - 1, modules);
         }
     }
-}
-
-/// What a folder holds, in a fixed order.
-pub(super) fn children(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
-    paths.sort_compactly();
-    paths
 }
 
 fn name_of(path: &Path) -> &[u8] {

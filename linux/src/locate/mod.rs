@@ -25,6 +25,7 @@ pub use disk::{DiskLocator, Options};
 pub use embed::embedded_names;
 pub(crate) use inode::has_inode;
 pub use running::{kernel_build_id, module_build_id, vdso_build_id, vdso_image};
+pub(crate) use storage::check_room;
 
 /// The build ID of the ELF file at `path`, which may be compressed.
 pub fn build_id_of(path: &Path) -> Option<BuildId> {

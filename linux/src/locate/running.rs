@@ -10,6 +10,7 @@ use perfcore_core::symbols::{Origin, Request};
 use perfcore_core::{BuildId, Endian, Error, Source};
 
 use super::{as_path, beneath, build_id_in};
+use crate::file::{mapped_range, text_of};
 
 /// The build ID of the running kernel.
 pub fn kernel_build_id() -> Option<BuildId> {
@@ -38,15 +39,11 @@ pub fn vdso_build_id() -> Option<BuildId> {
 
 /// This process's vDSO.
 pub fn vdso_image() -> Option<&'static [u8]> {
-    let maps = fs::read("/proc/self/maps").ok()?;
-    let maps = String::from_utf8_lossy(&maps);
+    let maps = text_of("/proc/self/maps");
     // SAFETY: the call has no conditions.
     let start = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
-    let end = maps.lines().filter(|line| line.ends_with("[vdso]")).find_map(|line| {
-        let (from, to) = line.split(' ').next()?.split_once('-')?;
-        let address = |text| usize::from_str_radix(text, 16).ok();
-        (address(from)? == start).then(|| address(to))?
-    })?;
+    let lines = maps.lines().filter(|line| line.ends_with("[vdso]")).map(str::as_bytes);
+    let end = lines.filter_map(mapped_range).find(|range| range.0 == start as u64)?.1 as usize;
     // SAFETY: the kernel keeps this range mapped, readable and unchanged while the process lives.
     Some(unsafe { std::slice::from_raw_parts(start as *const u8, end - start) })
 }

@@ -36,7 +36,7 @@ fn file_system_of(file: &File) -> io::Result<libc::statfs> {
 }
 
 /// Fails if `bytes` more in `folder`, which need not exist yet, would leave too little free.
-pub(super) fn check_room(folder: &Path, bytes: u64) -> io::Result<()> {
+pub(crate) fn check_room(folder: &Path, bytes: u64) -> io::Result<()> {
     let nearest = folder.ancestors().find(|folder| folder.is_dir()).unwrap_or(".".as_ref());
     let about = file_system_of(&File::open(nearest)?)?;
     #[allow(clippy::unnecessary_cast, reason = "the types differ between C libraries")]

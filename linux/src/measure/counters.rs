@@ -22,7 +22,7 @@ pub struct Counters {
     spread: Vec<Vec<usize>>,
     /// By event, the clock that stands for its enabled time.
     clock_of: Vec<Option<usize>>,
-    /// By event and place, what was counted while [`Counters::start`] was still at work.
+    /// By event and place, what had been counted at the last reset.
     baseline: Vec<Option<Reading>>,
 }
 
@@ -89,12 +89,19 @@ impl Counters {
     /// Starts counting for the first time. It is slower than [`Counters::set_enabled`], and misses no
     /// thread that is being born.
     pub fn start(&mut self) -> Result<()> {
+        // What was counted while that was still at work does not belong to the measurement.
         if self.opened.start()? {
-            let width = self.places.len();
-            let all = 0..self.clock_of.len() * width;
-            self.baseline = all.map(|at| self.read(at / width, at % width)).collect();
+            self.reset();
         }
         Ok(())
+    }
+
+    /// Makes every count start from zero again.
+    pub(crate) fn reset(&mut self) {
+        self.baseline.clear();
+        let width = self.places.len();
+        let all = 0..self.clock_of.len() * width;
+        self.baseline = all.map(|at| self.read(at / width, at % width)).collect();
     }
 
     /// Counts on the CPUs that have come online, and gives what there is to say about them. Call it

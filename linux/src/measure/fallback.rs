@@ -2,64 +2,34 @@
 
 use std::io;
 
-use perfcore_core::format::{Attr, AttrFlags, ReadFormat, SampleType};
+use perfcore_core::format::{Attr, AttrFlags as F, ReadFormat, SampleType};
 
 use super::diagnose::{Permissions, is_unsupported};
 use super::event::NEEDS_KERNEL;
 use super::{CpuThread, Event, Notes, sys};
 
-/// A part of the attribute that Linux 3.10 lacks.
-struct Addition {
-    flags: AttrFlags,
-    sample_type: SampleType,
-    read_format: ReadFormat,
-    /// What the user loses without it, if that could be noticed.
-    loss: Option<&'static str>,
-}
+/// Turns a part of the attribute on or off.
+type Switch = fn(&mut Attr, bool);
 
-impl Addition {
-    const NOTHING: Addition = Addition {
-        flags: AttrFlags(0),
-        sample_type: SampleType(0),
-        read_format: ReadFormat(0),
-        loss: None,
-    };
-
-    const fn flag(flags: AttrFlags, loss: &'static str) -> Addition {
-        Addition { flags, loss: Some(loss), ..Addition::NOTHING }
-    }
-
-    fn is_used_by(&self, attr: &Attr) -> bool {
-        attr.flags.has(self.flags)
-            || attr.sample_type.has(self.sample_type)
-            || attr.read_format.has(self.read_format)
-    }
-
-    fn set(&self, attr: &mut Attr, on: bool) {
-        attr.flags.set(self.flags, on);
-        attr.sample_type.set(self.sample_type, on);
-        attr.read_format.set(self.read_format, on);
-    }
-
-    /// Tries it alone on the plainest event, since `EINVAL` does not say what was at fault.
-    fn is_unknown_to_kernel(&self) -> bool {
-        let mut attr = Attr::default();
-        attr.kind = Attr::KIND_SOFTWARE;
-        attr.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL;
-        self.set(&mut attr, true);
-        sys::perf_event_open(&attr, Some(0), None, None).is_err_and(|error| is_unsupported(&error))
-    }
-}
-
-const ADDITIONS: [Addition; 7] = [
-    Addition { read_format: ReadFormat::LOST, ..Addition::NOTHING },
-    Addition { flags: AttrFlags::BUILD_ID, ..Addition::NOTHING },
-    Addition { flags: AttrFlags::KSYMBOL, ..Addition::NOTHING },
-    Addition::flag(AttrFlags::CONTEXT_SWITCH, "4.3, so context switches are not recorded"),
-    Addition::flag(AttrFlags::COMM_EXEC, "3.16, so an exec looks like a change of name"),
-    Addition::flag(AttrFlags::MMAP2, "3.16, so mappings carry no inodes"),
-    Addition { sample_type: SampleType::IDENTIFIER, ..Addition::NOTHING },
+/// The parts that Linux 3.10 lacks, and what the user loses without each, if that could be noticed.
+const ADDITIONS: [(Switch, &str); 7] = [
+    (|it, on| it.read_format.set(ReadFormat::LOST, on), ""),
+    (|it, on| it.flags.set(F::BUILD_ID, on), ""),
+    (|it, on| it.flags.set(F::KSYMBOL, on), ""),
+    (|it, on| it.flags.set(F::CONTEXT_SWITCH, on), "4.3, so context switches are not recorded"),
+    (|it, on| it.flags.set(F::COMM_EXEC, on), "3.16, so an exec looks like a change of name"),
+    (|it, on| it.flags.set(F::MMAP2, on), "3.16, so mappings carry no inodes"),
+    (|it, on| it.sample_type.set(SampleType::IDENTIFIER, on), ""),
 ];
+
+/// Tries a part alone on the plainest event, since `EINVAL` does not say what was at fault.
+fn is_unknown_to_kernel(switch: Switch) -> bool {
+    let mut attr = Attr::default();
+    attr.kind = Attr::KIND_SOFTWARE;
+    attr.flags = F::DISABLED | F::EXCLUDE_KERNEL;
+    switch(&mut attr, true);
+    sys::perf_event_open(&attr, Some(0), None, None).is_err_and(|error| is_unsupported(&error))
+}
 
 /// Changes `event` so that it may open in spite of `error`. False if nothing is left to give up.
 /// No step is ever undone, so retrying comes to an end.
@@ -94,7 +64,7 @@ fn leave_out_kernel(event: &mut Event, notes: &mut Notes) -> bool {
     if event.has_chosen_levels || event.tracepoint.is_some() {
         return false;
     }
-    event.attr.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+    event.attr.flags |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
     event.has_chosen_levels = true;
     event.add_modifiers("u");
     notes.add(format!("measuring user space only: {}", Permissions::current().explain(1)));
@@ -107,20 +77,22 @@ fn leave_out_kernel(event: &mut Event, notes: &mut Notes) -> bool {
 /// Newer kernels want this too, since a late interrupt may sample the kernel's own stack.
 fn leave_out_kernel_callers(attr: &mut Attr) -> bool {
     let helps = attr.sample_type.has(SampleType::CALLCHAIN)
-        && attr.flags.has(AttrFlags::EXCLUDE_KERNEL)
-        && !attr.flags.has(AttrFlags::EXCLUDE_CALLCHAIN_KERNEL);
+        && attr.flags.has(F::EXCLUDE_KERNEL)
+        && !attr.flags.has(F::EXCLUDE_CALLCHAIN_KERNEL);
     if helps {
-        attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
+        attr.flags |= F::EXCLUDE_CALLCHAIN_KERNEL;
     }
     helps
 }
 
 fn suit_older_kernel(attr: &mut Attr, notes: &mut Notes) -> bool {
     let before = *attr;
-    for addition in &ADDITIONS {
-        if addition.is_used_by(attr) && addition.is_unknown_to_kernel() {
-            addition.set(attr, false);
-            if let Some(loss) = addition.loss {
+    for (switch, loss) in ADDITIONS {
+        let mut without = *attr;
+        switch(&mut without, false);
+        if without != *attr && is_unknown_to_kernel(switch) {
+            *attr = without;
+            if !loss.is_empty() {
                 notes.add(format!("this kernel is older than Linux {loss}"));
             }
         }
@@ -141,8 +113,8 @@ fn suit_pmu(event: &mut Event, place: CpuThread) -> bool {
     } else if is_aimed_by_cpu {
         // A plain generic event goes to the PMU that serves its CPU.
         event.attr.config &= u64::from(u32::MAX);
-    } else if flags.has(AttrFlags::EXCLUDE_GUEST) && !event.has_chosen_host {
-        flags.set(AttrFlags::EXCLUDE_GUEST, false);
+    } else if flags.has(F::EXCLUDE_GUEST) && !event.has_chosen_host {
+        flags.set(F::EXCLUDE_GUEST, false);
     } else {
         return false;
     }
@@ -150,9 +122,9 @@ fn suit_pmu(event: &mut Event, place: CpuThread) -> bool {
 }
 
 fn stop_inheriting(attr: &mut Attr, notes: &mut Notes) -> bool {
-    let conflicts = attr.flags.has(AttrFlags::INHERIT) && attr.sample_type.has(SampleType::READ);
+    let conflicts = attr.flags.has(F::INHERIT) && attr.sample_type.has(SampleType::READ);
     if conflicts {
-        attr.flags.set(AttrFlags::INHERIT, false);
+        attr.flags.set(F::INHERIT, false);
         notes.add("before Linux 6.12, events with the S modifier do not follow new threads");
     }
     conflicts

@@ -10,7 +10,7 @@ use perfcore_core::format::tracing_data::{FormatText, TracingFiles};
 use perfcore_core::format::{Feature, Metadata};
 use perfcore_core::write::Encoder;
 
-use super::event::Pmu;
+use super::event::{Pmu, Tracepoint};
 use super::system::{read_field, read_value};
 use super::{Error, Result, Sampler, System, sys};
 use crate::file::shown;
@@ -23,10 +23,8 @@ pub fn describe_machine(system: &System, metadata: &mut Metadata) -> Result<()> 
     metadata
         .set_text(Feature::VERSION, concat!("perfcore ", env!("CARGO_PKG_VERSION")).as_bytes())?;
     metadata.set_text(Feature::ARCH, &uname.machine)?;
-    let (fitted, online) = (system.cpu_count(), system.online_cpus().len());
-    metadata.encode_feature(Feature::NRCPUS, &mut |_, out| {
-        out.u32(fitted).and_then(|()| out.count(online))
-    })?;
+    let (fitted, online) = (system.cpu_count(), system.online_cpus().len() as u32);
+    metadata.encode_feature(Feature::NRCPUS, &mut |_, out| out.pair(fitted, online))?;
     if let Some(model) = read_field("/proc/cpuinfo", "model name") {
         metadata.set_text(Feature::CPUDESC, model.as_bytes())?;
     }
@@ -52,11 +50,7 @@ pub fn describe_machine(system: &System, metadata: &mut Metadata) -> Result<()> 
 pub fn describe_topology(system: &System, metadata: &mut Metadata) -> Result<()> {
     let cpus = 0..system.cpu_count();
     let siblings = |file: &str| {
-        let read = |cpu| {
-            read_value::<String>(
-                system.path(format!("devices/system/cpu/cpu{cpu}/topology/{file}")),
-            )
-        };
+        let read = |cpu| read_value::<String>(system.topology_file(cpu, file));
         let mut lists: Vec<_> = cpus.clone().filter_map(read).collect();
         lists.sort_compactly();
         lists.dedup();
@@ -68,10 +62,7 @@ pub fn describe_topology(system: &System, metadata: &mut Metadata) -> Result<()>
     Ok(metadata.encode_feature(Feature::CPU_TOPOLOGY, &mut |_, out| {
         write_lists(out, &sockets)?;
         write_lists(out, &cores)?;
-        places
-            .iter()
-            .flat_map(|place| [place.core, place.socket])
-            .try_for_each(|id| out.u32(id))?;
+        places.iter().try_for_each(|place| out.pair(place.core, place.socket))?;
         write_lists(out, &dies)?;
         places.iter().try_for_each(|place| out.u32(place.die))
     })?)
@@ -95,10 +86,8 @@ pub(crate) fn describe_tracepoints(sampler: &Sampler, metadata: &mut Metadata) -
     tracepoints.sort_compactly_by_key(|tracepoint| (&tracepoint.system, &tracepoint.name));
     tracepoints.dedup();
     let Some(first) = tracepoints.first() else { return Ok(()) };
-    let texts = tracepoints
-        .iter()
-        .map(|tracepoint| read_tracefs(&tracepoint.file("format")))
-        .collect::<Result<Vec<_>>>()?;
+    let read_format = |tracepoint: &&Tracepoint| read_tracefs(&tracepoint.file("format"));
+    let texts = tracepoints.iter().map(read_format).collect::<Result<Vec<_>>>()?;
     let formats = tracepoints.iter().zip(&texts);
     let formats = formats
         .filter_map(|(tracepoint, text)| FormatText::parse(tracepoint.system.as_bytes(), text));

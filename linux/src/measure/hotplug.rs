@@ -113,7 +113,7 @@ impl Hotplug {
 
 /// The kernel removes a CPU's topology when it goes offline, and makes it anew when it returns.
 fn witness(system: &System, cpu: u32) -> Option<File> {
-    File::open(system.path(format!("devices/system/cpu/cpu{cpu}/topology/core_id"))).ok()
+    File::open(system.topology_file(cpu, "core_id")).ok()
 }
 
 /// Whether every event that belongs at a place is open there.

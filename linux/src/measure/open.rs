@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use perfcore_core::Endian;
 use perfcore_core::bytes::Bytes;
 use perfcore_core::counter::Reading;
-use perfcore_core::format::{Attr, AttrFlags, ReadFormat};
+use perfcore_core::format::{self, Attr, AttrFlags, ReadFormat};
 
 use super::attach::CLONE_TIME;
 use super::{CpuThread, Error, Event, Notes, Result, Scope, Target, diagnose, fallback, sys};
@@ -97,10 +97,8 @@ impl Opened {
                     if !matches!(failure, Error::Unsupported(_)) {
                         return Err(failure);
                     }
-                    break (
-                        opened.places.iter().map(|_| CounterSlot::default()).collect(),
-                        Some(failure),
-                    );
+                    let empty = opened.places.iter().map(|_| CounterSlot::default());
+                    break (empty.collect(), Some(failure));
                 }
             };
             let member = leader.map_or(0, |leader| opened.events.len() - leader);
@@ -264,6 +262,10 @@ impl OpenEvent {
         self.slots.iter().filter_map(|slot| slot.file.as_ref())
     }
 
+    pub(super) fn states(&self) -> impl Iterator<Item = CounterState> {
+        (0..self.slots.len()).filter_map(|place| self.state(place))
+    }
+
     /// All that was measured at one place. `None` if nothing ever was.
     pub(super) fn state(&self, place: usize) -> Option<CounterState> {
         let slot = self.slots.get(place)?;
@@ -282,23 +284,15 @@ impl OpenEvent {
     /// Reads one of this event's descriptors. `None` if the kernel has given up on it, as on a
     /// pinned event that lost its counter.
     pub(super) fn read(&self, mut file: &File) -> Option<CounterState> {
-        let format = self.event.attr.read_format;
-        let is_group = format.has(ReadFormat::GROUP);
         let mut buffer = [0; 2048];
         let len = file.read(&mut buffer).ok()?;
-        let mut words = Bytes::new(&buffer[..len], Endian::NATIVE);
-        let optional =
-            |words: &mut Bytes, field| if format.has(field) { words.u64() } else { Some(0) };
-        let first = words.u64()?;
-        let enabled = optional(&mut words, ReadFormat::TOTAL_TIME_ENABLED)?;
-        let running = optional(&mut words, ReadFormat::TOTAL_TIME_RUNNING)?;
-        let mut entry = || {
-            let value = if is_group { words.u64()? } else { first };
-            let (id, lost) =
-                (optional(&mut words, ReadFormat::ID)?, optional(&mut words, ReadFormat::LOST)?);
-            Some(CounterState { reading: Reading { value, enabled, running }, id, lost })
-        };
+        let fields = self.event.attr.read_format;
+        let stored = format::Reading::parse(&buffer[..len], Endian::NATIVE, fields)?;
+        let enabled = stored.time_enabled().unwrap_or(0);
+        let running = stored.time_running().unwrap_or(0);
         // A CPU that goes offline breaks up its groups, and each member then has one entry.
-        std::iter::from_fn(&mut entry).take(if is_group { self.member + 1 } else { 1 }).last()
+        let own = stored.counters().take(self.member + 1).last()?;
+        let reading = Reading { value: own.value, enabled, running };
+        Some(CounterState { reading, id: own.id.unwrap_or(0), lost: own.lost.unwrap_or(0) })
     }
 }

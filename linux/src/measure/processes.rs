@@ -9,6 +9,7 @@ use perfcore_core::{Endian, Heap};
 
 use super::target::{all_processes, processes_among, status_field, threads_of};
 use super::{Result, Scope, thread_name};
+use crate::file::mapped_range;
 
 /// Whole records, back to back.
 pub type Records = perfcore_core::collections::Vec<u8>;
@@ -50,10 +51,8 @@ pub fn synthesize_process(
     }
     // A first thread that has ended shows no mappings, though the others still have them.
     let read_maps = |&tid| {
-        fs::read(format!("/proc/{pid}/task/{tid}/maps"))
-            .ok()
-            .filter(|maps| !maps.is_empty())
-            .map(|maps| (tid, maps))
+        let maps = fs::read(format!("/proc/{pid}/task/{tid}/maps")).ok()?;
+        (!maps.is_empty()).then_some((tid, maps))
     };
     let (tid, maps) = threads.iter().find_map(read_maps).unwrap_or_default();
     origin.tid = tid;
@@ -66,14 +65,14 @@ pub fn synthesize_process(
 
 /// A line of `/proc/PID/maps`, if it is executable.
 fn parse_mapping(line: &[u8]) -> Option<Mmap<'_>> {
-    let mut fields = line.splitn(6, |&byte| byte == b' ');
+    let mut fields = line.splitn(6, |&byte| byte == b' ').skip(1);
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
-    let ((start, end), access) =
-        (text()?.split_once('-')?, text().filter(|access| access.contains('x'))?);
+    let access = text().filter(|access| access.contains('x'))?;
+    let (start, end) = mapped_range(line)?;
     let mut mmap = Mmap::default();
-    mmap.start = hex(start)?;
-    mmap.len = hex(end)?.checked_sub(mmap.start)?;
+    mmap.start = start;
+    mmap.len = end.checked_sub(start)?;
     mmap.file_offset = hex(text()?)?;
     let (major, minor) = text()?.split_once(':')?;
     mmap.device = (hex(major)? as u32, hex(minor)? as u32);

@@ -1,5 +1,7 @@
 //! What `/sys` and `/proc` say about this machine.
 
+use crate::file::{children, text_of};
+
 use perfcore_core::collections::CompactSort;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -60,6 +62,11 @@ impl System {
         self.sysfs.join(within)
     }
 
+    /// A file that says where a CPU sits.
+    pub(super) fn topology_file(&self, cpu: u32, name: &str) -> PathBuf {
+        self.path(format!("devices/system/cpu/cpu{cpu}/topology/{name}"))
+    }
+
     /// The CPUs that are running, in order.
     pub fn online_cpus(&self) -> Vec<u32> {
         read_cpu_list(self.path("devices/system/cpu/online")).unwrap_or_else(|| {
@@ -80,7 +87,7 @@ impl System {
     pub fn topology(&self) -> Vec<Topology> {
         let (mut places, mut marks) = (Vec::new(), Vec::new());
         for cpu in 0..self.cpu_count() {
-            let file = |name| self.path(format!("devices/system/cpu/cpu{cpu}/topology/{name}"));
+            let file = |name| self.topology_file(cpu, name);
             let id = |name| read_value::<u32>(file(name));
             let core = id("core_id");
             places.push(Topology {
@@ -124,19 +131,15 @@ pub(crate) fn sysctl(name: &str) -> Option<i64> {
 
 /// What follows `key` and a colon in a file such as `/proc/cpuinfo`.
 pub(super) fn read_field(path: impl AsRef<Path>, key: &str) -> Option<String> {
-    let bytes = fs::read(path.as_ref()).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
+    let text = text_of(path);
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
     fields.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned())
 }
 
 /// The names in a folder, in order. Empty if it cannot be read.
 pub(super) fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
-    let entries = fs::read_dir(folder.as_ref()).into_iter().flatten().flatten();
-    let mut names: Vec<_> =
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    names.sort_compactly();
-    names
+    let name = |path: &PathBuf| Some(path.file_name()?.to_str()?.to_owned());
+    children(folder.as_ref()).iter().filter_map(name).collect()
 }
 
 #[cfg(test)]

@@ -14,8 +14,8 @@ static UNFINISHED: AtomicPtr<c_char> = AtomicPtr::new(ptr::null_mut());
 /// A hidden name in the folder of a path. Dropping it removes the name.
 #[derive(Debug)]
 pub(crate) struct Hidden {
-    name: PathBuf,
-    path: PathBuf,
+    pub name: PathBuf,
+    pub path: PathBuf,
 }
 
 impl Hidden {
@@ -43,14 +43,6 @@ impl Hidden {
                 Err(error) => return Err(error),
             }
         }
-    }
-
-    pub fn name(&self) -> &Path {
-        &self.name
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     /// Moves the file to the path, in place of what is there.

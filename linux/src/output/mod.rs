@@ -101,15 +101,15 @@ impl OutputFile {
 
     /// The name that a new file has for now, and the one that it will get.
     pub fn names(&self) -> Option<(&Path, &Path)> {
-        self.pending.as_ref().map(|(hidden, _)| (hidden.name(), hidden.path()))
+        self.pending.as_ref().map(|(hidden, _)| (&*hidden.name, &*hidden.path))
     }
 
     /// Gives the file its name. It stays open for more.
     pub fn commit(&mut self) -> io::Result<()> {
         let Some((hidden, replace)) = self.pending.take() else { return Ok(()) };
-        let path = hidden.path();
+        let path = &hidden.path;
         // Unlike a rename, this cannot replace a file that has come meanwhile.
-        if fs::hard_link(hidden.name(), path).is_ok() {
+        if fs::hard_link(&hidden.name, path).is_ok() {
             return Ok(());
         }
         replace.check(path)?;
@@ -122,8 +122,8 @@ impl OutputFile {
         match hidden.rename() {
             // The file is mounted by itself, as into a container, and can only be written over.
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
-                let source = FileSource::open(hidden.name())?;
-                self.file = OpenOptions::new().write(true).open(hidden.path())?;
+                let source = FileSource::open(&hidden.name)?;
+                self.file = OpenOptions::new().write(true).open(path)?;
                 // A lack of room must show before the old bytes are touched.
                 sys::reserve(&self.file, source.size())?;
                 make_private(&self.file);

@@ -13,7 +13,7 @@ use perfcore_core::{BuildId, Source};
 
 use super::identity::locations;
 use crate::file::FileSource;
-use crate::locate::{Build, Cache, Role, build_id_of, vdso_image};
+use crate::locate::{Build, Cache, Role, build_id_of, check_room, vdso_image};
 
 /// Copying more would hold up the end of a recording for seconds.
 const SIZE_LIMIT: u64 = 256 << 20;
@@ -71,7 +71,7 @@ impl CacheSummary {
 /// Returns the room that was taken.
 fn link_or_copy(cache: &Cache, build: &Build, found: &Path) -> io::Result<u64> {
     let file = FileSource::open(found)?;
-    cache.check_room(0)?;
+    check_room(cache.root(), 0)?;
     match cache.link(build, &file) {
         Ok(()) => Ok(0),
         Err(_) => copy(cache, build, Role::Binary, &file),
@@ -82,6 +82,6 @@ fn copy(cache: &Cache, build: &Build, role: Role, contents: &dyn Source) -> io::
     if contents.size() > SIZE_LIMIT {
         return Err(io::Error::other("it is larger than 256 MiB"));
     }
-    cache.check_room(contents.size())?;
+    check_room(cache.root(), contents.size())?;
     cache.store(build, role, contents).map(|()| contents.size())
 }

@@ -13,6 +13,7 @@ const FLUSH_AT_BYTES: usize = 256 << 10;
 
 /// What an `EVENT_UPDATE` record says about an event.
 #[derive(Clone, Copy, Debug)]
+#[repr(u64)]
 pub enum EventUpdate {
     /// The unit of its counts.
     Unit = 0,
@@ -20,6 +21,9 @@ pub enum EventUpdate {
     Scale = 1,
     /// Its name.
     Name = 2,
+    /// Our own kind, which perf passes by. It holds the ID of the event's whole, whether its PMU is
+    /// that of a kind of core, and the whole's name.
+    Whole = u64::from_be_bytes(*b"perfcore"),
 }
 
 /// Writes one recording. Whatever has been flushed can be read, even if it is never finished.

@@ -40,13 +40,9 @@ pub fn list(system: &System, category: Category) -> Result<Vec<Listed>> {
         Category::Software => listed.extend(SOFTWARE.iter().map(owned)),
         Category::Tool => listed.extend(TOOLS.map(|(name, _)| vec![name.to_owned()])),
         Category::Cache => {
+            let operations = CACHE_OPERATIONS.as_flattened();
             for cache in CACHES {
-                listed.extend(
-                    CACHE_OPERATIONS
-                        .as_flattened()
-                        .iter()
-                        .map(|what| vec![format!("{cache}-{what}")]),
-                );
+                listed.extend(operations.iter().map(|what| vec![format!("{cache}-{what}")]));
             }
         }
         Category::Pmu => {
@@ -56,9 +52,8 @@ pub fn list(system: &System, category: Category) -> Result<Vec<Listed>> {
             }
         }
         Category::Tracepoint => {
-            listed.extend(
-                Tracepoint::matching(system, "*", "*")?.iter().map(|found| vec![found.full_name()]),
-            );
+            let all = Tracepoint::matching(system, "*", "*")?;
+            listed.extend(all.iter().map(|found| vec![found.full_name()]));
         }
     }
     Ok(listed)

@@ -7,15 +7,18 @@ use super::terms::{aim_at_pmu, apply_alias, apply_terms, on_pmu};
 use super::{Event, Pmu, TOOLS, Tracepoint, Whole, modifiers};
 use crate::measure::{Error, Result, System};
 
+const SPLIT_GROUP: &str = "the rest of its group is on other PMUs";
+
 /// Appends the events of a list such as `{cycles,instructions}:u,sched:*` to `events`.
 pub fn parse_events(system: &System, list: &str, events: &mut Vec<Event>) -> Result<()> {
     let parser = EventParser { system, pmus: Pmu::all(system) };
-    let groups = syntax::parse_list(list).map_err(|problem| invalid(list, problem))?;
+    let groups = syntax::parse_list(list).map_err(invalid(list))?;
     groups.iter().try_for_each(|group| parser.add_group(group, events))
 }
 
-fn invalid(text: &str, problem: impl std::fmt::Display) -> Error {
-    Error::Invalid(format!("in the event '{text}', {problem}"))
+/// Turns a problem into an error about the event that was written as `text`.
+fn invalid<P: std::fmt::Display>(text: &str) -> impl Fn(P) -> Error {
+    move |problem| Error::Invalid(format!("in the event '{text}', {problem}"))
 }
 
 struct EventParser<'a> {
@@ -23,59 +26,38 @@ struct EventParser<'a> {
     pmus: Vec<Pmu>,
 }
 
-/// What one written event stands for.
-enum Meaning {
-    /// Events of their own, as a pattern of tracepoints gives.
-    Separate(Vec<Event>),
-    /// One event, on each PMU that has it.
-    Parts(Vec<Event>),
-}
+/// An event, with its version for each PMU that has it.
+type Parts = Vec<Event>;
 
 impl EventParser<'_> {
     fn add_group(&self, group: &WrittenGroup<'_>, events: &mut Vec<Event>) -> Result<()> {
-        // Each member, with its version for each PMU.
-        let mut members: Vec<Vec<Event>> = Vec::new();
+        let mut members: Vec<Parts> = Vec::new();
         for written in &group.events {
-            let (mut meaning, letters) = self.resolve(written)?;
-            let (Meaning::Separate(found) | Meaning::Parts(found)) = &mut meaning;
-            for event in found {
-                let all_letters = format!("{letters}{}", group.modifiers);
-                modifiers::apply(event, &all_letters)
-                    .map_err(|problem| invalid(written.text, problem))?;
+            let (mut found, letters) = self.resolve(written)?;
+            let letters = format!("{letters}{}", group.modifiers);
+            for event in found.iter_mut().flatten() {
+                modifiers::apply(event, &letters).map_err(invalid(written.text))?;
             }
-            match meaning {
-                Meaning::Separate(found) => {
-                    members.extend(found.into_iter().map(|event| vec![event]))
-                }
-                Meaning::Parts(parts) => members.push(parts),
-            }
+            members.extend(found);
         }
         // A group cannot span PMUs, so it is repeated for each, with the members that fit any.
         let widest = members.iter().max_by_key(|parts| parts.len()).cloned().unwrap_or_default();
         let first_id = events.len();
         for (copy, model) in widest.iter().enumerate() {
+            let pmu = model.name.split('/').next().unwrap_or("");
             for (position, parts) in members.iter().enumerate() {
                 let mut event = match &parts[..] {
                     [only] if widest.len() == 1 => only.clone(),
                     // Beside each uncore PMU, it would be counted several times over.
                     [only] if only.cpus.is_none() && model.is_of_core_kind => Event {
-                        name: format!(
-                            "{}/{}/",
-                            model.name.split('/').next().unwrap_or(""),
-                            only.name
-                        ),
+                        name: format!("{pmu}/{}/", only.name),
                         whole: Some(Whole { id: 0, name: only.name.clone() }),
                         cpus: model.cpus.clone(),
                         is_of_core_kind: true,
                         ..only.clone()
                     },
                     _ if parts.len() == widest.len() => parts[copy].clone(),
-                    _ => {
-                        return Err(invalid(
-                            &parts[0].name,
-                            "the rest of its group is on other PMUs",
-                        ));
-                    }
+                    _ => return Err(invalid(&parts[0].name)(SPLIT_GROUP)),
                 };
                 event.whole.iter_mut().for_each(|whole| whole.id = first_id + position);
                 event.is_group_member = position > 0 && group.is_braced;
@@ -85,15 +67,15 @@ impl EventParser<'_> {
         Ok(())
     }
 
-    /// Also gives the event's modifiers.
-    fn resolve<'a>(&self, written: &Written<'a>) -> Result<(Meaning, &'a str)> {
+    /// One event, or several for a pattern of tracepoints, and the modifiers.
+    fn resolve<'a>(&self, written: &Written<'a>) -> Result<(Vec<Parts>, &'a str)> {
         let (name, after) = written.head.split_once(':').unwrap_or((written.head, ""));
         let letters = if written.terms.is_some() { written.modifiers } else { after };
         let terms = written.terms.unwrap_or("");
         let mut parts = self.find_pmus(written);
         let within = if parts.is_empty() { name } else { terms };
         if parts.is_empty() && (written.terms.is_none() || name == written.head) {
-            parts = self.find_name(name).map_err(|problem| invalid(written.text, problem))?;
+            parts = self.find_name(name).map_err(invalid(written.text))?;
         }
         if parts.is_empty() {
             if name == written.head || written.terms.is_none() && modifiers::are_modifiers(after) {
@@ -104,14 +86,14 @@ impl EventParser<'_> {
         let is_split = parts.len() > 1;
         for (event, pmu) in &mut parts {
             event.name = written.text.to_owned();
-            apply_terms(event, *pmu, terms).map_err(|problem| invalid(written.text, problem))?;
+            apply_terms(event, *pmu, terms).map_err(invalid(written.text))?;
             if let Some(pmu) = pmu.filter(|_| is_split) {
                 let part_name = format!("{}/{within}/{letters}", pmu.name);
                 event.whole =
                     Some(Whole { id: 0, name: std::mem::replace(&mut event.name, part_name) });
             }
         }
-        Ok((Meaning::Parts(parts.into_iter().map(|(event, _)| event).collect()), letters))
+        Ok((vec![parts.into_iter().map(|(event, _)| event).collect()], letters))
     }
 
     /// The PMUs that the name before an event's slashes stands for, each with an event yet to be chosen.
@@ -138,10 +120,8 @@ impl EventParser<'_> {
     /// The versions of an event that is named without its PMU.
     fn find_name(&self, name: &str) -> std::result::Result<Vec<(Event, Option<&Pmu>)>, String> {
         if let Some(&(_, tool)) = TOOLS.iter().find(|(known, _)| *known == name) {
-            return Ok(vec![(
-                Event { tool: Some(tool), unit: "ns".into(), ..Event::default() },
-                None,
-            )]);
+            let event = Event { tool: Some(tool), unit: "ns".into(), ..Event::default() };
+            return Ok(vec![(event, None)]);
         }
         let generic = event_name::find(name);
         let mut found = Vec::new();
@@ -179,7 +159,7 @@ impl EventParser<'_> {
         written: &Written<'a>,
         system: &str,
         after: &'a str,
-    ) -> Result<(Meaning, &'a str)> {
+    ) -> Result<(Vec<Parts>, &'a str)> {
         let (name, letters) = after.split_once(':').unwrap_or((after, written.modifiers));
         let mut events = Vec::new();
         for tracepoint in Tracepoint::matching(self.system, system, name)? {
@@ -190,12 +170,12 @@ impl EventParser<'_> {
                 event.add_modifiers(letters);
             }
             apply_terms(&mut event, None, written.terms.unwrap_or(""))
-                .map_err(|problem| invalid(written.text, problem))?;
-            events.push(event);
+                .map_err(invalid(written.text))?;
+            events.push(vec![event]);
         }
         if events.is_empty() {
             return Err(Error::UnknownEvent(format!("{system}:{name}")));
         }
-        Ok((Meaning::Separate(events), letters))
+        Ok((events, letters))
     }
 }

@@ -48,22 +48,21 @@ impl Sampler {
             let events = sampling.configure(system, events, target, notes)?;
             target.open(system, &events, Purpose::Sampling, notes)
         };
-        let named = |name| {
+        let open_named = |name, notes: &mut Notes| {
             let mut events = Vec::new();
-            parse_events(system, name, &mut events).map(|()| events)
+            parse_events(system, name, &mut events).and_then(|()| open(&events, notes))
         };
         let unsupported =
             |it: &Measurement| it.opened.events.iter().find_map(|open| open.unsupported.clone());
-        let mut opened = if events.is_empty() {
-            open(&named("cycles/name=cycles/P")?, notes)
-        } else {
-            open(events, notes)
-        }?;
+        let mut opened = match events {
+            [] => open_named("cycles/name=cycles/P", notes)?,
+            _ => open(events, notes)?,
+        };
         if events.is_empty() && unsupported(&opened).is_some() {
             notes.add(
                 "this machine has no PMU that samples cycles, so cpu-clock is sampled instead",
             );
-            opened = open(&named("cpu-clock")?, notes)?;
+            opened = open_named("cpu-clock", notes)?;
         }
         if let Some(error) = unsupported(&opened) {
             return Err(error);
@@ -109,8 +108,7 @@ impl Sampler {
             leader = if event.is_group_member { leader } else { index };
             metadata.set_name(index, event.name.as_bytes())?;
             metadata.set_leader(index, leader);
-            let mut states = (0..open.slots.len()).filter_map(|place| open.state(place));
-            states.try_for_each(|state| metadata.add_id(index, state.id))?;
+            open.states().try_for_each(|state| metadata.add_id(index, state.id))?;
         }
         Ok(metadata)
     }
@@ -187,10 +185,7 @@ impl Sampler {
     /// The records that found a ring full, or 0 before Linux 6.0. The `LOST` records fall short
     /// of this, since each is written only when a later record fits.
     pub fn lost(&self) -> u64 {
-        let lost = |open: &super::OpenEvent| -> u64 {
-            (0..open.slots.len()).filter_map(|place| open.state(place)).map(|it| it.lost).sum()
-        };
-        self.opened.events.iter().map(lost).sum()
+        self.opened.events.iter().flat_map(|open| open.states()).map(|it| it.lost).sum()
     }
 }
 
