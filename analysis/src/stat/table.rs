@@ -38,6 +38,7 @@ pub struct Snapshot {
 #[derive(Debug)]
 pub struct SiteGroup {
     key: (Topology, Option<u32>),
+    pub aggregation: Aggregation,
     pub first: CounterSite,
     pub sites: Vec<usize>,
 }
@@ -111,11 +112,12 @@ fn groups_of(sites: &[CounterSite], aggregation: Aggregation) -> Vec<SiteGroup> 
     };
     let mut groups: Vec<SiteGroup> = Vec::new();
     for (index, site) in sites.iter().enumerate() {
-        match groups.binary_search_by_key(&key(site), |group| group.key) {
-            Ok(at) => groups[at].sites.push(index),
-            Err(at) => groups
-                .insert(at, SiteGroup { key: key(site), first: site.clone(), sites: vec![index] }),
-        }
+        let key = key(site);
+        let at = groups.binary_search_by_key(&key, |group| group.key).unwrap_or_else(|at| {
+            groups.insert(at, SiteGroup { key, aggregation, first: site.clone(), sites: vec![] });
+            at
+        });
+        groups[at].sites.push(index);
     }
     groups
 }
@@ -172,11 +174,9 @@ impl CountTable {
         };
         let is_anywhere: Vec<bool> =
             now.readings.iter().map(|sites| sites.iter().any(Option::is_some)).collect();
-        let pairs = self
-            .series
-            .iter()
-            .flat_map(|series| self.groups.iter().map(move |group| (series, group)));
-        for (cell, (series, group)) in self.cells.iter_mut().zip(pairs) {
+        for (index, cell) in self.cells.iter_mut().enumerate() {
+            let series = &self.series[index / self.groups.len()];
+            let group = &self.groups[index % self.groups.len()];
             let mut count = Count::default();
             for &site in &group.sites {
                 let change = |event| {
@@ -224,13 +224,9 @@ impl CountTable {
         }
         let beside = |wanted| {
             // CPU time is not known by mode, nor by kind of core.
-            let fits = |other: &Event| {
-                if wanted == Quantity::CpuTime {
-                    context(other).1 == context(event).1
-                } else {
-                    context(other) == context(event)
-                }
-            };
+            let is_time = wanted == Quantity::CpuTime;
+            let (modes, pmu) = context(event);
+            let fits = |it: &Event| context(it).1 == pmu && (is_time || context(it).0 == modes);
             let found = (0..self.series.len()).filter(|&at| {
                 quantity(&self.series[at].event) == wanted && fits(&self.series[at].event)
             });
@@ -239,16 +235,12 @@ impl CountTable {
         let count = cell.value.mean();
         let [enabled, running, elapsed] =
             [cell.enabled, cell.running, self.elapsed].map(|time| time.mean().unwrap_or(0.0));
+        let is_supported = cell.has_counter && !cell.lacks_part;
+        let missing = if is_supported { "<not counted>" } else { "<not supported>" };
         Some(CountRow {
             event,
             group: &self.groups[group],
-            value: count.map(|count| count * event.scale.unwrap_or(1.0)).ok_or(
-                if cell.has_counter && !cell.lacks_part {
-                    "<not counted>"
-                } else {
-                    "<not supported>"
-                },
-            ),
+            value: count.map(|count| count * event.scale.unwrap_or(1.0)).ok_or(missing),
             error_percent: 100.0 * cell.value.relative_error(),
             running_time: running as u64,
             running_percent: if running < enabled { 100.0 * running / enabled } else { 100.0 },

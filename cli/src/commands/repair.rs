@@ -10,7 +10,7 @@ use perfcore_core::escape::Text;
 use perfcore_core::format::{Feature, Metadata};
 use perfcore_core::read::{Entry, Reader};
 use perfcore_core::salvage::Rewriter;
-use perfcore_linux::file::with_suffix;
+use perfcore_linux::file::{shown, with_suffix};
 use perfcore_linux::output::Replace;
 
 use crate::failure::{Failure, Result};
@@ -60,10 +60,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         samples = rewrite(&mut recording, &original, file.file(), &path)?;
         Ok(())
     })?;
-    output::say(format_args!(
-        "wrote {samples} samples to {}",
-        Text(path.as_os_str().as_encoded_bytes())
-    ));
+    output::say(format_args!("wrote {samples} samples to {}", shown(&path)));
     Ok(0)
 }
 

@@ -1,7 +1,7 @@
 //! `-D`: every record, as bytes and as fields.
 
 use perfcore_core::escape::Text;
-use perfcore_core::format::{Attr, Metadata, Record, Sample, SampleId};
+use perfcore_core::format::{Attr, Branch, CounterValue, Metadata, Record, Sample, SampleId};
 use perfcore_core::machine::Machine;
 use perfcore_core::read::{Entry, Sink};
 use perfcore_core::write::Encoder;
@@ -125,27 +125,24 @@ impl Dump<'_> {
             registers::named(arch, mask, dump)
                 .for_each(|(name, value)| writeln!(out, ".... {name:5} {value:#018x}"));
         }
+        let stack_size = Some(sample.user_stack.bytes.len() as u64).filter(|&size| size != 0);
         let words = [
-            (
-                "... ustack: size",
-                Some(sample.user_stack.bytes.len() as u64).filter(|&size| size != 0),
-            ),
-            ("... weight:", sample.weight),
-            (" .. data page size:", sample.data_page_size),
-            (" .. code page size:", sample.code_page_size),
-            ("... cgroup:", sample.cgroup),
+            ("... ustack: size", stack_size, 10),
+            ("... weight:", sample.weight, 10),
+            (" .. data page size:", sample.data_page_size, 10),
+            (" .. code page size:", sample.code_page_size, 10),
+            ("... cgroup:", sample.cgroup, 10),
+            (" . data_src:", sample.data_source, 16),
+            (" .. phys_addr:", sample.physical_address, 16),
+            ("... transaction:", sample.transaction, 16),
         ];
-        words
-            .iter()
-            .for_each(|(label, word)| word.iter().for_each(|word| writeln!(out, "{label} {word}")));
-        let bits = [
-            (" . data_src:", sample.data_source),
-            (" .. phys_addr:", sample.physical_address),
-            ("... transaction:", sample.transaction),
-        ];
-        bits.iter().for_each(|(label, word)| {
-            word.iter().for_each(|word| writeln!(out, "{label} {word:#x}"))
-        });
+        for (label, word, radix) in words {
+            match word {
+                Some(word) if radix == 16 => writeln!(out, "{label} {word:#x}"),
+                Some(word) => writeln!(out, "{label} {word}"),
+                None => {}
+            }
+        }
 
         let thread = self.machine.find_thread(pid, tid)?;
         let (level, role) = (record.cpu_mode().into(), AddressRole::ProgramCounter);
@@ -160,31 +157,20 @@ impl Dump<'_> {
 fn write_lists(out: &mut Lines, sample: &Sample<'_>) {
     if let Some(reading) = sample.reading {
         out.raw("... sample_read:\n");
-        for counter in reading.counters() {
-            writeln!(
-                out,
-                "..... id {:016x}, value {:016x}",
-                counter.id.unwrap_or(0),
-                counter.value
-            );
+        for CounterValue { id, value, .. } in reading.counters() {
+            writeln!(out, "..... id {:016x}, value {value:016x}", id.unwrap_or(0));
         }
     }
     if !sample.callchain.is_empty() {
         writeln!(out, "... FP chain: nr:{}", sample.callchain.len());
-        sample
-            .callchain
-            .iter()
-            .zip(0..)
-            .for_each(|(word, at)| writeln!(out, "..... {at:2}: {word:016x}"));
+        for (word, at) in sample.callchain.iter().zip(0..) {
+            writeln!(out, "..... {at:2}: {word:016x}");
+        }
     }
     if let Some(branches) = sample.branches {
         writeln!(out, "... branch stack: nr:{}", branches.iter().count());
-        for (branch, at) in branches.iter().zip(0..) {
-            writeln!(
-                out,
-                "..... {at:2}: {:016x} -> {:016x} {} cycles",
-                branch.from, branch.to, branch.cycles
-            );
+        for (Branch { from, to, cycles, .. }, at) in branches.iter().zip(0..) {
+            writeln!(out, "..... {at:2}: {from:016x} -> {to:016x} {cycles} cycles");
         }
     }
 }

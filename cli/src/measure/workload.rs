@@ -94,24 +94,20 @@ impl<'a> Workload<'a> {
 
     /// Waits until `also` is readable, for `timeout` at most. False once the measurement is over.
     pub fn wait(&mut self, also: Option<BorrowedFd<'_>>, timeout: Duration) -> bool {
-        let left = |workload: &Self| {
-            workload
-                .duration
-                .map_or(Duration::MAX, |time| time.saturating_sub(workload.started.elapsed()))
-        };
         let is_attached = matches!(self.target.scope, Scope::Processes(_) | Scope::Threads(_));
-        let timeout = timeout.min(left(self)).min(if is_attached {
-            LIVENESS_INTERVAL
-        } else {
-            Duration::MAX
-        });
+        let interval = if is_attached { LIVENESS_INTERVAL } else { Duration::MAX };
+        let timeout = timeout.min(self.time_left()).min(interval);
         let descriptors: Vec<_> = also.into_iter().chain([self.signals.as_fd()]).collect();
         if !self.has_ended() {
             wait_readable(&descriptors, timeout);
         }
         !self.has_ended()
-            && !left(self).is_zero()
+            && !self.time_left().is_zero()
             && (self.child.is_some() || !self.target.has_ended())
+    }
+
+    fn time_left(&self) -> Duration {
+        self.duration.map_or(Duration::MAX, |time| time.saturating_sub(self.started.elapsed()))
     }
 
     fn has_ended(&mut self) -> bool {

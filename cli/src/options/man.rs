@@ -24,12 +24,8 @@ pub fn command_page(command: &Command) -> String {
     let mut page = start(&format!("perfcore-{}", command.name), command.summary, &usage);
     page += ".SH OPTIONS\n";
     for flag in command.all_flags().filter(|flag| !flag.help.is_empty()) {
-        let _ = writeln!(
-            page,
-            ".TP\n.B {}\n{}",
-            escaped(synopsis(flag).trim()),
-            escaped(&flag.whole_help())
-        );
+        let names = escaped(synopsis(flag).trim());
+        page += &format!(".TP\n.B {names}\n{}\n", escaped(&flag.whole_help()));
     }
     page + ".SH SEE ALSO\n.BR perfcore (1)\n"
 }
@@ -43,12 +39,8 @@ pub fn overview_page<'a>(commands: impl Iterator<Item = &'a Command>) -> String 
     );
     page += ".SH COMMANDS\n";
     for command in commands {
-        let _ = writeln!(
-            page,
-            ".TP\n.BR perfcore\\-{} (1)\n{}",
-            command.name,
-            escaped(command.summary)
-        );
+        let summary = escaped(command.summary);
+        page += &format!(".TP\n.BR perfcore\\-{} (1)\n{summary}\n", command.name);
     }
     page + ".SH EXIT STATUS\n0 with a result, 1 with none, and 2 for a wrong call.\n\
         A command that runs another program passes on that program's status.\n"

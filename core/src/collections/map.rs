@@ -1,5 +1,7 @@
 //! A hash map.
 
+use hashbrown::Equivalent;
+
 use core::hash::Hash;
 
 use foldhash::fast::RandomState;
@@ -36,7 +38,7 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
 
     /// The value of `key`.
     #[inline]
-    pub fn get(&self, key: &K) -> Option<&V> {
+    pub fn get<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<&V> {
         self.0.get(key)
     }
 

@@ -15,35 +15,12 @@ use crate::context::Line;
 use crate::raw;
 use crate::status::{Failure, Outcome};
 
-/// Text that outlives the key: that of the key's value, or an argument during a search.
-struct Key(*const [u8]);
-
-impl Key {
-    fn text(&self) -> &[u8] {
-        // SAFETY: see the type.
-        unsafe { &*self.0 }
-    }
-}
-
-impl Hash for Key {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.text().hash(state);
-    }
-}
-
-impl PartialEq for Key {
-    fn eq(&self, other: &Self) -> bool {
-        self.text() == other.text()
-    }
-}
-
-impl Eq for Key {}
-
 type ModuleEntry = (ModuleId, Box<Cell<perfcore_module>>);
 
 pub(crate) struct Catalog {
     heap: Heap,
-    strings: HashMap<Key, Vec<u8>>,
+    /// Each key is the text of its value, without the zero.
+    strings: HashMap<&'static [u8], Vec<u8>>,
     events: Vec<Box<Cell<perfcore_event>>>,
     modules: Vec<Option<ModuleEntry>>,
 }
@@ -56,12 +33,14 @@ impl Catalog {
 
     /// The one C string with this text.
     pub(crate) fn string(&mut self, text: &[u8]) -> Result<*const c_char> {
-        if let Some(known) = self.strings.get(&Key(text)) {
+        if let Some(known) = self.strings.get(text) {
             return Ok(known.as_ptr().cast());
         }
         let mut copy = Vec::filled(&self.heap, text.len() + 1, 0)?;
         copy[..text.len()].copy_from_slice(text);
-        let (key, string) = (Key(&copy[..text.len()]), copy.as_ptr().cast());
+        // SAFETY: the key lives as long as its value, whose bytes never move or change.
+        let key = unsafe { core::slice::from_raw_parts(copy.as_ptr(), text.len()) };
+        let string = copy.as_ptr().cast();
         self.strings.insert(key, copy).map(|_| string)
     }
 

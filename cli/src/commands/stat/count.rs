@@ -1,5 +1,6 @@
 //! Runs the counters.
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::num::NonZeroU64;
 use std::path::Path;
@@ -42,6 +43,8 @@ struct StatCommand<'a> {
     config: StatConfig,
     /// Where `stat record` writes.
     store_path: Option<&'a Path>,
+    /// What writes there, once the counters are open.
+    store: Option<StatWriter>,
     /// The file of `-o`, until the command has started.
     output: Option<OutputFile>,
     /// Made in the first run.
@@ -79,6 +82,7 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
         notes: Notes::default(),
         config: StatConfig { aggregation, interval, scale, hides_zeros: false },
         store_path: stores.then_some(&path),
+        store: None,
         output: None,
         table: None,
         cpus: Vec::new(),
@@ -117,11 +121,8 @@ fn milliseconds(arguments: &Arguments, flag: &str) -> Result<Option<Duration>> {
 impl StatCommand<'_> {
     fn run_once(&mut self, has_whole_runs: bool) -> Result<Option<Exit>> {
         let arguments = self.arguments;
-        let mut workload = Workload::prepare(
-            arguments,
-            self.signals,
-            self.store_path.is_some_and(output::file::is_stdout),
-        )?;
+        let diverts = self.store_path.is_some_and(output::file::is_stdout);
+        let mut workload = Workload::prepare(arguments, self.signals, diverts)?;
         workload.duration = milliseconds(arguments, "timeout")?.or(workload.duration);
         let most_intervals =
             arguments.parsed::<NonZeroU64>("interval-count", "a number above 0")?;
@@ -142,20 +143,20 @@ impl StatCommand<'_> {
         }
         let mut counters =
             Counters::open(&self.system, &events, &workload.target, &mut self.notes)?;
-        let mut store = None;
+
         let mut table = match self.table.take() {
             Some(mut table) => {
                 table.take_threads(counters.places());
                 table
             }
-            None => self.begin(&counters, &mut store)?,
+            None => self.begin(&counters)?,
         };
         counters.start()?;
         workload.start()?;
         if let Some(file) = self.output.take() {
             flags::redirect(arguments, file, &mut self.printer)?;
         }
-        store.iter_mut().try_for_each(StatWriter::start)?;
+        self.store.iter_mut().try_for_each(StatWriter::start)?;
         let (started, mut earlier) = (workload.started, Snapshot::default());
         let mut due = self.config.interval.unwrap_or(Duration::MAX);
         let tick =
@@ -171,7 +172,7 @@ impl StatCommand<'_> {
                 break;
             }
             let now = snapshot(&counters, started.elapsed(), None);
-            let taken = self.take(&mut table, &mut store, &earlier, &now);
+            let taken = self.take(&mut table, &earlier, &now);
             // A command runs on to its status, even if nobody reads the counts.
             if arguments.operands.is_empty() { taken } else { unless_closed(taken) }?;
             // Intervals that were missed, as while the program was stopped, are not made up for.
@@ -186,9 +187,9 @@ impl StatCommand<'_> {
         let now = snapshot(&counters, elapsed, exit.filter(|_| self.is_of_command));
         // A run that was cut short would spoil the mean of whole ones.
         if !(has_whole_runs && self.signals.stop_requests() > 0) {
-            unless_closed(self.take(&mut table, &mut store, &earlier, &now))?;
+            unless_closed(self.take(&mut table, &earlier, &now))?;
         }
-        store.map(StatWriter::finish).transpose()?;
+        self.store.take().map(StatWriter::finish).transpose()?;
         if arguments.has("verbose") {
             unless_closed(self.print_readings(&counters, &now))?;
         }
@@ -230,39 +231,34 @@ impl StatCommand<'_> {
 
     /// Checks that the target has the CPUs or threads that the rows need.
     fn fit_target(&mut self, target: &mut Target) -> Result<()> {
-        match (self.config.aggregation, &target.scope) {
+        let problem = match (self.config.aggregation, &target.scope) {
             (Aggregation::Thread, Scope::Everything) => {
                 (target.scope, self.printer.hides_zeros) = (Scope::EachThread, true);
-                Ok(())
+                return Ok(());
             }
-            (Aggregation::Thread, Scope::Command(_)) => {
-                Err(self.arguments.wrong_call("--per-thread needs -p, -t or -a"))
-            }
-            (Aggregation::All | Aggregation::Thread, _) | (_, Scope::Everything) => Ok(()),
-            _ => Err(self
-                .arguments
-                .wrong_call("rows for each CPU, core, die or socket need -a or -C")),
-        }
+            (Aggregation::Thread, Scope::Command(_)) => "--per-thread needs -p, -t or -a",
+            (Aggregation::All | Aggregation::Thread, _) | (_, Scope::Everything) => return Ok(()),
+            _ => "rows for each CPU, core, die or socket need -a or -C",
+        };
+        Err(self.arguments.wrong_call(problem))
     }
 
     /// Opens the outputs, once the counters are known to work.
-    fn begin(&mut self, counters: &Counters, store: &mut Option<StatWriter>) -> Result<CountTable> {
+    fn begin(&mut self, counters: &Counters) -> Result<CountTable> {
         let events: Vec<Event> = counters.events().iter().map(|open| open.event.clone()).collect();
         let has_cpus = counters.places().iter().any(|place| place.cpu.is_some());
         let topology = if has_cpus { self.system.topology() } else { Vec::new() };
+        let topology_of = |cpu: u32| topology.get(cpu as usize).copied();
         let site = |place: &CpuThread| CounterSite {
             cpu: place.cpu,
-            topology: place
-                .cpu
-                .and_then(|cpu| topology.get(cpu as usize).copied())
-                .unwrap_or_default(),
+            topology: place.cpu.and_then(topology_of).unwrap_or_default(),
             tid: place.tid,
             thread_name: place.tid.and_then(thread_name).unwrap_or_default(),
         };
         let sites: Vec<CounterSite> = counters.places().iter().map(site).collect();
         if let Some(path) = self.store_path {
             let config = StatConfig { hides_zeros: self.printer.hides_zeros, ..self.config };
-            *store =
+            self.store =
                 Some(StatWriter::new(&self.system, destination(path)?, &events, &sites, config)?);
         } else {
             self.output = flags::open_output(self.arguments)?;
@@ -283,14 +279,8 @@ impl StatCommand<'_> {
         Ok(CountTable::new(&events, &sites, self.config.aggregation, self.config.scale))
     }
 
-    fn take(
-        &mut self,
-        table: &mut CountTable,
-        store: &mut Option<StatWriter>,
-        earlier: &Snapshot,
-        now: &Snapshot,
-    ) -> Result<()> {
-        store.iter_mut().try_for_each(|store| store.add(now))?;
+    fn take(&mut self, table: &mut CountTable, earlier: &Snapshot, now: &Snapshot) -> Result<()> {
+        self.store.iter_mut().try_for_each(|store| store.add(now))?;
         table.add(earlier, now);
         if self.config.interval.is_some() {
             self.printer.interval(table, now.time)?;
@@ -333,23 +323,13 @@ fn snapshot(counters: &Counters, elapsed: Duration, exit: Option<Exit>) -> Snaps
 }
 
 fn title(arguments: &Arguments, target: &Target) -> Vec<u8> {
-    let given = |flag| {
-        arguments.values(flag).map(|word| word.as_encoded_bytes()).collect::<Vec<_>>().join(&b',')
-    };
+    let given = |flag| arguments.values(flag).collect::<Vec<_>>().join(OsStr::new(","));
     let (before, subject) = match &target.scope {
         Scope::Processes(_) => ("process id '", given("pid")),
         Scope::Threads(_) => ("thread id '", given("tid")),
-        Scope::Command(_) => (
-            "'",
-            arguments
-                .operands
-                .iter()
-                .map(|word| word.as_encoded_bytes())
-                .collect::<Vec<_>>()
-                .join(&b' '),
-        ),
+        Scope::Command(_) => ("'", arguments.operands.join(OsStr::new(" "))),
         _ if target.cpus.is_some() => ("'CPU(s) ", given("cpu")),
-        _ => ("'system wide", Vec::new()),
+        _ => ("'", "system wide".into()),
     };
-    [before.as_bytes(), &subject, b"'"].concat()
+    [before.as_bytes(), subject.as_encoded_bytes(), b"'"].concat()
 }

@@ -58,11 +58,8 @@ impl CountPrinter {
     ) -> io::Result<()> {
         let is_text = matches!(self.layout, CountFormat::Text { .. });
         if is_text {
-            let runs = if self.shows_error {
-                format!(" ({} runs)", table.elapsed.count())
-            } else {
-                String::new()
-            };
+            let runs = self.shows_error.then(|| format!(" ({} runs)", table.elapsed.count()));
+            let runs = runs.unwrap_or_default();
             write!(self.out, "\n Performance counter stats for {}{runs}:\n\n", Text(title))?;
         }
         let shown = self.rows(table, None)?;
@@ -110,33 +107,23 @@ impl CountPrinter {
         let unit_width =
             rows.iter().map(|row| format_width(row.event.unit.len())).fold(4, usize::max);
         for row in &rows {
-            match self.layout.clone() {
-                CountFormat::Text { thousands } => {
-                    self.text_row(row, table.aggregation, time, thousands, unit_width)?
-                }
-                CountFormat::Csv { separator } => {
-                    self.csv_row(row, table.aggregation, time, &separator)?
-                }
-                CountFormat::Json => self.json_row(row, table.aggregation, time)?,
+            match &self.layout {
+                CountFormat::Text { .. } => self.text_row(row, time, unit_width)?,
+                CountFormat::Csv { separator } => self.csv_row(row, time, separator.clone())?,
+                CountFormat::Json => self.json_row(row, time)?,
             }
         }
         Ok(rows.len())
     }
 
-    fn text_row(
-        &mut self,
-        row: &CountRow<'_>,
-        aggregation: Aggregation,
-        time: Option<&str>,
-        thousands: bool,
-        unit_width: usize,
-    ) -> io::Result<()> {
+    /// `width` is that of the units.
+    fn text_row(&mut self, row: &CountRow, time: Option<&str>, width: usize) -> io::Result<()> {
         let out = &mut self.out;
         time.iter().try_for_each(|time| write!(out, "{time} "))?;
         let (site, cpus) = (&row.group.first, row.group.sites.len());
-        let label = label(row.group, aggregation).map(|(_, label)| label).unwrap_or_default();
+        let label = label(row.group).map(|(_, label)| label).unwrap_or_default();
         let label = Text(&label);
-        match aggregation {
+        match row.group.aggregation {
             Aggregation::All => Ok(()),
             Aggregation::Cpu => write!(out, "CPU{label:<7} "),
             Aggregation::Socket => write!(out, "{label:<6} {cpus:4} "),
@@ -146,13 +133,10 @@ impl CountPrinter {
                 write!(out, "{:>16}-{:<8} ", Text(&site.thread_name), site.tid.unwrap_or(0))
             }
         }?;
-        let value = if thousands && row.value.is_ok() {
-            with_thousands(&value_text(row))
-        } else {
-            value_text(row)
-        };
+        let has_commas = self.layout == CountFormat::Text { thousands: true } && row.value.is_ok();
+        let value = if has_commas { with_thousands(&value_text(row)) } else { value_text(row) };
         let (unit, name) = (Text(row.event.unit.as_bytes()), Text(row.event.name.as_bytes()));
-        write!(out, "{value:>18} {unit:<unit_width$} {name:<32}")?;
+        write!(out, "{value:>18} {unit:<width$} {name:<32}")?;
         match row.metric.map(metric_text) {
             Some((value, sign, words)) => write!(out, " # {:>8} {words:<23}", value + sign),
             None => write!(out, "{:35}", ""),
@@ -166,20 +150,12 @@ impl CountPrinter {
         writeln!(out)
     }
 
-    fn csv_row(
-        &mut self,
-        row: &CountRow<'_>,
-        aggregation: Aggregation,
-        time: Option<&str>,
-        separator: &str,
-    ) -> io::Result<()> {
-        let name = |name: &[u8]| csv_name(name, separator);
+    fn csv_row(&mut self, row: &CountRow, time: Option<&str>, separator: String) -> io::Result<()> {
+        let name = |name: &[u8]| csv_name(name, &separator);
         let mut fields: Vec<String> = time.iter().map(|&time| time.to_owned()).collect();
-        let prefix = if aggregation == Aggregation::Cpu { "CPU" } else { "" };
-        fields.extend(
-            label(row.group, aggregation).map(|(_, label)| format!("{prefix}{}", name(&label))),
-        );
-        fields.extend(cpu_count(row.group, aggregation).map(|count| count.to_string()));
+        let prefix = if row.group.aggregation == Aggregation::Cpu { "CPU" } else { "" };
+        fields.extend(label(row.group).map(|(_, label)| format!("{prefix}{}", name(&label))));
+        fields.extend(cpu_count(row.group).map(|count| count.to_string()));
         fields.extend([
             value_text(row),
             name(row.event.unit.as_bytes()),
@@ -193,23 +169,18 @@ impl CountPrinter {
             metric,
             words.to_owned(),
         ]);
-        writeln!(self.out, "{}", fields.join(separator))
+        writeln!(self.out, "{}", fields.join(&separator))
     }
 
-    fn json_row(
-        &mut self,
-        row: &CountRow<'_>,
-        aggregation: Aggregation,
-        time: Option<&str>,
-    ) -> io::Result<()> {
+    fn json_row(&mut self, row: &CountRow, time: Option<&str>) -> io::Result<()> {
         Json::document(&mut self.out, &mut |json| {
             time.iter().try_for_each(|time| json.key("interval")?.literal(time.trim()))?;
-            label(row.group, aggregation)
-                .iter()
-                .try_for_each(|(key, label)| json.key(key)?.string(label))?;
-            cpu_count(row.group, aggregation)
-                .iter()
-                .try_for_each(|count| json.key("aggregate-number")?.literal(count))?;
+            if let Some((key, label)) = label(row.group) {
+                json.key(key)?.string(label)?;
+            }
+            if let Some(count) = cpu_count(row.group) {
+                json.key("aggregate-number")?.literal(count)?;
+            }
             json.key("counter-value")?
                 .string(row.value.map_or_else(str::to_owned, |value| format!("{value:.6}")))?;
             json.key("unit")?.string(&row.event.unit)?;
@@ -233,26 +204,24 @@ fn csv_name(name: &[u8], separator: &str) -> String {
 }
 
 /// What kind of thing a group is, and which one.
-fn label(group: &SiteGroup, aggregation: Aggregation) -> Option<(&'static str, Vec<u8>)> {
+fn label(group: &SiteGroup) -> Option<(&'static str, Vec<u8>)> {
     let (site, place) = (&group.first, group.first.topology);
-    let (key, label) = match aggregation {
+    let (key, label) = match group.aggregation {
         Aggregation::All => return None,
         Aggregation::Cpu => ("cpu", site.cpu.unwrap_or(0).to_string()),
         Aggregation::Socket => ("socket", format!("S{}", place.socket)),
         Aggregation::Die => ("die", format!("S{}-D{}", place.socket, place.die)),
         Aggregation::Core => ("core", format!("S{}-D{}-C{}", place.socket, place.die, place.core)),
         Aggregation::Thread => {
-            return Some((
-                "thread",
-                [&site.thread_name, format!("-{}", site.tid.unwrap_or(0)).as_bytes()].concat(),
-            ));
+            let tid = format!("-{}", site.tid.unwrap_or(0));
+            return Some(("thread", [&site.thread_name, tid.as_bytes()].concat()));
         }
     };
     Some((key, label.into_bytes()))
 }
 
-fn cpu_count(group: &SiteGroup, aggregation: Aggregation) -> Option<usize> {
-    matches!(aggregation, Aggregation::Socket | Aggregation::Die | Aggregation::Core)
+fn cpu_count(group: &SiteGroup) -> Option<usize> {
+    matches!(group.aggregation, Aggregation::Socket | Aggregation::Die | Aggregation::Core)
         .then_some(group.sites.len())
 }
 
@@ -273,10 +242,9 @@ fn metric_text(Metric { value, unit }: Metric) -> (String, &'static str, &'stati
 fn with_thousands(number: &str) -> String {
     let mut text = number.to_owned();
     let digits = number.find('.').unwrap_or(number.len());
-    (1..digits)
-        .rev()
-        .filter(|at| (digits - at).is_multiple_of(3))
-        .for_each(|at| text.insert(at, ','));
+    for at in (1..digits.saturating_sub(2)).rev().step_by(3) {
+        text.insert(at, ',');
+    }
     text
 }
 
