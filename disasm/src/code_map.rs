@@ -3,9 +3,9 @@
 use core::ops::Range;
 
 use object::elf;
-use perfcore_core::bytes::{Bytes, until_nul};
+use perfcore_core::bytes::until_nul;
 use perfcore_core::collections::{CompactSort, Vec};
-use perfcore_core::elf::{Elf, Relocation, Section, Symbol, SymbolTable};
+use perfcore_core::elf::{Elf, Relocation, Symbol, SymbolTable};
 use perfcore_core::{Arch, Endian, Result};
 
 use crate::Mode;

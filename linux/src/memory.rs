@@ -3,7 +3,6 @@
 
 use crate::file::text_of;
 
-use std::fs;
 use std::path::Path;
 
 /// The files of a cgroup's limits, and the lines of `memory.stat` for what cannot be reclaimed.

@@ -6,7 +6,6 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use perfcore_core::Error;
-use perfcore_core::escape::Text;
 use perfcore_core::format::{Feature, Metadata};
 use perfcore_core::read::{Entry, Reader};
 use perfcore_core::salvage::Rewriter;

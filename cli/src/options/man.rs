@@ -1,7 +1,5 @@
 //! Manual pages, from the same tables as `--help`.
 
-use std::fmt::Write;
-
 use super::Command;
 use super::help::synopsis;
 

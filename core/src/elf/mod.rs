@@ -17,7 +17,7 @@ pub use symbol::{Symbol, SymbolTable};
 use object::elf;
 
 use crate::collections::Vec;
-use crate::{Arch, BuildId, Endian, FileOffset, Heap, LinkAddress, Result, Source};
+use crate::{Arch, Endian, FileOffset, Heap, LinkAddress, Result, Source};
 
 /// The first bytes of every ELF file.
 pub const MAGIC: [u8; 4] = elf::ELFMAG;

@@ -2,7 +2,7 @@
 
 use super::random::Random;
 use crate::Result;
-use crate::bytes::{Bytes, Endian};
+use crate::bytes::Endian;
 use crate::collections::Vec;
 use crate::format::{FileHeader, Preamble, Record};
 

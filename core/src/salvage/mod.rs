@@ -2,8 +2,8 @@
 
 mod rewrite;
 
-use crate::format::{Comm, DeferredCallchain, KernelSymbol, Lost, Metadata, Mmap, RecordKind};
-use crate::format::{Record, Sample, SampleId, Switch, Task};
+use crate::format::{Metadata, RecordKind};
+use crate::format::{Record, Sample, SampleId};
 use crate::read::{Entry, Sink, overrun};
 use crate::{Fault, FaultKind, Result};
 pub use rewrite::Rewriter;

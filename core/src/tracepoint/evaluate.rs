@@ -5,9 +5,9 @@ use core::fmt::{self, Write};
 use super::field::elements;
 use super::number::{IntType, Number, Operator};
 use super::syntax::{EventFormat, Expression, Helper, MAX_DEPTH, NodeId};
+use crate::Result;
 use crate::bytes::{Endian, until_nul};
-use crate::collections::{HashMap, StringId, Strings, Vec};
-use crate::{Heap, Result};
+use crate::collections::{HashMap, Vec};
 
 /// The most bytes that a print format may make of one sample.
 const MAX_LINE: usize = 16 << 10;

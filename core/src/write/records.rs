@@ -2,7 +2,7 @@
 
 use super::Encoder;
 use crate::format::sideband::MISC_VARIANT;
-use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Mmap, RecordKind};
+use crate::format::{BuildIdEntry, Comm, CpuMode, Mmap, RecordKind};
 use crate::format::{SampleId, SampleLayout, SampleType as S, Task};
 use crate::{BuildId, Result};
 

@@ -2,7 +2,6 @@
 
 use core::cell::Cell;
 use core::ffi::c_char;
-use core::hash::{Hash, Hasher};
 
 use perfcore_core::collections::{Box, HashMap, Vec};
 use perfcore_core::format::Metadata;

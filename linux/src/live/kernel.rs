@@ -1,7 +1,7 @@
 //! Where the kernel and its modules lie.
 
 use std::cell::LazyCell;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 
 use perfcore_core::collections::CompactSort;

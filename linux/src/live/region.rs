@@ -1,6 +1,6 @@
 //! Counts of one region of code after another.
 
-use perfcore_core::counter::{Count, Reading};
+use perfcore_core::counter::Count;
 
 use crate::measure::event::Sum;
 use crate::measure::{Counters, Error, Event, Notes, Result, System, Target};

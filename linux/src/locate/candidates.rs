@@ -6,7 +6,6 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use perfcore_core::collections::CompactSort;
 use perfcore_core::module::ModuleKind;
 use perfcore_core::symbols::{Request, Want};
 

@@ -5,9 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use perfcore_core::Endian;
-use perfcore_core::bytes::Bytes;
 use perfcore_core::counter::Reading;
-use perfcore_core::format::{self, Attr, AttrFlags, ReadFormat};
+use perfcore_core::format::{self, Attr, AttrFlags};
 
 use super::attach::CLONE_TIME;
 use super::{CpuThread, Error, Event, Notes, Result, Scope, Target, diagnose, fallback, sys};

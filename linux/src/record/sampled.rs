@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use perfcore_core::collections::{self, Interner};
+use perfcore_core::collections::Interner;
 use perfcore_core::format::{BuildIdEntry, Context, CpuMode, Feature, Metadata, Sample};
 use perfcore_core::machine::{Machine, Mapping, ThreadId};
 use perfcore_core::module::{Frame, Level, ModuleId, ModuleKind, Modules};

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use perfcore_core::bytes::file_name;
 use perfcore_core::collections::HashMap;
 use perfcore_core::escape::Text;
 use perfcore_core::machine::ThreadId;

@@ -10,7 +10,7 @@ pub use encode::encode_names;
 use super::table::SymbolIndex;
 use super::{Accept, KeptFile, Locator, Miss, Request, Want};
 use crate::collections::{HashMap, StringId, Strings, Vec};
-use crate::format::{Feature, Metadata, Record};
+use crate::format::{Feature, Metadata};
 use crate::module::{KERNEL_NAME, ModuleId, ModuleKind, Modules};
 use crate::{Heap, Result, Source};
 
