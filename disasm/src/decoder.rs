@@ -35,26 +35,21 @@ impl Decoder {
     /// Fails if the build has no disassembler for `arch`.
     pub fn new(arch: Arch, syntax: Syntax) -> Result<Self> {
         #[allow(unreachable_patterns)]
-        let kind = match arch {
+        Ok(Decoder(match arch {
             #[cfg(feature = "x86")]
-            Arch::X86 | Arch::X86_64 => {
-                Ok(ArchDecoder::X86(crate::x86::Decoder::new(arch, syntax)))
-            }
+            Arch::X86 | Arch::X86_64 => ArchDecoder::X86(crate::x86::Decoder::new(arch, syntax)),
             #[cfg(feature = "arm64")]
-            Arch::Arm64 => Ok(ArchDecoder::Arm64),
+            Arch::Arm64 => ArchDecoder::Arm64,
             #[cfg(feature = "arm")]
-            Arch::Arm => Ok(ArchDecoder::Arm(crate::arm::Decoder::default())),
+            Arch::Arm => ArchDecoder::Arm(crate::arm::Decoder::default()),
             #[cfg(feature = "riscv")]
-            Arch::RiscV32 | Arch::RiscV64 => {
-                Ok(ArchDecoder::RiscV(crate::riscv::Decoder::new(arch)))
-            }
-            Arch::X86 | Arch::X86_64 => Err(Error::NotBuilt("disasm-x86")),
-            Arch::Arm64 => Err(Error::NotBuilt("disasm-arm64")),
-            Arch::Arm => Err(Error::NotBuilt("disasm-arm")),
-            Arch::RiscV32 | Arch::RiscV64 => Err(Error::NotBuilt("disasm-riscv")),
-            _ => Err(Error::Unsupported("disassembling this architecture")),
-        };
-        kind.map(Decoder)
+            Arch::RiscV32 | Arch::RiscV64 => ArchDecoder::RiscV(crate::riscv::Decoder::new(arch)),
+            Arch::X86 | Arch::X86_64 => return Err(Error::NotBuilt("disasm-x86")),
+            Arch::Arm64 => return Err(Error::NotBuilt("disasm-arm64")),
+            Arch::Arm => return Err(Error::NotBuilt("disasm-arm")),
+            Arch::RiscV32 | Arch::RiscV64 => return Err(Error::NotBuilt("disasm-riscv")),
+            _ => return Err(Error::Unsupported("disassembling this architecture")),
+        }))
     }
 
     /// Decodes the start of `bytes`. Bytes that do not decode come back as data, and are as many

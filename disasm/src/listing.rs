@@ -39,11 +39,8 @@ impl CodeMap {
         while at < code.len() {
             let address = start.wrapping_add(at as u64);
             let (mode, end) = self.mode_at(address);
-            let mode = if pools.is_data.get(at) == Some(&true) {
-                Mode::Data
-            } else {
-                mode.unwrap_or(Mode::Code)
-            };
+            let is_pooled = pools.is_data.get(at) == Some(&true);
+            let mode = if is_pooled { Mode::Data } else { mode.unwrap_or(Mode::Code) };
             let room =
                 if mode == Mode::Data { 4 - address % 4 } else { 16 }.min(end - address).max(1);
             let bytes = &code[at..pools.run_end(at..code.len().min(at + room as usize))];

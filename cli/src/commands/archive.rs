@@ -3,11 +3,10 @@
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use perfcore_core::Source;
 use perfcore_core::escape::Text;
 use perfcore_core::module::{ModuleId, ModuleKind};
 use perfcore_linux::file::{FileSource, shown, with_suffix};
-use perfcore_linux::locate::{self, Archive};
+use perfcore_linux::locate::{self, Archive, Store};
 use perfcore_linux::output::{OutputFile, Replace};
 
 use crate::binaries::{cache, hit_modules};
@@ -47,10 +46,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let message = if arguments.has("unpack") {
         unpack(named.as_deref().unwrap_or(Path::new(DEFAULT_ARCHIVE)), arguments)?
     } else {
-        pack(
-            named.map_or_else(|| recording::input(arguments), |path| Ok(Input::open(&path)?))?,
-            arguments,
-        )?
+        pack(named, arguments)?
     };
     let mut out = output::stdout();
     writeln!(out, "{message}")?;
@@ -67,7 +63,9 @@ fn unpack(path: &Path, arguments: &Arguments) -> Result<String> {
     }
 }
 
-fn pack(input: Input, arguments: &Arguments) -> Result<String> {
+fn pack(named: Option<PathBuf>, arguments: &Arguments) -> Result<String> {
+    let input =
+        named.map_or_else(|| recording::input(arguments), |path| Ok(Input::open(&path)?))?;
     let beside = input.file_path().map(|path| with_suffix(path.components().as_path(), ".tar"));
     let path = arguments.path("output").or(beside).unwrap_or_else(|| DEFAULT_ARCHIVE.into());
     if path == Path::new("-") {
@@ -107,9 +105,7 @@ fn write(
             }
             (_, Some(build_id)) if archive.has(build_id) => {}
             _ => {
-                let add = &mut |build: &_, role, contents: &dyn Source| {
-                    archive.add(build, role, contents)
-                };
+                let add: &mut Store = &mut |build, role, file| archive.add(build, role, file);
                 if let Some(miss) = locate::collect(locator, modules, id, add)? {
                     output::warn(format_args!("{path} is left out: {miss}"));
                 }

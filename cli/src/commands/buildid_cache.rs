@@ -9,7 +9,7 @@ use std::path::Path;
 use perfcore_core::Source;
 use perfcore_core::escape::Text;
 use perfcore_linux::file::shown;
-use perfcore_linux::locate::{self, Build, Cache, Role};
+use perfcore_linux::locate::{self, Cache, Role};
 
 use crate::binaries::{cache, hit_modules};
 use crate::failure::{Failure, Result};
@@ -87,7 +87,7 @@ fn paths(list: &OsStr) -> impl Iterator<Item = &Path> {
 /// Nothing that is cached is lost. Of a stripped and a whole copy of a build, the larger is the one
 /// with symbols, and can serve as the other's debug file.
 fn add(cache: &Cache, path: &Path) -> io::Result<()> {
-    locate::collect_file(path, &mut |build: &Build, role, contents: &dyn Source| {
+    locate::collect_file(path, &mut |build, role, contents| {
         let size = |role| Some(cache.find(build.id, role)?.metadata().ok()?.len());
         match (size(role), size(Role::DebugFile)) {
             (None, _) => cache.store(build, role, contents),
@@ -100,9 +100,7 @@ fn add(cache: &Cache, path: &Path) -> io::Result<()> {
 }
 
 fn update(cache: &Cache, path: &Path) -> io::Result<()> {
-    locate::collect_file(path, &mut |build: &Build, role, contents: &dyn Source| {
-        cache.store(build, role, contents)
-    })
+    locate::collect_file(path, &mut |build, role, contents| cache.store(build, role, contents))
 }
 
 fn remove(cache: &Cache, path: &Path) -> io::Result<()> {

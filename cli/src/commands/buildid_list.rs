@@ -69,10 +69,8 @@ fn single_binary(arguments: &Arguments) -> Result<Option<Listed>> {
     if arguments.has("kernel") {
         let missing =
             || Failure::about(Path::new("/sys/kernel/notes"), "no build ID; is sysfs mounted?");
-        return Ok(Some((
-            Some(locate::kernel_build_id().ok_or_else(missing)?),
-            KERNEL_NAME.into(),
-        )));
+        let build_id = locate::kernel_build_id().ok_or_else(missing)?;
+        return Ok(Some((Some(build_id), KERNEL_NAME.into())));
     }
     let of_file = |path: &Path| {
         Some((Some(locate::build_id_of(path)?), path.as_os_str().as_encoded_bytes().into()))

@@ -55,23 +55,17 @@ fn run(arguments: &Arguments) -> Result<u8> {
         write_json(&mut out, &findings)?;
     } else {
         findings.faults.iter().try_for_each(|(file, fault)| writeln!(out, "{file}: {fault}"))?;
-        if findings.unlisted != 0 {
-            writeln!(
-                out,
-                "{}",
-                recording.error(format_args!("and {} more faults", findings.unlisted))
-            )?;
+        let Findings { unlisted, samples, .. } = findings;
+        if unlisted != 0 {
+            writeln!(out, "{}", recording.error(format!("and {unlisted} more faults")))?;
         }
-        let verdict = if findings.is_valid() { "valid" } else { "damaged" };
-        let advice = if findings.is_valid() || findings.samples == 0 {
-            ""
-        } else {
-            "; `perfcore repair` saves them"
+        let (verdict, advice) = match (findings.is_valid(), samples) {
+            (true, _) => ("valid", ""),
+            (false, 0) => ("damaged", ""),
+            (false, _) => ("damaged", "; `perfcore repair` saves them"),
         };
-        let summary = recording
-            .error(format_args!("{verdict}, with {} whole samples{advice}", findings.samples))
-            .to_string();
-        writeln!(out, "{}", findings.error.as_ref().unwrap_or(&summary))?;
+        let summary = recording.error(format!("{verdict}, with {samples} whole samples{advice}"));
+        writeln!(out, "{}", findings.error.as_ref().unwrap_or(&summary.to_string()))?;
     }
     out.flush()?;
     Ok(u8::from(!findings.is_valid()))

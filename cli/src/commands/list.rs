@@ -51,16 +51,10 @@ fn run(arguments: &Arguments) -> Result<u8> {
         if !takes_all && patterns.is_empty() {
             continue;
         }
-        let mut events = event::list(&system, category)
-            .map_err(|error| withheld.push(error.to_string()))
-            .unwrap_or_default();
-        events.retain(|names| {
-            takes_all
-                || patterns
-                    .iter()
-                    .any(|pattern| names.iter().any(|name| matches_glob(pattern, name)))
-        });
-        for names in events {
+        let events = event::list(&system, category).map_err(|it| withheld.push(it.to_string()));
+        let is_match = |name: &String| patterns.iter().any(|pattern| matches_glob(pattern, name));
+        for names in events.into_iter().flatten().filter(|it| takes_all || it.iter().any(is_match))
+        {
             if matches!(category, Category::Hardware | Category::Cache) {
                 match can_count(&system, &names[0]) {
                     Ok(true) => {}
@@ -81,15 +75,11 @@ fn run(arguments: &Arguments) -> Result<u8> {
     }
     out.flush()?;
     withheld.iter().for_each(output::warn);
-    if listed == 0 && !withheld.is_empty() {
-        return Ok(1);
+    if listed == 0 && withheld.is_empty() {
+        let problem = "this machine has no such event; `perfcore list` shows all that it has";
+        return Err(Failure::NoResult(problem.into()));
     }
-    if listed == 0 {
-        return Err(Failure::NoResult(
-            "this machine has no such event; `perfcore list` shows all that it has".into(),
-        ));
-    }
-    Ok(0)
+    Ok(u8::from(listed == 0))
 }
 
 /// Only opening a generic event tells whether the processor has it.

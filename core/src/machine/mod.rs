@@ -5,6 +5,8 @@ mod recent;
 mod spaces;
 mod threads;
 
+use core::fmt::Write;
+
 use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Metadata, Mmap};
 use crate::format::{Record, RecordKind, Task};
 use crate::module::{Frame, KERNEL_NAME, Level, ModuleId, ModuleKind, Modules};
@@ -214,7 +216,14 @@ impl Machine {
     /// A thread's name, or its ID after a colon if it has none yet.
     #[inline]
     pub fn thread_label(&self, thread: ThreadId) -> Label<'_> {
-        self.threads.label(thread)
+        let Thread { tid, name, .. } = self[thread];
+        if let Some(name) = name {
+            return Label::Name(&self.threads.names[name]);
+        }
+        let mut text = heapless::String::new();
+        // A colon, a sign and ten digits fit.
+        let _ = write!(text, ":{}", tid.cast_signed());
+        Label::Number(text)
     }
 
     /// The mapping that holds an address of `thread`, or of the kernel.

@@ -1,6 +1,5 @@
 //! Threads, their names, and the processes that they belong to.
 
-use core::fmt::Write;
 use core::ops::Deref;
 
 use super::spaces::{Space, Spaces};
@@ -21,7 +20,7 @@ pub struct Thread {
     /// The thread, or `u32::MAX` if that is not known.
     pub tid: u32,
     /// `None` until a record names the thread. Earlier samples then get that name too.
-    name: Option<StringId>,
+    pub(super) name: Option<StringId>,
     pub(super) process: u32,
 }
 
@@ -56,7 +55,7 @@ pub(super) struct Process {
 /// Every thread and process that was seen, found by TID and PID.
 #[derive(Debug)]
 pub(super) struct Threads {
-    names: Strings,
+    pub names: Strings,
     pub all: Vec<Thread>,
     pub processes: Vec<Process>,
     pub by_tid: HashMap<u32, ThreadId>,
@@ -78,18 +77,6 @@ impl Threads {
             recent: [ThreadId(u32::MAX); RECENT],
             by_pid: HashMap::new(heap),
         }
-    }
-
-    #[inline]
-    pub fn label(&self, id: ThreadId) -> Label<'_> {
-        let thread = &self.all[id.index()];
-        if let Some(name) = thread.name {
-            return Label::Name(&self.names[name]);
-        }
-        let mut text = heapless::String::new();
-        // A colon, a sign and ten digits fit.
-        let _ = write!(text, ":{}", thread.tid.cast_signed());
-        Label::Number(text)
     }
 
     /// The process with this ID, which is added if it is new.

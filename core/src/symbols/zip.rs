@@ -48,10 +48,8 @@ impl Libraries {
                 for entry in stored_entries(&directory).filter(|entry| entry.name.ends_with(b".so"))
                 {
                     let member = entry.open(archive)?;
-                    let path = Vec::collect(
-                        heap,
-                        request.path.iter().chain(b"!/").chain(entry.name).copied(),
-                    )?;
+                    let path = request.path.iter().chain(b"!/").chain(entry.name);
+                    let path = Vec::collect(heap, path.copied())?;
                     members.push((member.start..member.start + member.size(), path))?;
                 }
                 Ok(())
@@ -77,19 +75,14 @@ fn read_directory(heap: &Heap, archive: &dyn Source) -> Result<Vec<u8>> {
     let tail = archive.read_vec(heap, archive.size() - tail_len, tail_len, WHAT)?;
     let end = tail.windows(4).rposition(|window| window == END_MAGIC);
     let end = end.ok_or(Error::NotThisFormat("an APK"))?;
-    let (offset, len) = directory_range(&tail[end..]).ok_or(Error::Truncated(WHAT))?;
-    archive.read_vec(heap, offset, len, WHAT)
+    let range = tail.get(end + 12..end + 20).ok_or(Error::Truncated(WHAT))?;
+    let (len, offset) = range.split_at(4);
+    archive.read_vec(heap, Endian::Little.load(offset), Endian::Little.load(len), WHAT)
 }
 
 fn stored_entries(directory: &[u8]) -> impl Iterator<Item = ZipMember<'_>> {
     let mut bytes = Bytes::new(directory, Endian::Little);
     core::iter::from_fn(move || ZipMember::parse(&mut bytes)).filter(|entry| entry.stored)
-}
-
-fn directory_range(end_record: &[u8]) -> Option<(u64, u64)> {
-    let mut bytes = Bytes::new(end_record.get(12..)?, Endian::Little);
-    let len = bytes.u32()?;
-    Some((bytes.u32()?.into(), len.into()))
 }
 
 struct ZipMember<'a> {
@@ -117,7 +110,7 @@ impl<'a> ZipMember<'a> {
         // The member's own header ends with the lengths of a name and of padding.
         let mut header = [0; 30];
         archive.read_exact(self.header_offset, &mut header, WHAT)?;
-        let length = |at: usize| u64::from(u16::from_le_bytes([header[at], header[at + 1]]));
+        let length = |at: usize| Endian::Little.load(&header[at..at + 2]);
         let start = self.header_offset + header.len() as u64 + length(26) + length(28);
         Ok(Window::new(archive, start, self.len))
     }

@@ -60,13 +60,9 @@ impl Field {
             _ => count.and_then(|count| size.checked_div(count.parse().ok()?)),
         };
         let element_size = element_size.filter(|size| matches!(size, 1 | 2 | 4 | 8));
-        let kind = IntType {
-            size: element_size
-                .map(|size| size as u8)
-                .or(declared.map(|kind| kind.size))
-                .unwrap_or(1),
-            signed: number("signed:") == Some(1),
-        };
+        let element_size = element_size.map(|size| size as u8).or(declared.map(|kind| kind.size));
+        let signed = number("signed:") == Some(1);
+        let kind = IntType { size: element_size.unwrap_or(1), signed };
         let is_address = type_name.contains('*') || type_name.trim_ascii() == "unsigned long";
         let is_text = kind.size == 1 && type_name.contains("char");
         let name = strings.intern(name.as_bytes())?;

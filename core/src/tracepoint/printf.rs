@@ -70,20 +70,14 @@ pub fn print(
                 let value = Number::new(scope.number(arguments.next()?)?.bits, kind).value();
                 let digits = write_integer(value, conversion, flags, line)?;
                 let fills = flags.contains(&b'0') && !flags.contains(&b'-');
-                let least = precision.unwrap_or(if fills {
-                    width.saturating_sub(digits - start)
-                } else {
-                    0
-                });
+                let filled = if fills { width.saturating_sub(digits - start) } else { 0 };
+                let least = precision.unwrap_or(filled);
                 line.pad(digits, b'0', least.saturating_sub(line.0.len() - digits))?;
             }
         }
         let end = line.0.len();
-        line.pad(
-            if flags.contains(&b'-') { end } else { start },
-            b' ',
-            width.saturating_sub(end - start),
-        )?;
+        let side = if flags.contains(&b'-') { end } else { start };
+        line.pad(side, b' ', width.saturating_sub(end - start))?;
     }
 }
 

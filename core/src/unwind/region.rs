@@ -3,6 +3,7 @@
 use crate::arch::ArchInfo;
 use crate::collections::Vec;
 use crate::elf::Elf;
+use crate::symbols::Window;
 use crate::{FileOffset, Heap, LinkAddress, Result, Source};
 
 /// Copying this much costs less than keeping a file open.
@@ -49,8 +50,7 @@ impl Region {
         let read = address.checked_sub(self.address).and_then(|at| match &self.contents {
             RegionBytes::Copied(bytes) => bytes.read_at(at, buffer).ok(),
             RegionBytes::InFile { offset, len } => {
-                let wanted = len.checked_sub(at)?.min(buffer.len() as u64) as usize;
-                file?.read_at(offset.checked_add(at)?, &mut buffer[..wanted]).ok()
+                Window::new(file?, *offset, *len).read_at(at, buffer).ok()
             }
         });
         read.unwrap_or(0)

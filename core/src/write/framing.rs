@@ -24,13 +24,11 @@ fn listed(metadata: &Metadata) -> impl Iterator<Item = (Feature, &[u8])> {
         Endian::Little => &[4, 0, 0, 0, 0, 0, 0, 0],
         Endian::Big => &[0, 0, 0, 4, 0, 0, 0, 0],
     };
-    let features = (0..=u8::MAX).map(Feature);
-    features.filter(|feature| !feature.is_skipped() && !feature.is_carried()).filter_map(
-        move |feature| {
-            let stand_in = (carries && feature == Feature::VERSION).then_some(no_text);
-            Some((feature, metadata.feature(feature).or(stand_in)?))
-        },
-    )
+    let features = (0..=u8::MAX).map(Feature).filter(|it| !it.is_skipped() && !it.is_carried());
+    features.filter_map(move |feature| {
+        let stand_in = (carries && feature == Feature::VERSION).then_some(no_text);
+        Some((feature, metadata.feature(feature).or(stand_in)?))
+    })
 }
 
 /// The sections that follow the bytes of `carrier`, each after [`CARRIED_PREFIX_SIZE`] bytes.

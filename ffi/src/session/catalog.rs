@@ -35,6 +35,7 @@ impl Catalog {
         if let Some(known) = self.strings.get(text) {
             return Ok(known.as_ptr().cast());
         }
+        self.strings.reserve(1)?;
         let mut copy = Vec::filled(&self.heap, text.len() + 1, 0)?;
         copy[..text.len()].copy_from_slice(text);
         // SAFETY: the key lives as long as its value, whose bytes never move or change.

@@ -79,10 +79,9 @@ impl KernelMappings {
             describe(start, len, start, &format!("[kernel.kallsyms]{symbol}"), KERNEL_NAME)?;
         }
         let known = self.described.as_deref().unwrap_or_default();
-        let folder = format!("/lib/modules/{}", String::from_utf8_lossy(&sys::uname().release));
-        let index = LazyCell::new(|| text_of(format!("{folder}/modules.dep")));
+        let index = LazyCell::new(|| text_of(modules_folder() + "/modules.dep"));
         for module in modules.iter().filter(|module| !known.contains(module)) {
-            let path = module_path(&folder, &index, &module.name);
+            let path = module_path(&index, &module.name);
             describe(module.start, module.len, 0, &path, format!("[{}]", module.name).as_bytes())?;
         }
         self.described = Some(modules);
@@ -122,15 +121,19 @@ fn parse_modules(text: &str) -> Vec<LoadedModule> {
     modules
 }
 
-/// A module's file as the `modules.dep` of `folder` lists it, or else its name in brackets.
-fn module_path(folder: &str, index: &str, name: &str) -> String {
+fn modules_folder() -> String {
+    format!("/lib/modules/{}", String::from_utf8_lossy(&sys::uname().release))
+}
+
+/// A module's file as the text of `modules.dep` lists it, or else its name in brackets.
+fn module_path(index: &str, name: &str) -> String {
     let is_named = |path: &&str| {
         let stem = path.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or("");
         stem.len() == name.len() && stem.replace('-', "_") == name
     };
     match index.lines().filter_map(|line| line.split(':').next()).find(is_named) {
         Some(path) if path.starts_with('/') => path.to_owned(),
-        Some(path) => format!("{folder}/{path}"),
+        Some(path) => format!("{}/{path}", modules_folder()),
         None => format!("[{name}]"),
     }
 }

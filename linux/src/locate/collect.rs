@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use perfcore_core::bytes::file_name;
-use perfcore_core::elf::Elf;
+use perfcore_core::elf::{Elf, Section};
 use perfcore_core::module::{Inode, ModuleId, ModuleKind, Modules};
 use perfcore_core::symbols::{Locator, Miss, Request, Want, with_elf, with_image};
 use perfcore_core::{Error, Heap, Source};
@@ -85,10 +85,8 @@ pub fn collect_file(path: &Path, store: &mut Store<'_>) -> io::Result<()> {
     let (heap, path) = (Heap::global(), path.canonicalize()?);
     let mut stored = None;
     with_elf(&heap, &FileSource::open(&path)?, &mut |file| {
-        let lacks_code = file
-            .sections()
-            .iter()
-            .any(|section| section.is_code() && section.size != 0 && !section.has_contents());
+        let is_missing = |it: &Section| it.is_code() && it.size != 0 && !it.has_contents();
+        let lacks_code = file.sections().iter().any(is_missing);
         let role = if lacks_code { Role::DebugFile } else { Role::Binary };
         stored = file.build_id()?.map(|id| {
             let build = Build { id, path: path.clone() };
@@ -102,17 +100,14 @@ pub fn collect_file(path: &Path, store: &mut Store<'_>) -> io::Result<()> {
     let (mut modules, path) = (Modules::new(&heap), path.as_os_str().as_bytes());
     let mut outcome = Ok(());
     let locator = &mut DiskLocator::new(Options::default());
-    modules
-        .add(ModuleKind::File(Inode::default()), path, file_name(path), Some(build.id))
-        .and_then(|id| {
-            with_image(&heap, locator, &modules, id, Want::DebugFile, &mut |debug_file| {
-                let tells_more = knowledge(debug_file) > known;
-                if tells_more {
-                    outcome = store(&build, Role::DebugFile, debug_file.source());
-                }
-                Ok(tells_more)
-            })
-        })
-        .map_err(io::Error::other)?;
-    outcome
+    let id = modules.add(ModuleKind::File(Inode::default()), path, file_name(path), Some(build.id));
+    let id = id.map_err(io::Error::other)?;
+    let searched = with_image(&heap, locator, &modules, id, Want::DebugFile, &mut |debug_file| {
+        let tells_more = knowledge(debug_file) > known;
+        if tells_more {
+            outcome = store(&build, Role::DebugFile, debug_file.source());
+        }
+        Ok(tells_more)
+    });
+    searched.map_err(io::Error::other).and(outcome)
 }

@@ -8,7 +8,7 @@ use perfcore_core::format::{Attr, AttrFlags, ReadFormat};
 use super::event::{CpuBinding, NEEDS_KERNEL};
 use super::hotplug::Hotplug;
 use super::open::{OpenEvent, Opened};
-use super::target::{Measurement, Purpose};
+use super::target::Purpose;
 use super::{CpuThread, Error, Event, Notes, Result, Scope, System, Target, sys};
 
 /// A counter for each event at each place of a target.
@@ -51,8 +51,7 @@ impl Counters {
         }
         let is_spread = events.iter().any(|event| event.binding == CpuBinding::OnEachCpu);
         let purpose = if is_spread { Purpose::CountingOnEachCpuToo } else { Purpose::Counting };
-        let Measurement { mut opened, hotplug, .. } =
-            target.open(system, &events, purpose, notes)?;
+        let (mut opened, hotplug) = target.open(system, &events, purpose, notes)?;
         // These stay open, since one may lead a group.
         for open in opened.events.iter_mut().filter(|open| open.event.can_never_fire()) {
             let message = format!("cannot count {}: {NEEDS_KERNEL}", open.event.name);

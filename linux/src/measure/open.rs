@@ -20,6 +20,8 @@ pub(super) struct Opened {
     /// How many places there will be, for the advice when descriptors run out.
     pub expected_places: usize,
     pub is_enabled: Cell<bool>,
+    /// Whether a thread may have inherited events, and got its own as well.
+    pub has_duplicates: bool,
 }
 
 /// An event and its descriptors.
@@ -68,6 +70,7 @@ impl Opened {
             places,
             target: target.clone(),
             is_enabled: false.into(),
+            has_duplicates: false,
         };
         let mut leader = None;
         for event in events {

@@ -53,23 +53,15 @@ pub(super) enum Purpose {
     Sampling,
 }
 
-/// A target's events, and what has to be watched while they run.
-pub(super) struct Measurement {
-    pub opened: Opened,
-    pub hotplug: Hotplug,
-    /// Whether a thread may have inherited events, and got its own as well.
-    pub has_duplicates: bool,
-}
-
 impl Target {
-    /// Opens the events on each thread and CPU, stopped.
+    /// Opens the events on each thread and CPU, stopped. The CPUs have to be watched while they run.
     pub(super) fn open(
         &self,
         system: &System,
         events: &[Event],
         purpose: Purpose,
         notes: &mut Notes,
-    ) -> Result<Measurement> {
+    ) -> Result<(Opened, Hotplug)> {
         let online = &system.online_cpus();
         let (cpus, tids) = (&self.cpus(system, online, purpose)?, self.tids()?);
         let mut hotplug = Hotplug::new(system, &self.scope, cpus, online);
@@ -78,11 +70,13 @@ impl Target {
         {
             let attach = Attach { pids: &processes_among(pids), cpus, online };
             let (mut opened, _keeping_hooks_on) = attach.settle(events, self, notes)?;
-            let has_duplicates = match purpose {
-                Purpose::Sampling => attach.with_duplicates(&mut opened, notes)?,
-                _ => attach.without_duplicates(&mut opened, &mut hotplug.notes).map(|()| false)?,
-            };
-            return Ok(Measurement { opened, hotplug, has_duplicates });
+            match purpose {
+                Purpose::Sampling => {
+                    opened.has_duplicates = attach.with_duplicates(&mut opened, notes)?
+                }
+                _ => attach.without_duplicates(&mut opened, &mut hotplug.notes)?,
+            }
+            return Ok((opened, hotplug));
         }
         let places =
             cpus.iter().flat_map(|&cpu| tids.iter().map(move |&tid| CpuThread { tid, cpu }));
@@ -96,7 +90,7 @@ impl Target {
             }
         }
         hotplug.check(&opened);
-        Ok(Measurement { opened, hotplug, has_duplicates: false })
+        Ok((opened, hotplug))
     }
 
     /// The CPUs to open events on, offline ones too. Counters of threads follow them about.

@@ -23,7 +23,7 @@ use perfcore_core::unwind::Tally;
 
 use crate::live::{Backlog, LiveSource, RingReader};
 use crate::locate::Cache;
-use crate::measure::{Error, Notes, Result, Sampler, Scope, System};
+use crate::measure::{Error, Notes, Result, Sampler, System};
 use crate::measure::{describe_machine, describe_tracepoints};
 pub use destination::Destination;
 pub use keep::CacheSummary;
@@ -104,7 +104,7 @@ impl Recorder {
     /// cannot start, an older recording is still in its place.
     pub fn start(
         system: &System,
-        (sampler, scope): (Sampler, Scope),
+        sampler: Sampler,
         destination: Destination,
         mut options: RecordOptions,
         notes: &mut Notes,
@@ -121,6 +121,7 @@ impl Recorder {
         let file = PerfDataWriter::new(&heap, destination, options.compress)?;
         let mut writer =
             RecordWriter::new(&heap, [sampler.metadata(&heap)?, stored], file, &options)?;
+        let scope = sampler.scope().clone();
         let LiveSource { mut rings, synthesizer } =
             LiveSource::start(&heap, sampler, scope, notes)?;
         rings.backlog.limit = rings.sampler.backlog_limit();

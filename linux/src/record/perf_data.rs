@@ -99,14 +99,13 @@ impl PerfDataWriter {
         Ok(self.staged.len() as u64)
     }
 
-    /// Whether records have been appended since the last flush.
-    pub fn has_records(&self) -> bool {
-        !self.records.is_empty()
-    }
-
-    /// Fails if the reader of a pipe has gone, which with nothing to write would go unseen.
-    pub fn check_reader(&self) -> Result<()> {
-        self.destination.check_reader()
+    /// Ends a round and writes it. With nothing to write, it still fails if a pipe's reader has gone.
+    pub fn end_round(&mut self) -> Result<()> {
+        if self.records.is_empty() {
+            return self.destination.check_reader();
+        }
+        self.records().finished_round()?;
+        self.flush()
     }
 
     /// Whether enough has been appended for a flush to be due.

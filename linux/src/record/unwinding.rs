@@ -40,14 +40,14 @@ impl Unwinding {
         attr: &Attr,
         sample: &Sample<'_>,
     ) -> Result<Words<'_>> {
-        let callchain = &mut self.callchain;
+        let Unwinding { unwinder, locator, kernel, callchain } = self;
         callchain.clear();
         callchain.extend(sample.callchain.iter().map(u64::to_ne_bytes));
         let registers = sample.user_registers.and_then(|dump| {
-            Registers::from_perf(self.kernel, dump.abi, attr.sample_regs_user, dump.values.iter())
+            Registers::from_perf(*kernel, dump.abi, attr.sample_regs_user, dump.values.iter())
         });
         if let Some(registers) = registers {
-            let mut add = |RuntimeAddress(address), role| {
+            let add = &mut |RuntimeAddress(address), role| {
                 // Readers take the address after a marker for a program counter.
                 if role == AddressRole::ProgramCounter {
                     callchain.push(Context::USER.to_ne_bytes());
@@ -55,20 +55,12 @@ impl Unwinding {
                 callchain.push(u64::to_ne_bytes(address));
                 Ok(())
             };
-            let mut locate = |address| machine.file_offset(thread, address);
+            let modules = machine.modules();
+            let locate = &mut |address| machine.file_offset(thread, address);
             match sample.user_stack.bytes {
                 // The thread is exiting, or the copy was dropped to catch up.
                 [] => add(registers.pc(), AddressRole::ProgramCounter)?,
-                stack => {
-                    _ = self.unwinder.unwind(
-                        &mut self.locator,
-                        machine.modules(),
-                        &mut locate,
-                        &registers,
-                        stack,
-                        &mut add,
-                    )?
-                }
+                stack => _ = unwinder.unwind(locator, modules, locate, &registers, stack, add)?,
             }
         }
         Ok(Words::new(callchain.as_flattened(), Endian::NATIVE))

@@ -202,12 +202,8 @@ impl RecordWriter {
         let is_unwound = self.unwinding.is_some();
         let mut sample = sample;
         if let Some(unwinding) = &mut self.unwinding {
-            sample.callchain = unwinding.callchain(
-                &self.machine,
-                thread,
-                self.live.events()[event].attr(),
-                &sample,
-            )?;
+            let attr = self.live.events()[event].attr();
+            sample.callchain = unwinding.callchain(&self.machine, thread, attr, &sample)?;
         }
         self.sampled.note(&mut self.machine, thread, record.cpu_mode(), &sample)?;
         if self.file.is_pipe() {
@@ -223,12 +219,8 @@ impl RecordWriter {
 
     /// What is written is in order, so a round may end anywhere.
     fn end_round(&mut self) -> Result<()> {
-        if self.file.has_records() {
-            self.file.records().finished_round()?;
-            self.file.flush()?;
-            self.samples_written = self.summary.samples;
-            return Ok(());
-        }
-        self.file.check_reader()
+        self.file.end_round()?;
+        self.samples_written = self.summary.samples;
+        Ok(())
     }
 }

@@ -87,8 +87,8 @@ fn record(
     // As in perf, threads that are named are not followed into new ones unless that is asked for.
     target.inherit &=
         !matches!(target.scope, Scope::Threads(_)) || arguments.switch("no-inherit").is_some();
-    let scope = target.scope.clone();
-    let sampling = sampling(arguments, &scope, wants_callers)?;
+
+    let sampling = sampling(arguments, &target.scope, wants_callers)?;
     let mut notes = Notes::default();
     let sampler = Sampler::open(&system, &events, target, &sampling, &mut notes)?;
     let destination = open_output()?;
@@ -96,14 +96,8 @@ fn record(
         say_notes(notes, quiet);
         workload.start()
     };
-    let mut recorder = Recorder::start(
-        &system,
-        (sampler, scope),
-        destination,
-        options,
-        &mut notes,
-        start_command,
-    )?;
+    let mut recorder =
+        Recorder::start(&system, sampler, destination, options, &mut notes, start_command)?;
     while workload.wait(Some(recorder.as_fd()), ROUND_INTERVAL) && recorder.pump()? {}
     let mut status = 0;
     let summary = recorder.finish(&mut |is_late| {

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use perfcore_core::escape::Text;
-use perfcore_core::format::{CpuMode, Metadata, Record, Sample, SampleId};
+use perfcore_core::format::{Branch, CpuMode, Metadata, Record, Sample, SampleId};
+use perfcore_core::machine::ThreadId;
 use perfcore_core::module::Level;
 use perfcore_core::resolve::{Namer, ResolvedSample};
 use perfcore_core::{AddressRole, Result, RuntimeAddress};
@@ -22,12 +23,8 @@ impl Script<'_> {
         fields: Fields,
     ) -> Result<()> {
         let (sample, event) = (resolved.fields, &metadata.events()[resolved.event]);
-        self.write_origin(
-            &namer.machine.thread_label(resolved.thread),
-            &sample.origin,
-            &resolved.entry.record,
-            fields,
-        );
+        let comm = namer.machine.thread_label(resolved.thread);
+        self.write_origin(&comm, &sample.origin, &resolved.entry.record, fields);
         let out = &mut self.out;
         if fields.has(Field::Period) {
             out.number::<10>(resolved.period, 10, b' ').raw(" ");
@@ -37,7 +34,7 @@ impl Script<'_> {
         }
         if fields.has(Field::Trace) {
             let mut symbol = |address, out: &mut dyn fmt::Write| {
-                write_kernel_symbol(out, namer, resolved, address)
+                write_kernel_symbol(out, namer, resolved.thread, address)
             };
             self.tracepoints.print(metadata, resolved.event, sample.raw, &mut symbol, out)?;
         }
@@ -122,15 +119,11 @@ fn mode_letter(mode: CpuMode) -> &'static str {
 fn write_kernel_symbol(
     out: &mut dyn fmt::Write,
     namer: &mut Namer<'_>,
-    resolved: &ResolvedSample<'_>,
+    thread: ThreadId,
     address: u64,
 ) -> Option<u64> {
-    let frame = namer.machine.frame(
-        resolved.thread,
-        Level::Kernel,
-        RuntimeAddress(address),
-        AddressRole::ProgramCounter,
-    );
+    let role = AddressRole::ProgramCounter;
+    let frame = namer.machine.frame(thread, Level::Kernel, RuntimeAddress(address), role);
     let found = namer.lookup(frame).ok()?;
     write!(out, "{}", Text(namer.symbolizer.name(found.symbol?).ok()?)).ok()?;
     Some(found.offset)
@@ -155,21 +148,14 @@ fn write_costs(out: &mut Lines, sample: &Sample<'_>, fields: Fields) {
 }
 
 fn write_last_fields(out: &mut Lines, sample: &Sample<'_>, fields: Fields) {
-    for branch in sample
-        .branches
-        .iter()
-        .filter(|_| fields.has(Field::Branches))
-        .flat_map(|stack| stack.iter())
-    {
+    let branches = sample.branches.filter(|_| fields.has(Field::Branches));
+    for branch in branches.iter().flat_map(|stack| stack.iter()) {
         let prediction =
             branch.predicted.map_or('-', |predicted| if predicted { 'P' } else { 'M' });
         let transaction = if branch.in_transaction { 'X' } else { '-' };
         let abort = if branch.aborted { 'A' } else { '-' };
-        write!(
-            out,
-            " {:#x}/{:#x}/{prediction}/{transaction}/{abort}/{}/ ",
-            branch.from, branch.to, branch.cycles
-        );
+        let Branch { from, to, cycles, .. } = branch;
+        write!(out, " {from:#x}/{to:#x}/{prediction}/{transaction}/{abort}/{cycles}/ ");
     }
     if fields.has(Field::PhysicalAddress) {
         out.number::<16>(sample.physical_address.unwrap_or(0), 16, b' ');

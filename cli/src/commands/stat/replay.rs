@@ -18,10 +18,9 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     let mut reader = Reader::new(&Heap::global()).in_file_order();
     let mut stored = StatRecording::default();
     input.read(&mut reader, &mut stored)?;
-    reader
-        .faults()
-        .iter()
-        .for_each(|fault| output::warn(format_args!("{}: {fault}", input.name_of(fault.file))));
+    for fault in reader.faults().iter() {
+        output::warn(format_args!("{}: {fault}", input.name_of(fault.file)));
+    }
     let metadata = reader.metadata();
     let fail = |problem: &str| Err(Failure::about(input.path(), problem));
     match stored.complete(metadata) {

@@ -106,12 +106,9 @@ impl DebugInfo {
             next = frames.next().unwrap_or_default();
             let name = found.function.as_ref().map_or(&[][..], |function| function.name.bytes());
             let place = found.location.as_ref();
+            let is_demangled = demangles && demangle(name, &mut demangled)?;
             visit(&Location {
-                function: if demangles && demangle(name, &mut demangled)? {
-                    &demangled
-                } else {
-                    name
-                },
+                function: if is_demangled { &demangled } else { name },
                 is_inlined: next.is_some(),
                 file: place.and_then(|place| place.file).unwrap_or_default().as_bytes(),
                 line: place.and_then(|place| place.line).unwrap_or(0),
@@ -211,9 +208,8 @@ impl SplitUnits {
             self.package = Some(if_it_fits(linked::read_package(&heap, locator, binary))?);
         }
         let package = self.package.as_ref().and_then(Option::as_ref);
-        let unit = match package
-            .and_then(|package| package.find_cu(wanted.dwo_id, &wanted.parent).ok()?)
-        {
+        let packed = package.and_then(|it| it.find_cu(wanted.dwo_id, &wanted.parent).ok()?);
+        let unit = match packed {
             None => linked::read_split(&heap, locator, binary, wanted)?,
             unit => unit,
         };

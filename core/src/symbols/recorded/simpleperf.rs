@@ -87,13 +87,14 @@ impl Recorded {
         from: usize,
     ) -> Result<usize> {
         for file in counted(&section[from..]).map(|file| ProtoMessage(file.rest())) {
-            let (kind, address) = (file.number(2), file.number(3));
-            let offset = ProtoMessage(file.bytes(if kind == ELF_FILE { 6 } else { 7 })).number(1);
-            let (_, table) = self.list_file(file.bytes(1), kind, address, Some(offset))?;
-            for symbol in
-                file.fields().filter(|field| field.tag == 4).map(|field| ProtoMessage(field.bytes))
-            {
-                add(table, symbol.number(1), symbol.number(2), symbol.bytes(3))?;
+            let (kind, address) = (file.field(2).number, file.field(3).number);
+            let details = ProtoMessage(file.field(if kind == ELF_FILE { 6 } else { 7 }).bytes);
+            let offset = details.field(1).number;
+            let (_, table) = self.list_file(file.field(1).bytes, kind, address, Some(offset))?;
+            for symbol in file.fields().filter(|field| field.tag == 4) {
+                let [address, size, name] =
+                    [1, 2, 3].map(|tag| ProtoMessage(symbol.bytes).field(tag));
+                add(table, address.number, size.number, name.bytes)?;
             }
         }
         Ok(section.len())
@@ -117,6 +118,7 @@ fn counted(section: &[u8]) -> impl Iterator<Item = Bytes<'_>> {
 #[derive(Clone, Copy)]
 struct ProtoMessage<'a>(&'a [u8]);
 
+#[derive(Default)]
 struct ProtoField<'a> {
     tag: u64,
     number: u64,
@@ -137,12 +139,9 @@ impl<'a> ProtoMessage<'a> {
         })
     }
 
-    fn number(self, tag: u64) -> u64 {
-        self.fields().find(|field| field.tag == tag).map_or(0, |field| field.number)
-    }
-
-    fn bytes(self, tag: u64) -> &'a [u8] {
-        self.fields().find(|field| field.tag == tag).map_or(&[], |field| field.bytes)
+    /// A field that is missing is zero and empty.
+    fn field(self, tag: u64) -> ProtoField<'a> {
+        self.fields().find(|field| field.tag == tag).unwrap_or_default()
     }
 }
 

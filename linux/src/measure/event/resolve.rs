@@ -100,21 +100,15 @@ impl EventParser<'_> {
     fn find_pmus(&self, written: &Written<'_>) -> Vec<(Event, Option<&Pmu>)> {
         let Some(terms) = written.terms else { return Vec::new() };
         let is_exact = self.pmus.iter().any(|pmu| pmu.name == written.head);
-        let (mut found, mut unfit) = (Vec::new(), None);
-        for pmu in &self.pmus {
-            if pmu.name == written.head || !is_exact && pmu.is_one_of(written.head) {
-                // A pattern may also match PMUs that lack the event.
-                match apply_terms(&mut on_pmu(pmu), Some(pmu), terms) {
-                    Ok(()) => found.push((on_pmu(pmu), Some(pmu))),
-                    Err(_) => unfit = Some(pmu),
-                }
-            }
-        }
+        let is_meant =
+            |it: &&Pmu| it.name == written.head || !is_exact && it.is_one_of(written.head);
+        // A pattern may also match PMUs that lack the event.
+        let has_event = |pmu: &&Pmu| apply_terms(&mut on_pmu(pmu), Some(pmu), terms).is_ok();
+        let (mut found, unfit): (Vec<_>, _) =
+            self.pmus.iter().filter(is_meant).partition(has_event);
         // If all lack it, one serves to say what is wrong.
-        if let Some(pmu) = unfit.filter(|_| found.is_empty()) {
-            found.push((on_pmu(pmu), Some(pmu)));
-        }
-        found
+        found.extend(unfit.last().filter(|_| found.is_empty()));
+        found.into_iter().map(|pmu| (on_pmu(pmu), Some(pmu))).collect()
     }
 
     /// The versions of an event that is named without its PMU.

@@ -14,7 +14,7 @@ use super::event::NEEDS_KERNEL;
 use super::hotplug::Hotplug;
 use super::open::Opened;
 use super::processes::{processes_of, synthesize_process};
-use super::target::{Measurement, Purpose};
+use super::target::Purpose;
 use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, parse_events};
 use crate::memory::Memory;
 use duplicates::Duplicates;
@@ -52,9 +52,8 @@ impl Sampler {
             let mut events = Vec::new();
             parse_events(system, name, &mut events).and_then(|()| open(&events, notes))
         };
-        let unsupported =
-            |it: &Measurement| it.opened.events.iter().find_map(|open| open.unsupported.clone());
-        let mut opened = match events {
+        let unsupported = |it: &Opened| it.events.iter().find_map(|open| open.unsupported.clone());
+        let (mut opened, mut hotplug) = match events {
             [] => open_named("cycles/name=cycles/P", notes)?,
             _ => open(events, notes)?,
         };
@@ -62,12 +61,12 @@ impl Sampler {
             notes.add(
                 "this machine has no PMU that samples cycles, so cpu-clock is sampled instead",
             );
-            opened = open_named("cpu-clock", notes)?;
+            (opened, hotplug) = open_named("cpu-clock", notes)?;
         }
         if let Some(error) = unsupported(&opened) {
             return Err(error);
         }
-        let Measurement { mut opened, hotplug, has_duplicates } = opened;
+
         if opened.events.iter().any(|open| open.event.can_never_fire()) {
             notes.add(NEEDS_KERNEL);
         }
@@ -80,7 +79,7 @@ impl Sampler {
         Ok(Sampler {
             rings,
             layout: SampleLayout::new(&opened.events[0].event.attr)?,
-            duplicates: has_duplicates.then(|| Duplicates::new(&opened)),
+            duplicates: opened.has_duplicates.then(|| Duplicates::new(&opened)),
             opened,
             hotplug,
             successors: None,
@@ -91,6 +90,11 @@ impl Sampler {
     /// The events as the kernel took them.
     pub fn events(&self) -> impl Iterator<Item = &Event> {
         self.opened.events.iter().map(|open| &open.event)
+    }
+
+    /// The threads that are sampled.
+    pub(crate) fn scope(&self) -> &Scope {
+        &self.opened.target.scope
     }
 
     /// What is needed to parse the records.

@@ -1,5 +1,7 @@
 //! A ring buffer for each CPU, and one descriptor to wait for them all.
 
+use perfcore_core::collections::CompactSort;
+
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
@@ -52,12 +54,9 @@ impl Rings {
         online: usize,
         notes: &mut Notes,
     ) -> Result<Self> {
-        let mut cpus: Vec<u32> = Vec::new();
-        for cpu in opened.places.iter().filter_map(|place| place.cpu) {
-            if !cpus.contains(&cpu) {
-                cpus.push(cpu);
-            }
-        }
+        let mut cpus: Vec<u32> = opened.places.iter().filter_map(|place| place.cpu).collect();
+        cpus.sort_compactly();
+        cpus.dedup();
         let (default_bytes, record_bytes) = match sampling.call_graph {
             CallGraph::StackCopy { bytes } => {
                 let wanted = STACK_COPY_RING_BYTES.max(256 * usize::from(bytes));
