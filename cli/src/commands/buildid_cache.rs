@@ -6,7 +6,6 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use perfcore_core::Source;
 use perfcore_core::escape::Text;
 use perfcore_linux::file::shown;
 use perfcore_linux::locate::{self, Cache, Role};

@@ -1,10 +1,9 @@
 //! A hash map.
 
-use hashbrown::Equivalent;
-
 use core::hash::Hash;
 
 use foldhash::fast::RandomState;
+use hashbrown::Equivalent;
 
 use crate::heap::HeapAllocator;
 use crate::{Error, Heap, Result};

@@ -24,6 +24,7 @@ pub fn next_index(len: usize) -> Result<u32> {
     u32::try_from(len).ok().filter(|&index| index < u32::MAX).ok_or(Error::OutOfMemory)
 }
 
+/// Declares the type of the indexes into one table.
 macro_rules! index_type {
     ($(#[$meta:meta])* $name:ident) => {
         $(#[$meta])*

@@ -23,8 +23,9 @@ pub struct Detail {
 }
 
 impl Namer<'_> {
-    /// Visits the functions at a frame, innermost first, with as much as `detail` asks for. The last
-    /// is the one that the others were inlined into. It is always visited, and is named by its symbol.
+    /// Visits the functions at a frame, innermost first, with as much as `detail` asks for. The
+    /// last is the one that the others were inlined into. It is always visited, and takes its name
+    /// from its symbol.
     pub fn visit_functions(
         &mut self,
         frame: Frame,

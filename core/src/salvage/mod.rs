@@ -2,8 +2,7 @@
 
 mod rewrite;
 
-use crate::format::{Metadata, RecordKind};
-use crate::format::{Record, Sample, SampleId};
+use crate::format::{Metadata, Record, RecordKind, Sample, SampleId};
 use crate::read::{Entry, Sink, overrun};
 use crate::{Fault, FaultKind, Result};
 pub use rewrite::Rewriter;

@@ -1,7 +1,6 @@
 //! Where the kernel and its modules lie.
 
-use std::cell::LazyCell;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
 use perfcore_core::collections::CompactSort;
@@ -10,7 +9,6 @@ use perfcore_core::module::KERNEL_NAME;
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
-use crate::file::text_of;
 use crate::locate::{kernel_build_id, module_build_id};
 use crate::measure::{Records, Result, sysctl};
 use crate::sys;
@@ -37,8 +35,9 @@ pub struct KernelMappings {
 impl KernelMappings {
     /// Finds the running kernel.
     pub fn find() -> Self {
-        let kallsyms = File::open("/proc/kallsyms").ok();
-        let anchor = kallsyms.and_then(|file| find_anchor(&mut BufReader::new(file)));
+        let anchor = File::open("/proc/kallsyms")
+            .ok()
+            .and_then(|file| find_anchor(&mut BufReader::new(file)));
         KernelMappings { anchor, described: None }
     }
 
@@ -58,7 +57,7 @@ impl KernelMappings {
     pub fn synthesize_new(&mut self, heap: &Heap, layout: &SampleLayout) -> Result<Records> {
         let mut records = Records::new(heap);
         let mut out = Encoder::new(&mut records, Endian::NATIVE);
-        let modules = parse_modules(&text_of("/proc/modules"));
+        let modules = parse_modules(&fs::read_to_string("/proc/modules").unwrap_or_default());
         let mut describe = |start: u64, len: u64, file_offset, path: &str, name: &[u8]| {
             let id = if name == KERNEL_NAME { kernel_build_id() } else { module_build_id(name) };
             if let Some(id) = id {
@@ -79,9 +78,9 @@ impl KernelMappings {
             describe(start, len, start, &format!("[kernel.kallsyms]{symbol}"), KERNEL_NAME)?;
         }
         let known = self.described.as_deref().unwrap_or_default();
-        let index = LazyCell::new(|| text_of(modules_folder() + "/modules.dep"));
+        let mut files = None;
         for module in modules.iter().filter(|module| !known.contains(module)) {
-            let path = module_path(&index, &module.name);
+            let path = files.get_or_insert_with(ModuleFiles::read).path(&module.name);
             describe(module.start, module.len, 0, &path, format!("[{}]", module.name).as_bytes())?;
         }
         self.described = Some(modules);
@@ -121,20 +120,33 @@ fn parse_modules(text: &str) -> Vec<LoadedModule> {
     modules
 }
 
-fn modules_folder() -> String {
-    format!("/lib/modules/{}", String::from_utf8_lossy(&sys::uname().release))
+/// The running kernel's `modules.dep`.
+struct ModuleFiles {
+    folder: String,
+    index: String,
 }
 
-/// A module's file as the text of `modules.dep` lists it, or else its name in brackets.
-fn module_path(index: &str, name: &str) -> String {
-    let is_named = |path: &&str| {
-        let stem = path.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or("");
-        stem.len() == name.len() && stem.replace('-', "_") == name
-    };
-    match index.lines().filter_map(|line| line.split(':').next()).find(is_named) {
-        Some(path) if path.starts_with('/') => path.to_owned(),
-        Some(path) => format!("{}/{path}", modules_folder()),
-        None => format!("[{name}]"),
+impl ModuleFiles {
+    fn read() -> Self {
+        let folder = format!("/lib/modules/{}", String::from_utf8_lossy(&sys::uname().release));
+        ModuleFiles {
+            index: fs::read_to_string(format!("{folder}/modules.dep")).unwrap_or_default(),
+            folder,
+        }
+    }
+
+    /// The module's file, or else its name in brackets.
+    fn path(&self, name: &str) -> String {
+        let is_named = |path: &&str| {
+            let stem =
+                path.rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or("");
+            stem.len() == name.len() && stem.replace('-', "_") == name
+        };
+        match self.index.lines().filter_map(|line| line.split(':').next()).find(is_named) {
+            Some(path) if path.starts_with('/') => path.to_owned(),
+            Some(path) => format!("{}/{path}", self.folder),
+            None => format!("[{name}]"),
+        }
     }
 }
 

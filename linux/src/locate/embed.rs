@@ -5,7 +5,7 @@ use std::fs::File;
 use perfcore_core::collections::Vec;
 use perfcore_core::module::{Frame, ModuleId, ModuleKind, Modules};
 use perfcore_core::symbols::encode_names;
-use perfcore_core::{Heap, Result, Source};
+use perfcore_core::{Heap, Result};
 
 use super::running::WithStubs;
 use super::vdso_image;

@@ -54,7 +54,7 @@ pub(super) enum Purpose {
 }
 
 impl Target {
-    /// Opens the events on each thread and CPU, stopped. The CPUs have to be watched while they run.
+    /// Opens the events on each thread and CPU, stopped. The CPUs must be watched while they run.
     pub(super) fn open(
         &self,
         system: &System,

@@ -99,7 +99,7 @@ impl PerfDataWriter {
         Ok(self.staged.len() as u64)
     }
 
-    /// Ends a round and writes it. With nothing to write, it still fails if a pipe's reader has gone.
+    /// Ends a round and writes it. With nothing to write, it fails if a pipe's reader has gone.
     pub fn end_round(&mut self) -> Result<()> {
         if self.records.is_empty() {
             return self.destination.check_reader();
