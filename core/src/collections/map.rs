@@ -3,6 +3,7 @@
 use core::hash::Hash;
 
 use foldhash::fast::RandomState;
+use hashbrown::Equivalent;
 
 use crate::heap::HeapAllocator;
 use crate::{Error, Heap, Result};
@@ -36,7 +37,7 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
 
     /// The value of `key`.
     #[inline]
-    pub fn get(&self, key: &K) -> Option<&V> {
+    pub fn get<Q: Hash + Equivalent<K> + ?Sized>(&self, key: &Q) -> Option<&V> {
         self.0.get(key)
     }
 

@@ -5,6 +5,8 @@ mod recent;
 mod spaces;
 mod threads;
 
+use core::fmt::Write;
+
 use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Metadata, Mmap};
 use crate::format::{Record, RecordKind, Task};
 use crate::module::{Frame, KERNEL_NAME, Level, ModuleId, ModuleKind, Modules};
@@ -29,8 +31,7 @@ pub struct Machine {
     kernel_modules: Space,
     kernel_version: u64,
     last_version: u64,
-    /// For each [`Level`], the module of addresses that no mapping holds.
-    unmapped: [ModuleId; 5],
+
     recent: RecentMappings,
 }
 
@@ -62,10 +63,10 @@ impl Machine {
     /// A system with no threads and no mappings.
     pub fn new(heap: &Heap) -> Result<Self> {
         let mut modules = Modules::new(heap);
-        let unmapped = LEVELS.map(|level| {
-            modules.add(ModuleKind::Unmapped(level), b"[unknown]", b"[unknown]", None)
-        });
-        let [user, kernel, guest_user, guest_kernel, hypervisor] = unmapped;
+        // These come first, so that each has the number of its level.
+        for level in LEVELS {
+            modules.add(ModuleKind::Unmapped(level), b"[unknown]", b"[unknown]", None)?;
+        }
         Ok(Machine {
             heap: heap.clone(),
             modules,
@@ -75,8 +76,7 @@ impl Machine {
             kernel_modules: Space::EMPTY,
             kernel_version: 0,
             last_version: 0,
-            unmapped: [user?, kernel?, guest_user?, guest_kernel?, hypervisor?],
-            recent: RecentMappings::new(user?),
+            recent: RecentMappings::new(),
         })
     }
 
@@ -89,11 +89,6 @@ impl Machine {
     #[inline]
     pub fn modules(&self) -> &Modules {
         &self.modules
-    }
-
-    /// The same, for a recorder to note build IDs in.
-    pub fn modules_mut(&mut self) -> &mut Modules {
-        &mut self.modules
     }
 
     /// Takes in the table of build IDs.
@@ -221,7 +216,14 @@ impl Machine {
     /// A thread's name, or its ID after a colon if it has none yet.
     #[inline]
     pub fn thread_label(&self, thread: ThreadId) -> Label<'_> {
-        self.threads.label(thread)
+        let Thread { tid, name, .. } = self[thread];
+        if let Some(name) = name {
+            return Label::Name(&self.threads.names[name]);
+        }
+        let mut text = heapless::String::new();
+        // A colon, a sign and ten digits fit.
+        let _ = write!(text, ":{}", tid.cast_signed());
+        Label::Number(text)
     }
 
     /// The mapping that holds an address of `thread`, or of the kernel.
@@ -280,7 +282,7 @@ impl Machine {
     /// The module of addresses that no mapping holds.
     #[inline]
     pub fn unmapped(&self, level: Level) -> ModuleId {
-        self.unmapped[level as usize]
+        ModuleId(level as u32)
     }
 
     #[inline]

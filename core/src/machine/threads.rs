@@ -1,22 +1,15 @@
 //! Threads, their names, and the processes that they belong to.
 
-use core::fmt::Write;
 use core::ops::Deref;
 
 use super::spaces::{Space, Spaces};
-use crate::collections::{HashMap, StringId, Strings, Vec, next_index};
+use crate::collections::{HashMap, StringId, Strings, Vec, index_type, next_index};
 use crate::format::{Comm, Task};
 use crate::{Heap, Result};
 
-/// One thread under one name. A rename, an exec or a reused thread ID gives a new one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ThreadId(pub(super) u32);
-
-impl ThreadId {
-    /// Counts up from 0, for tables with an entry for each thread.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
+index_type! {
+    /// One thread under one name. A rename, an exec or a reused thread ID gives a new one.
+    ThreadId
 }
 
 /// What is known of a thread.
@@ -27,7 +20,7 @@ pub struct Thread {
     /// The thread, or `u32::MAX` if that is not known.
     pub tid: u32,
     /// `None` until a record names the thread. Earlier samples then get that name too.
-    name: Option<StringId>,
+    pub(super) name: Option<StringId>,
     pub(super) process: u32,
 }
 
@@ -62,7 +55,7 @@ pub(super) struct Process {
 /// Every thread and process that was seen, found by TID and PID.
 #[derive(Debug)]
 pub(super) struct Threads {
-    names: Strings,
+    pub names: Strings,
     pub all: Vec<Thread>,
     pub processes: Vec<Process>,
     pub by_tid: HashMap<u32, ThreadId>,
@@ -84,18 +77,6 @@ impl Threads {
             recent: [ThreadId(u32::MAX); RECENT],
             by_pid: HashMap::new(heap),
         }
-    }
-
-    #[inline]
-    pub fn label(&self, id: ThreadId) -> Label<'_> {
-        let thread = &self.all[id.index()];
-        if let Some(name) = thread.name {
-            return Label::Name(&self.names[name]);
-        }
-        let mut text = heapless::String::new();
-        // A colon, a sign and ten digits fit.
-        let _ = write!(text, ":{}", thread.tid.cast_signed());
-        Label::Number(text)
     }
 
     /// The process with this ID, which is added if it is new.

@@ -7,19 +7,14 @@ use super::load::Names;
 use super::plt::Callee;
 use super::table::{SymbolIndex, SymbolRow};
 use super::{Locator, alias};
-use crate::collections::{HashMap, StringId, Strings, Vec, next_index};
+use crate::collections::{HashMap, StringId, Strings, Vec, index_type, next_index};
 use crate::module::ModuleId;
 use crate::{Error, Heap, Result};
 
-/// A symbol's number in one [`Symbolizer`](super::Symbolizer). Two functions of one name have two numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SymbolId(u32);
-
-impl SymbolId {
-    /// Counts up from 0, in the order in which symbols were first found.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
+index_type! {
+    /// A symbol's number in one [`Symbolizer`](super::Symbolizer). Two functions of one name have
+    /// two numbers.
+    SymbolId
 }
 
 #[derive(Debug)]
@@ -95,8 +90,9 @@ impl SampledSymbols {
             self.last = symbol.map(|symbol| SymbolRange { table, addresses, symbol });
             return Ok(symbol);
         };
+        let heap = self.symbols.heap();
         let name = match callee {
-            Callee::Named(name) => Some(Vec::from_slice(self.symbols.heap(), name)?),
+            Callee::Named(at) => Some(Vec::from_slice(heap, names.stubs.name_at(at))?),
             Callee::PickedBy(picker) => {
                 let aliases =
                     names.table.find(picker).filter(|found| picker - found[0].address <= 1);

@@ -60,13 +60,9 @@ impl Field {
             _ => count.and_then(|count| size.checked_div(count.parse().ok()?)),
         };
         let element_size = element_size.filter(|size| matches!(size, 1 | 2 | 4 | 8));
-        let kind = IntType {
-            size: element_size
-                .map(|size| size as u8)
-                .or(declared.map(|kind| kind.size))
-                .unwrap_or(1),
-            signed: number("signed:") == Some(1),
-        };
+        let element_size = element_size.map(|size| size as u8).or(declared.map(|kind| kind.size));
+        let signed = number("signed:") == Some(1);
+        let kind = IntType { size: element_size.unwrap_or(1), signed };
         let is_address = type_name.contains('*') || type_name.trim_ascii() == "unsigned long";
         let is_text = kind.size == 1 && type_name.contains("char");
         let name = strings.intern(name.as_bytes())?;
@@ -94,12 +90,5 @@ impl Field {
 
 /// The integers that `bytes` holds.
 pub fn elements(bytes: &[u8], kind: IntType, endian: Endian) -> impl Iterator<Item = Number> {
-    bytes.chunks_exact(kind.size.max(1).into()).map(move |element| {
-        let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-        let bits = match endian {
-            Endian::Little => element.iter().rev().fold(0, push),
-            Endian::Big => element.iter().fold(0, push),
-        };
-        Number::new(bits, kind)
-    })
+    bytes.chunks_exact(kind.size.max(1).into()).map(move |it| Number::new(endian.load(it), kind))
 }

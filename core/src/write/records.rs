@@ -2,7 +2,7 @@
 
 use super::Encoder;
 use crate::format::sideband::MISC_VARIANT;
-use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Mmap, RecordKind};
+use crate::format::{BuildIdEntry, Comm, CpuMode, Mmap, RecordKind};
 use crate::format::{SampleId, SampleLayout, SampleType as S, Task};
 use crate::{BuildId, Result};
 
@@ -82,22 +82,6 @@ impl Encoder<'_> {
         })
     }
 
-    /// Appends a `KSYMBOL` record.
-    pub fn kernel_symbol(
-        &mut self,
-        symbol: &KernelSymbol<'_>,
-        layout: &SampleLayout,
-        origin: &SampleId,
-    ) -> Result<()> {
-        self.sideband((RecordKind::KSYMBOL, 0), layout, origin, &mut |out| {
-            out.u64(symbol.start)?;
-            out.u32(symbol.len)?;
-            out.u16(symbol.kind)?;
-            out.u16(symbol.is_removed.into())?;
-            out.padded_string(symbol.name)
-        })
-    }
-
     /// Appends a `BUILD_ID` record. The feature section of that name is a series of them.
     pub fn build_id(&mut self, entry: &BuildIdEntry<'_>) -> Result<()> {
         const HOST_MACHINE: u32 = u32::MAX;
@@ -120,10 +104,5 @@ impl Encoder<'_> {
     fn padded_build_id(&mut self, build_id: &BuildId) -> Result<()> {
         self.bytes(build_id.as_bytes())?;
         self.zeros(BuildId::MAX_LEN - build_id.as_bytes().len())
-    }
-
-    pub(crate) fn pair(&mut self, first: u32, second: u32) -> Result<()> {
-        self.u32(first)?;
-        self.u32(second)
     }
 }

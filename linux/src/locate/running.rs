@@ -10,6 +10,7 @@ use perfcore_core::symbols::{Origin, Request};
 use perfcore_core::{BuildId, Endian, Error, Source};
 
 use super::{as_path, beneath, build_id_in};
+use crate::file::{mapped_range, text_of};
 
 /// The build ID of the running kernel.
 pub fn kernel_build_id() -> Option<BuildId> {
@@ -38,15 +39,11 @@ pub fn vdso_build_id() -> Option<BuildId> {
 
 /// This process's vDSO.
 pub fn vdso_image() -> Option<&'static [u8]> {
-    let maps = fs::read("/proc/self/maps").ok()?;
-    let maps = String::from_utf8_lossy(&maps);
+    let maps = text_of("/proc/self/maps");
     // SAFETY: the call has no conditions.
     let start = unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } as usize;
-    let end = maps.lines().filter(|line| line.ends_with("[vdso]")).find_map(|line| {
-        let (from, to) = line.split(' ').next()?.split_once('-')?;
-        let address = |text| usize::from_str_radix(text, 16).ok();
-        (address(from)? == start).then(|| address(to))?
-    })?;
+    let lines = maps.lines().filter(|line| line.ends_with("[vdso]")).map(str::as_bytes);
+    let end = lines.filter_map(mapped_range).find(|range| range.0 == start as u64)?.1 as usize;
     // SAFETY: the kernel keeps this range mapped, readable and unchanged while the process lives.
     Some(unsafe { std::slice::from_raw_parts(start as *const u8, end - start) })
 }
@@ -93,31 +90,15 @@ fn is_at_anchor(origin: &Origin<'_>) -> bool {
     })
 }
 
-/// A file in `/proc`, whose length is not known until it has been read.
-pub(crate) struct Unsized(pub File);
-
-impl Source for Unsized {
-    fn size(&self) -> u64 {
-        u64::MAX
-    }
-
-    fn read_at(&self, offset: u64, mut buffer: &mut [u8]) -> perfcore_core::Result<usize> {
-        let mut file = &self.0;
-        file.seek(SeekFrom::Start(offset)).map_err(|_| Error::Io)?;
-        let copied = io::copy(&mut file.take(buffer.len() as u64), &mut buffer);
-        copied.map(|len| len as usize).map_err(|_| Error::Io)
-    }
-}
-
 /// This kernel's kallsyms, with more lines before it for the stubs that it puts after a module's
 /// code. It lists no symbol for those, so they would count as part of the last function.
 pub(super) struct WithStubs {
     stubs: Vec<u8>,
-    list: Unsized,
+    list: File,
 }
 
 impl WithStubs {
-    pub fn new(list: File, modules: &[&[u8]]) -> Self {
+    pub fn new<'a>(list: File, modules: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let mut stubs = Vec::new();
         for module in modules {
             for section in [".plt", ".text.ftrace_trampoline"] {
@@ -130,11 +111,12 @@ impl WithStubs {
                 }
             }
         }
-        WithStubs { stubs, list: Unsized(list) }
+        WithStubs { stubs, list }
     }
 }
 
 impl Source for WithStubs {
+    /// The length of a file in `/proc` is not known until it has been read.
     fn size(&self) -> u64 {
         u64::MAX
     }
@@ -142,6 +124,9 @@ impl Source for WithStubs {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> perfcore_core::Result<usize> {
         let filled = self.stubs.as_slice().read_at(offset, buffer)?;
         let in_list = offset.saturating_sub(self.stubs.len() as u64);
-        Ok(filled + self.list.read_at(in_list, &mut buffer[filled..])?)
+        (&self.list).seek(SeekFrom::Start(in_list)).map_err(|_| Error::Io)?;
+        let mut rest = &mut buffer[filled..];
+        let copied = io::copy(&mut (&self.list).take(rest.len() as u64), &mut rest);
+        copied.map(|len| filled + len as usize).map_err(|_| Error::Io)
     }
 }

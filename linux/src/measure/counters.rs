@@ -8,7 +8,7 @@ use perfcore_core::format::{Attr, AttrFlags, ReadFormat};
 use super::event::{CpuBinding, NEEDS_KERNEL};
 use super::hotplug::Hotplug;
 use super::open::{OpenEvent, Opened};
-use super::target::{Measurement, Purpose};
+use super::target::Purpose;
 use super::{CpuThread, Error, Event, Notes, Result, Scope, System, Target, sys};
 
 /// A counter for each event at each place of a target.
@@ -22,7 +22,7 @@ pub struct Counters {
     spread: Vec<Vec<usize>>,
     /// By event, the clock that stands for its enabled time.
     clock_of: Vec<Option<usize>>,
-    /// By event and place, what was counted while [`Counters::start`] was still at work.
+    /// By event and place, what had been counted at the last reset.
     baseline: Vec<Option<Reading>>,
 }
 
@@ -51,8 +51,7 @@ impl Counters {
         }
         let is_spread = events.iter().any(|event| event.binding == CpuBinding::OnEachCpu);
         let purpose = if is_spread { Purpose::CountingOnEachCpuToo } else { Purpose::Counting };
-        let Measurement { mut opened, hotplug, .. } =
-            target.open(system, &events, purpose, notes)?;
+        let (mut opened, hotplug) = target.open(system, &events, purpose, notes)?;
         // These stay open, since one may lead a group.
         for open in opened.events.iter_mut().filter(|open| open.event.can_never_fire()) {
             let message = format!("cannot count {}: {NEEDS_KERNEL}", open.event.name);
@@ -89,12 +88,19 @@ impl Counters {
     /// Starts counting for the first time. It is slower than [`Counters::set_enabled`], and misses no
     /// thread that is being born.
     pub fn start(&mut self) -> Result<()> {
+        // What was counted while that was still at work does not belong to the measurement.
         if self.opened.start()? {
-            let width = self.places.len();
-            let all = 0..self.clock_of.len() * width;
-            self.baseline = all.map(|at| self.read(at / width, at % width)).collect();
+            self.reset();
         }
         Ok(())
+    }
+
+    /// Makes every count start from zero again.
+    pub(crate) fn reset(&mut self) {
+        self.baseline.clear();
+        let width = self.places.len();
+        let all = 0..self.clock_of.len() * width;
+        self.baseline = all.map(|at| self.read(at / width, at % width)).collect();
     }
 
     /// Counts on the CPUs that have come online, and gives what there is to say about them. Call it

@@ -13,6 +13,7 @@ const FLUSH_AT_BYTES: usize = 256 << 10;
 
 /// What an `EVENT_UPDATE` record says about an event.
 #[derive(Clone, Copy, Debug)]
+#[repr(u64)]
 pub enum EventUpdate {
     /// The unit of its counts.
     Unit = 0,
@@ -20,6 +21,9 @@ pub enum EventUpdate {
     Scale = 1,
     /// Its name.
     Name = 2,
+    /// Our own kind, which perf passes by. It holds the ID of the event's whole, whether its PMU is
+    /// that of a kind of core, and the whole's name.
+    Whole = u64::from_be_bytes(*b"perfcore"),
 }
 
 /// Writes one recording. Whatever has been flushed can be read, even if it is never finished.
@@ -95,14 +99,13 @@ impl PerfDataWriter {
         Ok(self.staged.len() as u64)
     }
 
-    /// Whether records have been appended since the last flush.
-    pub fn has_records(&self) -> bool {
-        !self.records.is_empty()
-    }
-
-    /// Fails if the reader of a pipe has gone, which with nothing to write would go unseen.
-    pub fn check_reader(&self) -> Result<()> {
-        self.destination.check_reader()
+    /// Ends a round and writes it. With nothing to write, it fails if a pipe's reader has gone.
+    pub fn end_round(&mut self) -> Result<()> {
+        if self.records.is_empty() {
+            return self.destination.check_reader();
+        }
+        self.records().finished_round()?;
+        self.flush()
     }
 
     /// Whether enough has been appended for a flush to be due.

@@ -16,7 +16,7 @@ use super::sampled::SampledModules;
 use super::unwinding::Unwinding;
 use super::{EventUpdate, PerfDataWriter, RecordOptions, RecordSummary, Round};
 use crate::live::Synthesizer;
-use crate::locate::Cache;
+use crate::locate::{Cache, embedded_names};
 use crate::measure::Result;
 
 /// Takes records from the rings, orders them, unwinds their stacks and writes the file. It has its
@@ -148,7 +148,7 @@ impl RecordWriter {
         }
         let modules = self.machine.modules();
         self.sampled.describe(modules, &mut self.stored)?;
-        let names = self.sampled.local_names(&self.heap, modules)?;
+        let names = embedded_names(&self.heap, modules, &self.sampled.local_frames)?;
         if self.file.is_pipe() {
             self.file.records().pipe_feature(EMBEDDED_NAMES_FEATURE, &names)?;
         } else if !names.is_empty() {
@@ -202,12 +202,8 @@ impl RecordWriter {
         let is_unwound = self.unwinding.is_some();
         let mut sample = sample;
         if let Some(unwinding) = &mut self.unwinding {
-            sample.callchain = unwinding.callchain(
-                &self.machine,
-                thread,
-                self.live.events()[event].attr(),
-                &sample,
-            )?;
+            let attr = self.live.events()[event].attr();
+            sample.callchain = unwinding.callchain(&self.machine, thread, attr, &sample)?;
         }
         self.sampled.note(&mut self.machine, thread, record.cpu_mode(), &sample)?;
         if self.file.is_pipe() {
@@ -223,12 +219,8 @@ impl RecordWriter {
 
     /// What is written is in order, so a round may end anywhere.
     fn end_round(&mut self) -> Result<()> {
-        if self.file.has_records() {
-            self.file.records().finished_round()?;
-            self.file.flush()?;
-            self.samples_written = self.summary.samples;
-            return Ok(());
-        }
-        self.file.check_reader()
+        self.file.end_round()?;
+        self.samples_written = self.summary.samples;
+        Ok(())
     }
 }

@@ -14,7 +14,7 @@ use super::event::NEEDS_KERNEL;
 use super::hotplug::Hotplug;
 use super::open::Opened;
 use super::processes::{processes_of, synthesize_process};
-use super::target::{Measurement, Purpose};
+use super::target::Purpose;
 use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, parse_events};
 use crate::memory::Memory;
 use duplicates::Duplicates;
@@ -48,27 +48,25 @@ impl Sampler {
             let events = sampling.configure(system, events, target, notes)?;
             target.open(system, &events, Purpose::Sampling, notes)
         };
-        let named = |name| {
+        let open_named = |name, notes: &mut Notes| {
             let mut events = Vec::new();
-            parse_events(system, name, &mut events).map(|()| events)
+            parse_events(system, name, &mut events).and_then(|()| open(&events, notes))
         };
-        let unsupported =
-            |it: &Measurement| it.opened.events.iter().find_map(|open| open.unsupported.clone());
-        let mut opened = if events.is_empty() {
-            open(&named("cycles/name=cycles/P")?, notes)
-        } else {
-            open(events, notes)
-        }?;
+        let unsupported = |it: &Opened| it.events.iter().find_map(|open| open.unsupported.clone());
+        let (mut opened, mut hotplug) = match events {
+            [] => open_named("cycles/name=cycles/P", notes)?,
+            _ => open(events, notes)?,
+        };
         if events.is_empty() && unsupported(&opened).is_some() {
             notes.add(
                 "this machine has no PMU that samples cycles, so cpu-clock is sampled instead",
             );
-            opened = open(&named("cpu-clock")?, notes)?;
+            (opened, hotplug) = open_named("cpu-clock", notes)?;
         }
         if let Some(error) = unsupported(&opened) {
             return Err(error);
         }
-        let Measurement { mut opened, hotplug, has_duplicates } = opened;
+
         if opened.events.iter().any(|open| open.event.can_never_fire()) {
             notes.add(NEEDS_KERNEL);
         }
@@ -81,7 +79,7 @@ impl Sampler {
         Ok(Sampler {
             rings,
             layout: SampleLayout::new(&opened.events[0].event.attr)?,
-            duplicates: has_duplicates.then(|| Duplicates::new(&opened)),
+            duplicates: opened.has_duplicates.then(|| Duplicates::new(&opened)),
             opened,
             hotplug,
             successors: None,
@@ -92,6 +90,11 @@ impl Sampler {
     /// The events as the kernel took them.
     pub fn events(&self) -> impl Iterator<Item = &Event> {
         self.opened.events.iter().map(|open| &open.event)
+    }
+
+    /// The threads that are sampled.
+    pub(crate) fn scope(&self) -> &Scope {
+        &self.opened.target.scope
     }
 
     /// What is needed to parse the records.
@@ -109,8 +112,7 @@ impl Sampler {
             leader = if event.is_group_member { leader } else { index };
             metadata.set_name(index, event.name.as_bytes())?;
             metadata.set_leader(index, leader);
-            let mut states = (0..open.slots.len()).filter_map(|place| open.state(place));
-            states.try_for_each(|state| metadata.add_id(index, state.id))?;
+            open.states().try_for_each(|state| metadata.add_id(index, state.id))?;
         }
         Ok(metadata)
     }
@@ -187,10 +189,7 @@ impl Sampler {
     /// The records that found a ring full, or 0 before Linux 6.0. The `LOST` records fall short
     /// of this, since each is written only when a later record fits.
     pub fn lost(&self) -> u64 {
-        let lost = |open: &super::OpenEvent| -> u64 {
-            (0..open.slots.len()).filter_map(|place| open.state(place)).map(|it| it.lost).sum()
-        };
-        self.opened.events.iter().map(lost).sum()
+        self.opened.events.iter().flat_map(|open| open.states()).map(|it| it.lost).sum()
     }
 }
 
