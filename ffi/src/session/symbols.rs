@@ -90,6 +90,21 @@ pub struct perfcore_symbol {
     pub offset: u64,
 }
 
+fn nameless(catalog: &mut Catalog, miss: Option<Miss>) -> perfcore_core::Result<perfcore_symbol> {
+    let (miss, reason) = explain(miss);
+    let empty = catalog.string(b"")?;
+    Ok(perfcore_symbol {
+        size: size_of::<perfcore_symbol>(),
+        function: empty,
+        file: empty,
+        reason: catalog.string(reason.to_bytes())?,
+        outer: null(),
+        line: 0,
+        miss,
+        offset: 0,
+    })
+}
+
 /// Appends a frame's symbols, innermost first. `outer` is not null in any but the last.
 fn describe(
     namer: &mut Namer<'_>,
@@ -99,18 +114,10 @@ fn describe(
     symbols: &mut Vec<perfcore_symbol>,
 ) -> perfcore_core::Result<()> {
     let lookup = namer.lookup(frame)?;
-    let (miss, reason) = explain(lookup.miss);
     let name = lookup.symbol.map(|symbol| namer.symbolizer.name(symbol)).transpose()?;
-    let host = perfcore_symbol {
-        size: size_of::<perfcore_symbol>(),
-        function: catalog.string(name.unwrap_or_default())?,
-        file: catalog.string(b"")?,
-        reason: catalog.string(reason.to_bytes())?,
-        outer: null(),
-        line: 0,
-        miss,
-        offset: lookup.offset,
-    };
+    let function = catalog.string(name.unwrap_or_default())?;
+    let host =
+        perfcore_symbol { function, offset: lookup.offset, ..nameless(catalog, lookup.miss)? };
     let wants = |detail: u32| details & detail != 0 && lookup.symbol.is_some();
     let detail =
         Detail { inlines: wants(PERFCORE_INLINES), lines: wants(PERFCORE_LINES), full_paths: true };
@@ -145,10 +152,19 @@ pub unsafe extern "C" fn perfcore_session_symbolize(
         let (catalog, found) =
             (&mut *session.catalog.borrow_mut(), &mut *session.symbols.borrow_mut());
         found.clear();
+        let no_room = nameless(catalog, Some(Miss::Unreadable(Error::OutOfMemory)))?;
         session.with_namer(&mut |namer| {
             for frame in frames {
                 let frame = catalog.recognise(frame)?;
-                describe(namer, catalog, frame, details, found)?;
+                let start = found.len();
+                match describe(namer, catalog, frame, details, found) {
+                    // A smaller limit would have had no room for the table, and given this miss.
+                    Err(Error::OutOfMemory) if session.heap().is_limited() => {
+                        found.truncate(start);
+                        found.push(no_room)?;
+                    }
+                    described => described?,
+                }
             }
             Ok(())
         })?;
