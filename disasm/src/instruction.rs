@@ -1,8 +1,8 @@
 //! What decoding gives.
 
-use perfcore_core::Endian;
-
 use core::fmt::{self, Write};
+
+use perfcore_core::Endian;
 
 /// The longest instructions of any architecture take about half of this.
 pub type Text = heapless::String<192>;

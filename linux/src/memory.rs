@@ -1,9 +1,9 @@
 //! How much memory this process can have: the least of what the machine, its cgroups and its own
 //! limits allow.
 
-use crate::file::text_of;
-
 use std::path::Path;
+
+use crate::file::text_of;
 
 /// The files of a cgroup's limits, and the lines of `memory.stat` for what cannot be reclaimed.
 const CGROUP_FILES: [(&str, [&str; 2]); 3] = [

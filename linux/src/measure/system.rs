@@ -1,11 +1,11 @@
 //! What `/sys` and `/proc` say about this machine.
 
-use crate::file::{children, text_of};
-
 use perfcore_core::collections::CompactSort;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+
+use crate::file::{children, text_of};
 
 /// No kernel can be built for more.
 const MAX_CPUS: u32 = 1 << 16;

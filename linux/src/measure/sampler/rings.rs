@@ -1,10 +1,10 @@
 //! A ring buffer for each CPU, and one descriptor to wait for them all.
 
-use perfcore_core::collections::CompactSort;
-
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
+
+use perfcore_core::collections::CompactSort;
 
 use super::ring::Ring;
 use crate::measure::open::Opened;
