@@ -124,8 +124,10 @@ struct TextOutput<'a> {
 
 impl fmt::Write for TextOutput<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.failure = self.failure.or_else(|| (self.out)(text.as_bytes()).err());
-        self.failure.map_or(Ok(()), |_| Err(fmt::Error))
+        (self.out)(text.as_bytes()).map_err(|error| {
+            self.failure = Some(error);
+            fmt::Error
+        })
     }
 }
 
