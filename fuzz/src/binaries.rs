@@ -5,7 +5,7 @@ use perfcore_core::module::{Frame, Inode, ModuleKind, Modules};
 use perfcore_core::symbols::{Symbolizer, with_elf};
 use perfcore_core::unwind::{FRAME_LIMIT, Registers, Unwinder};
 use perfcore_core::{AddressRole, Arch, FileOffset, Heap, Result, RuntimeAddress};
-use perfcore_disasm::{Decoder, CodeMap, Syntax};
+use perfcore_disasm::{CodeMap, Decoder, Syntax};
 
 use crate::{OneFile, budget, random, within};
 

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use perfcore_core::format::Metadata;
-use perfcore_core::read::{Entry, RecordBatch, Reader, BatchSender, Sink};
+use perfcore_core::read::{BatchSender, Entry, Reader, RecordBatch, Sink};
 use perfcore_core::salvage::{Checker, Rewriter};
 use perfcore_core::{Error, Fault, Heap, Result};
 

@@ -1,8 +1,8 @@
 //! Tracepoint formats, lists of symbols, mangled names and the syntax of events.
 
+use perfcore_core::format::tracing_data::{FormatText, TracingFiles};
 use perfcore_core::format::{Attr, Feature, Metadata, SampleType};
 use perfcore_core::module::{ModuleKind, Modules};
-use perfcore_core::format::tracing_data::{FormatText, TracingFiles};
 use perfcore_core::tracepoint::Printer;
 use perfcore_core::write::Builder;
 use perfcore_core::{Endian, Heap, Result, collections, symbols};
