@@ -167,6 +167,7 @@ fn memory_follows_what_a_view_tells_apart() {
         let export = Export::new(format, Query::default());
         assert!(peak(50, export.query()) < 2 * peak(2, export.query()));
     }
-    let by_thread = &Query::by([Key::Tid]).children(true);
+    let by_thread = &Query::by([Key::Tid, Key::Function]).children(true);
+    assert!(4 * peak(50, &Query::by([Key::Tid]).children(true)) < peak(50, by_thread));
     assert!(peak(50, by_thread) > 4 * peak(2, by_thread));
 }
