@@ -66,7 +66,8 @@ fn a_file_answers_one_question_after_another() {
     assert!(matches!(warnings[0].kind, WarningKind::Unnamed { .. }));
     assert!(warnings[0].to_string().ends_with(warnings[0].remedy().unwrap()));
 
-    let export = Export::new(Format::Folded, Query::default().only_comm("worker").unwrap());
+    let worker = Query::default().only_comm("worker").unwrap();
+    let export = Export::new(Format::Folded, worker.try_clone().unwrap());
     let mut folded = Vec::new();
     recording.export(&export, &mut folded).unwrap();
     assert_eq!(folded, b"worker;main;parse 15\n");
@@ -102,6 +103,7 @@ fn a_pipe_answers_coarser_questions_and_refuses_finer_ones() {
     let by_comm = recording.report(&Query::by([Key::Comm])).unwrap();
     assert_eq!(rows(&by_comm, Key::Comm), ["app 85 85", "worker 15 15"]);
     let refusal = recording.report(&Query::by([Key::Cpu])).unwrap_err();
+    assert_eq!(refusal.cause(), Some(perfcore_core::Error::FinerQuery));
     assert!(refusal.to_string().ends_with("save it to a file first"), "{refusal}");
     assert!(recording.report(&Query::by([Key::Tid])).is_ok());
 }

@@ -16,7 +16,7 @@ pub fn cache(arguments: &Arguments) -> Result<Cache> {
 }
 
 /// Reads a recording, and returns the modules that a sample or its stack is in.
-pub fn hit_modules(recording: &mut Recording) -> Result<Vec<ModuleId>> {
+pub fn sampled_modules(recording: &mut Recording) -> Result<Vec<ModuleId>> {
     let modules = recording.sampled_modules()?;
     recording.warnings().for_each(output::warn);
     Ok(modules)

@@ -29,7 +29,7 @@ pub enum Error {
     NotBuilt(&'static str),
     /// An event's `sample_type` has this bit, which changes the layout of samples in an unknown way.
     UnknownSampleField(u8),
-    /// The query needs more than the one that the recording was read with.
+    /// The recording was not read, or with a query that kept less than this one needs.
     FinerQuery,
 }
 
@@ -38,9 +38,9 @@ impl fmt::Display for Error {
         match *self {
             Error::OutOfMemory => f.write_str("out of memory"),
             Error::Io => f.write_str("input or output failed"),
-            Error::FinerQuery => f.write_str(
-                "the samples were summed for a coarser query; read them again with this one",
-            ),
+            Error::FinerQuery => {
+                f.write_str("the recording was not read as finely as this query needs")
+            }
             Error::Stopped => f.write_str("stopped by the caller"),
             Error::NotThisFormat(expected) => write!(f, "not {expected}"),
             Error::Truncated(what) => write!(f, "{what} is truncated"),

@@ -109,7 +109,7 @@ impl Annotator {
         }
     }
 
-    /// Annotates a function, with a column for each of `events`. It need have no hits.
+    /// Annotates a function, with a column for each of `events`. It need have no samples.
     pub fn annotate(
         &mut self,
         view: &mut View<'_>,
@@ -159,7 +159,7 @@ impl Annotator {
         // That is not so in the kernel, which rewrites its own code.
         let mut starts = BTreeSet::new();
         if matches!((binary.header.arch, kind), (Arch::X86 | Arch::X86_64, ModuleKind::File(_))) {
-            starts.extend(function.hits.iter().map(|hit| hit.offset as usize));
+            starts.extend(function.by_instruction.iter().map(|samples| samples.offset as usize));
         }
         let references = References { heap, namer, binary };
         let mut instructions =
@@ -167,11 +167,15 @@ impl Annotator {
         for instruction in &mut instructions {
             instruction.weights.resize(events.len(), Weight::default());
         }
-        for hit in function.hits.iter().filter(|hit| events.contains(&(hit.event as usize))) {
+        for samples in function
+            .by_instruction
+            .iter()
+            .filter(|samples| events.contains(&(samples.event as usize)))
+        {
             let after =
-                instructions.partition_point(|it| it.address - address <= hit.offset.into());
+                instructions.partition_point(|it| it.address - address <= samples.offset.into());
             let weights = &mut instructions[after.saturating_sub(1)].weights;
-            weights[hit.event as usize - events.start] += hit.weight;
+            weights[samples.event as usize - events.start] += samples.weight;
         }
 
         let section = binary.section_at(address).map_or(&b".text"[..], |(_, name)| name);

@@ -37,16 +37,16 @@ pub struct SampledFunction {
     /// An error stands for all the code of a module whose file could not be read.
     pub symbol: std::result::Result<SymbolId, Miss>,
     /// In no order. One place may be there several times.
-    pub hits: Vec<InstructionSamples>,
+    pub by_instruction: Vec<InstructionSamples>,
 }
 
 impl SampledFunction {
     pub fn total(&self, event: usize) -> Weight {
         let mut total = Weight::default();
-        self.hits
+        self.by_instruction
             .iter()
-            .filter(|hit| hit.event as usize == event)
-            .for_each(|hit| total += hit.weight);
+            .filter(|samples| samples.event as usize == event)
+            .for_each(|samples| total += samples.weight);
         total
     }
 }
@@ -102,7 +102,7 @@ impl FunctionSamples {
                 }
             };
             if index == functions.len() {
-                functions.push(SampledFunction { frame, symbol, hits: Vec::new() });
+                functions.push(SampledFunction { frame, symbol, by_instruction: Vec::new() });
             }
             last = lookup.symbol.map(|symbol| (symbol, index));
             places[id.index()] = (index as u32, lookup.offset as u32);
@@ -110,20 +110,24 @@ impl FunctionSamples {
         for (bucket, weight) in profile.buckets().filter(is_kept) {
             let (index, offset) = places[frame_of(&bucket)];
             if let Some(function) = functions.get_mut(index as usize) {
-                function.hits.push(InstructionSamples { event: bucket.event, offset, weight });
+                function.by_instruction.push(InstructionSamples {
+                    event: bucket.event,
+                    offset,
+                    weight,
+                });
             }
         }
         Ok(FunctionSamples { functions, totals: profile.totals(metadata.events().len())?.to_vec() })
     }
 
-    /// The function of a symbol, which has no hits if it was not sampled.
+    /// The function of a symbol, which has no samples if it was not sampled.
     pub fn of(&self, namer: &Namer<'_>, symbol: SymbolId) -> SampledFunction {
         let (module, offset) = (namer.symbolizer.module(symbol), namer.symbolizer.start(symbol));
         let frame = Frame { module, offset, role: AddressRole::ProgramCounter };
         let wanted = identity(namer, frame, Some(symbol));
         let is_it = |it: &&SampledFunction| identity(namer, it.frame, it.symbol.ok()) == wanted;
         let sampled = self.functions.iter().find(is_it).cloned();
-        sampled.unwrap_or(SampledFunction { frame, symbol: Ok(symbol), hits: Vec::new() })
+        sampled.unwrap_or(SampledFunction { frame, symbol: Ok(symbol), by_instruction: Vec::new() })
     }
 
     /// Whether `function` has at least `least` percent of one of `events`.
@@ -135,7 +139,7 @@ impl FunctionSamples {
     /// The functions that have samples of `events` and reach `least` percent, hottest first.
     pub fn ranked(&self, events: &Range<usize>, least: f64) -> Vec<&SampledFunction> {
         let mut ranked = Vec::from_iter(self.functions.iter().filter(|function| {
-            function.hits.iter().any(|hit| events.contains(&(hit.event as usize)))
+            function.by_instruction.iter().any(|samples| events.contains(&(samples.event as usize)))
                 && self.reaches(function, events, least)
         }));
         ranked.sort_by_cached_key(|function| {

@@ -127,7 +127,7 @@ pub fn only_named(query: Query, wanted: &[u8]) -> Result<Query> {
 }
 
 fn count(function: &SampledFunction) -> u64 {
-    function.hits.iter().map(|hit| hit.weight.samples).sum()
+    function.by_instruction.iter().map(|samples| samples.weight.samples).sum()
 }
 
 /// `n::f` for `n::f(int) const`, since names are shown without their parameters.

@@ -1,7 +1,7 @@
 //! A comparison as a differential flame graph.
 
 use perfcore_core::export::flamegraph::{self, Baseline, FlameGraph};
-use perfcore_core::export::{Label, Measure, NameTree, Shape, Unit};
+use perfcore_core::export::{Measure, NameTree, NodeLabel, PeriodUnit, Shape};
 use perfcore_core::{Heap, Result};
 
 use super::matching::stable_name;
@@ -20,7 +20,7 @@ impl Comparison {
             let mut nodes = vec![NameTree::ROOT];
             for (index, node) in from.nodes().iter().enumerate().skip(1) {
                 let label =
-                    Label { name: stable_name(from.label(index).name), ..from.label(index) };
+                    NodeLabel { name: stable_name(from.label(index).name), ..from.label(index) };
                 nodes.push(tree.child(nodes[node.parent], label)?);
                 if side == 1 {
                     tree.add_weight(nodes[index], node.own);
@@ -34,7 +34,7 @@ impl Comparison {
             Baseline { before: change.shares()[0], is_noise: change.is_delta_noise() }
         };
         let changes = Vec::from_iter(totals[0].iter().zip(&totals[1]).map(baseline));
-        let event = Unit { name: &after.name, is_time: after.is_time };
+        let event = PeriodUnit { name: &after.name, is_time: after.is_time };
         let graph = FlameGraph { title, event, measure: Measure::Period, changes: Some(&changes) };
         let mut svg = String::new();
         flamegraph::write(&tree, &graph, &mut svg).map(|()| svg)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use perfcore_core::export::{NameTree, Shape, Unit};
+use perfcore_core::export::{NameTree, PeriodUnit, Shape};
 use perfcore_core::profile::{Needs, View};
 use perfcore_core::{Key, Query, Report, Text, Weight};
 
@@ -60,7 +60,7 @@ impl EventSums {
         let whole = if is_relative { report.tables[0].kept[0] } else { report.total(event) };
         let shape = Shape { threads: false, modules: true };
         let stacks = (query.depth() != 0).then(|| NameTree::of(view, event, shape)).transpose()?;
-        let Unit { name, is_time } = Unit::from(&view.metadata.events()[event]);
+        let PeriodUnit { name, is_time } = PeriodUnit::from(&view.metadata.events()[event]);
         Ok(EventSums { name: name.to_vec(), is_time, rows, whole, stacks })
     }
 }

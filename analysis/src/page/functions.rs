@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use perfcore_core::Result;
-use perfcore_core::export::{Kind, Label, NameTree};
+use perfcore_core::export::{Kind, NameTree, NodeLabel};
 use perfcore_core::profile::Weight;
 
 /// One row of the page's table.
 pub struct PageFunction<'a> {
-    pub label: Label<'a>,
+    pub label: NodeLabel<'a>,
     /// With the code that was inlined into it.
     pub own: Weight,
     /// With all that it calls. A recursion counts once.
@@ -63,7 +63,7 @@ impl<'a> PageFunctions<'a> {
         self.indexes.get(&(name, module)).copied()
     }
 
-    fn enter(&mut self, caller: Option<&Entered>, label: Label<'a>, weight: Weight) -> usize {
+    fn enter(&mut self, caller: Option<&Entered>, label: NodeLabel<'a>, weight: Weight) -> usize {
         let index = *self.indexes.entry((label.name, label.module)).or_insert(self.all.len());
         if index == self.all.len() {
             let none = Weight::default();

@@ -53,7 +53,7 @@ pub fn sections(
             continue;
         }
         let tree = NameTree::of(view, index, flamegraph::SHAPE)?;
-        let (event, measure) = (export::Unit::from(event), Measure::Period);
+        let (event, measure) = (export::PeriodUnit::from(event), Measure::Period);
         let graph = flamegraph::FlameGraph { title: b"Flame graph", event, measure, changes: None };
         let mut flame = String::new();
         flamegraph::write(&tree, &graph, &mut flame)?;

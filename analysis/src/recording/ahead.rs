@@ -13,7 +13,7 @@ use perfcore_linux::cores::OtherCores;
 const MOST_WAITING: usize = 16;
 
 #[derive(Default)]
-struct State {
+struct ChannelState {
     full: VecDeque<RecordBatch>,
     spare: Vec<RecordBatch>,
     /// Set by whichever thread ends first.
@@ -22,12 +22,12 @@ struct State {
 
 #[derive(Default)]
 struct Channel {
-    state: Mutex<State>,
+    state: Mutex<ChannelState>,
     changed: Condvar,
 }
 
 impl Channel {
-    fn lock_when(&self, is_ready: fn(&State) -> bool) -> MutexGuard<'_, State> {
+    fn lock_when(&self, is_ready: fn(&ChannelState) -> bool) -> MutexGuard<'_, ChannelState> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         while !state.is_closed && !is_ready(&state) {
             state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);

@@ -76,7 +76,7 @@ impl RecordingBuilder {
 }
 
 /// A mistyped path would otherwise only show as names that are missing.
-fn expect(path: &Option<PathBuf>, is_folder: bool, advice: &str) -> Result<()> {
+fn expect(path: &Option<PathBuf>, is_folder: bool, advice: &'static str) -> Result<()> {
     let Some(path) = path else { return Ok(()) };
     let error = match path.metadata() {
         Ok(found) if found.is_dir() == is_folder => return Ok(()),

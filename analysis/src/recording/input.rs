@@ -290,10 +290,14 @@ fn standard_input() -> io::Result<File> {
 }
 
 fn unopened(path: &Path, error: &io::Error) -> Error {
-    let advice = match error.kind() {
-        io::ErrorKind::NotFound => "; make one with `perfcore record`, or name another",
-        io::ErrorKind::PermissionDenied => "; only its owner may read a recording, so chown it",
-        _ => "",
-    };
-    Error::about(path, format_args!("{}{advice}", perfcore_linux::file::cause(error)))
+    let failure = Error::from(error).in_file(path);
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            failure.advising("make one with `perfcore record`, or name another")
+        }
+        io::ErrorKind::PermissionDenied => {
+            failure.advising("only its owner may read a recording, so chown it")
+        }
+        _ => failure,
+    }
 }

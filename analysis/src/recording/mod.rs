@@ -120,7 +120,8 @@ impl Recording {
 impl Recording {
     /// Sums the samples as finely as `query` needs, unless that was done.
     pub fn read(&mut self, query: &Query) -> Result<()> {
-        if self.session.answers(query) {
+        let would_gain = self.input.is_seekable() && self.session.is_too_fine_for(query);
+        if self.session.answers(query) && !would_gain {
             return Ok(());
         }
         self.pass(|session, feed| session.sum_whole(query, feed))
@@ -152,8 +153,9 @@ impl Recording {
     fn rewind(&mut self) -> Result<()> {
         if std::mem::replace(&mut self.was_read, true) {
             if !self.input.is_seekable() {
-                let problem = "a pipe is read only once, and this needs more than was kept of it";
-                return Err(self.error(problem).advising("save it to a file first"));
+                let error = Error::from(perfcore_core::Error::FinerQuery);
+                let advice = "a pipe is read only once, so save it to a file first";
+                return Err(error.advising(advice).in_file(self.input.path()));
             }
             self.session.restart()?;
         }
@@ -162,7 +164,7 @@ impl Recording {
 
     /// The modules that a sample or its stack is in.
     pub fn sampled_modules(&mut self) -> Result<Vec<ModuleId>> {
-        let mut marks = SampledModules(Vec::new());
+        let mut marks = ModuleMarks(Vec::new());
         self.observe(&Query::default().call_graphs(true), &mut marks)?;
         let modules = self.session.machine().modules().ids().zip(marks.0);
         Ok(modules.filter_map(|(id, is_sampled)| is_sampled.then_some(id)).collect())
@@ -196,9 +198,9 @@ impl Recording {
 }
 
 /// For each module, whether it was met.
-struct SampledModules(Vec<bool>);
+struct ModuleMarks(Vec<bool>);
 
-impl Observer for SampledModules {
+impl Observer for ModuleMarks {
     fn sample(
         &mut self,
         _: &Metadata,

@@ -97,10 +97,14 @@ impl SqlExport<'_> {
                 self.label,
                 &mut |_| {},
             );
-            if rehearsed.err().is_none_or(|error| error.cause() != Some(Error::OutOfMemory)) {
+            let has_callers = self.query.depth() != 0 && recording.metadata().has_stacks();
+            // Names are worth more than callers.
+            let lost_names = has_callers && recording.session.namer().symbolizer.has_given_up();
+            if !lost_names
+                && rehearsed.err().is_none_or(|it| it.cause() != Some(Error::OutOfMemory))
+            {
                 break;
             }
-            let has_callers = self.query.depth() != 0 && recording.metadata().has_stacks();
             dropped = Some(if has_callers { CallersDropped } else { FunctionsDropped });
             self.query = self.query.max_stack(0);
         }

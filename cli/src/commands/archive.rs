@@ -9,7 +9,7 @@ use perfcore_linux::file::{FileSource, shown, with_suffix};
 use perfcore_linux::locate::{self, Archive, Store};
 use perfcore_linux::output::{OutputFile, Replace};
 
-use crate::binaries::{cache, hit_modules};
+use crate::binaries::{cache, sampled_modules};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, file::unwritable, file::write_whole};
@@ -74,7 +74,7 @@ fn pack(named: Option<PathBuf>, arguments: &Arguments) -> Result<String> {
     let mut recording = recording::with_input(input, arguments)?;
     let mut count = 0;
     write_whole(&path, Replace::Outputs, &mut |file| {
-        let modules = hit_modules(&mut recording)?;
+        let modules = sampled_modules(&mut recording)?;
         count = write(&mut recording, &modules, file).map_err(unwritable(&path))?;
         match count {
             0 => Err(recording.error("none of its binaries could be bundled").into()),

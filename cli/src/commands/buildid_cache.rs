@@ -10,7 +10,7 @@ use perfcore_core::escape::Text;
 use perfcore_linux::file::shown;
 use perfcore_linux::locate::{self, Cache, Role};
 
-use crate::binaries::{cache, hit_modules};
+use crate::binaries::{cache, sampled_modules};
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
@@ -121,7 +121,7 @@ fn not_cached() -> io::Error {
 }
 
 fn write_missing(out: &mut dyn Write, cache: &Cache, mut recording: Recording) -> Result<()> {
-    let (hit, mut seen) = (hit_modules(&mut recording)?, HashSet::new());
+    let (hit, mut seen) = (sampled_modules(&mut recording)?, HashSet::new());
     let modules = recording.session.machine().modules();
     for (id, build_id) in hit.into_iter().filter_map(|id| Some((id, modules.build_id(id)?))) {
         if seen.insert(build_id)

@@ -28,7 +28,7 @@ pub static COMMAND: Command = Command {
 };
 
 /// What is said of one file.
-struct Listed {
+struct ManifestEntry {
     name: String,
     totals: Vec<Totals>,
     damage: Option<&'static str>,
@@ -51,7 +51,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
             OutputFile::write_public(&path, Replace::Recordings, recording.bytes())
                 .map_err(unwritable(&path))?;
             let totals = recording.totals().unwrap_or_default().to_vec();
-            listed.push(Listed { name, totals, damage: recording.damage() });
+            listed.push(ManifestEntry { name, totals, damage: recording.damage() });
         }
     }
     let mut out = output::stdout();
@@ -63,7 +63,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     Ok(0)
 }
 
-fn write_file(json: &mut Json<'_>, file: &Listed) -> std::io::Result<()> {
+fn write_file(json: &mut Json<'_>, file: &ManifestEntry) -> std::io::Result<()> {
     json.key("name")?.string(&file.name)?;
     if let Some(damage) = file.damage {
         return json.key("damage")?.string(damage);

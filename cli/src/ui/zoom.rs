@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use perfcore_core::collections::Strings;
 use perfcore_core::escape::Text;
 use perfcore_core::profile::{Filter, View};
 use perfcore_core::report::RowId;
@@ -63,20 +62,7 @@ pub fn narrowed(heap: &Heap, filter: &Filter, zooms: &[Zoom]) -> Result<Filter> 
             Zoom::Module(name) => narrow.dsos.intern(name).map(drop),
         }?;
     }
-    let inherit = |names: &mut Strings, from: &Strings| match names.is_empty() {
-        true => from.iter().try_for_each(|name| names.intern(name).map(drop)),
-        false => Ok(()),
-    };
-    inherit(&mut narrow.comms, &filter.comms)?;
-    inherit(&mut narrow.dsos, &filter.dsos)?;
-    inherit(&mut narrow.symbols, &filter.symbols)?;
-    for (ids, from) in [(&mut narrow.pids, &filter.pids), (&mut narrow.tids, &filter.tids)] {
-        if ids.is_empty() {
-            ids.extend_from_slice(from)?;
-        }
-    }
-    narrow.hides_unknown = filter.hides_unknown;
-    Ok(narrow)
+    narrow.or(filter)
 }
 
 impl fmt::Display for Zoom {

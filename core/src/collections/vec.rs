@@ -48,11 +48,13 @@ impl<T> Vec<T> {
 
     #[cold]
     fn grow(&mut self, additional: usize) -> Result<()> {
-        // Near the limit there may be no room to double. An eighth still keeps growth linear.
-        self.0
-            .try_reserve(additional)
-            .or_else(|_| self.0.try_reserve_exact(additional.max(self.0.len() / 8)))
-            .map_err(|_| Error::OutOfMemory)
+        // An eighth still keeps growth linear. Under a limit it is the only step, since an array
+        // that doubled where it could would make a larger limit leave less room for other things.
+        if self.heap().is_limited() || self.0.try_reserve(additional).is_err() {
+            let step = additional.max(self.0.len() / 8).max(4);
+            self.0.try_reserve_exact(step).map_err(|_| Error::OutOfMemory)?;
+        }
+        Ok(())
     }
 
     /// Adds an item at the end.

@@ -3,7 +3,7 @@
 use core::fmt::{self, Write};
 
 use super::tree::Placer;
-use super::{Kind, Label, NameTree, Shape, View};
+use super::{Kind, NameTree, NodeLabel, Shape, View};
 use crate::Result;
 use crate::collections::{CompactSort, Vec, next_index};
 use crate::escape::JsonString;
@@ -135,7 +135,7 @@ fn write_tables(tree: &NameTree, out: &mut dyn Write) -> Result<()> {
     }
     out.write_str("]},\n\"stringTable\":[")?;
     let (mut comma, mut location) = (Comma::default(), Vec::new(tree.heap()));
-    for Label { name, module, .. } in tree.labels().skip(1) {
+    for NodeLabel { name, module, .. } in tree.labels().skip(1) {
         location.clear();
         // The profiler takes this apart into a function and a library, which may have no ")".
         let module = module.iter().map(|&byte| match byte {

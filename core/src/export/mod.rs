@@ -15,7 +15,7 @@ use crate::format::{self, Attr};
 use crate::profile::{Needs, View, Weight};
 use crate::query::{Key, Query};
 use crate::{Error, Result};
-pub use tree::{Kind, Label, NameNode, NameTree, NodeVisit, Shape};
+pub use tree::{Kind, NameNode, NameTree, NodeLabel, NodeVisit, Shape};
 
 /// A format that other programs read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +95,7 @@ impl<'a> Export<'a> {
         let Export { measure, title, .. } = *self;
         let first = view.profile.buckets().map(|(bucket, _)| bucket.event as usize).min();
         let index = self.event.or(first).unwrap_or(0);
-        let event = view.metadata.events().get(index).map(Unit::from);
+        let event = view.metadata.events().get(index).map(PeriodUnit::from);
         if event.is_none() && index != 0 {
             return Err(Error::OverLimit("the index of the event"));
         }
@@ -105,7 +105,7 @@ impl<'a> Export<'a> {
                 folded::write(&NameTree::of(view, index, folded::SHAPE)?, measure, text.out)
             }
             Format::FlameGraph => {
-                let event = event.unwrap_or(Unit { name: b"", is_time: false });
+                let event = event.unwrap_or(PeriodUnit { name: b"", is_time: false });
                 let graph = flamegraph::FlameGraph { title, event, measure, changes: None };
                 flamegraph::write(&NameTree::of(view, index, flamegraph::SHAPE)?, &graph, &mut text)
             }
@@ -133,19 +133,19 @@ impl fmt::Write for TextOutput<'_> {
 
 /// What a profile's periods count.
 #[derive(Clone, Copy, Debug)]
-pub struct Unit<'a> {
+pub struct PeriodUnit<'a> {
     /// The name, such as `cycles`.
     pub name: &'a [u8],
     /// Whether its periods are nanoseconds.
     pub is_time: bool,
 }
 
-impl<'a> From<&'a format::Event> for Unit<'a> {
+impl<'a> From<&'a format::Event> for PeriodUnit<'a> {
     fn from(event: &'a format::Event) -> Self {
         const TASK_CLOCK: u64 = 1;
         let attr = event.attr();
         let is_time = attr.kind == Attr::KIND_SOFTWARE && attr.config <= TASK_CLOCK;
-        Unit { name: event.name(), is_time }
+        PeriodUnit { name: event.name(), is_time }
     }
 }
 

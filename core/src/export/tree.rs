@@ -24,7 +24,7 @@ pub enum Kind {
 
 /// What a node is called.
 #[derive(Clone, Copy, Debug)]
-pub struct Label<'a> {
+pub struct NodeLabel<'a> {
     /// The function or the thread.
     pub name: &'a [u8],
     /// The name of the function's module.
@@ -93,7 +93,7 @@ impl NameTree {
             node_keys: Interner::new(heap),
             nodes: Vec::new(heap),
         };
-        let label = tree.add_label(Label { name: b"all", module: b"", kind: Kind::Group })?;
+        let label = tree.add_label(NodeLabel { name: b"all", module: b"", kind: Kind::Group })?;
         tree.nodes.push(NameNode { parent: Self::ROOT, own: Weight::default(), label })?;
         Ok(tree)
     }
@@ -119,18 +119,18 @@ impl NameTree {
             Level::User | Level::GuestUser => Kind::User,
             Level::Kernel | Level::GuestKernel | Level::Hypervisor => Kind::Kernel,
         };
-        if let Some(name) = view.name(id)? {
-            return self.add_label(Label { name, module, kind });
+        if let Some(name) = view.name(id)?.filter(|_| function.symbol.is_some()) {
+            return self.add_label(NodeLabel { name, module, kind });
         }
         let mut name = Vec::from_slice(view.heap(), module)?;
         if !name.starts_with(b"[") {
             name.insert(0, b'[')?;
             name.push(b']')?;
         }
-        self.add_label(Label { name: &name, module, kind: Kind::Unknown(function.level) })
+        self.add_label(NodeLabel { name: &name, module, kind: Kind::Unknown(function.level) })
     }
 
-    fn add_label(&mut self, label: Label<'_>) -> Result<u32> {
+    fn add_label(&mut self, label: NodeLabel<'_>) -> Result<u32> {
         let name = self.strings.intern(label.name)?;
         let whole = (name, self.strings.intern(label.module)?, label.kind);
         let key = if self.shape.modules { whole } else { (name, StringId::EMPTY, Kind::Group) };
@@ -147,7 +147,7 @@ impl NameTree {
     }
 
     /// The index of the child of `parent` that has this label, which is added if it is new.
-    pub fn child(&mut self, parent: usize, label: Label<'_>) -> Result<usize> {
+    pub fn child(&mut self, parent: usize, label: NodeLabel<'_>) -> Result<usize> {
         let label = self.add_label(label)?;
         self.add_node(parent, label)
     }
@@ -163,17 +163,17 @@ impl NameTree {
     }
 
     /// What a node is called.
-    pub fn label(&self, node: usize) -> Label<'_> {
+    pub fn label(&self, node: usize) -> NodeLabel<'_> {
         self.spell(&self.labels[self.nodes[node].label as usize])
     }
 
     /// Every label, in order of its number.
-    pub(super) fn labels(&self) -> impl Iterator<Item = Label<'_>> {
+    pub(super) fn labels(&self) -> impl Iterator<Item = NodeLabel<'_>> {
         self.labels.iter().map(|key| self.spell(key))
     }
 
-    fn spell(&self, &(name, module, kind): &LabelKey) -> Label<'_> {
-        Label { name: &self.strings[name], module: &self.strings[module], kind }
+    fn spell(&self, &(name, module, kind): &LabelKey) -> NodeLabel<'_> {
+        NodeLabel { name: &self.strings[name], module: &self.strings[module], kind }
     }
 
     /// The heap that holds the tree.
@@ -233,7 +233,7 @@ impl Placer {
         let mut first = NameTree::ROOT;
         if tree.shape.threads {
             let name = &view.namer.machine.thread_label(bucket.thread);
-            first = tree.child(first, Label { name, module: b"", kind: Kind::Group })?;
+            first = tree.child(first, NodeLabel { name, module: b"", kind: Kind::Group })?;
         }
         let (mut node, mut next) = (first, Some(bucket.path));
         while let Some(path) = next {

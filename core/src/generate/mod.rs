@@ -1,4 +1,4 @@
-//! Makes up recordings from a seed, to test and fuzz any parser of perf.data.
+//! Synthesizes recordings from a seed, to test and fuzz any parser of perf.data.
 //!
 //! ```
 //! use perfcore_core::{Heap, generate};

@@ -184,7 +184,7 @@ mod tests {
         bytes.extend_from_slice(&[7u8; 600]).unwrap();
         assert_eq!(bytes.extend_from_slice(&[8; 600]), Err(Error::OutOfMemory));
         assert_eq!((bytes.len(), heap.used()), (600, 600));
-        // Doubling would pass the limit, but what was asked for fits.
+        // Twice the room would pass the limit, but what was asked for fits.
         bytes.extend_from_slice(&[9; 300]).unwrap();
         drop(bytes);
         assert_eq!((heap.used(), heap.peak()), (0, 900));

@@ -15,7 +15,7 @@ use recent::RecentMappings;
 pub use spaces::Mapping;
 use spaces::{Space, Spaces};
 use threads::Threads;
-pub use threads::{Label, Thread, ThreadId};
+pub use threads::{Thread, ThreadId, ThreadLabel};
 
 /// The recorded machine's threads and address spaces, as its `MMAP`, `COMM`, `FORK` and `KSYMBOL`
 /// records build them. It turns a thread's addresses into frames. Give it every record in time
@@ -215,15 +215,15 @@ impl Machine {
 
     /// A thread's name, or its ID after a colon if it has none yet.
     #[inline]
-    pub fn thread_label(&self, thread: ThreadId) -> Label<'_> {
+    pub fn thread_label(&self, thread: ThreadId) -> ThreadLabel<'_> {
         let Thread { tid, name, .. } = self[thread];
         if let Some(name) = name {
-            return Label::Name(&self.threads.names[name]);
+            return ThreadLabel::Name(&self.threads.names[name]);
         }
         let mut text = heapless::String::new();
         // A colon, a sign and ten digits fit.
         let _ = write!(text, ":{}", tid.cast_signed());
-        Label::Number(text)
+        ThreadLabel::Number(text)
     }
 
     /// The mapping that holds an address of `thread`, or of the kernel.

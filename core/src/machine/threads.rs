@@ -26,21 +26,21 @@ pub struct Thread {
 
 /// What a thread is called. Derefs to the text.
 #[derive(Clone, Debug)]
-pub enum Label<'a> {
+pub enum ThreadLabel<'a> {
     /// Its name.
     Name(&'a [u8]),
     /// A colon and its ID.
     Number(heapless::String<12>),
 }
 
-impl Deref for Label<'_> {
+impl Deref for ThreadLabel<'_> {
     type Target = [u8];
 
     #[inline]
     fn deref(&self) -> &[u8] {
         match self {
-            Label::Name(name) => name,
-            Label::Number(text) => text.as_bytes(),
+            ThreadLabel::Name(name) => name,
+            ThreadLabel::Number(text) => text.as_bytes(),
         }
     }
 }

@@ -5,7 +5,8 @@
 
 use core::hint::black_box;
 
-use super::path_table::{Child, Edge};
+use super::budget::Budget;
+use super::path_table::{Edge, PathChild};
 use super::rounding::Rounding;
 use super::{Bucket, Filter, NO_PATH, NO_TAGS, Needs, Profile, Weight};
 use crate::Result;
@@ -48,13 +49,15 @@ impl<'a, 'o> Batch<'a, 'o> {
     /// Whether samples may wait. A profile with a budget renumbers its buckets at any time.
     fn may_wait(&self) -> bool {
         let Profile { budget, resolution, .. } = &*self.profile;
-        budget.is_none() && !resolution.needs.has(Needs::TIMELINE) && self.other.is_none()
+        *budget == Budget::Unlimited
+            && !resolution.needs.has(Needs::TIMELINE)
+            && self.other.is_none()
     }
 
     #[inline]
     fn wait(&mut self, namer: &mut Namer<'_>, sample: &FlatSample, tags: u32) -> Result<()> {
         let StackEntry { address, level, role } = sample.top;
-        let bucket = self.profile.bucket_of(namer, sample, tags, NO_PATH)?;
+        let bucket = self.profile.bucket_of(namer, sample, tags)?;
         let frame = namer.machine.frame(sample.thread, level, address, role);
         self.waiting.reserve(1)?;
         self.frames.push(self.profile.coarse(frame))?;
@@ -80,7 +83,7 @@ impl<'a, 'o> Batch<'a, 'o> {
 
     fn add_waiting(&mut self) -> Result<()> {
         let (profile, frames) = (&mut *self.profile, &self.frames[..]);
-        let (mut slots, mut children) = ([0; BATCH_SIZE], [Child::NONE; BATCH_SIZE]);
+        let (mut slots, mut children) = ([0; BATCH_SIZE], [PathChild::NONE; BATCH_SIZE]);
         for (slot, &frame) in slots.iter_mut().zip(frames) {
             *slot = profile.path_table.first_slot(Edge::new(NO_PATH, frame));
         }
@@ -89,7 +92,8 @@ impl<'a, 'o> Batch<'a, 'o> {
             *child = profile.path_table.search(slot, Edge::new(NO_PATH, frame));
         }
         if let Some(newest) = profile.buckets.len().checked_sub(1) {
-            let bucket = |child: &Child| &profile.buckets[newest.min(child.last_bucket as usize)];
+            let bucket =
+                |child: &PathChild| &profile.buckets[newest.min(child.last_bucket as usize)];
             black_box(children.iter().fold(0, |sum, child| sum ^ bucket(child).0.event));
         }
         for ((&(bucket, period), &frame), child) in self.waiting.iter().zip(frames).zip(&children) {

@@ -2,12 +2,13 @@
 //!
 //! A profile that outgrows its budget is rebuilt, heaviest stacks first. Those that find no room
 //! lose their callers, and then their addresses. A stack that gets hot late still gets in, as the
-//! rebuilt profile leaves room.
+//! rebuilt profile leaves room. Where threads alone take much of the budget, only modules are kept
+//! from then on, which takes the same memory whatever the limit.
 
 use core::cmp::Reverse;
 
 use super::path_table::PathTable;
-use super::{ANYWHERE, Bucket, NO_PATH, Profile, has_address};
+use super::{ANYWHERE, Bucket, NO_PATH, Needs, Profile, Weight, has_address};
 use crate::collections::{CompactSort, HashMap, Vec};
 use crate::module::Frame;
 use crate::{Error, Result};
@@ -20,8 +21,19 @@ const BUCKET_SIZE: usize = 112;
 /// Shrinking a profile below this frees too little to matter.
 const LEAST_BUDGET: usize = 16 << 10;
 
-/// The kind of tag that a bucket gets when it loses its callers. No sort key has this number.
-const LOST_CALLERS: u8 = u8::MAX;
+/// Set in the tags of a bucket that has lost detail.
+pub(super) const SHRUNK: u32 = 1 << 31;
+
+/// How far a profile has given way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Budget {
+    Unlimited,
+    Bytes(usize),
+    /// A rebuild failed, and has left the profile without its lookup tables.
+    Overdrawn,
+    /// Each sample keeps only its module.
+    Spent,
+}
 
 /// The samples that were counted with less detail than they had.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,14 +48,14 @@ impl Profile {
     /// Makes the profile, and a view of it, stay near `bytes`. Totals stay exact, but adding a
     /// sample may then renumber all frames, paths and buckets.
     pub fn set_budget(&mut self, bytes: usize) {
-        self.budget = Some(bytes.max(LEAST_BUDGET));
+        self.budget = Budget::Bytes(bytes.max(LEAST_BUDGET));
     }
 
     /// What was given up for that.
     pub fn dropped(&self) -> Dropped {
         let mut dropped = Dropped::default();
-        for (bucket, weight) in self.buckets().filter(|(bucket, _)| self.is_shrunk(bucket)) {
-            match has_address(&self.top(&bucket)) {
+        for (bucket, weight) in self.buckets().filter(|(bucket, _)| bucket.tags & SHRUNK != 0) {
+            match has_address(&self.top(&bucket)) || !self.resolution.needs.has(Needs::FUNCTIONS) {
                 true => dropped.callers += weight.samples,
                 false => dropped.addresses += weight.samples,
             }
@@ -51,8 +63,9 @@ impl Profile {
         dropped
     }
 
-    fn is_shrunk(&self, bucket: &Bucket) -> bool {
-        self.tag(bucket, LOST_CALLERS).is_some()
+    /// Whether there is nothing left to give up.
+    pub(crate) fn has_only_modules(&self) -> bool {
+        self.budget == Budget::Spent
     }
 
     #[inline]
@@ -62,30 +75,52 @@ impl Profile {
             + self.buckets.len() * BUCKET_SIZE
     }
 
-    /// Shrinks the profile if it is over its budget, or if other things need its memory.
+    /// Runs `add`, which changes nothing if it fails. The profile is shrunk first if it is over its
+    /// budget or if other things need its memory, and again if one of its tables cannot double.
     #[inline]
-    pub(super) fn keep_to_budget(&mut self) -> Result<()> {
-        while let Some(mut budget) = self.budget {
-            if budget > LEAST_BUDGET && self.heap().is_crowded() {
-                budget = LEAST_BUDGET.max(budget.min(self.estimated_size()) / 2);
-            } else if self.estimated_size() <= budget.max(self.size_when_shrunk / 2 * 3) {
-                // Threads alone may fill the budget, and shrinking at each sample would not help.
-                break;
-            }
-            self.budget = Some(budget);
+    pub(super) fn within_budget(
+        &mut self,
+        add: &mut dyn FnMut(&mut Self) -> Result<u32>,
+    ) -> Result<u32> {
+        while let Budget::Bytes(budget) = self.budget {
+            let size = self.estimated_size();
+            let budget = if budget > LEAST_BUDGET && self.heap().is_crowded() {
+                LEAST_BUDGET.max(budget.min(size) / 2)
+            } else if size > budget {
+                budget
+            } else {
+                match add(self) {
+                    Err(Error::OutOfMemory) => size / 2,
+                    added => return added,
+                }
+            };
+            self.budget = Budget::Bytes(budget);
             self.shrink(budget / 3 * 2)?;
+            if self.estimated_size() > budget / 8 * 7 {
+                self.shrink(0)?;
+            }
         }
-        Ok(())
+        if self.budget == Budget::Overdrawn {
+            self.shrink(0)?;
+        }
+        add(self)
     }
 
     /// Rebuilds the profile in about `size` bytes. With 0, each sample keeps only its module.
     #[cold]
     pub(crate) fn shrink(&mut self, size: usize) -> Result<()> {
-        match self.rebuild(size) {
-            // The new profile must fit beside the old.
-            Err(Error::OutOfMemory) if size != 0 => self.shrink(size / 4),
-            rebuilt => rebuilt,
+        if self.budget == Budget::Spent {
+            return Ok(());
         }
+        let budget = core::mem::replace(&mut self.budget, Budget::Overdrawn);
+        // The new profile must fit beside the old.
+        for size in [size, size / 4, 0] {
+            if self.rebuild(size).is_ok() {
+                self.budget = if size == 0 { Budget::Spent } else { budget };
+                return Ok(());
+            }
+        }
+        Err(Error::OutOfMemory)
     }
 
     fn rebuild(&mut self, size: usize) -> Result<()> {
@@ -109,20 +144,17 @@ impl Profile {
                 let stack = self.stack(bucket.path).skip(1);
                 callers.extend(stack.map(|id| self.frames[id.index()]))?;
             } else {
-                let loses_address = has_address(&top)
-                    && !keeps_address[id.index()]
-                    && small.find_frame(top).is_none();
-                if loses_address {
+                let has_room = keeps_address[id.index()] && small.estimated_size() < size;
+                if has_address(&top) && !has_room {
                     top.offset = ANYWHERE;
-                }
-                if (loses_address || caller.is_some()) && !self.is_shrunk(&bucket) {
-                    bucket.tags = self.add_tag(bucket.tags, LOST_CALLERS, 0)?;
+                    bucket.tags |= SHRUNK;
+                } else if caller.is_some() {
+                    bucket.tags |= SHRUNK;
                 }
             }
             new_indexes[index as usize] = small.add_frames(bucket, top, &callers, weight)?;
         }
         self.timeline.iter_mut().for_each(|(_, at)| *at = new_indexes[*at as usize]);
-        self.size_when_shrunk = small.estimated_size();
         Profile {
             frames: self.frames,
             paths: self.paths,
@@ -151,14 +183,33 @@ impl Profile {
         Ok((is_hot, size - ranked.len() * FLAT_SIZE))
     }
 
+    /// Adds to the bucket that is like `bucket`, but has only the module of `top`.
+    pub(super) fn add_to_module(
+        &mut self,
+        bucket: Bucket,
+        top: Frame,
+        has_callers: bool,
+        weight: Weight,
+    ) -> Result<u32> {
+        let tags = bucket.tags | if has_callers || has_address(&top) { SHRUNK } else { 0 };
+        self.add_to_callee(
+            Bucket { tags, path: NO_PATH, ..bucket },
+            Frame { offset: ANYWHERE, ..top },
+            weight,
+        )
+    }
+
     /// Adds to the bucket that is like `bucket`, but has this stack. Returns its index.
     pub(super) fn add_frames(
         &mut self,
         bucket: Bucket,
         top: Frame,
         callers: &[Frame],
-        weight: super::Weight,
+        weight: Weight,
     ) -> Result<u32> {
+        if self.budget == Budget::Spent {
+            return self.add_to_module(bucket, top, !callers.is_empty(), weight);
+        }
         let path = callers.iter().try_rfold(NO_PATH, |path, &frame| self.callee(path, frame))?;
         self.add_to_callee(Bucket { path, ..bucket }, top, weight)
     }

@@ -47,6 +47,21 @@ impl Filter {
         }
     }
 
+    /// Takes each list that is empty here from `other`.
+    pub fn or(mut self, other: &Filter) -> Result<Filter> {
+        let names = [&mut self.comms, &mut self.dsos, &mut self.symbols].into_iter();
+        for (names, from) in
+            names.zip([&other.comms, &other.dsos, &other.symbols]).filter(|it| it.0.is_empty())
+        {
+            from.iter().try_for_each(|name| names.intern(name).map(drop))?;
+        }
+        let ids = [&mut self.pids, &mut self.tids].into_iter();
+        for (ids, from) in ids.zip([&other.pids, &other.tids]).filter(|it| it.0.is_empty()) {
+            ids.extend_from_slice(from)?;
+        }
+        Ok(Filter { hides_unknown: other.hides_unknown, ..self })
+    }
+
     /// Whether the thread's samples are wanted.
     pub fn keeps_thread(&self, machine: &Machine, id: ThreadId) -> bool {
         let thread = &machine[id];

@@ -14,7 +14,7 @@ const FRESH_BUDGET: usize = 16 << 20;
 
 /// The samples since the last refresh.
 #[derive(Clone, Copy, Default)]
-pub struct SampleCounts {
+pub struct FreshCounts {
     /// Even those that are hidden.
     pub all: u64,
     /// Those of them that were not in a process.
@@ -33,7 +33,7 @@ pub struct History {
     pub is_frozen: bool,
     heap: Heap,
     fresh: Profile,
-    counts: SampleCounts,
+    counts: FreshCounts,
     /// The eighths of a sample that rounding has not handed out yet.
     remainder: u64,
 }
@@ -50,13 +50,13 @@ impl History {
             is_frozen: false,
             heap: heap.clone(),
             fresh,
-            counts: SampleCounts::default(),
+            counts: FreshCounts::default(),
             remainder: 0,
         })
     }
 
     /// Drops every sample, and returns the counts.
-    pub fn clear(&mut self) -> Result<SampleCounts> {
+    pub fn clear(&mut self) -> Result<FreshCounts> {
         let History { shown, fresh, .. } = History::new(&self.heap)?;
         (self.shown, self.fresh) = (shown, fresh);
         Ok(core::mem::take(&mut self.counts))
@@ -66,7 +66,7 @@ impl History {
     ///
     /// Old samples fade by being thinned out, so that a stack that has stopped coming goes for
     /// good, and with it the memory of its frames.
-    pub fn refresh(&mut self, forgets: bool) -> Result<SampleCounts> {
+    pub fn refresh(&mut self, forgets: bool) -> Result<FreshCounts> {
         let mut next = empty(&self.heap)?;
         if !forgets {
             copy(&self.shown, &mut next, &mut |Weight { period, samples }| {

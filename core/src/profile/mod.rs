@@ -20,6 +20,7 @@ use crate::resolve::{FlatSample, Namer, ResolvedSample};
 use crate::{Heap, Result};
 pub(crate) use batch::Batch;
 pub use budget::Dropped;
+use budget::{Budget, SHRUNK};
 pub use filter::{Filter, without_version};
 pub use history::History;
 use path_table::{Edge, PathTable};
@@ -64,7 +65,7 @@ index_type! {
 const NO_PATH: PathId = PathId(u32::MAX);
 
 /// The tags of a bucket that has none.
-const NO_TAGS: u32 = u32::MAX;
+const NO_TAGS: u32 = !SHRUNK;
 
 /// What the samples that are summed together have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -104,8 +105,7 @@ pub struct Profile {
     timeline: Vec<(u64, u32)>,
     resolution: Resolution,
     threads_by_comm: Option<ThreadsByComm>,
-    budget: Option<usize>,
-    size_when_shrunk: usize,
+    budget: Budget,
 }
 
 impl Profile {
@@ -122,8 +122,7 @@ impl Profile {
             timeline: Vec::new(heap),
             resolution,
             threads_by_comm: merges_threads.then(|| ThreadsByComm::new(heap)),
-            budget: None,
-            size_when_shrunk: 0,
+            budget: Budget::Unlimited,
         })
     }
 
@@ -140,7 +139,7 @@ impl Profile {
     /// The value of a bucket's tag. `kind` is the number of the sort key that asked for it.
     pub fn tag(&self, bucket: &Bucket, kind: u8) -> Option<u64> {
         let link = |list: u32| self.tags.get(list as usize);
-        let mut links = core::iter::successors(link(bucket.tags), |later| link(later.0));
+        let mut links = core::iter::successors(link(bucket.tags & !SHRUNK), |later| link(later.0));
         links.find(|link| link.1 == kind).map(|link| link.2)
     }
 
@@ -223,19 +222,31 @@ impl Profile {
     /// Adds a sample, and returns its path.
     #[inline(never)]
     pub fn add(&mut self, namer: &Namer<'_>, resolved: &ResolvedSample<'_>) -> Result<PathId> {
-        self.keep_to_budget()?;
+        let index = match self.budget {
+            Budget::Unlimited => self.add_sample(namer, resolved)?,
+            _ => self.within_budget(&mut |profile| profile.add_sample(namer, resolved))?,
+        };
+        Ok(self.buckets[index as usize].0.path)
+    }
+
+    /// Returns the index of its bucket.
+    fn add_sample(&mut self, namer: &Namer<'_>, resolved: &ResolvedSample<'_>) -> Result<u32> {
         let has_timeline = self.resolution.needs.has(Needs::TIMELINE);
         self.timeline.reserve(has_timeline.into())?;
         let top = self.coarse(namer.frame(resolved.thread, resolved.top));
-        let callers = self.path_of_callers(namer, resolved)?;
         let tags = self.tags_of(resolved)?;
-        let bucket = self.bucket_of(namer, &resolved.into(), tags, callers)?;
-        let index =
-            self.add_to_callee(bucket, top, Weight { period: resolved.period, samples: 1 })?;
+        let bucket = self.bucket_of(namer, &resolved.into(), tags)?;
+        let weight = Weight { period: resolved.period, samples: 1 };
+        let index = if self.budget == Budget::Spent {
+            self.add_to_module(bucket, top, !resolved.callers().is_empty(), weight)?
+        } else {
+            let path = self.path_of_callers(namer, resolved)?;
+            self.add_to_callee(Bucket { path, ..bucket }, top, weight)?
+        };
         if has_timeline {
             self.timeline.push((resolved.fields.origin.time.unwrap_or(u64::MAX), index))?;
         }
-        Ok(self.buckets[index as usize].0.path)
+        Ok(index)
     }
 
     /// Adds samples that come from no record. Their `callers` are innermost first.
@@ -247,9 +258,9 @@ impl Profile {
         callers: &[Frame],
         weight: Weight,
     ) -> Result<()> {
-        self.keep_to_budget()?;
         let bucket = Bucket { event, thread, tags: NO_TAGS, path: NO_PATH };
-        self.add_frames(bucket, top, callers, weight).map(drop)
+        self.within_budget(&mut |profile| profile.add_frames(bucket, top, callers, weight))
+            .map(drop)
     }
 
     /// The frame, or only its module if no function is told apart.
@@ -264,30 +275,23 @@ impl Profile {
         let Resolution { tag_readers, tags: mut kinds, time_quantum, .. } = self.resolution;
         let mut list = NO_TAGS;
         while let Some(Some(read)) = tag_readers.get(kinds.trailing_zeros() as usize) {
-            list =
-                self.add_tag(list, kinds.trailing_zeros() as u8, read(resolved, time_quantum))?;
+            list = self.tags.intern((
+                list,
+                kinds.trailing_zeros() as u8,
+                read(resolved, time_quantum),
+            ))?;
             kinds &= kinds - 1;
         }
         Ok(list)
     }
 
-    fn add_tag(&mut self, list: u32, kind: u8, value: u64) -> Result<u32> {
-        self.tags.intern((list, kind, value))
-    }
-
     #[inline(always)]
-    fn bucket_of(
-        &mut self,
-        namer: &Namer<'_>,
-        sample: &FlatSample,
-        tags: u32,
-        path: PathId,
-    ) -> Result<Bucket> {
+    fn bucket_of(&mut self, namer: &Namer<'_>, sample: &FlatSample, tags: u32) -> Result<Bucket> {
         let thread = match &mut self.threads_by_comm {
             Some(threads_by_comm) => threads_by_comm.first(namer.machine, sample.thread)?,
             None => sample.thread,
         };
-        Ok(Bucket { event: sample.event as u32, thread, tags, path })
+        Ok(Bucket { event: sample.event as u32, thread, tags, path: NO_PATH })
     }
 
     /// Each run of callers that lie in no mapping becomes one unknown frame. They are what a walk

@@ -26,24 +26,24 @@ impl Edge {
 
 /// Where an [`Edge`] leads.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Child {
+pub(super) struct PathChild {
     pub path: PathId,
     /// The index of the path's bucket that was added to last, or `u32::MAX`. Most samples belong
     /// there, which saves them a second lookup.
     pub last_bucket: u32,
 }
 
-impl Child {
-    pub const NONE: Child = Child { path: NO_PATH, last_bucket: u32::MAX };
+impl PathChild {
+    pub const NONE: PathChild = PathChild { path: NO_PATH, last_bucket: u32::MAX };
 }
 
-const FREE: (Edge, Child) = (Edge(0, 0), Child::NONE);
+const FREE: (Edge, PathChild) = (Edge(0, 0), PathChild::NONE);
 
 /// Open addressing. A search starts at the top bits of the hash, so growing keeps the order.
 #[derive(Debug)]
 pub(super) struct PathTable {
     /// Their number is a power of two, and some are always free.
-    slots: Vec<(Edge, Child)>,
+    slots: Vec<(Edge, PathChild)>,
     used: usize,
     hasher: RandomState,
 }
@@ -85,9 +85,9 @@ impl PathTable {
         self.slots[slot].0.0 ^ u64::from(self.slots[(slot + 1) & (self.slots.len() - 1)].1.path.0)
     }
 
-    /// The child of an edge whose first slot is known, or [`Child::NONE`].
+    /// The child of an edge whose first slot is known, or [`PathChild::NONE`].
     #[inline(always)]
-    pub fn search(&self, first_slot: usize, edge: Edge) -> Child {
+    pub fn search(&self, first_slot: usize, edge: Edge) -> PathChild {
         self.slots[self.slot_from(first_slot, edge)].1
     }
 
@@ -97,7 +97,7 @@ impl PathTable {
     }
 
     #[inline]
-    pub fn get_mut(&mut self, edge: Edge) -> Option<&mut Child> {
+    pub fn get_mut(&mut self, edge: Edge) -> Option<&mut PathChild> {
         let at = self.slot(edge);
         Some(&mut self.slots[at].1).filter(|child| child.path != NO_PATH)
     }
@@ -109,7 +109,7 @@ impl PathTable {
             self.grow()?;
         }
         let at = self.slot(edge);
-        self.slots[at] = (edge, Child { path, last_bucket: u32::MAX });
+        self.slots[at] = (edge, PathChild { path, last_bucket: u32::MAX });
         self.used += 1;
         Ok(())
     }

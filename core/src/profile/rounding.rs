@@ -29,6 +29,7 @@ const UNSEEN: u8 = 0;
 const EXACT: u8 = 1;
 const FIRST: u8 = 2;
 
+/// For each 16 bytes of sampled code, the address that stands for its function.
 pub(super) struct Rounding<'a> {
     needs: Needs,
     /// Code that it rejects needs no detail.

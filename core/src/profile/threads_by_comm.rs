@@ -1,9 +1,10 @@
 //! Lets one thread stand for all that have its name.
 
 use crate::collections::{Strings, Vec};
-use crate::machine::{Label, Machine, ThreadId};
+use crate::machine::{Machine, ThreadId, ThreadLabel};
 use crate::{Heap, Result};
 
+/// Maps each thread to the first one that had its name, so that they share their buckets.
 #[derive(Debug)]
 pub(super) struct ThreadsByComm {
     names: Strings,
@@ -34,8 +35,8 @@ impl ThreadsByComm {
         self.by_thread.resize(machine.threads().len(), None)?;
         let first = match machine.thread_label(thread) {
             // It may get any name later.
-            Label::Number(_) => thread,
-            Label::Name(name) => {
+            ThreadLabel::Number(_) => thread,
+            ThreadLabel::Name(name) => {
                 let name = self.names.intern(name)?.index();
                 self.by_name.resize(self.by_name.len().max(name + 1), None)?;
                 *self.by_name[name].get_or_insert(thread)

@@ -16,7 +16,7 @@ pub(crate) struct Definition {
     heading: &'static str,
     /// What the profile must tell apart for it.
     pub needs: Needs,
-    pub source: Source,
+    pub source: KeySource,
     /// Whether programs get a value's number, and not its text.
     is_number: bool,
     /// Writes a value for people.
@@ -25,13 +25,13 @@ pub(crate) struct Definition {
 
 /// Where the value of a key comes from.
 #[derive(Clone, Copy)]
-pub(crate) enum Source {
+pub(crate) enum KeySource {
     /// From a number in each sample, which the profile keeps as a tag.
     Sample(ReadTag),
     /// From the thread, once for each.
-    Thread(fn(&mut Texts, &Machine, ThreadId) -> Result<Value>),
+    Thread(fn(&mut Texts, &Machine, ThreadId) -> Result<KeyValue>),
     /// From the code, once for each function of each frame.
-    Code(fn(&mut Texts, &mut View<'_>, Code) -> Result<Value>),
+    Code(fn(&mut Texts, &mut View<'_>, Code) -> Result<KeyValue>),
 }
 
 /// A place in the code. It has sites only if some key needs functions.
@@ -74,14 +74,14 @@ keys! {
     /// The thread's name.
     Comm "comm" => Definition {
         heading: "Command",
-        source: Source::Thread(|texts, machine, id| texts.named(&machine.thread_label(id))),
+        source: KeySource::Thread(|texts, machine, id| texts.named(&machine.thread_label(id))),
         ..NAME
     },
     /// The process, with the last name of its first thread.
     Pid "pid" => Definition {
         aliases: &["tgid"],
         heading: "    Pid:Command",
-        source: Source::Thread(|texts, machine, id| texts.task(machine, machine[id].pid)),
+        source: KeySource::Thread(|texts, machine, id| texts.task(machine, machine[id].pid)),
         ..TASK
     },
     /// The thread, with its last name.
@@ -89,7 +89,7 @@ keys! {
     /// The processor, or -1 if it was not recorded.
     Cpu "cpu" => Definition {
         heading: "CPU",
-        source: Source::Sample(|sample, _| sample.fields.origin.cpu.map_or(u64::MAX, u64::from)),
+        source: KeySource::Sample(|sample, _| sample.fields.origin.cpu.map_or(u64::MAX, u64::from)),
         is_number: true,
         show: |field, f| write!(f, "{:03}", field.number()),
         ..NAME
@@ -101,7 +101,7 @@ keys! {
         aliases: &["symbol"],
         heading: "Symbol",
         needs: Needs::FUNCTIONS,
-        source: Source::Code(|texts, view, code| texts.function(view, code.site)),
+        source: KeySource::Code(|texts, view, code| texts.function(view, code.site)),
         show: |field, f| write!(f, "[{}] {}", field.level().letter(), Inlined(field)),
         ..NAME
     },
@@ -109,7 +109,7 @@ keys! {
     SourceLine "srcline" => Definition {
         heading: "Source:Line",
         needs: Needs::LINES,
-        source: Source::Code(|texts, view, code| match code.site {
+        source: KeySource::Code(|texts, view, code| match code.site {
             Some(site) if site.file != StringId::EMPTY => {
                 texts.joined(view.sites.text(site.file), format_args!(":{}", site.line), site.line.into())
             }
@@ -122,7 +122,7 @@ keys! {
     SourceFile "srcfile" => Definition {
         heading: "Source File",
         needs: Needs::LINES,
-        source: Source::Code(|texts, view, code| {
+        source: KeySource::Code(|texts, view, code| {
             let file = code.site.map(|site| view.sites.text(site.file));
             texts.named(file.filter(|file| !file.is_empty()).unwrap_or(b"[unknown]"))
         }),
@@ -132,14 +132,14 @@ keys! {
     FunctionOffset "symoff" => Definition {
         heading: "Symbol Offset",
         needs: Needs::ADDRESSES,
-        source: Source::Code(|texts, view, code| {
+        source: KeySource::Code(|texts, view, code| {
             let value = texts.function(view, code.host)?;
             let symbol = value.function.and_then(|it| view.sites.function(it.id).symbol);
             let Some((function, symbol)) = value.function.zip(symbol) else { return Ok(value) };
             let offset = code.frame.offset.wrapping_sub(view.namer.symbolizer.start(symbol));
             let name = view.name(function.id)?.unwrap_or_default();
             let joined = texts.joined(name, format_args!("+{offset:#x}"), offset)?;
-            Ok(Value { function: Some(function), ..joined })
+            Ok(KeyValue { function: Some(function), ..joined })
         }),
         show: |field, f| write!(f, "[{}] {}", field.level().letter(), Inlined(field)),
         ..NAME
@@ -147,7 +147,7 @@ keys! {
     /// The start of a [slice of time](crate::Query::time_quantum), or 0 if that was not recorded.
     Time "time" => Definition {
         heading: "Time",
-        source: Source::Sample(|sample, quantum| {
+        source: KeySource::Sample(|sample, quantum| {
             sample.fields.origin.time.map_or(0, |time| time - time % quantum)
         }),
         is_number: true,
@@ -164,7 +164,7 @@ const NAME: Definition = Definition {
     aliases: &[],
     heading: "",
     needs: Needs::NOTHING,
-    source: Source::Code(|texts, view, code| {
+    source: KeySource::Code(|texts, view, code| {
         texts.named(view.namer.machine.modules().name(code.frame.module))
     }),
     is_number: false,
@@ -173,7 +173,7 @@ const NAME: Definition = Definition {
 
 const TASK: Definition = Definition {
     needs: Needs::THREAD_IDS,
-    source: Source::Thread(|texts, machine, id| texts.task(machine, machine[id].tid)),
+    source: KeySource::Thread(|texts, machine, id| texts.task(machine, machine[id].tid)),
     is_number: true,
     show: |field, f| write!(f, "{:7}:{}", field.number(), field.text()),
     ..NAME
@@ -184,7 +184,7 @@ pub(crate) const TAG_READERS: [Option<ReadTag>; Key::ALL.len()] = {
     assert!(Key::ALL.len() <= 64, "a resolution has one bit for each key");
     let (mut readers, mut index) = ([None; Key::ALL.len()], 0);
     while index < readers.len() {
-        if let Source::Sample(read) = DEFINITIONS[index].source {
+        if let KeySource::Sample(read) = DEFINITIONS[index].source {
             readers[index] = Some(read);
         }
         index += 1;
@@ -216,13 +216,13 @@ impl Key {
     /// Whether its value differs between samples of one thread with one stack.
     #[doc(hidden)]
     pub fn is_of_sample(self) -> bool {
-        matches!(self.definition().source, Source::Sample(_))
+        matches!(self.definition().source, KeySource::Sample(_))
     }
 }
 
 /// What one row has for one key. Rows are the same if all their values are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Value {
+pub(crate) struct KeyValue {
     pub text: StringId,
     /// How many bytes at the end of the text only spell out the number.
     suffix_len: u8,
@@ -247,33 +247,38 @@ pub(crate) struct Texts {
     pub scratch: Vec<u8>,
 }
 
-impl Value {
-    pub fn number(number: u64) -> Value {
-        Value { number, ..Value::default() }
+impl KeyValue {
+    pub fn number(number: u64) -> KeyValue {
+        KeyValue { number, ..KeyValue::default() }
     }
 }
 
 impl Texts {
-    fn named(&mut self, name: &[u8]) -> Result<Value> {
-        Ok(Value { text: self.strings.intern(name)?, ..Value::default() })
+    fn named(&mut self, name: &[u8]) -> Result<KeyValue> {
+        Ok(KeyValue { text: self.strings.intern(name)?, ..KeyValue::default() })
     }
 
-    fn joined(&mut self, name: &[u8], suffix: fmt::Arguments<'_>, number: u64) -> Result<Value> {
+    fn joined(&mut self, name: &[u8], suffix: fmt::Arguments<'_>, number: u64) -> Result<KeyValue> {
         self.scratch.clear();
         self.scratch.extend_from_slice(name)?;
         self.scratch.write_fmt(suffix).map_err(|_| Error::OutOfMemory)?;
         let suffix_len = (self.scratch.len() - name.len()) as u8;
-        Ok(Value { text: self.strings.intern(&self.scratch)?, suffix_len, number, function: None })
+        Ok(KeyValue {
+            text: self.strings.intern(&self.scratch)?,
+            suffix_len,
+            number,
+            function: None,
+        })
     }
 
-    fn task(&mut self, machine: &Machine, tid: u32) -> Result<Value> {
+    fn task(&mut self, machine: &Machine, tid: u32) -> Result<KeyValue> {
         let label = machine.last_thread(tid).map(|id| machine.thread_label(id));
         let text = self.strings.intern(label.as_deref().unwrap_or_default())?;
-        Ok(Value { text, ..Value::number(i64::from(tid.cast_signed()).cast_unsigned()) })
+        Ok(KeyValue { text, ..KeyValue::number(i64::from(tid.cast_signed()).cast_unsigned()) })
     }
 
-    fn function(&mut self, view: &mut View<'_>, site: Option<Site>) -> Result<Value> {
-        let Some(Site { function: id, .. }) = site else { return Ok(Value::default()) };
+    fn function(&mut self, view: &mut View<'_>, site: Option<Site>) -> Result<KeyValue> {
+        let Some(Site { function: id, .. }) = site else { return Ok(KeyValue::default()) };
         let found = *view.sites.function(id);
         let named = match view.name(id)? {
             Some(name) => self.named(name)?,
@@ -281,7 +286,7 @@ impl Texts {
         };
         let (level, is_inlined) = (found.level, found.is_inlined);
         let function = NamedFunction { id, level, is_inlined, has_symbol: found.symbol.is_some() };
-        Ok(Value { number: found.address, function: Some(function), ..named })
+        Ok(KeyValue { number: found.address, function: Some(function), ..named })
     }
 }
 
@@ -289,7 +294,7 @@ impl Texts {
 #[derive(Clone, Copy, Debug)]
 pub struct Field<'a> {
     pub(crate) key: Key,
-    pub(crate) value: &'a Value,
+    pub(crate) value: &'a KeyValue,
     pub(crate) strings: &'a Strings,
 }
 

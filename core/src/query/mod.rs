@@ -10,8 +10,8 @@ use foldhash::quality::FixedState;
 use crate::collections::Vec;
 use crate::format::Metadata;
 use crate::profile::{Detail, Filter, Needs, Resolution};
-use crate::{Heap, Result};
-pub(crate) use key::{Code, Source, Texts, Value};
+use crate::{Error, Heap, Result};
+pub(crate) use key::{Code, KeySource, KeyValue, Texts};
 pub use key::{Field, Key, NamedFunction};
 
 /// Says which samples are wanted, and what is to be told apart in them.
@@ -122,7 +122,7 @@ impl Query {
     /// Shows only the threads with this name, and those of other calls. The others still count
     /// towards the totals.
     pub fn only_comm(mut self, name: impl AsRef<[u8]>) -> Result<Query> {
-        self.filter.comms.intern(name.as_ref()).map(|_| self)
+        self.filter.comms.intern(some(name.as_ref())?).map(|_| self)
     }
 
     /// The same for a process.
@@ -137,18 +137,34 @@ impl Query {
 
     /// The same for the code of a module, given its name or its path.
     pub fn only_module(mut self, name: impl AsRef<[u8]>) -> Result<Query> {
-        self.filter.dsos.intern(name.as_ref()).map(|_| self)
+        self.filter.dsos.intern(some(name.as_ref())?).map(|_| self)
     }
 
     /// The same for a function, given its name as it is shown or as it is mangled.
     pub fn only_function(mut self, name: impl AsRef<[u8]>) -> Result<Query> {
-        self.filter.symbols.intern(name.as_ref()).map(|_| self)
+        self.filter.symbols.intern(some(name.as_ref())?).map(|_| self)
+    }
+
+    /// A copy, for the calls that take a query by value.
+    pub fn try_clone(&self) -> Result<Query> {
+        Ok(Query {
+            keys: self.keys.clone(),
+            times: Vec::collect(self.times.heap(), self.times.iter().cloned())?,
+            cpus: Vec::collect(self.cpus.heap(), self.cpus.iter().cloned())?,
+            filter: Filter::new(self.cpus.heap()).or(&self.filter)?,
+            ..*self
+        })
     }
 
     /// The keys, in the order of their columns.
     pub fn keys(&self) -> &[Key] {
         &self.keys
     }
+}
+
+/// An empty name would be no filter at all.
+fn some(name: &[u8]) -> Result<&[u8]> {
+    if name.is_empty() { Err(Error::Unsupported("an empty name")) } else { Ok(name) }
 }
 
 /// What the project's own views ask, and what a session works out from it.
@@ -198,7 +214,9 @@ impl Query {
 
         let hasher = FixedState::default();
         let code = [&filter.dsos, &filter.symbols].into_iter().flat_map(|names| names.iter());
-        let is_focused = filter.filters_code() && !needs.has(Needs::ALL_CODE);
+        // Any function may hold an inlined one that is wanted.
+        let seeks_inlined = self.detail(has_stacks).inlines && !filter.symbols.is_empty();
+        let is_focused = filter.filters_code() && !needs.has(Needs::ALL_CODE) && !seeks_inlined;
         let tagged = self.keys.iter().filter(|key| key.is_of_sample());
         Resolution {
             needs,

@@ -125,7 +125,13 @@ impl TimeQueue {
         let chunk = self.free_chunks[self.free_chunks.len() - 1];
         // A queue that has grown long takes larger chunks, which can lie on huge pages.
         let wanted = self.chunk_size << if chunk < 8 { 0 } else { 3 };
-        self.chunks[chunk].bytes.reserve(size.max(wanted.min(self.runs.heap().limit() / 64)))?;
+        let heap = self.runs.heap();
+        // Whoever takes the records needs some room even to give up detail.
+        if heap.used() > heap.limit() / 8 * 7 && self.chunks[chunk].bytes.capacity() < size {
+            return Err(Error::OutOfMemory);
+        }
+        let wanted = wanted.min(heap.limit() / 64);
+        self.chunks[chunk].bytes.reserve(size.max(wanted))?;
         self.filling = self.free_chunks.pop();
         Ok(chunk)
     }

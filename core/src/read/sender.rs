@@ -13,7 +13,7 @@ const BATCH_SIZE: usize = 256 << 10;
 
 /// A call of a sink that is not packed.
 #[derive(Debug)]
-enum Call {
+enum SinkCall {
     /// A record that may be of any type and length, and may describe the recording.
     Own {
         kind: RecordKind,
@@ -33,7 +33,7 @@ pub struct RecordBatch {
     /// Records from the kernel.
     packed: Vec<u8>,
     /// Each with the length that `packed` had when it was made.
-    calls: Vec<(usize, Call)>,
+    calls: Vec<(usize, SinkCall)>,
     own_bytes: usize,
 }
 
@@ -49,7 +49,7 @@ impl RecordBatch {
         for (at, call) in &self.calls {
             deliver_packed(&self.packed[core::mem::replace(&mut done, *at)..*at], metadata, sink)?;
             match *call {
-                Call::Own { kind, misc, ref body, file, offset } => {
+                SinkCall::Own { kind, misc, ref body, file, offset } => {
                     let record = Record { kind, misc, body, endian: metadata.endian() };
                     // The reader has met any other error, and has said so.
                     if let error @ Err(Error::OutOfMemory) = metadata.absorb(&record) {
@@ -58,9 +58,9 @@ impl RecordBatch {
                     let event = metadata.event_of(&record);
                     sink.record(metadata, &Entry { record, event, file, offset })?;
                 }
-                Call::Describe => sink.describe(metadata)?,
-                Call::Fault(ref fault) => sink.fault(fault)?,
-                Call::Finish => sink.finish(metadata)?,
+                SinkCall::Describe => sink.describe(metadata)?,
+                SinkCall::Fault(ref fault) => sink.fault(fault)?,
+                SinkCall::Finish => sink.finish(metadata)?,
             }
         }
         deliver_packed(&self.packed[done..], metadata, sink)
@@ -99,8 +99,8 @@ impl<'a> BatchSender<'a> {
         Ok(())
     }
 
-    fn add(&mut self, call: Call) -> Result<()> {
-        self.batch.own_bytes += size_of::<Call>();
+    fn add(&mut self, call: SinkCall) -> Result<()> {
+        self.batch.own_bytes += size_of::<SinkCall>();
         self.batch.calls.push((self.batch.packed.len(), call))?;
         if self.batch.own_bytes >= BATCH_SIZE { self.flush() } else { Ok(()) }
     }
@@ -110,7 +110,7 @@ impl<'a> BatchSender<'a> {
         let Record { kind, misc, body, .. } = entry.record;
         let body = Vec::from_slice(self.batch.packed.heap(), body)?;
         self.batch.own_bytes += body.len();
-        self.add(Call::Own { kind, misc, body, file: entry.file, offset: entry.offset })
+        self.add(SinkCall::Own { kind, misc, body, file: entry.file, offset: entry.offset })
     }
 }
 
@@ -128,14 +128,14 @@ impl Sink for BatchSender<'_> {
     }
 
     fn describe(&mut self, _: &Metadata) -> Result<()> {
-        self.add(Call::Describe)
+        self.add(SinkCall::Describe)
     }
 
     fn fault(&mut self, fault: &Fault) -> Result<()> {
-        self.add(Call::Fault(*fault))
+        self.add(SinkCall::Fault(*fault))
     }
 
     fn finish(&mut self, _: &Metadata) -> Result<()> {
-        self.add(Call::Finish)
+        self.add(SinkCall::Finish)
     }
 }

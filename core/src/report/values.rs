@@ -8,13 +8,14 @@ use crate::collections::{HashMap, Interner, Strings, Vec, next_index};
 use crate::machine::ThreadId;
 use crate::module::Frame;
 use crate::profile::{Bucket, FrameId, Needs, View};
-use crate::query::{Code, Field, Key, Query, Source, Texts, Value};
+use crate::query::{Code, Field, Key, KeySource, KeyValue, Query, Texts};
 
 /// The number of the list of no values.
 const EMPTY: u32 = u32::MAX;
 /// Stands for a thread or a function that the filter rejects.
 const FILTERED: u32 = u32::MAX - 1;
 
+/// Joins the buckets and frames of one profile with their values for the keys of one query.
 #[derive(Debug)]
 pub(super) struct Values {
     pub keys: heapless::Vec<Key, { Key::ALL.len() }>,
@@ -22,7 +23,7 @@ pub(super) struct Values {
     needs: Needs,
     texts: Texts,
     /// The list before each value.
-    links: Interner<(u32, Key, Value)>,
+    links: Interner<(u32, Key, KeyValue)>,
     /// By a bucket's thread and tags.
     of_threads: HashMap<(ThreadId, u32), u32>,
     /// For each frame, its range of `of_sites`, which is empty until it is needed.
@@ -62,11 +63,11 @@ impl Values {
             let mut list = if is_wanted { EMPTY } else { FILTERED };
             for &key in self.keys.iter().filter(|_| is_wanted) {
                 let value = match key.definition().source {
-                    Source::Thread(extract) => extract(&mut self.texts, machine, bucket.thread)?,
-                    Source::Sample(_) => {
-                        Value::number(view.profile.tag(bucket, key as u8).unwrap_or(u64::MAX))
+                    KeySource::Thread(extract) => extract(&mut self.texts, machine, bucket.thread)?,
+                    KeySource::Sample(_) => {
+                        KeyValue::number(view.profile.tag(bucket, key as u8).unwrap_or(u64::MAX))
                     }
-                    Source::Code(_) => continue,
+                    KeySource::Code(_) => continue,
                 };
                 list = self.links.intern((list, key, value))?;
             }
@@ -108,7 +109,7 @@ impl Values {
         };
         let mut list = if is_wanted { EMPTY } else { FILTERED };
         for &key in self.keys.iter().filter(|_| is_wanted) {
-            if let Source::Code(extract) = key.definition().source {
+            if let KeySource::Code(extract) = key.definition().source {
                 list = self.links.intern((list, key, extract(&mut self.texts, view, code)?))?;
             }
         }
@@ -134,7 +135,7 @@ impl Values {
     }
 
     pub fn field(&self, (of_thread, of_code): (u32, u32), key: Key) -> Option<Field<'_>> {
-        let is_of_code = matches!(key.definition().source, Source::Code(_));
+        let is_of_code = matches!(key.definition().source, KeySource::Code(_));
         let mut link = self.links.get(if is_of_code { of_code } else { of_thread } as usize)?;
         while link.1 != key {
             link = self.links.get(link.0 as usize)?;

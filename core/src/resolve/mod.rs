@@ -98,11 +98,6 @@ impl Resolver {
         self.stacks.unwinder.forget_files();
     }
 
-    /// The samples whose stack copies were not unwound, for lack of memory.
-    pub fn stacks_dropped(&self) -> u64 {
-        self.stacks.dropped
-    }
-
     /// The records that had to be dropped. The reader has a list of its own.
     pub fn faults(&self) -> &Faults {
         &self.faults

@@ -85,11 +85,6 @@ impl Namer<'_> {
     pub fn lookup(&mut self, frame: Frame) -> Result<Lookup> {
         self.symbolizer.lookup(self.locator, self.machine.modules(), frame)
     }
-
-    /// The same namer, for a shorter while.
-    pub fn reborrow(&mut self) -> Namer<'_> {
-        Namer { machine: self.machine, symbolizer: self.symbolizer, locator: self.locator }
-    }
 }
 
 /// Takes what a session makes of a recording.

@@ -137,16 +137,16 @@ impl Stacks {
     ) -> Result<()> {
         const PAUSE: u32 = 256;
         if self.pause == 0 {
-            let is_crowded = self.entries.heap().is_crowded();
-            match if is_crowded {
-                Err(Error::OutOfMemory)
-            } else {
-                self.unwind(namer, attr, parsed)
-            } {
-                Err(Error::OutOfMemory) if self.entries.heap().is_limited() => self.pause = PAUSE,
-                unwound => return unwound,
+            let unwound = self.unwind(namer, attr, parsed);
+            let heap = self.entries.heap();
+            if !(heap.is_crowded() || heap.is_limited() && unwound == Err(Error::OutOfMemory)) {
+                return unwound;
             }
             self.unwinder.forget_files();
+            self.pause = PAUSE;
+            if unwound.is_ok() {
+                return unwound;
+            }
         }
         self.pause -= 1;
         self.dropped += 1;

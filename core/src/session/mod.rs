@@ -80,7 +80,8 @@ impl<'a, L: Locator> Session<'a, L> {
     }
 
     /// Reads a whole recording in place of any other, and sums its samples as finely as `query`
-    /// needs. The session then answers that query, and any coarser one.
+    /// needs. The session then answers that query, and those with fewer keys or further filters on
+    /// threads.
     pub fn read(&mut self, recording: &dyn Source, query: &Query) -> Result<()> {
         self.restart()?;
         self.reader.read_metadata(recording)?;
@@ -96,7 +97,8 @@ impl<'a, L: Locator> Session<'a, L> {
     pub fn warnings(&self) -> impl Iterator<Item = Warning<'_>> {
         let dropped = self.profile.as_ref().map(Profile::dropped).unwrap_or_default();
         let dropped = [
-            (WarningKind::CallersDropped, dropped.callers + self.resolver.stacks_dropped()),
+            (WarningKind::NotUnwound, self.resolver.stacks.dropped),
+            (WarningKind::CallersDropped, dropped.callers),
             (WarningKind::FunctionsDropped, dropped.addresses),
             (WarningKind::DebugInfoDropped, self.resolver.symbolizer.debug_info_dropped()),
         ];
@@ -136,8 +138,14 @@ impl<L: Locator> Session<'_, L> {
     }
 
     fn forget_files(&mut self) {
-        self.sites.clear();
+        self.forget_view();
         self.resolver.forget_files();
+    }
+
+    /// Forgets the names of the last view, and what it lacked.
+    fn forget_view(&mut self) {
+        self.sites.clear();
+        self.gaps.clear();
     }
 
     /// Forgets the recording, and keeps the files.
@@ -159,6 +167,7 @@ impl<L: Locator> Session<'_, L> {
         observer: &mut dyn Observer,
     ) -> Result<()> {
         self.resolver.select(&query.times, &query.cpus, query.depth())?;
+        self.forget_view();
         feed(&mut self.reader, &mut self.resolver.sink(&mut self.files, observer))
     }
 
@@ -194,7 +203,7 @@ impl<L: Locator> Session<'_, L> {
     /// Makes an empty profile, unless there is one.
     pub fn start_profile(&mut self, query: &Query) -> Result<()> {
         // Frames may be renumbered.
-        self.sites.clear();
+        self.forget_view();
         if self.profile.is_none() {
             // A pipe tells its events only as it is read.
             self.expected_stacks =
@@ -232,8 +241,12 @@ impl<L: Locator> Session<'_, L> {
 
     /// Takes the sums away. Threads, mappings and symbols stay.
     pub fn take_profile(&mut self) -> Option<Profile> {
-        self.sites.clear();
-        self.gaps.clear();
+        self.forget_view();
+        self.resolver.stacks.dropped = 0;
+        // Tables that had to make room may fit now.
+        if self.resolver.symbolizer.has_given_up() {
+            self.forget_files();
+        }
         self.profile.take()
     }
 

@@ -100,7 +100,7 @@ impl<L: Locator> Session<'_, L> {
         visit: &mut VisitSample<'_>,
     ) -> Result<()> {
         let (heap, query) = (self.heap(), &query.call_graphs(true));
-        let mut walk = Walk {
+        let mut walk = SampleWalk {
             filter: &query.filter,
             frames: Interner::new(heap),
             sites: Sites::new(heap, query.detail(true)),
@@ -112,7 +112,8 @@ impl<L: Locator> Session<'_, L> {
     }
 }
 
-struct Walk<'a, 'v> {
+/// The observer that names each sample's stack, and shows it to the caller.
+struct SampleWalk<'a, 'v> {
     filter: &'a Filter,
     /// Numbers the frames, so that each is named once.
     frames: Interner<Frame>,
@@ -121,7 +122,7 @@ struct Walk<'a, 'v> {
     visit: &'a mut VisitSample<'v>,
 }
 
-impl Observer for Walk<'_, '_> {
+impl Observer for SampleWalk<'_, '_> {
     fn sample(
         &mut self,
         metadata: &Metadata,

@@ -1,13 +1,13 @@
 //! What a result lacks: which modules' samples have no names, or why it has no samples at all.
 
 use super::{Session, Warning, WarningKind};
-use crate::Result;
 use crate::collections::{CompactSort, Vec};
 use crate::format::{Feature, SampleType};
 use crate::module::{ModuleId, Modules};
 use crate::profile::{Function, View, has_address, percent};
 use crate::query::Query;
 use crate::symbols::{Locator, Miss};
+use crate::{Error, Result};
 
 /// The most modules that get a warning of their own.
 const MOST_LISTED: usize = 8;
@@ -102,7 +102,9 @@ pub(super) fn unnamed(view: &View<'_>) -> Result<Vec<Gap>> {
     let (mut gaps, mut others, mut other_samples) = (Vec::new(view.heap()), 0, 0);
     for (id, count) in unnamed_samples(view)? {
         let Some(reason) = view.namer.symbolizer.miss_reason(id) else { continue };
-        if gaps.len() < MOST_LISTED && percent(count, total) >= LEAST_PERCENT {
+        // What was dropped is said, however little it is.
+        let is_dropped = reason == Miss::Unreadable(Error::OutOfMemory);
+        if gaps.len() < MOST_LISTED && (is_dropped || percent(count, total) >= LEAST_PERCENT) {
             let kind = WarningKind::Unnamed { reason, percent: Some(percent(count, total)) };
             gaps.push(Gap { kind, module: Some(id), count })?;
         } else {

@@ -71,6 +71,14 @@ impl<L: Locator> Session<'_, L> {
         self.profile.as_ref().is_some_and(|profile| profile.resolution().covers(&wanted))
     }
 
+    /// Whether they lost detail that a reading for `query` alone might have room for.
+    pub fn is_too_fine_for(&self, query: &Query) -> bool {
+        self.profile.as_ref().is_some_and(|profile| {
+            profile.dropped() != Default::default()
+                && !query.resolution(self.has_stacks()).covers(profile.resolution())
+        })
+    }
+
     /// The sums with their names. Call [`prepare`](Self::prepare) with the same query first.
     pub fn view<'s>(&'s mut self, query: &'s Query) -> Result<View<'s>> {
         Ok(View {
@@ -105,7 +113,7 @@ impl<L: Locator> Session<'_, L> {
             self.resolver.forget_files();
             let Some(profile) = &mut self.profile else { return Ok(()) };
             size = size.min(profile.estimated_size()) / 3 * 2;
-            size = if size < 1 << 10 { 0 } else { size };
+            size = if size < 1 << 10 || profile.has_only_modules() { 0 } else { size };
             profile.shrink(size)?;
         }
     }

@@ -9,7 +9,7 @@ use crate::{BuildId, Error, Fault};
 /// A way in which a result is less than the whole truth.
 ///
 /// It displays as one line with the subject, the problem and the remedy, which is safe for a
-/// terminal. `{:#}` leaves out the remedies that only the `perfcore` command has.
+/// terminal. `{:#}` leaves out the advice on which flags to read the recording with.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Warning<'a> {
@@ -31,6 +31,8 @@ pub struct Warning<'a> {
 pub enum WarningKind {
     /// The recording is damaged, or its recorder lost something. It counts as the fault does.
     Fault(Fault),
+    /// Copies of stacks were not unwound, to fit in the memory limit.
+    NotUnwound,
     /// Samples lost their callers, to fit in the memory limit.
     CallersDropped,
     /// Samples kept only their module, to fit in the memory limit.
@@ -115,7 +117,9 @@ impl<'a> Warning<'a> {
         use WarningKind::*;
         match self.kind {
             Fault(fault) => fault.kind.remedy(),
-            CallersDropped | FunctionsDropped | DebugInfoDropped => Some("raise --max-memory"),
+            NotUnwound | CallersDropped | FunctionsDropped | DebugInfoDropped => {
+                Some("raise --max-memory")
+            }
             Unnamed { reason, .. } | NotAnnotated(NoCode::File(reason)) => reason.remedy(),
             NotAnnotated(NoCode::KernelImage) => Some("give -k VMLINUX"),
             NotAnnotated(NoCode::NotInFile) => Some("give --symfs DIR with a whole copy"),
@@ -138,7 +142,8 @@ impl<'a> Warning<'a> {
         use WarningKind::*;
         matches!(
             self.kind,
-            CallersDropped
+            NotUnwound
+                | CallersDropped
                 | FunctionsDropped
                 | DebugInfoDropped
                 | Unnamed { reason: Miss::Unreadable(Error::OutOfMemory), .. }
@@ -164,6 +169,7 @@ impl fmt::Display for Warning<'_> {
             |what, of| write!(f, "dropped the {what} of {count} {of} to fit in {limit}");
         match kind {
             Fault(fault) => return write!(f, "{fault}"),
+            NotUnwound => return dropped("stack copies", "samples"),
             CallersDropped => return dropped("callers", "samples"),
             FunctionsDropped => return dropped("callers and functions", "samples"),
             DebugInfoDropped => return dropped("lines and inlined functions", "modules"),

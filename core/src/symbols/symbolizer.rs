@@ -12,7 +12,7 @@ use super::recorded::{Recorded, RecordedFiles};
 use super::sampled::{ModuleOffset, SampledSymbols, SymbolId};
 use super::zip::Libraries;
 use super::{Locator, Miss, Request, Want};
-use crate::collections::{HashMap, Vec};
+use crate::collections::{CompactSort, HashMap, Vec};
 use crate::format::{Metadata, Record};
 use crate::module::{Frame, ModuleId, ModuleKind, Modules};
 use crate::{Error, Heap, LinkAddress, Result};
@@ -48,8 +48,8 @@ pub struct Symbolizer {
     sampled: SampledSymbols,
     pub(super) debug_info: DebugInfo,
     pub(super) demangles: bool,
-    /// Whether a table was read since they were last freed.
-    has_tables: bool,
+    /// The size of each table in `loaded`, where the heap counts, and its key.
+    tables: Vec<(usize, (ModuleId, u64))>,
     has_given_up: bool,
 }
 
@@ -66,7 +66,7 @@ impl Symbolizer {
             sampled: SampledSymbols::new(heap),
             debug_info: DebugInfo::new(heap),
             demangles: true,
-            has_tables: false,
+            tables: Vec::new(heap),
             has_given_up: false,
         }
     }
@@ -90,13 +90,13 @@ impl Symbolizer {
     /// Frees the symbol tables and the DWARF, which are read again if they are needed again.
     pub(crate) fn free_tables(&mut self) {
         self.debug_info.free(false);
-        if core::mem::take(&mut self.has_tables) {
-            self.loaded.retain(|names| names.is_err());
+        while let Some((_, key)) = self.tables.pop() {
+            self.loaded.remove(&key);
         }
     }
 
-    /// Frees them for good if other things need their memory: the DWARF, and then the tables.
-    /// Reading them again and again would take for ever.
+    /// Frees them for good if other things need their memory: the DWARF, and then the largest
+    /// tables. Reading them again and again would take for ever.
     #[inline]
     pub(crate) fn make_room(&mut self) {
         if self.heap.is_crowded() {
@@ -107,17 +107,17 @@ impl Symbolizer {
     #[cold]
     fn give_up(&mut self) {
         self.has_given_up |= self.debug_info.free(true);
-        if self.heap.is_crowded() && core::mem::take(&mut self.has_tables) {
+        self.tables.sort_compactly();
+        while self.heap.is_crowded()
+            && let Some((_, key)) = self.tables.pop()
+        {
             self.has_given_up = true;
-            self.loaded.retain(|names| {
-                *names = Err(names.as_ref().err().copied().unwrap_or(NO_ROOM));
-                true
-            });
+            self.loaded.get_mut(&key).into_iter().for_each(|names| *names = Err(NO_ROOM));
         }
     }
 
     /// Whether that has left a module with names for only some of its frames.
-    pub(crate) fn has_given_up(&self) -> bool {
+    pub fn has_given_up(&self) -> bool {
         self.has_given_up
     }
 
@@ -239,6 +239,7 @@ impl Symbolizer {
                 Some(Err(miss)) => return Ok(Err(*miss)),
                 None => self.loaded.reserve(1)?,
             }
+            let used = heap.used();
             let names =
                 match (Loader { heap, locator, modules, id, path, recorded_kallsyms }).load() {
                     // One large table that does not fit is no reason to go without the others.
@@ -246,7 +247,9 @@ impl Symbolizer {
                     Ok(Ok(_)) if heap.is_crowded() => Err(NO_ROOM),
                     result => result?,
                 };
-            self.has_tables |= names.is_ok();
+            if names.is_ok() {
+                self.tables.push((heap.used().saturating_sub(used), (id, start)))?;
+            }
             self.loaded.insert((id, start), names)?;
         };
         let Some(address) = names.placement.address(place.offset - start) else {

@@ -86,7 +86,7 @@ impl<'a> RawSample<'a> {
         let inner = self.deeper()?;
         match self.format.nodes[inner.chosen(node)?] {
             Expression::Number(number) => Some(number),
-            Expression::Field(index) => {
+            Expression::TraceField(index) => {
                 let field = Some(&self.format.fields[index]).filter(|field| field.is_scalar())?;
                 elements(field.bytes(self.raw, self.endian)?, field.kind, self.endian).next()
             }
@@ -118,7 +118,7 @@ impl<'a> RawSample<'a> {
             Expression::Text(text) => {
                 Some((&self.format.strings[text], IntType { size: 1, signed: false }))
             }
-            Expression::Field(index) => {
+            Expression::TraceField(index) => {
                 let field = &self.format.fields[index];
                 Some((field.bytes(self.raw, self.endian)?, field.kind))
             }

@@ -17,7 +17,7 @@ enum FieldStorage {
 
 /// One `field:` line of a format.
 #[derive(Clone, Copy, Debug)]
-pub struct Field {
+pub struct TraceField {
     pub name: StringId,
     /// The type of the field, or of its elements.
     pub kind: IntType,
@@ -30,9 +30,9 @@ pub struct Field {
     size: usize,
 }
 
-impl Field {
+impl TraceField {
     /// From a line such as `field:char comm[16]; offset:8; size:16; signed:0;`.
-    pub fn parse(line: &str, long_size: u8, strings: &mut Strings) -> Result<Option<Field>> {
+    pub fn parse(line: &str, long_size: u8, strings: &mut Strings) -> Result<Option<TraceField>> {
         let value = |key| line.split(';').find_map(|part| part.trim_ascii().strip_prefix(key));
         let number = |key| value(key)?.parse::<usize>().ok();
         let (Some(declaration), Some(offset), Some(size)) =
@@ -66,7 +66,7 @@ impl Field {
         let is_address = type_name.contains('*') || type_name.trim_ascii() == "unsigned long";
         let is_text = kind.size == 1 && type_name.contains("char");
         let name = strings.intern(name.as_bytes())?;
-        Ok(Some(Field { name, kind, is_text, is_address, storage, offset, size }))
+        Ok(Some(TraceField { name, kind, is_text, is_address, storage, offset, size }))
     }
 
     pub fn is_scalar(&self) -> bool {

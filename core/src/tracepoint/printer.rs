@@ -3,7 +3,7 @@
 use core::fmt::Write;
 
 use super::evaluate::{RawSample, TraceLine};
-use super::field::{Field, elements};
+use super::field::{TraceField, elements};
 use super::number::Number;
 use super::printf;
 use super::syntax::EventFormat;
@@ -113,7 +113,12 @@ fn write_fields(scope: RawSample<'_>, line: &mut TraceLine) -> Option<()> {
     Some(())
 }
 
-fn write_value(field: &Field, bytes: &[u8], endian: Endian, line: &mut TraceLine) -> Option<()> {
+fn write_value(
+    field: &TraceField,
+    bytes: &[u8],
+    endian: Endian,
+    line: &mut TraceLine,
+) -> Option<()> {
     let mut numbers = elements(bytes, field.kind, endian);
     match field.is_scalar() {
         true if field.is_address => write!(line, "{:#x}", numbers.next()?.unsigned()).ok(),

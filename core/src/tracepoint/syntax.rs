@@ -1,6 +1,6 @@
 //! Parses a format file: its fields, and the C expressions after `print fmt:`.
 
-use super::field::Field;
+use super::field::TraceField;
 use super::number::{IntType, Number, Operator};
 use crate::collections::{StringId, Strings, Vec};
 use crate::{Error, Heap, Result};
@@ -33,7 +33,7 @@ pub enum Expression {
     Number(Number),
     Text(StringId),
     /// An index into [`EventFormat::fields`].
-    Field(usize),
+    TraceField(usize),
     /// A variable, constant or function that only the kernel knows.
     Unknown,
     Cast(IntType, NodeId),
@@ -50,7 +50,7 @@ pub enum Expression {
 pub struct EventFormat {
     pub long_size: u8,
     pub strings: Strings,
-    pub fields: Vec<Field>,
+    pub fields: Vec<TraceField>,
     pub nodes: Vec<Expression>,
     /// The list of the format string and its arguments, if it could be parsed.
     pub print: Option<NodeId>,
@@ -63,7 +63,7 @@ impl EventFormat {
         let (strings, fields, nodes) = (Strings::new(heap), Vec::new(heap), Vec::new(heap));
         let mut format = EventFormat { long_size, strings, fields, nodes, print: None };
         for line in declarations.split('\n').take(MAX_FIELDS) {
-            format.fields.extend(Field::parse(line, long_size, &mut format.strings)?)?;
+            format.fields.extend(TraceField::parse(line, long_size, &mut format.strings)?)?;
         }
         let mut parser = Parser { rest, format: &mut format, depth: 0 };
         format.print = match parser.list("") {
@@ -253,7 +253,7 @@ impl<'a> Parser<'a> {
         let name = if self.eat("ent.pid") { "common_pid" } else { self.word() };
         let name = self.format.strings.find(name.as_bytes());
         let field = self.format.fields.iter().position(|field| Some(field.name) == name);
-        self.add(field.map_or(Expression::Unknown, Expression::Field))
+        self.add(field.map_or(Expression::Unknown, Expression::TraceField))
     }
 
     /// Reads a number, or whatever starts with a name.

@@ -1,4 +1,4 @@
-//! Makes up a recording in memory, record by record.
+//! Synthesizes a recording in memory, record by record.
 
 use super::Encoder;
 use crate::collections::Vec;

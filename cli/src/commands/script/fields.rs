@@ -16,14 +16,14 @@ pub struct Fields(u32);
 macro_rules! fields {
     ($($field:ident $name:literal $needs:expr,)*) => {
         #[derive(Clone, Copy)]
-        pub enum Field {
+        pub enum ScriptField {
             $($field,)*
             /// No field of its own: `Ip` shows a whole stack.
             Stack,
         }
 
         /// Each field's name, and what its event must record, if anything.
-        const FIELDS: &[(Field, &str, S)] = &[$((Field::$field, $name, $needs),)*];
+        const FIELDS: &[(ScriptField, &str, S)] = &[$((ScriptField::$field, $name, $needs),)*];
     };
 }
 
@@ -57,12 +57,12 @@ fields! {
 }
 
 impl Fields {
-    fn of(fields: impl IntoIterator<Item = Field>) -> Fields {
+    fn of(fields: impl IntoIterator<Item = ScriptField>) -> Fields {
         Fields(fields.into_iter().fold(0, |bits, field| bits | 1 << field as u32))
     }
 
     #[inline]
-    pub fn has(self, field: Field) -> bool {
+    pub fn has(self, field: ScriptField) -> bool {
         self.0 >> field as u32 & 1 != 0
     }
 
@@ -72,7 +72,7 @@ impl Fields {
 
     /// Only those that decide how a frame is shown.
     pub fn about_frames(self) -> Fields {
-        use Field::*;
+        use ScriptField::*;
         Fields(self.0 & Fields::of([Symbol, SymbolOffset, Dso, SourceLine, Stack]).0)
     }
 }
@@ -123,7 +123,7 @@ impl Choice {
     }
 
     pub fn fields_of(&self, attr: &Attr) -> Fields {
-        use Field::*;
+        use ScriptField::*;
         let has_stack = self.shows_stacks && attr.sample_type.has(S::CALLCHAIN | S::STACK_USER);
         let (is_tracepoint, edit) = (attr.kind == Attr::KIND_TRACEPOINT, self.edit(attr));
         let mut chosen =

@@ -10,7 +10,7 @@ use perfcore_core::profile::Detail;
 use perfcore_core::resolve::{Namer, StackEntry};
 use perfcore_core::{Heap, Result};
 
-use super::fields::{Field, Fields};
+use super::fields::{Fields, ScriptField};
 use crate::options::Arguments;
 use crate::output::Lines;
 
@@ -47,7 +47,7 @@ impl Frames {
         entry: StackEntry,
         fields: Fields,
     ) -> Result<()> {
-        if !fields.has(Field::Stack) {
+        if !fields.has(ScriptField::Stack) {
             out.address(b' ', entry.address.0);
         }
         let mut key = (namer.frame(thread, entry), fields.about_frames());
@@ -56,7 +56,7 @@ impl Frames {
         let mut skipped = 0;
         if key.0.module == namer.machine.unmapped(entry.level) {
             key.0.offset = 0;
-            if fields.has(Field::Stack) {
+            if fields.has(ScriptField::Stack) {
                 out.address(b'\t', entry.address.0);
                 skipped = ADDRESS_LEN;
             }
@@ -80,14 +80,14 @@ impl Frames {
             self.text.buffer.clear();
             self.known.clear();
         }
-        let (start, is_stack) = (self.text.buffer.len(), fields.has(Field::Stack));
+        let (start, is_stack) = (self.text.buffer.len(), fields.has(ScriptField::Stack));
         let modules = namer.machine.modules();
         let detail = Detail {
-            inlines: self.shows_inlines && is_stack && fields.has(Field::Symbol),
-            lines: fields.has(Field::SourceLine),
+            inlines: self.shows_inlines && is_stack && fields.has(ScriptField::Symbol),
+            lines: fields.has(ScriptField::SourceLine),
             full_paths: self.shows_full_paths,
         };
-        let found = if fields.has(Field::Symbol) { Some(namer.lookup(frame)?) } else { None };
+        let found = if fields.has(ScriptField::Symbol) { Some(namer.lookup(frame)?) } else { None };
         let symbol = found.and_then(|found| found.symbol);
         let own_name =
             symbol.map_or(Ok(&b"[unknown]"[..]), |id| namer.symbolizer.name(id))?.to_vec();
@@ -101,11 +101,11 @@ impl Frames {
             if let Some(found) = found {
                 out.raw(" ")
                     .name(if location.is_inlined { location.function } else { &own_name }, 0);
-                if symbol.is_some() && fields.has(Field::SymbolOffset) {
+                if symbol.is_some() && fields.has(ScriptField::SymbolOffset) {
                     out.raw("+0x").number::<16>(found.offset, 0, b' ');
                 }
             }
-            if fields.has(Field::Dso) && !location.is_inlined {
+            if fields.has(ScriptField::Dso) && !location.is_inlined {
                 out.raw(" (").name(modules.path(frame.module), 0).raw(")");
             }
             if !location.file.is_empty() {

@@ -9,7 +9,7 @@ use perfcore_core::module::Level;
 use perfcore_core::resolve::{Namer, ResolvedSample};
 use perfcore_core::{AddressRole, Result, RuntimeAddress};
 
-use super::fields::{Field, Fields};
+use super::fields::{Fields, ScriptField};
 use super::{Epoch, Script};
 use crate::describe::registers;
 use crate::output::Lines;
@@ -26,31 +26,35 @@ impl Script<'_> {
         let comm = namer.machine.thread_label(resolved.thread);
         self.write_origin(&comm, &sample.origin, &resolved.entry.record, fields);
         let out = &mut self.out;
-        if fields.has(Field::Period) {
+        if fields.has(ScriptField::Period) {
             out.number::<10>(resolved.period, 10, b' ').raw(" ");
         }
-        if fields.has(Field::Event) {
+        if fields.has(ScriptField::Event) {
             out.name(event.name(), self.name_width).raw(": ");
         }
-        if fields.has(Field::Trace) {
+        if fields.has(ScriptField::Trace) {
             let mut symbol = |address, out: &mut dyn fmt::Write| {
                 write_kernel_symbol(out, namer, resolved.thread, address)
             };
             self.tracepoints.print(metadata, resolved.event, sample.raw, &mut symbol, out)?;
         }
         write_costs(out, sample, fields);
-        if fields.has(Field::Stack) {
+        if fields.has(ScriptField::Stack) {
             out.raw("\n");
             let stack = if resolved.stack.is_empty() { &[resolved.top] } else { resolved.stack };
             stack.iter().try_for_each(|&entry| {
                 self.frames.write(out, namer, resolved.thread, entry, fields)
             })?;
-        } else if fields.has(Field::Ip) {
+        } else if fields.has(ScriptField::Ip) {
             self.frames.write(out, namer, resolved.thread, resolved.top, fields)?;
         }
         let dumps = [
-            (Field::InterruptRegisters, event.attr().sample_regs_intr, sample.interrupt_registers),
-            (Field::UserRegisters, event.attr().sample_regs_user, sample.user_registers),
+            (
+                ScriptField::InterruptRegisters,
+                event.attr().sample_regs_intr,
+                sample.interrupt_registers,
+            ),
+            (ScriptField::UserRegisters, event.attr().sample_regs_user, sample.user_registers),
         ];
         for (field, mask, dump) in dumps {
             if let Some(dump) = dump.filter(|_| fields.has(field)) {
@@ -73,24 +77,24 @@ impl Script<'_> {
         fields: Fields,
     ) {
         let out = &mut self.out;
-        if fields.has(Field::Comm) {
-            out.name(comm, if fields.has(Field::Stack) { 0 } else { 16 }).raw(" ");
+        if fields.has(ScriptField::Comm) {
+            out.name(comm, if fields.has(ScriptField::Stack) { 0 } else { 16 }).raw(" ");
         }
         let (pid, tid) = (origin.pid.cast_signed(), origin.tid.cast_signed());
-        match (fields.has(Field::Pid), fields.has(Field::Tid)) {
+        match (fields.has(ScriptField::Pid), fields.has(ScriptField::Tid)) {
             (true, true) => write!(out, "{pid:5}/{tid:<5} "),
             (true, false) => write!(out, "{pid:5} "),
             (false, true) if tid < 0 => write!(out, "{tid:5} "),
             (false, true) => _ = out.number::<10>(origin.tid.into(), 5, b' ').raw(" "),
             (false, false) => {}
         }
-        if fields.has(Field::Cpu) {
+        if fields.has(ScriptField::Cpu) {
             write!(out, "[{:03}] ", origin.cpu.map_or(-1, i64::from));
         }
-        if fields.has(Field::Misc) {
+        if fields.has(ScriptField::Misc) {
             write!(out, "{:6}", mode_letter(record.cpu_mode()));
         }
-        if fields.has(Field::Time) {
+        if fields.has(ScriptField::Time) {
             let now = origin.time.unwrap_or(0);
             let time = now.saturating_sub(match self.epoch {
                 Epoch::Boot => 0,
@@ -131,24 +135,24 @@ fn write_kernel_symbol(
 
 fn write_costs(out: &mut Lines, sample: &Sample<'_>, fields: Fields) {
     for (field, word) in
-        [(Field::Address, sample.data_address), (Field::DataSource, sample.data_source)]
+        [(ScriptField::Address, sample.data_address), (ScriptField::DataSource, sample.data_source)]
     {
         if fields.has(field) {
             out.number::<16>(word.unwrap_or(0), 16, b' ');
         }
     }
     let weight = sample.weight.unwrap_or(0);
-    if fields.has(Field::Weight) {
+    if fields.has(ScriptField::Weight) {
         // The upper half holds other costs, in an event that packs several.
         out.number::<10>(weight & u64::from(u32::MAX), 16, b' ');
     }
-    if fields.has(Field::Latency) {
+    if fields.has(ScriptField::Latency) {
         out.number::<10>(weight >> 32 & u64::from(u16::MAX), 16, b' ');
     }
 }
 
 fn write_last_fields(out: &mut Lines, sample: &Sample<'_>, fields: Fields) {
-    let branches = sample.branches.filter(|_| fields.has(Field::Branches));
+    let branches = sample.branches.filter(|_| fields.has(ScriptField::Branches));
     for branch in branches.iter().flat_map(|stack| stack.iter()) {
         let prediction =
             branch.predicted.map_or('-', |predicted| if predicted { 'P' } else { 'M' });
@@ -157,12 +161,13 @@ fn write_last_fields(out: &mut Lines, sample: &Sample<'_>, fields: Fields) {
         let Branch { from, to, cycles, .. } = branch;
         write!(out, " {from:#x}/{to:#x}/{prediction}/{transaction}/{abort}/{cycles}/ ");
     }
-    if fields.has(Field::PhysicalAddress) {
+    if fields.has(ScriptField::PhysicalAddress) {
         out.number::<16>(sample.physical_address.unwrap_or(0), 16, b' ');
     }
-    for (field, size) in
-        [(Field::DataPageSize, sample.data_page_size), (Field::CodePageSize, sample.code_page_size)]
-    {
+    for (field, size) in [
+        (ScriptField::DataPageSize, sample.data_page_size),
+        (ScriptField::CodePageSize, sample.code_page_size),
+    ] {
         match size.filter(|_| fields.has(field)) {
             None => {}
             Some(0) => write!(out, " N/A"),

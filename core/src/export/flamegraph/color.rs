@@ -3,7 +3,7 @@
 use core::fmt;
 
 use crate::decompress::crc32;
-use crate::export::{Kind, Label};
+use crate::export::{Kind, NodeLabel};
 
 #[derive(Clone, Copy)]
 pub struct Color([u8; 3]);
@@ -29,7 +29,7 @@ pub const CHANGE_LEGEND: &[(Color, &str)] =
 
 impl Color {
     /// A function has the same colour in every picture, and seldom that of its neighbour.
-    pub fn of_label(label: &Label<'_>) -> Color {
+    pub fn of_label(label: &NodeLabel<'_>) -> Color {
         let range = match label.kind {
             Kind::Group => return GROUP,
             Kind::Unknown(_) => return NOISE,

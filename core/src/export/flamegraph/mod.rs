@@ -14,7 +14,7 @@ mod color;
 
 use core::fmt::{self, Write};
 
-use super::{Kind, Measure, NameTree, NodeVisit, Shape, Unit};
+use super::{Kind, Measure, NameTree, NodeVisit, PeriodUnit, Shape};
 use crate::Result;
 use crate::collections::{CompactSort, Vec};
 use crate::escape::{is_unprintable, write_escaped, write_visibly};
@@ -35,7 +35,7 @@ pub struct FlameGraph<'a> {
     /// The heading.
     pub title: &'a [u8],
     /// The event of the tree.
-    pub event: Unit<'a>,
+    pub event: PeriodUnit<'a>,
     /// What widths stand for.
     pub measure: Measure,
     /// For a differential flame graph, one for each node of the tree.

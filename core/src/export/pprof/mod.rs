@@ -6,7 +6,7 @@ mod message;
 
 use core::fmt::{self, Write};
 
-use super::{Unit, View};
+use super::{PeriodUnit, View};
 use crate::collections::{Strings, Vec};
 use crate::escape::write_escaped;
 use crate::format::Feature;
@@ -76,7 +76,8 @@ impl ProfileWriter<'_> {
         });
         let columns = Vec::collect(view.heap(), wanted)?;
         for &index in &columns {
-            let (event, total) = (Unit::from(&events[index as usize]), totals[index as usize]);
+            let (event, total) =
+                (PeriodUnit::from(&events[index as usize]), totals[index as usize]);
             let samples = match columns.len() {
                 1 => self.string(&[b"samples"])?,
                 _ => self.string(&[event.name, b"_samples"])?,
