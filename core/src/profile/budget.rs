@@ -18,7 +18,7 @@ const FRAME_SIZE: usize = 128;
 const PATH_SIZE: usize = 64;
 const BUCKET_SIZE: usize = 112;
 
-/// Shrinking a profile below this frees too little to matter.
+/// Shrinking a profile below this frees too little to matter, unless the limit itself is tiny.
 const LEAST_BUDGET: usize = 16 << 10;
 
 /// Set in the tags of a bucket that has lost detail.
@@ -48,7 +48,7 @@ impl Profile {
     /// Makes the profile, and a view of it, stay near `bytes`. Totals stay exact, but adding a
     /// sample may then renumber all frames, paths and buckets.
     pub fn set_budget(&mut self, bytes: usize) {
-        self.budget = Budget::Bytes(bytes.max(LEAST_BUDGET));
+        self.budget = Budget::Bytes(bytes);
     }
 
     /// What was given up for that.
@@ -84,8 +84,9 @@ impl Profile {
     ) -> Result<u32> {
         while let Budget::Bytes(budget) = self.budget {
             let size = self.estimated_size();
-            let budget = if budget > LEAST_BUDGET && self.heap().is_crowded() {
-                LEAST_BUDGET.max(budget.min(size) / 2)
+            let least = LEAST_BUDGET.min(self.heap().limit() / 16);
+            let budget = if budget > least && self.heap().is_crowded() {
+                least.max(budget.min(size) / 2)
             } else if size > budget {
                 budget
             } else {
@@ -96,7 +97,12 @@ impl Profile {
             };
             self.budget = Budget::Bytes(budget);
             self.shrink(budget / 3 * 2)?;
-            if self.estimated_size() > budget / 8 * 7 {
+            // A rebuild holds these twice, so the last one must come while they are few.
+            let is_bare =
+                |(it, _): &(Bucket, _)| it.tags & SHRUNK != 0 && !has_address(&self.top(it));
+            if self.buckets().filter(is_bare).count() * BUCKET_SIZE > budget / 5
+                || self.estimated_size() > budget / 8 * 7
+            {
                 self.shrink(0)?;
             }
         }
