@@ -26,10 +26,12 @@ pub fn write(view: &mut View<'_>, event: usize, title: &[u8], out: &mut dyn Writ
     let profile = view.profile;
     // The format lists samples by thread.
     let mut samples = Vec::with_capacity(view.heap(), profile.timeline().len())?;
+    let mut start = u64::MAX;
     for index in 0..next_index(profile.timeline().len())? {
-        let bucket = sample(profile, index).1;
+        let (time, bucket) = sample(profile, index);
         if bucket.event as usize == event {
             samples.push((bucket.thread, index))?;
+            start = start.min(time);
         }
     }
     samples.sort_unstable();
@@ -39,7 +41,6 @@ pub fn write(view: &mut View<'_>, event: usize, title: &[u8], out: &mut dyn Writ
             own.sort_compactly_by_key(time);
         }
     }
-    let start = samples.iter().map(|&(_, index)| sample(profile, index).0).min().unwrap_or(0);
     let interval = Milliseconds(usual_interval(profile, &samples));
     write!(
         out,

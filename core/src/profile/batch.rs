@@ -54,14 +54,13 @@ impl<'a, 'o> Batch<'a, 'o> {
             && self.other.is_none()
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&mut self, namer: &mut Namer<'_>, sample: &FlatSample, tags: u32) -> Result<()> {
         let StackEntry { address, level, role } = sample.top;
         let bucket = self.profile.bucket_of(namer, sample, tags)?;
         let frame = namer.machine.frame(sample.thread, level, address, role);
-        self.waiting.reserve(1)?;
         self.frames.push(self.profile.coarse(frame))?;
-        self.waiting.push((bucket, sample.period))?;
+        self.waiting.push((bucket, sample.period)).inspect_err(|_| _ = self.frames.pop())?;
         if self.waiting.len() == BATCH_SIZE { self.add_batch(namer) } else { Ok(()) }
     }
 

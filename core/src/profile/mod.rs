@@ -104,6 +104,8 @@ pub struct Profile {
     /// The time and the bucket of each sample, if the resolution has a timeline.
     timeline: Vec<(u64, u32)>,
     resolution: Resolution,
+    /// Makes every offset [`ANYWHERE`] if no function is told apart, and else none.
+    offset_mask: u64,
     threads_by_comm: Option<ThreadsByComm>,
     budget: Budget,
 }
@@ -121,6 +123,7 @@ impl Profile {
             tags: Interner::new(heap),
             timeline: Vec::new(heap),
             resolution,
+            offset_mask: if resolution.needs.has(Needs::FUNCTIONS) { 0 } else { ANYWHERE },
             threads_by_comm: merges_threads.then(|| ThreadsByComm::new(heap)),
             budget: Budget::Unlimited,
         })
@@ -220,7 +223,7 @@ impl Profile {
     }
 
     /// Adds a sample, and returns its path.
-    #[inline(never)]
+    #[inline]
     pub fn add(&mut self, namer: &Namer<'_>, resolved: &ResolvedSample<'_>) -> Result<PathId> {
         let index = match self.budget {
             Budget::Unlimited => self.add_sample(namer, resolved)?,
@@ -230,9 +233,12 @@ impl Profile {
     }
 
     /// Returns the index of its bucket.
+    #[inline(never)]
     fn add_sample(&mut self, namer: &Namer<'_>, resolved: &ResolvedSample<'_>) -> Result<u32> {
         let has_timeline = self.resolution.needs.has(Needs::TIMELINE);
-        self.timeline.reserve(has_timeline.into())?;
+        if has_timeline {
+            self.timeline.reserve(1)?;
+        }
         let top = self.coarse(namer.frame(resolved.thread, resolved.top));
         let tags = self.tags_of(resolved)?;
         let bucket = self.bucket_of(namer, &resolved.into(), tags)?;
@@ -266,20 +272,18 @@ impl Profile {
     /// The frame, or only its module if no function is told apart.
     #[inline(always)]
     fn coarse(&self, frame: Frame) -> Frame {
-        let has_functions = self.resolution.needs.has(Needs::FUNCTIONS);
-        Frame { offset: if has_functions { frame.offset } else { ANYWHERE }, ..frame }
+        Frame { offset: frame.offset | self.offset_mask, ..frame }
     }
 
-    #[inline]
+    #[inline(always)]
     fn tags_of(&mut self, resolved: &ResolvedSample<'_>) -> Result<u32> {
-        let Resolution { tag_readers, tags: mut kinds, time_quantum, .. } = self.resolution;
-        let mut list = NO_TAGS;
-        while let Some(Some(read)) = tag_readers.get(kinds.trailing_zeros() as usize) {
-            list = self.tags.intern((
-                list,
-                kinds.trailing_zeros() as u8,
-                read(resolved, time_quantum),
-            ))?;
+        let (mut list, mut kinds) = (NO_TAGS, self.resolution.tags);
+        while kinds != 0 {
+            let kind = kinds.trailing_zeros() as u8;
+            if let Some(Some(read)) = self.resolution.tag_readers.get(usize::from(kind)) {
+                list =
+                    self.tags.intern((list, kind, read(resolved, self.resolution.time_quantum)))?;
+            }
             kinds &= kinds - 1;
         }
         Ok(list)
@@ -303,13 +307,15 @@ impl Profile {
         resolved: &ResolvedSample<'_>,
     ) -> Result<PathId> {
         let (mut path, mut was_unmapped) = (NO_PATH, false);
+        let unmapped = namer.machine.unmapped(Level::User);
+        let mask = self.offset_mask;
         for &entry in resolved.callers().iter().rev() {
-            let mut frame = self.coarse(namer.frame(resolved.thread, entry));
-            let is_unmapped = frame.module == namer.machine.unmapped(Level::User);
+            let mut frame = namer.frame(resolved.thread, entry);
+            let is_unmapped = frame.module == unmapped;
             if core::mem::replace(&mut was_unmapped, is_unmapped) && is_unmapped {
                 continue;
             }
-            frame.offset = if is_unmapped { ANYWHERE } else { frame.offset };
+            frame.offset |= if is_unmapped { ANYWHERE } else { mask };
             path = self.callee(path, frame)?;
         }
         Ok(path)
