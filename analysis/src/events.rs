@@ -38,7 +38,8 @@ impl Recording {
         let number = std::str::from_utf8(wanted).ok().and_then(|text| text.parse::<usize>().ok());
         let found = (all().find(|&at| name(at) == wanted))
             .or_else(|| all().find(|&at| base_name(name(at)) == wanted || Some(at + 1) == number));
-        let known = Text(&listed((0..totals.len()).map(name)));
+        let names = listed((0..totals.len()).map(name));
+        let known = Text(&names);
         found.ok_or(self.error(format!("it has no event '{}'; choose from {known}", Text(wanted))))
     }
 }
