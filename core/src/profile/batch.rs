@@ -54,7 +54,7 @@ impl<'a, 'o> Batch<'a, 'o> {
             && self.other.is_none()
     }
 
-    #[inline(always)]
+    #[inline]
     fn wait(&mut self, namer: &mut Namer<'_>, sample: &FlatSample, tags: u32) -> Result<()> {
         let StackEntry { address, level, role } = sample.top;
         let bucket = self.profile.bucket_of(namer, sample, tags)?;

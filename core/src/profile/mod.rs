@@ -178,15 +178,16 @@ impl Profile {
         is_wanted: &[bool],
     ) -> Result<impl Iterator<Item = FrameId> + use<>> {
         let mut keys = Vec::with_capacity(self.frames.heap(), is_wanted.len())?;
-        for ((frame, &is_wanted), id) in self.frames.iter().zip(is_wanted).zip(0..) {
+        for ((frame, &is_wanted), id) in self.frames.iter().zip(is_wanted).zip(0usize..) {
             // Frames of one module that agree in these bits only cost time.
             let place = (frame.module.index() as u64) << 32 | frame.offset >> 4 & 0xffff_ffff;
             if is_wanted {
                 keys.push((place, id))?;
             }
         }
-        keys.sort_unstable_by_key(|key| key.0);
-        Ok(keys.into_iter().map(|(_, id)| FrameId(id)))
+        // The unwinder sorts pairs of these types too, so this adds no code to the binary.
+        keys.sort_unstable();
+        Ok(keys.into_iter().map(|(_, id)| FrameId(id as u32)))
     }
 
     /// The number of distinct paths. A path's number is higher than its caller's.
@@ -275,7 +276,7 @@ impl Profile {
         Frame { offset: frame.offset | self.offset_mask, ..frame }
     }
 
-    #[inline(always)]
+    #[inline]
     fn tags_of(&mut self, resolved: &ResolvedSample<'_>) -> Result<u32> {
         let (mut list, mut kinds) = (NO_TAGS, self.resolution.tags);
         while kinds != 0 {
