@@ -184,9 +184,9 @@ impl Modules {
         self.listed_build_ids.insert(key, build_id).map(drop)
     }
 
-    /// Notes that process `pid` mapped the module.
-    pub fn set_user(&mut self, id: ModuleId, pid: u32) -> Result<()> {
-        self.users.insert(id, pid).map(drop)
+    /// Notes that a process mapped the module.
+    pub fn note_mapping(&mut self, id: ModuleId, mmap: &Mmap<'_>) -> Result<()> {
+        self.users.insert(id, mmap.pid).map(drop)
     }
 
     /// The last process that mapped the module, through whose root the file may be found.

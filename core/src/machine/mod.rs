@@ -159,7 +159,7 @@ impl Machine {
             return Ok(());
         }
         let (module, offset) = naming::user_module(&self.heap, &mut self.modules, mmap)?;
-        self.modules.set_user(module, mmap.pid)?;
+        self.modules.note_mapping(module, mmap)?;
         let version = self.next_version();
         let process = &mut self.threads.processes[process];
         process.version = version;
