@@ -1,23 +1,13 @@
 //! What `archive` and `buildid-cache` share.
 
-use perfcore_core::module::ModuleId;
 use perfcore_linux::locate::Cache;
 use perfcore_linux::output::remove_unfinished_on_signal;
 
 use crate::failure::Result;
 use crate::options::Arguments;
-use crate::output;
-use perfcore::Recording;
 
 pub fn cache(arguments: &Arguments) -> Result<Cache> {
     remove_unfinished_on_signal();
     let no_home = || arguments.wrong_call("HOME is not set, so give --buildid-dir");
     Cache::new(arguments.path("buildid-dir")).ok_or_else(no_home)
-}
-
-/// Reads a recording, and returns the modules that a sample or its stack is in.
-pub fn sampled_modules(recording: &mut Recording) -> Result<Vec<ModuleId>> {
-    let modules = recording.sampled_modules()?;
-    recording.warnings().for_each(output::warn);
-    Ok(modules)
 }

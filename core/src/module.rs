@@ -1,10 +1,13 @@
 //! Modules, which are the things that code is mapped from, and frames, which are places in them.
 
+mod circumstances;
+
 use core::ops::Index;
 
 use crate::collections::{HashMap, Interner, StringId, Strings, index_type};
 use crate::format::Mmap;
-use crate::{AddressRole, BuildId, Heap, Result};
+use crate::{AddressRole, Arch, BuildId, Heap, Result};
+pub use circumstances::Circumstances;
 
 index_type! {
     /// A module's number in one [`Modules`].
@@ -66,6 +69,38 @@ impl From<&Mmap<'_>> for Inode {
     }
 }
 
+/// How a file's code was mapped. It tells apart files whose segments differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CodeMapping {
+    /// The runtime address.
+    pub start: u64,
+    /// The file offset of `start`.
+    pub offset: u64,
+    /// The length in bytes.
+    pub len: u64,
+}
+
+impl CodeMapping {
+    /// The smallest page of any machine.
+    pub(crate) const PAGE_SIZE: u64 = 4096;
+
+    /// `None` for a mapping that no loader would make of an ELF file's code.
+    fn of(mmap: &Mmap<'_>) -> Option<Self> {
+        const READ_AND_EXECUTE: u32 = 5;
+        let Mmap { start, len, file_offset: offset, .. } = *mmap;
+        // Other protections are for patching, or are simpleperf's mark of compiled Java.
+        let is_plain = mmap.protection | 1 == READ_AND_EXECUTE;
+        // `perf inject --jit` makes up mappings of single functions.
+        let is_whole_pages = (start | len | offset).is_multiple_of(Self::PAGE_SIZE);
+        // An APK is one module for many libraries.
+        (is_plain && is_whole_pages && !mmap.path.ends_with(b".apk")).then_some(CodeMapping {
+            start,
+            offset,
+            len,
+        })
+    }
+}
+
 /// What a module is, which decides where its names come from and what a frame's offset means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ModuleKind {
@@ -111,6 +146,8 @@ pub struct Module {
     pub name: StringId,
     /// The ID in the mapping's own record. See [`Modules::build_id`] for the ID from any source.
     pub mapped_build_id: Option<BuildId>,
+    /// Where its code is in the file, if it has a twin whose code is elsewhere.
+    moved_to: Option<u64>,
 }
 
 impl Module {
@@ -138,8 +175,10 @@ pub struct Modules {
     strings: Strings,
     /// From the recording's table. Kernel code is listed by its name, and the rest by its path.
     listed_build_ids: HashMap<StringId, BuildId>,
-    /// For each module, the last process that mapped it.
-    users: HashMap<ModuleId, u32>,
+    /// For each module, the last process that mapped it, and the first mapping of its code.
+    users: HashMap<ModuleId, (u32, Option<CodeMapping>)>,
+    /// The architecture of the recorded kernel, if that is known.
+    pub arch: Arch,
 }
 
 impl Modules {
@@ -150,6 +189,7 @@ impl Modules {
             strings: Strings::new(heap),
             listed_build_ids: HashMap::new(heap),
             users: HashMap::new(heap),
+            arch: Arch::Unknown,
         }
     }
 
@@ -162,7 +202,7 @@ impl Modules {
         mapped_build_id: Option<BuildId>,
     ) -> Result<ModuleId> {
         let (path, name) = (self.strings.intern(path)?, self.strings.intern(name)?);
-        let module = Module { kind, path, name, mapped_build_id };
+        let module = Module { kind, path, name, mapped_build_id, moved_to: None };
         // A library that was mapped before the recording began stays one module when mapped again.
         if let ModuleKind::File(inode) = kind
             && let kind = ModuleKind::File(Inode { generation: 0, ..inode })
@@ -184,14 +224,29 @@ impl Modules {
         self.listed_build_ids.insert(key, build_id).map(drop)
     }
 
-    /// Notes that a process mapped the module.
-    pub fn note_mapping(&mut self, id: ModuleId, mmap: &Mmap<'_>) -> Result<()> {
-        self.users.insert(id, mmap.pid).map(drop)
+    /// Notes that a process mapped the module, and returns the module that the mapping is of.
+    ///
+    /// That is another one if the same code now comes from elsewhere in the file. `patchelf` moves
+    /// code, and keeps the path, the inode and the build ID.
+    pub fn note_mapping(&mut self, mut id: ModuleId, mmap: &Mmap<'_>) -> Result<ModuleId> {
+        let code = CodeMapping::of(mmap).filter(|_| matches!(self[id].kind, ModuleKind::File(_)));
+        if let Some((first, code)) = self.code_mapping(id).zip(code)
+            && first.len == code.len
+            && first.offset != code.offset
+        {
+            id = ModuleId(self.modules.intern(Module { moved_to: Some(code.offset), ..self[id] })?);
+        }
+        self.users.insert(id, (mmap.pid, self.code_mapping(id).or(code))).map(|_| id)
     }
 
     /// The last process that mapped the module, through whose root the file may be found.
     pub fn user(&self, id: ModuleId) -> Option<u32> {
-        self.users.get(&id).copied()
+        self.users.get(&id).map(|user| user.0)
+    }
+
+    /// The first mapping of the module's code. Later ones may be what `mprotect` made of it.
+    pub fn code_mapping(&self, id: ModuleId) -> Option<CodeMapping> {
+        self.users.get(&id)?.1
     }
 
     /// The build ID that the module had when it was recorded.

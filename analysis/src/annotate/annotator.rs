@@ -117,12 +117,13 @@ impl Annotator {
         function: &SampledFunction,
         events: Range<usize>,
     ) -> Result<std::result::Result<Annotation, Skipped>> {
-        let (heap, namer) = (view.heap(), &mut view.namer);
+        let (heap, metadata, namer) = (view.heap(), view.metadata, &mut view.namer);
         let (modules, module) = (namer.machine.modules(), function.frame.module);
         let kind = modules[module].kind;
+        let circumstances = self.files.circumstances().of_module(modules, module);
         let missing = |reason| {
             let is_usual = !matches!(kind, ModuleKind::File(_));
-            Ok(Err(Skipped { path: modules.path(module).into(), reason, is_usual }))
+            Ok(Err(Skipped { path: modules.path(module).into(), reason, is_usual, circumstances }))
         };
         let symbol = match function.symbol {
             Ok(symbol) => symbol,
@@ -131,9 +132,13 @@ impl Annotator {
         let needs_copy = self.options.objdump.is_some();
         let binary = match self.binaries.entry(module) {
             hash_map::Entry::Occupied(known) => known.into_mut(),
-            hash_map::Entry::Vacant(slot) => {
-                slot.insert(CodeFile::open(heap, namer, module, needs_copy, &self.files)?)
-            }
+            hash_map::Entry::Vacant(slot) => slot.insert(CodeFile::open(
+                heap,
+                namer,
+                module,
+                needs_copy,
+                (&self.files, metadata),
+            )?),
         };
         let binary = match binary {
             Ok(binary) => &*binary,
@@ -236,7 +241,7 @@ impl Annotator {
                 && previous.replace(line.clone()).as_ref() != Some(line)
                 && shows_source
             {
-                let roots = (&self.options, self.files.symfs.as_deref());
+                let roots = (&self.options, &self.files.symfs_folders()[..]);
                 text = self.sources.add_rows(line, roots, &mut instruction.context, &mut self.gaps);
             }
             instruction.source = instruction.line.as_ref().and(text.clone());

@@ -7,13 +7,16 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use perfcore_core::elf::{Elf, Header, Section};
+use perfcore_core::format::Metadata;
 use perfcore_core::module::{ModuleId, Modules};
 use perfcore_core::resolve::Namer;
 use perfcore_core::symbols::{Miss, Placement, Want, with_image};
 use perfcore_core::{Error, Heap, LinkAddress, Result};
 use perfcore_disasm::CodeMap;
+use perfcore_linux::file::FileSource;
 use perfcore_linux::locate::{self, Cache, Role, build_id_of};
 
+use super::kcore::{self, KernelCore};
 use super::{Name, objdump};
 
 /// The file that holds a module's code: what is read of it once for all the module's functions.
@@ -27,8 +30,10 @@ pub struct CodeFile {
     sections: Vec<(Section, Name)>,
     /// A kernel module's whole file, which would otherwise be decompressed for each function.
     image: Option<perfcore_core::collections::Vec<u8>>,
+    /// The kernel's memory, if the code comes from there.
+    kcore: Option<FileSource>,
     /// The file in a form that an outside disassembler can read.
-    pub copy: Option<File>,
+    copy: Option<File>,
     pub built: Option<SystemTime>,
 }
 
@@ -48,7 +53,7 @@ impl CodeFile {
         namer: &mut Namer<'_>,
         module: ModuleId,
         needs_copy: bool,
-        files: &locate::Options,
+        (files, metadata): (&locate::Options, &Metadata),
     ) -> Result<std::result::Result<Self, Miss>> {
         let (modules, mut found, mut is_stripped) = (namer.machine.modules(), None, false);
         let miss = visit(heap, namer, (module, Want::Binary), &mut |elf| {
@@ -75,17 +80,55 @@ impl CodeFile {
                 image: is_relocatable
                     .then(|| source.read_vec(heap, 0, source.size(), "the module"))
                     .transpose()?,
+                kcore: None,
                 copy: needs_copy.then(|| objdump::copy(source)).transpose()?,
             });
             Ok(true)
         })?;
-        let Some(mut binary) = found else { return Ok(Err(miss.unwrap_or(Miss::NotFound))) };
+        let Some(mut binary) = found else {
+            let core = KernelCore::find(files, metadata, modules, module);
+            let in_core = core.map_or(Ok(None), |core| Self::in_core(heap, core, module))?;
+            return Ok(in_core.ok_or(miss.unwrap_or(Miss::NotFound)));
+        };
         if is_stripped {
             visit(heap, namer, (module, Want::DebugFile), &mut |debug_file| {
                 binary.code_map.read_symbols(debug_file).map(|()| true)
             })?;
         }
         Ok(Ok(binary))
+    }
+
+    fn in_core(heap: &Heap, core: KernelCore, module: ModuleId) -> Result<Option<Self>> {
+        let elf = match Elf::parse(heap, &core.file) {
+            Err(Error::OutOfMemory) => return Err(Error::OutOfMemory),
+            Err(_) => return Ok(None),
+            Ok(elf) => elf,
+        };
+        let Some(placement) = core.placement(&elf)? else { return Ok(None) };
+        let (header, code_map) = (*elf.header(), CodeMap::new(&elf)?);
+        drop(elf);
+        Ok(Some(CodeFile {
+            module,
+            header,
+            is_relocatable: false,
+            placement,
+            code_map,
+            sections: Vec::new(),
+            image: None,
+            kcore: Some(core.file),
+            copy: None,
+            built: None,
+        }))
+    }
+
+    /// A file in which an outside disassembler finds `code` at `address`.
+    pub fn copy_with(&self, heap: &Heap, address: u64, code: &[u8]) -> Result<File> {
+        match (&self.kcore, &self.copy) {
+            (Some(core), _) => {
+                objdump::copy(&&kcore::excerpt(&Elf::parse(heap, core)?, address, code)?[..])
+            }
+            (None, copy) => copy.as_ref().and_then(|it| it.try_clone().ok()).ok_or(Error::Io),
+        }
     }
 
     /// Up to `len` bytes from `address` on. Empty if the file does not hold them.
@@ -101,9 +144,14 @@ impl CodeFile {
             code = elf.read_loaded(LinkAddress(address), len)?.to_vec();
             Ok(!code.is_empty())
         };
-        match &self.image {
-            Some(image) => read(&Elf::parse(heap, image)?).map(drop)?,
-            None => visit(heap, namer, (self.module, Want::Binary), &mut read).map(drop)?,
+        match (&self.image, &self.kcore) {
+            (Some(image), _) => read(&Elf::parse(heap, image)?).map(drop)?,
+            // A copy may be cut short, and the kernel may refuse a read.
+            (_, Some(core)) => match read(&Elf::parse(heap, core)?) {
+                Err(Error::Io | Error::Truncated(_)) => {}
+                outcome => outcome.map(drop)?,
+            },
+            _ => visit(heap, namer, (self.module, Want::Binary), &mut read).map(drop)?,
         }
         Ok(code)
     }
@@ -118,10 +166,11 @@ impl CodeFile {
 fn build_time(files: &locate::Options, modules: &Modules, module: ModuleId) -> Option<SystemTime> {
     let path = Path::new(OsStr::from_bytes(modules.path(module)));
     let id = modules.build_id(module);
-    let in_symfs = |root: &PathBuf| root.join(path.strip_prefix("/").unwrap_or(path));
-    let placed = files.symfs.as_ref().map_or_else(|| path.to_owned(), in_symfs);
+    let in_symfs = |root: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
+    let own = files.symfs.is_none().then(|| path.to_owned());
+    let placed = files.symfs_folders().into_iter().map(in_symfs).chain(own);
     let cached = id.and_then(|id| Cache::new(files.buildid_dir.clone())?.find(id, Role::Binary));
     let is_that_build =
         |path: &PathBuf| path.is_file() && (id.is_none() || build_id_of(path) == id);
-    [placed].into_iter().chain(cached).find(is_that_build)?.metadata().ok()?.modified().ok()
+    placed.chain(cached).find(is_that_build)?.metadata().ok()?.modified().ok()
 }

@@ -48,7 +48,8 @@ pub fn disassemble(
     }
     if let Some(program) = &options.objdump {
         let style = (options.syntax.as_deref(), references.namer.symbolizer.demangles());
-        let theirs = objdump::run(program, style, binary, address..address + code.len() as u64)?;
+        let file = (binary, binary.copy_with(heap, address, code)?);
+        let theirs = objdump::run(program, style, file, address..address + code.len() as u64)?;
         instructions = reworded(&instructions, theirs);
     }
     let mut rest = code;

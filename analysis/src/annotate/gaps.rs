@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use perfcore_core::Error::OutOfMemory;
+use perfcore_core::module::Circumstances;
 use perfcore_core::session::NoCode;
 use perfcore_core::symbols::Miss;
 
@@ -17,11 +18,14 @@ pub struct Skipped {
     pub(super) reason: NoCode,
     /// Whether such code often has no file, as the kernel and a JIT compiler's output do.
     pub(super) is_usual: bool,
+    pub(super) circumstances: Circumstances,
 }
 
 impl Skipped {
     pub fn warning(&self) -> Warning<'_> {
-        Warning::new(WarningKind::NotAnnotated(self.reason), &self.path, 0)
+        let mut warning = Warning::new(WarningKind::NotAnnotated(self.reason), &self.path, 0);
+        warning.circumstances = self.circumstances;
+        warning
     }
 
     pub(super) fn lacks_memory(&self) -> bool {
@@ -43,6 +47,8 @@ pub struct CodeGaps {
     pub(super) missing_sources: BTreeSet<PathBuf>,
     /// The files that were changed after a binary that came from them.
     pub(super) newer_sources: BTreeSet<PathBuf>,
+    /// Whether sources were looked for under `--prefix`.
+    pub(super) has_prefix: bool,
 }
 
 impl CodeGaps {
@@ -53,7 +59,9 @@ impl CodeGaps {
         ];
         let sources = sources.into_iter().filter_map(|(kind, paths)| {
             let first = paths.first()?.as_os_str().as_encoded_bytes();
-            Some(Warning::new(kind, first, paths.len() as u64))
+            let mut warning = Warning::new(kind, first, paths.len() as u64);
+            warning.circumstances.has_prefix = self.has_prefix;
+            Some(warning)
         });
         self.skipped.iter().map(Skipped::warning).chain(sources)
     }

@@ -41,7 +41,7 @@ pub fn copy(source: &dyn Source) -> perfcore_core::Result<File> {
 pub fn run(
     program: &Path,
     (style, demangles): (Option<&str>, bool),
-    binary: &CodeFile,
+    (binary, copy): (&CodeFile, File),
     range: Range<u64>,
 ) -> Result<BTreeMap<u64, String>> {
     let failed = |cause: &str| crate::Error::about(program, cause).advising("check --objdump");
@@ -57,10 +57,7 @@ pub fn run(
     }
     command.arg(format!("--start-address={:#x}", range.start - base));
     command.arg(format!("--stop-address={:#x}", range.end - base)).arg("/proc/self/fd/0");
-    if let Some(file) = &binary.copy {
-        command.stdin(file.try_clone().map_err(unstarted)?);
-    }
-    let ran = command.output().map_err(unstarted)?;
+    let ran = command.stdin(copy).output().map_err(unstarted)?;
     let lines = ran.stdout.split(|&byte| byte == b'\n').filter_map(|line| {
         let (address, text) = line.split_at(line.iter().position(|&byte| byte == b':')?);
         let address = u64::from_str_radix(str::from_utf8(address).ok()?.trim_ascii(), 16)

@@ -42,10 +42,11 @@ impl Sources {
     pub fn add_rows(
         &mut self,
         line: &SourceLine,
-        (options, symfs): (&AnnotateOptions, Option<&Path>),
+        (options, symfs): (&AnnotateOptions, &[&Path]),
         context: &mut Vec<(u32, Name)>,
         gaps: &mut CodeGaps,
     ) -> Option<Name> {
+        gaps.has_prefix = options.prefix.is_some();
         let file = self.files.entry(line.file.clone()).or_insert_with(|| {
             let paths = candidates(options, symfs, Path::new(OsStr::from_bytes(&line.file)));
             let found = paths.iter().find_map(|path| SourceFile::read(path));
@@ -68,13 +69,13 @@ impl Sources {
 }
 
 /// Where a source file may be now. Never empty.
-fn candidates(options: &AnnotateOptions, symfs: Option<&Path>, compiled: &Path) -> Vec<PathBuf> {
+fn candidates(options: &AnnotateOptions, symfs: &[&Path], compiled: &Path) -> Vec<PathBuf> {
     let relative = compiled.strip_prefix("/").unwrap_or(compiled);
     if let Some(prefix) = &options.prefix {
         let strip = options.prefix_strip.min(relative.iter().count().saturating_sub(1));
         return vec![prefix.join(PathBuf::from_iter(relative.iter().skip(strip)))];
     }
-    symfs.map(|root| root.join(relative)).into_iter().chain([compiled.to_owned()]).collect()
+    symfs.iter().map(|root| root.join(relative)).chain([compiled.to_owned()]).collect()
 }
 
 impl SourceFile {

@@ -14,13 +14,24 @@ pub struct RecordingBuilder {
     files: locate::Options,
     max_memory: Option<usize>,
     keeps_mangled: bool,
+    downloads: bool,
 }
 
 impl RecordingBuilder {
     /// Looks for binaries under this folder, which stands for the root of the recorded system.
+    /// One with a build ID may be at any depth. Each call adds a folder, to be searched in order.
     pub fn symfs(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.files.symfs = Some(folder.into());
+        match self.files.symfs {
+            None => self.files.symfs = Some(folder.into()),
+            Some(_) => self.files.more_symfs.push(folder.into()),
+        }
         self
+    }
+
+    /// Whether `debuginfod-find` is run for missing files if `DEBUGINFOD_URLS` is set. That sends
+    /// build IDs to those servers, so by default it is not. It needs the `dwarf` feature.
+    pub fn debuginfod(self, downloads: bool) -> Self {
+        RecordingBuilder { downloads, ..self }
     }
 
     /// Names the recorded kernel's image.
@@ -64,19 +75,25 @@ impl RecordingBuilder {
     pub fn with_input(self, mut input: Input) -> Result<Recording> {
         let files =
             locate::Options { recording: input.file_path().map(Path::to_owned), ..self.files };
-        expect(&files.symfs, true, "check --symfs")?;
-        expect(&files.vmlinux, false, "check --vmlinux")?;
-        expect(&files.kallsyms, false, "check --kallsyms")?;
+        for folder in files.symfs_folders() {
+            expect(Some(folder), true, "check --symfs")?;
+        }
+        expect(files.vmlinux.as_deref(), false, "check --vmlinux")?;
+        expect(files.kallsyms.as_deref(), false, "check --kallsyms")?;
         let heap = self.max_memory.map_or(Ok(Heap::global()), Heap::with_limit)?;
         input.reads_ahead &= self.max_memory.is_none();
-        let mut session = Session::with_locator(&heap, Some(DiskLocator::new(files.clone())))?;
+        let mut locator = DiskLocator::new(files.clone());
+        if cfg!(feature = "dwarf") && self.downloads {
+            locator.allow_downloads();
+        }
+        let mut session = Session::with_locator(&heap, Some(locator))?;
         session.set_demangling(!self.keeps_mangled);
         Ok(Recording { input, session, files, was_read: false })
     }
 }
 
 /// A mistyped path would otherwise only show as names that are missing.
-fn expect(path: &Option<PathBuf>, is_folder: bool, advice: &'static str) -> Result<()> {
+fn expect(path: Option<&Path>, is_folder: bool, advice: &'static str) -> Result<()> {
     let Some(path) = path else { return Ok(()) };
     let error = match path.metadata() {
         Ok(found) if found.is_dir() == is_folder => return Ok(()),

@@ -91,7 +91,8 @@ impl Recording {
     pub fn warnings(&self) -> impl Iterator<Item = Warning<'_>> {
         let unread = self.input.was_left.then_some(Warning::new(WarningKind::RestUnread, b"", 0));
         let all = unread.into_iter().chain(self.vmlinux_warning()).chain(self.session.warnings());
-        all.map(|mut warning| {
+        let searches = self.session.locator().map(DiskLocator::warnings).unwrap_or_default();
+        all.chain(searches).map(|mut warning| {
             match warning.kind {
                 WarningKind::Fault(fault) => warning.subject = self.input.name_of(fault.file),
                 _ if warning.subject.0.is_empty() => warning.subject = self.input.name(),
@@ -147,7 +148,11 @@ impl Recording {
     ) -> Result<()> {
         self.rewind()?;
         let Recording { input, session, .. } = self;
-        work(session, &mut |reader, sink| input.feed(reader, sink)).map_err(|it| input.explain(it))
+        // A recorder may be writing to the pipe, and would lose samples while it waits.
+        session.locator().inspect(|locator| locator.pause_downloads(!input.is_seekable()));
+        let worked = work(session, &mut |reader, sink| input.feed(reader, sink));
+        session.locator().inspect(|locator| locator.pause_downloads(false));
+        worked.map_err(|it| input.explain(it))
     }
 
     fn rewind(&mut self) -> Result<()> {

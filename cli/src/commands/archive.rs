@@ -1,20 +1,26 @@
 //! `perfcore archive`.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fmt::Display;
 use std::io::{BufWriter, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use perfcore_core::escape::Text;
-use perfcore_core::module::{ModuleId, ModuleKind};
+use perfcore_core::format::Metadata;
+use perfcore_core::module::{Frame, ModuleKind};
+use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
+use perfcore_core::symbols::{Request, Want};
 use perfcore_linux::file::{FileSource, shown, with_suffix};
-use perfcore_linux::locate::{self, Archive, Store};
+use perfcore_linux::locate::{self, Archive, Build, Store};
 use perfcore_linux::output::{OutputFile, Replace};
 
-use crate::binaries::{cache, sampled_modules};
+use crate::binaries::cache;
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, file::unwritable, file::write_whole};
 use crate::recording::{self, INPUT_FLAGS, SYMBOL_FLAGS};
-use perfcore::{Input, Recording};
+use perfcore::{Input, Query, Recording};
 
 pub static COMMAND: Command = Command {
     name: "archive",
@@ -74,8 +80,10 @@ fn pack(named: Option<PathBuf>, arguments: &Arguments) -> Result<String> {
     let mut recording = recording::with_input(input, arguments)?;
     let mut count = 0;
     write_whole(&path, Replace::Outputs, &mut |file| {
-        let modules = sampled_modules(&mut recording)?;
-        count = write(&mut recording, &modules, file).map_err(unwritable(&path))?;
+        let mut hit = SampledFrames::default();
+        recording.observe(&Query::default().call_graphs(true), &mut hit)?;
+        count = write(&mut recording, hit, file).map_err(unwritable(&path))?;
+        recording.warnings().for_each(output::warn);
         match count {
             0 => Err(recording.error("none of its binaries could be bundled").into()),
             _ => Ok(()),
@@ -87,30 +95,69 @@ fn pack(named: Option<PathBuf>, arguments: &Arguments) -> Result<String> {
     ))
 }
 
+/// Every place that a sample or its stack is in.
+#[derive(Default)]
+struct SampledFrames(HashSet<Frame>);
+
+impl Observer for SampledFrames {
+    fn sample(
+        &mut self,
+        _: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> perfcore_core::Result<()> {
+        for entry in resolved.entries() {
+            self.0.insert(namer.frame(resolved.thread, entry));
+        }
+        Ok(())
+    }
+}
+
 fn write(
     recording: &mut Recording,
-    hit: &[ModuleId],
+    hit: SampledFrames,
     file: &mut OutputFile,
 ) -> std::io::Result<usize> {
     let mut archive = Archive::new(BufWriter::new(file));
-    let namer = recording.session.namer();
-    let modules = namer.machine.modules();
-    let locator = &mut namer.symbolizer.files(namer.locator);
-    for &id in hit {
-        let path = Text(modules.path(id));
-        match (modules[id].kind, modules.build_id(id)) {
-            (ModuleKind::Unmapped(_) | ModuleKind::KernelFunction, _) => {}
-            (_, None) => {
-                output::warn(format_args!("{path} is left out: it has no recorded build ID"))
-            }
-            (_, Some(build_id)) if archive.has(build_id) => {}
-            _ => {
-                let add: &mut Store = &mut |build, role, file| archive.add(build, role, file);
-                if let Some(miss) = locate::collect(locator, modules, id, add)? {
-                    output::warn(format_args!("{path} is left out: {miss}"));
-                }
-            }
-        }
+    let mut frames = Vec::from_iter(hit.0);
+    frames.sort_unstable_by_key(|frame| (frame.module, frame.offset));
+    for frames in frames.chunk_by(|one, other| one.module == other.module) {
+        add_module(recording, frames, &mut |build, role, file| archive.add(build, role, file))?;
     }
     archive.finish()
+}
+
+/// Gives `store` the files of the module that all of `frames` are in, or says why it has none.
+fn add_module(
+    recording: &mut Recording,
+    frames: &[Frame],
+    store: &mut Store<'_>,
+) -> std::io::Result<()> {
+    let (id, modules) = (frames[0].module, recording.session.machine().modules());
+    let path = PathBuf::from(OsStr::from_bytes(modules.path(id)));
+    let leave_out =
+        |why: &dyn Display| output::warn(format_args!("{} is left out: {why}", shown(&path)));
+    let request = Request::new(modules, id, Want::Binary);
+    let key =
+        match (request.kind, recording.session.locator().and_then(|it| it.cache_key(&request))) {
+            (ModuleKind::Unmapped(_) | ModuleKind::KernelFunction, _) => return Ok(()),
+            (_, Some(key)) => key,
+            (kind, None) => {
+                let advice = if let ModuleKind::File(_) = kind {
+                    "; save the pipe to a file first"
+                } else {
+                    ""
+                };
+                leave_out(&format_args!("it has no recorded build ID{advice}"));
+                return Ok(());
+            }
+        };
+    let case = recording.files.circumstances().of_module(modules, id);
+    let (build, mut namer) = (Build { id: key, path: path.clone() }, recording.session.namer());
+    let locator = &mut namer.symbolizer.files(namer.locator);
+    let Some(miss) = locate::collect(locator, namer.machine.modules(), id, &build, store)? else {
+        return locate::collect_dwarf(&mut namer, frames, &build, store);
+    };
+    leave_out(&miss.advised(case));
+    Ok(())
 }

@@ -7,10 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use perfcore_core::escape::Text;
+use perfcore_core::module::ModuleKind;
 use perfcore_linux::file::shown;
 use perfcore_linux::locate::{self, Cache, Role};
 
-use crate::binaries::{cache, sampled_modules};
+use crate::binaries::cache;
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
@@ -87,6 +88,7 @@ fn paths(list: &OsStr) -> impl Iterator<Item = &Path> {
 /// with symbols, and can serve as the other's debug file.
 fn add(cache: &Cache, path: &Path) -> io::Result<()> {
     locate::collect_file(path, &mut |build, role, contents| {
+        let role = cache.role_for(build.id, role, contents);
         let size = |role| Some(cache.find(build.id, role)?.metadata().ok()?.len());
         match (size(role), size(Role::DebugFile)) {
             (None, _) => cache.store(build, role, contents),
@@ -121,12 +123,15 @@ fn not_cached() -> io::Error {
 }
 
 fn write_missing(out: &mut dyn Write, cache: &Cache, mut recording: Recording) -> Result<()> {
-    let (hit, mut seen) = (sampled_modules(&mut recording)?, HashSet::new());
+    let (hit, mut seen) = (recording.sampled_modules()?, HashSet::new());
+    recording.warnings().for_each(output::warn);
     let modules = recording.session.machine().modules();
     for (id, build_id) in hit.into_iter().filter_map(|id| Some((id, modules.build_id(id)?))) {
-        if seen.insert(build_id)
-            && Role::ALL.iter().all(|&role| cache.find(build_id, role).is_none())
-        {
+        let is_cached = match modules[id].kind {
+            ModuleKind::File(_) => cache.has_binary(modules, id),
+            _ => Role::ALL.iter().any(|&role| cache.find(build_id, role).is_some()),
+        };
+        if !is_cached && seen.insert(build_id) {
             writeln!(out, "{build_id} {}", Text(modules.path(id)))?;
         }
     }

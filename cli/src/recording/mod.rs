@@ -4,7 +4,7 @@
 mod progress;
 mod selection;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use perfcore::{Input, Recording};
 
@@ -24,7 +24,8 @@ pub const INPUT_FLAGS: &[Flag] = &[
 
 /// Where names come from, and how they are shown.
 pub const SYMBOL_FLAGS: &[Flag] = &[
-    Flag::new("symfs", "Look for binaries under this folder").value("DIR"),
+    Flag::new("symfs", "Look for binaries under this folder, at any depth; may be repeated")
+        .value("DIR"),
     Flag::new("vmlinux", "The recorded kernel's image").short('k').value("FILE"),
     Flag::new("kallsyms", "A copy of the recorded system's /proc/kallsyms").value("FILE"),
     Flag::new("buildid-dir", "The cache of binaries (default: ~/.debug)").value("DIR"),
@@ -63,15 +64,16 @@ pub fn input_or_operand(arguments: &Arguments) -> Result<Input> {
 
 pub fn with_input(mut input: Input, arguments: &Arguments) -> Result<Recording> {
     use perfcore::RecordingBuilder as Builder;
-    let mut builder = Recording::builder().demangle(arguments.switch("demangle") != Some(false));
+    let mut builder =
+        Recording::builder().demangle(arguments.switch("demangle") != Some(false)).debuginfod(true);
     if let Some(bytes) =
         arguments.converted("max-memory", "a size such as 512K, 64M or 2G", parse_size)?
     {
         runtime::declare_memory_scarce();
         builder = builder.max_memory(bytes);
     }
-    let paths: [(_, fn(_, _) -> _); 4] = [
-        ("symfs", Builder::symfs),
+    builder = arguments.values("symfs").map(PathBuf::from).fold(builder, Builder::symfs);
+    let paths: [(_, fn(_, _) -> _); 3] = [
         ("vmlinux", Builder::vmlinux),
         ("kallsyms", Builder::kallsyms),
         ("buildid-dir", Builder::buildid_dir),

@@ -77,6 +77,10 @@ impl Sandbox {
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(self.0.path()).env("HOME", self.0.path()).stdin(Stdio::null());
+        // No test may reach the user's debuginfod servers, or see what came from them.
+        command
+            .env_remove("DEBUGINFOD_URLS")
+            .env("DEBUGINFOD_CACHE_PATH", self.path(".debuginfod"));
         command
     }
 
@@ -116,6 +120,9 @@ impl Sandbox {
 }
 
 pub fn run(command: &mut Command) -> Ran {
+    if command.get_envs().all(|(name, _)| name != "DEBUGINFOD_URLS") {
+        command.env_remove("DEBUGINFOD_URLS");
+    }
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Ran { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }

@@ -9,13 +9,14 @@ mod warning;
 use crate::collections::Vec;
 use crate::format::{Feature, Metadata};
 use crate::machine::Machine;
+use crate::module::Circumstances;
 use crate::profile::{Batch, Detail, Profile, Sites, Weight};
 use crate::query::Query;
 use crate::read::{Reader, Sink};
 use crate::resolve::{Namer, Observer, Resolver, SuppliedFiles};
 use crate::symbols::{Locator, NoFiles, Want};
 use crate::unwind::Tally;
-use crate::{Fault, Heap, Result, Source};
+use crate::{Fault, FaultKind, Heap, Result, Source};
 pub use samples::{NamedFrame, NamedSample};
 pub use unnamed::unnamed_warnings;
 pub use warning::{NoCode, Warning, WarningKind};
@@ -103,9 +104,29 @@ impl<'a, L: Locator> Session<'a, L> {
             (WarningKind::DebugInfoDropped, self.resolver.symbolizer.debug_info_dropped()),
         ];
         let faults = self.faults().map(|&fault| (WarningKind::Fault(fault), fault.count));
-        (faults.chain(dropped.into_iter().filter(|&(_, count)| count != 0)))
-            .map(|(kind, count)| Warning::new(kind, b"", count))
-            .chain(self.gaps.iter().map(|gap| gap.warning(self.machine().modules())))
+        let circumstances = Circumstances {
+            is_unlimited: !self.heap().is_limited(),
+            may_have_lost_mapping: self.faults().any(|fault| fault.kind == FaultKind::Lost),
+            ..self.locator().map(L::circumstances).unwrap_or_default()
+        };
+        let modules = self.machine().modules();
+        let all = (faults.chain(dropped.into_iter().filter(|&(_, count)| count != 0)))
+            .map(move |(kind, count)| Warning { circumstances, ..Warning::new(kind, b"", count) })
+            .chain(self.gaps.iter().map(move |gap| gap.warning(modules, circumstances)));
+        #[cfg(feature = "dwarf")]
+        let all = all.chain(self.missing_dwarf());
+        all
+    }
+
+    #[cfg(feature = "dwarf")]
+    fn missing_dwarf(&self) -> impl Iterator<Item = Warning<'_>> {
+        let kinds = [WarningKind::SplitDwarfMissing, WarningKind::SupplementMissing];
+        kinds.into_iter().zip(self.resolver.symbolizer.missing_dwarf()).filter_map(
+            |(kind, paths)| {
+                // The first string is always the empty one.
+                Some(Warning::new(kind, paths.iter().nth(1)?, paths.iter().count() as u64 - 1))
+            },
+        )
     }
 }
 
@@ -129,6 +150,11 @@ impl<L: Locator> Session<'_, L> {
     /// Whether it has a locator.
     pub fn has_locator(&self) -> bool {
         self.files.fallback.is_some()
+    }
+
+    /// The locator.
+    pub fn locator(&self) -> Option<&L> {
+        self.files.fallback.as_ref()
     }
 
     /// Asks `locator` from now on, also for the files that were not found before.

@@ -3,7 +3,7 @@
 use super::{Session, Warning, WarningKind};
 use crate::collections::{CompactSort, Vec};
 use crate::format::{Feature, SampleType};
-use crate::module::{ModuleId, Modules};
+use crate::module::{Circumstances, ModuleId, Modules};
 use crate::profile::{Function, View, has_address, percent};
 use crate::query::Query;
 use crate::symbols::{Locator, Miss};
@@ -23,8 +23,10 @@ pub(super) struct Gap {
 }
 
 impl Gap {
-    pub fn warning<'a>(&self, modules: &'a Modules) -> Warning<'a> {
-        Warning::new(self.kind, self.module.map_or(b"", |id| modules.path(id)), self.count)
+    pub fn warning<'a>(&self, modules: &'a Modules, case: Circumstances) -> Warning<'a> {
+        let subject = self.module.map_or(&b""[..], |id| modules.path(id));
+        let circumstances = self.module.map_or(case, |id| case.of_module(modules, id));
+        Warning { circumstances, ..Warning::new(self.kind, subject, self.count) }
     }
 }
 
@@ -80,7 +82,9 @@ impl<L: Locator> Session<'_, L> {
             if gaps.len() == MOST_LISTED {
                 let kind = WarningKind::UnnamedElsewhere { percent: None };
                 return gaps.push(Gap { kind, module: None, count: 0 }).map(|()| gaps);
-            } else if gaps.iter().all(|other| other.warning(modules) != gap.warning(modules)) {
+            }
+            let path = |gap: &Gap| gap.module.map(|id| modules[id].path);
+            if gaps.iter().all(|other| (other.kind, path(other)) != (kind, path(&gap))) {
                 gaps.push(gap)?;
             }
         }
@@ -93,7 +97,8 @@ pub fn unnamed_warnings<'a>(
     view: &View<'a>,
 ) -> Result<impl Iterator<Item = Warning<'a>> + use<'a>> {
     let modules = view.namer.machine.modules();
-    Ok(unnamed(view)?.into_iter().map(|gap| gap.warning(modules)))
+    let case = view.namer.locator.circumstances();
+    Ok(unnamed(view)?.into_iter().map(move |gap| gap.warning(modules, case)))
 }
 
 /// The modules with the most samples that have no name, and a sum of the others.

@@ -3,6 +3,7 @@
 use core::fmt;
 
 use crate::escape::Text;
+use crate::module::Circumstances;
 use crate::symbols::Miss;
 use crate::{BuildId, Error, Fault};
 
@@ -23,6 +24,8 @@ pub struct Warning<'a> {
     pub event: Text<'a>,
     /// For those kinds, the names of other events, with commas between them.
     pub other_events: Text<'a>,
+    #[doc(hidden)]
+    pub circumstances: Circumstances,
 }
 
 /// What a [`Warning`] is about.
@@ -55,6 +58,19 @@ pub enum WarningKind {
     },
     /// The kernel image that was given is not the recorded one, which has this build ID.
     WrongVmlinux(BuildId),
+    /// A binary was used although nothing proves that it is the one that ran. A count above 1
+    /// includes others that get no warning of their own.
+    Unverified,
+    /// `.dwo` files were not found, nor a `.dwp` file with their units. The subject is the first.
+    SplitDwarfMissing,
+    /// Files of DWARF that `dwz` made were not found. The subject is the first of them.
+    SupplementMissing,
+    /// A folder of binaries has too many files for all to be searched.
+    SymfsTooLarge,
+    /// `debuginfod-find` could not be started.
+    DebuginfodMissing,
+    /// A debuginfod server took too long, and no more was asked of it.
+    DebuginfodTimedOut,
     /// A pipe was left before its end, since nobody read the output any more.
     RestUnread,
     /// The samples have branch stacks, which no view shows.
@@ -104,7 +120,9 @@ pub enum NoCode {
 impl<'a> Warning<'a> {
     #[doc(hidden)]
     pub fn new(kind: WarningKind, subject: &'a [u8], count: u64) -> Self {
-        Warning { kind, subject: Text(subject), count, event: Text(b""), other_events: Text(b"") }
+        let (subject, none) = (Text(subject), Text(b""));
+        let circumstances = Circumstances::default();
+        Warning { kind, subject, count, event: none, other_events: none, circumstances }
     }
 
     #[doc(hidden)]
@@ -115,21 +133,31 @@ impl<'a> Warning<'a> {
     /// What a user of the `perfcore` command can do about it.
     pub fn remedy(&self) -> Option<&'static str> {
         use WarningKind::*;
+        let case = self.circumstances;
         match self.kind {
             Fault(fault) => fault.kind.remedy(),
             NotUnwound | CallersDropped | FunctionsDropped | DebugInfoDropped => {
-                Some("raise --max-memory")
+                (!case.is_unlimited).then_some("raise --max-memory")
             }
-            Unnamed { reason, .. } | NotAnnotated(NoCode::File(reason)) => reason.remedy(),
-            NotAnnotated(NoCode::KernelImage) => Some("give -k VMLINUX"),
-            NotAnnotated(NoCode::NotInFile) => Some("give --symfs DIR with a whole copy"),
+            Unnamed { reason, .. } | NotAnnotated(NoCode::File(reason)) => reason.remedy_in(case),
+            NotAnnotated(NoCode::KernelImage) => Some(
+                "give -k VMLINUX, or annotate as root on the recorded system before it reboots",
+            ),
+            NotAnnotated(NoCode::NotInFile) => Some("put a whole copy in its place"),
             NotAnnotated(NoCode::Disassembler(_)) => Some("give --objdump PATH"),
+            SourceMissing if case.has_prefix => Some("check --prefix and --prefix-strip"),
             SourceMissing => Some("give --prefix and --prefix-strip, or --no-source"),
+            SourceNewer if case.has_prefix => Some("build and record again"),
             SourceNewer => {
                 Some("build and record again, or give --prefix with the source of that build")
             }
             UnnamedElsewhere { percent: None } => Some("`perfcore report` ranks them"),
             WrongVmlinux(_) => Some("check -k"),
+            Unverified => Some("link with -Wl,--build-id, and record to a file"),
+            SplitDwarfMissing | SupplementMissing => Some("put it there, or beside its binary"),
+            SymfsTooLarge => Some("name the folders inside it that hold the binaries"),
+            DebuginfodMissing => Some("install it, or unset DEBUGINFOD_URLS"),
+            DebuginfodTimedOut => Some("check DEBUGINFOD_URLS, or raise DEBUGINFOD_MAXTIME"),
             NoSamples => Some("record for longer, or with a higher -F"),
             OnlyCounts => Some("use `perfcore stat report`"),
             NoCpus => Some("record with --sample-cpu"),
@@ -152,14 +180,25 @@ impl<'a> Warning<'a> {
 
     /// Whether it is about names, and not about the samples themselves.
     pub fn is_about_names(&self) -> bool {
-        matches!(self.kind, WarningKind::Unnamed { .. } | WarningKind::UnnamedElsewhere { .. })
+        use WarningKind::*;
+        matches!(
+            self.kind,
+            Unnamed { .. }
+                | UnnamedElsewhere { .. }
+                | Unverified
+                | SplitDwarfMissing
+                | SupplementMissing
+                | SymfsTooLarge
+                | DebuginfodMissing
+                | DebuginfodTimedOut
+        )
     }
 }
 
 impl fmt::Display for Warning<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use WarningKind::*;
-        let Warning { kind, subject, count, event, other_events: others } = *self;
+        let Warning { kind, subject, count, event, other_events: others, .. } = *self;
         let is_of_code = matches!(kind, NotAnnotated(_) | SourceMissing | SourceNewer);
         if !subject.0.is_empty() && !self.is_about_names() && !is_of_code {
             write!(f, "{subject}: ")?;
@@ -184,6 +223,24 @@ impl fmt::Display for Warning<'_> {
             }
             UnnamedElsewhere { .. } => f.write_str("and more modules"),
             WrongVmlinux(id) => write!(f, "not used, since the recorded kernel has build ID {id}"),
+            Unverified | SplitDwarfMissing | SupplementMissing => {
+                write!(f, "{subject}")?;
+                if count > 1 {
+                    write!(f, " and {} more", count - 1)?;
+                }
+                f.write_str(match kind {
+                    Unverified => {
+                        ": unverified, since no build ID was recorded, and another build would give wrong names"
+                    }
+                    SplitDwarfMissing => {
+                        ": this split DWARF was not found, nor a .dwp, so inlined functions are missing"
+                    }
+                    _ => ": this dwz file was not found, so inlined functions and lines may be missing",
+                })
+            }
+            SymfsTooLarge => write!(f, "{subject}: too many files to search them all"),
+            DebuginfodMissing => f.write_str("debuginfod-find could not be started"),
+            DebuginfodTimedOut => f.write_str("debuginfod took too long, and was asked no more"),
             RestUnread => f.write_str("the output was closed, so the rest was not checked"),
             BranchesIgnored => {
                 f.write_str("its branch stacks are ignored, as with --no-branch-stack")

@@ -1,5 +1,7 @@
 //! The one mechanism that opens a module's ELF files: it searches, unpacks and verifies.
 
+mod fit;
+
 use super::{Locator, Miss, Request, Want, zip};
 use crate::bytes::Bytes;
 use crate::collections::Vec;
@@ -17,8 +19,9 @@ pub(super) type VisitElf<'a> = dyn FnMut(&Elf<'_>) -> Result<bool> + 'a;
 /// Shows `visit` each file that is the wanted one of module `id`, until it returns `true`.
 ///
 /// Compressed files are decompressed in memory, and libraries are found inside APKs. A file from
-/// another build is never shown. A broken file does not end the search, even if it is `visit` that
-/// finds the fault; running out of memory and [`Error::Stopped`] do.
+/// another build, or a binary in another layout, is never shown. A broken file does not end the
+/// search, even if it is `visit` that finds the fault; running out of memory and
+/// [`Error::Stopped`] do.
 ///
 /// Returns `None` if a file was accepted, and otherwise the reason.
 pub fn with_image(
@@ -117,8 +120,9 @@ pub(super) fn search(
     let (mut accepted, mut refusal) = (false, None);
     let held_back = locator.search(&request, &mut |source| {
         let outcome = open(heap, source, member, &mut |elf| {
-            let mismatch = mismatch(elf, request.build_id, checksum)?;
-            refusal = refusal.or(mismatch);
+            let mismatch = mismatch(elf, &request, checksum)?;
+            // The right build in another layout says more than a wrong build does.
+            refusal = mismatch.filter(|&it| it == Miss::OtherLayout).or(refusal).or(mismatch);
             Ok(mismatch.is_none() && visit(elf)?)
         });
         match tolerate(outcome)? {
@@ -130,15 +134,41 @@ pub(super) fn search(
     Ok((!accepted).then(|| refusal.or(held_back).unwrap_or(Miss::NotFound)))
 }
 
-fn mismatch(elf: &Elf<'_>, wanted: Option<BuildId>, checksum: Option<u32>) -> Result<Option<Miss>> {
-    let found = elf.build_id()?;
-    Ok(match (wanted, checksum) {
+fn mismatch(elf: &Elf<'_>, request: &Request<'_>, checksum: Option<u32>) -> Result<Option<Miss>> {
+    let (wanted, found) = (request.build_id, elf.build_id()?);
+    let other_build = match (wanted, checksum) {
         (Some(_), _) if found == wanted => None,
         (_, Some(checksum)) if wanted.is_none() || found.is_none() => {
             (crc32(elf.heap(), elf.source())? != checksum).then_some(Miss::NotFound)
         }
         (wanted, _) => wanted.map(|wanted| Miss::OtherBuild { wanted, found }),
-    })
+    };
+    Ok(other_build.or_else(|| misfit(elf, request)))
+}
+
+/// What a build ID does not prove about a binary, and all that can be checked of one with none.
+fn misfit(elf: &Elf<'_>, request: &Request<'_>) -> Option<Miss> {
+    if request.want != Want::Binary {
+        return None;
+    }
+    let kernel = request.origin.arch.filter(|_| request.build_id.is_none());
+    if kernel.is_some_and(|kernel| !fit::runs_on(elf, kernel)) {
+        return Some(Miss::OtherMachine);
+    }
+    if fit::explains(elf, request.mapping?) {
+        None
+    } else if elf.lacks_code() {
+        Some(Miss::Unreadable(Error::NotThisFormat("a binary, but only its debug file")))
+    } else {
+        Some(Miss::OtherLayout)
+    }
+}
+
+impl Elf<'_> {
+    /// Whether this is a separate debug file, which has the sections of code but not their bytes.
+    pub fn lacks_code(&self) -> bool {
+        self.sections().iter().any(|it| it.is_code() && it.size != 0 && !it.has_contents())
+    }
 }
 
 /// Opens `source` as an ELF file, after decompressing it if its first bytes call for that.

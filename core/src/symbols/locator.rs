@@ -1,8 +1,8 @@
 //! The one way in which the core asks for files.
 
 use super::Miss;
-use crate::module::{ModuleId, ModuleKind, Modules};
-use crate::{BuildId, Result, Source};
+use crate::module::{Circumstances, CodeMapping, ModuleId, ModuleKind, Modules};
+use crate::{Arch, BuildId, Result, Source};
 
 /// Looks at a file, and returns `true` if it is the right one, which ends the search.
 pub type Accept<'a> = dyn FnMut(&dyn Source) -> Result<bool> + 'a;
@@ -14,6 +14,12 @@ pub trait Locator {
     ///
     /// Returns the reason why a file was held back, if one was.
     fn search(&mut self, request: &Request<'_>, accept: &mut Accept<'_>) -> Result<Option<Miss>>;
+
+    /// Where the user has told it to search, which advice need not suggest.
+    #[doc(hidden)]
+    fn circumstances(&self) -> Circumstances {
+        Circumstances::default()
+    }
 
     /// Whether [`keep`](Self::keep) will work after the next search. If so, the core leaves the
     /// names of a large library in its file until they are needed.
@@ -74,6 +80,8 @@ pub struct Origin<'a> {
     pub anchor: &'a [u8],
     /// Where that symbol was, or 0 if the kernel hid it.
     pub anchor_address: u64,
+    /// The architecture of its kernel.
+    pub arch: Option<Arch>,
     /// What `uname -r` printed. May be empty.
     pub release: &'a [u8],
     /// What `uname -n` printed. May be empty.
@@ -96,6 +104,10 @@ pub struct Request<'a> {
     /// Whether that ID was noted as the module was mapped. Otherwise the recorder read it later,
     /// from whatever was at the path by then.
     pub build_id_is_certain: bool,
+    /// The module's own recorded build ID, whichever of its files is wanted.
+    pub module_build_id: Option<BuildId>,
+    /// How the module's code was mapped, which the segments of its binary must agree with.
+    pub mapping: Option<CodeMapping>,
     /// The name or path by which another file refers to the wanted one. May be empty.
     pub link: &'a [u8],
     /// A process that mapped the module.
@@ -114,6 +126,8 @@ impl<'a> Request<'a> {
             name: modules.name(id),
             build_id: modules.build_id(id),
             build_id_is_certain: modules[id].mapped_build_id.is_some(),
+            module_build_id: modules.build_id(id),
+            mapping: modules.code_mapping(id),
             link: b"",
             pid: modules.user(id),
             origin: Origin::of(modules),
@@ -133,6 +147,7 @@ impl<'a> Origin<'a> {
             }),
             _ => None,
         });
-        kernel.unwrap_or_default()
+        let arch = Some(modules.arch).filter(|&arch| arch != Arch::Unknown);
+        Origin { arch, ..kernel.unwrap_or_default() }
     }
 }

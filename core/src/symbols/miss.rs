@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use crate::module::Circumstances;
 use crate::{BuildId, Error};
 
 /// Why a file or a name was not found. Its text also says what to do, except as `{:#}`.
@@ -21,6 +22,10 @@ pub enum Miss {
         /// The ID of the first file that was found.
         found: Option<BuildId>,
     },
+    /// The file's segments disagree with the recorded mapping of its code.
+    OtherLayout,
+    /// The file is for another architecture than the recorded one.
+    OtherMachine,
     /// The file at the path is not the one that was mapped.
     Replaced,
     /// The file could not be understood.
@@ -38,26 +43,64 @@ pub enum Miss {
 }
 
 impl Miss {
-    /// What a user of the `perfcore` command can do about it.
+    /// What a user of the `perfcore` command can do about it, who has given it no flags yet.
+    /// A [`Warning`](crate::Warning) knows more, and has better advice.
     pub fn remedy(&self) -> Option<&'static str> {
+        self.remedy_in(Circumstances::default())
+    }
+
+    /// The reason as text, with the advice that fits.
+    #[doc(hidden)]
+    pub fn advised(self, case: Circumstances) -> impl fmt::Display {
+        Advised(self, self.remedy_in(case))
+    }
+
+    /// What can help in these circumstances.
+    #[doc(hidden)]
+    pub fn remedy_in(&self, case: Circumstances) -> Option<&'static str> {
+        use Miss::*;
         Some(match self {
-            Miss::Unmapped => "if records were lost, record with a larger -m",
-            Miss::NotFound => "give --symfs DIR, or add it with `perfcore buildid-cache -a FILE`",
-            Miss::Denied => "run as a user who may read it",
-            Miss::OtherBuild { .. } => {
-                "find that build and give --symfs DIR, or add it with `perfcore buildid-cache -a FILE`"
+            Unmapped if case.may_have_lost_mapping => {
+                "records were lost, so record with a larger -m"
             }
-            Miss::Replaced => "give --symfs DIR with the right one, or --symfs / to use it anyway",
-            Miss::Unreadable(Error::Truncated(_)) => "copy it again",
-            Miss::Unreadable(Error::OutOfMemory) => "raise --max-memory",
-            Miss::Stripped => {
+            NotFound if case.is_fileless => return None,
+            NotFound | OtherBuild { .. } | OtherLayout | OtherMachine => {
+                match (case.has_symfs, case.lacks_build_id) {
+                    (false, false) => {
+                        "give --symfs DIR with the file that ran, or add it with `perfcore buildid-cache -a FILE`"
+                    }
+                    (true, false) => "add the file that ran with `perfcore buildid-cache -a FILE`",
+                    (false, true) => "give --symfs DIR with the file that ran at this path",
+                    (true, true) => "with no build ID, the file that ran must be at this very path",
+                }
+            }
+            Denied => "run as a user who may read it",
+            Replaced if case.has_symfs => return None,
+            Replaced => "give --symfs DIR with the right one, or --symfs / to use it anyway",
+            Unreadable(Error::Truncated(_)) => "copy it again",
+            Unreadable(Error::OutOfMemory) if !case.is_unlimited => "raise --max-memory",
+            Stripped if case.lacks_build_id => {
+                "install its debug file, or record an unstripped build"
+            }
+            Stripped => {
                 "install its debug package, or add its debug file with `perfcore buildid-cache -a FILE`"
             }
-            Miss::OtherKernel => "give -k VMLINUX or --kallsyms FILE",
-            Miss::KernelHidden => "record and report as root, or set kernel.kptr_restrict=0",
-            Miss::NoJitMap => "have its JIT compiler write /tmp/perf-PID.map",
-            Miss::Unreadable(_) | Miss::NoSymbol => return None,
+            OtherKernel if case.has_vmlinux => "give --kallsyms FILE",
+            OtherKernel => "give -k VMLINUX or --kallsyms FILE",
+            KernelHidden if case.has_kallsyms => "record as root, and copy /proc/kallsyms as root",
+            KernelHidden => "record and report as root, or set kernel.kptr_restrict=0",
+            NoJitMap => "have its JIT compiler write /tmp/perf-PID.map",
+            Unmapped | Unreadable(_) | NoSymbol => return None,
         })
+    }
+}
+
+struct Advised(Miss, Option<&'static str>);
+
+impl fmt::Display for Advised {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#}", self.0)?;
+        self.1.map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }
 }
 
@@ -73,6 +116,10 @@ impl fmt::Display for Miss {
             Miss::OtherBuild { wanted, found: None } => {
                 write!(f, "the file has no build ID, but {wanted} was recorded")
             }
+            Miss::OtherLayout => f.write_str(
+                "the file's segments differ from the recorded mapping, as after patchelf or a rebuild",
+            ),
+            Miss::OtherMachine => f.write_str("the file is for another architecture"),
             Miss::Replaced => f.write_str("the file at this path is not the one that ran"),
             Miss::Unreadable(error) => write!(f, "the file cannot be used: {error}"),
             Miss::Stripped => f.write_str("the file is stripped"),

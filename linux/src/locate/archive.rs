@@ -3,15 +3,16 @@
 //! The `tar` crate (0.4.47) makes an x86-64 program 29 kB larger, and holds a long name in memory
 //! whatever its length: 130 MB for an entry of 100 MiB. Here a name takes at most 8 KiB.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use perfcore_core::bytes::until_nul;
 use perfcore_core::symbols::Window;
 use perfcore_core::{BuildId, Source};
 
+use super::cache::code_offset;
 use super::{Build, Cache, Role, as_path};
 use crate::file::copy;
 
@@ -37,23 +38,28 @@ const LONG_TARGET: u8 = b'K';
 #[derive(Debug)]
 pub struct Archive<W> {
     out: W,
-    builds: HashSet<BuildId>,
+    /// For each ID, the build whose folder it has, and where the code of its first file is.
+    builds: HashMap<BuildId, (Build, Option<u64>)>,
+    names: HashSet<PathBuf>,
 }
 
 impl<W: Write> Archive<W> {
     /// An archive with nothing in it.
     pub fn new(out: W) -> Self {
-        Archive { out, builds: HashSet::new() }
+        Archive { out, builds: HashMap::new(), names: HashSet::new() }
     }
 
-    /// Whether it has a file of this build.
-    pub fn has(&self, id: BuildId) -> bool {
-        self.builds.contains(&id)
-    }
-
-    /// Adds one of a build's files.
+    /// Adds one of a build's files, unless it has that.
     pub fn add(&mut self, build: &Build, role: Role, contents: &dyn Source) -> io::Result<()> {
-        let name = build.folder().join(role.file_name());
+        let is_new = !self.builds.contains_key(&build.id);
+        let (first, offset) = self.builds.entry(build.id).or_insert_with(|| (build.clone(), None));
+        if role == Role::Binary && offset.is_none() {
+            *offset = code_offset(contents);
+        }
+        let name = first.folder().join(role.beside(*offset, contents).file_name());
+        if !self.names.insert(name.clone()) {
+            return Ok(());
+        }
         if role == Role::Kallsyms {
             // The running kernel's list has no length until it has been read.
             let mut list = Vec::new();
@@ -62,7 +68,7 @@ impl<W: Write> Archive<W> {
         } else {
             self.entry(FILE, &name, Path::new(""), contents)?;
         }
-        if self.builds.insert(build.id) {
+        if is_new {
             let (link, target) = build.link();
             self.entry(LINK, &link, &target, &&[][..])?;
         }
@@ -165,6 +171,7 @@ pub fn unpack(archive: &dyn Source, cache: &Cache) -> io::Result<usize> {
 }
 
 fn identify(name: &Path) -> Option<(Build, Role)> {
-    let role = Role::ALL.into_iter().find(|role| name.ends_with(role.file_name()))?;
+    // The cache may have this layout as its first, or another one.
+    let role = Role::of(name).map(|it| if let Role::Moved(_) = it { Role::Binary } else { it })?;
     Some((Build::in_folder(name.parent()?)?, role))
 }

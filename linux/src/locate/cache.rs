@@ -1,7 +1,7 @@
 //! The cache of binaries by build ID, laid out as perf's `~/.debug` is.
 //!
 //! ```text
-//! usr/bin/ls/abcdef…/elf          the binary; also `debug`, `vdso` or `kallsyms`
+//! usr/bin/ls/abcdef…/elf          the binary; also `debug`, `vdso`, `kallsyms` and the other roles
 //! .build-id/ab/cdef…  ->  ../../usr/bin/ls/abcdef…
 //! ```
 
@@ -10,9 +10,12 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
-use perfcore_core::{BuildId, Source};
+use perfcore_core::elf::Elf;
+use perfcore_core::module::{ModuleId, Modules};
+use perfcore_core::symbols::{Accept, Locator, Miss, Request, Want, with_image};
+use perfcore_core::{BuildId, Heap, Source};
 
-use super::{beneath, fanned_out, spellings, storage};
+use super::{beneath, build_id_in, fanned_out, spellings, storage, variable};
 use crate::file::{FileSource, children, copy, is_same_file};
 use crate::output::{Hidden, OutputFile, Replace};
 
@@ -29,16 +32,58 @@ pub enum Role {
     Vdso,
     /// A copy of `/proc/kallsyms`.
     Kallsyms,
+    /// A binary with the same build ID whose code is at another offset, this one.
+    Moved(u64),
+    /// The DWARF that `dwz -5` shares with other files.
+    Supplement,
+    /// A `.dwo` file, by a hash of its path.
+    SplitDwarf(u64),
+    /// The `.dwp` file.
+    DwarfPackage,
 }
 
 impl Role {
-    /// Every role.
+    /// The roles that perf knows too.
     pub const ALL: [Role; 4] = [Role::Binary, Role::DebugFile, Role::Vdso, Role::Kallsyms];
 
     /// The name of the file in its build's folder.
-    pub fn file_name(self) -> &'static str {
-        ["elf", "debug", "vdso", "kallsyms"][self as usize]
+    pub fn file_name(self) -> String {
+        match self {
+            Role::Binary => "elf",
+            Role::DebugFile => "debug",
+            Role::Vdso => "vdso",
+            Role::Kallsyms => "kallsyms",
+            Role::Moved(offset) => return format!("elf-{offset:x}"),
+            Role::Supplement => "sup",
+            Role::SplitDwarf(hash) => return format!("dwo-{hash:x}"),
+            Role::DwarfPackage => "dwp",
+        }
+        .to_owned()
     }
+
+    /// The role of the file at `path` in a build's folder.
+    pub(super) fn of(path: &Path) -> Option<Role> {
+        let name = path.file_name()?.to_str()?;
+        let number =
+            name.get(4..).and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(0);
+        let others =
+            [Role::Moved(number), Role::Supplement, Role::SplitDwarf(number), Role::DwarfPackage];
+        Role::ALL.into_iter().chain(others).find(|role| role.file_name() == name)
+    }
+
+    /// The role that lets `contents` lie beside a binary whose code is at `taken`.
+    pub(super) fn beside(self, taken: Option<u64>, contents: &dyn Source) -> Role {
+        let moved = taken
+            .filter(|_| self == Role::Binary)
+            .and_then(|taken| code_offset(contents).filter(|&offset| offset != taken));
+        moved.map_or(self, Role::Moved)
+    }
+}
+
+/// Where a binary's code starts in its file.
+pub(super) fn code_offset(binary: &dyn Source) -> Option<u64> {
+    let elf = Elf::parse(&Heap::global(), binary).ok().filter(|elf| !elf.is_relocatable())?;
+    Some(elf.loads().find(|segment| segment.executable)?.offset.0)
 }
 
 /// One build of one binary.
@@ -94,7 +139,6 @@ pub struct Cache {
 impl Cache {
     /// The cache in `root`, or else in `$PERF_BUILDID_DIR` or `~/.debug`. It need not exist.
     pub fn new(root: Option<PathBuf>) -> Option<Self> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let root = root
             .or_else(|| variable("PERF_BUILDID_DIR").map(PathBuf::from))
             .or_else(|| variable("HOME").map(|home| PathBuf::from(home).join(".debug")))?;
@@ -108,7 +152,30 @@ impl Cache {
 
     /// Where one of a build's files may be.
     pub(super) fn paths(&self, id: BuildId, role: Role) -> Vec<PathBuf> {
-        spellings(id).map(|id| self.root.join(link_to(id)).join(role.file_name())).collect()
+        let mut paths = Vec::new();
+        for folder in spellings(id).map(|id| self.root.join(link_to(id))) {
+            paths.push(folder.join(role.file_name()));
+            if role == Role::Binary {
+                let is_moved = |path: &PathBuf| matches!(Role::of(path), Some(Role::Moved(_)));
+                paths.extend(children(&folder).into_iter().filter(is_moved));
+            }
+        }
+        paths
+    }
+
+    /// Whether it has a binary that a module can use: of its build, and in its layout.
+    pub fn has_binary(&self, modules: &Modules, id: ModuleId) -> bool {
+        let any = &mut |_: &Elf<'_>| Ok(true);
+        with_image(&Heap::global(), &mut Binaries(self), modules, id, Want::Binary, any) == Ok(None)
+    }
+
+    /// The role in which `contents` is stored. `patchelf` keeps the build ID, and neither its file
+    /// nor the original can serve for the other, so both are kept.
+    pub fn role_for(&self, id: BuildId, role: Role, contents: &dyn Source) -> Role {
+        let cached = self.find(id, role).and_then(|path| FileSource::open(&path).ok());
+        let cached = cached
+            .filter(|file| role == Role::Binary && build_id_in(file).is_none_or(|it| it == id));
+        role.beside(cached.and_then(|file| code_offset(&file)), contents)
     }
 
     /// One of a build's files, if the cache has it.
@@ -131,7 +198,7 @@ impl Cache {
     /// Stores a copy of `contents`, in place of any that is there. If the ID is already known under
     /// another path, the file joins those.
     pub fn store(&self, build: &Build, role: Role, contents: &dyn Source) -> io::Result<()> {
-        self.add(build, role, &mut |path| {
+        self.add(build, self.role_for(build.id, role, contents), &mut |path| {
             let mut file = OutputFile::create_here(path, Replace::Anything)?;
             copy(contents, &mut file)?;
             file.commit()
@@ -143,7 +210,7 @@ impl Cache {
         if !storage::is_safe_to_link(&build.path, file.file()) {
             return Err(ErrorKind::Unsupported.into());
         }
-        self.add(build, Role::Binary, &mut |path| {
+        self.add(build, self.role_for(build.id, Role::Binary, file), &mut |path| {
             let (link, ()) = Hidden::make(path, &mut |name| fs::hard_link(&build.path, name))?;
             // In a container, the path stands for another file than it does here.
             match is_same_file(&link.name.symlink_metadata()?, &file.file().metadata()?) {
@@ -207,6 +274,24 @@ impl Cache {
             .ancestors()
             .take_while(|folder| *folder != self.root)
             .try_for_each(fs::remove_dir);
+    }
+}
+
+/// Offers the binaries of one cache, and nothing else.
+struct Binaries<'a>(&'a Cache);
+
+impl Locator for Binaries<'_> {
+    fn search(
+        &mut self,
+        request: &Request<'_>,
+        accept: &mut Accept<'_>,
+    ) -> perfcore_core::Result<Option<Miss>> {
+        for path in request.build_id.iter().flat_map(|&id| self.0.paths(id, Role::Binary)) {
+            if FileSource::open(&path).map_or(Ok(false), |file| accept(&file))? {
+                break;
+            }
+        }
+        Ok(None)
     }
 }
 

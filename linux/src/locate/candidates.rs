@@ -6,11 +6,17 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use perfcore_core::BuildId;
 use perfcore_core::module::ModuleKind;
 use perfcore_core::symbols::{Request, Want};
 
-use super::running::module_key;
-use super::{Cache, Options, Role, as_path, beneath, fanned_out, spellings};
+use super::debuginfod::{self, Servers};
+use super::running::{self, module_key};
+use super::symfs::SymfsIndex;
+use super::{
+    Cache, Options, Role, as_path, beneath, fanned_out, key, name_of, recorded_path, spellings,
+    uncompressed,
+};
 use crate::file::{children, mapped_range, text_of, with_suffix};
 
 const DEBUG_ROOT: &str = "usr/lib/debug";
@@ -25,12 +31,17 @@ pub(super) struct Candidates {
     cache: Option<Cache>,
     /// Every installed kernel module by its name. Listed only if one is not at its recorded path.
     modules: OnceCell<HashMap<Vec<u8>, Vec<PathBuf>>>,
+    /// Made only if a file is in none of the usual places.
+    pub symfs_index: OnceCell<SymfsIndex>,
+    pub servers: Option<Servers>,
+    fingerprint: OnceCell<Option<u64>>,
 }
 
 impl Candidates {
     pub fn new(options: Options) -> Self {
         let cache = Cache::new(options.buildid_dir.clone());
-        Candidates { options, cache, modules: OnceCell::new() }
+        let (modules, symfs_index, fingerprint) = Default::default();
+        Candidates { options, cache, modules, symfs_index, servers: None, fingerprint }
     }
 
     /// The paths for a request, best first.
@@ -50,7 +61,64 @@ impl Candidates {
             (Want::Kallsyms, _) => self.kallsyms(request),
             (Want::JitMap, _) => self.jit_maps(request),
         };
-        likely.into_iter().chain([()].into_iter().flat_map(|()| self.installed_modules(request)))
+        // Each of these costs more than the one before, and is tried only if that has failed.
+        let further: &[fn(&Self, &Request<'_>) -> Vec<PathBuf>] = &[
+            Self::installed_modules,
+            Self::anywhere_in_symfs,
+            Self::debuginfod_files,
+            Self::downloads,
+        ];
+        // With no anchor, an image that nobody has vouched for cannot be placed.
+        let is_unplaced = matches!(request.kind, ModuleKind::Kernel { anchor_address: 0, .. });
+        let further = if is_unplaced { &[] } else { further };
+        [self.archived(request), likely]
+            .concat()
+            .into_iter()
+            .chain(further.iter().flat_map(|paths| paths(self, request)))
+    }
+
+    /// What a cache files a module under: its build ID, or else one that stands in for it.
+    pub fn cache_key(&self, request: &Request<'_>) -> Option<BuildId> {
+        let fingerprint = || key::fingerprint(&self.options.recording_file()?);
+        (request.module_build_id)
+            .or_else(|| key::stand_in((*self.fingerprint.get_or_init(fingerprint))?, request))
+    }
+
+    /// Where `archive` has put a file that has no build ID to be found by.
+    pub fn archived(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let filed = key::role_beside_binary(request)
+            .and_then(|role| Some((self.cache_key(request)?, role)));
+        filed.map_or_else(Vec::new, |(key, role)| self.in_caches(key, &[role]))
+    }
+
+    fn anywhere_in_symfs(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        if !SymfsIndex::can_serve(request) {
+            return Vec::new();
+        }
+        self.symfs_index
+            .get_or_init(|| SymfsIndex::of(&self.options.symfs_folders()))
+            .paths(request)
+    }
+
+    fn debuginfod_files(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        Vec::from_iter(debuginfod::cached(request))
+    }
+
+    fn downloads(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let is_kernel = !matches!(request.kind, ModuleKind::File(_) | ModuleKind::Vdso { .. });
+        // A kernel's image has hundreds of megabytes, and a list of its symbols gives the same names.
+        let has_list = || {
+            self.kallsyms(request).iter().any(|list| list.exists())
+                || running::has_symbols_for(request)
+        };
+        let servers = self.servers.as_ref().filter(|_| !(is_kernel && has_list()));
+        Vec::from_iter(servers.and_then(|servers| servers.download(request)))
+    }
+
+    /// The folders that stand for the recorded system's root.
+    fn system_roots(&self) -> Vec<&Path> {
+        let folders = self.options.symfs_folders();
+        if folders.is_empty() { vec![self.root()] } else { folders }
     }
 
     fn root(&self) -> &Path {
@@ -61,27 +129,30 @@ impl Candidates {
     fn roots(&self, request: &Request<'_>) -> Vec<PathBuf> {
         let process = request.pid.filter(|_| self.options.symfs.is_none());
         let process = process.map(|pid| PathBuf::from(format!("/proc/{pid}/root")));
-        [self.root().to_owned()].into_iter().chain(process).collect()
+        self.system_roots().into_iter().map(Path::to_owned).chain(process).collect()
     }
 
     fn in_roots(&self, request: &Request<'_>, path: &Path) -> Vec<PathBuf> {
         self.roots(request).iter().map(|root| beneath(root, path)).collect()
     }
 
-    /// Where a file would be if the symfs were a folder of loose files.
-    fn loose(&self, name: impl AsRef<Path>) -> Option<PathBuf> {
-        Some(self.options.symfs.as_ref()?.join(name))
+    /// Where a file would be if each symfs were a folder of loose files.
+    fn loose(&self, name: impl AsRef<Path>) -> Vec<PathBuf> {
+        self.options.symfs_folders().iter().map(|symfs| beneath(symfs, name.as_ref())).collect()
     }
 
     fn caches(&self) -> impl Iterator<Item = Cache> {
         self.loose(".debug")
-            .and_then(|root| Cache::new(Some(root)))
             .into_iter()
+            .filter_map(|root| Cache::new(Some(root)))
             .chain(self.cache.clone())
     }
 
     fn cached(&self, request: &Request<'_>, roles: &[Role]) -> Vec<PathBuf> {
-        let Some(id) = request.build_id else { return Vec::new() };
+        request.build_id.map_or_else(Vec::new, |id| self.in_caches(id, roles))
+    }
+
+    fn in_caches(&self, id: BuildId, roles: &[Role]) -> Vec<PathBuf> {
         let in_cache = |cache: Cache| roles.iter().flat_map(move |&role| cache.paths(id, role));
         self.caches().flat_map(in_cache).collect()
     }
@@ -105,11 +176,13 @@ impl Candidates {
         if path.is_absolute() {
             paths = self.in_roots(request, path);
         }
-        if let Some(symfs) = &self.options.symfs {
-            paths.extend(path.is_relative().then(|| beneath(symfs, path)));
+        if self.options.symfs.is_some() {
+            if path.is_relative() {
+                paths = self.loose(path);
+            }
             // A folder of loose files will do, if the build ID can tell them apart.
             let name = path.file_name().filter(|_| request.build_id.is_some());
-            paths.extend(name.map(|name| symfs.join(name)));
+            paths.extend(name.into_iter().flat_map(|name| self.loose(name)));
         } else if let Some(pid) = request.pid {
             paths.extend(still_mapped(pid, path));
         }
@@ -124,9 +197,11 @@ impl Candidates {
         }
         paths.extend(self.cached(request, &[Role::Binary, Role::DebugFile]));
         paths.extend(self.packaged(request));
-        paths.push(self.options.symfs.clone().unwrap_or_default().join("vmlinux"));
-        paths.push(beneath(self.root(), recorded_path(request)));
-        for root in [self.root().to_owned(), self.root().join(DEBUG_ROOT)] {
+        paths.extend(self.options.symfs.is_none().then(|| "vmlinux".into()));
+        paths.extend(self.loose("vmlinux"));
+        paths.extend(self.in_roots(request, recorded_path(request)));
+        for root in self.system_roots().iter().flat_map(|root| [root.into(), root.join(DEBUG_ROOT)])
+        {
             let is_kernel = |path: &PathBuf| name_of(path).starts_with(b"vmlinux");
             paths.extend(children(&root.join("boot")).into_iter().filter(is_kernel));
             for release in children(&root.join("lib/modules")) {
@@ -149,7 +224,7 @@ impl Candidates {
                 paths.push(mirror.with_file_name(link));
                 paths.extend(self.loose(link));
             }
-            let mirror = uncompressed(mirror);
+            let mirror = uncompressed(&mirror).to_owned();
             paths.extend([
                 with_suffix(&beneath(&root, path), ".debug"),
                 with_suffix(&mirror, ".debug"),
@@ -170,20 +245,22 @@ impl Candidates {
             paths.extend(self.in_roots(request, &Path::new(DEBUG_ROOT).join(".dwz").join(name)));
             paths.extend(self.loose(name));
         }
+        // An ID proves these too, and this may be the machine that built for the recorded one.
+        paths.extend(link.is_absolute().then(|| link.to_owned()));
         paths
     }
 
     fn packages(&self, request: &Request<'_>) -> Vec<PathBuf> {
         let package = with_suffix(recorded_path(request), ".dwp");
         let mut paths = self.in_roots(request, &package);
-        paths.push(beneath(&self.root().join(DEBUG_ROOT), &package));
-        paths.extend(package.file_name().and_then(|name| self.loose(name)));
+        paths.extend(self.in_roots(request, &beneath(Path::new(DEBUG_ROOT), &package)));
         paths
     }
 
     /// Copies of kallsyms. The running kernel's own is not among them.
     fn kallsyms(&self, request: &Request<'_>) -> Vec<PathBuf> {
         let mut paths = Vec::from_iter(self.options.kallsyms.clone());
+        paths.extend(self.options.kcore_dir().map(|folder| folder.join("kallsyms")));
         // A copy is filed under the kernel's ID, which says nothing about a module in it.
         if matches!(request.kind, ModuleKind::Kernel { anchor_address: 1.., .. }) {
             paths.extend(self.cached(request, &[Role::Kallsyms]));
@@ -214,23 +291,20 @@ impl Candidates {
         }
         let modules = self.modules.get_or_init(|| {
             let mut modules = HashMap::new();
-            let mut roots: Vec<_> = MODULE_ROOTS
-                .iter()
-                .flat_map(|root| self.root().join(root).canonicalize())
-                .collect();
+            let in_root = |root: &Path| MODULE_ROOTS.map(|folder| root.join(folder).canonicalize());
+            let mut roots: Vec<_> =
+                self.system_roots().into_iter().flat_map(in_root).flatten().collect();
             roots.dedup();
             roots.iter().for_each(|root| list_modules(root, DEPTH_LIMIT, &mut modules));
-            self.options.symfs.iter().for_each(|symfs| list_modules(symfs, 0, &mut modules));
+            self.options
+                .symfs_folders()
+                .iter()
+                .for_each(|symfs| list_modules(symfs, 0, &mut modules));
             modules
         });
         let paths = modules.get(&module_key(request.name));
         paths.filter(|paths| may_check || paths.len() == 1).cloned().unwrap_or_default()
     }
-}
-
-/// The module's path, without the mark that the kernel adds once a file has been deleted.
-pub(super) fn recorded_path<'a>(request: &Request<'a>) -> &'a Path {
-    as_path(request.path.strip_suffix(b" (deleted)").unwrap_or(request.path))
 }
 
 /// The ways to a deleted file that a live process still has mapped.
@@ -257,21 +331,10 @@ fn innermost_pid(pid: u32) -> Option<u32> {
 
 fn list_modules(folder: &Path, depth: usize, modules: &mut HashMap<Vec<u8>, Vec<PathBuf>>) {
     for path in children(folder) {
-        if uncompressed(path.clone()).extension().is_some_and(|extension| extension == "ko") {
+        if uncompressed(&path).extension().is_some_and(|extension| extension == "ko") {
             modules.entry(module_key(name_of(&path))).or_default().push(path);
         } else if depth > 0 && path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             list_modules(&path, depth - 1, modules);
         }
-    }
-}
-
-fn name_of(path: &Path) -> &[u8] {
-    path.file_name().unwrap_or_default().as_bytes()
-}
-
-fn uncompressed(path: PathBuf) -> PathBuf {
-    match path.extension().map(OsStrExt::as_bytes) {
-        Some(b"gz" | b"xz" | b"zst") => path.with_extension(""),
-        _ => path,
     }
 }

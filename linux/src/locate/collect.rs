@@ -5,33 +5,33 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use perfcore_core::bytes::file_name;
-use perfcore_core::elf::{Elf, Section};
-use perfcore_core::module::{Inode, ModuleId, ModuleKind, Modules};
-use perfcore_core::symbols::{Locator, Miss, Request, Want, with_elf, with_image};
+use perfcore_core::module::{Frame, Inode, ModuleId, ModuleKind, Modules};
+use perfcore_core::resolve::Namer;
+use perfcore_core::symbols::{Accept, Locator, Miss, Request, Want, with_elf, with_image};
 use perfcore_core::{Error, Heap, Source};
 
-use super::{Build, DiskLocator, Options, Role, as_path};
+use super::key::role_beside_binary;
+use super::{Build, DiskLocator, Options, Role, as_path, knowledge};
 use crate::file::FileSource;
 
 /// Takes one of a build's files.
 pub type Store<'a> = dyn FnMut(&Build, Role, &dyn Source) -> io::Result<()> + 'a;
 
 /// Gives `store` every file that can be found for a module: its binary, decompressed, and its debug
-/// file, or for the kernel its list of symbols. A module with no build ID has none.
+/// file, or for the kernel its list of symbols.
 ///
 /// Returns the reason if there was none. An error comes from `store`, or from lack of memory.
 pub fn collect(
     locator: &mut dyn Locator,
     modules: &Modules,
     id: ModuleId,
+    build: &Build,
     store: &mut Store<'_>,
 ) -> io::Result<Option<Miss>> {
-    let Some(build_id) = modules.build_id(id) else { return Ok(Some(Miss::NotFound)) };
-    let build = Build { id: build_id, path: as_path(modules.path(id)).to_owned() };
     let (mut failure, mut found_any) = (None, false);
     let mut take = |role, contents: &dyn Source| {
         found_any = true;
-        failure = store(&build, role, contents).err();
+        failure = store(build, role, contents).err();
         if failure.is_some() { Err(Error::Stopped) } else { Ok(true) }
     };
     let searched = search(locator, modules, id, &mut take);
@@ -49,6 +49,12 @@ fn search(
 ) -> perfcore_core::Result<Option<Miss>> {
     let (heap, kind) = (&Heap::global(), modules[id].kind);
     let role = if matches!(kind, ModuleKind::Vdso { .. }) { Role::Vdso } else { Role::Binary };
+    if modules.path(id).ends_with(b".apk") {
+        // Its libraries are known only by their offsets in it.
+        let request = Request::new(modules, id, Want::Binary);
+        let held_back = locator.search(&request, &mut |apk| take(role, apk))?;
+        return Ok(held_back.or(Some(Miss::NotFound)));
+    }
     let mut known = 0;
     let miss = with_image(heap, locator, modules, id, Want::Binary, &mut |binary| {
         known = knowledge(binary);
@@ -66,9 +72,51 @@ fn search(
     Ok(miss)
 }
 
-/// Greater for a file that tells more about its code.
-fn knowledge(file: &Elf<'_>) -> u8 {
-    u8::from(file.full_symbols().is_some()) + u8::from(file.section(".debug_info").is_some())
+/// Gives `store` the further files that the lines of `frames` need: `.dwo` and `.dwp` files, and
+/// `dwz` supplements. The frames are in `build`, whose DWARF `namer` must not have read yet.
+pub fn collect_dwarf(
+    namer: &mut Namer<'_>,
+    frames: &[Frame],
+    build: &Build,
+    store: &mut Store<'_>,
+) -> io::Result<()> {
+    let mut copier = DwarfCopier { locator: namer.locator, build, store, stored: Ok(()) };
+    let visited = frames.iter().try_for_each(|&frame| {
+        namer.symbolizer.locations(&mut copier, namer.machine.modules(), frame, &mut |_| Ok(()))
+    });
+    copier.stored.and(visited.map_err(io::Error::other))
+}
+
+/// Stores the further files of DWARF that the core accepts from another locator.
+struct DwarfCopier<'a, 's> {
+    locator: &'a mut dyn Locator,
+    build: &'a Build,
+    store: &'a mut Store<'s>,
+    stored: io::Result<()>,
+}
+
+impl Locator for DwarfCopier<'_, '_> {
+    fn search(
+        &mut self,
+        request: &Request<'_>,
+        accept: &mut Accept<'_>,
+    ) -> perfcore_core::Result<Option<Miss>> {
+        let filed = match (request.want, request.build_id) {
+            (Want::Binary | Want::DebugFile, _) => None,
+            // Many binaries may share it.
+            (Want::Supplement, Some(id)) => {
+                Some((Build { id, path: as_path(request.link).to_owned() }, Role::DebugFile))
+            }
+            _ => role_beside_binary(request).map(|role| (self.build.clone(), role)),
+        };
+        self.locator.search(request, &mut |file| {
+            let is_it = accept(file)?;
+            if let Some((build, role)) = filed.as_ref().filter(|_| is_it) {
+                self.stored = (self.store)(build, *role, file);
+            }
+            if self.stored.is_ok() { Ok(is_it) } else { Err(Error::Stopped) }
+        })
+    }
 }
 
 /// A copy of kallsyms that was made without the right to see addresses has only zeros.
@@ -85,9 +133,7 @@ pub fn collect_file(path: &Path, store: &mut Store<'_>) -> io::Result<()> {
     let (heap, path) = (Heap::global(), path.canonicalize()?);
     let mut stored = None;
     with_elf(&heap, &FileSource::open(&path)?, &mut |file| {
-        let is_missing = |it: &Section| it.is_code() && it.size != 0 && !it.has_contents();
-        let lacks_code = file.sections().iter().any(is_missing);
-        let role = if lacks_code { Role::DebugFile } else { Role::Binary };
+        let role = if file.lacks_code() { Role::DebugFile } else { Role::Binary };
         stored = file.build_id()?.map(|id| {
             let build = Build { id, path: path.clone() };
             store(&build, role, file.source()).map(|()| (build, knowledge(file)))

@@ -2,27 +2,33 @@
 
 use std::fs::{File, Metadata};
 use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use perfcore_core::module::{Inode, ModuleKind};
+use perfcore_core::module::{Circumstances, Inode, ModuleKind};
 use perfcore_core::symbols::{Accept, KeptFile, Locator, Miss, Request, Want};
-use perfcore_core::{Result, Source};
+use perfcore_core::{BuildId, Result, Source, Warning, WarningKind};
 
-use super::candidates::{Candidates, recorded_path};
+use super::candidates::Candidates;
+use super::debuginfod::Servers;
 use super::inode::{birth_time, change_time, has_inode};
 use super::running::{self, WithStubs};
-use super::{build_id_in, vdso_image};
+use super::{build_id_in, recorded_path, vdso_image};
 use crate::file::{FileSource, is_same_file};
 
 /// Well below the usual limit on open files.
 const KEPT_LIMIT: usize = 64;
+/// The most unverified files that get a warning of their own.
+const MOST_LISTED: usize = 8;
 
 /// Where to search.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// A folder that stands for the root of the recorded system.
     pub symfs: Option<PathBuf>,
+    /// Further such folders, which are searched after it.
+    pub more_symfs: Vec<PathBuf>,
     /// The kernel image.
     pub vmlinux: Option<PathBuf>,
     /// A copy of the recorded system's `/proc/kallsyms`.
@@ -31,6 +37,34 @@ pub struct Options {
     pub buildid_dir: Option<PathBuf>,
     /// The recording's own file. Its times show which binaries were replaced during or after it.
     pub recording: Option<PathBuf>,
+}
+
+impl Options {
+    /// Every `--symfs`, in order.
+    pub fn symfs_folders(&self) -> Vec<&Path> {
+        self.symfs.iter().chain(&self.more_symfs).map(PathBuf::as_path).collect()
+    }
+
+    /// The recording, or the file with its header if it is a folder.
+    pub fn recording_file(&self) -> Option<PathBuf> {
+        let path = self.recording.as_ref()?;
+        Some(if path.is_dir() { path.join("data") } else { path.clone() })
+    }
+
+    /// Where `perf record --kcore` has put copies of `/proc/kcore`, `kallsyms` and `modules`.
+    pub fn kcore_dir(&self) -> Option<PathBuf> {
+        Some(self.recording.as_ref()?.join("kcore_dir")).filter(|folder| folder.is_dir())
+    }
+
+    /// The advice that has been followed already.
+    pub fn circumstances(&self) -> Circumstances {
+        Circumstances {
+            has_symfs: self.symfs.is_some(),
+            has_vmlinux: self.vmlinux.is_some(),
+            has_kallsyms: self.kallsyms.is_some(),
+            ..Circumstances::default()
+        }
+    }
 }
 
 /// Finds files on disk, in `/proc` and in the cache.
@@ -42,14 +76,16 @@ pub struct DiskLocator {
     is_live: bool,
     accepted: Option<FileSource>,
     kept: Vec<FileSource>,
+    /// The binaries that were used with nothing to prove them right.
+    unverified: Vec<PathBuf>,
 }
 
 impl DiskLocator {
     /// A locator that has opened nothing yet.
     pub fn new(options: Options) -> Self {
-        let recording = options.recording.as_ref().and_then(|path| path.metadata().ok());
+        let recording = options.recording_file().and_then(|path| path.metadata().ok());
         let recording = recording.filter(Metadata::is_file);
-        let began = options.recording.as_deref().and_then(birth_time);
+        let began = options.recording_file().as_deref().and_then(birth_time);
         let candidates = Candidates::new(options);
         DiskLocator {
             candidates,
@@ -58,6 +94,7 @@ impl DiskLocator {
             is_live: false,
             accepted: None,
             kept: Vec::new(),
+            unverified: Vec::new(),
         }
     }
 
@@ -66,22 +103,84 @@ impl DiskLocator {
         DiskLocator { is_live: true, ..Self::new(Options::default()) }
     }
 
+    /// Runs `debuginfod-find` for the files that are nowhere else, if `DEBUGINFOD_URLS` is set.
+    /// A search may then take minutes.
+    pub fn allow_downloads(&mut self) {
+        self.candidates.servers = Servers::new();
+    }
+
+    /// Starts no download while `is_paused`.
+    pub fn pause_downloads(&self, is_paused: bool) {
+        self.candidates.servers.iter().for_each(|servers| servers.is_paused.set(is_paused));
+    }
+
+    /// What a cache files a module under. `None` if it has no build ID, and nothing can stand in.
+    pub fn cache_key(&self, request: &Request<'_>) -> Option<BuildId> {
+        self.candidates.cache_key(request)
+    }
+
+    /// What was doubtful or left undone in the searches so far.
+    pub fn warnings(&self) -> Vec<Warning<'_>> {
+        let Candidates { symfs_index, servers, .. } = &self.candidates;
+        let mut warnings = Vec::new();
+        if let Some(folder) = symfs_index.get().and_then(|index| index.too_large.as_ref()) {
+            warnings.push(Warning::new(
+                WarningKind::SymfsTooLarge,
+                folder.as_os_str().as_bytes(),
+                0,
+            ));
+        }
+        let failure = servers.as_ref().and_then(|servers| servers.failure.get());
+        warnings.extend(failure.map(|kind| Warning::new(kind, b"", 0)));
+        for (path, place) in self.unverified.iter().zip(1..=MOST_LISTED) {
+            let others = if place == MOST_LISTED { self.unverified.len() - place } else { 0 };
+            warnings.push(Warning::new(
+                WarningKind::Unverified,
+                path.as_os_str().as_bytes(),
+                1 + others as u64,
+            ));
+        }
+        warnings
+    }
+
     /// The inode that a wanted binary had, where that can be compared with those of this machine.
     fn recorded_inode(&self, request: &Request<'_>) -> Option<Inode> {
         let ModuleKind::File(inode) = request.kind else { return None };
         (inode.number != 0 && self.candidates.options.symfs.is_none()).then_some(inode)
     }
 
+    /// Whether a binary has no build ID to check, and did not come in this recording's archive.
+    fn is_unchecked(&self, request: &Request<'_>, path: &Path) -> bool {
+        request.want == Want::Binary
+            && request.build_id.is_none()
+            && !self.candidates.archived(request).iter().any(|archived| archived == path)
+    }
+
+    /// Whether a file was written after the recording.
+    fn is_newer(&self, file: &Metadata) -> bool {
+        let ended = self.recording.as_ref().and_then(|recording| recording.modified().ok());
+        ended.zip(file.modified().ok()).is_some_and(|(end, written)| written > end)
+    }
+
+    /// Whether nothing ties a binary to the recording but its path.
+    fn is_unverified(&self, request: &Request<'_>, path: &Path) -> bool {
+        let is_recorded_file = || match request.kind {
+            ModuleKind::File(inode @ Inode { number: 1.., .. }) => {
+                has_inode(path, inode, self.began)
+                    && path.metadata().is_ok_and(|it| !self.is_newer(&it))
+            }
+            _ => false,
+        };
+        self.is_unchecked(request, path) && !is_recorded_file()
+    }
+
     /// Whether a binary with no build ID to check is known not to be the one that ran.
     fn is_stale(&self, request: &Request<'_>, path: &Path) -> bool {
-        let unchecked = request.want == Want::Binary && request.build_id.is_none();
-        if !unchecked || self.candidates.options.symfs.is_some() {
+        if !self.is_unchecked(request, path) || self.candidates.options.symfs.is_some() {
             return false;
         }
         let Ok(found) = path.metadata() else { return false };
-        let ended = self.recording.as_ref().and_then(|recording| recording.modified().ok());
-        let is_newer = ended.zip(found.modified().ok()).is_some_and(|(end, written)| written > end);
-        is_newer
+        self.is_newer(&found)
             || match self.recorded_inode(request) {
                 Some(inode) => !has_inode(path, inode, self.began),
                 None => {
@@ -145,12 +244,19 @@ impl Locator for DiskLocator {
         if request.want == Want::Binary && self.has_successors_id(request).is_some() {
             return Ok(Some(Miss::Replaced));
         }
-        let mut held_back = None;
+        let (mut held_back, mut tried) = (None, Vec::new());
         for path in self.candidates.paths(request) {
+            if tried.contains(&path) {
+                continue;
+            }
+            tried.push(path.clone());
             match FileSource::open(&path) {
                 Ok(_) if self.is_stale(request, &path) => held_back = Some(Miss::Replaced),
                 Ok(file) => {
                     if accept(&file)? {
+                        if !self.unverified.contains(&path) && self.is_unverified(request, &path) {
+                            self.unverified.push(path);
+                        }
                         self.accepted = Some(file);
                         return Ok(None);
                     }
@@ -169,6 +275,10 @@ impl Locator for DiskLocator {
             return Ok(Some(Miss::KernelHidden));
         }
         Ok(held_back)
+    }
+
+    fn circumstances(&self) -> Circumstances {
+        self.candidates.options.circumstances()
     }
 
     fn can_keep(&self) -> bool {

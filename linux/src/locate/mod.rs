@@ -4,27 +4,31 @@ mod archive;
 mod cache;
 mod candidates;
 mod collect;
+mod debuginfod;
 mod disk;
 mod embed;
 mod inode;
+mod key;
 mod running;
 mod storage;
+mod symfs;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use perfcore_core::symbols::with_elf;
+use perfcore_core::elf::Elf;
+use perfcore_core::symbols::{Request, with_elf};
 use perfcore_core::{BuildId, Heap, Source};
 
 use crate::file::FileSource;
 pub use archive::{Archive, unpack};
 pub use cache::{Build, Cache, Role};
-pub use collect::{Store, collect, collect_file};
+pub use collect::{Store, collect, collect_dwarf, collect_file};
 pub use disk::{DiskLocator, Options};
 pub use embed::embedded_names;
 pub(crate) use inode::has_inode;
-pub use running::{kernel_build_id, module_build_id, vdso_build_id, vdso_image};
+pub use running::{is_recorded_boot, kernel_build_id, module_build_id, vdso_build_id, vdso_image};
 pub(crate) use storage::check_room;
 
 /// The build ID of the ELF file at `path`, which may be compressed.
@@ -40,6 +44,31 @@ fn build_id_in(source: &dyn Source) -> Option<BuildId> {
     })
     .ok()?;
     build_id
+}
+
+/// Greater for a file that tells more about its code.
+fn knowledge(file: &Elf<'_>) -> u8 {
+    u8::from(file.full_symbols().is_some()) + u8::from(file.section(".debug_info").is_some())
+}
+
+/// A variable of the environment, unless it is empty.
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// The module's path, without the mark that the kernel adds once a file has been deleted.
+fn recorded_path<'a>(request: &Request<'a>) -> &'a Path {
+    as_path(request.path.strip_suffix(b" (deleted)").unwrap_or(request.path))
+}
+
+fn name_of(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_bytes()
+}
+
+/// The path without the extension that compressing a file adds.
+fn uncompressed(path: &Path) -> &Path {
+    let (bytes, extensions) = (path.as_os_str().as_bytes(), [&b".gz"[..], b".xz", b".zst"]);
+    extensions.iter().find_map(|extension| bytes.strip_suffix(*extension)).map_or(path, as_path)
 }
 
 fn as_path(bytes: &[u8]) -> &Path {

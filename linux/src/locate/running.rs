@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use perfcore_core::elf::build_id_in_notes;
@@ -78,6 +79,25 @@ pub(super) fn has_symbols_for(request: &Request<'_>) -> bool {
         && is_placed
         && is_origin(origin)
         && (origin.kernel_build_id.is_some() || is_at_anchor(origin))
+}
+
+/// Whether the running kernel's memory still holds the code that a recording's addresses are in.
+///
+/// A recording has no ID of its boot. So the host and the kernel must be the same, KASLR must have
+/// put the kernel at the same address, and the file, if there is one, must be younger than the boot.
+pub fn is_recorded_boot(origin: &Origin<'_>, recording: Option<&Path>) -> bool {
+    let stat = text_of("/proc/stat");
+    let booted = stat.lines().find_map(|line| line.strip_prefix("btime ")?.parse::<i64>().ok());
+    let is_since_boot = |path: &Path| {
+        path.metadata().is_ok_and(|about| booted.is_some_and(|booted| booted <= about.mtime()))
+    };
+    let is_this_host =
+        text_of("/proc/sys/kernel/hostname").as_bytes().trim_ascii_end() == origin.hostname;
+    origin.anchor_address != 0
+        && (is_this_host || origin.hostname.is_empty())
+        && is_origin(origin)
+        && recording.is_none_or(is_since_boot)
+        && is_at_anchor(origin)
 }
 
 fn is_at_anchor(origin: &Origin<'_>) -> bool {

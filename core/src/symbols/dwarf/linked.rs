@@ -6,7 +6,7 @@ use gimli::{Dwarf, DwarfPackage};
 use super::reader::SharedSection;
 use super::sections;
 use crate::bytes::Bytes;
-use crate::collections::Vec;
+use crate::collections::{Strings, Vec};
 use crate::elf::Elf;
 use crate::symbols::{Locator, Request, Want, image};
 use crate::{BuildId, Heap, Result};
@@ -33,10 +33,12 @@ impl SupplementLink {
         Ok(Some(SupplementLink { path, id: BuildId::new(bytes.rest()), is_standard }))
     }
 
+    /// Adds its path to `missing` if it is not found.
     pub fn read(
         &self,
         locator: &mut dyn Locator,
         binary: &Request<'_>,
+        missing: &mut Strings,
     ) -> Result<Option<Dwarf<SharedSection>>> {
         let build_id = self.id.filter(|_| !self.is_standard);
         let request = Request { want: Want::Supplement, build_id, link: &self.path, ..*binary };
@@ -44,7 +46,7 @@ impl SupplementLink {
             let is_it = !self.is_standard || Self::of(file)?.is_some_and(|own| own.id == self.id);
             is_it.then(|| sections::read(file)).transpose()
         });
-        Ok(found?.ok())
+        noting(found?.ok(), &self.path, missing)
     }
 }
 
@@ -57,12 +59,14 @@ pub(super) fn read_package(
     Ok(image::find(heap, locator, &request, |file| sections::read_package(file).map(Some))?.ok())
 }
 
-/// The `.dwo` file that holds the wanted unit, which its ID proves.
+/// The `.dwo` file that holds the wanted unit, which its ID proves. If there is none, its path is
+/// added to `missing`.
 pub(super) fn read_split(
     heap: &Heap,
     locator: &mut dyn Locator,
     binary: &Request<'_>,
     wanted: &SplitDwarfLoad<SharedSection>,
+    missing: &mut Strings,
 ) -> Result<Option<Dwarf<SharedSection>>> {
     let Some(path) = wanted.path.as_ref().map(SharedSection::bytes) else { return Ok(None) };
     let mut link = Vec::new(heap);
@@ -80,5 +84,12 @@ pub(super) fn read_split(
         let is_wanted = |it| dwarf.unit(it).is_ok_and(|unit| unit.dwo_id == Some(wanted.dwo_id));
         Ok(units.any(is_wanted).then_some(dwarf))
     });
-    Ok(found?.ok())
+    noting(found?.ok(), &link, missing)
+}
+
+fn noting<T>(found: Option<T>, path: &[u8], missing: &mut Strings) -> Result<Option<T>> {
+    if found.is_none() {
+        missing.intern(path)?;
+    }
+    Ok(found)
 }

@@ -17,8 +17,8 @@ use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage, Reader, Section};
 
 use super::image::{self, DebugLink};
-use super::{Location, Locator, Placement, Request, Want, demangle};
-use crate::collections::{Box, HashMap, Vec};
+use super::{Location, Locator, Placement, Request, Symbolizer, Want, demangle};
+use crate::collections::{Box, HashMap, Strings, Vec};
 use crate::elf::Elf;
 use crate::module::{Frame, ModuleId, ModuleKind, Modules};
 use crate::{Charge, Error, Heap, Result};
@@ -33,6 +33,17 @@ pub(super) struct DebugInfo {
     held: u64,
     /// How many have none for lack of memory.
     pub dropped: u64,
+    /// The paths of the `.dwo` files that were not found.
+    missing_units: Strings,
+    /// Those of the `dwz` supplements.
+    missing_supplements: Strings,
+}
+
+impl Symbolizer {
+    /// The paths of the `.dwo` files that were needed and not found, and those of the supplements.
+    pub(crate) fn missing_dwarf(&self) -> [&Strings; 2] {
+        [&self.debug_info.missing_units, &self.debug_info.missing_supplements]
+    }
 }
 
 impl fmt::Debug for DebugInfo {
@@ -43,7 +54,14 @@ impl fmt::Debug for DebugInfo {
 
 impl DebugInfo {
     pub fn new(heap: &Heap) -> Self {
-        DebugInfo { heap: heap.clone(), modules: HashMap::new(heap), held: 0, dropped: 0 }
+        DebugInfo {
+            heap: heap.clone(),
+            modules: HashMap::new(heap),
+            held: 0,
+            dropped: 0,
+            missing_units: Strings::new(heap),
+            missing_supplements: Strings::new(heap),
+        }
     }
 
     /// Frees all that was read, and returns whether there was any. Unless it is freed `for_good`,
@@ -69,7 +87,8 @@ impl DebugInfo {
         let id = frame.module;
         if self.modules.get(&id).is_none() {
             self.modules.reserve(1)?;
-            let info = match ModuleInfo::load(heap, locator, modules, id) {
+            let missing = &mut self.missing_supplements;
+            let info = match ModuleInfo::load(heap, locator, modules, id, missing) {
                 Ok(Some(_)) if heap.is_crowded() => Err(Error::OutOfMemory),
                 info => info,
             };
@@ -92,7 +111,8 @@ impl DebugInfo {
                 LookupResult::Output(Ok(frames)) => break frames,
                 LookupResult::Output(Err(_)) => return Ok(()),
                 LookupResult::Load { load, continuation } => {
-                    let unit = split.find(locator, &Request::new(modules, id, Want::Binary), &load);
+                    let binary = &Request::new(modules, id, Want::Binary);
+                    let unit = split.find(locator, binary, &load, &mut self.missing_units);
                     lookup = continuation.resume(if_it_fits(unit)?.map(Arc::new));
                 }
             }
@@ -150,6 +170,7 @@ impl ModuleInfo {
         locator: &mut dyn Locator,
         modules: &Modules,
         id: ModuleId,
+        missing: &mut Strings,
     ) -> Result<Option<Box<Self>>> {
         use ModuleKind::{Anonymous, KernelFunction, Unmapped};
         if matches!(modules[id].kind, Unmapped(_) | Anonymous { .. } | KernelFunction) {
@@ -179,7 +200,7 @@ impl ModuleInfo {
         let mut split = SplitUnits { package: None, charges: Vec::new(heap) };
         split.charge(&dwarf)?;
         if let Some(link) = supplement
-            && let Some(shared) = link.read(locator, &request)?
+            && let Some(shared) = link.read(locator, &request, missing)?
         {
             split.charge(&shared)?;
             dwarf.set_sup(shared);
@@ -202,6 +223,7 @@ impl SplitUnits {
         locator: &mut dyn Locator,
         binary: &Request<'_>,
         wanted: &SplitDwarfLoad<SharedSection>,
+        missing: &mut Strings,
     ) -> Result<Option<Dwarf<SharedSection>>> {
         let heap = self.charges.heap().clone();
         if self.package.is_none() {
@@ -210,7 +232,7 @@ impl SplitUnits {
         let package = self.package.as_ref().and_then(Option::as_ref);
         let packed = package.and_then(|it| it.find_cu(wanted.dwo_id, &wanted.parent).ok()?);
         let unit = match packed {
-            None => linked::read_split(&heap, locator, binary, wanted)?,
+            None => linked::read_split(&heap, locator, binary, wanted, missing)?,
             unit => unit,
         };
         unit.iter().try_for_each(|unit| self.charge(unit))?;
