@@ -139,6 +139,13 @@ impl CodeFile {
         address: u64,
         len: u64,
     ) -> Result<Vec<u8>> {
+        // The last symbol in kallsyms has no end, and in memory other things follow its module.
+        let len = match (&self.kcore, &self.placement) {
+            (Some(_), Placement::Segments(loads)) => loads.first().map_or(0, |load| {
+                len.min(load.file_size.saturating_sub(address.wrapping_sub(load.address.0)))
+            }),
+            _ => len,
+        };
         let mut code = Vec::new();
         let mut read = |elf: &Elf<'_>| {
             code = elf.read_loaded(LinkAddress(address), len)?.to_vec();

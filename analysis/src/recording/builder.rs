@@ -14,7 +14,8 @@ pub struct RecordingBuilder {
     files: locate::Options,
     max_memory: Option<usize>,
     keeps_mangled: bool,
-    downloads: bool,
+    /// A pointer, so that a program which never asks for downloads has no code for them.
+    allow_downloads: Option<fn(&mut DiskLocator)>,
 }
 
 impl RecordingBuilder {
@@ -29,9 +30,12 @@ impl RecordingBuilder {
     }
 
     /// Whether `debuginfod-find` is run for missing files if `DEBUGINFOD_URLS` is set. That sends
-    /// build IDs to those servers, so by default it is not. It needs the `dwarf` feature.
+    /// build IDs to those servers, so by default it is not.
     pub fn debuginfod(self, downloads: bool) -> Self {
-        RecordingBuilder { downloads, ..self }
+        RecordingBuilder {
+            allow_downloads: downloads.then_some(DiskLocator::allow_downloads),
+            ..self
+        }
     }
 
     /// Names the recorded kernel's image.
@@ -83,9 +87,7 @@ impl RecordingBuilder {
         let heap = self.max_memory.map_or(Ok(Heap::global()), Heap::with_limit)?;
         input.reads_ahead &= self.max_memory.is_none();
         let mut locator = DiskLocator::new(files.clone());
-        if cfg!(feature = "dwarf") && self.downloads {
-            locator.allow_downloads();
-        }
+        self.allow_downloads.inspect(|allow| allow(&mut locator));
         let mut session = Session::with_locator(&heap, Some(locator))?;
         session.set_demangling(!self.keeps_mangled);
         Ok(Recording { input, session, files, was_read: false })

@@ -64,8 +64,10 @@ pub fn input_or_operand(arguments: &Arguments) -> Result<Input> {
 
 pub fn with_input(mut input: Input, arguments: &Arguments) -> Result<Recording> {
     use perfcore::RecordingBuilder as Builder;
-    let mut builder =
-        Recording::builder().demangle(arguments.switch("demangle") != Some(false)).debuginfod(true);
+    let mut builder = Recording::builder().demangle(arguments.switch("demangle") != Some(false));
+    if cfg!(feature = "dwarf") {
+        builder = builder.debuginfod(true);
+    }
     if let Some(bytes) =
         arguments.converted("max-memory", "a size such as 512K, 64M or 2G", parse_size)?
     {

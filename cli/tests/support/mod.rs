@@ -112,10 +112,15 @@ impl Sandbox {
     /// Runs a shell line on an emulated device, in a copy of this folder that also holds
     /// `./perfcore` from `make static`. The files that it leaves are copied back.
     pub fn in_guest(&self, guest: Guest, line: &str) -> Ran {
+        self.in_guest_with(&[], guest, line)
+    }
+
+    /// The same, with flags for `tools/run-in-guest`.
+    pub fn in_guest_with(&self, flags: &[&str], guest: Guest, line: &str) -> Ran {
         let binary = workspace().join("dist").join(guest.rust_target()).join("perfcore");
         std::fs::copy(binary, self.path("perfcore")).expect("run `make static` first");
         let mut command = Command::new(workspace().join("tools/run-in-guest"));
-        run(command.arg(guest.debian_name()).arg(self.0.path()).arg(line))
+        run(command.args(flags).arg(guest.debian_name()).arg(self.0.path()).arg(line))
     }
 }
 

@@ -14,8 +14,8 @@ use super::candidates::Candidates;
 use super::debuginfod::Servers;
 use super::inode::{birth_time, change_time, has_inode};
 use super::running::{self, WithStubs};
-use super::{build_id_in, recorded_path, vdso_image};
-use crate::file::{FileSource, is_same_file};
+use super::{build_id_of, recorded_path, vdso_image};
+use crate::file::{FileSource, children, is_same_file};
 
 /// Well below the usual limit on open files.
 const KEPT_LIMIT: usize = 64;
@@ -210,9 +210,17 @@ impl DiskLocator {
                 born.is_some_and(is_meanwhile) || change_time(&found).is_some_and(is_meanwhile)
             }
         };
-        let is_listed =
-            || FileSource::open(path).is_ok_and(|file| build_id_in(&file) == request.build_id);
-        (has_changed && is_listed()).then_some(())
+        let is_listed = |path: &Path| build_id_of(path) == request.build_id;
+        // On overlayfs, perf's link copies the file up. If it had other names it gets a new inode,
+        // and they keep the one that ran.
+        let is_original = |other: &PathBuf| {
+            has_inode(other, inode, self.began)
+                && birth_time(other).is_some_and(|born| born < began)
+                && other.metadata().and_then(|it| it.modified()).is_ok_and(|time| time < began)
+                && is_listed(other)
+        };
+        (has_changed && is_listed(path) && !children(path.parent()?).iter().any(is_original))
+            .then_some(())
     }
 
     /// Offers what the running kernel has, if the recording was made under it.

@@ -8,7 +8,7 @@ use crate::Arch;
 use crate::elf::{Elf, Segment};
 use crate::module::CodeMapping;
 
-/// The largest page that a loader rounds segments to.
+/// The largest page that Android pads segments for.
 const LARGEST_PAGE: u64 = 64 << 10;
 
 /// Whether a kernel of this architecture runs `binary`.
@@ -24,7 +24,7 @@ pub(super) fn explains(binary: &Elf<'_>, mapping: CodeMapping) -> bool {
     let loads = || binary.loads().filter(|segment| segment.file_size != 0);
     let end_of = |segment: &Segment| segment.offset.0.saturating_add(segment.file_size);
     // A recording does not tell the size of its pages, but the mapping is made of whole ones.
-    let page = 1 << (start | offset | len | LARGEST_PAGE).trailing_zeros();
+    let page = 1 << (start | offset | len | 1 << 30).trailing_zeros();
     let mask = |segment: &Segment| segment.align.clamp(CodeMapping::PAGE_SIZE, page) - 1;
     let first_page = |segment: &Segment| segment.offset.0 & !mask(segment);
     let page_end =
