@@ -58,11 +58,33 @@ pub struct Inode {
     /// Changes when the file system uses the number again. 0 if the file system has none, or if
     /// the mapping is older than the recording.
     pub generation: u32,
+    /// The [checksum of its code](crate::elf::Elf::digest), which perfcore notes for a file that has
+    /// no build ID. Otherwise 0.
+    pub digest: u32,
+}
+
+/// Whose generated code a module is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Generated {
+    /// The process, whose jitdump or `perf-PID.map` may name the code.
+    pub pid: u32,
+    /// When the process began to run its program. 0 if that was before the recording.
+    pub born: u64,
+    /// The module of the process that it was forked from. For later code, that of its own process.
+    pub parent: Option<ModuleId>,
+    /// If the module is one function that took the place of earlier code: when. Otherwise 0.
+    pub loaded: u64,
 }
 
 impl From<&Mmap<'_>> for Inode {
     fn from(mmap: &Mmap<'_>) -> Self {
-        Inode { number: mmap.inode, generation: mmap.inode_generation as u32 }
+        // The kernel's generations have 32 bits, which leaves the upper half for the digest.
+        let generation = mmap.inode_generation;
+        Inode {
+            number: mmap.inode,
+            generation: generation as u32,
+            digest: (generation >> 32) as u32,
+        }
     }
 }
 
@@ -78,11 +100,13 @@ pub enum ModuleKind {
         /// Whether it was mapped below 4 GiB, as that of a 32-bit process is.
         low: bool,
     },
-    /// Memory with no file behind it, as a JIT compiler uses. Offsets are runtime addresses.
+    /// Data with no file behind it, such as a stack. Offsets are runtime addresses.
     Anonymous {
-        /// The process, whose `perf-PID.map` may name the code.
+        /// The process.
         pid: u32,
     },
+    /// Code with no binary behind it, as a JIT compiler makes. Offsets are runtime addresses.
+    Generated(Generated),
     /// The kernel image. Offsets are runtime addresses.
     Kernel {
         /// The symbol whose address was recorded, such as `_text`. May be empty.
@@ -118,9 +142,10 @@ impl Module {
     pub fn level(&self) -> Level {
         match self.kind {
             ModuleKind::Unmapped(level) => level,
-            ModuleKind::File(_) | ModuleKind::Vdso { .. } | ModuleKind::Anonymous { .. } => {
-                Level::User
-            }
+            ModuleKind::File(_)
+            | ModuleKind::Vdso { .. }
+            | ModuleKind::Anonymous { .. }
+            | ModuleKind::Generated(_) => Level::User,
             ModuleKind::Kernel { .. }
             | ModuleKind::KernelModule { .. }
             | ModuleKind::KernelFunction => Level::Kernel,
@@ -140,6 +165,8 @@ pub struct Modules {
     listed_build_ids: HashMap<StringId, BuildId>,
     /// For each module, the last process that mapped it.
     users: HashMap<ModuleId, u32>,
+    /// For a process's generated code, the module that is its jitdump.
+    jit_dumps: HashMap<ModuleId, ModuleId>,
 }
 
 impl Modules {
@@ -150,6 +177,7 @@ impl Modules {
             strings: Strings::new(heap),
             listed_build_ids: HashMap::new(heap),
             users: HashMap::new(heap),
+            jit_dumps: HashMap::new(heap),
         }
     }
 
@@ -171,6 +199,32 @@ impl Modules {
             return Ok(ModuleId(older));
         }
         self.modules.intern(module).map(ModuleId)
+    }
+
+    /// The module of a function that was `loaded` over earlier code of the module `parent`.
+    pub(crate) fn add_later_code(&mut self, parent: ModuleId, loaded: u64) -> Result<ModuleId> {
+        let mut module = self[parent];
+        if let ModuleKind::Generated(generated) = &mut module.kind {
+            generated.parent = Some(parent);
+            generated.loaded = loaded;
+        }
+        self.modules.intern(module).map(ModuleId)
+    }
+
+    /// Notes that the file `dump` describes the generated code `id`.
+    pub fn set_jit_dump(&mut self, id: ModuleId, dump: ModuleId) -> Result<()> {
+        self.jit_dumps.insert(id, dump).map(drop)
+    }
+
+    /// The jitdump that describes the generated code `id`.
+    pub(crate) fn jit_dump(&self, id: ModuleId) -> Option<ModuleId> {
+        self.jit_dumps.get(&id).copied()
+    }
+
+    /// Whether any process has a jitdump.
+    #[inline]
+    pub(crate) fn has_jit_dumps(&self) -> bool {
+        !self.jit_dumps.is_empty()
     }
 
     /// Stores a string that a [`ModuleKind`] refers to.

@@ -59,6 +59,7 @@ pub(crate) fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
 pub struct FileSource {
     file: File,
     size: u64,
+    written: (i64, i64),
     failure: OnceLock<io::Error>,
 }
 
@@ -80,12 +81,18 @@ impl FileSource {
         if !metadata.is_file() {
             return Err(not_regular());
         }
-        Ok(FileSource { file, size: metadata.len(), failure: OnceLock::new() })
+        let written = (metadata.mtime(), metadata.mtime_nsec());
+        Ok(FileSource { file, size: metadata.len(), written, failure: OnceLock::new() })
     }
 
     /// The open file.
     pub fn file(&self) -> &File {
         &self.file
+    }
+
+    /// Whether it has been written to since it was opened.
+    pub(crate) fn has_changed(&self) -> bool {
+        !self.file.metadata().is_ok_and(|now| (now.mtime(), now.mtime_nsec()) == self.written)
     }
 
     /// The cause of the first [`Error::Io`] that this source returned.

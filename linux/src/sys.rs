@@ -92,6 +92,12 @@ pub(crate) fn raise_descriptor_limit() -> bool {
     }
 }
 
+/// How many descriptors this process may have open.
+pub(crate) fn descriptor_limit() -> u64 {
+    // SAFETY: the call has no conditions.
+    unsafe { libc::sysconf(libc::_SC_OPEN_MAX) as u64 }
+}
+
 /// What `uname` says.
 #[derive(Debug)]
 pub(crate) struct Uname {

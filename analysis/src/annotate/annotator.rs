@@ -248,7 +248,7 @@ impl Annotator {
 fn explain(kind: ModuleKind, miss: Miss) -> NoCode {
     match kind {
         ModuleKind::Kernel { .. } if miss == Miss::NotFound => NoCode::KernelImage,
-        ModuleKind::Anonymous { .. } | ModuleKind::KernelFunction => NoCode::Generated,
+        ModuleKind::Generated(_) | ModuleKind::KernelFunction => NoCode::Generated,
         _ => NoCode::File(miss),
     }
 }

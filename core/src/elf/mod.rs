@@ -2,6 +2,7 @@
 //!
 //! Word size and byte order are dealt with here, so that nothing above this module is generic.
 
+mod digest;
 mod headers;
 mod layout;
 mod notes;

@@ -1,6 +1,7 @@
 //! The numbers of the optional sections of a recording.
 
 use super::names::named_numbers;
+use super::{Record, RecordKind};
 
 /// The number of a feature section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,6 +31,23 @@ impl Feature {
 
     /// Only at the start of perfcore's files: a feature's number and a copy of its section.
     pub(crate) const EARLY_COPY: Feature = Feature(242);
+
+    /// Only among the records of perfcore's recordings: names, for the samples around them. Each piece
+    /// stands alone, so they are not joined.
+    pub(crate) const NAMES: Feature = Feature(243);
+
+    /// The piece of one of perfcore's own features that a record carries.
+    pub(crate) fn piece_in<'a>(record: &Record<'a>) -> Option<(Feature, &'a [u8])> {
+        let gap = match record.kind {
+            RecordKind::EVENT_UPDATE => size_of::<u64>(),
+            // Where version 0.1.0 put the pieces.
+            RecordKind::EVENT_TYPE => 0,
+            _ => return None,
+        };
+        let (&id, padded) = record.body.strip_prefix(Self::CARRIED_MARK)?.split_first()?;
+        let piece = padded.get(gap..padded.len().saturating_sub(record.misc.into()))?;
+        Feature(id).is_own().then_some((Feature(id), piece))
+    }
 
     /// Whether a file that perfcore writes carries the section at the end of [`Self::VERSION`].
     /// `perf inject` crashes on a feature that it does not know, but copies that one whole.

@@ -1,5 +1,6 @@
 //! The recorded system: its threads and mappings, as they change from record to record.
 
+mod jit;
 mod naming;
 mod recent;
 mod spaces;
@@ -11,6 +12,7 @@ use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Metadata, Mmap};
 use crate::format::{Record, RecordKind, Task};
 use crate::module::{Frame, KERNEL_NAME, Level, ModuleId, ModuleKind, Modules};
 use crate::{AddressRole, FileOffset, Heap, Result, RuntimeAddress};
+pub use naming::{is_generated, is_jit_dump};
 use recent::RecentMappings;
 pub use spaces::Mapping;
 use spaces::{Space, Spaces};
@@ -31,7 +33,8 @@ pub struct Machine {
     kernel_modules: Space,
     kernel_version: u64,
     last_version: u64,
-
+    /// The time of the next record that is no sample, or 0 if it has none.
+    pub time: u64,
     recent: RecentMappings,
 }
 
@@ -76,6 +79,7 @@ impl Machine {
             kernel_modules: Space::EMPTY,
             kernel_version: 0,
             last_version: 0,
+            time: 0,
             recent: RecentMappings::new(),
         })
     }
@@ -102,12 +106,9 @@ impl Machine {
         let applied = match record.kind {
             _ if is_guests => Some(Ok(())),
             RecordKind::MMAP | RecordKind::MMAP2 => Mmap::parse(record).map(|mmap| self.map(&mmap)),
-            RecordKind::COMM => {
-                Comm::parse(record).map(|comm| self.threads.rename(&comm, &mut self.spaces))
-            }
-            RecordKind::FORK => {
-                Task::parse(record).map(|task| self.threads.fork(&task, &mut self.spaces))
-            }
+            RecordKind::COMM => Comm::parse(record)
+                .map(|comm| self.threads.rename(&comm, self.time, &mut self.spaces)),
+            RecordKind::FORK => Task::parse(record).map(|task| self.fork(&task)),
             RecordKind::KSYMBOL => {
                 KernelSymbol::parse(record).map(|symbol| self.map_function(&symbol))
             }
@@ -118,6 +119,16 @@ impl Machine {
             _ => Some(Ok(())),
         };
         Ok(applied.transpose()?.is_some())
+    }
+
+    fn fork(&mut self, task: &Task) -> Result<()> {
+        if let parent @ Some(_) = self.threads.fork(task, self.time, &mut self.spaces)? {
+            // The child may go on to generate other code than its parent, at the same addresses.
+            let process = self.threads.process(task.pid)? as usize;
+            self.threads.processes[process].version = self.next_version();
+            self.add_jit_module(process, task.pid, parent)?;
+        }
+        Ok(())
     }
 
     fn list_build_id(&mut self, entry: &BuildIdEntry<'_>) -> Result<()> {
@@ -158,7 +169,14 @@ impl Machine {
         if start == end || self.is_text_moved_to_huge_pages(process, mmap) {
             return Ok(());
         }
-        let (module, offset) = naming::user_module(&self.heap, &mut self.modules, mmap)?;
+        let (module, offset) = match naming::is_generated(mmap) && !naming::is_jit_dump(mmap) {
+            true => (self.add_jit_module(process, mmap.pid, None)?, start),
+            false => naming::user_module(&mut self.modules, mmap)?,
+        };
+        if naming::is_jit_dump(mmap) {
+            let code = self.add_jit_module(process, mmap.pid, None)?;
+            self.modules.set_jit_dump(code, module)?;
+        }
         self.modules.note_mapping(module, mmap)?;
         let version = self.next_version();
         let process = &mut self.threads.processes[process];
@@ -240,7 +258,7 @@ impl Machine {
             Level::GuestUser | Level::GuestKernel | Level::Hypervisor => return None,
         };
         let recent = self.recent.get(version, address.0);
-        recent.or_else(|| self.search(space, version, level, address.0))
+        recent.or_else(|| self.search(thread, space, version, level, address.0))
     }
 
     /// The module and the place in its file that an address of `thread`'s process stands for.
@@ -255,8 +273,19 @@ impl Machine {
     }
 
     #[inline(never)]
-    fn search(&self, space: &Space, version: u64, level: Level, address: u64) -> Option<Mapping> {
-        let found = self.spaces.find(space, address);
+    fn search(
+        &self,
+        thread: ThreadId,
+        space: &Space,
+        version: u64,
+        level: Level,
+        address: u64,
+    ) -> Option<Mapping> {
+        let found =
+            self.spaces.find(space, address).map(|found| match self.modules[found.module].kind {
+                ModuleKind::Generated(_) => self.jit_mapping(thread, found, address),
+                _ => found,
+            });
         // The kernel's image is not remembered: it may have modules on top of it.
         let image =
             || self.kernel_image.filter(|it| level == Level::Kernel && it.contains(address));

@@ -1,12 +1,10 @@
 //! Tells from a mapping's path what kind of module it holds, and what to call it.
 
-use core::fmt::Write;
-
 use crate::bytes::file_name;
 use crate::collections::Vec;
 use crate::format::Mmap;
 use crate::module::{Inode, KERNEL_NAME, ModuleId, ModuleKind, Modules};
-use crate::{Error, Heap, Result};
+use crate::{Heap, Result};
 
 /// The bit of `prot` by which simpleperf marks compiled Java, whose symbols have runtime addresses.
 const SIMPLEPERF_JIT: u32 = 0x4000;
@@ -16,6 +14,23 @@ pub(super) fn is_anonymous(path: &[u8]) -> bool {
     const PREFIXES: [&[u8]; 6] =
         [b"/anon_hugepage", b"/dev/zero", b"[heap]", b"[stack", b"[anon:", b"/SYSV"];
     path == b"//anon" || PREFIXES.iter().any(|prefix| path.starts_with(prefix))
+}
+
+/// Whether the mapping is for code that its process generates. A JIT compiler that may not write and
+/// execute the same pages maps a nameless file twice, and so must share it, which no loader does.
+pub fn is_generated(mmap: &Mmap<'_>) -> bool {
+    const MAP_SHARED: u32 = 1;
+    let Mmap { path, flags, build_id, protection, .. } = *mmap;
+    let is_nameless = path.starts_with(b"/memfd:") || path.ends_with(b" (deleted)");
+    let is_mapped_twice = is_nameless && flags & MAP_SHARED != 0 && build_id.is_none();
+    mmap.is_executable()
+        && (is_anonymous(path) || is_mapped_twice && protection & SIMPLEPERF_JIT == 0)
+}
+
+/// Whether the mapping announces a jitdump, as a JIT compiler does by mapping `jit-PID.dump`.
+pub fn is_jit_dump(mmap: &Mmap<'_>) -> bool {
+    let name = file_name(mmap.path.strip_suffix(b" (deleted)").unwrap_or(mmap.path));
+    name.starts_with(b"jit-") && name.ends_with(b".dump")
 }
 
 /// The name of the kernel image or of a loadable module, as in `[zram]`, from a mapping's path or
@@ -58,22 +73,11 @@ pub(super) fn kernel_module(
     Ok((modules.add(kind, path, &name, mmap.build_id)?, offset))
 }
 
-/// The same for a mapping in a process.
-pub(super) fn user_module(
-    heap: &Heap,
-    modules: &mut Modules,
-    mmap: &Mmap<'_>,
-) -> Result<(ModuleId, u64)> {
+/// The same for a mapping in a process, other than one of generated code.
+pub(super) fn user_module(modules: &mut Modules, mmap: &Mmap<'_>) -> Result<(ModuleId, u64)> {
     let Mmap { pid, path, start, build_id, .. } = *mmap;
     if is_anonymous(path) {
-        let kind = ModuleKind::Anonymous { pid };
-        if !mmap.is_executable() {
-            return Ok((modules.add(kind, path, path, None)?, start));
-        }
-        let (mut path, mut name) = (Vec::new(heap), Vec::new(heap));
-        let written = write!(path, "/tmp/perf-{pid}.map").and(write!(name, "[JIT] tid {pid}"));
-        written.map_err(|_| Error::OutOfMemory)?;
-        return Ok((modules.add(kind, &path, &name, None)?, start));
+        return Ok((modules.add(ModuleKind::Anonymous { pid }, path, path, None)?, start));
     }
     // Old kernels state the vDSO's address as its offset.
     let (kind, offset) = match path {

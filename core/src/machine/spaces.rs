@@ -55,6 +55,10 @@ pub(super) struct Space(u32);
 
 impl Space {
     pub const EMPTY: Space = Space(NONE);
+
+    pub fn is_empty(&self) -> bool {
+        self.0 == NONE
+    }
 }
 
 /// The mappings of all processes, as trees that share their nodes, so that a fork copies nothing.

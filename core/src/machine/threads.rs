@@ -5,6 +5,7 @@ use core::ops::Deref;
 use super::spaces::{Space, Spaces};
 use crate::collections::{HashMap, StringId, Strings, Vec, index_type, next_index};
 use crate::format::{Comm, Task};
+use crate::module::ModuleId;
 use crate::{Heap, Result};
 
 index_type! {
@@ -50,6 +51,18 @@ pub(super) struct Process {
     pub space: Space,
     /// Changes with the mappings, and is never the same in two processes that differ in them.
     pub version: u64,
+    /// When it began to run its program. 0 if that was before the recording.
+    pub born: u64,
+    /// The module of the code that it has generated.
+    pub jit: Option<ModuleId>,
+    /// Where it has put new code in place of old.
+    pub reused: Space,
+}
+
+impl Process {
+    fn new(born: u64) -> Self {
+        Process { space: Space::EMPTY, version: 0, born, jit: None, reused: Space::EMPTY }
+    }
 }
 
 /// Every thread and process that was seen, found by TID and PID.
@@ -87,7 +100,7 @@ impl Threads {
         let process = next_index(self.processes.len())?;
         self.processes.reserve(1)?;
         self.by_pid.insert(pid, process)?;
-        self.processes.push(Process { space: Space::EMPTY, version: 0 })?;
+        self.processes.push(Process::new(0))?;
         Ok(process)
     }
 
@@ -130,7 +143,7 @@ impl Threads {
         Ok(id)
     }
 
-    pub fn rename(&mut self, comm: &Comm<'_>, spaces: &mut Spaces) -> Result<()> {
+    pub fn rename(&mut self, comm: &Comm<'_>, time: u64, spaces: &mut Spaces) -> Result<()> {
         let id = self.find(comm.pid, comm.tid)?;
         let name = self.names.intern(comm.name)?;
         let thread = &mut self.all[id.index()];
@@ -139,29 +152,44 @@ impl Threads {
             self.add(comm.pid, comm.tid, Some(name))?;
         }
         if comm.is_exec {
-            self.set_mappings(process, Process { space: Space::EMPTY, version: 0 }, spaces);
+            self.set_mappings(process, Process::new(time), spaces);
         }
         Ok(())
     }
 
-    pub fn fork(&mut self, task: &Task, spaces: &mut Spaces) -> Result<()> {
+    /// Returns the module of the generated code that a new process inherits.
+    pub fn fork(
+        &mut self,
+        task: &Task,
+        time: u64,
+        spaces: &mut Spaces,
+    ) -> Result<Option<ModuleId>> {
         let parent = self.find(task.parent_pid, task.parent_tid)?;
         let parent = self.all[parent.index()];
         // The parent of a thread that was already running is not what it was copied from.
         let name = parent.name.filter(|_| !task.is_synthesized || task.pid == task.parent_pid);
         let child = self.add(task.pid, task.tid, name)?;
-        if task.pid != task.parent_pid && task.pid == task.tid {
-            let Process { space, version } = &self.processes[parent.process as usize];
-            let mappings = match task.is_synthesized {
-                true => Process { space: Space::EMPTY, version: 0 },
-                false => Process { space: spaces.copy(space), version: *version },
-            };
-            self.set_mappings(self.all[child.index()].process, mappings, spaces);
+        if task.pid == task.parent_pid || task.pid != task.tid {
+            return Ok(None);
         }
-        Ok(())
+        let Process { space, version, jit, reused, .. } = &self.processes[parent.process as usize];
+        let inherited = jit.filter(|_| !task.is_synthesized);
+        let mappings = match task.is_synthesized {
+            true => Process::new(0),
+            false => Process {
+                space: spaces.copy(space),
+                version: *version,
+                reused: spaces.copy(reused),
+                ..Process::new(time)
+            },
+        };
+        self.set_mappings(self.all[child.index()].process, mappings, spaces);
+        Ok(inherited)
     }
 
     fn set_mappings(&mut self, process: u32, mappings: Process, spaces: &mut Spaces) {
-        spaces.free(core::mem::replace(&mut self.processes[process as usize], mappings).space);
+        let old = core::mem::replace(&mut self.processes[process as usize], mappings);
+        spaces.free(old.space);
+        spaces.free(old.reused);
     }
 }

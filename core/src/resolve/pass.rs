@@ -35,6 +35,7 @@ impl Sink for Pass<'_> {
         let Some(event) = entry.event else { return Ok(()) };
         let layout = metadata.events()[event].layout();
         if self.gives_flat_samples
+            && !self.resolver.machine.modules().has_jit_dumps()
             && let Some(PlainSample { ip, pid, tid, period, .. }) =
                 layout.parse_plain(&entry.record)
         {
@@ -70,6 +71,7 @@ impl Pass<'_> {
             return Ok(());
         }
         let thread = self.resolver.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
+        self.follow_jit(Some(sample.origin))?;
         let parsed = Parsed { entry, event, sample, thread };
         match deferred::cookie(sample) {
             Some(cookie) => self.resolver.waiting.hold(cookie, parsed),
@@ -79,13 +81,17 @@ impl Pass<'_> {
 
     #[inline(never)]
     fn other(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
-        let (record, resolver) = (&entry.record, &mut *self.resolver);
+        let record = &entry.record;
+        let origin = trailer(metadata, record, entry.event);
+        // A child inherits the code that its parent has at this moment.
+        self.follow_jit(origin.filter(|_| record.kind == RecordKind::FORK))?;
+        let resolver = &mut *self.resolver;
         resolver.symbolizer.make_room();
+        resolver.machine.time = origin.and_then(|origin| origin.time).unwrap_or(0);
         if !resolver.machine.apply(record)? {
             resolver.faults.note(Fault::of(entry, FaultKind::ShortRecord));
         }
         resolver.symbolizer.add_record(record)?;
-        let origin = trailer(metadata, record, entry.event);
         if let (Some(chain), Some(origin)) = (DeferredCallchain::parse(record), origin) {
             self.release_waiting(metadata, origin.tid, Some(chain))?;
         }
@@ -96,6 +102,21 @@ impl Pass<'_> {
         let thread = origin.map(|origin| resolver.machine.find_thread(origin.pid, origin.tid));
         let origin = origin.zip(thread.transpose()?);
         self.observer.other(metadata, &mut resolver.namer(self.locator), entry, origin)
+    }
+
+    /// Brings the generated code of a record's process up to the record's time.
+    #[inline]
+    fn follow_jit(&mut self, origin: Option<SampleId>) -> Result<()> {
+        let Resolver { machine, symbolizer, .. } = self.resolver;
+        match origin {
+            Some(SampleId { pid, tid, time: Some(time), .. })
+                if machine.modules().has_jit_dumps() =>
+            {
+                let thread = machine.find_thread(pid, tid)?;
+                symbolizer.follow_jit(self.locator, machine, thread, time)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Delivers a thread's samples that wait for the user part of their callchains.

@@ -29,7 +29,9 @@ impl File<'_> {
     fn may_be(&self, request: &Request<'_>) -> bool {
         let (path, is_at_path) = (&self.path[..], *self.path == *request.path);
         let Contents::Elf { build_id, has_code } = self.contents else {
-            return self.contents == Contents::List(request.want)
+            let is_jits = request.want == Want::JitDump;
+            return self.contents
+                == Contents::List(if is_jits { Want::JitMap } else { request.want })
                 && (request.want == Want::Kallsyms || is_at_path);
         };
         let has_id = build_id.is_some() && build_id == request.build_id;
@@ -43,7 +45,7 @@ impl File<'_> {
                 has_id || !request.link.is_empty() && file_name(path) == file_name(request.link)
             }
             Want::DwarfPackage => path.strip_suffix(b".dwp") == Some(request.path),
-            Want::Kallsyms | Want::JitMap => false,
+            Want::Kallsyms | Want::JitMap | Want::JitDump => false,
         }
     }
 }
@@ -74,7 +76,7 @@ impl<'a, L> SuppliedFiles<'a, L> {
         self.add(path, bytes, Contents::Elf { build_id, has_code })
     }
 
-    /// Adds a [`Want::Kallsyms`], or the [`Want::JitMap`] at `path`.
+    /// Adds a [`Want::Kallsyms`], or as a [`Want::JitMap`] what a JIT compiler wrote to `path`.
     pub fn add_list(&mut self, kind: Want, path: &[u8], bytes: &'a [u8]) -> Result<()> {
         self.add(path, bytes, Contents::List(kind))
     }

@@ -77,7 +77,9 @@ impl Sink for Rewriter<'_> {
         let mut record = entry.record;
         while overrun::trim(&self.metadata, &mut record).is_some() {}
         let entry = Entry::new(record, self.metadata.event_of(&record));
-        if !KEPT.contains(&kind) {
+        if let Some((Feature::NAMES, names)) = Feature::piece_in(&record) {
+            Encoder::new(&mut self.buffer, record.endian).pipe_feature(Feature::NAMES, names)?;
+        } else if !KEPT.contains(&kind) {
             // What the others say is in the new header, or in the records that they held.
             let is_absorbed = matches!(kind.0, 64..=69 | 78 | 80..=83);
             self.unchecked += u64::from(!is_absorbed);

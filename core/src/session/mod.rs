@@ -68,7 +68,8 @@ impl<'a, L: Locator> Session<'a, L> {
         self.files.add_list(Want::Kallsyms, b"", text)
     }
 
-    /// Lends it what a JIT compiler wrote to `path`, which is `/tmp/perf-PID.map`.
+    /// Lends it what a JIT compiler wrote to `path`, which is `/tmp/perf-PID.map`. A jitdump, under
+    /// its recorded path, must be lent before the recording is read.
     pub fn add_jit_map(&mut self, path: &[u8], text: &'a [u8]) -> Result<()> {
         self.forget_files();
         self.files.add_list(Want::JitMap, path, text)

@@ -117,7 +117,8 @@ pub(super) fn search(
     let (mut accepted, mut refusal) = (false, None);
     let held_back = locator.search(&request, &mut |source| {
         let outcome = open(heap, source, member, &mut |elf| {
-            let mismatch = mismatch(elf, request.build_id, checksum)?;
+            let mismatch =
+                mismatch(elf, request.build_id, checksum)?.or(has_other_code(elf, &request)?);
             refusal = refusal.or(mismatch);
             Ok(mismatch.is_none() && visit(elf)?)
         });
@@ -128,6 +129,13 @@ pub(super) fn search(
         Ok(accepted)
     })?;
     Ok((!accepted).then(|| refusal.or(held_back).unwrap_or(Miss::NotFound)))
+}
+
+fn has_other_code(elf: &Elf<'_>, request: &Request<'_>) -> Result<Option<Miss>> {
+    Ok(match request.digest() {
+        Some(digest) if digest != elf.digest()? => Some(Miss::OtherCode),
+        _ => None,
+    })
 }
 
 fn mismatch(elf: &Elf<'_>, wanted: Option<BuildId>, checksum: Option<u32>) -> Result<Option<Miss>> {

@@ -61,10 +61,11 @@ impl<'a> Loader<'a> {
         match self.modules[self.id].kind {
             ModuleKind::Unmapped(_) | ModuleKind::KernelFunction => Ok(Err(Miss::Unmapped)),
             ModuleKind::File(_) | ModuleKind::Vdso { .. } => self.load_elf(),
-            ModuleKind::Anonymous { .. } => {
+            ModuleKind::Anonymous { .. } => Ok(Err(Miss::NoJitMap)),
+            ModuleKind::Generated(_) => {
                 let read = |source: &dyn Source| Ok(Names::listed(jit_map::read(heap, source)?, 0));
                 Ok(self.load_list(Want::JitMap, &read)?.map_err(|miss| match miss {
-                    Miss::Unreadable(_) => miss,
+                    Miss::Unreadable(_) | Miss::ForeignJitFile | Miss::Denied => miss,
                     _ => Miss::NoJitMap,
                 }))
             }

@@ -2,7 +2,7 @@
 
 use super::{Locator, Symbolizer};
 use crate::Result;
-use crate::module::{Frame, Modules};
+use crate::module::{Frame, ModuleKind, Modules};
 
 /// A place in the source code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +31,9 @@ impl Symbolizer {
         frame: Frame,
         visit: &mut dyn FnMut(&Location<'_>) -> Result<()>,
     ) -> Result<()> {
+        if matches!(modules[frame.module].kind, ModuleKind::Generated(_)) {
+            return self.generated_location(locator, modules, frame, visit);
+        }
         let locator = &mut self.recorded.files(locator);
         self.debug_info.visit(locator, modules, frame, self.demangles, visit)
     }

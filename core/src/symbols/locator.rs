@@ -63,6 +63,8 @@ pub enum Want {
     Kallsyms,
     /// The `perf-PID.map` that a JIT compiler wrote.
     JitMap,
+    /// The `jit-PID.dump` that one wrote. The module is that file itself.
+    JitDump,
 }
 
 /// What is known of the system that a recording was made on.
@@ -117,6 +119,16 @@ impl<'a> Request<'a> {
             link: b"",
             pid: modules.user(id),
             origin: Origin::of(modules),
+        }
+    }
+}
+
+impl Request<'_> {
+    /// The checksum that the code of a wanted binary must have, if one was noted.
+    pub fn digest(&self) -> Option<u32> {
+        match (self.want, self.kind) {
+            (Want::Binary, ModuleKind::File(inode)) if inode.digest != 0 => Some(inode.digest),
+            _ => None,
         }
     }
 }

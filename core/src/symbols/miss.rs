@@ -21,6 +21,8 @@ pub enum Miss {
         /// The ID of the first file that was found.
         found: Option<BuildId>,
     },
+    /// The binary has no build ID, and the files that were found have other code.
+    OtherCode,
     /// The file at the path is not the one that was mapped.
     Replaced,
     /// The file could not be understood.
@@ -35,6 +37,12 @@ pub enum Miss {
     KernelHidden,
     /// The code has no file, and its process wrote no map.
     NoJitMap,
+    /// Its process wrote a jitdump, which was not found.
+    NoJitDump,
+    /// There is a map or a jitdump for a process of that number, but it cannot be this one's.
+    ForeignJitFile,
+    /// Several generated functions had the address, and it is not known which had it then.
+    AddressReused,
 }
 
 impl Miss {
@@ -44,6 +52,7 @@ impl Miss {
             Miss::Unmapped => "if records were lost, record with a larger -m",
             Miss::NotFound => "give --symfs DIR, or add it with `perfcore buildid-cache -a FILE`",
             Miss::Denied => "run as a user who may read it",
+            Miss::OtherCode => "find that build and give --symfs DIR",
             Miss::OtherBuild { .. } => {
                 "find that build and give --symfs DIR, or add it with `perfcore buildid-cache -a FILE`"
             }
@@ -56,6 +65,9 @@ impl Miss {
             Miss::OtherKernel => "give -k VMLINUX or --kallsyms FILE",
             Miss::KernelHidden => "record and report as root, or set kernel.kptr_restrict=0",
             Miss::NoJitMap => "have its JIT compiler write /tmp/perf-PID.map",
+            Miss::NoJitDump => "give --symfs DIR with the file jit-PID.dump in it",
+            Miss::ForeignJitFile => "if it is the right one, give --symfs /",
+            Miss::AddressReused => "record to a file, and with Linux perf give -k mono",
             Miss::Unreadable(_) | Miss::NoSymbol => return None,
         })
     }
@@ -73,6 +85,7 @@ impl fmt::Display for Miss {
             Miss::OtherBuild { wanted, found: None } => {
                 write!(f, "the file has no build ID, but {wanted} was recorded")
             }
+            Miss::OtherCode => f.write_str("the file has other code than what ran"),
             Miss::Replaced => f.write_str("the file at this path is not the one that ran"),
             Miss::Unreadable(error) => write!(f, "the file cannot be used: {error}"),
             Miss::Stripped => f.write_str("the file is stripped"),
@@ -84,6 +97,11 @@ impl fmt::Display for Miss {
                 f.write_str("the kernel hides its addresses, or --kallsyms is not its whole list")
             }
             Miss::NoJitMap => f.write_str("the code has no file"),
+            Miss::NoJitDump => f.write_str("its jitdump was not found"),
+            Miss::ForeignJitFile => f.write_str(
+                "its map or jitdump is older than the process, another user's, or on another host",
+            ),
+            Miss::AddressReused => f.write_str("other code had the addresses at unknown times"),
         }?;
         self.remedy().filter(|_| !f.alternate()).map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }

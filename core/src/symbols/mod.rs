@@ -8,7 +8,10 @@ mod demangle;
 #[cfg(feature = "dwarf")]
 mod dwarf;
 mod elf_table;
+mod generated;
 mod image;
+mod jit;
+mod jit_dump;
 mod jit_map;
 mod kallsyms;
 mod lines;
@@ -27,12 +30,13 @@ mod window;
 mod zip;
 
 pub use demangle::demangle;
+pub use generated::GeneratedCode;
 pub use image::{with_elf, with_image};
 pub use location::Location;
 pub use locator::{Accept, KeptFile, Locator, NoFiles, Origin, Request, Want};
 pub use miss::Miss;
 pub use placement::Placement;
-pub use recorded::{EMBEDDED_NAMES_FEATURE, RecordedFiles, encode_names};
+pub use recorded::{EMBEDDED_NAMES_FEATURE, NameWriter, RecordedFiles, encode_names};
 pub use sampled::SymbolId;
 pub use symbolizer::{Lookup, Symbolizer};
 pub use window::Window;

@@ -40,8 +40,9 @@ pub(super) struct SampledSymbols {
 /// Addresses of a loaded table that all lie in one symbol. The next frame is often among them.
 #[derive(Debug)]
 struct SymbolRange {
-    /// The module, where the binary starts in it, and how much greater offsets are than addresses.
-    table: (ModuleId, u64, u64),
+    /// The modules of the frame and of the table, where the binary starts, and how much greater offsets
+    /// are than addresses.
+    table: ([ModuleId; 2], u64, u64),
     addresses: Range<u64>,
     symbol: SymbolId,
 }
@@ -67,15 +68,15 @@ impl SampledSymbols {
         SampledSymbols { symbols, by_start, names: Strings::new(heap), last: None }
     }
 
-    /// `start` is where the binary that has these names starts in its module.
+    /// `owner` is the module that has these names, and `start` is where their binary starts in it.
     pub fn find_in(
         &mut self,
-        (names, start): (&Names, u64),
+        (names, owner, start): (&Names, ModuleId, u64),
         locator: &dyn Locator,
         place: ModuleOffset,
         address: u64,
     ) -> Result<Option<SymbolId>> {
-        let table = (place.module, start, place.offset.wrapping_sub(address));
+        let table = ([place.module, owner], start, place.offset.wrapping_sub(address));
         if let Some(last) = &self.last
             && last.table == table
             && last.addresses.contains(&address)

@@ -5,6 +5,7 @@ use core::ops::Range;
 use super::demangle::demangle;
 #[cfg(feature = "dwarf")]
 use super::dwarf::DebugInfo;
+use super::jit::JitDump;
 use super::load::{Found, Loader, Names};
 #[cfg(not(feature = "dwarf"))]
 use super::location::DebugInfo;
@@ -45,7 +46,9 @@ pub struct Symbolizer {
     misses: HashMap<ModuleId, Miss>,
     /// The modules for which [`Symbolizer::symbol_range`] found no file.
     unfound_early: HashMap<ModuleId, ()>,
-    sampled: SampledSymbols,
+    pub(super) sampled: SampledSymbols,
+    /// By the module of their processes' code.
+    pub(super) dumps: HashMap<ModuleId, JitDump>,
     pub(super) debug_info: DebugInfo,
     pub(super) demangles: bool,
     /// The size of each table in `loaded`, where the heap counts, and its key.
@@ -64,11 +67,16 @@ impl Symbolizer {
             misses: HashMap::new(heap),
             unfound_early: HashMap::new(heap),
             sampled: SampledSymbols::new(heap),
+            dumps: HashMap::new(heap),
             debug_info: DebugInfo::new(heap),
             demangles: true,
             tables: Vec::new(heap),
             has_given_up: false,
         }
+    }
+
+    pub(super) fn heap(&self) -> &Heap {
+        &self.heap
     }
 
     /// Whether names are demangled, which they are at first.
@@ -84,7 +92,10 @@ impl Symbolizer {
     /// Forgets all that came from files, and which were not found. Symbols get new numbers.
     pub(crate) fn forget_files(&mut self) {
         let fresh = Symbolizer { demangles: self.demangles, ..Symbolizer::new(&self.heap) };
-        self.recorded = core::mem::replace(self, fresh).recorded;
+        // What was known of a dump at which time cannot be learnt again.
+        Symbolizer { recorded: self.recorded, dumps: self.dumps, .. } =
+            core::mem::replace(self, fresh);
+        self.recorded.round += 1;
     }
 
     /// Frees the symbol tables and the DWARF, which are read again if they are needed again.
@@ -131,8 +142,8 @@ impl Symbolizer {
         self.recorded.add_metadata(metadata)
     }
 
-    /// Takes in simpleperf's records, and ignores others. The tables of its versions before 2019
-    /// also need the `MMAP` and `MMAP2` records, since they count from where code was mapped.
+    /// Takes in the records that carry names, and ignores others. The tables of simpleperf before
+    /// 2019 also need the `MMAP` and `MMAP2` records, since they count from where code was mapped.
     pub fn add_record(&mut self, record: &Record<'_>) -> Result<()> {
         self.recorded.add_record(record)
     }
@@ -207,7 +218,10 @@ impl Symbolizer {
 
     /// An archive has a table for each library, and a recording may carry a second one.
     fn has_one_table(&self, modules: &Modules, module: ModuleId) -> bool {
-        !modules.path(module).ends_with(b".apk") && !self.recorded.lists(modules, module)
+        let is_generated = matches!(modules[module].kind, ModuleKind::Generated(_));
+        !is_generated
+            && !modules.path(module).ends_with(b".apk")
+            && !self.recorded.lists(modules, module)
     }
 
     fn find(
@@ -225,6 +239,44 @@ impl Symbolizer {
         {
             return Ok(Ok(symbol));
         }
+        if matches!(modules[id].kind, ModuleKind::Generated(_)) {
+            return self.find_generated(locator, modules, place);
+        }
+        // A file may know more than the recorder did, so the names of user code only stand in for it.
+        let in_file = self.find_in_file(locator, modules, id, place)?;
+        if in_file.is_err()
+            && let Some(symbol) = self.find_stored(locator, modules, place)?
+        {
+            return Ok(Ok(symbol));
+        }
+        Ok(in_file.map_err(|miss| match miss {
+            Miss::NotFound | Miss::OtherKernel if self.recorded.has_dropped_names => NO_ROOM,
+            miss => miss,
+        }))
+    }
+
+    /// Looks among the names that perfcore stored for user code.
+    pub(super) fn find_stored(
+        &mut self,
+        locator: &dyn Locator,
+        modules: &Modules,
+        place: ModuleOffset,
+    ) -> Result<Option<SymbolId>> {
+        let Some((table, address)) = self.recorded.find_hit(modules, place.module, place.offset)
+        else {
+            return Ok(None);
+        };
+        self.sampled.find(table, locator, place, address)
+    }
+
+    /// Looks in the binary or the list of module `id`.
+    pub(super) fn find_in_file(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        id: ModuleId,
+        place: ModuleOffset,
+    ) -> Result<Found<SymbolId>> {
         let (heap, recorded_kallsyms) = (&self.heap, &self.recorded.kallsyms[..]);
         let locator = &mut self.recorded.files(locator);
         if modules.path(id).ends_with(b".apk") && self.archives.get(&id).is_none() {
@@ -255,7 +307,7 @@ impl Symbolizer {
         let Some(address) = names.placement.address(place.offset - start) else {
             return Ok(Err(Miss::NoSymbol));
         };
-        Ok(self.sampled.find_in((names, start), locator, place, address.0)?.ok_or(names.gap))
+        Ok(self.sampled.find_in((names, id, start), locator, place, address.0)?.ok_or(names.gap))
     }
 
     /// Why a frame in this module had no symbol, if one had none.

@@ -8,7 +8,7 @@ use crate::collections::{Vec, next_index};
 use crate::{Heap, Result, Source};
 
 /// Longer names are cut, so that symbols which share one long name cannot multiply it.
-const NAME_LIMIT: usize = 16 << 10;
+pub(super) const NAME_LIMIT: usize = 16 << 10;
 /// How many symbols may lie between an address and the start of a symbol that encloses them.
 const NESTING_LIMIT: usize = 32;
 /// How many entries a search looks back over. Folding identical code makes hundreds of aliases.

@@ -230,7 +230,8 @@ impl StackWalk<'_> {
     fn may_be_code(&self, position: &LocatedFrame) -> bool {
         let (modules, id) = (self.files.modules, position.frame.module);
         let near_stack = position.registers.pc().0.abs_diff(position.registers.sp()) < 1 << 20;
-        let is_stack = near_stack && matches!(modules[id].kind, ModuleKind::Anonymous { .. });
+        let is_stack = near_stack
+            && matches!(modules[id].kind, ModuleKind::Anonymous { .. } | ModuleKind::Generated(_));
         !is_stack && !modules.path(id).starts_with(b"[stack") && modules.path(id) != b"[heap]"
     }
 }

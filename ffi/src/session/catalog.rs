@@ -103,7 +103,9 @@ impl Catalog {
                 ModuleKind::Unmapped(_) => PERFCORE_MODULE_UNKNOWN,
                 ModuleKind::File(_) => PERFCORE_MODULE_FILE,
                 ModuleKind::Vdso { .. } => PERFCORE_MODULE_VDSO,
-                ModuleKind::Anonymous { .. } => PERFCORE_MODULE_ANONYMOUS,
+                ModuleKind::Anonymous { .. } | ModuleKind::Generated(_) => {
+                    PERFCORE_MODULE_ANONYMOUS
+                }
                 ModuleKind::Kernel { .. } => PERFCORE_MODULE_KERNEL,
                 ModuleKind::KernelModule { .. } => PERFCORE_MODULE_KERNEL_MODULE,
                 ModuleKind::KernelFunction => PERFCORE_MODULE_KERNEL_FUNCTION,

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use perfcore_core::module::ModuleKind;
 use perfcore_core::symbols::{Request, Want};
 
+use super::jit::JitProcess;
 use super::running::module_key;
 use super::{Cache, Options, Role, as_path, beneath, fanned_out, spellings};
-use crate::file::{children, mapped_range, text_of, with_suffix};
+use crate::file::{children, mapped_range, with_suffix};
 
 const DEBUG_ROOT: &str = "usr/lib/debug";
 const MODULE_ROOTS: [&str; 3] = ["lib/modules", "usr/lib/modules", "vendor/lib/modules"];
@@ -48,7 +49,7 @@ impl Candidates {
             (Want::Supplement | Want::SplitDwarf, _) => self.linked_files(request),
             (Want::DwarfPackage, _) => self.packages(request),
             (Want::Kallsyms, _) => self.kallsyms(request),
-            (Want::JitMap, _) => self.jit_maps(request),
+            (Want::JitMap | Want::JitDump, _) => self.jit_files(request),
         };
         likely.into_iter().chain([()].into_iter().flat_map(|()| self.installed_modules(request)))
     }
@@ -191,17 +192,14 @@ impl Candidates {
         paths
     }
 
-    fn jit_maps(&self, request: &Request<'_>) -> Vec<PathBuf> {
-        let ModuleKind::Anonymous { pid } = request.kind else { return Vec::new() };
-        let name = |pid| format!("tmp/perf-{pid}.map");
+    fn jit_files(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let path = recorded_path(request);
         let mut paths = Vec::new();
-        // In a container the process knows itself by another number, and has its own /tmp.
-        if self.options.symfs.is_none()
-            && let Some(inner) = innermost_pid(pid)
-        {
-            paths.push(Path::new("/proc").join(pid.to_string()).join("root").join(name(inner)));
+        if request.want == Want::JitMap && self.options.symfs.is_none() {
+            paths.extend(JitProcess::running_for(request).map(|it| it.tmp().join(it.map_name())));
         }
-        paths.push(self.root().join(name(pid)));
+        paths.extend(self.in_roots(request, path));
+        paths.extend(path.file_name().and_then(|name| self.loose(name)));
         paths
     }
 
@@ -247,12 +245,6 @@ fn still_mapped(pid: u32, path: &Path) -> Vec<PathBuf> {
         paths.push(program);
     }
     paths
-}
-
-fn innermost_pid(pid: u32) -> Option<u32> {
-    let status = text_of(format!("/proc/{pid}/status"));
-    let numbers = status.lines().find_map(|line| line.strip_prefix("NStgid:"))?;
-    numbers.split_whitespace().next_back()?.parse().ok()
 }
 
 fn list_modules(folder: &Path, depth: usize, modules: &mut HashMap<Vec<u8>, Vec<PathBuf>>) {

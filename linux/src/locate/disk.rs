@@ -2,17 +2,19 @@
 
 use std::fs::{File, Metadata};
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use perfcore_core::module::{Inode, ModuleKind};
+use perfcore_core::module::{Inode, ModuleId, ModuleKind, Modules};
 use perfcore_core::symbols::{Accept, KeptFile, Locator, Miss, Request, Want};
 use perfcore_core::{Result, Source};
 
 use super::candidates::{Candidates, recorded_path};
 use super::inode::{birth_time, change_time, has_inode};
+use super::jit::{self, JitProcess};
 use super::running::{self, WithStubs};
-use super::{build_id_in, vdso_image};
+use super::{HeldFiles, build_id_in, vdso_image};
 use crate::file::{FileSource, is_same_file};
 
 /// Well below the usual limit on open files.
@@ -40,6 +42,8 @@ pub struct DiskLocator {
     recording: Option<Metadata>,
     began: Option<SystemTime>,
     is_live: bool,
+    /// The files that a recorder has got hold of, which come before all others.
+    pub held: Option<HeldFiles>,
     accepted: Option<FileSource>,
     kept: Vec<FileSource>,
 }
@@ -56,6 +60,7 @@ impl DiskLocator {
             recording,
             began,
             is_live: false,
+            held: None,
             accepted: None,
             kept: Vec::new(),
         }
@@ -66,6 +71,39 @@ impl DiskLocator {
         DiskLocator { is_live: true, ..Self::new(Options::default()) }
     }
 
+    /// The same for a recorder. It takes the kernel's names only from kallsyms, which is always right
+    /// and needs no decompressing.
+    pub fn for_recorder() -> Self {
+        DiskLocator { held: Some(HeldFiles::default()), ..Self::live() }
+    }
+
+    /// The first file that may be the binary of a module, and that `is_it`.
+    pub(crate) fn open_binary(
+        &mut self,
+        modules: &Modules,
+        id: ModuleId,
+        is_it: &mut dyn FnMut(&dyn Source) -> bool,
+    ) -> Option<FileSource> {
+        self.search(&Request::new(modules, id, Want::Binary), &mut |file| Ok(is_it(file))).ok()?;
+        self.accepted.take()
+    }
+
+    /// Whether a perf map or a jitdump is not that of the recorded process.
+    fn is_foreign(&self, request: &Request<'_>, file: &FileSource) -> bool {
+        let is_jits = matches!(request.want, Want::JitMap | Want::JitDump);
+        if !is_jits || self.candidates.options.symfs.is_some() {
+            return false;
+        }
+        let held = self.held.as_ref().and_then(|held| held.jit_process(request));
+        let process = held.map(|it| it.0).or_else(|| JitProcess::running_for(request));
+        let recording = self.recording.as_ref().map(|about| (about, self.began));
+        let inode = self.recorded_inode(request);
+        file.file().metadata().is_ok_and(|about| {
+            inode.is_some_and(|inode| inode.number as u32 != about.ino() as u32)
+                || jit::is_foreign(request, &about, process, recording)
+        })
+    }
+
     /// The inode that a wanted binary had, where that can be compared with those of this machine.
     fn recorded_inode(&self, request: &Request<'_>) -> Option<Inode> {
         let ModuleKind::File(inode) = request.kind else { return None };
@@ -74,7 +112,9 @@ impl DiskLocator {
 
     /// Whether a binary with no build ID to check is known not to be the one that ran.
     fn is_stale(&self, request: &Request<'_>, path: &Path) -> bool {
-        let unchecked = request.want == Want::Binary && request.build_id.is_none();
+        let unchecked = request.want == Want::Binary
+            && request.build_id.is_none()
+            && request.digest().is_none();
         if !unchecked || self.candidates.options.symfs.is_some() {
             return false;
         }
@@ -145,10 +185,19 @@ impl Locator for DiskLocator {
         if request.want == Want::Binary && self.has_successors_id(request).is_some() {
             return Ok(Some(Miss::Replaced));
         }
+        let is_kernels =
+            matches!(request.kind, ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. });
+        let only_running = is_kernels && self.held.is_some();
         let mut held_back = None;
-        for path in self.candidates.paths(request) {
+        let held = self.held.as_ref().map(|held| held.paths(request)).unwrap_or_default();
+        for path in
+            held.into_iter().chain(self.candidates.paths(request)).take_while(|_| !only_running)
+        {
             match FileSource::open(&path) {
                 Ok(_) if self.is_stale(request, &path) => held_back = Some(Miss::Replaced),
+                Ok(file) if self.is_foreign(request, &file) => {
+                    held_back = Some(Miss::ForeignJitFile)
+                }
                 Ok(file) => {
                     if accept(&file)? {
                         self.accepted = Some(file);
@@ -181,6 +230,11 @@ impl Locator for DiskLocator {
     }
 
     fn kept(&self, file: KeptFile) -> Option<&dyn Source> {
-        Some(self.kept.get(file.0 as usize)?)
+        // A recorder's programs may be written over as soon as they end.
+        Some(
+            self.kept
+                .get(file.0 as usize)
+                .filter(|file| self.held.is_none() || !file.has_changed())?,
+        )
     }
 }

@@ -1,25 +1,77 @@
-//! The names that a recorder stores, because only this machine has them, and only until it reboots.
+//! The names that a recorder stores, so that its recording needs no other file.
 
 use std::fs::File;
+use std::time::Instant;
 
 use perfcore_core::collections::Vec;
+use perfcore_core::format::Metadata;
 use perfcore_core::module::{Frame, ModuleId, ModuleKind, Modules};
-use perfcore_core::symbols::encode_names;
+use perfcore_core::symbols::NameWriter;
+use perfcore_core::write::Encoder;
 use perfcore_core::{Heap, Result};
 
 use super::running::WithStubs;
-use super::vdso_image;
+use super::{DiskLocator, vdso_image};
+use crate::memory::Memory;
 
-/// The contents of [`EMBEDDED_NAMES_FEATURE`](perfcore_core::symbols::EMBEDDED_NAMES_FEATURE) for
-/// the frames of a recording that was just made. Empty if they need none.
-///
-/// Frames may repeat and come in any order. Those outside the kernel and the vDSO are ignored.
-pub fn embedded_names(heap: &Heap, modules: &Modules, frames: &[Frame]) -> Result<Vec<u8>> {
-    let Ok(kallsyms) = File::open("/proc/kallsyms") else {
-        return encode_names(heap, modules, frames, &&[][..], vdso_image());
-    };
-    let is_module = |&id: &ModuleId| matches!(modules[id].kind, ModuleKind::KernelModule { .. });
-    let is_hit = |&id: &ModuleId| frames.iter().any(|frame| frame.module == id);
-    let hit = modules.ids().filter(is_module).filter(is_hit).map(|id| modules.name(id));
-    encode_names(heap, modules, frames, &WithStubs::new(kallsyms, hit), vdso_image())
+/// Reading perf maps and jitdumps again takes no more than one part in so many of the time.
+const JIT_PAUSE: u32 = 50;
+
+/// Joins a [`NameWriter`] to this machine's files and clock.
+#[derive(Debug)]
+pub struct StoredNames {
+    writer: NameWriter,
+    /// Finds the files of the processes that are being recorded.
+    pub locator: DiskLocator,
+    next_jit_search: Instant,
+}
+
+impl StoredNames {
+    /// Its tables take at most a third of the memory that is free now.
+    pub fn new(metadata: &Metadata) -> Result<Self> {
+        let limit = usize::try_from(Memory::now().free / 3).unwrap_or(usize::MAX);
+        let heap = Heap::with_limit(limit.clamp(1 << 20, 1 << 30))?;
+        let writer = NameWriter::new(&heap, metadata, vdso_image())?;
+        Ok(StoredNames {
+            writer,
+            locator: DiskLocator::for_recorder(),
+            next_jit_search: Instant::now(),
+        })
+    }
+
+    /// Takes a frame of a sample.
+    #[inline]
+    pub fn note(&mut self, modules: &Modules, frame: Frame) -> Result<()> {
+        self.writer.note(&mut self.locator, modules, frame)
+    }
+
+    /// Appends records with the names that are new. Call it before each round ends.
+    pub fn write_new(&mut self, modules: &Modules, out: &mut Encoder<'_>) -> Result<()> {
+        let start = Instant::now();
+        if self.writer.has_generated_code() && start >= self.next_jit_search {
+            self.writer.find_generated(&mut self.locator, modules, Some(out))?;
+            self.next_jit_search = start + start.elapsed() * JIT_PAUSE;
+        }
+        self.writer.write_new(modules, out)
+    }
+
+    /// Returns the contents of [`EMBEDDED_NAMES_FEATURE`](perfcore_core::symbols::EMBEDDED_NAMES_FEATURE),
+    /// which may be empty. `pipe` takes the last records, if the recording is one.
+    pub fn finish(&mut self, modules: &Modules, pipe: Option<&mut Encoder<'_>>) -> Result<Vec<u8>> {
+        let is_file = pipe.is_none();
+        self.writer.find_generated(&mut self.locator, modules, pipe)?;
+        let Ok(kallsyms) = File::open("/proc/kallsyms") else {
+            return self.writer.section(modules, &&[][..], is_file);
+        };
+        let is_module =
+            |&id: &ModuleId| matches!(modules[id].kind, ModuleKind::KernelModule { .. });
+        let lacking = modules.ids().filter(is_module).filter(|&id| self.writer.lacks_names_of(id));
+        let kallsyms = WithStubs::new(kallsyms, lacking.map(|id| modules.name(id)));
+        self.writer.section(modules, &kallsyms, is_file)
+    }
+
+    /// The first module whose names did not fit in memory.
+    pub fn left_out(&self) -> Option<ModuleId> {
+        self.writer.left_out
+    }
 }

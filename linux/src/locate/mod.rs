@@ -6,7 +6,9 @@ mod candidates;
 mod collect;
 mod disk;
 mod embed;
+mod held;
 mod inode;
+mod jit;
 mod running;
 mod storage;
 
@@ -22,8 +24,8 @@ pub use archive::{Archive, unpack};
 pub use cache::{Build, Cache, Role};
 pub use collect::{Store, collect, collect_file};
 pub use disk::{DiskLocator, Options};
-pub use embed::embedded_names;
-pub(crate) use inode::has_inode;
+pub use embed::StoredNames;
+pub use held::HeldFiles;
 pub use running::{kernel_build_id, module_build_id, vdso_build_id, vdso_image};
 pub(crate) use storage::check_room;
 
@@ -32,7 +34,7 @@ pub fn build_id_of(path: &Path) -> Option<BuildId> {
     build_id_in(&FileSource::open(path).ok()?)
 }
 
-fn build_id_in(source: &dyn Source) -> Option<BuildId> {
+pub(crate) fn build_id_in(source: &dyn Source) -> Option<BuildId> {
     let mut build_id = None;
     with_elf(&Heap::global(), source, &mut |elf| {
         build_id = elf.build_id()?;

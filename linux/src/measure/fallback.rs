@@ -12,15 +12,21 @@ use super::{CpuThread, Event, Notes, sys};
 type Switch = fn(&mut Attr, bool);
 
 /// The parts that Linux 3.10 lacks, and what the user loses without each, if that could be noticed.
-const ADDITIONS: [(Switch, &str); 7] = [
+const ADDITIONS: [(Switch, &str); 8] = [
     (|it, on| it.read_format.set(ReadFormat::LOST, on), ""),
     (|it, on| it.flags.set(F::BUILD_ID, on), ""),
     (|it, on| it.flags.set(F::KSYMBOL, on), ""),
     (|it, on| it.flags.set(F::CONTEXT_SWITCH, on), "4.3, so context switches are not recorded"),
+    (set_clock, "4.1, so generated code has no name where its addresses were used again"),
     (|it, on| it.flags.set(F::COMM_EXEC, on), "3.16, so an exec looks like a change of name"),
     (|it, on| it.flags.set(F::MMAP2, on), "3.16, so mappings carry no inodes"),
     (|it, on| it.sample_type.set(SampleType::IDENTIFIER, on), ""),
 ];
+
+fn set_clock(attr: &mut Attr, is_monotonic: bool) {
+    attr.flags.set(F::USE_CLOCKID, is_monotonic);
+    attr.clock_id = if is_monotonic { libc::CLOCK_MONOTONIC } else { 0 };
+}
 
 /// Tries a part alone on the plainest event, since `EINVAL` does not say what was at fault.
 fn is_unknown_to_kernel(switch: Switch) -> bool {

@@ -89,7 +89,9 @@ impl Sampling {
         for group in events.chunk_by_mut(|_, next| next.is_group_member) {
             let is_read_by_leader = group.len() > 1 && group[0].attr.sample_type.has(S::READ);
             for event in group {
-                event.attr.flags |= F::SAMPLE_ID_ALL;
+                // JIT compilers date their code by this clock.
+                event.attr.flags |= F::SAMPLE_ID_ALL | F::USE_CLOCKID;
+                event.attr.clock_id = libc::CLOCK_MONOTONIC;
                 event.attr.sample_type |= common;
                 self.choose_rate(event, notes);
                 self.choose_fields(event)?;

@@ -1,62 +1,42 @@
-//! Finds out which build of a file was mapped.
+//! Notes in the record of each mapping which build of its file was mapped. The table of build IDs
+//! goes by path, which several builds may share, as in two containers.
 
-use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use perfcore_core::collections::Vec;
+use perfcore_core::format::{AttrFlags, Metadata, Mmap, Record, SampleId};
+use perfcore_core::write::Encoder;
+use perfcore_core::{Endian, Result};
 
-use perfcore_core::BuildId;
-use perfcore_core::format::Mmap;
-use perfcore_core::module::Inode;
+use crate::locate::HeldFiles;
 
-use crate::locate::{build_id_of, has_inode};
-
-/// A file's device and inode.
-type FileKey = ((u32, u32), Inode);
-
-/// The build IDs of mapped files, each read once.
-#[derive(Debug, Default)]
-pub(super) struct MappedFiles(HashMap<FileKey, Option<BuildId>>);
-
-impl MappedFiles {
-    /// The ID for a mapping whose record has an inode instead.
-    pub fn build_id(&mut self, mmap: &Mmap<'_>) -> Option<BuildId> {
-        if mmap.inode == 0 || !mmap.is_executable() {
-            return None;
+/// Gets hold of the file of each mapping among `records`, and writes its identity in their place.
+/// That is a digest for a binary with no build ID, and otherwise the ID if `adds_build_ids` is set.
+pub(super) fn identify_mappings(
+    held: &mut HeldFiles,
+    events: &Metadata,
+    adds_build_ids: bool,
+    records: &mut [u8],
+) -> Result<()> {
+    let (mut at, mut changed) = (0, Vec::new(events.heap()));
+    while let Some(record) = Record::parse(&records[at..], Endian::NATIVE) {
+        let size = record.size();
+        changed.clear();
+        if let Some(mut mmap) = Mmap::parse(&record) {
+            let event = &events.events()[events.event_of(&record).unwrap_or(0)];
+            let origin = SampleId::parse_trailer(&record, event.layout()).unwrap_or_default();
+            let is_monotonic = event.attr().flags.has(AttrFlags::USE_CLOCKID);
+            let identity = held.hold(&mmap, origin.time.filter(|&time| is_monotonic && time != 0));
+            if mmap.inode != 0 {
+                mmap.build_id = identity.build_id.filter(|_| adds_build_ids);
+                mmap.inode_generation |= u64::from(identity.digest) << 32;
+                let mut out = Encoder::new(&mut changed, Endian::NATIVE);
+                out.mmap(record.kind, &mmap, event.layout(), &origin)?;
+            }
         }
-        let (inode, range) = (Inode::from(mmap), (mmap.start, mmap.start.wrapping_add(mmap.len)));
-        // Either thread may have ended, and its folder in /proc shows no files then.
-        let read = || {
-            [mmap.pid, mmap.tid]
-                .into_iter()
-                .find_map(|id| read_build_id(id, mmap.path, inode, range))
-        };
-        *self.0.entry((mmap.device, inode)).or_insert_with(read)
+        // An ID takes the room of the inode.
+        if changed.len() == size {
+            records[at..][..size].copy_from_slice(&changed);
+        }
+        at += size;
     }
-}
-
-/// Where the file at `path` in process `pid` may be found.
-pub(super) fn locations(pid: u32, path: &[u8]) -> [PathBuf; 3] {
-    let own = |path: &[u8]| PathBuf::from(OsStr::from_bytes(path));
-    [
-        own(&[format!("/proc/{pid}/root").as_bytes(), path].concat()),
-        own(path),
-        format!("/proc/{pid}/exe").into(),
-    ]
-}
-
-/// The ID of the file that a process mapped over `range`, and never of one that has taken its path.
-pub(super) fn read_build_id(
-    pid: u32,
-    path: &[u8],
-    inode: Inode,
-    (start, end): (u64, u64),
-) -> Option<BuildId> {
-    let [in_root, plain, program] = locations(pid, path);
-    if inode.number == 0 {
-        return build_id_of(&in_root).or_else(|| build_id_of(&plain));
-    }
-    let is_it = |path: &&Path| has_inode(path, inode, None);
-    let mapped = PathBuf::from(format!("/proc/{pid}/map_files/{start:x}-{end:x}"));
-    [&*in_root, &plain, &program, &mapped].into_iter().filter(is_it).find_map(build_id_of)
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Keeps the binaries that were sampled, which may be rebuilt before they are reported.
 //!
-//! The kernel's list of symbols is not kept: it has megabytes, and the recording holds the names
-//! that it needs.
+//! The recording holds their names, but not their code and lines. The kernel's list of symbols is not
+//! kept: it has megabytes, and only names.
 
 use std::ffi::OsStr;
 use std::io;
@@ -11,9 +11,10 @@ use std::path::Path;
 use perfcore_core::module::{ModuleId, ModuleKind, Modules};
 use perfcore_core::{BuildId, Source};
 
-use super::identity::locations;
 use crate::file::FileSource;
-use crate::locate::{Build, Cache, Role, build_id_of, check_room, vdso_image};
+use crate::locate::{
+    Build, Cache, DiskLocator, Role, build_id_in, build_id_of, check_room, vdso_image,
+};
 
 /// Copying more would hold up the end of a recording for seconds.
 const SIZE_LIMIT: u64 = 256 << 20;
@@ -35,7 +36,14 @@ pub struct CacheSummary {
 
 impl CacheSummary {
     /// Adds a module to the cache, unless it is there. The recording is whole without this.
-    pub(super) fn keep(&mut self, cache: &Cache, modules: &Modules, module: ModuleId, id: BuildId) {
+    pub(super) fn keep(
+        &mut self,
+        cache: &Cache,
+        locator: &mut DiskLocator,
+        modules: &Modules,
+        module: ModuleId,
+        id: BuildId,
+    ) {
         let path = modules.path(module);
         let build = Build { id, path: OsStr::from_bytes(path).into() };
         let role = match modules[module].kind {
@@ -51,8 +59,7 @@ impl CacheSummary {
         let added = if role == Role::Vdso {
             copy(cache, &build, role, &vdso_image().unwrap_or_default())
         } else {
-            let places = modules.user(module).map(|pid| locations(pid, path));
-            match places.into_iter().flatten().find(|path| is_it(path)) {
+            match locator.open_binary(modules, module, &mut |file| build_id_in(file) == Some(id)) {
                 Some(found) => link_or_copy(cache, &build, &found),
                 None => Err(io::Error::new(io::ErrorKind::NotFound, "the file that ran is gone")),
             }
@@ -69,12 +76,11 @@ impl CacheSummary {
 }
 
 /// Returns the room that was taken.
-fn link_or_copy(cache: &Cache, build: &Build, found: &Path) -> io::Result<u64> {
-    let file = FileSource::open(found)?;
+fn link_or_copy(cache: &Cache, build: &Build, file: &FileSource) -> io::Result<u64> {
     check_room(cache.root(), 0)?;
-    match cache.link(build, &file) {
+    match cache.link(build, file) {
         Ok(()) => Ok(0),
-        Err(_) => copy(cache, build, Role::Binary, &file),
+        Err(_) => copy(cache, build, Role::Binary, file),
     }
 }
 

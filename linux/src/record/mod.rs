@@ -188,7 +188,12 @@ impl Recorder {
                 Err(Error::Refused(format!("{cause} (up to {unwritten} samples were not written)")))
             }
             (summary, _) => summary.and_then(|it| {
-                stopped.map(|()| RecordSummary { dropped, not_unwound, notes, ..it })
+                stopped.map(|()| RecordSummary {
+                    dropped,
+                    not_unwound,
+                    notes: [notes, it.notes].concat(),
+                    ..it
+                })
             }),
         }
     }

@@ -2,16 +2,15 @@
 
 use std::collections::HashSet;
 
-use perfcore_core::collections::Interner;
 use perfcore_core::format::{BuildIdEntry, Context, CpuMode, Feature, Metadata, Sample};
 use perfcore_core::machine::{Machine, Mapping, ThreadId};
 use perfcore_core::module::{Frame, Level, ModuleId, ModuleKind, Modules};
 use perfcore_core::write::Encoder;
-use perfcore_core::{AddressRole, BuildId, Heap, Result, RuntimeAddress};
+use perfcore_core::{AddressRole, BuildId, Result, RuntimeAddress};
 
+use super::BuildIds;
 use super::keep::CacheSummary;
-use super::{BuildIds, identity};
-use crate::locate::{self, Cache};
+use crate::locate::{self, Cache, DiskLocator, StoredNames};
 
 /// The modules that have samples, for the table of build IDs, the embedded names and the cache.
 #[derive(Debug)]
@@ -22,31 +21,24 @@ pub(super) struct SampledModules {
     /// The modules that were hit and have an ID, in order of their first hit.
     listed: Vec<(ModuleId, BuildId)>,
     announced: usize,
-    /// The frames whose names only this machine has.
-    pub local_frames: Interner<Frame>,
 }
 
 impl SampledModules {
-    pub fn new(heap: &Heap, wanted: BuildIds) -> Self {
-        SampledModules {
-            wanted,
-            is_hit: Vec::new(),
-            listed: Vec::new(),
-            announced: 0,
-            local_frames: Interner::new(heap),
-        }
+    pub fn new(wanted: BuildIds) -> Self {
+        SampledModules { wanted, is_hit: Vec::new(), listed: Vec::new(), announced: 0 }
     }
 
     pub fn note(
         &mut self,
-        machine: &mut Machine,
+        machine: &Machine,
+        names: &mut StoredNames,
         thread: ThreadId,
         mode: CpuMode,
         sample: &Sample<'_>,
     ) -> Result<()> {
         let (mut level, mut role) = (Level::from(mode), AddressRole::ProgramCounter);
         // Most callers lie in the same mapping as their callee.
-        let (mut last, mut is_local) = (None::<Mapping>, false);
+        let mut last = None::<Mapping>;
         for (position, word) in sample.ip.into_iter().chain(sample.callchain.iter()).enumerate() {
             if let Some(Context::Mode(mode)) = Context::from_word(word) {
                 last = last.filter(|_| level == mode.into());
@@ -58,26 +50,29 @@ impl SampledModules {
             if !last.is_some_and(|mapping| mapping.contains(inside)) {
                 last = machine.mapping(thread, level, RuntimeAddress(inside));
                 let Some(mapping) = &last else { continue };
-                let kind = machine.modules()[mapping.module].kind;
-                is_local = level == Level::Kernel || matches!(kind, ModuleKind::Vdso { .. });
                 if self.wanted == BuildIds::Callchains
                     || self.wanted == BuildIds::Sampled && position == 0
                 {
-                    self.hit(machine.modules(), mapping);
+                    self.hit(&mut names.locator, machine.modules(), mapping.module);
                 }
             }
-            if let Some(mapping) = last.filter(|_| is_local) {
+            if let Some(mapping) = last {
                 let offset = mapping.offset_of(word);
-                self.local_frames.intern(Frame { module: mapping.module, offset, role })?;
+                names.note(machine.modules(), Frame { module: mapping.module, offset, role })?;
             }
         }
         Ok(())
     }
 
-    pub fn keep_binaries(&self, cache: &Cache, modules: &Modules) -> CacheSummary {
+    pub fn keep_binaries(
+        &self,
+        cache: &Cache,
+        locator: &mut DiskLocator,
+        modules: &Modules,
+    ) -> CacheSummary {
         let mut kept = CacheSummary::default();
         for (module, id) in self.distinct(modules) {
-            kept.keep(cache, modules, module, id);
+            kept.keep(cache, locator, modules, module, id);
         }
         kept
     }
@@ -89,8 +84,8 @@ impl SampledModules {
         distinct
     }
 
-    fn hit(&mut self, modules: &Modules, mapping: &Mapping) {
-        let (id, index) = (mapping.module, mapping.module.index());
+    fn hit(&mut self, locator: &mut DiskLocator, modules: &Modules, id: ModuleId) {
+        let index = id.index();
         if self.is_hit.len() <= index {
             self.is_hit.resize(index + 1, false);
         }
@@ -98,12 +93,9 @@ impl SampledModules {
             return;
         }
         let found = modules.build_id(id).or_else(|| match modules[id].kind {
-            ModuleKind::File(inode) => identity::read_build_id(
-                modules.user(id)?,
-                modules.path(id),
-                inode,
-                (mapping.start, mapping.end),
-            ),
+            ModuleKind::File(inode) if inode.digest == 0 => {
+                locate::build_id_in(&locator.open_binary(modules, id, &mut |_| true)?)
+            }
             // A process of the other word size has another vDSO than this one.
             ModuleKind::Vdso { low } if low == (usize::BITS == 32) => locate::vdso_build_id(),
             _ => None,

@@ -2,10 +2,9 @@
 
 use perfcore_core::format::{Attr, AttrFlags, Context, Sample, SampleType, Words};
 use perfcore_core::machine::{Machine, ThreadId};
+use perfcore_core::symbols::Locator;
 use perfcore_core::unwind::{Registers, Tally, Unwinder};
 use perfcore_core::{AddressRole, Arch, Endian, Heap, Result, RuntimeAddress};
-
-use crate::locate::DiskLocator;
 
 /// What an event's attribute would be if the kernel had made the whole callchain.
 pub(super) fn as_stored(mut attr: Attr) -> Attr {
@@ -17,15 +16,13 @@ pub(super) fn as_stored(mut attr: Attr) -> Attr {
 
 pub(super) struct Unwinding {
     unwinder: Unwinder,
-    locator: DiskLocator,
     kernel: Arch,
     callchain: Vec<[u8; 8]>,
 }
 
 impl Unwinding {
     pub fn new(heap: &Heap, kernel: Arch) -> Self {
-        let locator = DiskLocator::live();
-        Unwinding { unwinder: Unwinder::new(heap), locator, kernel, callchain: Vec::new() }
+        Unwinding { unwinder: Unwinder::new(heap), kernel, callchain: Vec::new() }
     }
 
     pub fn tally(&self) -> Tally {
@@ -35,12 +32,13 @@ impl Unwinding {
     /// The kernel's part of the sample's callchain, and then the process's.
     pub fn callchain(
         &mut self,
+        locator: &mut dyn Locator,
         machine: &Machine,
         thread: ThreadId,
         attr: &Attr,
         sample: &Sample<'_>,
     ) -> Result<Words<'_>> {
-        let Unwinding { unwinder, locator, kernel, callchain } = self;
+        let Unwinding { unwinder, kernel, callchain } = self;
         callchain.clear();
         callchain.extend(sample.callchain.iter().map(u64::to_ne_bytes));
         let registers = sample.user_registers.and_then(|dump| {

@@ -4,19 +4,19 @@ use std::sync::mpsc::{Receiver, Sender};
 
 use perfcore_core::collections::Vec;
 use perfcore_core::format::event_name::GenericName;
-use perfcore_core::format::{Feature, Lost, Metadata, Mmap, Record, RecordKind, Sample, SampleId};
+use perfcore_core::format::{Feature, Lost, Metadata, Record, RecordKind, Sample, SampleId};
 use perfcore_core::machine::Machine;
 use perfcore_core::read::{Entry, Rounds, TimeQueue};
 use perfcore_core::symbols::EMBEDDED_NAMES_FEATURE;
 use perfcore_core::write::Encoder;
-use perfcore_core::{Endian, Heap};
+use perfcore_core::{Endian, Heap, Text};
 
-use super::identity::MappedFiles;
+use super::identity::identify_mappings;
 use super::sampled::SampledModules;
 use super::unwinding::Unwinding;
 use super::{EventUpdate, PerfDataWriter, RecordOptions, RecordSummary, Round};
 use crate::live::Synthesizer;
-use crate::locate::{Cache, embedded_names};
+use crate::locate::{Cache, StoredNames};
 use crate::measure::Result;
 
 /// Takes records from the rings, orders them, unwinds their stacks and writes the file. It has its
@@ -29,8 +29,8 @@ pub(super) struct RecordWriter {
     stored: Metadata,
     file: PerfDataWriter,
     machine: Machine,
-    /// Set if the records of mappings are to carry build IDs.
-    mapped_files: Option<MappedFiles>,
+    build_ids_in_mappings: bool,
+    names: StoredNames,
     sampled: SampledModules,
     unwinding: Option<Unwinding>,
     summary: RecordSummary,
@@ -51,12 +51,13 @@ impl RecordWriter {
         Ok(RecordWriter {
             heap: heap.clone(),
             unwinding: options.unwind.then(|| Unwinding::new(heap, stored.arch())),
+            names: StoredNames::new(&stored)?,
             live,
             stored,
             file,
             machine: Machine::new(heap)?,
-            mapped_files: options.build_ids_in_mappings.then(MappedFiles::default),
-            sampled: SampledModules::new(heap, options.build_ids),
+            build_ids_in_mappings: options.build_ids_in_mappings,
+            sampled: SampledModules::new(options.build_ids),
             summary: RecordSummary::default(),
             samples_written: 0,
             lost_in_rings: 0,
@@ -81,14 +82,12 @@ impl RecordWriter {
         // Holds only where each record is in `buffers`, which saves copying its stack.
         let mut queue = TimeQueue::new(&self.heap, Endian::NATIVE);
         let mut rounds = Rounds::default();
-        for ((share, round), newest) in filled.iter().zip([0, 1].into_iter().cycle()) {
+        for ((share, mut round), newest) in filled.iter().zip([0, 1].into_iter().cycle()) {
+            // The sooner a file is opened, the likelier it is still there.
+            self.identify(&mut round)?;
             let mut offset = 0;
             let records = Record::all(&round, Endian::NATIVE);
             for record in records.take_while(|it| it.kind != RecordKind::FINISHED_ROUND) {
-                // The sooner a file is read, the likelier it is still there.
-                if let Some((files, mmap)) = self.mapped_files.as_mut().zip(Mmap::parse(&record)) {
-                    files.build_id(&mmap);
-                }
                 let event = self.live.event_of(&record).unwrap_or(0);
                 let time = rounds.note(self.live.events()[event].layout().time(&record));
                 let place = usize::to_ne_bytes(2 * offset + newest);
@@ -108,7 +107,7 @@ impl RecordWriter {
 
     fn start(&mut self) -> Result<()> {
         self.file.start(&mut self.stored)?;
-        // The section with the names is written last, so a recorder that is killed leaves none.
+        // The section with the names of events is written last, so a recorder that is killed leaves none.
         for event in self.stored.events() {
             if let Some(&id) = event.ids().first()
                 && event.name() != GenericName(event.attr()).to_string().as_bytes()
@@ -148,8 +147,13 @@ impl RecordWriter {
         }
         let modules = self.machine.modules();
         self.sampled.describe(modules, &mut self.stored)?;
-        let names = embedded_names(&self.heap, modules, &self.sampled.local_frames)?;
-        if self.file.is_pipe() {
+        let is_pipe = self.file.is_pipe();
+        let names = self.names.finish(modules, is_pipe.then_some(&mut self.file.records()))?;
+        self.summary.notes.extend(self.names.left_out().map(|module| {
+            let path = Text(modules.path(module));
+            format!("the names of {path} did not fit in memory, so a report will need that file")
+        }));
+        if is_pipe {
             self.file.records().pipe_feature(EMBEDDED_NAMES_FEATURE, &names)?;
         } else if !names.is_empty() {
             self.stored.set_feature(EMBEDDED_NAMES_FEATURE, names)?;
@@ -157,13 +161,21 @@ impl RecordWriter {
         self.summary.stacks = self.unwinding.as_ref().map(Unwinding::tally).unwrap_or_default();
         self.summary.bytes = self.file.finish(&mut self.stored)?;
         if let Some(cache) = &self.cache {
-            self.summary.kept = self.sampled.keep_binaries(cache, self.machine.modules());
+            self.summary.kept =
+                self.sampled.keep_binaries(cache, &mut self.names.locator, self.machine.modules());
         }
         Ok(std::mem::take(&mut self.summary))
     }
 
+    fn identify(&mut self, records: &mut [u8]) -> Result<()> {
+        let held = self.names.locator.held.get_or_insert_default();
+        Ok(identify_mappings(held, &self.live, self.build_ids_in_mappings, records)?)
+    }
+
     fn take_synthesized(&mut self, bytes: &[u8]) -> Result<()> {
-        Record::all(bytes, Endian::NATIVE).try_for_each(|record| match record.kind {
+        let mut bytes = Vec::from_slice(&self.heap, bytes)?;
+        self.identify(&mut bytes)?;
+        Record::all(&bytes, Endian::NATIVE).try_for_each(|record| match record.kind {
             // The file lists only the build IDs of what was sampled.
             RecordKind::BUILD_ID => Ok(self.machine.apply(&record).map(drop)?),
             _ => self.take(&record, 0),
@@ -174,20 +186,12 @@ impl RecordWriter {
         let layout = *self.live.events()[event].layout();
         if let Some(sample) = Sample::parse(record, &layout) {
             self.take_sample(record, event, sample)?;
-        } else if let Some(mut mmap) = Mmap::parse(record)
-            && let Some(build_id) =
-                self.mapped_files.as_mut().and_then(|files| files.build_id(&mmap))
-        {
-            // The table goes by path, which several builds may share, as in two containers.
-            mmap.build_id = Some(build_id);
-            self.machine.map(&mmap)?;
-            let origin = SampleId::parse_trailer(record, &layout).unwrap_or_default();
-            self.file.records().mmap(record.kind, &mmap, &layout, &origin)?;
         } else {
             let lost = Lost::parse(record).map_or(0, |lost| lost.count);
             self.summary.lost += lost;
             self.lost_in_rings += if record.kind == RecordKind::LOST { lost } else { 0 };
             self.summary.throttled += u64::from(record.kind == RecordKind::THROTTLE);
+            self.machine.time = layout.time(record).unwrap_or(0);
             self.machine.apply(record)?;
             self.file.records().copy_record(record)?;
         }
@@ -203,9 +207,15 @@ impl RecordWriter {
         let mut sample = sample;
         if let Some(unwinding) = &mut self.unwinding {
             let attr = self.live.events()[event].attr();
-            sample.callchain = unwinding.callchain(&self.machine, thread, attr, &sample)?;
+            sample.callchain = unwinding.callchain(
+                &mut self.names.locator,
+                &self.machine,
+                thread,
+                attr,
+                &sample,
+            )?;
         }
-        self.sampled.note(&mut self.machine, thread, record.cpu_mode(), &sample)?;
+        self.sampled.note(&self.machine, &mut self.names, thread, record.cpu_mode(), &sample)?;
         if self.file.is_pipe() {
             self.sampled.announce_new(self.machine.modules(), &mut self.file.records())?;
         }
@@ -219,6 +229,7 @@ impl RecordWriter {
 
     /// What is written is in order, so a round may end anywhere.
     fn end_round(&mut self) -> Result<()> {
+        self.names.write_new(self.machine.modules(), &mut self.file.records())?;
         self.file.end_round()?;
         self.samples_written = self.summary.samples;
         Ok(())

@@ -30,8 +30,7 @@ impl Metadata {
                     self.absorb_feature(Feature(id), Vec::from_slice(self.heap(), kept)?)?;
                 }
             }
-            // Where version 0.1.0 put the pieces.
-            RecordKind::EVENT_TYPE => self.absorb_piece(record, 0)?,
+            RecordKind::EVENT_TYPE => self.absorb_piece(record)?,
             RecordKind::BUILD_ID => {
                 let table = self.feature_mut(Feature::BUILD_ID)?;
                 Encoder::new(table, record.endian).copy_record(record)?;
@@ -42,7 +41,7 @@ impl Metadata {
                 {
                     self.set_name(index, until_nul(bytes.rest()))?;
                 }
-                self.absorb_piece(record, size_of::<u64>())?;
+                self.absorb_piece(record)?;
             }
             RecordKind::SIMPLEPERF_EVENT_ID => {
                 let _count = bytes.u64();
@@ -63,14 +62,13 @@ impl Metadata {
         Ok(())
     }
 
-    /// Takes in a piece of one of perfcore's own features, which starts `gap` bytes after its number.
-    fn absorb_piece(&mut self, record: &Record<'_>, gap: usize) -> Result<()> {
-        if let Some([id, padded @ ..]) = record.body.strip_prefix(Feature::CARRIED_MARK)
-            && Feature(*id).is_own()
-            && let Some(piece) = padded.get(gap..padded.len().saturating_sub(record.misc.into()))
+    /// Takes in a piece of one of perfcore's own features.
+    fn absorb_piece(&mut self, record: &Record<'_>) -> Result<()> {
+        if let Some((feature, piece)) =
+            Feature::piece_in(record).filter(|it| it.0 != Feature::NAMES)
         {
-            self.feature_mut(Feature(*id))?.extend_from_slice(piece)?;
-            if Feature(*id) == Feature::EARLY_COPY && piece.is_empty() {
+            self.feature_mut(feature)?.extend_from_slice(piece)?;
+            if feature == Feature::EARLY_COPY && piece.is_empty() {
                 return self.absorb_early_copy();
             }
         }

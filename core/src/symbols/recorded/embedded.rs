@@ -1,19 +1,25 @@
-//! The section in which perfcore's recordings carry the names that only their own machine has.
+//! The blocks in which perfcore's recordings carry the names of what was hit. Each is a record among
+//! the samples, or part of a section at the end.
 //!
 //! ```text
 //! section = version:u32 block*
-//! block   = kind:u32 length:u32 contents      unknown kinds are skipped
-//! kind 1  = name:string start:u64 symbol*     the kernel, with start 0, or a module
-//! symbol  = offset:u64 size:u32 name:string   the offset counts from the start
+//! block   = kind:u32 length:u32 contents                    unknown kinds are skipped
+//! kind 1  = name:string start:u64 symbol*                   the kernel, with start 0, or a module
 //! kind 2  = the image of the vDSO
+//! kind 3  = path:string instance:u64 shift:u64 symbol*      user code; offset + shift is its address
+//! kind 4  = path:string instance:u64 offset:u64 bytes       a piece of an excerpt of a jitdump
+//! symbol  = offset:u64 size:u32 name:string                 the offset is that of a frame
 //! ```
 //!
 //! Numbers are little-endian, whatever the recording's order is, and a zero ends each string.
 
-use super::Recorded;
+use super::{FileSymbols, Recorded};
 use crate::bytes::Bytes;
+use crate::collections::{Vec, next_index};
 use crate::format::Feature;
-use crate::{Endian, Result};
+use crate::module::{Module, ModuleKind};
+use crate::symbols::table::SymbolIndex;
+use crate::{Endian, Error, Result};
 
 /// The number of the section. perf counts up from 1, simpleperf from 128 and hiperf from 192.
 ///
@@ -24,6 +30,35 @@ pub const EMBEDDED_NAMES_FEATURE: Feature = Feature(240);
 pub(super) const VERSION: u32 = 1;
 pub(super) const SYMBOLS: u32 = 1;
 pub(super) const VDSO: u32 = 2;
+pub(super) const USER_SYMBOLS: u32 = 3;
+pub(super) const JIT_DUMP: u32 = 4;
+
+/// Tells a module from others with its path: other builds of a file, or other processes with its PID.
+pub(super) fn instance(module: &Module) -> u64 {
+    match (module.mapped_build_id, module.kind) {
+        (_, ModuleKind::Kernel { .. }) => 0,
+        (_, ModuleKind::KernelModule { start }) => start,
+        (Some(id), _) => {
+            id.as_bytes().chunks(8).fold(0, |sum, part| sum ^ Endian::Little.load(part))
+        }
+        (_, ModuleKind::File(inode)) => {
+            inode.number ^ u64::from(inode.generation ^ inode.digest) << 32
+        }
+        (_, ModuleKind::Generated(generated)) => generated.born,
+        _ => 0,
+    }
+}
+
+/// Appends a block, unless it would be empty.
+pub(super) fn add_block(out: &mut Vec<u8>, kind: u32, contents: &[u8]) -> Result<()> {
+    if contents.is_empty() {
+        return Ok(());
+    }
+    out.reserve(8 + contents.len())?;
+    out.extend_from_slice(&kind.to_le_bytes())?;
+    out.extend_from_slice(&next_index(contents.len())?.to_le_bytes())?;
+    out.extend_from_slice(contents)
+}
 
 impl Recorded {
     /// Reads the whole blocks from `from` on. In a pipe, the section arrives in pieces.
@@ -31,24 +66,77 @@ impl Recorded {
         if !section.starts_with(&VERSION.to_le_bytes()) {
             return Ok(0);
         }
-        let mut used = from.max(size_of_val(&VERSION));
-        let mut bytes = Bytes::new(&section[used..], Endian::Little);
-        while let Some(kind) = bytes.u32()
-            && let Some(mut block) = bytes.u32().and_then(|len| bytes.split(len))
-        {
-            if kind == VDSO && self.vdso.is_empty() {
-                self.vdso.extend_from_slice(block.rest())?;
-            } else if let (SYMBOLS, Some(name), Some(start)) = (kind, block.c_string(), block.u64())
-            {
-                let (_, table) = self.list(name, start, 0, Some(0))?;
-                while let (Some(offset), Some(size), Some(name)) =
-                    (block.u64(), block.u32(), block.c_string())
-                {
-                    table.add_sized(offset, size.into(), name)?;
-                }
-            }
-            used = section.len() - bytes.rest().len();
-        }
-        Ok(used)
+        let mut bytes = Bytes::new(&section[from.max(size_of_val(&VERSION))..], Endian::Little);
+        self.read_blocks(&mut bytes)?;
+        Ok(section.len() - bytes.rest().len())
     }
+
+    /// Reads whole blocks, and leaves the rest in `bytes`. Under a memory limit they get a part of it.
+    pub(super) fn read_blocks(&mut self, bytes: &mut Bytes<'_>) -> Result<()> {
+        let mut rest = *bytes;
+        while let Some(kind) = rest.u32()
+            && let Some(block) = rest.u32().and_then(|len| rest.split(len))
+        {
+            *bytes = rest;
+            let heap = self.vdso.heap();
+            // No file can stand in for the kernel's names, so they have a larger share.
+            let share = if kind < USER_SYMBOLS { heap.limit() / 4 } else { heap.limit() / 16 };
+            let (taken, is_limited) = (self.taken + block.rest().len(), heap.is_limited());
+            let fits = taken <= share && !heap.is_crowded();
+            match if fits { self.read_block(kind, block) } else { Err(Error::OutOfMemory) } {
+                Err(Error::OutOfMemory) if is_limited => self.has_dropped_names = true,
+                read => self.taken = read.map(|()| taken)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn read_block(&mut self, kind: u32, mut block: Bytes<'_>) -> Result<()> {
+        if kind == VDSO && self.vdso.is_empty() {
+            return self.vdso.extend_from_slice(block.rest());
+        }
+        let (Some(path), Some(instance)) = (block.c_string(), block.u64()) else { return Ok(()) };
+        let heap = &self.vdso.heap().clone();
+        let (table, shift) = match kind {
+            SYMBOLS => (self.list(path, instance, 0, Some(0))?.1, 0),
+            USER_SYMBOLS => {
+                let shift = block.u64().unwrap_or(0);
+                let key = (self.strings.intern(path)?, instance);
+                (table_with(self.hit.get_or_insert(key, Vec::new(heap))?, shift, path)?, shift)
+            }
+            JIT_DUMP => {
+                let key = (self.strings.intern(path)?, instance);
+                let excerpt = self.excerpts.get_or_insert(key, Vec::new(heap))?;
+                self.round += 1;
+                // The section of a file repeats the pieces that are among its records.
+                let is_next = block.u64() == Some(excerpt.len() as u64);
+                return excerpt.extend_from_slice(if is_next { block.rest() } else { &[] });
+            }
+            _ => return Ok(()),
+        };
+        while let (Some(offset), Some(size), Some(name)) =
+            (block.u64(), block.u32(), block.c_string())
+        {
+            table.add_sized(offset.wrapping_add(shift), size.into(), name)?;
+        }
+        Ok(())
+    }
+}
+
+/// The table for code whose addresses are its offsets plus `shift`, which is added if it is new.
+fn table_with<'a>(
+    tables: &'a mut Vec<FileSymbols>,
+    shift: u64,
+    path: &[u8],
+) -> Result<&'a mut SymbolIndex> {
+    /// A file has one for each segment of code, and an APK for each of its libraries.
+    const MOST_TABLES: usize = 1024;
+    let at = tables.iter().position(|symbols| symbols.base_address == shift);
+    let at = at.unwrap_or(tables.len().min(MOST_TABLES));
+    if at == tables.len() {
+        let mut table = SymbolIndex::new(tables.heap());
+        table.latest_wins = path.ends_with(b".map");
+        tables.push(FileSymbols { table, base_address: shift, base_offset: Some(0) })?;
+    }
+    Ok(&mut tables[at].table)
 }

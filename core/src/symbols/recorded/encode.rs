@@ -1,7 +1,7 @@
-//! Writes the section of embedded names.
+//! Finds the kernel's names for some frames in one pass, where its whole table does not fit in memory.
 
-use super::embedded::{SYMBOLS, VDSO, VERSION};
-use crate::collections::{CompactSort, Vec, next_index};
+use super::embedded::{SYMBOLS, add_block};
+use crate::collections::{CompactSort, Vec};
 use crate::format::encoder::Encoder;
 use crate::module::{Frame, ModuleId, ModuleKind, Modules};
 use crate::symbols::kallsyms::{self, KallsymsLine};
@@ -9,7 +9,7 @@ use crate::symbols::table::SymbolIndex;
 use crate::symbols::{NoFiles, alias};
 use crate::{Endian, Heap, Result, Source};
 
-/// The section that names `frames`, or nothing if none is in the kernel, a module or the vDSO.
+/// The blocks that name those of `frames` which are in the kernel or a module.
 ///
 /// `kallsyms` is read once, only as far as is needed, and never held in memory.
 pub fn encode_names(
@@ -17,18 +17,13 @@ pub fn encode_names(
     modules: &Modules,
     frames: &[Frame],
     kallsyms: &dyn Source,
-    vdso: Option<&[u8]>,
 ) -> Result<Vec<u8>> {
     let mut places = Vec::new(heap);
-    let mut needs_vdso = false;
     for frame in frames {
-        match modules[frame.module].kind {
-            ModuleKind::Vdso { .. } => needs_vdso = true,
-            ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. } => {
-                let inside = frame.offset.wrapping_sub(frame.role.call_adjustment());
-                places.push((frame.module, inside))?;
-            }
-            _ => {}
+        if let ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. } =
+            modules[frame.module].kind
+        {
+            places.push((frame.module, frame.offset.wrapping_sub(frame.role.call_adjustment())))?;
         }
     }
     places.sort_compactly();
@@ -43,20 +38,7 @@ pub fn encode_names(
     for wanted in wanted {
         add_block(&mut out, SYMBOLS, &wanted.encode()?)?;
     }
-    add_block(&mut out, VDSO, vdso.filter(|_| needs_vdso).unwrap_or_default())?;
     Ok(out)
-}
-
-fn add_block(out: &mut Vec<u8>, kind: u32, contents: &[u8]) -> Result<()> {
-    if contents.is_empty() {
-        return Ok(());
-    }
-    if out.is_empty() {
-        out.extend_from_slice(&VERSION.to_le_bytes())?;
-    }
-    out.extend_from_slice(&kind.to_le_bytes())?;
-    out.extend_from_slice(&next_index(contents.len())?.to_le_bytes())?;
-    out.extend_from_slice(contents)
 }
 
 /// Collects the symbols for the places that were hit in the kernel or in one module.

@@ -3,16 +3,20 @@
 mod embedded;
 mod encode;
 mod simpleperf;
+mod writer;
 
 pub use embedded::EMBEDDED_NAMES_FEATURE;
 pub use encode::encode_names;
+pub use writer::NameWriter;
 
+use super::generated::has_jit_clock;
 use super::table::SymbolIndex;
 use super::{Accept, KeptFile, Locator, Miss, Request, Want};
+use crate::bytes::Bytes;
 use crate::collections::{HashMap, StringId, Strings, Vec};
-use crate::format::{Feature, Metadata};
+use crate::format::{Feature, Metadata, Record, RecordKind};
 use crate::module::{KERNEL_NAME, ModuleId, ModuleKind, Modules};
-use crate::{Heap, Result, Source};
+use crate::{Endian, Heap, Result, Source};
 
 /// The symbols of one file, which are mostly just those that were hit.
 #[derive(Debug)]
@@ -24,7 +28,7 @@ struct FileSymbols {
     base_offset: Option<u64>,
 }
 
-/// The path of a file, or the name of kernel code and its start. Kernels start at 0.
+/// The path of a file or the name of kernel code, and which of several it is.
 type FileKey = (StringId, u64);
 
 /// The symbols that a recording carries itself, from perfcore or simpleperf, which need no binary.
@@ -32,6 +36,19 @@ type FileKey = (StringId, u64);
 pub(super) struct Recorded {
     strings: Strings,
     listed: HashMap<FileKey, FileSymbols>,
+    /// The symbols of user code that were hit, with a table for each way in which offsets relate to
+    /// addresses.
+    hit: HashMap<FileKey, Vec<FileSymbols>>,
+    /// For each process with a jitdump, the part of it that was hit.
+    excerpts: HashMap<FileKey, Vec<u8>>,
+    /// The bytes that those were made of.
+    taken: usize,
+    /// Whether some did not fit in memory.
+    pub has_dropped_names: bool,
+    /// Whether times are those of a jitdump.
+    pub has_jit_clock: bool,
+    /// Grows whenever a jitdump may have grown.
+    pub round: u64,
     /// The files that old versions of simpleperf refer to by number.
     numbered: HashMap<u64, FileKey>,
     /// For each path, the offset of its latest mapping of code.
@@ -49,6 +66,12 @@ impl Recorded {
         Recorded {
             strings: Strings::new(heap),
             listed: HashMap::new(heap),
+            hit: HashMap::new(heap),
+            excerpts: HashMap::new(heap),
+            taken: 0,
+            has_dropped_names: false,
+            has_jit_clock: false,
+            round: 1,
             numbered: HashMap::new(heap),
             code_offsets: HashMap::new(heap),
             progress: [0; 3],
@@ -68,6 +91,8 @@ impl Recorded {
             (Feature::SIMPLEPERF_FILE2, Self::read_simpleperf_messages),
             (EMBEDDED_NAMES_FEATURE, Self::read_embedded),
         ];
+        self.round += 1;
+        self.has_jit_clock = metadata.events().iter().any(|event| has_jit_clock(event.attr()));
         self.release = self.strings.intern(metadata.os_release().unwrap_or_default())?;
         self.hostname =
             self.strings.intern(metadata.text(Feature::HOSTNAME).unwrap_or_default())?;
@@ -78,6 +103,16 @@ impl Recorded {
             }
         }
         Ok(())
+    }
+
+    pub fn add_record(&mut self, record: &Record<'_>) -> Result<()> {
+        self.round += u64::from(record.kind == RecordKind::FINISHED_ROUND);
+        match Feature::piece_in(record) {
+            Some((Feature::NAMES, block)) => {
+                self.read_blocks(&mut Bytes::new(block, Endian::Little))
+            }
+            _ => self.add_simpleperf_record(record),
+        }
     }
 
     fn list(
@@ -134,6 +169,37 @@ impl Recorded {
             listed.table.find(address).map(|_| (key, address))
         })?;
         Some((&self.listed.get(&key)?.table, address))
+    }
+
+    fn key_of(&self, modules: &Modules, id: ModuleId) -> Option<FileKey> {
+        Some((self.strings.find(modules.path(id))?, embedded::instance(&modules[id])))
+    }
+
+    /// Whether perfcore stored any symbol of this user code.
+    pub fn has_hits(&self, modules: &Modules, id: ModuleId) -> bool {
+        self.key_of(modules, id).is_some_and(|key| self.hit.get(&key).is_some())
+    }
+
+    /// The table of those that covers an offset, and the offset's address in that table.
+    pub fn find_hit(
+        &mut self,
+        modules: &Modules,
+        id: ModuleId,
+        offset: u64,
+    ) -> Option<(&SymbolIndex, u64)> {
+        let key = self.key_of(modules, id)?;
+        self.hit.get_mut(&key)?.iter_mut().find_map(
+            |FileSymbols { table, base_address, .. }| {
+                let address = offset.wrapping_add(*base_address);
+                table.finish();
+                table.find(address).is_some().then_some((&*table, address))
+            },
+        )
+    }
+
+    /// The part of a process's jitdump that the recording has brought so far.
+    pub fn excerpt(&self, modules: &Modules, id: ModuleId) -> &[u8] {
+        self.key_of(modules, id).and_then(|key| self.excerpts.get(&key)).map_or(&[], |it| it)
     }
 
     pub fn files<'a>(&'a self, others: &'a mut dyn Locator) -> RecordedFiles<'a> {

@@ -12,7 +12,7 @@ const ELF_FILE: u64 = 2;
 
 impl Recorded {
     /// The oldest: a record for each file and each symbol, and one with all of kallsyms.
-    pub fn add_record(&mut self, record: &Record<'_>) -> Result<()> {
+    pub(super) fn add_simpleperf_record(&mut self, record: &Record<'_>) -> Result<()> {
         let mut bytes = record.bytes();
         match record.kind {
             RecordKind::SIMPLEPERF_KERNEL_SYMBOL => {

@@ -1,0 +1,228 @@
+//! Names, lines and code for the frames of generated code.
+
+use super::jit::{DumpSources, JitDump};
+use super::jit_dump::{DumpHeader, Load};
+use super::load::Found;
+use super::sampled::{ModuleOffset, SymbolId};
+use super::table::NAME_LIMIT;
+use super::{Location, Locator, Miss, Symbolizer};
+use crate::collections::Vec;
+use crate::format::{Attr, AttrFlags};
+use crate::machine::{Machine, ThreadId};
+use crate::module::{Frame, ModuleId, ModuleKind, Modules};
+use crate::{Endian, Result};
+
+/// A function in the dump of the process that has module `owner`.
+struct DumpedFunction {
+    owner: ModuleId,
+    load: Load,
+}
+
+/// The instructions of a generated function.
+#[derive(Debug)]
+pub struct GeneratedCode {
+    /// The ELF number of the processor.
+    pub machine: u16,
+    /// Its byte order.
+    pub endian: Endian,
+    /// All of the function.
+    pub bytes: Vec<u8>,
+}
+
+/// Whether an event's times can be compared with those of a jitdump.
+pub(super) fn has_jit_clock(attr: &Attr) -> bool {
+    const CLOCK_MONOTONIC: i32 = 1;
+    attr.flags.has(AttrFlags::USE_CLOCKID) && attr.clock_id == CLOCK_MONOTONIC
+}
+
+/// The module of a process's own code, and then that of each process that it was forked from.
+pub(super) fn lineage(modules: &Modules, id: ModuleId) -> impl Iterator<Item = ModuleId> {
+    /// A chain of forks has no bound.
+    const MOST_ANCESTORS: usize = 16;
+    let generated = |id: ModuleId| match modules[id].kind {
+        ModuleKind::Generated(generated) => Some(generated),
+        _ => None,
+    };
+    let all = core::iter::successors(Some(id), move |&id| generated(id)?.parent);
+    all.take(MOST_ANCESTORS).filter(move |&id| generated(id).is_some_and(|it| it.loaded == 0))
+}
+
+impl Symbolizer {
+    /// Shows `work` the dump of the process with module `id`, as it is now, if it has one.
+    pub(super) fn with_dump(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        id: ModuleId,
+        work: &mut dyn FnMut(&mut JitDump, &mut DumpSources<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let Some(marker) = modules.jit_dump(id) else { return Ok(()) };
+        let recorded = &self.recorded;
+        if self.dumps.get(&id).is_none() {
+            self.dumps.insert(id, JitDump::new(self.heap(), recorded.has_jit_clock))?;
+        }
+        let Some(dump) = self.dumps.get_mut(&id) else { return Ok(()) };
+        let (locator, excerpt) = (&mut recorded.files(locator), recorded.excerpt(modules, id));
+        let sources = &mut DumpSources { locator, modules, marker, excerpt };
+        if core::mem::replace(&mut dump.round, recorded.round) != recorded.round {
+            dump.refresh(sources);
+        }
+        work(dump, sources)
+    }
+
+    /// Tells `machine` of the code that a thread's process has replaced up to `time`.
+    pub(crate) fn follow_jit(
+        &mut self,
+        locator: &mut dyn Locator,
+        machine: &mut Machine,
+        thread: ThreadId,
+        time: u64,
+    ) -> Result<()> {
+        let Some(id) = machine.jit_module(thread) else { return Ok(()) };
+        loop {
+            let mut next = None;
+            self.with_dump(locator, machine.modules(), id, &mut |dump, _| {
+                next = dump.advance(time);
+                Ok(())
+            })?;
+            let Some(load) = next else { return Ok(()) };
+            machine.reuse_addresses(thread, (load.start, load.end()), load.time)?;
+        }
+    }
+
+    /// Looks in a process's dump, the names that the recording carries, and its perf map. A forked
+    /// child also runs the code that its parent made.
+    pub(super) fn find_generated(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        place: ModuleOffset,
+    ) -> Result<Found<SymbolId>> {
+        let mut reason = Miss::NoJitMap;
+        if let Some(dumped) = self.find_dumped(locator, modules, place, &mut reason)? {
+            let Some((header, record)) = self.record_of(locator, modules, &dumped, 1)? else {
+                return Ok(Err(Miss::NoSymbol));
+            };
+            let DumpedFunction { load, .. } = dumped;
+            return match header.function(&load, &record) {
+                None | Some(([], _)) => Ok(Err(Miss::NoSymbol)),
+                Some((name, _)) => {
+                    let name = &name[..name.len().min(NAME_LIMIT)];
+                    self.sampled.add(place, place.offset, (load.start, load.size), name).map(Ok)
+                }
+            };
+        }
+        if reason == Miss::AddressReused {
+            return Ok(Err(reason));
+        }
+        // The map may have grown since, and a later line hides an earlier one.
+        if let Some(symbol) = self.find_stored(locator, modules, place)? {
+            return Ok(Ok(symbol));
+        }
+        let in_map = self.find_in_maps(locator, modules, place.module, place.offset)?;
+        let is_stored = self.recorded.has_hits(modules, place.module);
+        Ok(in_map.map_err(|miss| match miss {
+            Miss::NoJitMap | Miss::ForeignJitFile if is_stored => Miss::NoSymbol,
+            Miss::NoJitMap => reason,
+            miss => miss,
+        }))
+    }
+
+    /// Looks only in the perf maps.
+    pub(super) fn find_in_maps(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        module: ModuleId,
+        offset: u64,
+    ) -> Result<Found<SymbolId>> {
+        let (place, mut reason) = (ModuleOffset { module, offset }, Miss::NoJitMap);
+        for id in lineage(modules, module) {
+            match self.find_in_file(locator, modules, id, place)? {
+                Ok(symbol) => return Ok(Ok(symbol)),
+                Err(Miss::NoJitMap) => {}
+                Err(miss) => reason = miss,
+            }
+        }
+        Ok(Err(reason))
+    }
+
+    /// Sets `reason` if there is a dump that gives no function.
+    fn find_dumped(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        place: ModuleOffset,
+        reason: &mut Miss,
+    ) -> Result<Option<DumpedFunction>> {
+        let ModuleKind::Generated(generated) = modules[place.module].kind else { return Ok(None) };
+        for owner in lineage(modules, place.module) {
+            let mut found = None;
+            self.with_dump(locator, modules, owner, &mut |dump, _| {
+                let absent = if dump.header.is_some() { Miss::NoSymbol } else { Miss::NoJitDump };
+                *reason = dump.miss.unwrap_or(absent);
+                found = dump.find(place.offset, generated.loaded);
+                Ok(())
+            })?;
+            if let Some(found) = found {
+                *reason = Miss::AddressReused;
+                return Ok(found.ok().map(|load| DumpedFunction { owner, load }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn record_of(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        function: &DumpedFunction,
+        which: usize,
+    ) -> Result<Option<(DumpHeader, Vec<u8>)>> {
+        let mut found = None;
+        self.with_dump(locator, modules, function.owner, &mut |dump, sources| {
+            found = dump.header.zip(Some(dump.record(sources, &function.load, which)?));
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    /// Visits the line of a frame, if a dump has it.
+    pub(super) fn generated_location(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        frame: Frame,
+        visit: &mut dyn FnMut(&Location<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
+        let place = ModuleOffset { module: frame.module, offset };
+        if let Some(dumped) = self.find_dumped(locator, modules, place, &mut { Miss::NoSymbol })?
+            && let Some((header, record)) = self.record_of(locator, modules, &dumped, 0)?
+            && let Some((file, line)) = header.line(&record, offset - dumped.load.start)
+        {
+            visit(&Location { file, line, ..Location::default() })?;
+        }
+        Ok(())
+    }
+
+    /// The code of the generated function at `address`, if a dump has it.
+    pub fn generated_code(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        module: ModuleId,
+        address: u64,
+    ) -> Result<Option<GeneratedCode>> {
+        let place = ModuleOffset { module, offset: address };
+        if let Some(dumped) = self.find_dumped(locator, modules, place, &mut { Miss::NoSymbol })?
+            && let Some((header, record)) = self.record_of(locator, modules, &dumped, 1)?
+            && let Some((_, code @ [_, ..])) = header.function(&dumped.load, &record)
+        {
+            let ((machine, endian), bytes) =
+                (header.machine(), Vec::from_slice(self.heap(), code)?);
+            return Ok(Some(GeneratedCode { machine, endian, bytes }));
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,295 @@
+//! Names the frames that a recorder sees, and writes each name once.
+
+use super::embedded::{self, JIT_DUMP, SYMBOLS, USER_SYMBOLS, VDSO, VERSION};
+use super::encode_names;
+use crate::collections::{CompactSort, HashMap, Interner, Vec};
+use crate::decompress::crc32;
+use crate::format::encoder::Encoder;
+use crate::format::{Feature, Metadata};
+use crate::module::{Frame, Level, ModuleId, ModuleKind, Modules};
+use crate::symbols::generated::lineage;
+use crate::symbols::jit_dump;
+use crate::symbols::{Locator, Miss, SymbolId, Symbolizer};
+use crate::{AddressRole, Endian, Error, Heap, Result, Source};
+
+/// A block must fit in one record, even after one more name of the greatest length.
+const BLOCK_SIZE: usize = 40_000;
+/// How many frames are remembered, to save looking them up again.
+const RECENT: usize = 8192;
+const NO_ROOM: Miss = Miss::Unreadable(Error::OutOfMemory);
+
+/// Stores in a recording the names of the code that its samples hit.
+///
+/// Binaries and the kernel are looked up at once. Generated code is looked up again and again, since
+/// its compiler may write it down long after it ran.
+#[derive(Debug)]
+pub struct NameWriter {
+    symbolizer: Symbolizer,
+    recent: Vec<Option<(ModuleId, u64)>>,
+    /// The symbols that are still to be written, and how many were ever found.
+    unwritten: Vec<SymbolId>,
+    found: usize,
+    vdso: Option<&'static [u8]>,
+    is_vdso_due: bool,
+    /// The frames of the kernel whose table did not fit in memory.
+    kernel_frames: Interner<Frame>,
+    generated_frames: Interner<Frame>,
+    /// For a start in a perf map, a checksum of the symbol that was written for it.
+    map_symbols: HashMap<(ModuleId, u64), u32>,
+    /// The offsets of the loads and moves in a dump that were written. At 0, the excerpt's size.
+    dump_records: HashMap<(ModuleId, u64), u64>,
+    /// Every block about generated code.
+    generated: Vec<u8>,
+    /// The first module whose names did not fit in memory.
+    pub left_out: Option<ModuleId>,
+}
+
+impl NameWriter {
+    /// A writer whose tables come from `heap`. `vdso` is the image of this machine's vDSO.
+    pub fn new(heap: &Heap, metadata: &Metadata, vdso: Option<&'static [u8]>) -> Result<Self> {
+        let mut symbolizer = Symbolizer::new(heap);
+        symbolizer.add_metadata(metadata)?;
+        let own = metadata.heap();
+        Ok(NameWriter {
+            symbolizer,
+            recent: Vec::filled(own, RECENT, None)?,
+            unwritten: Vec::new(own),
+            found: 0,
+            vdso,
+            is_vdso_due: false,
+            kernel_frames: Interner::new(own),
+            generated_frames: Interner::new(own),
+            map_symbols: HashMap::new(own),
+            dump_records: HashMap::new(own),
+            generated: Vec::new(own),
+            left_out: None,
+        })
+    }
+
+    /// Takes a frame of a sample.
+    #[inline]
+    pub fn note(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        frame: Frame,
+    ) -> Result<()> {
+        let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
+        let slot = (offset ^ offset >> 13) as usize ^ frame.module.index() << 6;
+        if self.recent[slot % RECENT].replace((frame.module, offset))
+            == Some((frame.module, offset))
+        {
+            return Ok(());
+        }
+        self.look_up(locator, modules, Frame { offset, role: AddressRole::ProgramCounter, ..frame })
+    }
+
+    #[inline(never)]
+    fn look_up(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        frame: Frame,
+    ) -> Result<()> {
+        let module = &modules[frame.module];
+        match module.kind {
+            ModuleKind::File(_) | ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. } => {}
+            ModuleKind::Generated(_) => return self.generated_frames.intern(frame).map(drop),
+            _ => {
+                self.is_vdso_due |= matches!(module.kind, ModuleKind::Vdso { .. });
+                return Ok(());
+            }
+        }
+        let lookup = self.symbolizer.lookup(locator, modules, frame);
+        match lookup.map_or((None, Some(NO_ROOM)), |lookup| (lookup.symbol, lookup.miss)) {
+            // Symbols are numbered in the order in which they are found.
+            (Some(symbol), _) if symbol.index() >= self.found => {
+                self.found = symbol.index() + 1;
+                self.unwritten.push(symbol)?;
+            }
+            (_, Some(NO_ROOM)) if module.level() == Level::Kernel => {
+                self.kernel_frames.intern(frame)?;
+            }
+            (_, Some(NO_ROOM)) => _ = self.left_out.get_or_insert(frame.module),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Appends records with the names that are new. A reader holds samples back for a round, so
+    /// these are in time if they come before the end of the round.
+    pub fn write_new(&mut self, modules: &Modules, out: &mut Encoder<'_>) -> Result<()> {
+        let mut blocks = Vec::new(self.unwritten.heap());
+        if let Some(image) = self.vdso.take_if(|_| self.is_vdso_due) {
+            embedded::add_block(&mut blocks, VDSO, image)?;
+        }
+        add_symbols(&mut blocks, &self.symbolizer, modules, &mut self.unwritten)?;
+        write_records(&blocks, out)
+    }
+
+    /// Whether [`find_generated`](Self::find_generated) has anything to look for.
+    pub fn has_generated_code(&self) -> bool {
+        !self.generated_frames.is_empty()
+    }
+
+    /// Reads all perf maps and jitdumps anew. What they newly tell of the frames so far is kept for
+    /// [`section`](Self::section), and appended to `out` as records.
+    pub fn find_generated(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        out: Option<&mut Encoder<'_>>,
+    ) -> Result<()> {
+        let (known, own) = (self.generated.len(), self.generated.heap());
+        let mut maps = Symbolizer::new(self.symbolizer.heap());
+        let mut new = Vec::new(own);
+        self.symbolizer.recorded.round += 1;
+        for index in 0..self.generated_frames.len() {
+            let frame = self.generated_frames[index];
+            if self.copy_from_dumps(locator, modules, frame)? {
+                continue;
+            }
+            let mut files = self.symbolizer.files(locator);
+            match maps.find_in_maps(&mut files, modules, frame.module, frame.offset) {
+                Ok(Ok(symbol)) => {
+                    let sum = crc32(maps.raw_name(symbol)) ^ maps.size(symbol) as u32;
+                    if self.map_symbols.insert((frame.module, maps.start(symbol)), sum)?
+                        != Some(sum)
+                    {
+                        new.push(symbol)?;
+                    }
+                }
+                Ok(Err(NO_ROOM)) | Err(_) => _ = self.left_out.get_or_insert(frame.module),
+                Ok(Err(_)) => {}
+            }
+        }
+        add_symbols(&mut self.generated, &maps, modules, &mut new)?;
+        out.map_or(Ok(()), |out| write_records(&self.generated[known..], out))
+    }
+
+    /// Copies each function that ever had the frame's address. Returns whether there is any.
+    fn copy_from_dumps(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        frame: Frame,
+    ) -> Result<bool> {
+        let NameWriter { symbolizer, dump_records, generated, left_out, .. } = self;
+        let mut is_covered = false;
+        for owner in lineage(modules, frame.module) {
+            let copied = symbolizer.with_dump(locator, modules, owner, &mut |dump, sources| {
+                let range = (frame.offset, frame.offset.saturating_add(1));
+                for load in jit_dump::overlapping(&dump.loads, range).into_iter().flatten() {
+                    is_covered = true;
+                    let [_, first, moved] = load.records;
+                    let Some(header) = dump.header else { break };
+                    if dump_records.get(&(owner, first.max(moved))).is_some() {
+                        continue;
+                    }
+                    let mut bytes = Vec::new(generated.heap());
+                    let size = dump_records.get(&(owner, 0)).copied().unwrap_or(0);
+                    if size == 0 {
+                        header.write(&mut bytes)?;
+                    }
+                    for which in 0..load.records.len() {
+                        bytes.extend_from_slice(&dump.record(sources, load, which)?)?;
+                    }
+                    for (piece, at) in bytes.chunks(BLOCK_SIZE).zip((size..).step_by(BLOCK_SIZE)) {
+                        let mut block = start_block(bytes.heap(), modules, owner, Some(at))?;
+                        block.extend_from_slice(piece)?;
+                        embedded::add_block(generated, JIT_DUMP, &block)?;
+                    }
+                    dump_records.insert((owner, 0), size + bytes.len() as u64)?;
+                    dump_records.insert((owner, first.max(moved)), 0)?;
+                }
+                if dump.miss == Some(NO_ROOM) { Err(Error::OutOfMemory) } else { Ok(()) }
+            });
+            if copied.is_err() {
+                left_out.get_or_insert(owner);
+            }
+        }
+        Ok(is_covered)
+    }
+
+    /// Whether [`section`](Self::section) will read kallsyms for this module.
+    pub fn lacks_names_of(&self, module: ModuleId) -> bool {
+        self.kernel_frames.iter().any(|frame| frame.module == module)
+    }
+
+    /// The contents of [`EMBEDDED_NAMES_FEATURE`](super::EMBEDDED_NAMES_FEATURE), or nothing if
+    /// none is needed. A reader of a file gets it before all samples. So there it has all that is known
+    /// of generated code, some of which came too late among the records.
+    pub fn section(
+        &self,
+        modules: &Modules,
+        kallsyms: &dyn Source,
+        is_file: bool,
+    ) -> Result<Vec<u8>> {
+        let heap = self.generated.heap();
+        let kernel = encode_names(heap, modules, &self.kernel_frames, kallsyms)?;
+        let generated = if is_file { &self.generated[..] } else { &[] };
+        let mut section = Vec::new(heap);
+        if kernel.len() + generated.len() != 0 {
+            let parts = [&VERSION.to_le_bytes(), &kernel[..], generated];
+            parts.iter().try_for_each(|part| section.extend_from_slice(part))?;
+        }
+        Ok(section)
+    }
+}
+
+/// What comes first in a block about a module.
+fn start_block(heap: &Heap, modules: &Modules, id: ModuleId, more: Option<u64>) -> Result<Vec<u8>> {
+    let is_kernel = modules[id].level() == Level::Kernel;
+    let mut block = Vec::new(heap);
+    let mut out = Encoder::new(&mut block, Endian::Little);
+    out.c_string(if is_kernel { modules.name(id) } else { modules.path(id) })?;
+    out.u64(embedded::instance(&modules[id]))?;
+    more.map_or(Ok(()), |number| out.u64(number))?;
+    Ok(block)
+}
+
+/// Appends blocks with `symbols`, and empties that list.
+fn add_symbols(
+    blocks: &mut Vec<u8>,
+    from: &Symbolizer,
+    modules: &Modules,
+    symbols: &mut Vec<SymbolId>,
+) -> Result<()> {
+    let table = |&symbol: &SymbolId| {
+        (from.module(symbol), from.address(symbol).wrapping_sub(from.start(symbol)))
+    };
+    symbols.sort_compactly_by_key(table);
+    for mut group in symbols.chunk_by(|a, b| table(a) == table(b)) {
+        let (module, shift) = table(&group[0]);
+        let is_user = modules[module].level() == Level::User;
+        while !group.is_empty() {
+            let mut block = start_block(blocks.heap(), modules, module, is_user.then_some(shift))?;
+            while block.len() < BLOCK_SIZE
+                && let Some(&symbol) = group.split_off_first()
+            {
+                let mut out = Encoder::new(&mut block, Endian::Little);
+                out.u64(from.start(symbol))?;
+                out.u32(from.size(symbol) as u32)?;
+                out.c_string(from.raw_name(symbol))?;
+            }
+            embedded::add_block(blocks, if is_user { USER_SYMBOLS } else { SYMBOLS }, &block)?;
+        }
+    }
+    symbols.clear();
+    Ok(())
+}
+
+/// Appends records that each hold as many whole blocks as fit.
+fn write_records(mut blocks: &[u8], out: &mut Encoder<'_>) -> Result<()> {
+    let size_at = |blocks: &[u8], at: usize| {
+        blocks.get(at + 4..at + 8).map(|len| 8 + Endian::Little.load(len) as usize)
+    };
+    while let Some(mut len) = size_at(blocks, 0) {
+        while let Some(more) = size_at(blocks, len).filter(|more| len + more <= BLOCK_SIZE) {
+            len += more;
+        }
+        out.pipe_feature(Feature::NAMES, &blocks[..len])?;
+        blocks = &blocks[len..];
+    }
+    Ok(())
+}

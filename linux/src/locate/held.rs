@@ -1,0 +1,209 @@
+//! Holds files open from the moment that they are mapped. By the time of a sample, a library may be
+//! unlinked, a program rebuilt, or their whole container gone.
+
+use std::collections::VecDeque;
+use std::fs::{File, Metadata};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use perfcore_core::format::Mmap;
+use perfcore_core::machine::{is_generated, is_jit_dump};
+use perfcore_core::module::{Inode, ModuleKind};
+use perfcore_core::symbols::{Request, Want, with_elf};
+use perfcore_core::{BuildId, Heap};
+
+use super::inode::has_inode;
+use super::jit::{JitProcess, clock};
+use super::{as_path, build_id_in};
+use crate::file::{FileSource, is_same_file};
+use crate::sys;
+
+/// The most files that are held, if the limit on descriptors allows.
+const HELD_LIMIT: u64 = 256;
+/// The digest of a file that was written over before it could be read. No other is likely to have it.
+const UNKNOWN_DIGEST: u32 = u32::MAX;
+
+/// What tells a build from others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    /// Its build ID.
+    pub build_id: Option<BuildId>,
+    /// If it has none, [its digest](Inode::digest). 0 for a file that is no binary.
+    pub digest: u32,
+}
+
+#[derive(Debug)]
+enum Contents {
+    Mapped {
+        device: (u32, u32),
+        inode: Inode,
+        identity: Identity,
+        written: Option<SystemTime>,
+    },
+    /// The folder in which a process that generates code would write its perf map.
+    Tmp(JitProcess),
+}
+
+#[derive(Debug)]
+struct HeldFile {
+    file: File,
+    /// As the process knows it.
+    path: PathBuf,
+    contents: Contents,
+}
+
+impl HeldFile {
+    /// A path that leads to it whatever has become of its own.
+    fn handle(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()
+    }
+
+    fn is_at_its_path(&self) -> bool {
+        let both = self.path.metadata().ok().zip(self.file.metadata().ok());
+        both.is_some_and(|(there, held)| is_same_file(&there, &held))
+    }
+}
+
+/// The files that a recorder holds, the least recently mapped first.
+#[derive(Debug, Default)]
+pub struct HeldFiles(VecDeque<HeldFile>);
+
+/// The path without the mark that the kernel adds once a file has been deleted.
+fn own_path(path: &[u8]) -> &Path {
+    as_path(path.strip_suffix(b" (deleted)").unwrap_or(path))
+}
+
+fn written(about: std::io::Result<Metadata>) -> Option<SystemTime> {
+    about.ok()?.modified().ok()
+}
+
+impl HeldFiles {
+    /// Gets hold of what a process has mapped as code, at `time` by the monotonic clock if that is
+    /// known, and returns which build it is.
+    pub fn hold(&mut self, mmap: &Mmap<'_>, time: Option<u64>) -> Identity {
+        if mmap.is_kernel || !mmap.is_executable() {
+            return Identity::default();
+        }
+        if is_jit_dump(mmap) {
+            self.hold_tmp(mmap.pid);
+        } else if is_generated(mmap) {
+            self.hold_tmp(mmap.pid);
+            return Identity::default();
+        }
+        let path = own_path(mmap.path);
+        let is_it = |held: &HeldFile| match held.contents {
+            Contents::Mapped { device, inode, identity, written: then } => {
+                let is_same = match mmap.build_id {
+                    Some(_) => identity.build_id == mmap.build_id,
+                    None => (device, inode) == (mmap.device, Inode::from(mmap)),
+                };
+                is_same && held.path == path && written(held.file.metadata()) == then
+            }
+            Contents::Tmp(_) => false,
+        };
+        let known = self.0.iter().position(is_it).and_then(|at| self.0.remove(at));
+        let Some(held) = known.or_else(|| open(mmap)) else { return Identity::default() };
+        let Contents::Mapped { identity, written, .. } = held.contents else {
+            return Identity::default();
+        };
+        self.add(held);
+        // `cp` writes a new build into the old file, which keeps its inode.
+        let now = SystemTime::now();
+        let age = time
+            .and_then(|time| clock(libc::CLOCK_MONOTONIC).checked_sub(Duration::from_nanos(time)));
+        let since = written.and_then(|written| now.duration_since(written).ok());
+        let is_binary = identity != Identity::default();
+        match since.zip(age).is_some_and(|(since, age)| since < age) && is_binary {
+            true => Identity { build_id: None, digest: UNKNOWN_DIGEST },
+            false => identity,
+        }
+    }
+
+    fn hold_tmp(&mut self, pid: u32) {
+        // Some JIT compilers change a mapping's protection thousands of times a second.
+        let is_known =
+            |held: &HeldFile| matches!(held.contents, Contents::Tmp(it) if it.is_surely(pid));
+        let is_new = !self.0.iter().any(is_known);
+        let Some(process) = is_new.then(|| JitProcess::running(pid)).flatten() else { return };
+        if let Ok(file) = process.open_tmp() {
+            self.0
+                .retain(|held| !matches!(held.contents, Contents::Tmp(it) if it.is_same(&process)));
+            self.add(HeldFile { file, path: "/tmp".into(), contents: Contents::Tmp(process) });
+        }
+    }
+
+    /// Over the limit, a file that can be opened again goes before one that cannot.
+    fn add(&mut self, held: HeldFile) {
+        if self.0.len() as u64 >= HELD_LIMIT.min(sys::descriptor_limit() / 8) {
+            self.0.remove(self.0.iter().position(HeldFile::is_at_its_path).unwrap_or(0));
+        }
+        self.0.push_back(held);
+    }
+
+    /// What is known of the process that wrote a wanted map or dump, and where its map would be.
+    pub(super) fn jit_process(&self, request: &Request<'_>) -> Option<(JitProcess, PathBuf)> {
+        self.0.iter().rev().find_map(|held| match held.contents {
+            Contents::Tmp(process) if process.may_be(request) => {
+                Some((process, held.handle().join(process.map_name())))
+            }
+            _ => None,
+        })
+    }
+
+    /// The paths of those that may be the wanted file.
+    pub(super) fn paths(&self, request: &Request<'_>) -> Vec<PathBuf> {
+        let wanted = match (request.want, request.kind) {
+            (Want::JitMap, _) => return Vec::from_iter(self.jit_process(request).map(|it| it.1)),
+            (Want::Binary | Want::JitDump, ModuleKind::File(inode)) => inode,
+            _ => return Vec::new(),
+        };
+        let may_be = |held: &&HeldFile| match held.contents {
+            Contents::Mapped { inode, identity, .. } => {
+                let has_id = request.build_id.is_some() && identity.build_id == request.build_id;
+                (has_id || inode.number == wanted.number) && held.path == own_path(request.path)
+            }
+            Contents::Tmp(_) => false,
+        };
+        self.0.iter().rev().filter(may_be).map(HeldFile::handle).collect()
+    }
+}
+
+/// Opens the file of a mapping, and never one that has taken its path.
+fn open(mmap: &Mmap<'_>) -> Option<HeldFile> {
+    let (path, inode) = (own_path(mmap.path), Inode::from(mmap));
+    if !path.is_absolute() {
+        return None;
+    }
+    let range = format!("map_files/{:x}-{:x}", mmap.start, mmap.start.wrapping_add(mmap.len));
+    // Either thread may have ended, and its folder in /proc shows no files then.
+    let [process, thread] = [mmap.pid, mmap.tid].map(|id| PathBuf::from(format!("/proc/{id}")));
+    let in_root = |task: &Path| task.join("root").join(path.strip_prefix("/").unwrap_or(path));
+    let places = [
+        in_root(&process),
+        path.into(),
+        in_root(&thread),
+        process.join(range),
+        process.join("exe"),
+    ];
+    // With neither an inode nor an ID, the path is all that there is to go by.
+    let is_known = inode.number != 0 || mmap.build_id.is_some();
+    places.iter().take(if is_known { places.len() } else { 3 }).find_map(|place| {
+        if inode.number != 0 && !has_inode(place, inode, None) {
+            return None;
+        }
+        let source = FileSource::open(place).ok()?;
+        let written = written(source.file().metadata());
+        let mut identity = Identity { build_id: build_id_in(&source), digest: 0 };
+        if mmap.build_id.is_some_and(|id| identity.build_id != Some(id)) {
+            return None;
+        } else if identity.build_id.is_none() {
+            _ = with_elf(&Heap::global(), &source, &mut |elf| {
+                identity.digest = elf.digest()?;
+                Ok(true)
+            });
+        }
+        let contents = Contents::Mapped { device: mmap.device, inode, identity, written };
+        Some(HeldFile { file: source.file().try_clone().ok()?, path: path.into(), contents })
+    })
+}

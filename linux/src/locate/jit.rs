@@ -1,0 +1,142 @@
+//! Tells whether a perf map or a jitdump is that of the recorded process. All that ties such a file to
+//! a process is a number in its name, and anyone may write one to `/tmp`.
+
+use std::fs::{File, Metadata, OpenOptions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+use perfcore_core::module::ModuleKind;
+use perfcore_core::symbols::Request;
+
+use crate::file::text_of;
+use crate::sys;
+
+/// Some file systems keep only whole seconds.
+const SLACK: Duration = Duration::from_secs(1);
+
+/// A process that was seen running.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct JitProcess {
+    pid: u32,
+    /// The number by which it knows itself, which in a container is another.
+    inner_pid: u32,
+    user: u32,
+    /// When it was forked, since the boot.
+    forked: Duration,
+    seen: Instant,
+}
+
+/// The time by one of the kernel's clocks.
+pub(super) fn clock(id: libc::clockid_t) -> Duration {
+    // SAFETY: all zeros is a valid `timespec`, and the pointer is to a live one.
+    let time = unsafe {
+        let mut time = std::mem::zeroed::<libc::timespec>();
+        libc::clock_gettime(id, &raw mut time);
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// The moment that was so long after this machine booted.
+fn after_boot(time: Duration) -> Option<SystemTime> {
+    SystemTime::now().checked_sub(clock(libc::CLOCK_BOOTTIME))?.checked_add(time)
+}
+
+/// The process that wrote a wanted file, and when it was born if the recording tells.
+fn writer(request: &Request<'_>) -> (Option<u32>, Option<Duration>) {
+    match request.kind {
+        ModuleKind::Generated(it) => {
+            (Some(it.pid), (it.born != 0).then(|| Duration::from_nanos(it.born)))
+        }
+        _ => (request.pid, None),
+    }
+}
+
+impl JitProcess {
+    /// The process that has this number now.
+    pub fn running(pid: u32) -> Option<Self> {
+        const TICKS_A_SECOND: u64 = 100;
+        let status = text_of(format!("/proc/{pid}/status"));
+        let last_number = |key| {
+            let numbers = status.lines().find_map(|line| line.strip_prefix(key))?;
+            numbers.split_whitespace().next_back()?.parse().ok()
+        };
+        // The last of the four is the user who owns the files that it makes.
+        let (user, inner_pid) = (last_number("Uid:")?, last_number("NStgid:").unwrap_or(pid));
+        let stat = text_of(format!("/proc/{pid}/stat"));
+        let ticks: u64 = stat.rsplit(')').next()?.split_whitespace().nth(19)?.parse().ok()?;
+        let forked = Duration::from_millis(ticks * (1000 / TICKS_A_SECOND));
+        Some(JitProcess { pid, inner_pid, user, forked, seen: Instant::now() })
+    }
+
+    /// The one that has the number of a wanted file's writer now.
+    pub fn running_for(request: &Request<'_>) -> Option<Self> {
+        Self::running(writer(request).0?)
+    }
+
+    /// Whether it may have written the wanted file, in a recording that is being made.
+    pub fn may_be(&self, request: &Request<'_>) -> bool {
+        let (pid, born) = writer(request);
+        let asleep = clock(libc::CLOCK_BOOTTIME).saturating_sub(clock(libc::CLOCK_MONOTONIC));
+        pid == Some(self.pid) && born.is_none_or(|born| self.forked <= born + asleep + SLACK)
+    }
+
+    /// Whether it had this number too lately for another process to have got it.
+    pub fn is_surely(&self, pid: u32) -> bool {
+        self.pid == pid && self.seen.elapsed() < SLACK
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.pid, self.forked) == (other.pid, other.forked)
+    }
+
+    pub fn map_name(&self) -> String {
+        format!("perf-{}.map", self.inner_pid)
+    }
+
+    /// Its `/tmp`, which in a container is its own.
+    pub fn tmp(&self) -> PathBuf {
+        format!("/proc/{}/root/tmp", self.pid).into()
+    }
+
+    pub fn open_tmp(&self) -> io::Result<File> {
+        OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(self.tmp())
+    }
+}
+
+/// Whether `file` cannot be what the recorded process wrote. `process` has its number, and
+/// `recording` is the recording's own file, with the time at which that was made.
+pub(super) fn is_foreign(
+    request: &Request<'_>,
+    file: &Metadata,
+    process: Option<JitProcess>,
+    recording: Option<(&Metadata, Option<SystemTime>)>,
+) -> bool {
+    let host = request.origin.hostname;
+    let ended = recording.and_then(|(about, _)| about.modified().ok());
+    let is_strangers = process
+        .and_then(|it| after_boot(it.forked))
+        .zip(ended)
+        .is_some_and(|(forked, ended)| forked > ended + SLACK);
+    let process = process.filter(|_| !is_strangers);
+    let owners = [
+        Some(0),
+        Some(sys::effective_user()),
+        recording.map(|it| it.0.uid()),
+        process.map(|it| it.user),
+    ];
+    // After a reboot the first of these is too late, and after a copy the others are.
+    let born = writer(request).1.or(process.map(|it| it.forked)).unwrap_or_default();
+    let earliest =
+        [after_boot(born), recording.and_then(|it| it.1), ended].into_iter().flatten().min();
+    let written = file.modified().ok();
+    let is_older =
+        written.zip(earliest).is_some_and(|(written, earliest)| written + SLACK < earliest);
+    let is_later = is_strangers && written > ended;
+    is_older
+        || is_later
+        || !owners.contains(&Some(file.uid()))
+        || !host.is_empty() && host != sys::uname().host
+}
