@@ -59,7 +59,7 @@ pub fn symbol_lists(input: &[u8]) {
     let lines: Vec<_> = lines.map(with_address_respelled).collect();
     let respelled = [BOM, &lines.join(&b"\r\n\r\n"[..])].concat();
     for kind in [
-        |_: &mut Modules| Ok(ModuleKind::Anonymous { pid: 1 }),
+        |_: &mut Modules| Ok(ModuleKind::Generated(Default::default())),
         |_: &mut Modules| Ok(ModuleKind::KernelModule { start: 0x2000 }),
         |modules: &mut Modules| kernel(modules, 0x1000),
     ] {

@@ -38,7 +38,8 @@ fn a_huge_jit_map_is_refused_unread() {
     fs::create_dir(folder.path().join("tmp")).unwrap();
     File::create(folder.path().join("tmp/perf-7.map")).unwrap().set_len(200 << 30).unwrap();
     let mut modules = Modules::new(&heap);
-    let module = modules.add(ModuleKind::Anonymous { pid: 7 }, b"/tmp/perf-7.map", b"jit", None);
+    let module =
+        modules.add(ModuleKind::Generated(Default::default()), b"/tmp/perf-7.map", b"jit", None);
     let frame = Frame { module: module.unwrap(), offset: 0, role: AddressRole::ProgramCounter };
     let options = Options { symfs: Some(folder.path().into()), ..Options::default() };
     let lookup = Symbolizer::new(&heap).lookup(&mut DiskLocator::new(options), &modules, frame);

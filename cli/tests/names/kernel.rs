@@ -11,8 +11,9 @@ const MODULE: &str = "[lz4_compress]";
 /// Makes `bare.data`: `perf.data` as if it carried no names.
 fn remove_embedded_names(sandbox: &Sandbox) {
     let mut file = sandbox.read("perf.data");
-    let mark = file.windows(8).position(|bytes| bytes == b"perfcor\xf0").unwrap();
-    file[mark] = 0;
+    while let Some(mark) = file.windows(8).position(|bytes| bytes == b"perfcor\xf3") {
+        file[mark] = 0;
+    }
     sandbox.write("bare.data", file);
 }
 

@@ -6,11 +6,13 @@
 mod support;
 
 mod caches;
+mod jit;
 mod kernel;
 mod lines;
 mod linkers;
 mod probe;
 mod running;
+mod stored;
 
 use serde_json::Value;
 use support::Sandbox;

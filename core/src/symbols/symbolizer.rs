@@ -220,6 +220,7 @@ impl Symbolizer {
     fn has_one_table(&self, modules: &Modules, module: ModuleId) -> bool {
         let is_generated = matches!(modules[module].kind, ModuleKind::Generated(_));
         !is_generated
+            && !self.prefers_stored(modules, module)
             && !modules.path(module).ends_with(b".apk")
             && !self.recorded.lists(modules, module)
     }
@@ -242,7 +243,11 @@ impl Symbolizer {
         if matches!(modules[id].kind, ModuleKind::Generated(_)) {
             return self.find_generated(locator, modules, place);
         }
-        // A file may know more than the recorder did, so the names of user code only stand in for it.
+        if self.prefers_stored(modules, id)
+            && let Some(symbol) = self.find_stored(locator, modules, place)?
+        {
+            return Ok(Ok(symbol));
+        }
         let in_file = self.find_in_file(locator, modules, id, place)?;
         if in_file.is_err()
             && let Some(symbol) = self.find_stored(locator, modules, place)?
@@ -253,6 +258,12 @@ impl Symbolizer {
             Miss::NotFound | Miss::OtherKernel if self.recorded.has_dropped_names => NO_ROOM,
             miss => miss,
         }))
+    }
+
+    /// Only a build ID proves that a file has the names of what ran: a digest misses a function that
+    /// was renamed. With that proof the file comes first, since it knows where all its functions end.
+    fn prefers_stored(&self, modules: &Modules, id: ModuleId) -> bool {
+        modules.build_id(id).is_none() && self.recorded.has_hits(modules, id)
     }
 
     /// Looks among the names that perfcore stored for user code.

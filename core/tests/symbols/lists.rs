@@ -73,7 +73,8 @@ fn a_later_line_of_a_jit_map_replaces_an_earlier_one() {
     let map =
         "1010 10 old\n0x1000 0x40 LazyCompile:*new file.js:1\nnot a line\n1030 8 newest\n2000 10";
     let mut scene = Scene::new([(Want::JitMap, map.into())]);
-    let jit = scene.modules.add(ModuleKind::Anonymous { pid: 7 }, b"map", b"jit", None).unwrap();
+    let jit =
+        scene.modules.add(ModuleKind::Generated(Default::default()), b"map", b"jit", None).unwrap();
     let found = scene.at(jit, [0x1010, 0x1030, 0x1040, 0x2000]);
     assert_eq!(found, ["LazyCompile:*new file.js:1+16", "newest+0", "?", "?"]);
 }

@@ -7,6 +7,7 @@ mod builder;
 mod demangling;
 mod elf_files;
 mod hostile;
+mod jit_dumps;
 mod lists;
 mod queries;
 mod recorded;

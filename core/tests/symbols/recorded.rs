@@ -1,12 +1,13 @@
 //! The names that recordings carry.
 
 use perfcore_core::collections::Vec as HeapVec;
-use perfcore_core::format::{Feature, Metadata};
+use perfcore_core::format::{Feature, Metadata, Record};
 use perfcore_core::module::{Frame, ModuleKind};
-use perfcore_core::symbols::{EMBEDDED_NAMES_FEATURE, Want, encode_names};
+use perfcore_core::symbols::{EMBEDDED_NAMES_FEATURE, NameWriter, Want};
+use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
-use crate::builder::{Builder, TEXT_OFFSET};
+use crate::builder::{Builder, TEXT_OFFSET, TEXT_SIZE};
 use crate::elf_files::THREE;
 use crate::lists::{KALLSYMS, TEXT, ZRAM};
 use crate::{Scene, frame};
@@ -20,11 +21,35 @@ impl Scene {
         self.symbolizer.add_metadata(&metadata).unwrap();
     }
 
-    fn encode(&self, frames: &[Frame], kallsyms: &str, vdso: Option<&[u8]>) -> Vec<u8> {
-        let kallsyms = &kallsyms.as_bytes();
-        encode_names(&Heap::global(), &self.modules, frames, kallsyms, vdso).unwrap().to_vec()
+    /// What a recorder with so much memory for tables stores, among the records and at the end.
+    fn record(&mut self, frames: &[Frame], room: usize, vdso: Option<&'static [u8]>) -> Stored {
+        let heap = Heap::global();
+        let metadata = Metadata::new(&heap, Endian::Little);
+        let mut writer =
+            NameWriter::new(&Heap::with_limit(room).unwrap(), &metadata, vdso).unwrap();
+        let mut records = HeapVec::new(&heap);
+        for round in frames.chunks(3) {
+            round.iter().for_each(|&it| writer.note(&mut self.files, &self.modules, it).unwrap());
+            writer
+                .write_new(&self.modules, &mut Encoder::new(&mut records, Endian::Little))
+                .unwrap();
+        }
+        let kallsyms =
+            self.files.0.iter().find(|it| it.0 == Want::Kallsyms).map_or(&[][..], |it| &it.1);
+        (records.to_vec(), writer.section(&self.modules, &kallsyms, true).unwrap().to_vec())
+    }
+
+    fn take(&mut self, (records, section): &Stored) {
+        self.add_feature(EMBEDDED_NAMES_FEATURE, section);
+        Record::all(records, Endian::Little)
+            .for_each(|it| self.symbolizer.add_record(&it).unwrap());
     }
 }
+
+type Stored = (Vec<u8>, Vec<u8>);
+const AMPLE: usize = 16 << 20;
+/// Too little to read kallsyms into a table.
+const SCANT: usize = 8 << 10;
 
 /// Stored recordings must stay readable.
 pub const VERSION_1: &[u8] = b"\x01\0\0\0\
@@ -33,11 +58,12 @@ pub const VERSION_1: &[u8] = b"\x01\0\0\0\
 
 #[test]
 fn the_section_holds_only_what_was_hit_and_may_arrive_in_pieces() {
-    let mut scene = Scene::new([]);
+    let mut scene = Scene::new([(Want::Kallsyms, KALLSYMS.into())]);
     let (kernel, zram) = (scene.kernel(TEXT), scene.kernel_module("[zram_x]", ZRAM));
     let frames = [frame(zram, 0x90), frame(kernel, TEXT + 0x104), frame(kernel, TEXT + 0x108)];
-    assert_eq!(scene.encode(&frames, KALLSYMS, Some(b"unused")), VERSION_1);
-    assert_eq!(scene.encode(&[], KALLSYMS, Some(b"unused")), b"");
+    assert_eq!(scene.record(&frames, SCANT, Some(b"unused")), (vec![], VERSION_1.to_vec()));
+    assert_eq!(scene.record(&[], AMPLE, Some(b"unused")), (vec![], vec![]));
+    scene.files.0.clear();
     for len in 0..=VERSION_1.len() {
         scene.add_feature(EMBEDDED_NAMES_FEATURE, &VERSION_1[..len]);
     }
@@ -79,7 +105,7 @@ fn embedded_names_are_those_that_all_of_kallsyms_gives() {
         let frames: Vec<_> = (0..random.usize(1..30))
             .map(|_| frame(kernel, moved - 8 + random.u64(..600)))
             .collect();
-        desk.add_feature(EMBEDDED_NAMES_FEATURE, &device.encode(&frames, &kallsyms, None));
+        desk.take(&device.record(&frames, [AMPLE, SCANT][seed as usize % 2], None));
         for frame in frames {
             assert_eq!(desk.describe(frame), device.describe(frame), "seed {seed}");
         }
@@ -93,8 +119,22 @@ fn the_embedded_vdso_serves_only_processes_of_its_word_size() {
         scene.modules.add(ModuleKind::Vdso { low }, b"[vdso]", b"[vdso]", None).unwrap()
     });
     let image = Builder::new().exported(&THREE).finish();
-    scene.add_feature(EMBEDDED_NAMES_FEATURE, &scene.encode(&[frame(wide, 0)], "", Some(&image)));
+    let stored = scene.record(&[frame(wide, 0)], AMPLE, Some(image.leak()));
+    scene.take(&stored);
     assert_eq!([wide, narrow].map(|vdso| scene.at(vdso, [TEXT_OFFSET])), [["first+0"], ["?"]]);
+}
+
+#[test]
+fn stored_names_serve_only_their_own_build() {
+    let mut scene = Scene::new([(Want::Binary, Builder::new().full(&THREE).finish())]);
+    let [own, other] = [&[][..], &[7]].map(|id| scene.library("/lib", id));
+    let frames = Vec::from_iter((0..TEXT_SIZE).map(|at| frame(own, TEXT_OFFSET + at)));
+    let from_file = Vec::from_iter(frames.iter().map(|&it| scene.describe(it)));
+    let stored = scene.record(&frames, AMPLE, None);
+    let mut desk = Scene { modules: scene.modules, ..Scene::new([]) };
+    desk.take(&stored);
+    assert_eq!(Vec::from_iter(frames.iter().map(|&it| desk.describe(it))), from_file);
+    assert_eq!([own, other].map(|it| desk.at(it, [TEXT_OFFSET])), [["first+0"], ["?"]]);
 }
 
 /// `/lib` has `main` at 0x18c0 with size 0x91, and its code at 0x1730 and offset 0x730.
