@@ -134,6 +134,13 @@ pub(super) fn search(
     Ok((!accepted).then(|| refusal.or(held_back).unwrap_or(Miss::NotFound)))
 }
 
+fn has_other_code(elf: &Elf<'_>, request: &Request<'_>) -> Result<Option<Miss>> {
+    Ok(match request.digest() {
+        Some(digest) if digest != elf.digest()? => Some(Miss::OtherCode),
+        _ => None,
+    })
+}
+
 fn mismatch(elf: &Elf<'_>, request: &Request<'_>, checksum: Option<u32>) -> Result<Option<Miss>> {
     let (wanted, found) = (request.build_id, elf.build_id()?);
     let other_build = match (wanted, checksum) {
@@ -143,7 +150,10 @@ fn mismatch(elf: &Elf<'_>, request: &Request<'_>, checksum: Option<u32>) -> Resu
         }
         (wanted, _) => wanted.map(|wanted| Miss::OtherBuild { wanted, found }),
     };
-    Ok(other_build.or_else(|| misfit(elf, request)))
+    match other_build.or_else(|| misfit(elf, request)) {
+        None => has_other_code(elf, request),
+        miss => Ok(miss),
+    }
 }
 
 /// What a build ID does not prove about a binary, and all that can be checked of one with none.

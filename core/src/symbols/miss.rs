@@ -26,6 +26,8 @@ pub enum Miss {
     OtherLayout,
     /// The file is for another architecture than the recorded one.
     OtherMachine,
+    /// The binary has no build ID, and the files that were found have other code.
+    OtherCode,
     /// The file at the path is not the one that was mapped.
     Replaced,
     /// The file could not be understood.
@@ -40,6 +42,12 @@ pub enum Miss {
     KernelHidden,
     /// The code has no file, and its process wrote no map.
     NoJitMap,
+    /// Its process wrote a jitdump, which was not found.
+    NoJitDump,
+    /// There is a map or a jitdump for a process of that number, but it cannot be this one's.
+    ForeignJitFile,
+    /// Several generated functions had the address, and it is not known which had it then.
+    AddressReused,
 }
 
 impl Miss {
@@ -64,7 +72,7 @@ impl Miss {
                 "records were lost, so record with a larger -m"
             }
             NotFound if case.is_fileless => return None,
-            NotFound | OtherBuild { .. } | OtherLayout | OtherMachine => {
+            NotFound | OtherBuild { .. } | OtherLayout | OtherMachine | OtherCode => {
                 match (case.has_symfs, case.lacks_build_id) {
                     (false, false) => {
                         "give --symfs DIR with the file that ran, or add it with `perfcore buildid-cache -a FILE`"
@@ -90,6 +98,10 @@ impl Miss {
             KernelHidden if case.has_kallsyms => "record as root, and copy /proc/kallsyms as root",
             KernelHidden => "record and report as root, or set kernel.kptr_restrict=0",
             NoJitMap => "have its JIT compiler write /tmp/perf-PID.map",
+            NoJitDump if case.has_symfs => "put the file jit-PID.dump in the folder that was given",
+            NoJitDump => "give --symfs DIR with the file jit-PID.dump in it",
+            ForeignJitFile => "if it is the right one, give --symfs /",
+            AddressReused => "record to a file, and with Linux perf give -k mono",
             Unmapped | Unreadable(_) | NoSymbol => return None,
         })
     }
@@ -120,6 +132,7 @@ impl fmt::Display for Miss {
                 "the file's segments differ from the recorded mapping, as after patchelf or a rebuild",
             ),
             Miss::OtherMachine => f.write_str("the file is for another architecture"),
+            Miss::OtherCode => f.write_str("the file has other code than what ran"),
             Miss::Replaced => f.write_str("the file at this path is not the one that ran"),
             Miss::Unreadable(error) => write!(f, "the file cannot be used: {error}"),
             Miss::Stripped => f.write_str("the file is stripped"),
@@ -131,6 +144,11 @@ impl fmt::Display for Miss {
                 f.write_str("the kernel hides its addresses, or --kallsyms is not its whole list")
             }
             Miss::NoJitMap => f.write_str("the code has no file"),
+            Miss::NoJitDump => f.write_str("its jitdump was not found"),
+            Miss::ForeignJitFile => f.write_str(
+                "its map or jitdump is older than the process, another user's, or on another host",
+            ),
+            Miss::AddressReused => f.write_str("other code had the addresses at unknown times"),
         }?;
         self.remedy().filter(|_| !f.alternate()).map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }

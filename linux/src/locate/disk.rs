@@ -3,18 +3,20 @@
 use std::fs::{File, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use perfcore_core::module::{Circumstances, Inode, ModuleKind};
+use perfcore_core::module::{Circumstances, Inode, ModuleId, ModuleKind, Modules};
 use perfcore_core::symbols::{Accept, KeptFile, Locator, Miss, Request, Want};
 use perfcore_core::{BuildId, Result, Source, Warning, WarningKind};
 
 use super::candidates::Candidates;
 use super::debuginfod::Servers;
 use super::inode::{birth_time, change_time, has_inode};
+use super::jit::{self, JitProcess};
 use super::running::{self, WithStubs};
-use super::{build_id_of, recorded_path, vdso_image};
+use super::{HeldFiles, build_id_of, recorded_path, vdso_image};
 use crate::file::{FileSource, children, is_same_file};
 
 /// Well below the usual limit on open files.
@@ -74,6 +76,8 @@ pub struct DiskLocator {
     recording: Option<Metadata>,
     began: Option<SystemTime>,
     is_live: bool,
+    /// The files that a recorder has got hold of, which come before all others.
+    pub held: Option<HeldFiles>,
     accepted: Option<FileSource>,
     kept: Vec<FileSource>,
     /// The binaries that were used with nothing to prove them right.
@@ -92,6 +96,7 @@ impl DiskLocator {
             recording,
             began,
             is_live: false,
+            held: None,
             accepted: None,
             kept: Vec::new(),
             unverified: Vec::new(),
@@ -143,16 +148,50 @@ impl DiskLocator {
         warnings
     }
 
+    /// The same for a recorder. It takes the kernel's names only from kallsyms, which is always right
+    /// and needs no decompressing.
+    pub fn for_recorder() -> Self {
+        DiskLocator { held: Some(HeldFiles::default()), ..Self::live() }
+    }
+
+    /// The first file that may be the binary of a module, and that `is_it`.
+    pub(crate) fn open_binary(
+        &mut self,
+        modules: &Modules,
+        id: ModuleId,
+        is_it: &mut dyn FnMut(&dyn Source) -> bool,
+    ) -> Option<FileSource> {
+        self.search(&Request::new(modules, id, Want::Binary), &mut |file| Ok(is_it(file))).ok()?;
+        self.accepted.take()
+    }
+
+    /// Whether a perf map or a jitdump is not that of the recorded process.
+    fn is_foreign(&self, request: &Request<'_>, file: &FileSource) -> bool {
+        let is_jits = matches!(request.want, Want::JitMap | Want::JitDump);
+        if !is_jits || self.candidates.options.symfs.is_some() {
+            return false;
+        }
+        let held = self.held.as_ref().and_then(|held| held.jit_process(request));
+        let process = held.map(|it| it.0).or_else(|| JitProcess::running_for(request));
+        let recording = self.recording.as_ref().map(|about| (about, self.began));
+        let inode = self.recorded_inode(request);
+        file.file().metadata().is_ok_and(|about| {
+            inode.is_some_and(|inode| inode.number as u32 != about.ino() as u32)
+                || jit::is_foreign(request, &about, process, recording)
+        })
+    }
+
     /// The inode that a wanted binary had, where that can be compared with those of this machine.
     fn recorded_inode(&self, request: &Request<'_>) -> Option<Inode> {
         let ModuleKind::File(inode) = request.kind else { return None };
         (inode.number != 0 && self.candidates.options.symfs.is_none()).then_some(inode)
     }
 
-    /// Whether a binary has no build ID to check, and did not come in this recording's archive.
+    /// Whether a binary has no build ID or digest to check, and did not come in this recording's archive.
     fn is_unchecked(&self, request: &Request<'_>, path: &Path) -> bool {
         request.want == Want::Binary
             && request.build_id.is_none()
+            && request.digest().is_none()
             && !self.candidates.archived(request).iter().any(|archived| archived == path)
     }
 
@@ -252,14 +291,23 @@ impl Locator for DiskLocator {
         if request.want == Want::Binary && self.has_successors_id(request).is_some() {
             return Ok(Some(Miss::Replaced));
         }
+        let is_kernels =
+            matches!(request.kind, ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. });
+        let only_running = is_kernels && self.held.is_some();
         let (mut held_back, mut tried) = (None, Vec::new());
-        for path in self.candidates.paths(request) {
+        let held = self.held.as_ref().map(|held| held.paths(request)).unwrap_or_default();
+        for path in
+            held.into_iter().chain(self.candidates.paths(request)).take_while(|_| !only_running)
+        {
             if tried.contains(&path) {
                 continue;
             }
             tried.push(path.clone());
             match FileSource::open(&path) {
                 Ok(_) if self.is_stale(request, &path) => held_back = Some(Miss::Replaced),
+                Ok(file) if self.is_foreign(request, &file) => {
+                    held_back = Some(Miss::ForeignJitFile)
+                }
                 Ok(file) => {
                     if accept(&file)? {
                         if !self.unverified.contains(&path) && self.is_unverified(request, &path) {
@@ -299,6 +347,11 @@ impl Locator for DiskLocator {
     }
 
     fn kept(&self, file: KeptFile) -> Option<&dyn Source> {
-        Some(self.kept.get(file.0 as usize)?)
+        // A recorder's programs may be written over as soon as they end.
+        Some(
+            self.kept
+                .get(file.0 as usize)
+                .filter(|file| self.held.is_none() || !file.has_changed())?,
+        )
     }
 }

@@ -74,10 +74,10 @@ impl SymfsIndex {
     }
 
     /// Whether the core can prove a file right that comes from anywhere. A binary with no build ID
-    /// must be at its path.
+    /// and no digest must be at its path.
     pub fn can_serve(request: &Request<'_>) -> bool {
         match request.want {
-            Want::Binary => request.build_id.is_some(),
+            Want::Binary => request.build_id.is_some() || request.digest().is_some(),
             Want::DebugFile | Want::Supplement | Want::SplitDwarf | Want::DwarfPackage => true,
             _ => false,
         }
