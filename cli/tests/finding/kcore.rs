@@ -53,7 +53,8 @@ fn the_kernel_and_a_module_are_annotated_from_the_recorded_boot_only() {
     let [kernel, module] = ["kernel.live", "module.live"].map(|name| instructions(&sandbox, name));
     assert!(mnemonics(&kernel).contains(&"eor"), "{kernel:?}");
     assert_eq!(instructions(&sandbox, "kernel.copy"), kernel);
-    assert_eq!(instructions(&sandbox, "module.copy"), module);
+    // A copy of kallsyms does not tell where a module's stubs are, so calls have other names.
+    assert_eq!(mnemonics(&instructions(&sandbox, "module.copy")), mnemonics(&module));
     assert_eq!(instructions(&sandbox, "kernel.objdump").len(), kernel.len());
     // The kernel rewrites a few instructions as it loads a module.
     let in_file = instructions(&sandbox, "module.file");

@@ -7,9 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use perfcore_core::elf::Elf;
 use perfcore_core::module::{Circumstances, Inode, ModuleId, ModuleKind, Modules};
-use perfcore_core::symbols::{Accept, KeptFile, Locator, Miss, Request, Want};
-use perfcore_core::{BuildId, Result, Source, Warning, WarningKind};
+use perfcore_core::symbols::{Accept, KeptFile, Locator, Miss, Request, Want, with_image};
+use perfcore_core::{BuildId, Heap, Result, Source, Warning, WarningKind};
 
 use super::candidates::Candidates;
 use super::debuginfod::Servers;
@@ -161,7 +162,8 @@ impl DiskLocator {
         id: ModuleId,
         is_it: &mut dyn FnMut(&dyn Source) -> bool,
     ) -> Option<FileSource> {
-        self.search(&Request::new(modules, id, Want::Binary), &mut |file| Ok(is_it(file))).ok()?;
+        let visit = &mut |binary: &Elf<'_>| Ok(is_it(binary.source()));
+        with_image(&Heap::global(), self, modules, id, Want::Binary, visit).ok()?;
         self.accepted.take()
     }
 
