@@ -14,6 +14,8 @@ x86_64-unknown-linux-musl: FEATURES += disasm-x86 disasm-riscv
 # A stripped binary that aborts on panic has no use for unwind tables.
 SMALL = -Cforce-unwind-tables=no -Clinker=rust-lld -Clink-arg=--icf=all
 SMALL += -Clink-arg=--script=cli/no-unwind-tables.ld
+# cli/src/runtime/backtrace.rs replaces one function of libunwind, whose other parts the linker reads too.
+SMALL += --cfg no_unwind_tables -Clink-arg=--allow-multiple-definition
 # Rust links the ARM targets at fixed addresses anyway. It saves 230 kB of relocations.
 x86_64-unknown-linux-musl: SMALL += -Crelocation-model=static
 # Every ARMv7 core runs Thumb-2, which is a quarter smaller. rustc warns that the flag is unstable.

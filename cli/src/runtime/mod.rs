@@ -1,6 +1,8 @@
 //! How the program gets memory, where it does better than its C library.
 
 mod allocator;
+#[cfg(no_unwind_tables)]
+mod backtrace;
 #[cfg(all(target_arch = "x86_64", any(target_env = "musl", test)))]
 mod copy;
 mod low_memory;
