@@ -1,5 +1,7 @@
 //! The system calls that `std` lacks.
 
+pub(crate) mod bpf;
+
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};

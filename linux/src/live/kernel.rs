@@ -1,4 +1,6 @@
-//! Where the kernel and its modules lie.
+//! Where the kernel, its modules and its BPF programs lie.
+
+mod bpf;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -82,6 +84,10 @@ impl KernelMappings {
         for module in modules.iter().filter(|module| !known.contains(module)) {
             let path = files.get_or_insert_with(ModuleFiles::read).path(&module.name);
             describe(module.start, module.len, 0, &path, format!("[{}]", module.name).as_bytes())?;
+        }
+        // Android kills an app for `bpf(2)`, so only a caller that it can serve tries it.
+        if self.described.is_none() && self.anchor.is_some() && sys::effective_user() == 0 {
+            bpf::synthesize(&mut out, layout)?;
         }
         self.described = Some(modules);
         Ok(records)

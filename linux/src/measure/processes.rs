@@ -1,5 +1,7 @@
 //! Synthesizes from `/proc` the records that the kernel would have sent, had sampling begun at boot.
 
+mod moved_text;
+
 use std::fs;
 
 use perfcore_core::collections::CompactSort;
@@ -56,19 +58,21 @@ pub fn synthesize_process(
     };
     let (tid, maps) = threads.iter().find_map(read_maps).unwrap_or_default();
     origin.tid = tid;
-    for mut mmap in maps.split(|&byte| byte == b'\n').filter_map(parse_mapping) {
+    let mappings = Vec::from_iter(maps.split(|&byte| byte == b'\n').filter_map(parse_mapping));
+    for (index, &mmap) in mappings.iter().enumerate().filter(|(_, mmap)| mmap.is_executable()) {
+        let mut mmap = moved_text::original(heap, tid, &mappings, index).unwrap_or(mmap);
         (mmap.pid, mmap.tid) = (pid, tid);
         out.mmap(RecordKind::MMAP2, &mmap, layout, &origin)?;
     }
     Ok(records)
 }
 
-/// A line of `/proc/PID/maps`, if it is executable.
+/// A line of `/proc/PID/maps`.
 fn parse_mapping(line: &[u8]) -> Option<Mmap<'_>> {
     let mut fields = line.splitn(6, |&byte| byte == b' ').skip(1);
     let mut text = || str::from_utf8(fields.next()?).ok();
     let hex = |digits| u64::from_str_radix(digits, 16).ok();
-    let access = text().filter(|access| access.contains('x'))?;
+    let access = text()?;
     let (start, end) = mapped_range(line)?;
     let mut mmap = Mmap::default();
     mmap.start = start;
@@ -91,7 +95,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_code_is_kept_and_paths_stay_whole() {
+    fn code_is_told_from_data_and_paths_stay_whole() {
         let mmap =
             parse_mapping(b"1000-3000 r-xp 00026000 fe:01 77      /a b\xff (deleted)").unwrap();
         assert_eq!((mmap.start, mmap.len, mmap.file_offset), (0x1000, 0x2000, 0x26000));
@@ -100,6 +104,7 @@ mod tests {
             ((0xfe, 1), 77, &b"/a b\xff (deleted)"[..])
         );
         assert_eq!(parse_mapping(b"1000-3000 rwxp 00000000 00:00 0 ").unwrap().path, b"//anon");
-        assert_eq!(parse_mapping(b"1000-3000 rw-p 00000000 00:00 0 [heap]"), None);
+        assert!(mmap.is_executable());
+        assert!(!parse_mapping(b"1000-3000 rw-p 00000000 00:00 0 [heap]").unwrap().is_executable());
     }
 }
