@@ -77,7 +77,7 @@ impl References<'_, '_> {
         let frame = Frame { module: self.binary.module, offset, role: AddressRole::ProgramCounter };
         let lookup = self.namer.lookup(frame)?;
         let Some(symbol) = lookup.symbol else { return Ok(None) };
-        Ok(Some((symbol, self.namer.symbolizer.name(symbol)?.into(), lookup.offset)))
+        Ok(Some((symbol, self.namer.symbolizer.distinct_name(symbol)?.into(), lookup.offset)))
     }
 
     /// The variable at `address`, or else the section.

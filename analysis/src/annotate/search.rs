@@ -67,6 +67,10 @@ impl Annotator {
             view.load_tops()?;
         }
         outcome?;
+        // Overloads are shown with their parameters once both have been named.
+        for symbol in samples.functions.iter().filter_map(|function| function.symbol.ok()) {
+            view.namer.symbolizer.name(symbol)?;
+        }
         let absent = samples.functions.iter().filter(|function| function.symbol.is_err());
         self.absent.extend(absent.map(|function| function.frame.module));
         Ok(samples)
@@ -130,7 +134,7 @@ fn count(function: &SampledFunction) -> u64 {
     function.by_instruction.iter().map(|samples| samples.weight.samples).sum()
 }
 
-/// `n::f` for `n::f(int) const`, since names are shown without their parameters.
+/// `n::f` for `n::f(int) const`, in case the parameters are spelled in another way.
 fn without_parameters(name: &[u8]) -> Option<&[u8]> {
     let end = name.iter().rposition(|&byte| byte == b')')?;
     let mut depth = 0;

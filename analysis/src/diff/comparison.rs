@@ -1,10 +1,12 @@
 //! One event of two recordings, side by side.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use perfcore_core::{Key, Text};
 
-use super::matching::{RowNames, renamed_modules};
+use super::matching::{RowNames, UNKNOWN, renamed_modules};
+use super::names::CommonNames;
 use super::{DiffOptions, EventSums, Pair, WeightChange};
 
 /// The samples of both recordings that have the same name for each key of a query.
@@ -28,7 +30,8 @@ impl DiffRow {
         self.names.1
     }
 
-    /// The name of the function. All the code of a module that has no name is `[unknown]`.
+    /// The name of the function. All the code of a module that has no name is `[unknown]`, unless
+    /// both recordings ran the same build of it: then its functions are like `libz.so+0x1100`.
     pub fn function(&self) -> Text<'_> {
         self.name(Key::Function)
     }
@@ -53,6 +56,7 @@ impl DiffRow {
 #[derive(Debug)]
 pub struct Comparison {
     pub(super) sides: Pair<EventSums>,
+    pub(super) names: CommonNames,
     /// All the rows together.
     pub total: WeightChange,
     /// Largest change first.
@@ -62,7 +66,14 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub(super) fn new(sides: Pair<EventSums>, options: &DiffOptions) -> Self {
+    pub(super) fn new(mut sides: Pair<EventSums>, options: &DiffOptions) -> Self {
+        let names = CommonNames::new(sides.each_mut().map(|sums| take(&mut sums.meanings)));
+        for (side, sums) in sides.iter_mut().enumerate() {
+            for (([comm, module, function], level), weight) in take(&mut sums.rows) {
+                let function = names.function(side, &function, &module).unwrap_or(UNKNOWN).to_vec();
+                *sums.rows.entry(([comm, module, function], level)).or_default() += weight;
+            }
+        }
         let has = |key| options.keys.contains(&key);
         let renamed = if has(Key::Module) { renamed_modules(&sides) } else { BTreeMap::new() };
         let nothing =
@@ -84,7 +95,7 @@ impl Comparison {
         let rank = |row: &DiffRow| options.compute.rank(&row.change);
         // The sort is stable, so equal rows stay in the order of their names.
         rows.sort_by(|a, b| rank(b).total_cmp(&rank(a)).then(b.change.part.cmp(&a.change.part)));
-        Comparison { sides, total, rows, renamed }
+        Comparison { sides, names, total, rows, renamed }
     }
 
     /// The event's name in the baseline.

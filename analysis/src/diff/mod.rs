@@ -6,6 +6,7 @@
 mod change;
 mod comparison;
 mod matching;
+mod names;
 mod picture;
 mod sums;
 

@@ -1,10 +1,10 @@
 //! A comparison as a differential flame graph.
 
 use perfcore_core::export::flamegraph::{self, Baseline, FlameGraph};
-use perfcore_core::export::{Measure, NameTree, NodeLabel, PeriodUnit, Shape};
+use perfcore_core::export::{Kind, Measure, NameTree, NodeLabel, PeriodUnit, Shape, unknown_name};
+use perfcore_core::module::Level;
 use perfcore_core::{Heap, Result};
 
-use super::matching::stable_name;
 use super::{Comparison, WeightChange};
 
 impl Comparison {
@@ -19,8 +19,16 @@ impl Comparison {
             let Some(from) = &sums.stacks else { continue };
             let mut nodes = vec![NameTree::ROOT];
             for (index, node) in from.nodes().iter().enumerate().skip(1) {
-                let label =
-                    NodeLabel { name: stable_name(from.label(index).name), ..from.label(index) };
+                let unknown;
+                let label = from.label(index);
+                let label = match self.names.function(side, label.name, label.module) {
+                    Some(name) => NodeLabel { name, ..label },
+                    None if label.kind == Kind::Range => {
+                        unknown = unknown_name(from.heap(), label.module)?;
+                        NodeLabel { name: &unknown, kind: Kind::Unknown(Level::User), ..label }
+                    }
+                    None => label,
+                };
                 nodes.push(tree.child(nodes[node.parent], label)?);
                 if side == 1 {
                     tree.add_weight(nodes[index], node.own);

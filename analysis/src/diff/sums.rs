@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use perfcore_core::export::{NameTree, PeriodUnit, Shape};
+use perfcore_core::export::{Kind, NameTree, PeriodUnit, Shape};
 use perfcore_core::profile::{Needs, View};
 use perfcore_core::{Key, Query, Report, Text, Weight};
 
 use super::DiffOptions;
-use super::matching::{RowNames, UNKNOWN, stable_name};
+use super::matching::{RowNames, UNKNOWN};
+use super::names::Meanings;
 use crate::events::base_name;
 use crate::{Recording, Result};
 
-/// One event of one recording, summed by names that another build would also have.
+/// One event of one recording, summed by names.
 #[derive(Debug)]
 pub struct EventSums {
     pub(super) name: Vec<u8>,
@@ -22,6 +23,8 @@ pub struct EventSums {
     pub(super) whole: Weight,
     /// The stacks, if they were read.
     pub(super) stacks: Option<NameTree>,
+    /// Of the names in the rows and the stacks.
+    pub(super) meanings: Meanings,
 }
 
 impl EventSums {
@@ -47,11 +50,16 @@ impl EventSums {
         let events = event..event + 1;
         let report = Report::new(view, &Query::by(Self::KEYS), &[events], false)?;
         let mut rows = BTreeMap::<_, Weight>::new();
+        let mut meanings = Meanings::new(view.namer.machine.modules());
         for row in report.rows_of(event) {
             let found = row.field(Key::Function).and_then(|field| field.function());
-            let is_named = found.is_some_and(|function| function.has_symbol);
+            let known = found.map(|function| *view.sites.function(function.id));
+            if known.is_some_and(|function| function.is_named()) {
+                meanings.add(view.namer.symbolizer, row.function().0)?;
+            }
             // Addresses mean nothing in another build, so a module's are taken together.
-            let function = if is_named { stable_name(row.function().0) } else { UNKNOWN };
+            let function =
+                if known.and_then(|it| it.symbol).is_some() { row.function().0 } else { UNKNOWN };
             let comm = row.field(Key::Comm).map_or(Text(b""), |field| field.text());
             let names = [comm.0, row.module().0, function].map(Vec::from);
             let level = found.map_or('.', |function| function.level.letter());
@@ -60,8 +68,13 @@ impl EventSums {
         let whole = if is_relative { report.tables[0].kept[0] } else { report.total(event) };
         let shape = Shape { threads: false, modules: true };
         let stacks = (query.depth() != 0).then(|| NameTree::of(view, event, shape)).transpose()?;
+        for label in stacks.iter().flat_map(NameTree::labels) {
+            if matches!(label.kind, Kind::User | Kind::Kernel | Kind::Inlined) {
+                meanings.add(view.namer.symbolizer, label.name)?;
+            }
+        }
         let PeriodUnit { name, is_time } = PeriodUnit::from(&view.metadata.events()[event]);
-        Ok(EventSums { name: name.to_vec(), is_time, rows, whole, stacks })
+        Ok(EventSums { name: name.to_vec(), is_time, rows, whole, stacks, meanings })
     }
 }
 

@@ -68,7 +68,10 @@ pub fn sections(
                 continue;
             }
             let module = view.namer.machine.modules().name(sampled.frame.module);
-            if let Some(row) = functions.index_of(view.namer.symbolizer.name(symbol)?, module) {
+            // Annotating may meet an overload that the tree has not.
+            let symbolizer = &mut *view.namer.symbolizer;
+            let row = functions.index_of(symbolizer.distinct_name(symbol)?, module);
+            if let Some(row) = row.or(functions.index_of(symbolizer.name(symbol)?, module)) {
                 let code = annotator.annotate(view, &samples, sampled, index..index + 1)?;
                 annotated += usize::from(code.is_ok());
                 listings.push((row, is_start, code));

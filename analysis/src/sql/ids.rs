@@ -99,6 +99,7 @@ impl RowIds {
             let (name, path) = (Text(modules.name(module)), Text(modules.path(module)));
             out.row(SqlTable::Dsos, &[Number(id), MACHINE, name, path, Text(build_id.as_bytes())])?;
         }
+        self.symbols.iter().try_for_each(|&(function, _)| sites.name(namer, function).map(drop))?;
         for (&(function, dso), id) in self.symbols.iter().zip(1..) {
             let (start, size) = sites.function(function).symbol.map_or((0, 0), |symbol| {
                 (namer.symbolizer.start(symbol), namer.symbolizer.size(symbol))

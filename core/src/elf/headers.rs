@@ -51,6 +51,7 @@ fn parse_as<'a, H: FileHeader<Endian = Endianness>>(
         sections,
         section_names,
         is_cut,
+        has_unplaced_code: false,
         offset_in_file: None,
     })
 }

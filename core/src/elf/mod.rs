@@ -84,6 +84,9 @@ pub struct Elf<'a> {
     section_names: Vec<u8>,
     /// Whether the file ends before its section table does.
     pub(crate) is_cut: bool,
+    /// Whether some of a module's code follows stubs that the kernel adds, so that the file does
+    /// not tell its address.
+    pub(crate) has_unplaced_code: bool,
     /// Where the image starts in a locator's file, unless it had to be decompressed.
     pub(crate) offset_in_file: Option<u64>,
 }

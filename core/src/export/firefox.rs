@@ -41,6 +41,7 @@ pub fn write(view: &mut View<'_>, event: usize, title: &[u8], out: &mut dyn Writ
             own.sort_compactly_by_key(time);
         }
     }
+    view.meet_names_of_stacks(event)?;
     let interval = Milliseconds(usual_interval(profile, &samples));
     write!(
         out,
@@ -126,7 +127,7 @@ fn write_tables(tree: &NameTree, out: &mut dyn Write) -> Result<()> {
     let mut comma = Comma::default();
     for (index, label) in tree.labels().skip(1).enumerate() {
         let category = match label.kind {
-            Kind::User => "0,0",
+            Kind::User | Kind::Range => "0,0",
             Kind::Kernel => "1,0",
             Kind::Group | Kind::Unknown(_) => "2,0",
             // It gets that of its caller.

@@ -15,7 +15,7 @@ use crate::format::{self, Attr};
 use crate::profile::{Needs, View, Weight};
 use crate::query::{Key, Query};
 use crate::{Error, Result};
-pub use tree::{Kind, NameNode, NameTree, NodeLabel, NodeVisit, Shape};
+pub use tree::{Kind, NameNode, NameTree, NodeLabel, NodeVisit, Shape, unknown_name};
 
 /// A format that other programs read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

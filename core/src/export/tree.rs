@@ -18,6 +18,8 @@ pub enum Kind {
     Kernel,
     /// A function that was inlined into its parent.
     Inlined,
+    /// A function of a process that has no name, and goes by its file and address.
+    Range,
     /// Code with no name, which goes by that of its module in brackets.
     Unknown(Level),
 }
@@ -102,6 +104,7 @@ impl NameTree {
     pub fn of(view: &mut View<'_>, event: usize, shape: Shape) -> Result<Self> {
         let (mut tree, profile) = (NameTree::new(view.heap(), shape)?, view.profile);
         let mut placer = Placer::new(view.heap());
+        view.meet_names_of_stacks(event)?;
         for (bucket, weight) in profile.buckets() {
             if bucket.event as usize == event && view.keeps(&bucket)? {
                 let node = placer.place(&mut tree, view, &bucket)?;
@@ -116,17 +119,14 @@ impl NameTree {
         let module = view.namer.machine.modules().name(function.module);
         let kind = match function.level {
             _ if function.is_inlined => Kind::Inlined,
+            _ if function.is_range => Kind::Range,
             Level::User | Level::GuestUser => Kind::User,
             Level::Kernel | Level::GuestKernel | Level::Hypervisor => Kind::Kernel,
         };
         if let Some(name) = view.name(id)?.filter(|_| function.symbol.is_some()) {
             return self.add_label(NodeLabel { name, module, kind });
         }
-        let mut name = Vec::from_slice(view.heap(), module)?;
-        if !name.starts_with(b"[") {
-            name.insert(0, b'[')?;
-            name.push(b']')?;
-        }
+        let name = unknown_name(view.heap(), module)?;
         self.add_label(NodeLabel { name: &name, module, kind: Kind::Unknown(function.level) })
     }
 
@@ -168,7 +168,7 @@ impl NameTree {
     }
 
     /// Every label, in order of its number.
-    pub(super) fn labels(&self) -> impl Iterator<Item = NodeLabel<'_>> {
+    pub fn labels(&self) -> impl Iterator<Item = NodeLabel<'_>> {
         self.labels.iter().map(|key| self.spell(key))
     }
 
@@ -208,6 +208,16 @@ impl NameTree {
         }
         Ok(())
     }
+}
+
+/// What a module's code that has no name goes by.
+pub fn unknown_name(heap: &Heap, module: &[u8]) -> Result<Vec<u8>> {
+    let mut name = Vec::from_slice(heap, module)?;
+    if !name.starts_with(b"[") {
+        name.insert(0, b'[')?;
+        name.push(b']')?;
+    }
+    Ok(name)
 }
 
 /// Finds the nodes of one profile's stacks in one tree, and walks no path twice.

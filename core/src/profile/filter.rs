@@ -4,7 +4,7 @@ use crate::collections::{Strings, Vec};
 use crate::machine::{Machine, ThreadId};
 use crate::module::{ModuleId, Modules};
 use crate::resolve::{Namer, ResolvedSample};
-use crate::symbols::{SymbolId, Symbolizer};
+use crate::symbols::{Form, SymbolId, Symbolizer};
 use crate::{Heap, Result};
 
 /// Lists of what is wanted. An empty list lets everything through.
@@ -18,7 +18,7 @@ pub struct Filter {
     pub tids: Vec<u32>,
     /// Names or paths of modules.
     pub dsos: Strings,
-    /// Names of functions, as they are shown or as they are mangled.
+    /// Names of functions, mangled or not. One without parameters means all its overloads.
     pub symbols: Strings,
     /// Whether addresses with no name are left out.
     pub hides_unknown: bool,
@@ -88,8 +88,25 @@ impl Filter {
     pub fn keeps_symbol(&self, symbolizer: &mut Symbolizer, id: Option<SymbolId>) -> Result<bool> {
         let Some(id) = id else { return Ok(!self.filters_functions()) };
         let raw_name = symbolizer.raw_name(id);
+        if self.hides_unknown && symbolizer.is_range(id) {
+            return Ok(false);
+        }
         Ok(self.keeps_name(raw_name)
-            || !self.rules_out(raw_name) && self.keeps_name(symbolizer.name(id)?))
+            || !self.rules_out(raw_name)
+                && (self.keeps_name(symbolizer.name_as(id, Form::Short)?)
+                    || self.has_signatures()
+                        && self.keeps_name(symbolizer.name_as(id, Form::Signature)?)))
+    }
+
+    /// The same for an inlined function, by the name that it is shown with.
+    pub fn keeps_inlined(&self, symbolizer: &mut Symbolizer, name: &[u8]) -> Result<bool> {
+        Ok(self.keeps_name(name)
+            || self.keeps_name(symbolizer.respell(name, Form::Short)?)
+            || self.has_signatures() && self.keeps_name(symbolizer.respell(name, Form::Signature)?))
+    }
+
+    fn has_signatures(&self) -> bool {
+        cfg!(feature = "cpp-demangle") && self.symbols.iter().any(|name| name.contains(&b'('))
     }
 
     /// Demangling is slow. If one bare identifier is wanted, it stands in its mangled name as it is.

@@ -69,8 +69,17 @@ pub struct Function {
     pub address: u64,
     /// Whether it was inlined.
     pub is_inlined: bool,
+    /// Whether its symbol is only a [range](crate::symbols::Symbolizer::is_range).
+    pub is_range: bool,
     /// Set once it is first asked for, since demangling is slow.
     name: Option<StringId>,
+}
+
+impl Function {
+    /// Whether it has a name of its own, and not one that was made from its address.
+    pub fn is_named(&self) -> bool {
+        self.symbol.is_some() && !self.is_range
+    }
 }
 
 /// What makes two functions the same: a file may be mapped as several modules.
@@ -156,10 +165,12 @@ impl Sites {
             let file = self.strings.intern(location.file)?;
             let mut function = host_id;
             if location.is_inlined {
-                let name = self.strings.intern(location.function)?;
+                let stable_name = self.strings.intern(location.function)?;
                 // One function that is inlined in many places is still one function.
-                let inlined = Function { address: 0, is_inlined: true, name: Some(name), ..host };
-                function = self.add_function(module_name, name, inlined)?;
+                let name = Some(stable_name);
+                let inlined =
+                    Function { address: 0, is_inlined: true, is_range: false, name, ..host };
+                function = self.add_function(module_name, stable_name, inlined)?;
             }
             self.sites.push(Site { function, file, line: location.line })
         })
@@ -175,6 +186,7 @@ impl Sites {
             symbol,
             address: frame.offset,
             is_inlined: false,
+            is_range: symbol.is_some_and(|symbol| namer.symbolizer.is_range(symbol)),
             name: None,
         };
         let Some(symbol) = symbol else {
@@ -221,8 +233,24 @@ impl Sites {
         &self.functions[id.index()]
     }
 
-    /// The name to show, or `None` for an address that has none.
+    /// The name to show, or `None` for an address that has none. It gains its parameters once an
+    /// overload has been named, so a view asks for all its names before it copies any.
     pub fn name(&mut self, namer: &mut Namer<'_>, id: FunctionId) -> Result<Option<&[u8]>> {
+        self.stable_name(namer, id)?;
+        let function = &mut self.functions[id.index()];
+        if namer.symbolizer.has_overloads()
+            && let (Some(name), Some(symbol)) = (&mut function.name, function.symbol)
+        {
+            *name = self.strings.intern(match function.is_inlined {
+                true => namer.symbolizer.distinct_inlined(&self.strings[*name])?,
+                false => namer.symbolizer.distinct_name(symbol)?,
+            })?;
+        }
+        Ok(self.loaded_name(id))
+    }
+
+    /// The same for a stream, in which a function keeps the name that it first had.
+    pub fn stable_name(&mut self, namer: &mut Namer<'_>, id: FunctionId) -> Result<Option<&[u8]>> {
         let function = &mut self.functions[id.index()];
         if let (None, Some(symbol)) = (function.name, function.symbol) {
             function.name = Some(self.strings.intern(namer.symbolizer.name(symbol)?)?);

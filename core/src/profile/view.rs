@@ -1,6 +1,7 @@
 //! A profile together with its names.
 
 use super::{Bucket, Filter, FrameId, FunctionId, Profile, Site, Sites};
+use crate::collections::Vec;
 use crate::format::Metadata;
 use crate::resolve::Namer;
 use crate::{Heap, Result};
@@ -42,7 +43,7 @@ impl<'a> View<'a> {
             return Ok(false);
         }
         match self.sites.loaded_name(id).filter(|_| function.is_inlined) {
-            Some(name) => Ok(self.filter.keeps_name(name)),
+            Some(name) => self.filter.keeps_inlined(self.namer.symbolizer, name),
             None => self.filter.keeps_symbol(self.namer.symbolizer, function.symbol),
         }
     }
@@ -59,6 +60,39 @@ impl<'a> View<'a> {
         profile
             .buckets()
             .try_for_each(|(bucket, _)| self.load(profile.split(bucket.path).0).map(drop))
+    }
+
+    /// Names the wanted functions of a frame, which is how overloads come to light.
+    pub(crate) fn meet_names(&mut self, id: FrameId) -> Result<()> {
+        for index in 0..self.load(id)?.len() {
+            let function = self.sites.of(id)[index].function;
+            if self.sites.loaded_name(function).is_none() && self.keeps_function(function)? {
+                self.name(function)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Names every function in the stacks of the wanted samples of an event.
+    pub(crate) fn meet_names_of_stacks(&mut self, event: usize) -> Result<()> {
+        if !cfg!(feature = "cpp-demangle") {
+            return Ok(());
+        }
+        let profile = self.profile;
+        let mut is_walked = Vec::filled(self.heap(), profile.path_count(), false)?;
+        for (bucket, _) in profile.buckets().filter(|(bucket, _)| bucket.event as usize == event) {
+            let mut next = self.keeps(&bucket)?.then_some(bucket.path);
+            while let Some(path) = next.filter(|path| !is_walked[path.index()]) {
+                let frame;
+                (frame, next) = profile.split(path);
+                is_walked[path.index()] = true;
+                let host = self.load(frame)?.last().copied();
+                if let Some(host) = host {
+                    self.sites.stable_name(&mut self.namer, host.function)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The name to show for a function, or `None` for an address that has none.

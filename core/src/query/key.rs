@@ -237,6 +237,7 @@ pub struct NamedFunction {
     pub id: FunctionId,
     pub level: Level,
     pub is_inlined: bool,
+    /// False for a bare address, and for a range of stripped code.
     pub has_symbol: bool,
 }
 
@@ -285,7 +286,7 @@ impl Texts {
             None => self.joined(b"", format_args!("{:#018x}", found.address), found.address)?,
         };
         let (level, is_inlined) = (found.level, found.is_inlined);
-        let function = NamedFunction { id, level, is_inlined, has_symbol: found.symbol.is_some() };
+        let function = NamedFunction { id, level, is_inlined, has_symbol: found.is_named() };
         Ok(KeyValue { number: found.address, function: Some(function), ..named })
     }
 }

@@ -144,7 +144,11 @@ impl Report {
                 next = caller.filter(|_| self.children);
             }
         }
-        profile.frames_by_address(&is_needed)?.try_for_each(|id| self.values.add_frame(view, id))
+        let frames = Vec::collect(view.heap(), profile.frames_by_address(&is_needed)?)?;
+        if cfg!(feature = "cpp-demangle") && self.values.shows_functions() {
+            frames.iter().try_for_each(|&id| view.meet_names(id))?;
+        }
+        frames.iter().try_for_each(|&id| self.values.add_frame(view, id))
     }
 
     /// Adds a bucket to its rows. `stamp` differs from bucket to bucket.

@@ -49,6 +49,10 @@ impl Values {
         })
     }
 
+    pub fn shows_functions(&self) -> bool {
+        self.needs.has(Needs::FUNCTIONS)
+    }
+
     /// The values of a bucket's thread and tags, if it was added and its thread is wanted.
     #[inline]
     pub fn of_thread(&self, bucket: &Bucket) -> Option<u32> {

@@ -31,7 +31,7 @@ pub struct NamedFrame<'a> {
     pub address: u64,
     /// The name of the module, or `[unknown]`.
     pub module: Text<'a>,
-    /// The function, if its name is known.
+    /// The function, if it is known. In stripped code it is like `libz.so+0x1100`.
     pub function: Option<Text<'a>>,
     /// Whether it was inlined into the function of the next frame.
     pub is_inlined: bool,
@@ -141,7 +141,7 @@ impl Observer for SampleWalk<'_, '_> {
             let frame = namer.frame(resolved.thread, entry);
             let id = FrameId(self.frames.intern(frame)?);
             for index in 0..self.sites.load(namer, id, frame)?.len() {
-                self.sites.name(namer, self.sites.of(id)[index].function)?;
+                self.sites.stable_name(namer, self.sites.of(id)[index].function)?;
             }
             self.stack.push((entry.address.0, id))?;
         }

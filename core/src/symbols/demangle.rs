@@ -1,4 +1,4 @@
-//! C++ and Rust names as people write them, without parameters or hashes.
+//! C++, Rust and OCaml names as people write them.
 
 use core::fmt::{self, Write};
 
@@ -8,12 +8,28 @@ use crate::{Error, Result};
 /// Back references let a short name stand for an endless one. Such a name stays mangled.
 const OUTPUT_LIMIT: usize = 32 << 10;
 
-/// Replaces the contents of `out` with the demangled name. Returns false if `name` is not mangled
+/// How much of a C++ name is written. Other languages have one form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// Without parameters.
+    Short,
+    /// With the parameters and qualifiers that tell overloads apart.
+    Signature,
+}
+
+/// Replaces the contents of `out` with the short name. Returns false if `name` is not mangled
 /// in a way that this build knows. A suffix such as `@plt` is kept.
 pub fn demangle(name: &[u8], out: &mut Vec<u8>) -> Result<bool> {
+    demangle_as(name, Form::Short, out)
+}
+
+/// The same for any form.
+pub(super) fn demangle_as(name: &[u8], form: Form, out: &mut Vec<u8>) -> Result<bool> {
     out.clear();
-    // Android's dynamic linker puts this before all its names.
-    let name = name.strip_prefix(b"__dl_").unwrap_or(name);
+    let name = without_linker_prefix(name);
+    if let Some(path @ [b'A'..=b'Z', ..]) = name.strip_prefix(b"caml") {
+        return write_ocaml(path, out);
+    }
     if !matches!(name, [b'_', b'Z' | b'R', ..]) {
         return Ok(false);
     }
@@ -23,7 +39,7 @@ pub fn demangle(name: &[u8], out: &mut Vec<u8>) -> Result<bool> {
     let mut writer = Bounded { out, failure: None };
     let written = match str::from_utf8(mangled).map(rustc_demangle::try_demangle) {
         Ok(Ok(rust)) => write!(writer, "{rust:#}"),
-        _ => write_cpp(mangled, &mut writer),
+        _ => write_cpp(mangled, form, &mut writer),
     };
     if let Some(error) = writer.failure {
         return Err(error);
@@ -34,16 +50,50 @@ pub fn demangle(name: &[u8], out: &mut Vec<u8>) -> Result<bool> {
     out.extend_from_slice(suffix).map(|()| true)
 }
 
+/// Android's dynamic linker puts this before all its names.
+fn without_linker_prefix(name: &[u8]) -> &[u8] {
+    name.strip_prefix(b"__dl_").unwrap_or(name)
+}
+
+/// Whether the two forms of a name may differ.
+pub(super) fn has_parameters(name: &[u8]) -> bool {
+    without_linker_prefix(name).starts_with(b"_Z") && rust_hash(name).is_none()
+}
+
+/// Where the hash is that ends one of Rust's older names.
+fn rust_hash(name: &[u8]) -> Option<usize> {
+    let is_hash = |text: &[u8]| text.starts_with(b"17h") && text.ends_with(b"E");
+    name.windows("17h0123456789abcdefE".len()).rposition(is_hash)
+}
+
+/// OCaml joins modules with `__`, or since 5.1 with a dot, and writes other bytes as `$3e`. The
+/// number at the end stays, since it tells closures apart. A name with no module is one of C.
+fn write_ocaml(mut rest: &[u8], out: &mut Vec<u8>) -> Result<bool> {
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    while let [first, ..] = *rest {
+        let (byte, len) = match *rest {
+            [b'_', b'_', ..] => (b'.', 2),
+            [b'$', high, low, ..] => match digit(high).zip(digit(low)) {
+                Some((high, low)) => ((high << 4 | low) as u8, 3),
+                None => (first, 1),
+            },
+            _ => (first, 1),
+        };
+        out.push(byte)?;
+        rest = &rest[len..];
+    }
+    Ok(out.contains(&b'.'))
+}
+
 /// Compilers name the pieces and copies of a function by adding `.cold`, `.llvm.123` and so on.
 /// Rust's older names have dots of their own, before the hash that ends them.
 fn without_piece(name: &[u8]) -> &[u8] {
-    let is_hash = |text: &[u8]| text.starts_with(b"17h") && text.ends_with(b"E");
-    let from = name.windows("17h0123456789abcdefE".len()).rposition(is_hash).unwrap_or(0);
+    let from = rust_hash(name).unwrap_or(0);
     name[from..].iter().position(|&byte| byte == b'.').map_or(name, |dot| &name[..from + dot])
 }
 
 #[cfg(feature = "cpp-demangle")]
-fn write_cpp(mangled: &[u8], writer: &mut Bounded<'_>) -> fmt::Result {
+fn write_cpp(mangled: &[u8], form: Form, writer: &mut Bounded<'_>) -> fmt::Result {
     use cpp_demangle::{DemangleOptions, Symbol};
     const INPUT_LIMIT: usize = 8 << 10;
     /// The crate allocates a tree with at most about one node for each byte.
@@ -54,9 +104,10 @@ fn write_cpp(mangled: &[u8], writer: &mut Bounded<'_>) -> fmt::Result {
     let _charge =
         writer.out.heap().charge(mangled.len() * BYTES_PER_NODE).map_err(|_| fmt::Error)?;
     refuse_backtracking(writer.out.heap(), mangled)?;
-    let options = DemangleOptions::new().no_params().no_return_type();
+    let options = DemangleOptions::new().no_return_type();
+    let options = if form == Form::Short { options.no_params() } else { options };
     Symbol::new(mangled).map_err(|_| fmt::Error)?.structured_demangle(writer, &options)?;
-    respell(writer.out);
+    respell(writer.out, form);
     Ok(())
 }
 
@@ -86,7 +137,7 @@ fn refuse_backtracking(heap: &crate::Heap, mangled: &[u8]) -> fmt::Result {
 /// Changes `cpp_demangle`'s spelling to GNU's, which users' filters and scripts expect: `8u` for
 /// `(unsigned int)8`, no comma for an empty pack, and no qualifier where there are no parameters.
 #[cfg(feature = "cpp-demangle")]
-fn respell(name: &mut Vec<u8>) {
+fn respell(name: &mut Vec<u8>, form: Form) {
     const CASTS: [(&[u8], &[u8]); 5] = [
         (b"(unsigned int)", b"u"),
         (b"(unsigned long)", b"ul"),
@@ -120,12 +171,12 @@ fn respell(name: &mut Vec<u8>) {
     let bare = qualifiers
         .iter()
         .fold(&name[..written], |text, end| text.strip_suffix(*end).unwrap_or(text));
-    let len = bare.len();
+    let len = if form == Form::Short { bare.len() } else { written };
     name.truncate(len);
 }
 
 #[cfg(not(feature = "cpp-demangle"))]
-fn write_cpp(_: &[u8], _: &mut Bounded<'_>) -> fmt::Result {
+fn write_cpp(_: &[u8], _: Form, _: &mut Bounded<'_>) -> fmt::Result {
     Err(fmt::Error)
 }
 

@@ -2,11 +2,12 @@
 
 use super::lines::{hexadecimal, visit_lines};
 use super::table::{Binding, SymbolIndex, is_marker};
+use crate::module::{ModuleId, ModuleKind, Modules};
 use crate::{Heap, Result, Source};
 
 /// The list has no sizes, so a symbol reaches to the next. None reaches further than this.
 const SIZE_LIMIT: u64 = 256 << 10;
-/// The smallest page. A module's code starts one, and its first function is not far behind.
+/// The smallest page. A module's code starts one, and its first function is usually in it.
 const PAGE_SIZE: u64 = 4096;
 
 /// One symbol of the list.
@@ -85,31 +86,49 @@ pub(super) fn read_kernel(
 }
 
 /// The symbols of a module, by their offsets from `start`. Empty if it was loaded elsewhere.
+///
+/// The list does not say where a module starts. Stubs, padding and stripped functions may put its
+/// first symbol pages from there, but so may loading it again. So such a distance is believed only
+/// if the kernel has not moved, and no other module lies in between.
 pub(super) fn read_module(
     heap: &Heap,
     source: &dyn Source,
-    name: &[u8],
+    modules: &Modules,
+    id: ModuleId,
     start: u64,
 ) -> Result<SymbolIndex> {
+    let anchor = modules.ids().find_map(|id| match modules[id].kind {
+        ModuleKind::Kernel { anchor, anchor_address } => {
+            Some((modules.string(anchor), anchor_address))
+        }
+        _ => None,
+    });
     let mut table = SymbolIndex::new(heap);
+    let (mut is_same_boot, mut to_other_module) = (false, u64::MAX);
     visit(heap, source, &mut |line| {
-        if is_same_module(line.module, name) {
+        if is_same_module(line.module, modules.name(id)) {
             line.add_to(&mut table, line.address)?;
+        } else {
+            is_same_boot |= anchor == Some((line.name, line.address));
+            to_other_module = to_other_module.min(line.address.wrapping_sub(start));
         }
         Ok(true)
     })?;
     rebase_module(&mut table, start);
+    let reach = if is_same_boot { to_other_module.max(PAGE_SIZE) } else { PAGE_SIZE };
+    if table.entries.first().is_some_and(|first| first.address >= reach) {
+        table.entries.clear();
+    }
     Ok(table)
 }
 
-/// Turns a module's addresses into offsets. The list does not say where a module starts, so one
-/// that was loaded at another address cannot be used, and is emptied.
+/// Turns a module's addresses into offsets. Empties the table if it cannot have started at `start`.
 pub(super) fn rebase_module(table: &mut SymbolIndex, start: u64) {
     table.finish();
     // A module that is still being initialised has more code, far from the rest.
     let near = start.saturating_sub(SIZE_LIMIT);
     table.entries.retain(|entry| entry.address >= near);
-    if table.entries.first().is_none_or(|first| first.address.wrapping_sub(start) >= PAGE_SIZE) {
+    if table.entries.first().is_none_or(|first| first.address.wrapping_sub(start) >= SIZE_LIMIT) {
         table.entries.clear();
     }
     table.entries.iter_mut().for_each(|entry| entry.address -= start);

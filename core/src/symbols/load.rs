@@ -4,8 +4,10 @@ use core::ops::Range;
 
 use super::image::{self, DebugLink, tolerate};
 use super::plt::{self, Stubs};
-use super::table::{DeferredNames, SymbolIndex};
-use super::{Locator, Miss, Placement, Request, Want, elf_table, jit_map, kallsyms, vdso};
+use super::table::{DeferredNames, SymbolIndex, SymbolRow};
+use super::{
+    Locator, Miss, Placement, Request, Want, elf_table, go, jit_map, kallsyms, ranges, vdso,
+};
 use crate::elf::{Elf, SymbolTable};
 use crate::module::{ModuleId, ModuleKind, Modules};
 use crate::{Error, Heap, Result, Source};
@@ -17,27 +19,53 @@ pub(super) struct Names {
     pub placement: Placement,
     pub table: SymbolIndex,
     pub stubs: Stubs,
+    /// The functions that the binary can unwind. `None` until an address has had no symbol.
+    pub ranges: Option<SymbolIndex>,
     /// Why an address may lie outside every symbol.
     pub gap: Miss,
 }
 
 impl Names {
-    /// Addresses around `address` that all have its symbol. `None` if it has none, or is in a stub.
+    fn new(placement: Placement, table: SymbolIndex, stubs: Stubs, gap: Miss) -> Self {
+        Names { placement, table, stubs, ranges: None, gap }
+    }
+
+    /// Addresses around `address` that all have its function. `None` if it has none, or is in a stub.
     pub fn symbol_range(&self, address: u64) -> Option<Range<u64>> {
-        let (in_table, between) = (self.table.find_range(address)?.1, self.stubs.gap(address));
-        let range = in_table.start.max(between.start)..in_table.end.min(between.end);
-        range.contains(&address).then_some(range)
+        let range = match self.table.find_range(address) {
+            Some((_, range)) => range,
+            // A symbol of unknown size may hold the first byte.
+            None => {
+                let (_, range) = self.ranges.as_ref()?.find_range(address)?;
+                address..range.end.min(self.nameless_range(address)?.end)
+            }
+        };
+        common_part(range, self.stubs.gap(address), address)
+    }
+
+    /// The function around an address that has no symbol. Linkers merge the unwinding entries of
+    /// neighbours, so what has a name is left out of it.
+    pub fn nameless_range(&self, address: u64) -> Option<Range<u64>> {
+        let entries = self.ranges.as_ref()?.find(address)?;
+        let (start, size) = (entries[0].address, entries.iter().map(SymbolRow::size).max()?);
+        let unnamed = common_part(self.table.gap(address), self.stubs.gap(address), address)?;
+        common_part(start..start.saturating_add(size), unnamed, address)
     }
 
     /// Whether the table has every function, so that no other file would add any.
-    fn is_whole(&self) -> bool {
+    pub fn is_whole(&self) -> bool {
         self.gap == Miss::NoSymbol
     }
 
     fn listed(table: SymbolIndex, shift: u64) -> Self {
         let stubs = Stubs::new(table.text.heap());
-        Names { placement: Placement::Shifted(shift), table, stubs, gap: Miss::NoSymbol }
+        Names::new(Placement::Shifted(shift), table, stubs, Miss::NoSymbol)
     }
+}
+
+/// What two ranges share, if it holds `address`.
+fn common_part(one: Range<u64>, other: Range<u64>, address: u64) -> Option<Range<u64>> {
+    Some(one.start.max(other.start)..one.end.min(other.end)).filter(|it| it.contains(&address))
 }
 
 /// Something that was looked for, or why it was not found.
@@ -81,12 +109,29 @@ impl<'a> Loader<'a> {
                 })
             }
             ModuleKind::KernelModule { start } => {
-                let name = self.modules.name(self.id);
+                let (modules, id) = (self.modules, self.id);
                 self.load_kernel_code(&|source| {
-                    Ok(Names::listed(kallsyms::read_module(heap, source, name, start)?, 0))
+                    Ok(Names::listed(kallsyms::read_module(heap, source, modules, id, start)?, 0))
                 })
             }
         }
+    }
+
+    /// The functions in the unwinding tables of a process's binary. Empty if they do not fit.
+    pub fn load_ranges(self) -> Result<SymbolIndex> {
+        let (heap, request) = (self.heap, self.request(Want::Binary));
+        let mut found = SymbolIndex::new(heap);
+        if matches!(request.kind, ModuleKind::File(_) | ModuleKind::Vdso { .. }) {
+            let searched = image::search(heap, self.locator, &request, None, &mut |binary| {
+                found = ranges::read(binary)?;
+                Ok(true)
+            });
+            if searched == Err(Error::OutOfMemory) || heap.is_crowded() {
+                return Ok(SymbolIndex::new(heap));
+            }
+            searched?;
+        }
+        Ok(found)
     }
 
     fn request(&self, want: Want) -> Request<'a> {
@@ -143,12 +188,13 @@ impl<'a> Loader<'a> {
         let (heap, modules, id) = (self.heap, self.modules, self.id);
         let request = self.request(Want::Binary);
         let mut reader = ElfReader { may_defer: self.locator.can_keep(), deferred: None };
-        let mut found = None;
+        let (mut found, mut has_unplaced_code) = (None, false);
         let miss = image::search(heap, self.locator, &request, None, &mut |binary| {
             let mut names = reader.read_binary(binary, Placement::new(binary, modules, id)?)?;
             if matches!(request.kind, ModuleKind::Vdso { .. }) {
                 vdso::name_bodies(&mut names.table, binary)?;
             }
+            has_unplaced_code = binary.has_unplaced_code;
             found = Some((names, DebugLink::of(binary)?));
             Ok(true)
         })?;
@@ -160,6 +206,11 @@ impl<'a> Loader<'a> {
                     (reader.read_full(debug_file, &symbols)?, Miss::NoSymbol);
                 Ok(true)
             })?;
+        }
+        if has_unplaced_code {
+            names.gap = Miss::Unreadable(Error::Unsupported(
+                "without kallsyms, a module whose stubs come before its code",
+            ));
         }
         if let Some(offset) = reader.deferred {
             names.table.deferred = self.locator.keep().map(|file| DeferredNames { file, offset });
@@ -189,7 +240,7 @@ impl ElfReader {
         if let Some(symbols) = whole_symbols(binary)
             && let Ok(table) = tolerate(self.read_full(binary, &symbols))?
         {
-            return Ok(Names { placement, table, stubs, gap: Miss::NoSymbol });
+            return Ok(Names::new(placement, table, stubs, Miss::NoSymbol));
         }
         let mut table = SymbolIndex::new(heap);
         for symbols in [binary.dynamic_symbols(), binary.full_symbols()].iter().flatten() {
@@ -197,9 +248,10 @@ impl ElfReader {
             let _ = tolerate(elf_table::add(&mut table, binary, symbols, false))?;
         }
         elf_table::add_mini_debug_info(&mut table, binary)?;
+        let _ = tolerate(go::add(&mut table, binary))?;
         let cut = Miss::Unreadable(Error::Truncated("its section table"));
         let gap = if binary.is_cut { cut } else { Miss::Stripped };
-        Ok(Names { placement, table, stubs, gap })
+        Ok(Names::new(placement, table, stubs, gap))
     }
 
     fn read_full(&mut self, elf: &Elf<'_>, symbols: &SymbolTable) -> Result<SymbolIndex> {

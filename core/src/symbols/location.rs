@@ -1,6 +1,6 @@
 //! Source lines and inlined functions.
 
-use super::{Locator, Symbolizer};
+use super::{Form, Locator, Symbolizer};
 use crate::Result;
 use crate::module::{Frame, Modules};
 
@@ -32,7 +32,16 @@ impl Symbolizer {
         visit: &mut dyn FnMut(&Location<'_>) -> Result<()>,
     ) -> Result<()> {
         let locator = &mut self.recorded.files(locator);
-        self.debug_info.visit(locator, modules, frame, self.demangles, visit)
+        let names = &mut self.sampled.names;
+        self.debug_info.visit(locator, modules, frame, false, &mut |location| {
+            let stored = names.strings.intern(location.function)?;
+            // Views name the outermost function by its symbol.
+            let name = match location.is_inlined {
+                true => names.stable(stored)?,
+                false => names.spell(stored, Form::Short)?,
+            };
+            visit(&Location { function: &names.strings[name], ..*location })
+        })
     }
 }
 

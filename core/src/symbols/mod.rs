@@ -8,6 +8,7 @@ mod demangle;
 #[cfg(feature = "dwarf")]
 mod dwarf;
 mod elf_table;
+mod go;
 mod image;
 mod jit_map;
 mod kallsyms;
@@ -18,15 +19,17 @@ mod locator;
 mod miss;
 mod placement;
 mod plt;
+mod ranges;
 mod recorded;
 mod sampled;
+mod spellings;
 mod symbolizer;
 mod table;
 mod vdso;
 mod window;
 mod zip;
 
-pub use demangle::demangle;
+pub use demangle::{Form, demangle};
 pub use image::{with_elf, with_image};
 pub use location::Location;
 pub use locator::{Accept, KeptFile, Locator, NoFiles, Origin, Request, Want};

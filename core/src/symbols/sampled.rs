@@ -1,13 +1,16 @@
 //! The symbols that frames were found in, which are few among those of the tables.
 
+use core::fmt::Write;
 use core::ops::Range;
 
 use super::image::tolerate;
 use super::load::Names;
 use super::plt::Callee;
+use super::spellings::Spellings;
 use super::table::{SymbolIndex, SymbolRow};
 use super::{Locator, alias};
-use crate::collections::{HashMap, StringId, Strings, Vec, index_type, next_index};
+use crate::bytes::file_name;
+use crate::collections::{HashMap, StringId, Vec, index_type, next_index};
 use crate::module::ModuleId;
 use crate::{Error, Heap, Result};
 
@@ -25,7 +28,8 @@ pub(super) struct SampledSymbol {
     pub address: u64,
     pub size: u64,
     pub raw_name: StringId,
-    pub demangled: Option<StringId>,
+    /// Whether it is only a range of an unwinding table, with a name made from its address.
+    pub is_range: bool,
 }
 
 /// The symbols that were hit.
@@ -33,7 +37,7 @@ pub(super) struct SampledSymbol {
 pub(super) struct SampledSymbols {
     pub symbols: Vec<SampledSymbol>,
     by_start: HashMap<(ModuleId, u64, u64), SymbolId>,
-    pub names: Strings,
+    pub names: Spellings,
     last: Option<SymbolRange>,
 }
 
@@ -64,7 +68,7 @@ impl ModuleOffset {
 impl SampledSymbols {
     pub fn new(heap: &Heap) -> Self {
         let (symbols, by_start) = (Vec::new(heap), HashMap::new(heap));
-        SampledSymbols { symbols, by_start, names: Strings::new(heap), last: None }
+        SampledSymbols { symbols, by_start, names: Spellings::new(heap), last: None }
     }
 
     /// `start` is where the binary that has these names starts in its module.
@@ -105,6 +109,21 @@ impl SampledSymbols {
         name.truncate(name.iter().position(|&byte| byte == b'@').unwrap_or(name.len()));
         name.extend_from_slice(b"@plt")?;
         self.add(place, address, (stub.address, stub.size), &name).map(Some)
+    }
+
+    /// The function without a name that holds `place`, in the binary at `path`.
+    pub fn find_range(
+        &mut self,
+        (names, path): (&Names, &[u8]),
+        place: ModuleOffset,
+        address: u64,
+    ) -> Result<Option<SymbolId>> {
+        let Some(Range { start, end }) = names.nameless_range(address) else { return Ok(None) };
+        let mut name = Vec::from_slice(self.symbols.heap(), file_name(path))?;
+        write!(name, "+{start:#x}").map_err(|_| Error::OutOfMemory)?;
+        let id = self.add(place, address, (start, end - start), &name)?;
+        self.symbols[id.index()].is_range = true;
+        Ok(Some(id))
     }
 
     pub fn find(
@@ -151,7 +170,7 @@ impl SampledSymbols {
             return Err(Error::OutOfMemory);
         }
         let id = SymbolId(next_index(self.symbols.len())?);
-        let raw_name = self.names.intern(name)?;
+        let raw_name = self.names.strings.intern(name)?;
         self.by_start.reserve(1)?;
         self.symbols.push(SampledSymbol {
             module: key.0,
@@ -159,7 +178,7 @@ impl SampledSymbols {
             address: start,
             size,
             raw_name,
-            demangled: None,
+            is_range: false,
         })?;
         self.by_start.insert(key, id)?;
         Ok(id)

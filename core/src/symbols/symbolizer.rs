@@ -2,7 +2,6 @@
 
 use core::ops::Range;
 
-use super::demangle::demangle;
 #[cfg(feature = "dwarf")]
 use super::dwarf::DebugInfo;
 use super::load::{Found, Loader, Names};
@@ -11,7 +10,7 @@ use super::location::DebugInfo;
 use super::recorded::{Recorded, RecordedFiles};
 use super::sampled::{ModuleOffset, SampledSymbols, SymbolId};
 use super::zip::Libraries;
-use super::{Locator, Miss, Request, Want};
+use super::{Form, Locator, Miss, Request, Want};
 use crate::collections::{CompactSort, HashMap, Vec};
 use crate::format::{Metadata, Record};
 use crate::module::{Frame, ModuleId, ModuleKind, Modules};
@@ -22,7 +21,7 @@ const NO_ROOM: Miss = Miss::Unreadable(Error::OutOfMemory);
 /// What is known of a frame's function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lookup {
-    /// The function.
+    /// The function, which may be only a [range](Symbolizer::is_range).
     pub symbol: Option<SymbolId>,
     /// How far into the function the frame is, or 0.
     pub offset: u64,
@@ -45,9 +44,8 @@ pub struct Symbolizer {
     misses: HashMap<ModuleId, Miss>,
     /// The modules for which [`Symbolizer::symbol_range`] found no file.
     unfound_early: HashMap<ModuleId, ()>,
-    sampled: SampledSymbols,
+    pub(super) sampled: SampledSymbols,
     pub(super) debug_info: DebugInfo,
-    pub(super) demangles: bool,
     /// The size of each table in `loaded`, where the heap counts, and its key.
     tables: Vec<(usize, (ModuleId, u64))>,
     has_given_up: bool,
@@ -65,7 +63,6 @@ impl Symbolizer {
             unfound_early: HashMap::new(heap),
             sampled: SampledSymbols::new(heap),
             debug_info: DebugInfo::new(heap),
-            demangles: true,
             tables: Vec::new(heap),
             has_given_up: false,
         }
@@ -73,17 +70,18 @@ impl Symbolizer {
 
     /// Whether names are demangled, which they are at first.
     pub fn set_demangling(&mut self, demangles: bool) {
-        self.demangles = demangles;
+        self.sampled.names.demangles = demangles;
     }
 
     /// Whether they are.
     pub fn demangles(&self) -> bool {
-        self.demangles
+        self.sampled.names.demangles
     }
 
     /// Forgets all that came from files, and which were not found. Symbols get new numbers.
     pub(crate) fn forget_files(&mut self) {
-        let fresh = Symbolizer { demangles: self.demangles, ..Symbolizer::new(&self.heap) };
+        let mut fresh = Symbolizer::new(&self.heap);
+        fresh.set_demangling(self.demangles());
         self.recorded = core::mem::replace(self, fresh).recorded;
     }
 
@@ -152,8 +150,8 @@ impl Symbolizer {
         let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
         let mut lookup = Lookup { symbol: None, offset: 0, address: frame.offset, miss: None };
         self.make_room();
-        let found = match self.find(locator, modules, ModuleOffset { module: frame.module, offset })
-        {
+        let place = ModuleOffset { module: frame.module, offset };
+        let found = match self.find(locator, modules, place, true) {
             Err(Error::OutOfMemory) if self.heap.is_limited() => {
                 self.has_given_up = true;
                 Err(NO_ROOM)
@@ -187,7 +185,7 @@ impl Symbolizer {
         if !self.has_one_table(modules, module) || self.unfound_early.get(&module).is_some() {
             return Ok(None);
         }
-        let found = self.find(locator, modules, ModuleOffset { module, offset })?;
+        let found = self.find(locator, modules, ModuleOffset { module, offset }, false)?;
         let Some(Ok(names)) = self.loaded.get(&(module, 0)) else {
             self.loaded.remove(&(module, 0));
             return self.unfound_early.insert(module, ()).map(|_| None);
@@ -210,11 +208,13 @@ impl Symbolizer {
         !modules.path(module).ends_with(b".apk") && !self.recorded.lists(modules, module)
     }
 
+    /// A place that was not hit may be padding, which is no reason to read more of a whole file.
     fn find(
         &mut self,
         locator: &mut dyn Locator,
         modules: &Modules,
         place: ModuleOffset,
+        is_hit: bool,
     ) -> Result<Found<SymbolId>> {
         let id = place.module;
         if modules[id].kind == ModuleKind::KernelFunction {
@@ -255,30 +255,75 @@ impl Symbolizer {
         let Some(address) = names.placement.address(place.offset - start) else {
             return Ok(Err(Miss::NoSymbol));
         };
-        Ok(self.sampled.find_in((names, start), locator, place, address.0)?.ok_or(names.gap))
+        if let Some(symbol) = self.sampled.find_in((names, start), locator, place, address.0)? {
+            return Ok(Ok(symbol));
+        }
+        let gap = names.gap;
+        let Some(Ok(names)) = self.loaded.get_mut(&(id, start)) else { return Ok(Err(gap)) };
+        if names.ranges.is_none() && (is_hit || !names.is_whole()) {
+            let loader = Loader { heap, locator, modules, id, path, recorded_kallsyms };
+            names.ranges = Some(loader.load_ranges()?);
+        }
+        let range = self.sampled.find_range((names, path), place, address.0)?;
+        if range.is_some() && is_hit {
+            self.misses.get_or_insert(id, gap)?;
+        }
+        Ok(range.ok_or(gap))
     }
 
-    /// Why a frame in this module had no symbol, if one had none.
+    /// Why a frame in this module had no symbol or only a range, if one had.
     pub fn miss_reason(&self, module: ModuleId) -> Option<Miss> {
         self.misses.get(&module).copied()
     }
 
-    /// The name to show: C++ without its parameters, and Rust without its hash.
+    /// Whether the function has no name, and is known only as a range of an unwinding table. It
+    /// then goes by its file and address, as in `libz.so+0x1100`.
+    pub fn is_range(&self, id: SymbolId) -> bool {
+        self.sampled.symbols[id.index()].is_range
+    }
+
+    /// The name to show: Rust without its hash, and C++ without its parameters, unless an overload
+    /// was named before it.
     pub fn name(&mut self, id: SymbolId) -> Result<&[u8]> {
         let SampledSymbols { symbols, names, .. } = &mut self.sampled;
-        let symbol = &mut symbols[id.index()];
-        if self.demangles && symbol.demangled.is_none() {
-            let mut text = Vec::new(&self.heap);
-            let is_mangled = demangle(&names[symbol.raw_name], &mut text)?;
-            symbol.demangled =
-                Some(if is_mangled { names.intern(&text)? } else { symbol.raw_name });
-        }
-        Ok(&names[symbol.demangled.filter(|_| self.demangles).unwrap_or(symbol.raw_name)])
+        names.stable(symbols[id.index()].raw_name).map(|name| &names.strings[name])
+    }
+
+    /// The same, with parameters also if an overload has been named since.
+    pub fn distinct_name(&mut self, id: SymbolId) -> Result<&[u8]> {
+        let SampledSymbols { symbols, names, .. } = &mut self.sampled;
+        let stable = names.stable(symbols[id.index()].raw_name)?;
+        names.distinct(stable).map(|name| &names.strings[name])
+    }
+
+    /// The same for the name of an inlined function.
+    pub(crate) fn distinct_inlined(&mut self, name: &[u8]) -> Result<&[u8]> {
+        let names = &mut self.sampled.names;
+        let name = names.strings.intern(name)?;
+        names.distinct(name).map(|name| &names.strings[name])
+    }
+
+    /// Whether two functions that were named are overloads of one name.
+    pub fn has_overloads(&self) -> bool {
+        cfg!(feature = "cpp-demangle") && self.sampled.names.has_overloads
+    }
+
+    /// The name in one form, whatever other functions are called.
+    pub fn name_as(&mut self, id: SymbolId, form: Form) -> Result<&[u8]> {
+        let SampledSymbols { symbols, names, .. } = &mut self.sampled;
+        names.spell(symbols[id.index()].raw_name, form).map(|name| &names.strings[name])
+    }
+
+    /// The same for a name that was shown.
+    pub fn respell(&mut self, name: &[u8], form: Form) -> Result<&[u8]> {
+        let names = &mut self.sampled.names;
+        let name = names.strings.intern(name)?;
+        names.respell(name, form).map(|name| &names.strings[name])
     }
 
     /// The name as its table has it.
     pub fn raw_name(&self, id: SymbolId) -> &[u8] {
-        &self.sampled.names[self.sampled.symbols[id.index()].raw_name]
+        &self.sampled.names.strings[self.sampled.symbols[id.index()].raw_name]
     }
 
     /// The address as its table has it, which for an ELF file is the link-time address.

@@ -213,6 +213,15 @@ impl SymbolIndex {
         Some((aliases, start..self.entries.get(end).map_or(reach, |next| next.address.min(reach))))
     }
 
+    /// For an address that no symbol covers, from the end of those before it to the next. A symbol
+    /// of unknown size marks no end.
+    pub fn gap(&self, address: u64) -> Range<u64> {
+        let (before, after) =
+            self.entries.split_at(self.entries.partition_point(|entry| entry.address <= address));
+        let ends = before.iter().rev().take(ALIAS_LIMIT).map(SymbolRow::stated_end);
+        ends.max().unwrap_or(0)..after.first().map_or(u64::MAX, |next| next.address)
+    }
+
     /// Replaces the contents of `name` with an entry's name.
     pub fn read_name(
         &self,

@@ -33,7 +33,7 @@ impl Color {
         let range = match label.kind {
             Kind::Group => return GROUP,
             Kind::Unknown(_) => return NOISE,
-            Kind::User => USER,
+            Kind::User | Kind::Range => USER,
             Kind::Kernel => KERNEL,
             Kind::Inlined => INLINED,
         };

@@ -148,7 +148,7 @@ impl SvgWriter<'_> {
                 out,
                 " data-module=\"{module}\" class=\"inlined\"><title>{name} (inlined, {module})"
             )?,
-            Kind::User | Kind::Kernel => {
+            Kind::User | Kind::Range | Kind::Kernel => {
                 write!(out, " data-module=\"{module}\"><title>{name} ({module})")?
             }
         }

@@ -56,6 +56,7 @@ impl Locations {
             self.add_location(view, writer, frame)?;
             writer.end_item(profile::LOCATION)?;
         }
+        self.functions.iter().try_for_each(|&(function, _)| view.name(function).map(drop))?;
         for (&(function, file), id) in self.functions.iter().zip(1..) {
             let name = view.name(function)?;
             let name = writer.string(&[name.unwrap_or_default()])?;

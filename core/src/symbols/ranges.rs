@@ -1,0 +1,93 @@
+//! Where functions start and end, from the unwinding tables that stripping leaves in a binary.
+
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian};
+use gimli::{Reader, UnwindSection};
+use object::elf::{PT_ARM_EXIDX, PT_GNU_EH_FRAME};
+
+use super::image::tolerate;
+use super::table::{Binding, SymbolIndex, SymbolRow};
+use crate::elf::Elf;
+use crate::{Endian, LinkAddress, Result};
+
+/// A table of symbols without names, one for each function that the binary can unwind.
+pub(super) fn read(binary: &Elf<'_>) -> Result<SymbolIndex> {
+    let mut table = SymbolIndex::new(binary.heap());
+    // An object file's tables have no addresses yet.
+    if binary.header().endian == Endian::Little && !binary.is_relocatable() {
+        for add in [add_eh_frame, add_debug_frame, add_exidx] {
+            // One broken table does not cost the others.
+            let _ = tolerate(add(&mut table, binary))?;
+        }
+    }
+    table.finish();
+    Ok(table)
+}
+
+fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
+    let (address, len) = match binary.section(".eh_frame") {
+        Some(section) => (section.address, section.size),
+        // `sstrip` removes the section table. The header's second word still points to the start.
+        None => {
+            let header = binary.segments().iter().find(|it| it.kind == PT_GNU_EH_FRAME);
+            let Some(header) = header else { return Ok(()) };
+            let [1, 0x1b, _, _, a, b, c, d] = binary.read_loaded(header.address, 8)?[..] else {
+                return Ok(());
+            };
+            let distance = i64::from(i32::from_le_bytes([a, b, c, d])) + 4;
+            (LinkAddress(header.address.0.wrapping_add_signed(distance)), u64::MAX)
+        }
+    };
+    let bytes = binary.read_loaded(address, len)?;
+    let mut section = EhFrame::from(EndianSlice::new(&bytes, LittleEndian));
+    section.set_address_size(binary.header().word_size);
+    add_entries(table, &section, address)
+}
+
+fn add_debug_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
+    let Some(section) = binary.section(".debug_frame") else { return Ok(()) };
+    let bytes = binary.section_bytes(section)?;
+    let mut section = DebugFrame::new(&bytes, LittleEndian);
+    section.set_address_size(binary.header().word_size);
+    add_entries(table, &section, LinkAddress(0))
+}
+
+fn add_entries<R: Reader>(
+    table: &mut SymbolIndex,
+    section: &impl UnwindSection<R>,
+    address: LinkAddress,
+) -> Result<()> {
+    let bases = BaseAddresses::default().set_eh_frame(address.0);
+    let mut entries = section.entries(&bases);
+    while let Ok(Some(entry)) = entries.next() {
+        // Linkers leave the entries of discarded functions at address 0.
+        if let CieOrFde::Fde(partial) = entry
+            && let Ok(entry) = partial.parse(UnwindSection::cie_from_offset)
+            && let start @ 1.. = entry.initial_address()
+        {
+            let range = SymbolRow::new(start, entry.len(), 0, Binding::Local, SymbolRow::SIZED);
+            table.entries.push(range)?;
+        }
+    }
+    Ok(())
+}
+
+/// An entry of `.ARM.exidx` reaches to the next. One that says "cannot unwind" stands for any
+/// amount of code that was compiled without tables, and so is no function.
+fn add_exidx(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
+    const CANNOT_UNWIND: [u8; 4] = 1u32.to_le_bytes();
+    let index = binary.segments().iter().find(|it| it.kind == PT_ARM_EXIDX);
+    let Some(index) = index.filter(|_| binary.header().arch.info().has_exidx) else {
+        return Ok(());
+    };
+    let mut place = index.address.0 as u32;
+    for &[offset, rule] in
+        binary.read_loaded(index.address, index.file_size)?.as_chunks().0.as_chunks().0
+    {
+        // The offset has 31 bits.
+        let start = place.wrapping_add_signed(i32::from_le_bytes(offset) << 1 >> 1) & !1;
+        let size = if rule == CANNOT_UNWIND { 0 } else { u64::MAX };
+        table.entries.push(SymbolRow::new(start.into(), size, 0, Binding::Local, 0))?;
+        place = place.wrapping_add(8);
+    }
+    Ok(())
+}

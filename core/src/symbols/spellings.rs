@@ -1,0 +1,107 @@
+//! The names that are shown for stored ones.
+//!
+//! C++ is shown without parameters, but overloads must not share a name. So the first function
+//! that is asked for owns a short name, and any other goes by its signature:
+//!
+//! | Stored        | `short`   | `signature`       | `stable`          | `distinct`        |
+//! |---------------|-----------|-------------------|-------------------|-------------------|
+//! | `_Z7converti` | `convert` | `convert(int)`    | `convert`         | `convert(int)`    |
+//! | `_Z7convertd` | `convert` | `convert(double)` | `convert(double)` | `convert(double)` |
+//!
+//! A stream of samples cannot take back what it has written, and uses stable names. A view of a
+//! whole profile first asks for all its names, and then uses the distinct ones.
+
+use super::demangle::{Form, demangle_as, has_parameters};
+use crate::collections::{StringId, Strings, Vec};
+use crate::{Heap, Result};
+
+/// What is known of one string. Each field is the empty string until it is needed.
+#[derive(Clone, Copy, Debug, Default)]
+struct Spelling {
+    /// Of a stored name: what it demangles to, by [`Form`].
+    forms: [StringId; 2],
+    /// Of a name that was shown: the stored name that it stands for.
+    owner: StringId,
+    /// Of a short name: whether a function with another signature has it too.
+    is_overloaded: bool,
+}
+
+/// Stored names and what they are shown as. Each is demangled once.
+#[derive(Debug)]
+pub(super) struct Spellings {
+    pub strings: Strings,
+    by_string: Vec<Spelling>,
+    pub demangles: bool,
+    /// Whether any name is overloaded.
+    pub has_overloads: bool,
+}
+
+impl Spellings {
+    pub fn new(heap: &Heap) -> Self {
+        let (strings, by_string) = (Strings::new(heap), Vec::new(heap));
+        Spellings { strings, by_string, demangles: true, has_overloads: false }
+    }
+
+    fn get(&self, id: StringId) -> Spelling {
+        self.by_string.get(id.index()).copied().unwrap_or_default()
+    }
+
+    fn get_mut(&mut self, id: StringId) -> Result<&mut Spelling> {
+        self.by_string.resize(self.by_string.len().max(id.index() + 1), Spelling::default())?;
+        Ok(&mut self.by_string[id.index()])
+    }
+
+    /// One form of a stored name.
+    pub fn spell(&mut self, stored: StringId, form: Form) -> Result<StringId> {
+        if !self.demangles {
+            return Ok(stored);
+        }
+        if self.get(stored).forms[form as usize] == StringId::EMPTY {
+            let mut text = Vec::new(self.by_string.heap());
+            let spelled = match demangle_as(&self.strings[stored], form, &mut text)? {
+                true => self.strings.intern(&text)?,
+                false => stored,
+            };
+            self.get_mut(stored)?.forms[form as usize] = spelled;
+        }
+        Ok(self.get(stored).forms[form as usize])
+    }
+
+    /// A name that no function with another signature has been given.
+    pub fn stable(&mut self, stored: StringId) -> Result<StringId> {
+        let short = self.spell(stored, Form::Short)?;
+        if !cfg!(feature = "cpp-demangle") || !self.demangles {
+            return Ok(short);
+        }
+        let owner = self.get(short).owner;
+        if owner == StringId::EMPTY {
+            return self.get_mut(short).map(|it| it.owner = stored).map(|()| short);
+        }
+        // A constructor's variants, and a function's cold part, have the same signature.
+        if owner == stored || ![owner, stored].iter().any(|&it| has_parameters(&self.strings[it])) {
+            return Ok(short);
+        }
+        let signature = self.spell(stored, Form::Signature)?;
+        if signature == self.spell(owner, Form::Signature)? {
+            return Ok(short);
+        }
+        // A C function has no other name than the short one, so this takes that from its owner.
+        self.get_mut(signature)?.owner = stored;
+        self.get_mut(short)?.is_overloaded = true;
+        self.has_overloads = true;
+        Ok(signature)
+    }
+
+    /// The same for a name that was shown, with parameters if an overload has been met by now.
+    pub fn distinct(&mut self, shown: StringId) -> Result<StringId> {
+        if self.get(shown).is_overloaded { self.respell(shown, Form::Signature) } else { Ok(shown) }
+    }
+
+    /// Another form of a name that was shown.
+    pub fn respell(&mut self, shown: StringId, form: Form) -> Result<StringId> {
+        match self.get(shown).owner {
+            StringId::EMPTY => Ok(shown),
+            owner => self.spell(owner, form),
+        }
+    }
+}
