@@ -5,12 +5,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod attaching;
 mod caches;
 mod kernel;
 mod lines;
 mod linkers;
+mod overloads;
 mod probe;
 mod running;
+mod stripped;
 
 use serde_json::Value;
 use support::Sandbox;
@@ -64,7 +67,8 @@ impl Report {
 
     #[track_caller]
     fn assert_unnamed(&self, module: &str, reason: &str) {
-        self.assert_mostly(module, "0x");
+        let is_range = self.samples(|_, symbol| symbol.starts_with(&format!("{module}+0x"))) != 0;
+        self.assert_mostly(module, &if is_range { format!("{module}+0x") } else { "0x".into() });
         assert!(self.0["warnings"].to_string().contains(reason), "{:#}", self.0["warnings"]);
     }
 }

@@ -44,10 +44,20 @@ impl Probe {
         }
     }
 
+    /// The name of a symbol.
     pub fn name(&mut self, address: u64) -> Option<String> {
+        self.function(address, false)
+    }
+
+    /// What a function without one goes by.
+    pub fn range(&mut self, address: u64) -> Option<String> {
+        self.function(address, true)
+    }
+
+    fn function(&mut self, address: u64, is_range: bool) -> Option<String> {
         let frame = self.frame(address);
-        let symbol =
-            self.symbolizer.lookup(&mut self.locator, &self.modules, frame).unwrap().symbol?;
+        let lookup = self.symbolizer.lookup(&mut self.locator, &self.modules, frame).unwrap();
+        let symbol = lookup.symbol.filter(|&it| self.symbolizer.is_range(it) == is_range)?;
         Some(String::from_utf8(self.symbolizer.name(symbol).unwrap().to_vec()).unwrap())
     }
 

@@ -1,6 +1,6 @@
 //! Where functions start and end, from the unwinding tables that stripping leaves in a binary.
 
-use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian};
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian};
 use gimli::{Reader, UnwindSection};
 use object::elf::{PT_ARM_EXIDX, PT_GNU_EH_FRAME};
 
@@ -24,8 +24,8 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<SymbolIndex> {
 }
 
 fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
-    let (address, len) = match binary.section(".eh_frame") {
-        Some(section) => (section.address, section.size),
+    let (address, bytes) = match binary.section(".eh_frame") {
+        Some(section) => (section.address, binary.section_bytes(section)?),
         // `sstrip` removes the section table. The header's second word still points to the start.
         None => {
             let header = binary.segments().iter().find(|it| it.kind == PT_GNU_EH_FRAME);
@@ -34,11 +34,11 @@ fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
                 return Ok(());
             };
             let distance = i64::from(i32::from_le_bytes([a, b, c, d])) + 4;
-            (LinkAddress(header.address.0.wrapping_add_signed(distance)), u64::MAX)
+            let address = LinkAddress(header.address.0.wrapping_add_signed(distance));
+            (address, binary.read_loaded(address, u64::MAX)?)
         }
     };
-    let bytes = binary.read_loaded(address, len)?;
-    let mut section = EhFrame::from(EndianSlice::new(&bytes, LittleEndian));
+    let mut section = EhFrame::new(&bytes, LittleEndian);
     section.set_address_size(binary.header().word_size);
     add_entries(table, &section, address)
 }

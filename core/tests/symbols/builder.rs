@@ -51,7 +51,7 @@ impl Builder {
     }
 
     /// Numbers with their widths, where 0 stands for a word.
-    fn pack(&self, fields: &[(u64, usize)]) -> Vec<u8> {
+    pub fn pack(&self, fields: &[(u64, usize)]) -> Vec<u8> {
         let field = |&(value, width): &(u64, usize)| {
             let width = if width == 0 { 4 << usize::from(self.is_64) } else { width };
             let bytes = value.to_le_bytes().into_iter().take(width);
@@ -68,6 +68,17 @@ impl Builder {
     pub fn build_id(self, id: [u8; 4]) -> Self {
         let note = [&self.pack(&[(4, 4), (4, 4), (3, 4)])[..], b"GNU\0", &id].concat();
         self.section(Section { kind: 7, ..Section::plain(".note.gnu.build-id", note) })
+    }
+
+    /// An entry for each offset into `.text` and size, after a common one with absolute addresses.
+    pub fn eh_frame(self, functions: &[(u64, u64)]) -> Self {
+        let mut table = [&self.pack(&[(12, 4), (0, 4)])[..], &[1, 0, 1, 1, 16, 0, 0, 0]].concat();
+        for &(offset, size) in functions {
+            let back = table.len() as u64 + 4;
+            let entry = self.pack(&[(back, 4), (TEXT_ADDRESS + offset, 0), (size, 0)]);
+            table.extend([self.pack(&[(entry.len() as u64, 4)]), entry].concat());
+        }
+        self.section(Section::plain(".eh_frame", table))
     }
 
     pub fn full(self, symbols: &[Symbol]) -> Self {

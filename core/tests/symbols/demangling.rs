@@ -37,6 +37,43 @@ fn cpp_names_lose_their_parameters() {
 }
 
 #[test]
+fn ocaml_names_are_paths_of_modules() {
+    for (mangled, expected) in [
+        ("camlStdlib__List__map_236", "Stdlib.List.map_236"),
+        ("camlStdlib__List.map_334", "Stdlib.List.map_334"),
+        ("camlLwt__$3e$3e$3d_1203", "Lwt.>>=_1203"),
+        ("camlA__b$zz$4", "A.b$zz$4"),
+    ] {
+        assert_eq!(demangled(mangled).as_deref(), Some(expected));
+    }
+    assert_eq!(["caml_apply2", "camlInit", "caml"].map(demangled), [None, None, None]);
+}
+
+#[test]
+#[cfg(feature = "cpp-demangle")]
+fn only_functions_with_different_signatures_get_parameters() {
+    use crate::builder::{Builder, GLOBAL_FUNCTION, TEXT_OFFSET};
+    for (stored, expected) in [
+        (["_Z1fi", "_Z1fd", "_Z1fi.cold"], ["f(int)", "f(double)", "f(int)"]),
+        (["_ZN1aC1Ei", "_ZN1aC2Ei", "_Z1fi"], ["a::a", "a::a", "f"]),
+        (["_ZN1a1fEv", "_ZNK1a1fEv", "g"], ["a::f()", "a::f() const", "g"]),
+        (["_Z1fi", "f", "_Z1fd"], ["f(int)", "f", "f(double)"]),
+    ] {
+        let symbols = [0, 1, 2].map(|at| (stored[at], at as u64, 1, GLOBAL_FUNCTION));
+        let (mut scene, library) = crate::elf_files::scene(Builder::new().full(&symbols));
+        let offsets = [0, 1, 2].map(|at| TEXT_OFFSET + at);
+        scene.at(library, offsets);
+        for (offset, expected) in offsets.into_iter().zip(expected) {
+            let symbol = scene.lookup(crate::frame(library, offset)).symbol.unwrap();
+            assert_eq!(
+                str::from_utf8(scene.symbolizer.distinct_name(symbol).unwrap()),
+                Ok(expected)
+            );
+        }
+    }
+}
+
+#[test]
 fn a_name_that_doubles_at_every_step_stays_mangled() {
     let doubling: String = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY"
         .chars()

@@ -13,13 +13,13 @@ pub const THREE: [Symbol; 3] = [
     ("last", 32, 16, GLOBAL_FUNCTION),
 ];
 
-fn scene(binary: Builder) -> (Scene, ModuleId) {
+pub fn scene(binary: Builder) -> (Scene, ModuleId) {
     let mut scene = Scene::new([(Want::Binary, binary.finish())]);
     let library = scene.library("/library", &[]);
     (scene, library)
 }
 
-fn names<const N: usize>(binary: Builder, offsets: [u64; N]) -> [String; N] {
+pub fn names<const N: usize>(binary: Builder, offsets: [u64; N]) -> [String; N] {
     let (mut scene, library) = scene(binary);
     scene.at(library, offsets.map(|offset| TEXT + offset))
 }
@@ -187,6 +187,21 @@ fn a_modules_code_is_packed_without_its_initialisation() {
 }
 
 #[test]
+fn a_modules_code_after_its_stubs_is_named_only_by_kallsyms() {
+    const START: u64 = 0xffff_ffff_c000_0000;
+    let mut module = Builder { is_module: true, ..Builder::new() }.build_id(ID);
+    module.sections[1] = Section::code(".plt", 1, 16);
+    let module = module.section(Section::code(".text", 48, 4)).symbols(2, 3, &THREE).finish();
+    let kallsyms = format!("{:x} t first\t[zram]\n", START + 24);
+    for (list, expected) in [("", "?"), (&kallsyms, "first+8")] {
+        let mut scene = Scene::new([(Want::Binary, module.clone()), (Want::Kallsyms, list.into())]);
+        let kind = ModuleKind::KernelModule { start: START };
+        let zram = scene.modules.add(kind, b"zram.ko", b"[zram]", BuildId::new(&ID)).unwrap();
+        assert_eq!(scene.at(zram, [32]), [expected]);
+    }
+}
+
+#[test]
 fn vmlinux_is_moved_to_where_the_kernel_ran() {
     let vmlinux = Builder::new().full(&[("_text", 0, 0, LABEL), THREE[1]]);
     let mut scene = Scene::new([(Want::Binary, vmlinux.finish())]);
@@ -196,21 +211,19 @@ fn vmlinux_is_moved_to_where_the_kernel_ran() {
 
 #[test]
 fn the_body_that_a_vdso_function_jumps_to_has_its_name() {
-    const TABLE: u64 = 0x1_1000;
-    let starts = [0, 0x40, 0x80].map(|start| [(TEXT_ADDRESS + start - TABLE) as u32, 0]);
-    let words = [0x3b03_1b01, 0, 3].into_iter().chain(starts.into_iter().flatten());
-    let table =
-        Section::plain(".eh_frame_hdr", words.flat_map(u32::to_le_bytes).collect::<Vec<_>>());
     for (machine, jump) in
         [(62, &[0xe9, 0x7b, 0xff, 0xff, 0xff][..]), (183, &[0xe0, 0xff, 0xff, 0x17])]
     {
         let mut vdso = Builder { machine, ..Builder::new() }
             .exported(&[("__vdso_clock_gettime", 0x80, jump.len() as u64, GLOBAL_FUNCTION)])
-            .section(Section { address: TABLE, ..table.clone() });
+            .eh_frame(&[(0, 0x40), (0x40, 0x40)]);
         vdso.sections[1].contents[0x80..][..jump.len()].copy_from_slice(jump);
         let mut scene = Scene::new([(Want::Binary, vdso.finish())]);
         let vdso =
             scene.modules.add(ModuleKind::Vdso { low: false }, b"[vdso]", b"[vdso]", None).unwrap();
-        assert_eq!(scene.at(vdso, [TEXT + 0x3f, TEXT + 0x40]), ["__vdso_clock_gettime+63", "?"]);
+        assert_eq!(
+            scene.at(vdso, [TEXT + 0x3f, TEXT + 0x40]),
+            ["__vdso_clock_gettime+63", "[vdso]+0x11240+0"]
+        );
     }
 }

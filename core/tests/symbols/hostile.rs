@@ -10,7 +10,7 @@ use crate::lists::{KALLSYMS, TEXT, ZRAM};
 use crate::recorded::{SIMPLEPERF_SECTIONS, VERSION_1};
 use crate::{Scene, frame};
 
-fn damage(random: &mut fastrand::Rng, original: &[u8]) -> Vec<u8> {
+pub fn damage(random: &mut fastrand::Rng, original: &[u8]) -> Vec<u8> {
     let mut bytes = original.to_vec();
     for _ in 0..random.usize(1..6) {
         let (at, value) = (random.usize(..bytes.len()), random.u8(..));
@@ -22,7 +22,7 @@ fn damage(random: &mut fastrand::Rng, original: &[u8]) -> Vec<u8> {
 }
 
 /// Whatever is found must hold the frame.
-fn probe(scene: &mut Scene, module: ModuleId, base: u64) -> usize {
+pub fn probe(scene: &mut Scene, module: ModuleId, base: u64) -> usize {
     let offsets = [base, base + 20, base + 0x100, 0, u64::MAX];
     let found = offsets.into_iter().filter(|&offset| {
         let frame = frame(module, offset);

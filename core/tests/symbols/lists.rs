@@ -61,6 +61,19 @@ fn a_module_that_was_loaded_elsewhere_takes_no_names_from_kallsyms() {
 }
 
 #[test]
+fn a_module_may_start_pages_before_its_first_symbol() {
+    let crowded = format!("{KALLSYMS}{:x} t other\t[lz4]\n", ZRAM - 0x1000);
+    for (kallsyms, text, expected) in
+        [(KALLSYMS, TEXT, "zram_read+4"), (KALLSYMS, TEXT + 0x5000, "?"), (&crowded, TEXT, "?")]
+    {
+        let mut scene = scene(kallsyms);
+        scene.kernel(text);
+        let module = scene.kernel_module("[zram_x]", ZRAM - 0x3000);
+        assert_eq!(scene.at(module, [0x2fff, 0x3004]), ["?", expected]);
+    }
+}
+
+#[test]
 fn hidden_addresses_give_no_names() {
     let mut scene = scene("0000000000000000 T _text\n0000000000000000 T schedule\n");
     let kernel = scene.kernel(TEXT);

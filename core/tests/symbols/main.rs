@@ -10,6 +10,7 @@ mod hostile;
 mod lists;
 mod queries;
 mod recorded;
+mod stripped;
 
 use perfcore_core::module::{Frame, Inode, KERNEL_NAME, ModuleId, ModuleKind, Modules};
 use perfcore_core::symbols::{Accept, Locator, Lookup, Miss, Request, Symbolizer, Want};

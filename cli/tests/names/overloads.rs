@@ -1,0 +1,61 @@
+//! C++ overloads are different functions.
+
+use crate::support::Sandbox;
+use crate::{RECORD, Report};
+
+/// Has the recordings `i`, `d` and `id`, of the overloads for int, for double and of both.
+fn recorded() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("overloads.cc", include_str!("programs/overloads.cc"));
+    sandbox.shell("g++ -O1 -g overloads.cc -o app").ok();
+    sandbox.shell(&format!("for it in i d id; do {RECORD}:u -g -o $it ./app $it; done")).ok();
+    sandbox
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn overloads_have_parameters_in_every_view() {
+    let sandbox = recorded();
+    for (view, has_inlines) in [
+        ("report --stdio --inline", true),
+        ("export --format folded --inline", true),
+        ("export --format flamegraph --inline -o -", true),
+        ("export --format firefox --inline -o -", true),
+        ("export --format pprof -o - | gzip -dcf", true),
+        ("export --format postgresql -o -", false),
+        ("annotate --stdio", false),
+    ] {
+        let (command, rest) = view.split_once(' ').unwrap();
+        let text = sandbox.shell(&format!("perfcore {command} -i id {rest}")).ok();
+        let names = ["scale(int)", "scale(double)", "alone", "add(int)", "add(double)"];
+        for name in &names[..if has_inlines { 5 } else { 3 }] {
+            assert!(text.contains(name), "{view}: {name}");
+        }
+        assert!(!text.contains("alone(int)"), "{view}");
+    }
+    let script = sandbox.perfcore("script -i id -F ip,sym").ok();
+    let names = ["scale\n", "scale(double)\n", "add (inlined)", "add(double) (inlined)"];
+    assert!(names.iter().all(|name| script.contains(name)) && !script.contains("(int)"));
+
+    let rows = |flags| Report::of(&sandbox, flags).rows().count();
+    assert_eq!(
+        ["-i id -S scale", "-i id -S 'scale(int)'", "-i d -S 'scale(int)'"].map(rows),
+        [2, 1, 0]
+    );
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn a_diff_matches_overloads_by_their_parameters() {
+    let sandbox = recorded();
+    let both = ["scale(double)", "scale(int)"];
+    for (sides, expected) in [("i i", &["scale"][..]), ("i d", &both), ("i id", &both)] {
+        let text = sandbox.perfcore(&format!("diff {sides} --flamegraph graph.svg")).ok();
+        let mut names =
+            Vec::from_iter(text.split_whitespace().filter(|it| it.starts_with("scale")));
+        names.sort_unstable();
+        assert_eq!(names, expected, "{text}");
+        let graph = String::from_utf8(sandbox.read("graph.svg")).unwrap();
+        assert_eq!(graph.contains("scale(int)"), sides == "i id");
+    }
+}
