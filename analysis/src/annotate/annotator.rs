@@ -180,7 +180,7 @@ impl Annotator {
 
         let section = binary.section_at(address).map_or(&b".text"[..], |(_, name)| name);
         let mut annotation = Annotation {
-            name: namer.symbolizer.name(symbol)?.into(),
+            name: namer.symbolizer.distinct_name(symbol)?.into(),
             module_name: modules.name(module).into(),
             module_path: modules.path(module).into(),
             section: section.into(),

@@ -165,7 +165,8 @@ fn node_reads_right_once_its_files_are_gone() {
         console.log(process.pid);",
     );
     for flag in ["--perf-basic-prof", "--perf-prof"] {
-        let node = format!("node --no-turbo-inlining --interpreted-frames-native-stack {flag} app.js");
+        let node =
+            format!("node --no-turbo-inlining --interpreted-frames-native-stack {flag} app.js");
         let script =
             format!("pid=$({RECORD} -F 999 -g {node}); rm -f /tmp/perf-$pid.map jit-*.dump");
         sandbox.shell(&script).ok();

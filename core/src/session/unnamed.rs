@@ -130,9 +130,10 @@ fn unnamed_samples(view: &View<'_>) -> Result<Vec<(ModuleId, u64)>> {
     for ((bucket, weight), stamp) in profile.buckets().zip(1u32..) {
         for (frame, depth) in profile.stack(bucket.path).zip(0..) {
             let Some(site) = sites.of(frame).last() else { break };
-            let Function { module, symbol: None, .. } = *sites.function(site.function) else {
+            let function @ &Function { module, .. } = sites.function(site.function);
+            if function.is_named() {
                 continue;
-            };
+            }
             // Callers in no mapping are data, and those in a stripped file are to be expected.
             let is_usual = |miss| matches!(miss, Miss::Unmapped | Miss::Stripped | Miss::NoSymbol);
             let counts = has_address(&profile.frames()[frame.index()])

@@ -8,6 +8,7 @@
 use super::image::tolerate;
 use super::jit_dump::{self, DumpCursor, DumpHeader, Load};
 use super::load::Found;
+use super::miss::NO_ROOM;
 use super::{Locator, Miss, Request, Want};
 use crate::collections::{CompactSort, Vec};
 use crate::module::{ModuleId, Modules};
@@ -56,7 +57,6 @@ impl JitDump {
     /// Reads what has been added. A dump that is read only in part could give an address to the code
     /// that was there before, so one that does not fit in memory is given up.
     pub fn refresh(&mut self, sources: &mut DumpSources<'_>) {
-        const NO_ROOM: Miss = Miss::Unreadable(Error::OutOfMemory);
         if self.miss != Some(NO_ROOM) && self.read_new(sources).is_err() {
             *self = JitDump { miss: Some(NO_ROOM), ..JitDump::new(self.loads.heap(), false) };
         }
