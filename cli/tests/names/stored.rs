@@ -107,3 +107,21 @@ fn with_no_build_id_only_the_same_code_is_taken() {
     assert_eq!(later.samples(|_, name| name == "other_spin"), 0);
     assert!(later.0["warnings"].to_string().contains("/main: the file"), "{:#}", later.0);
 }
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn stripped_code_keeps_its_functions_and_whatever_names_the_recorder_had() {
+    let sandbox = builds("-g");
+    let split =
+        "objcopy --only-keep-debug main main.debug; objcopy -S --add-gnu-debuglink main.debug main";
+    sandbox
+        .shell(&format!("cp main whole; {split}; {RECORD} -o named.data ./main; rm main.debug"))
+        .ok();
+    Report::of(&sandbox, "-i named.data").assert_mostly("main", "hidden_spin");
+    sandbox.shell(&format!("{RECORD} ./main; rm main")).ok();
+    let alone = Report::of(&sandbox, "");
+    alone.assert_mostly("main", "main+0x");
+    assert!(alone.0["warnings"].to_string().contains("stripped"), "{:#}", alone.0);
+    sandbox.shell("mv whole main").ok();
+    Report::of(&sandbox, "").assert_mostly("main", "hidden_spin");
+}

@@ -3,6 +3,7 @@
 use super::jit::{DumpSources, JitDump};
 use super::jit_dump::{DumpHeader, Load};
 use super::load::Found;
+use super::recorded::Stored;
 use super::sampled::{ModuleOffset, SymbolId};
 use super::table::NAME_LIMIT;
 use super::{Location, Locator, Miss, Symbolizer};
@@ -59,7 +60,7 @@ impl Symbolizer {
         let Some(marker) = modules.jit_dump(id) else { return Ok(()) };
         let recorded = &self.recorded;
         if self.dumps.get(&id).is_none() {
-            self.dumps.insert(id, JitDump::new(self.heap(), recorded.has_jit_clock))?;
+            self.dumps.insert(id, JitDump::new(&self.heap, recorded.has_jit_clock))?;
         }
         let Some(dump) = self.dumps.get_mut(&id) else { return Ok(()) };
         let (locator, excerpt) = (&mut recorded.files(locator), recorded.excerpt(modules, id));
@@ -116,11 +117,11 @@ impl Symbolizer {
             return Ok(Err(reason));
         }
         // The map may have grown since, and a later line hides an earlier one.
-        if let Some(symbol) = self.find_stored(locator, modules, place)? {
+        if let Some(symbol) = self.find_stored(locator, modules, place, Stored::Symbols)? {
             return Ok(Ok(symbol));
         }
         let in_map = self.find_in_maps(locator, modules, place.module, place.offset)?;
-        let is_stored = self.recorded.has_hits(modules, place.module);
+        let is_stored = self.recorded.has_stored(modules, place.module, Stored::Symbols);
         Ok(in_map.map_err(|miss| match miss {
             Miss::NoJitMap | Miss::ForeignJitFile if is_stored => Miss::NoSymbol,
             Miss::NoJitMap => reason,
@@ -138,7 +139,7 @@ impl Symbolizer {
     ) -> Result<Found<SymbolId>> {
         let (place, mut reason) = (ModuleOffset { module, offset }, Miss::NoJitMap);
         for id in lineage(modules, module) {
-            match self.find_in_file(locator, modules, id, place)? {
+            match self.find_in_file(locator, modules, id, place, false)? {
                 Ok(symbol) => return Ok(Ok(symbol)),
                 Err(Miss::NoJitMap) => {}
                 Err(miss) => reason = miss,
@@ -219,8 +220,7 @@ impl Symbolizer {
             && let Some((header, record)) = self.record_of(locator, modules, &dumped, 1)?
             && let Some((_, code @ [_, ..])) = header.function(&dumped.load, &record)
         {
-            let ((machine, endian), bytes) =
-                (header.machine(), Vec::from_slice(self.heap(), code)?);
+            let ((machine, endian), bytes) = (header.machine(), Vec::from_slice(&self.heap, code)?);
             return Ok(Some(GeneratedCode { machine, endian, bytes }));
         }
         Ok(None)

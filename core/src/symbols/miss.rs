@@ -5,6 +5,8 @@ use core::fmt;
 use crate::module::Circumstances;
 use crate::{BuildId, Error};
 
+pub(super) const NO_ROOM: Miss = Miss::Unreadable(Error::OutOfMemory);
+
 /// Why a file or a name was not found. Its text also says what to do, except as `{:#}`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -8,7 +8,9 @@ mod demangle;
 #[cfg(feature = "dwarf")]
 mod dwarf;
 mod elf_table;
+mod find;
 mod generated;
+mod go;
 mod image;
 mod jit;
 mod jit_dump;
@@ -21,15 +23,17 @@ mod locator;
 mod miss;
 mod placement;
 mod plt;
+mod ranges;
 mod recorded;
 mod sampled;
+mod spellings;
 mod symbolizer;
 mod table;
 mod vdso;
 mod window;
 mod zip;
 
-pub use demangle::demangle;
+pub use demangle::{Form, demangle};
 pub use generated::GeneratedCode;
 pub use image::{with_elf, with_image};
 pub use location::Location;

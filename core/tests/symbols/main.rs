@@ -11,6 +11,7 @@ mod jit_dumps;
 mod lists;
 mod queries;
 mod recorded;
+mod stripped;
 
 use perfcore_core::module::{Frame, Inode, KERNEL_NAME, ModuleId, ModuleKind, Modules};
 use perfcore_core::symbols::{Accept, Locator, Lookup, Miss, Request, Symbolizer, Want};

@@ -8,6 +8,7 @@
 //! kind 2  = the image of the vDSO
 //! kind 3  = path:string instance:u64 shift:u64 symbol*      user code; offset + shift is its address
 //! kind 4  = path:string instance:u64 offset:u64 bytes       a piece of an excerpt of a jitdump
+//! kind 5  = as kind 3                                       the functions of stripped code
 //! symbol  = offset:u64 size:u32 name:string                 the offset is that of a frame
 //! ```
 //!
@@ -32,6 +33,7 @@ pub(super) const SYMBOLS: u32 = 1;
 pub(super) const VDSO: u32 = 2;
 pub(super) const USER_SYMBOLS: u32 = 3;
 pub(super) const JIT_DUMP: u32 = 4;
+pub(super) const RANGES: u32 = 5;
 
 /// Tells a module from others with its path: other builds of a file, or other processes with its PID.
 pub(super) fn instance(module: &Module) -> u64 {
@@ -99,10 +101,18 @@ impl Recorded {
         let heap = &self.vdso.heap().clone();
         let (table, shift) = match kind {
             SYMBOLS => (self.list(path, instance, 0, Some(0))?.1, 0),
-            USER_SYMBOLS => {
+            USER_SYMBOLS | RANGES => {
                 let shift = block.u64().unwrap_or(0);
                 let key = (self.strings.intern(path)?, instance);
-                (table_with(self.hit.get_or_insert(key, Vec::new(heap))?, shift, path)?, shift)
+                (
+                    table_with(
+                        self.stored[usize::from(kind == RANGES)]
+                            .get_or_insert(key, Vec::new(heap))?,
+                        shift,
+                        path,
+                    )?,
+                    shift,
+                )
             }
             JIT_DUMP => {
                 let key = (self.strings.intern(path)?, instance);

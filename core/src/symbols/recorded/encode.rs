@@ -27,7 +27,10 @@ pub fn encode_names(
         }
     }
     places.sort_compactly();
-    let groups = places.chunk_by(|a, b| a.0 == b.0);
+    // The list has only the last instance of a module that was loaded again.
+    let is_last =
+        |id: ModuleId| !modules.ids().any(|it| it > id && modules[it].name == modules[id].name);
+    let groups = places.chunk_by(|a, b| a.0 == b.0).filter(|places| is_last(places[0].0));
     let mut wanted = Vec::collect(heap, groups.map(|places| Wanted::new(heap, modules, places)))?;
     if !wanted.is_empty() {
         kallsyms::visit(heap, kallsyms, &mut |line| {

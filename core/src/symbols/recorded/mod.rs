@@ -28,6 +28,14 @@ struct FileSymbols {
     base_offset: Option<u64>,
 }
 
+/// The two kinds of function that perfcore stores for user code.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Stored {
+    Symbols,
+    /// Those of stripped code, which any symbol is better than.
+    Ranges,
+}
+
 /// The path of a file or the name of kernel code, and which of several it is.
 type FileKey = (StringId, u64);
 
@@ -36,9 +44,9 @@ type FileKey = (StringId, u64);
 pub(super) struct Recorded {
     strings: Strings,
     listed: HashMap<FileKey, FileSymbols>,
-    /// The symbols of user code that were hit, with a table for each way in which offsets relate to
-    /// addresses.
-    hit: HashMap<FileKey, Vec<FileSymbols>>,
+    /// By [`Stored`], the functions of user code that were hit. Each file has a table for each way in
+    /// which its offsets relate to addresses.
+    stored: [HashMap<FileKey, Vec<FileSymbols>>; 2],
     /// For each process with a jitdump, the part of it that was hit.
     excerpts: HashMap<FileKey, Vec<u8>>,
     /// The bytes that those were made of.
@@ -66,7 +74,7 @@ impl Recorded {
         Recorded {
             strings: Strings::new(heap),
             listed: HashMap::new(heap),
-            hit: HashMap::new(heap),
+            stored: [HashMap::new(heap), HashMap::new(heap)],
             excerpts: HashMap::new(heap),
             taken: 0,
             has_dropped_names: false,
@@ -175,20 +183,21 @@ impl Recorded {
         Some((self.strings.find(modules.path(id))?, embedded::instance(&modules[id])))
     }
 
-    /// Whether perfcore stored any symbol of this user code.
-    pub fn has_hits(&self, modules: &Modules, id: ModuleId) -> bool {
-        self.key_of(modules, id).is_some_and(|key| self.hit.get(&key).is_some())
+    /// Whether perfcore stored any function of this user code.
+    pub fn has_stored(&self, modules: &Modules, id: ModuleId, kind: Stored) -> bool {
+        self.key_of(modules, id).is_some_and(|key| self.stored[kind as usize].get(&key).is_some())
     }
 
     /// The table of those that covers an offset, and the offset's address in that table.
-    pub fn find_hit(
+    pub fn find_stored(
         &mut self,
         modules: &Modules,
         id: ModuleId,
         offset: u64,
+        kind: Stored,
     ) -> Option<(&SymbolIndex, u64)> {
         let key = self.key_of(modules, id)?;
-        self.hit.get_mut(&key)?.iter_mut().find_map(
+        self.stored[kind as usize].get_mut(&key)?.iter_mut().find_map(
             |FileSymbols { table, base_address, .. }| {
                 let address = offset.wrapping_add(*base_address);
                 table.finish();

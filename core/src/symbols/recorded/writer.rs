@@ -1,6 +1,6 @@
 //! Names the frames that a recorder sees, and writes each name once.
 
-use super::embedded::{self, JIT_DUMP, SYMBOLS, USER_SYMBOLS, VDSO, VERSION};
+use super::embedded::{self, JIT_DUMP, RANGES, SYMBOLS, USER_SYMBOLS, VDSO, VERSION};
 use super::encode_names;
 use crate::collections::{CompactSort, HashMap, Interner, Vec};
 use crate::decompress::crc32;
@@ -9,14 +9,14 @@ use crate::format::{Feature, Metadata};
 use crate::module::{Frame, Level, ModuleId, ModuleKind, Modules};
 use crate::symbols::generated::lineage;
 use crate::symbols::jit_dump;
-use crate::symbols::{Locator, Miss, SymbolId, Symbolizer};
+use crate::symbols::miss::NO_ROOM;
+use crate::symbols::{Locator, SymbolId, Symbolizer};
 use crate::{AddressRole, Endian, Error, Heap, Result, Source};
 
 /// A block must fit in one record, even after one more name of the greatest length.
 const BLOCK_SIZE: usize = 40_000;
 /// How many frames are remembered, to save looking them up again.
 const RECENT: usize = 8192;
-const NO_ROOM: Miss = Miss::Unreadable(Error::OutOfMemory);
 
 /// Stores in a recording the names of the code that its samples hit.
 ///
@@ -141,7 +141,7 @@ impl NameWriter {
         out: Option<&mut Encoder<'_>>,
     ) -> Result<()> {
         let (known, own) = (self.generated.len(), self.generated.heap());
-        let mut maps = Symbolizer::new(self.symbolizer.heap());
+        let mut maps = Symbolizer::new(&self.symbolizer.heap);
         let mut new = Vec::new(own);
         self.symbolizer.recorded.round += 1;
         for index in 0..self.generated_frames.len() {
@@ -256,12 +256,18 @@ fn add_symbols(
     symbols: &mut Vec<SymbolId>,
 ) -> Result<()> {
     let table = |&symbol: &SymbolId| {
-        (from.module(symbol), from.address(symbol).wrapping_sub(from.start(symbol)))
+        let shift = from.address(symbol).wrapping_sub(from.start(symbol));
+        (from.module(symbol), shift, from.is_range(symbol))
     };
     symbols.sort_compactly_by_key(table);
     for mut group in symbols.chunk_by(|a, b| table(a) == table(b)) {
-        let (module, shift) = table(&group[0]);
+        let (module, shift, is_range) = table(&group[0]);
         let is_user = modules[module].level() == Level::User;
+        let kind = match (is_user, is_range) {
+            (false, _) => SYMBOLS,
+            (true, false) => USER_SYMBOLS,
+            (true, true) => RANGES,
+        };
         while !group.is_empty() {
             let mut block = start_block(blocks.heap(), modules, module, is_user.then_some(shift))?;
             while block.len() < BLOCK_SIZE
@@ -272,7 +278,7 @@ fn add_symbols(
                 out.u32(from.size(symbol) as u32)?;
                 out.c_string(from.raw_name(symbol))?;
             }
-            embedded::add_block(blocks, if is_user { USER_SYMBOLS } else { SYMBOLS }, &block)?;
+            embedded::add_block(blocks, kind, &block)?;
         }
     }
     symbols.clear();
