@@ -1,15 +1,16 @@
 //! `archive` and `buildid-cache`.
 
 use crate::support::{PERFCORE, Sandbox};
-use crate::{GCC, RECORD, Report, sandbox};
+use crate::{GCC, Report, sandbox};
 
-/// `main` lies deep enough for its path not to fit in a tar header.
+/// `main` lies deep enough for its path not to fit in a tar header. Linux perf records it, since
+/// perfcore would store the names.
 fn recorded() -> Sandbox {
     let (sandbox, folder) = (sandbox(), "deep ".repeat(30));
     let script = format!(
         "mkdir '{folder}'; {GCC} -g main.c spin.c -o '{folder}/main'; ln -s '{folder}/main' link; cd '{folder}'
          objcopy --only-keep-debug main main.dbg; objcopy --strip-all --add-gnu-debuglink=main.dbg main
-         {RECORD} -o ../perf.data -- ./main"
+         perf record -q -N -e cpu-clock -o ../perf.data -- ./main"
     );
     sandbox.shell(&script).ok();
     sandbox
