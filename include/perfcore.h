@@ -569,11 +569,11 @@ typedef struct perfcore_sampler_options {
     uint32_t id;
     // A `PERFCORE_CALL_GRAPH_` value.
     uint32_t call_graph;
-    // The bytes that `PERFCORE_CALL_GRAPH_UNWIND` copies: up to 65,528, or 0 for 8,192.
+    // The bytes that `PERFCORE_CALL_GRAPH_UNWIND` copies: up to 65,528, or 0 for what the rings allow.
     uint32_t stack_size;
-    // The pages in each CPU's ring buffer, or 0 for 512 KiB, and 4 MiB with stack copies.
+    // The pages in each CPU's ring buffer, or 0 for 512 KiB, and up to 32 MiB with stack copies.
     uint32_t ring_pages;
-    // Samples a second. With neither this nor `period`, 4,000.
+    // Samples a second. With neither this nor `period`, 4,000, or down to 1,000 to fit copies.
     uint32_t frequency;
     // Events for each sample.
     uint64_t period;

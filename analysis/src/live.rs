@@ -16,7 +16,7 @@ use perfcore_linux::live::{
 use perfcore_linux::locate::{self, DiskLocator};
 use perfcore_linux::measure::{Error, Notes, Result, Sampler, Scope, System, wait_readable};
 
-/// The most bytes that wait to be taken, where memory is ample.
+/// The most bytes that wait to be taken, where memory is ample and stacks are not copied.
 const BACKLOG_LIMIT: usize = 32 << 20;
 /// Nothing is forgotten of a process or a file, so the session restarts once it has grown by this.
 const MOST_NEW_BYTES: usize = 8 << 20;
@@ -80,7 +80,10 @@ impl LiveSession {
         let header = pipe_header(&heap, system, &sampler)?;
         let LiveSource { mut rings, synthesizer } =
             LiveSource::start(&heap, sampler, scope, &mut notes)?;
-        rings.backlog.limit = rings.sampler.backlog_limit().min(BACKLOG_LIMIT);
+        let has_copies = rings.sampler.events().any(|event| event.attr.sample_stack_user != 0);
+        let most = if has_copies { usize::MAX } else { BACKLOG_LIMIT };
+        rings.backlog.limit = rings.sampler.backlog_limit().min(most);
+        rings.backlog.cuts_stacks = true;
         rings.backlog.sample_eighths = 6;
         let no_thread = |error| Error::Refused(format!("cannot start a thread: {}", cause(&error)));
         let wakeups = rings.sampler.as_fd().try_clone_to_owned().map_err(no_thread)?;
@@ -166,6 +169,7 @@ impl LiveSession {
         self.session = Session::with_locator(&Heap::global(), Some(locator))?;
         self.session.reader.feed(&self.header, &mut |_: &Metadata, _: &Entry<'_>| Ok(()))?;
         let machine = self.session.machine_mut();
+        machine.read_memory = Some(live::read_memory);
         self.synthesizer.seed(&mut |bytes| live::apply(machine, bytes))?;
         self.most_bytes = machine.estimated_size() + MOST_NEW_BYTES;
         self.most_modules = machine.modules().ids().len() + MOST_NEW_MODULES;

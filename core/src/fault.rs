@@ -39,6 +39,10 @@ pub enum FaultKind {
     UnknownRecord(RecordKind),
     /// Times that the kernel paused a counter, and the nanoseconds until it let those go on.
     Throttled(u64),
+    /// Callchains that have as many frames as the kernel would follow, and that number.
+    FrameLimit(u16),
+    /// Callchains with no caller in user space, where nearly all are so.
+    NoFramePointers,
 }
 
 impl FaultKind {
@@ -60,6 +64,8 @@ impl FaultKind {
             FaultKind::LongRecord => "long_record",
             FaultKind::UnknownRecord(_) => "unknown_record",
             FaultKind::Throttled(_) => "throttled",
+            FaultKind::FrameLimit(_) => "frame_limit",
+            FaultKind::NoFramePointers => "no_frame_pointers",
         }
     }
 
@@ -70,6 +76,10 @@ impl FaultKind {
             FaultKind::HardwareTrace => Some("`perf inject --itrace` turns them into samples"),
             FaultKind::UnknownRecord(_) => Some("try a newer perfcore"),
             FaultKind::Throttled(_) => Some("record with a lower -F or a larger -c"),
+            FaultKind::FrameLimit(_) => Some(
+                "record with --call-graph dwarf, or raise fp,FRAMES and kernel.perf_event_max_stack",
+            ),
+            FaultKind::NoFramePointers => Some("record with --call-graph dwarf"),
             _ => None,
         }
     }
@@ -84,6 +94,8 @@ impl FaultKind {
                 | Self::MissingCallchain
                 | Self::UnknownRecord(_)
                 | Self::Throttled(_)
+                | Self::FrameLimit(_)
+                | Self::NoFramePointers
         )
     }
 }
@@ -170,6 +182,17 @@ impl fmt::Display for Fault {
                 }
                 f.write_str(", so samples are missing")
             }
+            FaultKind::FrameLimit(limit) => write!(
+                f,
+                "the kernel cut {} at {}, so outer callers are missing",
+                counted("stack"),
+                Counted(limit.into(), "frame")
+            ),
+            FaultKind::NoFramePointers => write!(
+                f,
+                "frame pointers gave no caller in {}, which is nearly all",
+                counted("stack")
+            ),
         }?;
         kind.remedy().map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }
@@ -185,7 +208,7 @@ impl fmt::Display for Counted {
 
 /// One [`Fault`] for each kind that was met. Allocates nothing.
 #[derive(Clone, Debug, Default)]
-pub struct Faults(heapless::Vec<Fault, 16>);
+pub struct Faults(heapless::Vec<Fault, 20>);
 
 impl Faults {
     #[doc(hidden)]

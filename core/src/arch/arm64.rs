@@ -4,7 +4,7 @@ use object::elf;
 
 use super::effect::{Effect, bit, directed, field, signed_field};
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, in_order};
+use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, VisitBranch, in_order};
 
 const LR: u8 = 30;
 /// As the operand of a load or a store, this number means zero instead.
@@ -22,8 +22,7 @@ pub const ARM64: ArchInfo = ArchInfo {
     register_names: (30, "lr sp pc"),
     register_prefix: 'x',
     register_mask: Some(0x1_ffff_ffff),
-    // With SVE, perf adds the vector length.
-    telltale_masks: &[0x1_ffff_ffff, 0x1_ffff_ffff | 1 << 46],
+    link_mask: 1 << LR,
     process_archs: [Arch::Arm, Arch::Arm64],
     dwarf_numbers: &in_order::<33>(33),
     sp: SP,
@@ -32,6 +31,7 @@ pub const ARM64: ArchInfo = ArchInfo {
     link: LR,
     calls: CallStyle::Link(|word, _| (decode(word), 4, false)),
     follows_call,
+    find_branches: Some(find_branches),
     frame_records: &[(29, 0)],
     record_ends_frame: false,
     callers_keep_records: true,
@@ -68,6 +68,16 @@ fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
     let word = read(address.wrapping_sub(4)).unwrap_or(0);
     // `bl`; `blr`, with or without authentication.
     address.is_multiple_of(4) && (word >> 26 == 0x25 || word & 0xfeff_f000 == 0xd63f_0000)
+}
+
+fn find_branches(code: &[u8], visit: &mut VisitBranch<'_>) {
+    for (index, &word) in code.as_chunks().0.iter().enumerate() {
+        let word = u32::from_le_bytes(word);
+        // `bl` and `b`
+        if word >> 26 & 0x1f == 0b101 {
+            visit(4 * index + 4, 4 * signed_field(word, 0, 26) - 4);
+        }
+    }
 }
 
 fn decode(word: u32) -> Effect {

@@ -57,11 +57,6 @@ impl Arch {
         rows.min_by_key(|info| info.word_size != word_size).map_or(Arch::Unknown, |info| info.id)
     }
 
-    /// The architecture that a recorder was on, if only that one asks for these user registers.
-    pub(crate) fn from_register_mask(mask: u64) -> Arch {
-        find(&|info| info.telltale_masks.contains(&mask)).id
-    }
-
     /// What is known of it.
     #[doc(hidden)]
     pub fn info(self) -> &'static ArchInfo {
@@ -76,6 +71,9 @@ fn find(is_wanted: &dyn Fn(&ArchInfo) -> bool) -> &'static ArchInfo {
 
 /// Reads four little-endian bytes of a binary's code. `None` outside it.
 pub(crate) type ReadCode<'a> = dyn Fn(u64) -> Option<u32> + 'a;
+
+/// Takes the offset at which a direct call or jump ends, and how far from there it lands.
+pub(crate) type VisitBranch<'a> = dyn FnMut(usize, i32) + 'a;
 
 /// All that is known of one architecture. It joins perf's register numbers, which are the bits of
 /// `sample_regs_user`, to DWARF's, which every other register number here is.
@@ -108,8 +106,8 @@ pub struct ArchInfo {
     pub register_prefix: char,
     /// The `sample_regs_user` that a recorder asks for. `None` if stacks cannot be unwound.
     pub register_mask: Option<u64>,
-    /// The masks of ours and of perf's that no other architecture is asked for.
-    pub(crate) telltale_masks: &'static [u64],
+    /// The one that it asks for beside a callchain, which lacks the caller of a leaf. Or 0.
+    pub link_mask: u64,
     /// What a kernel's 32-bit and 64-bit processes are.
     pub(crate) process_archs: [Arch; 2],
     /// The register that each bit of the mask selects.
@@ -125,6 +123,8 @@ pub struct ArchInfo {
     pub(crate) calls: CallStyle,
     /// Whether a call ends at an address, which has its Thumb bit.
     pub(crate) follows_call: fn(&ReadCode<'_>, u64) -> bool,
+    /// Finds the direct calls and jumps in some code. `None` where that is not implemented.
+    pub(crate) find_branches: Option<fn(&[u8], &mut VisitBranch<'_>)>,
     /// A frame record is the caller's frame pointer, then the return address. For each way to keep
     /// one: the register that points to it, and how many bytes into it.
     pub(crate) frame_records: &'static [(u8, u64)],
@@ -208,7 +208,7 @@ const UNKNOWN: ArchInfo = ArchInfo {
     register_names: (0, ""),
     register_prefix: 'r',
     register_mask: None,
-    telltale_masks: &[],
+    link_mask: 0,
     process_archs: [Arch::Unknown; 2],
     dwarf_numbers: &[],
     sp: 0,
@@ -217,6 +217,7 @@ const UNKNOWN: ArchInfo = ArchInfo {
     link: 0,
     calls: CallStyle::Link(|_, _| (Effect::DeadEnd, 4, false)),
     follows_call: |_, _| false,
+    find_branches: None,
     frame_records: &[],
     record_ends_frame: true,
     callers_keep_records: false,
@@ -241,7 +242,6 @@ mod tests {
                 assert_eq!(Arch::from_uname(name.replace('*', "v7l").as_bytes()), info.id);
             }
             assert_eq!(Arch::from_elf(info.elf_machine, info.word_size), info.id);
-            assert!(info.telltale_masks.iter().all(|&it| Arch::from_register_mask(it) == info.id));
         }
         assert_eq!(Arch::from_elf(elf::EM_X86_64, 4), Arch::X86_64);
         assert_eq!(Arch::from_uname(b"x86_6"), Arch::Unknown);

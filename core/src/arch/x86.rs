@@ -3,7 +3,7 @@
 use object::elf;
 
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, UNUSED};
+use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, UNUSED, VisitBranch};
 
 pub const X86: ArchInfo = ArchInfo {
     id: Arch::X86,
@@ -36,6 +36,7 @@ pub const X86: ArchInfo = ArchInfo {
         },
     },
     follows_call,
+    find_branches: Some(find_branches),
     frame_records: &[(5, 0)],
     signal_trampolines: &[(b"\x58\xb8\x77\0\0\0\xcd\x80", 20), (b"\xb8\xad\0\0\0\xcd\x80", 176)],
     vdso_trampolines: Some([20, 176]),
@@ -53,7 +54,6 @@ pub const X86_64: ArchInfo = ArchInfo {
     absolute_relocations: &[(elf::R_X86_64_64, 8), (elf::R_X86_64_32, 4), (elf::R_X86_64_32S, 4)],
     plt_stub: |code| plt_stub(code, true),
     register_mask: Some(0xff_01ff),
-    telltale_masks: &[0xff_01ff, 0xff_0fff],
     // The flags and the segment registers lie between `rip` and `r8`.
     dwarf_numbers: {
         const U: u8 = UNUSED;
@@ -109,6 +109,23 @@ fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
     (2..=7).any(|len| {
         read(address.wrapping_sub(len)).is_some_and(|it| call_len(it.to_le_bytes()) == len)
     })
+}
+
+/// Instructions have no alignment, so this also finds bytes that only look like a branch.
+fn find_branches(code: &[u8], visit: &mut VisitBranch<'_>) {
+    const ONES: u64 = u64::MAX / 255;
+    for (index, &bytes) in code.as_chunks().0.iter().enumerate() {
+        // `call` is 0xe8 and `jmp` 0xe9. Each becomes a zero byte, and then a set bit.
+        let word = (u64::from_le_bytes(bytes) | ONES) ^ (ONES * 0xe9);
+        let mut found = !((word >> 1 | ONES << 7) - ONES) & ONES << 7;
+        while found != 0 {
+            let operand = 8 * index + found.trailing_zeros() as usize / 8 + 1;
+            if let Some(&[a, b, c, d]) = code.get(operand..operand + 4) {
+                visit(operand + 4, i32::from_le_bytes([a, b, c, d]));
+            }
+            found &= found - 1;
+        }
+    }
 }
 
 /// The length of the call that starts with these bytes, or 0.

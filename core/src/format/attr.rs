@@ -162,6 +162,8 @@ pub struct Attr {
 }
 
 impl Attr {
+    /// The `sample_max_stack` of an event whose recorder unwound its callchains, with no such limit.
+    pub const UNWOUND: u16 = u16::MAX;
     /// A generic hardware event, such as `cycles`.
     pub const KIND_HARDWARE: u32 = 0;
     /// An event that the kernel counts itself, such as `cpu-clock`.
@@ -180,6 +182,11 @@ impl Attr {
     /// The length up to the last field known here.
     #[doc(hidden)]
     pub const KNOWN_SIZE: usize = 136;
+
+    /// The most frames in a callchain: the event's own limit, or else the kernel's usual one.
+    pub fn frame_limit(&self) -> u16 {
+        if self.sample_max_stack == 0 { 127 } else { self.sample_max_stack }
+    }
 
     /// Reads an attribute of any version. Fields that it lacks are zero, and unknown ones are
     /// skipped. `None` if the bytes are fewer than any version has.

@@ -84,6 +84,16 @@ impl<'a> Sample<'a> {
         Some(bytes.rest().len())
     }
 
+    /// The process's part of the callchain, without its marker.
+    #[doc(hidden)]
+    pub fn user_callchain(&self, mode: CpuMode) -> Words<'a> {
+        let marker = self.callchain.iter().position(|word| word == Context::USER);
+        let is_unmarked = self.callchain.get(0).is_some_and(|it| Context::from_word(it).is_none());
+        let first = marker.map(|at| at + 1).or((is_unmarked && mode == CpuMode::User).then_some(0));
+        let part = self.callchain.skip(first.unwrap_or(usize::MAX));
+        if part.get(0) == Some(Context::USER_DEFERRED) { Words::default() } else { part }
+    }
+
     fn parse_rare_fields(&mut self, mut bytes: Bytes<'a>, layout: &SampleLayout) -> Option<usize> {
         let (bytes, fields) = (&mut bytes, layout.fields);
         if fields.has(S::RAW) {
@@ -151,6 +161,14 @@ impl Context {
                 _ => CpuMode::Unknown,
             },
         }))
+    }
+}
+
+impl Words<'_> {
+    /// The addresses in a callchain, which are its words without the markers.
+    #[doc(hidden)]
+    pub fn frame_count(&self) -> usize {
+        self.iter().filter(|&word| Context::from_word(word).is_none()).count()
     }
 }
 

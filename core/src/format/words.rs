@@ -45,6 +45,12 @@ impl<'a> Words<'a> {
         self.words.get(index).map(|&word| decode(word, self.endian))
     }
 
+    /// The words from `index` on.
+    #[inline]
+    pub(crate) fn skip(self, index: usize) -> Self {
+        Words { words: self.words.get(index..).unwrap_or_default(), ..self }
+    }
+
     /// Every word.
     #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u64> + ExactSizeIterator + use<'a> {

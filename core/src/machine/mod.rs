@@ -33,7 +33,12 @@ pub struct Machine {
     last_version: u64,
 
     recent: RecentMappings,
+    /// Set if this is the running system, whose stacks can then be read beyond their copies.
+    pub read_memory: Option<ReadMemory>,
 }
+
+/// Fills a buffer from an address of a thread, as it is now. False if it cannot.
+pub type ReadMemory = fn(u32, u64, &mut [u8]) -> bool;
 
 const LEVELS: [Level; 5] =
     [Level::User, Level::Kernel, Level::GuestUser, Level::GuestKernel, Level::Hypervisor];
@@ -77,6 +82,7 @@ impl Machine {
             kernel_version: 0,
             last_version: 0,
             recent: RecentMappings::new(),
+            read_memory: None,
         })
     }
 
@@ -141,15 +147,16 @@ impl Machine {
     /// Adds a mapping, in place of whatever it overlaps.
     pub fn map(&mut self, mmap: &Mmap<'_>) -> Result<()> {
         let (start, end) = (mmap.start, mmap.start.saturating_add(mmap.len));
+        let is_executable = mmap.is_executable();
         if mmap.is_kernel {
             let (module, offset) = naming::kernel_module(&self.heap, &mut self.modules, mmap)?;
             self.kernel_version = self.next_version();
             if matches!(self.modules[module].kind, ModuleKind::Kernel { .. }) {
                 // Both are zero where the kernel hid its addresses.
                 let end = if end == 0 { u64::MAX } else { end };
-                self.kernel_image = Some(Mapping { start, end, offset, module });
+                self.kernel_image = Some(Mapping { start, end, offset, module, is_executable });
             } else if start < end && !mmap.path.starts_with(b"__entry_SYSCALL_64_trampoline") {
-                let mapping = Some(Mapping { start, end, offset, module });
+                let mapping = Some(Mapping { start, end, offset, module, is_executable });
                 self.spaces.replace(&mut self.kernel_modules, start, end, mapping)?;
             }
             return Ok(());
@@ -163,7 +170,7 @@ impl Machine {
         let version = self.next_version();
         let process = &mut self.threads.processes[process];
         process.version = version;
-        let mapping = Some(Mapping { start, end, offset, module });
+        let mapping = Some(Mapping { start, end, offset, module, is_executable });
         self.spaces.replace(&mut process.space, start, end, mapping)
     }
 
@@ -191,7 +198,13 @@ impl Machine {
         }
         let module =
             self.modules.add(ModuleKind::KernelFunction, symbol.name, symbol.name, None)?;
-        let mapping = (!symbol.is_removed).then_some(Mapping { start, end, offset: 0, module });
+        let mapping = (!symbol.is_removed).then_some(Mapping {
+            start,
+            end,
+            offset: 0,
+            module,
+            is_executable: true,
+        });
         self.kernel_version = self.next_version();
         self.spaces.replace(&mut self.kernel_modules, start, end, mapping)
     }
@@ -243,14 +256,15 @@ impl Machine {
         recent.or_else(|| self.search(space, version, level, address.0))
     }
 
-    /// The module and the place in its file that an address of `thread`'s process stands for.
+    /// The module and the place in its file that an address of `thread`'s process stands for, if
+    /// code may run there.
     #[inline]
     pub fn file_offset(
         &self,
         thread: ThreadId,
         address: RuntimeAddress,
     ) -> Option<(ModuleId, FileOffset)> {
-        let mapping = self.mapping(thread, Level::User, address)?;
+        let mapping = self.mapping(thread, Level::User, address).filter(|it| it.is_executable)?;
         Some((mapping.module, FileOffset(mapping.offset_of(address.0))))
     }
 

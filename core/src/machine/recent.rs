@@ -26,8 +26,9 @@ fn slot(slots: &[RecentMapping; SLOTS], version: u64, piece: u64) -> &RecentMapp
 
 impl RecentMappings {
     pub fn new() -> Self {
-        let empty =
-            |_| Cell::new((0, Mapping { start: 0, end: 0, offset: 0, module: ModuleId(0) }));
+        let none =
+            Mapping { start: 0, end: 0, offset: 0, module: ModuleId(0), is_executable: false };
+        let empty = |_| Cell::new((0, none));
         RecentMappings { large: core::array::from_fn(empty), small: core::array::from_fn(empty) }
     }
 

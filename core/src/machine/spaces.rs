@@ -22,6 +22,8 @@ pub struct Mapping {
     pub offset: u64,
     /// The module.
     pub module: ModuleId,
+    /// Whether code may run there. Recordings with stack copies also list mappings of data.
+    pub is_executable: bool,
 }
 
 impl Mapping {
@@ -211,7 +213,13 @@ mod tests {
             } else {
                 let (start, offset) = (random.u64(..70), random.u64(..1000));
                 let end = start + random.u64(1..10);
-                let new = (random.u8(..5) != 0).then_some(Mapping { start, end, offset, module });
+                let new = (random.u8(..5) != 0).then_some(Mapping {
+                    start,
+                    end,
+                    offset,
+                    module,
+                    is_executable: true,
+                });
                 spaces.replace(&mut all[changed].0, start, end, new).unwrap();
                 (start..end)
                     .for_each(|at| all[changed].1[at as usize] = new.map(|new| new.offset_of(at)));
@@ -236,7 +244,8 @@ mod tests {
             let mut spaces = Spaces { priorities, ..Spaces::new(&Heap::global()) };
             let (mut space, mut pages) = (Space::EMPTY, (0..1000).map(|page| page << 12));
             for start in pages.clone() {
-                let page = Mapping { start, end: start + 1, offset: 0, module };
+                let page =
+                    Mapping { start, end: start + 1, offset: 0, module, is_executable: true };
                 spaces.replace(&mut space, start, page.end, Some(page)).unwrap();
             }
             assert!(pages.all(|start| spaces.path(space.0, start).count() < 35));
@@ -247,7 +256,9 @@ mod tests {
     fn a_changed_copy_shares_nearly_all_nodes() {
         let (mut spaces, mut parent, module) =
             (Spaces::new(&Heap::global()), Space::EMPTY, module());
-        let page = |start: u64| Some(Mapping { start, end: start + 1, offset: 0, module });
+        let page = |start: u64| {
+            Some(Mapping { start, end: start + 1, offset: 0, module, is_executable: true })
+        };
         (0..10_000).for_each(|at| spaces.replace(&mut parent, at, at + 1, page(at)).unwrap());
         let mut child = spaces.copy(&parent);
         spaces.replace(&mut child, 5000, 5001, None).unwrap();

@@ -1,5 +1,6 @@
 //! Turns records into samples: samples with their thread and their whole stack.
 
+mod callchain_check;
 mod deferred;
 mod observer;
 mod pass;
@@ -15,6 +16,7 @@ use crate::read::Sink;
 use crate::symbols::{Locator, Symbolizer};
 use crate::unwind::Tally;
 use crate::{Faults, Heap, Result};
+pub use callchain_check::CallchainCheck;
 use deferred::Waiting;
 pub use observer::{FlatSample, Namer, Observer, ResolvedSample};
 use pass::Parsed;

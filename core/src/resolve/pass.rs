@@ -56,6 +56,7 @@ impl Sink for Pass<'_> {
         while let Some(tid) = self.resolver.waiting.any_thread() {
             self.release_waiting(metadata, tid, None)?;
         }
+        core::mem::take(&mut self.resolver.stacks.callchains).conclude(&mut self.resolver.faults);
         Ok(())
     }
 }

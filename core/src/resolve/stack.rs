@@ -1,10 +1,10 @@
 //! Puts a sample's stack together from whatever the sample has.
 
-use super::{Namer, Parsed};
+use super::{CallchainCheck, Namer, Parsed};
 use crate::collections::Vec;
 use crate::format::{Attr, BranchSampleType, Context, Metadata, Sample, SampleType, Words};
 use crate::module::Level;
-use crate::unwind::{Registers, Unwinder};
+use crate::unwind::{Unwinder, UserState};
 use crate::{AddressRole, Arch, Error, Heap, Result, RuntimeAddress};
 
 /// One address of a stack.
@@ -33,6 +33,7 @@ impl StackEntry {
 pub(crate) struct Stacks {
     entries: Vec<StackEntry>,
     pub unwinder: Unwinder,
+    pub callchains: CallchainCheck,
     /// The samples that were not unwound, since the tables did not fit in memory.
     pub dropped: u64,
     /// How many more will not be.
@@ -47,6 +48,7 @@ impl Stacks {
         Stacks {
             entries,
             unwinder,
+            callchains: CallchainCheck::default(),
             dropped: 0,
             pause: 0,
             arch: Arch::Unknown,
@@ -55,8 +57,7 @@ impl Stacks {
     }
 
     pub fn describe(&mut self, metadata: &Metadata) {
-        (self.arch, self.is_from_simpleperf) =
-            (metadata.assumed_arch(), metadata.is_from_simpleperf());
+        (self.arch, self.is_from_simpleperf) = (metadata.arch(), metadata.is_from_simpleperf());
     }
 
     #[inline(always)]
@@ -90,11 +91,41 @@ impl Stacks {
         let is_adjusted = self.is_from_simpleperf && attr.sample_type.has(SampleType::STACK_USER);
         self.add_callchain(sample.callchain, parsed.entry.record.cpu_mode().into(), is_adjusted)?;
         self.add_callchain(deferred, Level::User, false)?;
-        if attr.branch_sample_type.has(BranchSampleType::CALL_STACK) {
+        let first_user = self.entries.iter().position(|entry| entry.level == Level::User);
+        let wants_copy = attr.sample_type.has(SampleType::STACK_USER);
+        // Beside a copy, a file's callchain is what its recorder unwound. The running kernel's only
+        // follows frame pointers, which the unwinder checks before it uses them.
+        let mut is_final = attr.branch_sample_type.has(BranchSampleType::CALL_STACK);
+        if is_final {
             self.use_branch_stack(sample)?;
         }
-        if !sample.user_stack.bytes.is_empty() && self.entries.len() < max_frames {
-            self.unwind_if_it_fits(namer, attr, parsed)?;
+        match first_user {
+            None => is_final = false,
+            Some(first) if wants_copy && namer.machine.read_memory.is_some() => {
+                self.entries.truncate(first + 1)
+            }
+            Some(_) => is_final |= wants_copy,
+        }
+        if !is_final
+            && sample.user_registers.is_some()
+            && first_user.unwrap_or(self.entries.len()) < max_frames
+            && (!wants_copy || !sample.user_stack.bytes.is_empty())
+        {
+            let own = sample.user_callchain(parsed.entry.record.cpu_mode());
+            let callchain = if deferred.is_empty() { own } else { deferred };
+            let state =
+                UserState { arch: self.arch, attr, sample, thread: parsed.thread, callchain };
+            self.unwind_if_it_fits(namer, &state, first_user.unwrap_or(self.entries.len()))?;
+        }
+        if !self.is_from_simpleperf {
+            let caller = first_user.map(|first| self.entries.get(first + 1).map(|it| it.address.0));
+            self.callchains.note(
+                namer.machine,
+                parsed.thread,
+                attr,
+                [sample.callchain, deferred],
+                caller,
+            );
         }
         self.entries.truncate(max_frames);
         Ok(())
@@ -132,12 +163,12 @@ impl Stacks {
     fn unwind_if_it_fits(
         &mut self,
         namer: &mut Namer<'_>,
-        attr: &Attr,
-        parsed: Parsed<'_>,
+        state: &UserState<'_>,
+        first_user: usize,
     ) -> Result<()> {
         const PAUSE: u32 = 256;
         if self.pause == 0 {
-            let unwound = self.unwind(namer, attr, parsed);
+            let unwound = self.unwind(namer, state, first_user);
             let heap = self.entries.heap();
             if !(heap.is_crowded() || heap.is_limited() && unwound == Err(Error::OutOfMemory)) {
                 return unwound;
@@ -153,21 +184,20 @@ impl Stacks {
         Ok(())
     }
 
-    /// Adds the frames in the stack copy, unless the callchain already has a user part.
-    fn unwind(&mut self, namer: &mut Namer<'_>, attr: &Attr, parsed: Parsed<'_>) -> Result<()> {
-        let (machine, level) = (namer.machine, Level::User);
-        let registers = parsed.sample.user_registers.and_then(|dump| {
-            Registers::from_perf(self.arch, dump.abi, attr.sample_regs_user, dump.values.iter())
-        });
-        let has_user_part = self.entries.iter().any(|entry| entry.level == level);
-        let Some(registers) = registers.filter(|_| !has_user_part) else { return Ok(()) };
-        let mut locate = |address| machine.file_offset(parsed.thread, address);
-        let mut add = |address, role| self.entries.push(StackEntry { address, level, role });
-        let (files, stack) =
-            (&mut namer.symbolizer.files(namer.locator), parsed.sample.user_stack.bytes);
-        self.unwinder
-            .unwind(files, machine.modules(), &mut locate, &registers, stack, &mut add)
-            .map(drop)
+    /// Puts what the unwinder finds in place of the callchain's user part.
+    fn unwind(
+        &mut self,
+        namer: &mut Namer<'_>,
+        state: &UserState<'_>,
+        first_user: usize,
+    ) -> Result<()> {
+        let mut kept = Some(first_user);
+        let add = &mut |address, role| {
+            self.entries.truncate(kept.take().unwrap_or(usize::MAX));
+            self.entries.push(StackEntry { address, level: Level::User, role })
+        };
+        let files = &mut namer.symbolizer.files(namer.locator);
+        self.unwinder.unwind_sample(files, namer.machine, state, add).map(drop)
     }
 
     /// In call-stack mode the processor's branch records are the calls that have not returned.

@@ -70,6 +70,18 @@ impl Libraries {
     }
 }
 
+impl Window<'_> {
+    /// Where the libraries lie in the APK that `request` asks for.
+    pub(crate) fn of_libraries(
+        heap: &Heap,
+        locator: &mut dyn Locator,
+        request: &Request<'_>,
+    ) -> Result<impl Iterator<Item = Range<u64>> + use<>> {
+        let mut members = Libraries::list(heap, locator, request)?.members;
+        Ok(core::iter::from_fn(move || Some(members.pop()?.0)))
+    }
+}
+
 fn read_directory(heap: &Heap, archive: &dyn Source) -> Result<Vec<u8>> {
     let tail_len = archive.size().min(END_LIMIT);
     let tail = archive.read_vec(heap, archive.size() - tail_len, tail_len, WHAT)?;

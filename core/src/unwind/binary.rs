@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use super::callers::Callers;
 use super::cfi::{FrameTable, Scratch};
 use super::ehabi::ExceptionTables;
 use super::idioms;
@@ -12,7 +13,7 @@ use crate::arch::{ArchInfo, CallStyle};
 use crate::collections::Strings;
 use crate::elf::Elf;
 use crate::module::{ModuleId, Modules};
-use crate::symbols::{KeptFile, Locator, Placement, Want, with_image};
+use crate::symbols::{KeptFile, Locator, Placement, Request, Want, Window, with_elf, with_image};
 use crate::{AddressRole, Endian, Error, Heap, Result};
 
 /// How far from a program's entry point its start-up code makes its last call.
@@ -28,6 +29,14 @@ pub(super) struct Files<'a> {
     pub arch: &'static ArchInfo,
 }
 
+/// A module's binary, or one of the libraries in an APK.
+#[derive(Clone, Debug)]
+pub(super) struct Image {
+    pub module: ModuleId,
+    /// Where it lies in the APK.
+    pub member: Option<Range<u64>>,
+}
+
 /// Reads from a binary. It is told whether parts may stay in the file, and says whether any did.
 type Load<'a> = dyn FnMut(&Elf<'_>, bool) -> Result<bool> + 'a;
 
@@ -35,10 +44,20 @@ impl Files<'_> {
     /// Runs `load` on a module's binary, and keeps that open in `kept` if parts of it stay there.
     fn open(
         &mut self,
-        id: ModuleId,
+        image: &Image,
         kept: &mut Option<KeptFile>,
         load: &mut Load<'_>,
     ) -> Result<()> {
+        let id = image.module;
+        if let Some(Range { start, end }) = image.member {
+            let request = Request::new(self.modules, id, Want::Binary);
+            let searched = self.locator.search(&request, &mut |archive| {
+                let library = Window::new(archive, start, end - start);
+                let loaded = with_elf(self.heap, &library, &mut |elf| load(elf, false));
+                Ok(unless_broken(loaded.map(Some))?.is_some())
+            });
+            return searched.map(drop);
+        }
         for may_stay in [kept.is_some() || self.locator.can_keep(), false] {
             let mut size_to_keep = None;
             with_image(self.heap, self.locator, self.modules, id, Want::Binary, &mut |elf| {
@@ -65,7 +84,7 @@ fn unless_broken<T>(table: Result<Option<T>>) -> Result<Option<T>> {
 /// a last resort, its instructions.
 #[derive(Debug)]
 pub(super) struct UnwindInfo {
-    id: ModuleId,
+    image: Image,
     pub arch: &'static ArchInfo,
     placement: Placement,
     entry: u64,
@@ -76,22 +95,23 @@ pub(super) struct UnwindInfo {
     /// The outer `None` means that it has not been looked for.
     debug_frame: Option<Option<FrameTable>>,
     code: Option<CodeRegions>,
+    callers: Callers,
 }
 
 impl UnwindInfo {
-    pub fn load(files: &mut Files<'_>, id: ModuleId) -> Result<Option<UnwindInfo>> {
+    pub fn load(files: &mut Files<'_>, image: &Image) -> Result<Option<UnwindInfo>> {
         let (mut binary, mut kept) = (None, None);
         let modules = files.modules;
-        files.open(id, &mut kept, &mut |elf, may_stay| {
+        files.open(image, &mut kept, &mut |elf, may_stay| {
             let header = elf.header();
             let arch = header.arch.info();
             if arch.register_mask.is_none() || header.endian != Endian::Little {
                 return Err(Error::Unsupported("the binary's architecture"));
             }
             let binary = binary.insert(UnwindInfo {
-                id,
+                image: image.clone(),
                 arch,
-                placement: Placement::new(elf, modules, id)?,
+                placement: Placement::new(elf, modules, image.module)?,
                 entry: header.entry.0 & !arch.thumb_bit,
                 stubs: STUB_SECTIONS
                     .map(|name| elf.section(name).map_or(0..0, |it| it.address.0..it.end().0)),
@@ -103,6 +123,7 @@ impl UnwindInfo {
                 },
                 debug_frame: None,
                 code: None,
+                callers: Callers::new(elf.heap()),
             });
             Ok(binary.eh_frame.as_ref().is_some_and(FrameTable::stays_in_file))
         })?;
@@ -122,11 +143,10 @@ impl UnwindInfo {
         let arch = self.arch;
         let call_adjustment = role.call_adjustment();
         let thumb = offset & arch.thumb_bit;
-        let Some(inside) = self.placement.address((offset - thumb).wrapping_sub(call_adjustment))
-        else {
+        let Some(inside) = self.address((offset - thumb).wrapping_sub(call_adjustment)) else {
             return Ok(None);
         };
-        let (inside, address) = (inside.0, inside.0.wrapping_add(call_adjustment));
+        let address = inside.wrapping_add(call_adjustment);
         if let Some(table) = &self.eh_frame {
             let file = self.kept.and_then(|file| files.locator.kept(file));
             if let Some(rule) = table.rule(arch, inside, file, scratch, expressions)? {
@@ -148,7 +168,7 @@ impl UnwindInfo {
         if let Some(Some(table)) = &self.debug_frame
             && let Some(rule) = table.rule(arch, inside, None, scratch, expressions)?
         {
-            return Ok(Some(rule));
+            return Ok(Some(rule.into_debug_frame()));
         }
         if let Some(stubs) = self.stubs.iter().find(|stubs| stubs.contains(&inside)) {
             return Ok(idioms::stub_rule(code, stubs.start, inside));
@@ -173,10 +193,39 @@ impl UnwindInfo {
     pub fn follows_call(&mut self, files: &mut Files<'_>, offset: u64) -> Result<bool> {
         self.load_code(files)?;
         // The call may be the last instruction of its segment.
-        let inside = self.placement.address(offset.wrapping_sub(2));
+        let inside = self.address(offset.wrapping_sub(2));
         let code = self.code(files);
         Ok(inside
-            .is_some_and(|it| (self.arch.follows_call)(&|at| code.word(at), it.0.wrapping_add(2))))
+            .is_some_and(|it| (self.arch.follows_call)(&|at| code.word(at), it.wrapping_add(2))))
+    }
+
+    /// The link-time address of an offset in the module.
+    pub fn address(&self, offset: u64) -> Option<u64> {
+        let start = self.image.member.as_ref().map_or(0, |member| member.start);
+        Some(self.placement.address(offset.checked_sub(start)?)?.0)
+    }
+
+    /// Where the function starts that holds a link-time address, as far as the tables tell.
+    pub fn function(&self, address: u64) -> Option<u64> {
+        let start = |table: &Option<FrameTable>| Some(table.as_ref()?.find(address)?.0);
+        start(&self.eh_frame).max(self.debug_frame.as_ref().and_then(start))
+    }
+
+    /// Whether the call that returns to `site` is the only way into `function`, but for one from
+    /// the function to itself. With no `budget`, a question that needs a search is only noted.
+    pub fn is_only_call(
+        &mut self,
+        files: &mut Files<'_>,
+        (function, site): (u64, u64),
+        budget: Option<&mut u64>,
+    ) -> Result<Option<bool>> {
+        let answer = self.callers.is_only(function, site)?;
+        let (None, Some(budget)) = (answer, budget) else { return Ok(answer) };
+        self.load_code(files)?;
+        let mut callers = core::mem::replace(&mut self.callers, Callers::new(files.heap));
+        callers.search(self.code(files), &|address| self.function(address), budget)?;
+        self.callers = callers;
+        self.callers.is_only(function, site)
     }
 
     fn code<'a>(&'a self, files: &'a Files<'_>) -> MachineCode<'a> {
@@ -191,7 +240,7 @@ impl UnwindInfo {
     fn load_code(&mut self, files: &mut Files<'_>) -> Result<()> {
         if self.code.is_none() {
             let mut code = CodeRegions(crate::collections::Vec::new(files.heap));
-            files.open(self.id, &mut self.kept, &mut |elf, may_stay| {
+            files.open(&self.image, &mut self.kept, &mut |elf, may_stay| {
                 code = CodeRegions::load(elf.heap(), elf, may_stay)?;
                 Ok(code.0.iter().any(|region| region.bytes().is_none()))
             })?;
@@ -203,13 +252,19 @@ impl UnwindInfo {
     fn load_debug_frame(&mut self, files: &mut Files<'_>) -> Result<()> {
         if self.debug_frame.is_none() {
             let mut table = None;
-            let Files { heap, locator, modules, .. } = files;
-            for want in [Want::Binary, Want::DebugFile] {
-                if table.is_none() {
-                    with_image(heap, *locator, modules, self.id, want, &mut |elf| {
-                        table = FrameTable::debug_frame(elf)?;
-                        Ok(table.is_some())
-                    })?;
+            let mut load = |elf: &Elf<'_>| {
+                table = FrameTable::debug_frame(elf)?;
+                Ok(table.is_some())
+            };
+            if self.image.member.is_some() {
+                files.open(&self.image, &mut None, &mut |elf, _| load(elf))?;
+            } else {
+                let Files { heap, locator, modules, .. } = files;
+                for want in [Want::Binary, Want::DebugFile] {
+                    let id = self.image.module;
+                    if with_image(heap, *locator, modules, id, want, &mut load)?.is_none() {
+                        break;
+                    }
                 }
             }
             self.debug_frame = Some(table);

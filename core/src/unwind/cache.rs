@@ -1,13 +1,15 @@
 //! What is known of each address, so that tables are interpreted and code is read only once.
 
 use core::hash::{Hash, Hasher};
+use core::ops::Range;
 
 use super::End;
-use super::binary::{Files, UnwindInfo};
+use super::binary::{Files, Image, UnwindInfo};
 use super::cfi::Scratch;
 use super::rule::Rule;
-use crate::collections::{Box, HashMap, Interner, Strings};
+use crate::collections::{Box, HashMap, Interner, Strings, Vec};
 use crate::module::{Frame, ModuleId, ModuleKind};
+use crate::symbols::{Request, Want, Window};
 use crate::{Arch, Heap, Result};
 
 /// The number of a rule, or why there is none.
@@ -39,7 +41,7 @@ impl RuleKey {
 /// stored once.
 #[derive(Debug)]
 pub(super) struct RuleCache {
-    binaries: HashMap<ModuleId, Option<Box<UnwindInfo>>>,
+    pub binaries: Binaries,
     found: HashMap<RuleKey, RuleOrEnd>,
     calls: HashMap<(ModuleId, u64), bool>,
     scratch: Option<Scratch>,
@@ -50,7 +52,7 @@ pub(super) struct RuleCache {
 impl RuleCache {
     pub fn new(heap: &Heap) -> Self {
         RuleCache {
-            binaries: HashMap::new(heap),
+            binaries: Binaries { loaded: HashMap::new(heap), libraries: Vec::new(heap) },
             found: HashMap::new(heap),
             calls: HashMap::new(heap),
             scratch: None,
@@ -69,7 +71,7 @@ impl RuleCache {
 
     #[inline(never)]
     fn find_rule(&mut self, files: &mut Files<'_>, frame: Frame) -> Result<RuleOrEnd> {
-        let Some(binary) = binary(&mut self.binaries, files, frame.module)? else {
+        let Some(binary) = self.binaries.at(files, frame.module, frame.offset)? else {
             return Ok(Err(End::NoBinary));
         };
         let scratch = match &mut self.scratch {
@@ -94,7 +96,7 @@ impl RuleCache {
         if let Some(&follows) = self.calls.get(&(module, offset)) {
             return Ok(Some(follows));
         }
-        let Some(binary) = binary(&mut self.binaries, files, module)? else {
+        let Some(binary) = self.binaries.at(files, module, offset)? else {
             return Ok(None);
         };
         let follows = binary.follows_call(files, offset)?;
@@ -111,23 +113,57 @@ fn remember<K: Hash + Eq, V>(heap: &Heap, map: &mut HashMap<K, V>, key: K, value
     }
 }
 
-fn binary<'a>(
-    binaries: &'a mut HashMap<ModuleId, Option<Box<UnwindInfo>>>,
-    files: &mut Files<'_>,
-    id: ModuleId,
-) -> Result<Option<&'a mut UnwindInfo>> {
-    if !matches!(files.modules[id].kind, ModuleKind::File(_) | ModuleKind::Vdso { .. }) {
-        return Ok(None);
+/// The binaries that were looked for.
+#[derive(Debug)]
+pub(super) struct Binaries {
+    /// By their module, and where they start in its file.
+    loaded: HashMap<(ModuleId, u64), Option<Box<UnwindInfo>>>,
+    /// Those in every APK that was met. Each APK also has an entry of its own, with no member.
+    libraries: Vec<Image>,
+}
+
+impl Binaries {
+    /// The one that holds an offset of a module.
+    pub fn at(
+        &mut self,
+        files: &mut Files<'_>,
+        module: ModuleId,
+        offset: u64,
+    ) -> Result<Option<&mut UnwindInfo>> {
+        if !matches!(files.modules[module].kind, ModuleKind::File(_) | ModuleKind::Vdso { .. }) {
+            return Ok(None);
+        }
+        let image = Image { module, member: self.member(files, module, offset)? };
+        let key = (module, image.member.as_ref().map_or(0, |member| member.start));
+        if self.loaded.get(&key).is_none() {
+            self.loaded.reserve(1)?;
+            let binary = UnwindInfo::load(files, &image)?.map(|it| Box::new(files.heap, it));
+            self.loaded.insert(key, binary.transpose()?)?;
+        }
+        let binary = self.loaded.get_mut(&key).and_then(Option::as_deref_mut);
+        Ok(binary.filter(|binary| binary.arch.id == files.arch.id))
     }
-    if binaries.get(&id).is_none() {
-        binaries.reserve(1)?;
-        let binary = UnwindInfo::load(files, id)?.map(|binary| Box::new(files.heap, binary));
-        binaries.insert(id, binary.transpose()?)?;
+
+    /// If the module is an APK, the library in it that holds `offset`.
+    fn member(
+        &mut self,
+        files: &mut Files<'_>,
+        module: ModuleId,
+        offset: u64,
+    ) -> Result<Option<Range<u64>>> {
+        if !files.modules.path(module).ends_with(b".apk") {
+            return Ok(None);
+        }
+        if !self.libraries.iter().any(|it| it.module == module && it.member.is_none()) {
+            let request = Request::new(files.modules, module, Want::Binary);
+            let members = Window::of_libraries(files.heap, files.locator, &request)?;
+            for member in members.map(Some).chain([None]) {
+                self.libraries.push(Image { module, member })?;
+            }
+        }
+        let own = self.libraries.iter().filter(|it| it.module == module);
+        Ok(own.filter_map(|it| it.member.clone()).find(|member| member.contains(&offset)))
     }
-    Ok(binaries
-        .get_mut(&id)
-        .and_then(Option::as_deref_mut)
-        .filter(|binary| binary.arch.id == files.arch.id))
 }
 
 #[cfg(test)]

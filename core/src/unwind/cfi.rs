@@ -134,17 +134,17 @@ impl FrameTable {
         self.section.bytes().is_none()
     }
 
-    /// The offset of the entry of the last function that starts at or before `address`.
-    fn find(&self, address: u64) -> Option<usize> {
+    /// Where the last function starts that does so at or before `address`, and its entry's offset.
+    pub fn find(&self, address: u64) -> Option<(u64, usize)> {
         match &self.index {
             Index::Built(starts) => {
-                Some(starts[..starts.partition_point(|entry| entry.0 <= address)].last()?.1)
+                starts[..starts.partition_point(|entry| entry.0 <= address)].last().copied()
             }
             Index::Header { address: base, bytes } => {
                 let (pairs, _) = bytes[HEADER_LEN..].as_chunks().0.as_chunks::<2>();
                 let before = pairs.partition_point(|pair| relative(*base, pair[0]) <= address);
-                let entry = relative(*base, pairs[..before].last()?[1]);
-                entry.checked_sub(self.section.address)?.try_into().ok()
+                let [start, entry] = pairs[..before].last()?.map(|it| relative(*base, it));
+                Some((start, entry.checked_sub(self.section.address)?.try_into().ok()?))
             }
         }
     }
@@ -157,7 +157,7 @@ impl FrameTable {
         scratch: &mut Scratch,
         expressions: &mut Strings,
     ) -> Result<Option<Rule>> {
-        let Some(mut offset) = self.find(address) else { return Ok(None) };
+        let Some((_, mut offset)) = self.find(address) else { return Ok(None) };
         let mut base = self.section.address;
         let bytes = match self.section.bytes() {
             Some(bytes) => bytes,

@@ -5,26 +5,34 @@
 //! registers + stack + Rule --> the caller's registers
 //! ```
 //!
-//! Where there is no rule, a frame record is followed, if its return address follows a call.
+//! Where there is no rule, a frame record is followed, if its return address follows a call. Beyond
+//! the copy, a sample's stack goes on from a known one or by the kernel's callchain.
 
 mod binary;
 mod cache;
+mod callchain;
+mod callers;
 mod cfi;
 mod ehabi;
 mod end;
 mod expression;
 mod frame_pointer;
 mod idioms;
+mod known;
 mod region;
 mod registers;
 mod rule;
+mod sample;
 mod scan;
 mod stack;
 mod walk;
 
 pub use end::{End, Tally};
 pub use registers::Registers;
+pub use sample::UserState;
 
+use crate::collections::Vec;
+use crate::machine::ThreadId;
 use crate::module::{ModuleId, Modules};
 use crate::symbols::Locator;
 use crate::{AddressRole, FileOffset, Heap, Result, RuntimeAddress};
@@ -46,12 +54,25 @@ pub struct Unwinder {
     heap: Heap,
     cache: cache::RuleCache,
     tally: Tally,
+    /// The frames of the stack at hand.
+    trail: Vec<known::Step>,
+    /// The last whole stack of some threads, each in the place that its number picks.
+    known: Vec<(Option<ThreadId>, Vec<known::Step>)>,
+    /// The bytes of code that were searched for calls.
+    searched: u64,
 }
 
 impl Unwinder {
     /// An unwinder that knows no module. Allocates nothing.
     pub fn new(heap: &Heap) -> Self {
-        Unwinder { heap: heap.clone(), cache: cache::RuleCache::new(heap), tally: Tally::default() }
+        Unwinder {
+            heap: heap.clone(),
+            cache: cache::RuleCache::new(heap),
+            tally: Tally::default(),
+            trail: Vec::new(heap),
+            known: Vec::new(heap),
+            searched: 0,
+        }
     }
 
     /// Shows `visit` each frame, innermost first, starting with the program counter itself.
@@ -67,19 +88,37 @@ impl Unwinder {
         stack: &[u8],
         visit: &mut VisitFrame<'_>,
     ) -> Result<End> {
-        let mut walk = walk::StackWalk {
+        let (end, _) =
+            self.walk(locator, modules, locate, registers, stack).run(registers, visit)?;
+        self.tally.add(end);
+        Ok(end)
+    }
+
+    fn walk<'a>(
+        &'a mut self,
+        locator: &'a mut dyn Locator,
+        modules: &'a Modules,
+        locate: &'a mut Locate<'a>,
+        registers: &Registers,
+        stack: &'a [u8],
+    ) -> walk::StackWalk<'a> {
+        self.trail.clear();
+        walk::StackWalk {
             cache: &mut self.cache,
             files: binary::Files { heap: &self.heap, locator, modules, arch: registers.arch },
             locate,
             stack: stack::StackMemory::new(registers, stack),
             has_guessed: false,
-        };
-        walk.run(registers, visit).inspect(|&end| self.tally.add(end))
+            trail: &mut self.trail,
+            live: None,
+            outer_chain: None,
+        }
     }
 
     /// Frees all that it knows of modules.
     pub fn forget_files(&mut self) {
-        *self = Unwinder { tally: self.tally, ..Unwinder::new(&self.heap) };
+        *self =
+            Unwinder { tally: self.tally, searched: self.searched, ..Unwinder::new(&self.heap) };
     }
 
     /// How the stacks so far ended.

@@ -45,6 +45,13 @@ impl Region {
         }
     }
 
+    pub fn size(&self) -> u64 {
+        match &self.contents {
+            RegionBytes::Copied(bytes) => bytes.len() as u64,
+            RegionBytes::InFile { len, .. } => *len,
+        }
+    }
+
     /// Fills as much of `buffer` as there are bytes from `address` on, and returns how much.
     pub fn read(&self, file: Option<&dyn Source>, address: u64, buffer: &mut [u8]) -> usize {
         let read = address.checked_sub(self.address).and_then(|at| match &self.contents {

@@ -37,6 +37,16 @@ impl Registers {
         mask: u64,
         values: impl IntoIterator<Item = u64>,
     ) -> Option<Registers> {
+        Self::from_any(arch, abi, mask, &mut values.into_iter()).filter(Registers::is_frame)
+    }
+
+    /// The same, whichever registers there are.
+    pub(super) fn from_any(
+        arch: Arch,
+        abi: u64,
+        mask: u64,
+        values: &mut dyn Iterator<Item = u64>,
+    ) -> Option<Registers> {
         let process = arch.info().process_archs.get(usize::try_from(abi).ok()?.checked_sub(1)?)?;
         let arch = Some(process.info()).filter(|info| info.register_mask.is_some())?;
         let mut registers =
@@ -47,7 +57,12 @@ impl Registers {
                 registers.set(register, Some(value));
             }
         }
-        registers.get(arch.pc).and(registers.get(arch.sp)).and(Some(registers))
+        Some(registers)
+    }
+
+    /// Whether a stack can be unwound from them.
+    pub(super) fn is_frame(&self) -> bool {
+        self.get(self.arch.pc).and(self.get(self.arch.sp)).is_some()
     }
 
     /// The program counter, without the Thumb bit.

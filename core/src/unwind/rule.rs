@@ -37,11 +37,14 @@ pub(super) struct Rule {
     pub is_signal: bool,
     /// Whether the rule can be wrong, so that its result needs checking.
     pub is_guess: bool,
+    /// Whether it is from `.debug_frame`, where Go describes a switch of stacks as an ordinary frame.
+    pub is_debug_frame: bool,
 }
 
 impl Rule {
     pub fn new(cfa: Cfa, link: u8) -> Rule {
-        Rule { cfa, places: heapless::Vec::new(), link, is_signal: false, is_guess: false }
+        let places = heapless::Vec::new();
+        Rule { cfa, places, link, is_signal: false, is_guess: false, is_debug_frame: false }
     }
 
     /// The rule of the first function of a thread.
@@ -49,6 +52,14 @@ impl Rule {
         let mut rule = Rule::new(Cfa::Register(arch.sp, 0), arch.link);
         rule.set(arch.link, SavedAt::Lost);
         rule
+    }
+
+    pub fn is_outermost(&self) -> bool {
+        self.place(self.link) == Some(SavedAt::Lost)
+    }
+
+    pub fn into_debug_frame(self) -> Rule {
+        Rule { is_debug_frame: true, ..self }
     }
 
     pub fn into_guess(self) -> Rule {
@@ -98,8 +109,7 @@ impl Rule {
             }
             Cfa::Expression(id) => evaluate(id, None),
         };
-        let is_outermost = || self.place(self.link) == Some(SavedAt::Lost);
-        let cfa = cfa.map_err(|end| if is_outermost() { End::Whole } else { end })?;
+        let cfa = cfa.map_err(|end| if self.is_outermost() { End::Whole } else { end })?;
         caller.copy_from(frame);
         caller.sp_is_exact = true;
         caller.set(arch.pc, None);

@@ -1,16 +1,21 @@
-//! The copy of a thread's stack, which is the only memory that there is.
+//! The copy of a thread's stack, which is the only memory that a sample has.
 
 use super::{End, Registers};
 
 const TOUCHED_LINES: usize = 128;
 
 /// A sample's `PERF_SAMPLE_STACK_USER` bytes, read by the addresses that they had in the thread.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) struct StackMemory<'a> {
     start: u64,
     bytes: &'a [u8],
     word_size: u8,
+    /// Stands in beyond the copy.
+    pub beyond: Option<&'a ReadWord<'a>>,
 }
+
+/// Reads the word at an address.
+pub(super) type ReadWord<'a> = dyn Fn(u64) -> Option<u64> + 'a;
 
 impl<'a> StackMemory<'a> {
     /// The kernel copies from the stack pointer upwards.
@@ -20,7 +25,12 @@ impl<'a> StackMemory<'a> {
         core::hint::black_box(
             bytes.as_chunks::<64>().0.iter().take(TOUCHED_LINES).fold(0, |sum, line| sum ^ line[0]),
         );
-        StackMemory { start: registers.sp(), bytes, word_size: registers.arch.word_size }
+        StackMemory {
+            start: registers.sp(),
+            bytes,
+            word_size: registers.arch.word_size,
+            beyond: None,
+        }
     }
 
     #[inline]
@@ -31,6 +41,7 @@ impl<'a> StackMemory<'a> {
             4 => rest.first_chunk().map(|word| u32::from_le_bytes(*word).into()),
             _ => rest.first_chunk().map(|word| u64::from_le_bytes(*word)),
         }
+        .or_else(|| self.beyond?(address))
         .ok_or(End::ShortCopy)
     }
 }

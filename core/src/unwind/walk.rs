@@ -2,10 +2,16 @@
 
 use super::binary::Files;
 use super::cache::{RuleCache, RuleOrEnd};
-use super::stack::StackMemory;
+use super::callchain::OuterChain;
+use super::known::Step;
+use super::stack::{ReadWord, StackMemory};
 use super::{End, FRAME_LIMIT, Locate, Registers, VisitFrame, frame_pointer, idioms};
+use crate::collections::Vec;
 use crate::module::{Frame, ModuleId, ModuleKind};
 use crate::{AddressRole, Result, RuntimeAddress};
+
+/// What a handler interrupted is no further above it than this, unless it has a stack of its own.
+const SIGNAL_FRAME_LIMIT: u64 = 32 << 10;
 
 /// The unwinding of one sample. It joins the process's mappings, the cached rules and the stack
 /// copy, and goes from the program counter outwards.
@@ -16,15 +22,20 @@ pub(super) struct StackWalk<'a> {
     pub stack: StackMemory<'a>,
     /// After one guess, even an exact rule may start from a wrong stack pointer.
     pub has_guessed: bool,
+    /// The frames so far.
+    pub trail: &'a mut Vec<Step>,
+    /// The thread's memory as it is now, if it is running here.
+    pub live: Option<&'a ReadWord<'a>>,
+    pub outer_chain: Option<OuterChain<'a>>,
 }
 
 /// A frame that has been found in a module.
 #[derive(Clone)]
-struct LocatedFrame {
-    registers: Registers,
+pub(super) struct LocatedFrame {
+    pub registers: Registers,
     /// Its offset keeps the Thumb bit.
-    frame: Frame,
-    rule: RuleOrEnd,
+    pub frame: Frame,
+    pub rule: RuleOrEnd,
 }
 
 /// Whether there is a next frame, or why there is none. Registers are too large to pass around, so
@@ -32,16 +43,36 @@ struct LocatedFrame {
 type StepResult = core::result::Result<(), End>;
 
 impl StackWalk<'_> {
-    pub fn run(&mut self, registers: &Registers, visit: &mut VisitFrame<'_>) -> Result<End> {
+    /// Visits the frames that the copy holds. Returns the last, unless there was none in a module.
+    pub fn run(
+        &mut self,
+        registers: &Registers,
+        visit: &mut VisitFrame<'_>,
+    ) -> Result<(End, Option<LocatedFrame>)> {
         visit(registers.pc(), AddressRole::ProgramCounter)?;
         let Some(mut first) = self.position(*registers, AddressRole::ProgramCounter)? else {
-            return Ok(End::NoBinary);
+            return Ok((End::NoBinary, None));
         };
-        let mut second = first.clone();
+        self.trail.push(Step { sp: registers.sp(), pc: registers.pc(), frame: first.frame })?;
+        Ok((self.climb(&mut first, visit)?, Some(first)))
+    }
+
+    /// Visits the callers of `last`, which becomes the last of them.
+    pub fn climb(&mut self, last: &mut LocatedFrame, visit: &mut VisitFrame<'_>) -> Result<End> {
+        let (mut first, mut second) = (last.clone(), last.clone());
         let (mut position, mut caller) = (&mut first, &mut second);
-        let mut in_chain = false;
-        for _ in 1..FRAME_LIMIT {
+        let (mut in_chain, mut has_left_stack) = (false, false);
+        let end = loop {
+            if self.trail.len() >= FRAME_LIMIT {
+                break End::TooDeep;
+            }
             let mut step = match position.rule {
+                Ok(rule)
+                    if self.cache.rules[rule as usize].is_debug_frame
+                        && self.switches_stacks(position)? =>
+                {
+                    Err(End::OtherStack)
+                }
                 Ok(rule) => self.follow_rule(position, rule, caller)?,
                 Err(reason) => Err(reason),
             };
@@ -51,8 +82,14 @@ impl StackWalk<'_> {
                 let guessed = self.follow_frame_pointer(position, reason, was_in_chain)?;
                 step = guessed.map(|guessed| *caller = guessed);
             }
-            if let Err(end) = step {
-                return Ok(end);
+            match step {
+                Err(End::ShortCopy | End::BadStack) if has_left_stack => break End::OtherStack,
+                Err(end) => break end,
+                Ok(()) => {}
+            }
+            if caller.frame.role == AddressRole::ProgramCounter {
+                let size = caller.registers.sp().wrapping_sub(position.registers.sp());
+                has_left_stack |= size > SIGNAL_FRAME_LIMIT;
             }
             if caller.rule == Err(End::NoBinary) && caller.frame.module != position.frame.module {
                 self.assume_trampoline(caller)?;
@@ -63,9 +100,12 @@ impl StackWalk<'_> {
                 true => AddressRole::ProgramCounter,
                 false => position.frame.role,
             };
-            visit(position.registers.pc(), role)?;
-        }
-        Ok(End::TooDeep)
+            let (sp, pc) = (position.registers.sp(), position.registers.pc());
+            self.trail.push(Step { sp, pc, frame: Frame { role, ..position.frame } })?;
+            visit(pc, role)?;
+        };
+        last.clone_from(position);
+        Ok(end)
     }
 
     fn assume_trampoline(&mut self, position: &mut LocatedFrame) -> Result<()> {
@@ -95,7 +135,7 @@ impl StackWalk<'_> {
         Ok(Some((frame, self.cache.rule(&mut self.files, frame)?)))
     }
 
-    fn position(
+    pub fn position(
         &mut self,
         mut registers: Registers,
         role: AddressRole,
@@ -204,7 +244,10 @@ impl StackWalk<'_> {
 
     /// A function that makes no call needs no frame record. After a call, the link register
     /// would point into the function itself, so one that points to another module is its caller.
-    fn follow_link_register(&mut self, position: &LocatedFrame) -> Result<Option<LocatedFrame>> {
+    pub fn follow_link_register(
+        &mut self,
+        position: &LocatedFrame,
+    ) -> Result<Option<LocatedFrame>> {
         let frame = &position.registers;
         let arch = frame.arch;
         let Some(link) = frame.get(arch.link).filter(|_| arch.callers_keep_records) else {
@@ -219,15 +262,15 @@ impl StackWalk<'_> {
     }
 
     /// Whether a guessed address is one that a function could return to. `None` without its code.
-    fn was_called(&mut self, caller: &LocatedFrame) -> Result<Option<bool>> {
+    pub fn was_called(&mut self, caller: &LocatedFrame) -> Result<Option<bool>> {
         if self.is_signal(caller) {
             return Ok(Some(true));
         }
         self.cache.follows_call(&mut self.files, caller.frame.module, caller.frame.offset)
     }
 
-    /// Recordings with stack copies also list mappings of data, and threads' stacks among them.
-    fn may_be_code(&self, position: &LocatedFrame) -> bool {
+    /// Stacks and the heap can be executable too.
+    pub fn may_be_code(&self, position: &LocatedFrame) -> bool {
         let (modules, id) = (self.files.modules, position.frame.module);
         let near_stack = position.registers.pc().0.abs_diff(position.registers.sp()) < 1 << 20;
         let is_stack = near_stack && matches!(modules[id].kind, ModuleKind::Anonymous { .. });

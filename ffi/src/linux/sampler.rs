@@ -6,7 +6,7 @@ use core::ptr::null_mut;
 use std::os::fd::{AsFd, AsRawFd};
 use std::vec::Vec;
 
-use perfcore_linux::live::{LiveSource, Pipe, pipe_header};
+use perfcore_linux::live::{LiveSource, Pipe, pipe_header, read_memory};
 use perfcore_linux::measure::{self, CallGraph, Rate, Sampler, Sampling, System};
 
 use super::{Opener, events, noting, target};
@@ -36,11 +36,11 @@ pub struct perfcore_sampler_options {
     pub id: u32,
     /// A `PERFCORE_CALL_GRAPH_` value.
     pub call_graph: u32,
-    /// The bytes that `PERFCORE_CALL_GRAPH_UNWIND` copies: up to 65,528, or 0 for 8,192.
+    /// The bytes that `PERFCORE_CALL_GRAPH_UNWIND` copies: up to 65,528, or 0 for what the rings allow.
     pub stack_size: u32,
-    /// The pages in each CPU's ring buffer, or 0 for 512 KiB, and 4 MiB with stack copies.
+    /// The pages in each CPU's ring buffer, or 0 for 512 KiB, and up to 32 MiB with stack copies.
     pub ring_pages: u32,
-    /// Samples a second. With neither this nor `period`, 4,000.
+    /// Samples a second. With neither this nor `period`, 4,000, or down to 1,000 to fit copies.
     pub frequency: u32,
     /// Events for each sample.
     pub period: u64,
@@ -57,7 +57,6 @@ fn sampling(options: &perfcore_sampler_options) -> Outcome<Sampling> {
         _ => return Err(Failure::invalid("give `frequency` or `period`, but not both")),
     };
     let bytes = match options.stack_size {
-        0 => 8192,
         bytes @ ..=65_528 => (bytes as u16).next_multiple_of(8),
         _ => return Err(Failure::invalid("`stack_size` is over 65,528")),
     };
@@ -119,6 +118,8 @@ pub unsafe extern "C" fn perfcore_sampler_open(
             state.stage = Stage::Broken;
             session.feed(state, &pipe_header(session.heap(), &system, &opened)?)?;
             let mut source = LiveSource::start(session.heap(), opened, target.scope, notes)?;
+            source.rings.backlog.cuts_stacks = true;
+            state.core.machine_mut().read_memory = Some(read_memory);
             source.synthesizer.seed(&mut |bytes| Ok(session.feed(state, bytes)?))?;
             Ok(source)
         })?;

@@ -102,7 +102,7 @@ pub unsafe extern "C" fn perfcore_session_unwind(
         });
         *end = match ended {
             Ok(End::Whole) => PERFCORE_STACK_WHOLE,
-            Ok(End::ShortCopy) => PERFCORE_STACK_SHORT_COPY,
+            Ok(End::ShortCopy | End::OtherStack) => PERFCORE_STACK_SHORT_COPY,
             Ok(End::NoBinary) => PERFCORE_STACK_NO_BINARY,
             Ok(End::NoRule) => PERFCORE_STACK_NO_RULE,
             Ok(End::BadStack) => PERFCORE_STACK_BAD,

@@ -77,7 +77,9 @@ impl Backlog {
             return Ok(());
         }
         self.samples += u64::from(record.kind == RecordKind::SAMPLE);
-        let event = self.live.event_of(record).filter(|_| self.cuts_stacks);
+        let event = self.live.event_of(record).filter(|&event| {
+            self.cuts_stacks && self.live.events()[event].attr().sample_stack_user != 0
+        });
         let layout = event.map(|event| self.live.events()[event].layout());
         let Some((layout, mut sample)) =
             layout.and_then(|layout| Some((layout, Sample::parse(record, layout)?)))

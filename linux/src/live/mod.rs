@@ -21,6 +21,27 @@ pub fn own_tid() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
+/// Fills `buffer` from the memory of a running thread. False if it is gone, or may not be traced.
+pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> bool {
+    let Ok(address) = usize::try_from(address) else { return false };
+    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let remote = libc::iovec { iov_base: address as *mut libc::c_void, ..local };
+    let (one, none) = (1usize, 0usize);
+    // SAFETY: the kernel writes only to `buffer`, and checks the other address itself.
+    let read = unsafe {
+        libc::syscall(
+            libc::SYS_process_vm_readv,
+            tid as usize,
+            &raw const local,
+            one,
+            &raw const remote,
+            one,
+            none,
+        )
+    };
+    usize::try_from(read) == Ok(buffer.len())
+}
+
 /// Gives `machine` the threads and the code that process `pid` has now.
 pub fn add_process(heap: &Heap, machine: &mut Machine, pid: u32) -> Result<()> {
     std::fs::File::open(format!("/proc/{pid}/maps")).map_err(|error| {

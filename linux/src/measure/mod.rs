@@ -34,7 +34,7 @@ pub use features::{describe_machine, describe_topology};
 pub use open::OpenEvent;
 pub(crate) use processes::{Records, processes_of, synthesize_process};
 pub use sampler::Sampler;
-pub use sampling::{CallGraph, Rate, Sampling};
+pub use sampling::{CallGraph, LARGEST_COPY, Rate, Sampling};
 pub(crate) use system::sysctl;
 pub use system::{System, Topology, parse_cpu_list};
 pub use target::{CpuThread, Scope, Target, thread_name};

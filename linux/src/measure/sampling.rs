@@ -7,6 +7,17 @@ use super::system::sysctl;
 use super::{Error, Event, Notes, Result, Scope, System, Target, parse_events, sys};
 
 const DEFAULT_FREQUENCY: u64 = 4000;
+/// The default is lowered as far as this before copies of stacks are made smaller.
+const LOWEST_FREQUENCY: u64 = 1000;
+/// A record's size has 16 bits.
+pub const LARGEST_COPY: u16 = 65528;
+/// Linux perf's default.
+pub(super) const SMALLEST_COPY: u16 = 8192;
+/// A ring must hold the copies of 1/32 s. Its reader is woken at half of that, which a busy machine
+/// can take to run it.
+const RINGFULS_A_SECOND: u64 = 32;
+/// The event that only follows threads and mappings.
+const TRACKER_NAME: &str = "dummy:u";
 
 /// How often an event is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +43,7 @@ pub enum CallGraph {
     },
     /// The kernel copies the registers and the top of the stack, to be unwound.
     StackCopy {
-        /// A multiple of 8.
+        /// A multiple of 8, or 0 for as many as the rings have room for.
         bytes: u16,
     },
 }
@@ -44,6 +55,8 @@ pub struct Sampling {
     pub rate: Option<Rate>,
     /// How callers are found.
     pub call_graph: CallGraph,
+    /// Whether copies of stacks are stored, and not unwound at once.
+    pub stores_copies: bool,
     /// The pages in each CPU's ring, which are rounded up to a power of two.
     pub ring_pages: Option<usize>,
     /// Whether samples say their CPU even when threads are measured.
@@ -57,6 +70,52 @@ pub struct Sampling {
 }
 
 impl Sampling {
+    /// The size of the copies of stacks, and whether it may yet be lowered. 0 if there are none.
+    pub(super) fn copy_size(&self) -> (u16, bool) {
+        match self.call_graph {
+            // A file has all of each copy, used or not.
+            CallGraph::StackCopy { bytes: 0 } if self.stores_copies => (SMALLEST_COPY, false),
+            CallGraph::StackCopy { bytes: 0 } => (LARGEST_COPY, true),
+            CallGraph::StackCopy { bytes } => (bytes, false),
+            _ => (0, false),
+        }
+    }
+
+    /// Settings that ask for less, if rings of `ring_bytes` would overflow with these `events`.
+    pub(super) fn fitted_to(&self, ring_bytes: usize, events: &[&Event]) -> Option<Sampling> {
+        let frequency = |event: &&Event| match event.attr.flags.has(F::FREQ) {
+            true => event.attr.period_or_frequency,
+            false if event.name == TRACKER_NAME => 0,
+            false => DEFAULT_FREQUENCY,
+        };
+        let mut samples = events.iter().map(frequency).fold(0, u64::saturating_add).max(1);
+        let room = ring_bytes as u64 * RINGFULS_A_SECOND;
+        let fits = |samples: u64| room / samples >= LARGEST_COPY.into();
+        if !self.copy_size().1 || fits(samples) && ring_bytes > 2 * usize::from(LARGEST_COPY) {
+            return None;
+        }
+        // Fewer stacks that are whole tell more than many that are cut.
+        let mut rate = self.rate;
+        let is_default =
+            |it: &&Event| it.attr.flags.has(F::FREQ) && frequency(it) == DEFAULT_FREQUENCY;
+        if rate.is_none() && events.iter().all(|it| is_default(it) || frequency(it) == 0) {
+            let mut lowered = DEFAULT_FREQUENCY;
+            while lowered > LOWEST_FREQUENCY && !fits(samples) {
+                (lowered, samples) = (lowered / 2, samples.div_ceil(2));
+            }
+            rate = Some(Rate::Frequency(lowered));
+        }
+        let bytes = (room / samples).min(ring_bytes as u64 / 4) & !7;
+        let bytes = bytes.clamp(SMALLEST_COPY.into(), LARGEST_COPY.into()) as u16;
+        let ring_pages = Some(ring_bytes / sys::page_size());
+        Some(Sampling {
+            rate,
+            call_graph: CallGraph::StackCopy { bytes },
+            ring_pages,
+            ..self.clone()
+        })
+    }
+
     /// The events with all that this asks for.
     pub(super) fn configure(
         &self,
@@ -151,18 +210,27 @@ impl Sampling {
             ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING,
             self.running_time,
         );
+        let arch = || Arch::from_uname(&sys::uname().machine).info();
         match self.call_graph {
             CallGraph::None => {}
             CallGraph::FramePointers { max_frames } => {
                 attr.sample_type |= S::CALLCHAIN;
                 attr.sample_max_stack = max_frames;
+                // A reader cannot ask this kernel for its limit.
+                let limit = sysctl("perf_event_max_stack").and_then(|it| it.try_into().ok());
+                if let Some(limit) = limit.filter(|&it| max_frames == 0 && it != attr.frame_limit())
+                {
+                    attr.sample_max_stack = limit;
+                }
+                attr.sample_regs_user = arch().link_mask;
+                attr.sample_type.set(S::REGS_USER, attr.sample_regs_user != 0);
             }
-            CallGraph::StackCopy { bytes } => {
+            CallGraph::StackCopy { .. } => {
                 attr.sample_type |= S::CALLCHAIN | S::REGS_USER | S::STACK_USER;
-                attr.flags |= F::EXCLUDE_CALLCHAIN_USER;
-                attr.sample_stack_user = bytes.into();
-                let mask = Arch::from_uname(&sys::uname().machine).info().register_mask;
-                attr.sample_regs_user = mask.ok_or_else(|| {
+                // Frame pointers lead on where a copy cannot, but Linux perf would show both.
+                attr.flags.set(F::EXCLUDE_CALLCHAIN_USER, self.stores_copies);
+                attr.sample_stack_user = self.copy_size().0.into();
+                attr.sample_regs_user = arch().register_mask.ok_or_else(|| {
                     Error::cannot("unwind on this processor", "its registers are not known; use -g")
                 })?;
             }

@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 use perfcore_core::Heap;
 use perfcore_core::collections::Vec;
 use perfcore_core::format::SampleType;
+use perfcore_core::resolve::CallchainCheck;
 use perfcore_core::unwind::Tally;
 
 use crate::live::{Backlog, LiveSource, RingReader};
@@ -50,7 +51,7 @@ pub enum BuildIds {
 pub struct RecordOptions {
     /// Whether records are compressed with zstd.
     pub compress: bool,
-    /// Whether copies of stacks are unwound, and stored as callchains.
+    /// Whether copies of stacks and link registers are unwound, and stored as callchains.
     pub unwind: bool,
     /// Whose build IDs go into the table.
     pub build_ids: BuildIds,
@@ -75,6 +76,8 @@ pub struct RecordSummary {
     pub throttled: u64,
     /// How the stacks that were unwound ended.
     pub stacks: Tally,
+    /// How the kernel's callchains fall short.
+    pub callchains: CallchainCheck,
     /// The samples whose callers were given up because unwinding had fallen behind.
     pub not_unwound: u64,
     /// What was added to the cache.
@@ -112,7 +115,7 @@ impl Recorder {
     ) -> Result<Self> {
         let heap = Heap::global();
         options.unwind &=
-            sampler.events().any(|event| event.attr.sample_type.has(SampleType::STACK_USER));
+            sampler.events().any(|event| event.attr.sample_type.has(SampleType::REGS_USER));
         let change = if options.unwind { unwinding::as_stored } else { |attr| attr };
         let mut stored = sampler.metadata_with(&heap, change)?;
         describe_machine(system, &mut stored)?;

@@ -1,14 +1,17 @@
-//! Replaces the copies of stacks with the callchains that they unwind to.
+//! Replaces the copies of stacks, and link registers, with the callchains that they unwind to.
 
-use perfcore_core::format::{Attr, AttrFlags, Context, Sample, SampleType, Words};
+use perfcore_core::format::{Attr, AttrFlags, Context, CpuMode, Sample, SampleType, Words};
 use perfcore_core::machine::{Machine, ThreadId};
-use perfcore_core::unwind::{Registers, Tally, Unwinder};
+use perfcore_core::unwind::{Tally, Unwinder, UserState};
 use perfcore_core::{AddressRole, Arch, Endian, Heap, Result, RuntimeAddress};
 
 use crate::locate::DiskLocator;
 
 /// What an event's attribute would be if the kernel had made the whole callchain.
 pub(super) fn as_stored(mut attr: Attr) -> Attr {
+    if attr.sample_type.has(SampleType::STACK_USER) {
+        attr.sample_max_stack = Attr::UNWOUND;
+    }
     attr.sample_type.set(SampleType::REGS_USER | SampleType::STACK_USER, false);
     attr.flags.set(AttrFlags::EXCLUDE_CALLCHAIN_USER, false);
     (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);
@@ -38,30 +41,35 @@ impl Unwinding {
         machine: &Machine,
         thread: ThreadId,
         attr: &Attr,
-        sample: &Sample<'_>,
+        (sample, mode): (&Sample<'_>, CpuMode),
     ) -> Result<Words<'_>> {
         let Unwinding { unwinder, locator, kernel, callchain } = self;
+        let own = sample.user_callchain(mode);
+        let kernel_part = sample.callchain.iter().take_while(|&word| word != Context::USER);
         callchain.clear();
-        callchain.extend(sample.callchain.iter().map(u64::to_ne_bytes));
-        let registers = sample.user_registers.and_then(|dump| {
-            Registers::from_perf(*kernel, dump.abi, attr.sample_regs_user, dump.values.iter())
-        });
-        if let Some(registers) = registers {
-            let add = &mut |RuntimeAddress(address), role| {
-                // Readers take the address after a marker for a program counter.
-                if role == AddressRole::ProgramCounter {
-                    callchain.push(Context::USER.to_ne_bytes());
-                }
-                callchain.push(u64::to_ne_bytes(address));
-                Ok(())
-            };
-            let modules = machine.modules();
-            let locate = &mut |address| machine.file_offset(thread, address);
-            match sample.user_stack.bytes {
-                // The thread is exiting, or the copy was dropped to catch up.
-                [] => add(registers.pc(), AddressRole::ProgramCounter)?,
-                stack => _ = unwinder.unwind(locator, modules, locate, &registers, stack, add)?,
+        callchain.extend(kernel_part.map(u64::to_ne_bytes));
+        let add = &mut |RuntimeAddress(address), role| {
+            // Readers take the address after a marker for a program counter.
+            if role == AddressRole::ProgramCounter {
+                callchain.push(Context::USER.to_ne_bytes());
             }
+            callchain.push(u64::to_ne_bytes(address));
+            Ok(())
+        };
+        let state = UserState { arch: *kernel, attr, sample, thread, callchain: own };
+        let wants_copy = attr.sample_type.has(SampleType::STACK_USER);
+        if !unwinder.unwind_sample(locator, machine, &state, add)? {
+            // If the thread is exiting, or its copy was dropped to catch up, no caller is checked.
+            let mut role = AddressRole::ProgramCounter;
+            for address in own.iter().take(if wants_copy { 1 } else { usize::MAX }) {
+                add(
+                    RuntimeAddress(address),
+                    std::mem::replace(&mut role, AddressRole::ReturnAddress),
+                )?;
+            }
+        } else if !wants_copy && sample.callchain.frame_count() == attr.frame_limit().into() {
+            // By that length, readers know that the kernel cut it.
+            callchain.pop();
         }
         Ok(Words::new(callchain.as_flattened(), Endian::NATIVE))
     }

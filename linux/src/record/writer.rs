@@ -48,13 +48,15 @@ impl RecordWriter {
         file: PerfDataWriter,
         options: &RecordOptions,
     ) -> Result<Self> {
+        let mut machine = Machine::new(heap)?;
+        machine.read_memory = Some(crate::live::read_memory);
         Ok(RecordWriter {
             heap: heap.clone(),
             unwinding: options.unwind.then(|| Unwinding::new(heap, stored.arch())),
             live,
             stored,
             file,
-            machine: Machine::new(heap)?,
+            machine,
             mapped_files: options.build_ids_in_mappings.then(MappedFiles::default),
             sampled: SampledModules::new(heap, options.build_ids),
             summary: RecordSummary::default(),
@@ -201,10 +203,14 @@ impl RecordWriter {
         self.sample_times.get_or_insert([time; 2])[1] = time;
         let is_unwound = self.unwinding.is_some();
         let mut sample = sample;
+        let (attr, mode) = (self.live.events()[event].attr(), record.cpu_mode());
         if let Some(unwinding) = &mut self.unwinding {
-            let attr = self.live.events()[event].attr();
-            sample.callchain = unwinding.callchain(&self.machine, thread, attr, &sample)?;
+            sample.callchain = unwinding.callchain(&self.machine, thread, attr, (&sample, mode))?;
         }
+        let chains = [sample.callchain, Default::default()];
+        let caller =
+            Some(sample.user_callchain(mode)).filter(|it| !it.is_empty()).map(|it| it.get(1));
+        self.summary.callchains.note(&self.machine, thread, attr, chains, caller);
         self.sampled.note(&mut self.machine, thread, record.cpu_mode(), &sample)?;
         if self.file.is_pipe() {
             self.sampled.announce_new(self.machine.modules(), &mut self.file.records())?;

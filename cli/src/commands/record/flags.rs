@@ -1,16 +1,12 @@
 //! The flags of `record`.
 
 use perfcore_core::Arch;
-use perfcore_linux::measure::{CallGraph, Rate, Sampling, Scope, page_size};
+use perfcore_linux::measure::{CallGraph, LARGEST_COPY, Rate, Sampling, Scope, page_size};
 use perfcore_linux::record::{BuildIds, RecordOptions};
 
 use crate::failure::Result;
 use crate::measure::events::EVENT_FLAG;
 use crate::options::{Arguments, Flag};
-
-const DEFAULT_STACK_COPY: u16 = 8192;
-/// A record's size has 16 bits.
-const MAX_STACK_COPY: u32 = 65528;
 
 /// What is sampled, and how.
 pub const SAMPLING_FLAGS: &[Flag] = &[
@@ -18,7 +14,7 @@ pub const SAMPLING_FLAGS: &[Flag] = &[
     Flag::new("freq", "Take this many samples a second, or `max` (default 4000)").short('F').value("HZ"),
     Flag::new("count", "Take a sample once in this many events").short('c').value("PERIOD"),
     Flag::new("", "Record callers, by frame pointers").short('g'),
-    Flag::new("call-graph", "Record callers: `fp[,FRAMES]` by frame pointers, or `dwarf[,BYTES]` by unwinding a copy of the stack (default 8192 bytes)").value("MODE"),
+    Flag::new("call-graph", "Record callers: `fp[,FRAMES]` by frame pointers, or `dwarf[,BYTES]` by unwinding a copy of the stack (default: what memory allows, up to 65528)").value("MODE"),
     Flag::new("mmap-pages", "The pages in each CPU's ring buffer, or a size with B, K, M or G").short('m').value("PAGES"),
 ];
 
@@ -78,12 +74,12 @@ fn parse_pages(text: &str) -> Option<usize> {
 fn parse_call_graph(text: &str) -> Option<CallGraph> {
     Some(match text.split_once(',') {
         None if text == "fp" => CallGraph::FramePointers { max_frames: 0 },
-        None if text == "dwarf" => CallGraph::StackCopy { bytes: DEFAULT_STACK_COPY },
+        None if text == "dwarf" => CallGraph::StackCopy { bytes: 0 },
         None if text == "none" => CallGraph::None,
         Some(("fp", frames)) => CallGraph::FramePointers { max_frames: frames.parse().ok()? },
         Some(("dwarf", bytes)) => {
-            let bytes = bytes.parse().ok().filter(|bytes| (1..=MAX_STACK_COPY).contains(bytes))?;
-            CallGraph::StackCopy { bytes: u32::next_multiple_of(bytes, 8) as u16 }
+            let bytes = bytes.parse().ok().filter(|bytes| (1..=LARGEST_COPY).contains(bytes))?;
+            CallGraph::StackCopy { bytes: u16::next_multiple_of(bytes, 8) }
         }
         _ => return None,
     })
@@ -123,12 +119,13 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
         Arch::from_uname(std::env::consts::ARCH.as_bytes()).info().register_mask.is_some();
     let implied = match (arguments.has("-g"), wants_callers) {
         (false, false) => None,
-        (false, true) if can_unwind => Some(CallGraph::StackCopy { bytes: DEFAULT_STACK_COPY }),
+        (false, true) if can_unwind => Some(CallGraph::StackCopy { bytes: 0 }),
         _ => Some(CallGraph::FramePointers { max_frames: 0 }),
     };
     Ok(Sampling {
         rate: frequency.or(period.map(Rate::Period)),
         call_graph: call_graph.or(implied).unwrap_or_default(),
+        stores_copies: arguments.has("no-unwind"),
         ring_pages: arguments.converted(
             "mmap-pages",
             "a number of pages, or a size such as 4M",

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use perfcore_core::Faults;
 use perfcore_core::unwind::End;
 use perfcore_linux::file::shown;
 use perfcore_linux::locate::Cache;
@@ -28,6 +29,9 @@ pub fn warn_of_losses(summary: &RecordSummary) {
             "samples came too fast, and the kernel paused {throttled} times; sample less often"
         ));
     }
+    let mut faults = Faults::default();
+    summary.callchains.conclude(&mut faults);
+    faults.iter().for_each(output::warn);
 }
 
 /// What only the recorder knows.
@@ -45,9 +49,10 @@ pub fn warn_of_gaps(summary: &RecordSummary) {
         End::ALL.into_iter().filter(|&end| end != End::Whole && stacks.share(end) >= NOTABLE_SHARE)
     {
         output::warn(format_args!(
-            "{:.1}% of stacks {}",
+            "{:.1}% of stacks {}{}",
             100.0 * stacks.share(end),
-            end.explanation()
+            end.explanation(),
+            stacks.advice(end)
         ));
     }
 }
@@ -57,6 +62,9 @@ pub fn tell_result(summary: &RecordSummary, path: &Path, cache: Option<&Cache>) 
     if stacks.total() > 0 {
         let (total, whole) = (stacks.total(), 100.0 * stacks.share(End::Whole));
         tell(format_args!("Unwound {total} stacks, {whole:.1}% of them whole"));
+    }
+    if let count @ 1.. = stacks.continued {
+        tell(format_args!("Continued {count} of them beyond their copy, from a known stack"));
     }
     cache.inspect(|cache| tell_of_cache(cache, kept));
     let (size, path) = (megabytes(*bytes), shown(path));

@@ -24,7 +24,6 @@ pub const ARM: ArchInfo = ArchInfo {
     plt_headers: &[(b"\x04\xe0\x2d\xe5", 20)],
     register_names: (11, "fp ip sp lr pc"),
     register_mask: Some(0xffff),
-    telltale_masks: &[0xffff],
     process_archs: [Arch::Arm, Arch::Arm64],
     dwarf_numbers: &{
         let mut numbers = in_order::<33>(16);

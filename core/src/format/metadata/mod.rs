@@ -159,14 +159,6 @@ impl Metadata {
         self.text(Feature::ARCH).map_or(Arch::Unknown, Arch::from_uname)
     }
 
-    /// A file that is read in sequence names its architecture only after its samples, too late to
-    /// unwind them. Until then, the registers that an event asks for tell it.
-    pub(crate) fn assumed_arch(&self) -> Arch {
-        let mask = self.events.iter().map(|event| event.attr.sample_regs_user).find(|&it| it != 0);
-        self.text(Feature::ARCH)
-            .map_or(Arch::from_register_mask(mask.unwrap_or(0)), Arch::from_uname)
-    }
-
     /// The version of the kernel, as `uname -r` prints it.
     pub fn os_release(&self) -> Option<&[u8]> {
         self.text(Feature::OSRELEASE)

@@ -74,6 +74,12 @@ impl Sampler {
             successors::reserve_ids(&mut opened);
         }
         let rings = Rings::map(&opened, sampling, system.online_cpus().len(), notes)?;
+        // Only the kernel knows how much locked memory is left.
+        let sampled: Vec<_> = opened.events.iter().map(|open| &open.event).collect();
+        if let Some(fitted) = sampling.fitted_to(rings.ring_bytes(), &sampled) {
+            drop((rings, opened, hotplug));
+            return Sampler::open(system, events, target, &fitted, notes);
+        }
         // Without it, a CPU is noticed in the next round.
         _ = hotplug.descriptor().map(|uevents| rings.wakeups.watch(uevents));
         Ok(Sampler {
@@ -172,7 +178,9 @@ impl Sampler {
     pub fn backlog_limit(&self) -> usize {
         let free = Memory::now().free;
         // One round can bring all that the rings hold.
-        let wanted = (free / 8).min(64 << 20) + self.rings.bytes();
+        let has_copies = self.events().any(|event| event.attr.sample_stack_user != 0);
+        let wanted =
+            (free / 8).min(if has_copies { 256 << 20 } else { 64 << 20 }) + self.rings.bytes();
         usize::try_from(wanted.min(free / 3).max(1 << 20)).unwrap_or(usize::MAX)
     }
 

@@ -8,8 +8,9 @@ use perfcore_core::collections::CompactSort;
 
 use super::ring::Ring;
 use crate::measure::open::Opened;
+use crate::measure::sampling::SMALLEST_COPY;
 use crate::measure::sys::{self, Wakeups};
-use crate::measure::{CallGraph, CpuThread, Error, Notes, Result, Sampling};
+use crate::measure::{CpuThread, Error, Notes, Result, Sampling};
 use crate::memory::Memory;
 
 /// What `kernel.perf_event_mlock_kb` allows anyone by default.
@@ -19,6 +20,8 @@ const STACK_COPY_RING_BYTES: usize = 4 << 20;
 const MAX_RING_BYTES: usize = 1 << 30;
 /// Rings that are larger than usual take at most one part in so many of the free memory.
 const MEMORY_SHARE: u64 = 8;
+/// They also take no more than this together, however many CPUs there are.
+const ALL_RINGS_BYTES: u64 = 1 << 30;
 
 #[derive(Debug)]
 pub(super) struct Rings {
@@ -57,15 +60,17 @@ impl Rings {
         let mut cpus: Vec<u32> = opened.places.iter().filter_map(|place| place.cpu).collect();
         cpus.sort_compactly();
         cpus.dedup();
-        let (default_bytes, record_bytes) = match sampling.call_graph {
-            CallGraph::StackCopy { bytes } => {
-                let wanted = STACK_COPY_RING_BYTES.max(256 * usize::from(bytes));
+        let (default_bytes, record_bytes) = match sampling.copy_size() {
+            (0, _) => (USUAL_RING_BYTES, 1),
+            (bytes, may_shrink) => {
+                let wanted = STACK_COPY_RING_BYTES.max(512 * usize::from(bytes));
                 let sampled = opened.target.cpus.as_ref().unwrap_or(&cpus).len().max(1);
-                let room = Memory::now().free / MEMORY_SHARE / sampled as u64;
-                let room = 1 << room.clamp(USUAL_RING_BYTES as u64, MAX_RING_BYTES as u64).ilog2();
+                let room =
+                    (Memory::now().free / MEMORY_SHARE).min(ALL_RINGS_BYTES) / sampled as u64;
+                let room = 1 << room.max(USUAL_RING_BYTES as u64).ilog2();
+                let bytes = if may_shrink { SMALLEST_COPY } else { bytes };
                 (wanted.min(room), usize::from(bytes) + 2048)
             }
-            _ => (USUAL_RING_BYTES, 1),
         };
         let page_size = sys::page_size();
         let asked =
@@ -145,6 +150,11 @@ impl Rings {
             self.pages /= 2;
         }
         self.share(&files, None)
+    }
+
+    /// What the ring of a sampled CPU can hold.
+    pub fn ring_bytes(&self) -> usize {
+        self.pages * sys::page_size()
     }
 
     /// What all the rings can hold.
