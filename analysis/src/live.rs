@@ -80,8 +80,7 @@ impl LiveSession {
         let header = pipe_header(&heap, system, &sampler)?;
         let LiveSource { mut rings, synthesizer } =
             LiveSource::start(&heap, sampler, scope, &mut notes)?;
-        let has_copies = rings.sampler.events().any(|event| event.attr.sample_stack_user != 0);
-        let most = if has_copies { usize::MAX } else { BACKLOG_LIMIT };
+        let most = if rings.sampler.copies_stacks() { usize::MAX } else { BACKLOG_LIMIT };
         rings.backlog.limit = rings.sampler.backlog_limit().min(most);
         rings.backlog.cuts_stacks = true;
         rings.backlog.sample_eighths = 6;

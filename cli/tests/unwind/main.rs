@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod answers;
+mod beyond;
 #[path = "../support/mod.rs"]
 mod support;
 

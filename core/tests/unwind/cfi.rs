@@ -137,7 +137,7 @@ fn each_way_to_end_is_told_apart_and_counted() {
     let (frames, end) = process.unwind(LEAF, &[], &[LEAF + 1; 5000]);
     assert_eq!((frames.len(), end), (FRAME_LIMIT, End::TooDeep));
     let tally = process.unwinder.tally();
-    assert_eq!((End::ALL.map(|end| tally.count(end)), tally.total()), ([1; 6], 6));
+    assert_eq!((End::ALL.map(|end| tally.count(end)), tally.total()), ([1, 1, 1, 1, 1, 1, 0], 6));
 }
 
 #[test]

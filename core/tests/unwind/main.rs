@@ -8,6 +8,7 @@ mod cfi;
 mod fallback;
 mod hostile;
 mod program;
+mod samples;
 
 /// Three functions of 0x100 bytes, one after the other.
 const LEAF: u64 = program::BASE + 0x400;

@@ -93,7 +93,7 @@ pub struct Disk {
 impl Locator for Disk {
     fn search(&mut self, request: &Request<'_>, accept: &mut Accept<'_>) -> Result<Option<Miss>> {
         self.searches += 1;
-        if request.path == b"/program" {
+        if request.path.starts_with(b"/program") {
             accept(&self.file)?;
         }
         Ok(None)

@@ -9,7 +9,6 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use perfcore_linux::file::shown;
-use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::locate::Cache;
 use perfcore_linux::measure::{Notes, Sampler, Scope};
 use perfcore_linux::output::{OutputFile, Replace};
@@ -98,7 +97,7 @@ fn record(
     };
     let mut recorder =
         Recorder::start(&system, sampler, destination, options, &mut notes, start_command)?;
-    while workload.wait(Some(recorder.as_fd()), ROUND_INTERVAL) && recorder.pump()? {}
+    while workload.wait(Some(recorder.as_fd()), recorder.interval()) && recorder.pump()? {}
     let mut status = 0;
     let summary = recorder.finish(&mut |is_late| {
         status = status_of(workload.finish());

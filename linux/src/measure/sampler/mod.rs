@@ -98,6 +98,11 @@ impl Sampler {
         self.opened.events.iter().map(|open| &open.event)
     }
 
+    /// Whether samples have copies of stacks.
+    pub fn copies_stacks(&self) -> bool {
+        self.events().any(|event| event.attr.sample_stack_user != 0)
+    }
+
     /// The threads that are sampled.
     pub(crate) fn scope(&self) -> &Scope {
         &self.opened.target.scope
@@ -178,9 +183,8 @@ impl Sampler {
     pub fn backlog_limit(&self) -> usize {
         let free = Memory::now().free;
         // One round can bring all that the rings hold.
-        let has_copies = self.events().any(|event| event.attr.sample_stack_user != 0);
-        let wanted =
-            (free / 8).min(if has_copies { 256 << 20 } else { 64 << 20 }) + self.rings.bytes();
+        let wanted = (free / 8).min(if self.copies_stacks() { 256 << 20 } else { 64 << 20 })
+            + self.rings.bytes();
         usize::try_from(wanted.min(free / 3).max(1 << 20)).unwrap_or(usize::MAX)
     }
 

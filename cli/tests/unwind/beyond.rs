@@ -1,0 +1,178 @@
+//! Stacks that go on beyond their copy, or beyond what the kernel follows.
+
+use crate::support::{Guest, Ran, Sandbox};
+
+const RECORD: &str = "record -N -e cpu-clock:u -F 500 --duration 1";
+
+fn deep(flags: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("deep.c", include_str!("deep.c"));
+    sandbox.shell(&format!("gcc -O2 {flags} deep.c -o deep")).ok();
+    sandbox
+}
+
+/// Each distinct stack that has `function`, from its outermost frame on. There is at least one.
+#[track_caller]
+fn stacks_with(sandbox: &Sandbox, options: &str, function: &str) -> Vec<String> {
+    let folded = sandbox.perfcore(&format!("export --format folded --no-inline {options}")).ok();
+    let stacks = folded.lines().map(|line| line.split_once(';').unwrap().1);
+    let stacks = stacks.map(|stack| format!(";{};", stack.rsplit_once(' ').unwrap().0));
+    let stacks: Vec<_> = stacks.filter(|it| it.contains(&format!(";{function};"))).collect();
+    assert!(!stacks.is_empty(), "no {function} in {folded}");
+    stacks
+}
+
+#[track_caller]
+fn assert_all(stacks: &[String], part: &str) {
+    assert!(stacks.iter().all(|stack| stack.contains(part)), "{part}: {stacks:#?}");
+}
+
+#[track_caller]
+fn assert_silent_on(ran: &Ran, part: &str) {
+    assert!(!ran.stderr.contains(part), "{ran:?}");
+}
+
+#[test]
+#[ignore = "needs compiler, root"]
+fn a_frame_larger_than_any_copy_is_crossed() {
+    let sandbox = deep("");
+    let recorded = sandbox.perfcore(&format!("{RECORD} --call-graph dwarf ./deep huge"));
+    assert!(recorded.stderr.contains("Continued"), "{recorded:?}");
+    let stacks = stacks_with(&sandbox, "", "spin");
+    assert_all(&stacks, ";_start;");
+    assert_all(&stacks, ";main;above_huge;huge;spin;");
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn a_recursion_is_continued_from_earlier_samples_to_its_true_depth() {
+    let sandbox = deep("-DONE_CALLER");
+    sandbox.perfcore(&format!("{RECORD} --call-graph dwarf,32768 --no-unwind ./deep both"));
+    let mut stacks = stacks_with(&sandbox, "", "under_left");
+    stacks.retain(|stack| stack.contains(";main;"));
+    assert!(!stacks.is_empty());
+    assert_all(&stacks, &format!(";main;left;{}under_left;", "descend;".repeat(101)));
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn equal_frames_under_two_callers_get_neither() {
+    for flags in ["", "-DBY_POINTER"] {
+        let sandbox = deep(flags);
+        for mode in ["dwarf", "dwarf,32768 --no-unwind"] {
+            let recorded = sandbox.perfcore(&format!("{RECORD} --call-graph {mode} ./deep both"));
+            assert_silent_on(&recorded, "dwarf,65528");
+            // The trap is set: a whole stack has the very frames at which the others are cut.
+            stacks_with(&sandbox, "", &format!("left{}", ";descend".repeat(20)));
+            for leaf in ["under_left", "under_right"] {
+                let stacks = stacks_with(&sandbox, "", leaf);
+                assert!(stacks.iter().all(|it| it.starts_with(";descend;")), "{flags} {stacks:#?}");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn frame_pointers_tell_two_callers_apart_beyond_the_copy() {
+    let sandbox = deep("-fno-omit-frame-pointer -O0");
+    sandbox.perfcore(&format!("{RECORD} --call-graph dwarf,8192 ./deep both"));
+    for side in ["left", "right"] {
+        let expected = format!(";main;{side};{}under_{side};", "descend;".repeat(101));
+        assert_all(&stacks_with(&sandbox, "", &format!("under_{side}")), &expected);
+    }
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn a_larger_copy_is_advised_only_where_it_can_help() {
+    let sandbox = deep("");
+    let record =
+        |what| sandbox.perfcore(&format!("{RECORD} --call-graph dwarf,8192 ./deep {what}"));
+    assert!(
+        record("both")
+            .stderr
+            .contains("outrun the stack copy; record with --call-graph dwarf,65528")
+    );
+    let on_alternate_stack = record("signal");
+    assert!(on_alternate_stack.stderr.contains("in another stack"), "{on_alternate_stack:?}");
+    assert_silent_on(&on_alternate_stack, "dwarf,65528");
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn callchains_that_are_cut_or_empty_are_told_of() {
+    for (flags, mode, said) in [
+        ("-O0", "fp,50", "at 50 frames"),
+        ("-O0", "fp", ""),
+        ("-fomit-frame-pointer", "fp", "frame pointers gave no caller"),
+    ] {
+        let sandbox = deep(flags);
+        let record = RECORD.replace("500", "4000");
+        let recorded = sandbox.perfcore(&format!("{record} --call-graph {mode} ./deep both"));
+        for ran in [recorded, sandbox.perfcore("report --stdio -g none")] {
+            assert!(ran.stderr.contains(said), "{ran:?}");
+            assert_eq!(ran.stderr.contains("--call-graph dwarf"), !said.is_empty(), "{ran:?}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs compiler, events, go"]
+fn c_code_has_its_go_callers() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "app.go",
+        "package main
+        // static volatile int work;
+        // __attribute__((noipa)) void spin(void) { for (;;) work++; }
+        // __attribute__((noipa)) void in_c(void) { spin(); work++; }
+        import \"C\"
+        //go:noinline
+        func inGo() { C.in_c() }
+        func main() { inGo() }",
+    );
+    sandbox.shell("go build -o app app.go").ok();
+    let recorded = sandbox.perfcore(&format!("{RECORD} --call-graph dwarf ./app"));
+    assert_silent_on(&recorded, "another stack");
+    let stacks = stacks_with(&sandbox, "", "spin");
+    assert_all(&stacks, ";runtime.main;main.main;main.inGo;");
+    assert_all(&stacks, ";in_c;spin;");
+}
+
+#[test]
+#[ignore = "needs compiler, root, perf"]
+fn a_pipe_has_the_stacks_of_its_file_whatever_the_registers() {
+    let sandbox = deep("");
+    let record =
+        "perf record -o perf.data -N -e cpu-clock:u -F 500 --call-graph dwarf --user-regs=bp,sp,ip";
+    sandbox.shell(&format!("{record} timeout 0.3 ./deep both || true")).ok();
+    let piped = sandbox.shell("cat perf.data | perfcore export --format folded -i -").ok();
+    assert!(piped.contains(";main;left;descend"), "{piped}");
+    assert_eq!(piped, sandbox.perfcore("export --format folded").ok());
+}
+
+#[test]
+#[ignore = "needs cross, arm64-guest"]
+fn an_arm64_leaf_has_its_caller_once() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "leaf.c",
+        "static volatile int work;
+        __attribute__((noipa)) void leaf(void) { for (int i = 0; i < 300; i++) work++; }
+        __attribute__((noipa)) void middle(void) { leaf(); for (int i = 0; i < 300; i++) work++; }
+        int main(void) { for (;;) middle(); }",
+    );
+    sandbox.shell(&format!("{} -O2 -static leaf.c -o leaf", Guest::Arm64.gcc())).ok();
+    // With `--no-unwind` the link register is stored, as Linux perf stores it.
+    let record = format!("./perfcore {RECORD} -g");
+    let line = format!("{record} -o restored ./leaf; {record} --no-unwind -o stored ./leaf; true");
+    sandbox.in_guest(Guest::Arm64, &line).ok();
+    sandbox.shell("ln -s . job").ok();
+    for file in ["restored", "stored"] {
+        let options = format!("--symfs . -i {file}");
+        assert_all(&stacks_with(&sandbox, &options, "leaf"), "main;main;middle;leaf;");
+        let stacks = stacks_with(&sandbox, &options, "middle");
+        assert!(stacks.iter().all(|it| it.matches(";middle").count() == 1), "{stacks:#?}");
+    }
+}

@@ -1,0 +1,63 @@
+/* Stacks that no copy holds. The first argument picks one, and it runs until it is ended. */
+#include <signal.h>
+#include <string.h>
+
+#define FRAME __attribute__((noipa))
+
+static volatile unsigned work;
+
+#define SPIN(turns) for (unsigned turn = 0; turn < (turns); turn++) work++
+
+FRAME void under_left(void) { SPIN(3000000); }
+FRAME void under_right(void) { SPIN(3000000); }
+
+/* 100 KiB. Only on the left does it work on the way down, so only that is seen whole. */
+FRAME void descend(int depth, int is_left) {
+    volatile char room[1000];
+    room[depth] = 0;
+    if (is_left) SPIN(30000);
+    if (depth) descend(depth - 1, is_left);
+    else if (is_left) under_left();
+    else under_right();
+    work += room[depth];
+}
+
+#ifdef BY_POINTER
+static void (*volatile way_down)(int, int) = descend;
+#else
+#define way_down descend
+#endif
+
+/* Their frames have one size, so all below them lies at the same addresses. */
+FRAME void left(void) { way_down(100, 1); work++; }
+#ifdef ONE_CALLER
+FRAME void right(void) {}
+#else
+FRAME void right(void) { way_down(100, 0); work++; }
+#endif
+
+FRAME void spin(void) { for (;;) work++; }
+
+/* No sample ever holds both ends of this frame. */
+FRAME void huge(void) {
+    volatile char room[300000];
+    room[0] = 0;
+    spin();
+    work += room[0];
+}
+FRAME void above_huge(void) { huge(); work++; }
+
+FRAME void handler(int number) { spin(); work += number; }
+
+FRAME void on_alternate_stack(void) {
+    static char room[1 << 16];
+    sigaltstack(&(stack_t){.ss_sp = room, .ss_size = sizeof room}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
+    raise(SIGUSR1);
+}
+
+int main(int count, char **arguments) {
+    if (!strcmp(arguments[1], "huge")) above_huge();
+    if (!strcmp(arguments[1], "signal")) on_alternate_stack();
+    for (;;) { left(); right(); }
+}
