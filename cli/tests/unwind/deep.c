@@ -47,6 +47,14 @@ FRAME void huge(void) {
 }
 FRAME void above_huge(void) { huge(); work++; }
 
+/* A second caller, whose frame puts the callee elsewhere. */
+FRAME void far_above_huge(void) {
+    volatile char room[20000];
+    room[0] = 0;
+    huge();
+    work += room[0];
+}
+
 FRAME void handler(int number) { spin(); work += number; }
 
 FRAME void on_alternate_stack(void) {

@@ -125,6 +125,8 @@ pub struct ArchInfo {
     pub(crate) follows_call: fn(&ReadCode<'_>, u64) -> bool,
     /// Finds the direct calls and jumps in some code. `None` where that is not implemented.
     pub(crate) find_branches: Option<fn(&[u8], &mut VisitBranch<'_>)>,
+    /// The bytes of stack that a function which starts with this code takes at least.
+    pub(crate) least_frame: fn(&[u8]) -> u32,
     /// A frame record is the caller's frame pointer, then the return address. For each way to keep
     /// one: the register that points to it, and how many bytes into it.
     pub(crate) frame_records: &'static [(u8, u64)],
@@ -218,6 +220,7 @@ const UNKNOWN: ArchInfo = ArchInfo {
     calls: CallStyle::Link(|_, _| (Effect::DeadEnd, 4, false)),
     follows_call: |_, _| false,
     find_branches: None,
+    least_frame: |_| 0,
     frame_records: &[],
     record_ends_frame: true,
     callers_keep_records: false,

@@ -63,6 +63,7 @@ pub const X86_64: ArchInfo = ArchInfo {
     fp: 6,
     pc: 16,
     link: 16,
+    least_frame,
     frame_records: &[(6, 0)],
     signal_trampolines: &[(b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 40), (b"\xb8\x0f\0\0\0\x0f\x05", 40)],
     vdso_trampolines: None,
@@ -125,6 +126,28 @@ fn find_branches(code: &[u8], visit: &mut VisitBranch<'_>) {
             }
             found &= found - 1;
         }
+    }
+}
+
+/// Adds up what an x86-64 prologue subtracts from the stack pointer. Tables do not tell that for a
+/// frame which is aligned, or has a frame pointer.
+fn least_frame(mut code: &[u8]) -> u32 {
+    let mut size = 0u32;
+    loop {
+        let len = match *code {
+            [0x48, 0x81, 0xec, a, b, c, d @ ..0x80, ..] => {
+                size = size.saturating_add(u32::from_le_bytes([a, b, c, d]));
+                7
+            }
+            // Pushes, `mov %rsp,%rbp`, `endbr64`, an alignment, and the probe of a page.
+            [0x50..0x58, ..] => 1,
+            [0x41, 0x50..0x58, ..] => 2,
+            [0x48, 0x89, 0xe5, ..] => 3,
+            [0xf3, 0x0f, 0x1e, 0xfa, ..] | [0x48, 0x83, 0xe4, _, ..] => 4,
+            [0x48, 0xc7, 0x04, 0x24, _, _, _, _, ..] => 8,
+            _ => return size,
+        };
+        code = &code[len..];
     }
 }
 

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::callers::Callers;
+use super::callers::{Callers, Sites};
 use super::cfi::{FrameTable, Scratch};
 use super::ehabi::ExceptionTables;
 use super::idioms;
@@ -14,7 +14,7 @@ use crate::collections::Strings;
 use crate::elf::Elf;
 use crate::module::{ModuleId, Modules};
 use crate::symbols::{KeptFile, Locator, Placement, Request, Want, Window, with_elf, with_image};
-use crate::{AddressRole, Endian, Error, Heap, Result};
+use crate::{AddressRole, Endian, Error, Heap, LinkAddress, Result};
 
 /// How far from a program's entry point its start-up code makes its last call.
 const ENTRY_CODE_LEN: u64 = 64;
@@ -35,6 +35,13 @@ pub(super) struct Image {
     pub module: ModuleId,
     /// Where it lies in the APK.
     pub member: Option<Range<u64>>,
+}
+
+impl Image {
+    /// Where it starts in its module's file.
+    pub fn start(&self) -> u64 {
+        self.member.as_ref().map_or(0, |member| member.start)
+    }
 }
 
 /// Reads from a binary. It is told whether parts may stay in the file, and says whether any did.
@@ -201,8 +208,12 @@ impl UnwindInfo {
 
     /// The link-time address of an offset in the module.
     pub fn address(&self, offset: u64) -> Option<u64> {
-        let start = self.image.member.as_ref().map_or(0, |member| member.start);
-        Some(self.placement.address(offset.checked_sub(start)?)?.0)
+        Some(self.placement.address(offset.checked_sub(self.image.start())?)?.0)
+    }
+
+    /// The other way.
+    pub fn offset(&self, address: u64) -> Option<u64> {
+        self.placement.offset(LinkAddress(address))?.checked_add(self.image.start())
     }
 
     /// Where the function starts that holds a link-time address, as far as the tables tell.
@@ -211,21 +222,20 @@ impl UnwindInfo {
         start(&self.eh_frame).max(self.debug_frame.as_ref().and_then(start))
     }
 
-    /// Whether the call that returns to `site` is the only way into `function`, but for one from
-    /// the function to itself. With no `budget`, a question that needs a search is only noted.
-    pub fn is_only_call(
+    /// The direct branches to a function. With no `budget`, one that needs a search is only noted.
+    pub fn callers(
         &mut self,
         files: &mut Files<'_>,
-        (function, site): (u64, u64),
+        function: u64,
         budget: Option<&mut u64>,
-    ) -> Result<Option<bool>> {
-        let answer = self.callers.is_only(function, site)?;
+    ) -> Result<Option<Sites>> {
+        let answer = self.callers.of(function)?;
         let (None, Some(budget)) = (answer, budget) else { return Ok(answer) };
         self.load_code(files)?;
         let mut callers = core::mem::replace(&mut self.callers, Callers::new(files.heap));
         callers.search(self.code(files), &|address| self.function(address), budget)?;
         self.callers = callers;
-        self.callers.is_only(function, site)
+        self.callers.of(function)
     }
 
     fn code<'a>(&'a self, files: &'a Files<'_>) -> MachineCode<'a> {

@@ -134,7 +134,7 @@ impl Binaries {
             return Ok(None);
         }
         let image = Image { module, member: self.member(files, module, offset)? };
-        let key = (module, image.member.as_ref().map_or(0, |member| member.start));
+        let key = (module, image.start());
         if self.loaded.get(&key).is_none() {
             self.loaded.reserve(1)?;
             let binary = UnwindInfo::load(files, &image)?.map(|it| Box::new(files.heap, it));

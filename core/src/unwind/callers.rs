@@ -5,19 +5,55 @@ use crate::collections::Vec;
 use crate::{Heap, Result};
 
 /// Bounds what a hostile recording can ask about.
-const FUNCTION_LIMIT: usize = 4096;
+const FUNCTION_LIMIT: usize = 1024;
 const CHUNK: usize = 32 << 10;
 /// Holds the rest of an instruction that starts in a chunk.
 const OVERLAP: usize = 8;
 
-const NONE: u64 = 0;
-const SEVERAL: u64 = u64::MAX;
+/// A direct call or jump.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Site {
+    /// The address at which it ends. 0 if there is none.
+    pub end: u64,
+    /// What the prologue of its function takes of the stack, which may take more later.
+    pub least_frame: u32,
+}
+
+/// The direct branches to one function.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sites {
+    /// Where the one in the function itself ends, or 0.
+    pub inner: u64,
+    pub outer: [Site; 4],
+    /// Whether there may be more than those.
+    pub are_too_many: bool,
+}
+
+impl Sites {
+    /// A site may be added twice.
+    fn add(&mut self, code: MachineCode<'_>, end: u64, caller: Option<u64>, callee: u64) {
+        let is_free = |known: u64| known == 0 || known == end;
+        if caller == Some(callee) {
+            self.are_too_many |= !is_free(core::mem::replace(&mut self.inner, end));
+        } else if let Some(site) = self.outer.iter_mut().find(|site| is_free(site.end)) {
+            let prologue = caller.and_then(|start| code.read::<160>(start));
+            *site =
+                Site { end, least_frame: prologue.map_or(0, |it| (code.arch.least_frame)(&it)) };
+        } else {
+            self.are_too_many = true;
+        }
+    }
+}
+
+fn unknown() -> Option<Sites> {
+    Some(Sites { are_too_many: true, ..Sites::default() })
+}
 
 #[derive(Clone, Copy, Debug)]
 struct Function {
     start: u64,
-    /// Where the branch to it ends, from outside and from inside it. `None` before the search.
-    sites: Option<[u64; 2]>,
+    /// `None` before the search.
+    sites: Option<Sites>,
 }
 
 /// The functions of one binary that were asked about, in order of address. A search reads all its
@@ -30,22 +66,20 @@ impl Callers {
         Callers(Vec::new(heap))
     }
 
-    /// Whether a branch to `start` ends at `site`, and there is at most one from outside the
-    /// function and one from inside. `None` until the next search.
-    pub fn is_only(&mut self, start: u64, site: u64) -> Result<Option<bool>> {
+    /// The branches to the function at `start`. `None` until the next search.
+    pub fn of(&mut self, start: u64) -> Result<Option<Sites>> {
         let index = self.0.partition_point(|function| function.start < start);
         if let Some(function) = self.0.get(index).filter(|function| function.start == start) {
-            let is_only = |sites: [u64; 2]| sites.contains(&site) && !sites.contains(&SEVERAL);
-            return Ok(function.sites.map(is_only));
+            return Ok(function.sites);
         }
         if self.0.len() == FUNCTION_LIMIT {
-            return Ok(Some(false));
+            return Ok(unknown());
         }
         self.0.insert(index, Function { start, sites: None }).map(|()| None)
     }
 
     /// `function` gives the start of the function that holds an address. If the code is larger
-    /// than `budget` or cannot be read, each open question is answered with no.
+    /// than `budget` or cannot be read, any branch may lead to those that were asked about.
     pub fn search(
         &mut self,
         code: MachineCode<'_>,
@@ -54,8 +88,8 @@ impl Callers {
     ) -> Result<()> {
         let mut open = Vec::new(self.0.heap());
         for function in self.0.iter_mut().filter(|function| function.sites.is_none()) {
-            function.sites = Some([SEVERAL; 2]);
-            open.push((function.start, [NONE; 2]))?;
+            function.sites = unknown();
+            open.push((function.start, Sites::default()))?;
         }
         let size = code.regions.iter().fold(0, |sum, region| region.size().saturating_add(sum));
         let (Some(left), Some(find), Some(&(lowest, _)), Some(&(highest, _))) =
@@ -78,10 +112,9 @@ impl Callers {
                     let target = site.wrapping_add_signed(distance.into());
                     if target.wrapping_sub(lowest) <= highest - lowest
                         && let Ok(index) = open.binary_search_by_key(&target, |it| it.0)
+                        && !open[index].1.are_too_many
                     {
-                        let is_inside = function(site.wrapping_sub(1)) == Some(target);
-                        let known = &mut open[index].1[usize::from(is_inside)];
-                        *known = if *known == NONE || *known == site { site } else { SEVERAL };
+                        open[index].1.add(code, site, function(site.wrapping_sub(1)), target);
                     }
                 });
             }

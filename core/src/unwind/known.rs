@@ -8,17 +8,25 @@
 //!
 //! Equal frames prove nothing about their callers: two callers with frames of one size put the same
 //! callees at the same addresses, and no sample need ever show the second. So the code must agree.
-//! Each borrowed call must be the only direct branch to its function, apart from one in the
-//! function itself, whose depth the stack pointer then settles.
+//! Each borrowed call must be the only direct branch to its function, apart from:
+//!
+//! - one in the function itself, whose depth the stack pointer settles; or
+//! - where nothing recurses, a few calls from frames of a plainly different size. To end up at the
+//!   same address, their own callers would have to make up that difference to the byte.
 
+use super::callers::Site;
+use super::rule::Cfa;
 use super::walk::{LocatedFrame, StackWalk};
 use super::{End, FRAME_LIMIT};
 use crate::collections::Vec;
-use crate::module::Frame;
+use crate::module::{Frame, ModuleId};
 use crate::{AddressRole, Result, RuntimeAddress};
 
 /// A thread's first calls go through pointers, but are made only once.
 const START_UP_CALLS: usize = 3;
+
+/// Frames are mostly far smaller than this, and sums of a few of them are often equal.
+const PLAIN_DIFFERENCE: u64 = 1024;
 
 /// One frame of a stack.
 #[derive(Clone, Copy, Debug)]
@@ -87,27 +95,65 @@ impl StackWalk<'_> {
     }
 
     fn has_only_calls(&mut self, steps: &[Step], mut budget: Option<&mut u64>) -> Result<bool> {
-        let mut previous = None;
-        for pair in steps[..steps.len().saturating_sub(START_UP_CALLS)].windows(2) {
-            let (callee, caller) = (pair[0].frame, pair[1].frame);
+        let (mut previous, mut recurses, mut has_rivals) = (None, false, false);
+        for three in steps.windows(3).take(steps.len().saturating_sub(START_UP_CALLS + 1)) {
+            let (callee, caller) = (three[0].frame, three[1].frame);
             if previous.replace((callee, caller)) == Some((callee, caller)) {
                 continue;
             }
             if callee.module != caller.module || caller.role != AddressRole::ReturnAddress {
                 return Ok(false);
             }
-            let (Some((_, function)), Some((site, _)), Some(binary)) = (
+            let (Some((_, function)), Some((end, _)), Some(binary)) = (
                 self.function(callee)?,
                 self.function(caller)?,
                 self.cache.binaries.at(&mut self.files, callee.module, callee.offset)?,
             ) else {
                 return Ok(false);
             };
-            let budget = budget.as_deref_mut();
-            if binary.is_only_call(&mut self.files, (function, site), budget)? == Some(false) {
+            let Some(sites) = binary.callers(&mut self.files, function, budget.as_deref_mut())?
+            else {
+                continue;
+            };
+            let is_recursion = end == sites.inner;
+            if sites.are_too_many || !is_recursion && sites.outer.iter().all(|it| it.end != end) {
                 return Ok(false);
             }
+            recurses |= sites.inner != 0;
+            let offsets = sites.outer.map(|site| binary.offset(site.end));
+            let size = three[2].sp.wrapping_sub(three[1].sp);
+            for (rival, offset) in sites.outer.iter().zip(offsets) {
+                if !is_recursion && rival.end != 0 && rival.end != end {
+                    has_rivals = true;
+                    if !self.differs_in_size(callee.module, rival, offset.unwrap_or(0), size)? {
+                        return Ok(false);
+                    }
+                }
+            }
         }
-        Ok(true)
+        Ok(!(recurses && has_rivals))
+    }
+
+    /// Whether the frame that makes a call is plainly not of `size`.
+    fn differs_in_size(
+        &mut self,
+        module: ModuleId,
+        site: &Site,
+        offset: u64,
+        size: u64,
+    ) -> Result<bool> {
+        // Before a jump, a function gives its frame up.
+        if self.cache.follows_call(&mut self.files, module, offset)? != Some(true) {
+            return Ok(false);
+        }
+        let frame = Frame { module, offset, role: AddressRole::ReturnAddress };
+        let rule = self.cache.rule(&mut self.files, frame)?;
+        let difference = match rule.map(|rule| self.cache.rules[rule as usize].cfa) {
+            Ok(Cfa::Register(base, own)) if base == self.files.arch.sp => {
+                size.abs_diff(own.unsigned_abs().into())
+            }
+            _ => u64::from(site.least_frame).saturating_sub(size),
+        };
+        Ok(difference >= PLAIN_DIFFERENCE)
     }
 }
