@@ -160,7 +160,10 @@ impl Recorder {
             spare = Some(emptied);
         }
         // A large buffer that waits with little in it would take memory that is not counted.
-        let mut round = spare.filter(|_| backlog.waiting == 0).unwrap_or(Vec::new(&Heap::global()));
+        // A new one costs a fault for each page, though, which is more than copying into it.
+        let is_short =
+            backlog.waiting == 0 || backlog.cuts_stacks && backlog.waiting < backlog.limit / 4;
+        let mut round = spare.filter(|_| is_short).unwrap_or(Vec::new(&Heap::global()));
         round.clear();
         let before = backlog.waiting;
         self.rings.drain(is_last, &mut round, None)?;

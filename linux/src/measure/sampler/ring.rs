@@ -84,6 +84,10 @@ impl Ring {
                 visit(scratch);
             }
             tail = tail.wrapping_add(size);
+            // Copies of stacks come so fast that the kernel cannot wait for the end.
+            if size > self.page_size {
+                self.position(TAIL_OFFSET).store(tail, Ordering::Release);
+            }
         }
         self.position(TAIL_OFFSET).store(head, Ordering::Release);
     }
