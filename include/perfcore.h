@@ -569,7 +569,7 @@ typedef struct perfcore_sampler_options {
     uint32_t id;
     // A `PERFCORE_CALL_GRAPH_` value.
     uint32_t call_graph;
-    // The bytes that `PERFCORE_CALL_GRAPH_UNWIND` copies: up to 65,528, or 0 for what the rings allow.
+    // The bytes that `PERFCORE_CALL_GRAPH_UNWIND` copies: up to 65,528, or 0 for what memory allows.
     uint32_t stack_size;
     // The pages in each CPU's ring buffer, or 0 for 512 KiB, and up to 32 MiB with stack copies.
     uint32_t ring_pages;

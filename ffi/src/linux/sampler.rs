@@ -36,7 +36,7 @@ pub struct perfcore_sampler_options {
     pub id: u32,
     /// A `PERFCORE_CALL_GRAPH_` value.
     pub call_graph: u32,
-    /// The bytes that `PERFCORE_CALL_GRAPH_UNWIND` copies: up to 65,528, or 0 for what the rings allow.
+    /// The bytes that `PERFCORE_CALL_GRAPH_UNWIND` copies: up to 65,528, or 0 for what memory allows.
     pub stack_size: u32,
     /// The pages in each CPU's ring buffer, or 0 for 512 KiB, and up to 32 MiB with stack copies.
     pub ring_pages: u32,
@@ -49,7 +49,10 @@ pub struct perfcore_sampler_options {
 // SAFETY: every field may be zero, and the last is as aligned as any.
 unsafe impl Extensible for perfcore_sampler_options {}
 
-fn sampling(options: &perfcore_sampler_options) -> Outcome<Sampling> {
+/// Under a lower limit on memory than this, the largest copies would crowd out all else.
+const ROOM_FOR_LARGEST_COPIES: usize = 16 << 20;
+
+fn sampling(options: &perfcore_sampler_options, limit: usize) -> Outcome<Sampling> {
     let rate = match (options.frequency, options.period) {
         (0, 0) => None,
         (0, period) => Some(Rate::Period(period)),
@@ -57,6 +60,7 @@ fn sampling(options: &perfcore_sampler_options) -> Outcome<Sampling> {
         _ => return Err(Failure::invalid("give `frequency` or `period`, but not both")),
     };
     let bytes = match options.stack_size {
+        0 if limit < ROOM_FOR_LARGEST_COPIES => 8192,
         bytes @ ..=65_528 => (bytes as u16).next_multiple_of(8),
         _ => return Err(Failure::invalid("`stack_size` is over 65,528")),
     };
@@ -109,7 +113,8 @@ pub unsafe extern "C" fn perfcore_sampler_open(
     checked!(session, {
         let (handle, options, state) = (handle?, raw::options(options)?, &mut *session.state()?);
         let events = raw::optional_text(options.events).map_or(Ok(Vec::new()), events)?;
-        let (target, sampling) = (target(options.scope, options.id)?, sampling(&options)?);
+        let (target, sampling) =
+            (target(options.scope, options.id)?, sampling(&options, session.heap().limit())?);
         state.expect(&[Stage::Fresh])?;
         session.search_disk(state, None);
         let source = noting(session.context(), |notes| {
