@@ -70,7 +70,7 @@ fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
     address.is_multiple_of(4) && (word >> 26 == 0x25 || word & 0xfeff_f000 == 0xd63f_0000)
 }
 
-fn find_branches(code: &[u8], visit: &mut VisitBranch<'_>) {
+fn find_branches(code: &[u8], _: [u32; 2], visit: &mut VisitBranch<'_>) {
     for (index, &word) in code.as_chunks().0.iter().enumerate() {
         let word = u32::from_le_bytes(word);
         // `bl` and `b`

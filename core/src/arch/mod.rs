@@ -72,6 +72,10 @@ fn find(is_wanted: &dyn Fn(&ArchInfo) -> bool) -> &'static ArchInfo {
 /// Reads four little-endian bytes of a binary's code. `None` outside it.
 pub(crate) type ReadCode<'a> = dyn Fn(u64) -> Option<u32> + 'a;
 
+/// Finds the direct calls and jumps in some code. It may leave out those whose distance is not
+/// between two values, which wrap.
+pub(crate) type FindBranches = fn(&[u8], [u32; 2], &mut VisitBranch<'_>);
+
 /// Takes the offset at which a direct call or jump ends, and how far from there it lands.
 pub(crate) type VisitBranch<'a> = dyn FnMut(usize, i32) + 'a;
 
@@ -123,8 +127,8 @@ pub struct ArchInfo {
     pub(crate) calls: CallStyle,
     /// Whether a call ends at an address, which has its Thumb bit.
     pub(crate) follows_call: fn(&ReadCode<'_>, u64) -> bool,
-    /// Finds the direct calls and jumps in some code. `None` where that is not implemented.
-    pub(crate) find_branches: Option<fn(&[u8], &mut VisitBranch<'_>)>,
+    /// `None` where that is not implemented.
+    pub(crate) find_branches: Option<FindBranches>,
     /// The bytes of stack that a function which starts with this code takes at least.
     pub(crate) least_frame: fn(&[u8]) -> u32,
     /// A frame record is the caller's frame pointer, then the return address. For each way to keep

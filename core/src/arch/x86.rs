@@ -113,19 +113,29 @@ fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
 }
 
 /// Instructions have no alignment, so this also finds bytes that only look like a branch.
-fn find_branches(code: &[u8], visit: &mut VisitBranch<'_>) {
+fn find_branches(code: &[u8], [least, most]: [u32; 2], visit: &mut VisitBranch<'_>) {
     const ONES: u64 = u64::MAX / 255;
-    for (index, &bytes) in code.as_chunks().0.iter().enumerate() {
-        // `call` is 0xe8 and `jmp` 0xe9. Each becomes a zero byte, and then a set bit.
-        let word = (u64::from_le_bytes(bytes) | ONES) ^ (ONES * 0xe9);
-        let mut found = !((word >> 1 | ONES << 7) - ONES) & ONES << 7;
+    // Eight places are tried at once, for `call` or `jmp` and the bits that all the distances share.
+    let shared = u32::MAX.checked_shl(32 - (least ^ most).leading_zeros()).unwrap_or(0);
+    let [mask, wanted] =
+        [shared, least].map(|it| [it >> 16 & 0xff, it >> 24].map(|it| ONES * u64::from(it)));
+    let words = |from: usize| code.get(from..).unwrap_or_default().as_chunks::<8>().0;
+    let (opcodes, thirds, fourths) = (words(0), words(3), words(4));
+    let mut index = 0;
+    while index < fourths.len() {
+        let misfit = (u64::from_le_bytes(opcodes[index]) | ONES) ^ (ONES * 0xe9)
+            | (u64::from_le_bytes(thirds[index]) ^ wanted[0]) & mask[0]
+            | (u64::from_le_bytes(fourths[index]) ^ wanted[1]) & mask[1];
+        // A bit for each byte that is zero, and perhaps for the next.
+        let mut found = misfit.wrapping_sub(ONES) & !misfit & ONES << 7;
         while found != 0 {
-            let operand = 8 * index + found.trailing_zeros() as usize / 8 + 1;
-            if let Some(&[a, b, c, d]) = code.get(operand..operand + 4) {
-                visit(operand + 4, i32::from_le_bytes([a, b, c, d]));
+            let start = 8 * index + found.trailing_zeros() as usize / 8;
+            if let [0xe8 | 0xe9, a, b, c, d, ..] = code[start..] {
+                visit(start + 5, i32::from_le_bytes([a, b, c, d]));
             }
             found &= found - 1;
         }
+        index += 1;
     }
 }
 
@@ -162,5 +172,27 @@ fn call_len([opcode, operand, index, _]: [u8; 4]) -> u64 {
         (0xff, 2, 2) => 6 + has_index,
         (0xff, 2, _) => 2,
         _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_branch_is_found_at_any_place_and_distance() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..5000 {
+            let (mut code, at) = ([0; 48], random.usize(..40));
+            let distance = random.i32(..) >> random.u32(..32);
+            let [below, above] = [(); 2].map(|()| random.u32(..) >> random.u32(2..32));
+            code[at] = random.u8(0xe8..=0xe9);
+            code[at + 1..at + 5].copy_from_slice(&distance.to_le_bytes());
+            let range =
+                [(distance as u32).wrapping_sub(below), (distance as u32).wrapping_add(above)];
+            let mut is_found = false;
+            find_branches(&code, range, &mut |end, by| is_found |= (end, by) == (at + 5, distance));
+            assert!(is_found, "{at} {distance:x} {range:x?}");
+        }
     }
 }

@@ -233,7 +233,7 @@ impl UnwindInfo {
         let (None, Some(budget)) = (answer, budget) else { return Ok(answer) };
         self.load_code(files)?;
         let mut callers = core::mem::replace(&mut self.callers, Callers::new(files.heap));
-        callers.search(self.code(files), &|address| self.function(address), budget)?;
+        callers.search(function, self.code(files), &|address| self.function(address), budget)?;
         self.callers = callers;
         self.callers.of(function)
     }

@@ -6,6 +6,8 @@ use crate::{Heap, Result};
 
 /// Bounds what a hostile recording can ask about.
 const FUNCTION_LIMIT: usize = 1024;
+/// A search holds up the samples, so one stack must have waited for each so many bytes of it.
+const BYTES_FOR_A_STACK: u64 = 4 << 20;
 const CHUNK: usize = 32 << 10;
 /// Holds the rest of an instruction that starts in a chunk.
 const OVERLAP: usize = 8;
@@ -54,10 +56,12 @@ struct Function {
     start: u64,
     /// `None` before the search.
     sites: Option<Sites>,
+    /// The stacks that have waited for that.
+    waiting: u32,
 }
 
 /// The functions of one binary that were asked about, in order of address. A search reads all its
-/// code, so it answers every open question at once.
+/// code, so it answers many questions at once.
 #[derive(Debug)]
 pub(super) struct Callers(Vec<Function>);
 
@@ -75,23 +79,33 @@ impl Callers {
         if self.0.len() == FUNCTION_LIMIT {
             return Ok(unknown());
         }
-        self.0.insert(index, Function { start, sites: None }).map(|()| None)
+        self.0.insert(index, Function { start, sites: None, waiting: 0 }).map(|()| None)
     }
 
+    /// Searches, if enough stacks have waited for the function at `start`.
+    ///
     /// `function` gives the start of the function that holds an address. If the code is larger
     /// than `budget` or cannot be read, any branch may lead to those that were asked about.
     pub fn search(
         &mut self,
+        start: u64,
         code: MachineCode<'_>,
         function: &dyn Fn(u64) -> Option<u64>,
         budget: &mut u64,
     ) -> Result<()> {
+        let size = code.regions.iter().fold(0, |sum, region| region.size().saturating_add(sum));
+        let is_due = |it: &Function, more| u64::from(it.waiting) + more > size / BYTES_FOR_A_STACK;
+        let Some(asked) = self.0.iter_mut().find(|it| it.start == start) else { return Ok(()) };
+        asked.waiting = asked.waiting.saturating_add(1);
+        if !is_due(asked, 0) {
+            return Ok(());
+        }
         let mut open = Vec::new(self.0.heap());
-        for function in self.0.iter_mut().filter(|function| function.sites.is_none()) {
+        // The rest of this stack has not been counted yet.
+        for function in self.0.iter_mut().filter(|it| it.sites.is_none() && is_due(it, 1)) {
             function.sites = unknown();
             open.push((function.start, Sites::default()))?;
         }
-        let size = code.regions.iter().fold(0, |sum, region| region.size().saturating_add(sum));
         let (Some(left), Some(find), Some(&(lowest, _)), Some(&(highest, _))) =
             (budget.checked_sub(size), code.arch.find_branches, open.first(), open.last())
         else {
@@ -107,7 +121,9 @@ impl Callers {
                     return Ok(());
                 }
                 buffer[len..].fill(0);
-                find(&buffer, &mut |end, distance| {
+                let least = lowest.wrapping_sub(base).wrapping_sub(buffer.len() as u64);
+                let distances = [least as u32, highest.wrapping_sub(base) as u32];
+                find(&buffer, distances, &mut |end, distance| {
                     let site = base.wrapping_add(end as u64);
                     let target = site.wrapping_add_signed(distance.into());
                     if target.wrapping_sub(lowest) <= highest - lowest

@@ -96,6 +96,7 @@ impl StackWalk<'_> {
 
     fn has_only_calls(&mut self, steps: &[Step], mut budget: Option<&mut u64>) -> Result<bool> {
         let (mut previous, mut recurses, mut has_rivals) = (None, false, false);
+        let mut is_open = false;
         for three in steps.windows(3).take(steps.len().saturating_sub(START_UP_CALLS + 1)) {
             let (callee, caller) = (three[0].frame, three[1].frame);
             if previous.replace((callee, caller)) == Some((callee, caller)) {
@@ -113,6 +114,7 @@ impl StackWalk<'_> {
             };
             let Some(sites) = binary.callers(&mut self.files, function, budget.as_deref_mut())?
             else {
+                is_open = true;
                 continue;
             };
             let is_recursion = end == sites.inner;
@@ -131,7 +133,7 @@ impl StackWalk<'_> {
                 }
             }
         }
-        Ok(!(recurses && has_rivals))
+        Ok(!(recurses && has_rivals || is_open && budget.is_some()))
     }
 
     /// Whether the frame that makes a call is plainly not of `size`.
