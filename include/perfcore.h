@@ -573,7 +573,7 @@ typedef struct perfcore_sampler_options {
     uint32_t stack_size;
     // The pages in each CPU's ring buffer, or 0 for 512 KiB, and up to 32 MiB with stack copies.
     uint32_t ring_pages;
-    // Samples a second. With neither this nor `period`, 4,000, or down to 1,000 to fit copies.
+    // Samples a second. With neither this nor `period`, 4,000, or 1,000 with copies over 8 KiB.
     uint32_t frequency;
     // Events for each sample.
     uint64_t period;

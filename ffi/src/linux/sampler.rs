@@ -40,7 +40,7 @@ pub struct perfcore_sampler_options {
     pub stack_size: u32,
     /// The pages in each CPU's ring buffer, or 0 for 512 KiB, and up to 32 MiB with stack copies.
     pub ring_pages: u32,
-    /// Samples a second. With neither this nor `period`, 4,000, or down to 1,000 to fit copies.
+    /// Samples a second. With neither this nor `period`, 4,000, or 1,000 with copies over 8 KiB.
     pub frequency: u32,
     /// Events for each sample.
     pub period: u64,
@@ -71,7 +71,14 @@ fn sampling(options: &perfcore_sampler_options, limit: usize) -> Outcome<Samplin
         _ => return Err(Failure::invalid("`call_graph` is no PERFCORE_CALL_GRAPH_ value")),
     };
     let ring_pages = Some(options.ring_pages as usize).filter(|&pages| pages != 0);
-    Ok(Sampling { rate, call_graph, ring_pages, sample_cpu: true, ..Sampling::default() })
+    Ok(Sampling {
+        rate,
+        call_graph,
+        ring_pages,
+        sample_cpu: true,
+        has_one_thread: true,
+        ..Sampling::default()
+    })
 }
 
 /// Open events and their ring buffers, which feed a session.
