@@ -19,15 +19,14 @@ pub struct CallchainCheck {
 }
 
 impl CallchainCheck {
-    /// Takes a sample's callchain, in two parts if it was deferred. If it has a user part, `caller`
-    /// is the first return address there, if there is one.
+    /// Takes a sample's callchain, in two parts if it was deferred, and its first two user frames.
     pub fn note(
         &mut self,
         machine: &Machine,
         thread: ThreadId,
         attr: &Attr,
         [own, deferred]: [Words<'_>; 2],
-        caller: Option<Option<u64>>,
+        [top, caller]: [Option<u64>; 2],
     ) {
         let limit = attr.frame_limit();
         if limit == Attr::UNWOUND || attr.sample_type.has(SampleType::STACK_USER) {
@@ -39,10 +38,13 @@ impl CallchainCheck {
             self.at_limit += u64::from(frames == limit.into());
             self.is_limit_wrong |= frames > limit.into();
         }
-        if let Some(caller) = caller.filter(|_| limit > 1) {
-            let place = |it: u64| machine.file_offset(thread, RuntimeAddress(it.wrapping_sub(1)));
+        let is_code = |address: Option<u64>| {
+            address.is_some_and(|it| machine.file_offset(thread, RuntimeAddress(it)).is_some())
+        };
+        // Where mappings are missing, frame pointers are not to blame.
+        if limit > 1 && is_code(top) {
             self.in_user_space += 1;
-            self.without_caller += u64::from(caller.and_then(place).is_none());
+            self.without_caller += u64::from(!is_code(caller));
         }
     }
 

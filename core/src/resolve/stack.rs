@@ -118,14 +118,9 @@ impl Stacks {
             self.unwind_if_it_fits(namer, &state, first_user.unwrap_or(self.entries.len()))?;
         }
         if !self.is_from_simpleperf {
-            let caller = first_user.map(|first| self.entries.get(first + 1).map(|it| it.address.0));
-            self.callchains.note(
-                namer.machine,
-                parsed.thread,
-                attr,
-                [sample.callchain, deferred],
-                caller,
-            );
+            let user = [0, 1].map(|at| Some(self.entries.get(first_user? + at)?.address.0));
+            let chains = [sample.callchain, deferred];
+            self.callchains.note(namer.machine, parsed.thread, attr, chains, user);
         }
         self.entries.truncate(max_frames);
         Ok(())

@@ -96,6 +96,22 @@ fn arm_code_is_told_from_thumb() {
 }
 
 #[test]
+fn a_computed_jump_into_vector_code_is_followed() {
+    // add pc, pc, r3; vld1.8 {d0}, [r1]! (twenty times); bx lr
+    let code = [&[0xe08f_f003][..], &[0xf421_070d; 20], &[0xe12f_ff1e]];
+    check(thumb_program().put(MIDDLE, &words(4, &code.concat())), LR, &[(0, None), (32, None)]);
+}
+
+#[test]
+fn a_call_on_a_stack_that_is_not_aligned_is_unwound() {
+    // stmdb sp!, {r0, r1, lr}; blx r3; ldmia.w sp!, {r1, r2, lr}; bx lr
+    let code = words(2, &[0xe92d, 0x4003, BLX_R3, 0xe8bd, 0x4006, 0x4770]);
+    let mut process = thumb_program().put(MIDDLE, &code).start();
+    let found = process.unwind(LEAF, &[(LR, (MIDDLE + 6) | THUMB)], &[0, 0, START | THUMB]);
+    assert_eq!(found, (vec![LEAF, MIDDLE + 6, START], End::Whole));
+}
+
+#[test]
 fn arm64_code_needs_no_tables() {
     // sub sp, sp, #16; stp x29, x30, [sp, #-32]!; bl .; ldp x29, x30, [sp], #32; add sp, sp, #16; retaa
     let code = [0xd100_43ff, 0xa9be_7bfd, 0x9400_0000, 0xa8c2_7bfd, 0x9100_43ff, 0xd65f_0bff];

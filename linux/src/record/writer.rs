@@ -208,9 +208,14 @@ impl RecordWriter {
             sample.callchain = unwinding.callchain(&self.machine, thread, attr, (&sample, mode))?;
         }
         let chains = [sample.callchain, Default::default()];
-        let caller =
-            Some(sample.user_callchain(mode)).filter(|it| !it.is_empty()).map(|it| it.get(1));
-        self.summary.callchains.note(&self.machine, thread, attr, chains, caller);
+        let user = sample.user_callchain(mode);
+        self.summary.callchains.note(
+            &self.machine,
+            thread,
+            attr,
+            chains,
+            [user.get(0), user.get(1)],
+        );
         self.sampled.note(&mut self.machine, thread, record.cpu_mode(), &sample)?;
         if self.file.is_pipe() {
             self.sampled.announce_new(self.machine.modules(), &mut self.file.records())?;

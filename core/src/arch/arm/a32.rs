@@ -35,6 +35,8 @@ pub fn decode(word: u32) -> Effect {
             let amount = (word & 0xff).rotate_right(2 * field(word, 8, 4) as u32);
             Effect::Add { to: target, from: base, by: directed(is_up, amount as i32) }
         }
+        // `add pc, pc, register` picks one of the instructions that follow.
+        _ if is(0x0fff_f010, 0x008f_f000) => Effect::Jump(8),
         // `mov`
         _ if is(0x0fef_0ff0, 0x01a0_0000) => {
             Effect::Add { to: target, from: word as u8 & 0xf, by: 0 }

@@ -59,6 +59,8 @@ impl Scan<'_> {
         let near = if is_sampled { onwards(Goal::NearReturn) } else { None };
         near.or_else(|| onwards(Goal::AnyReturn).filter(is_aligned))
             .or_else(|| from_prologue().filter(is_aligned))
+            // The division routines of libgcc call each other without that care.
+            .or_else(|| if is_sampled { None } else { onwards(Goal::NearReturn) })
     }
 
     fn search(&self, start: u64, role: AddressRole, is_thumb: bool, goal: Goal) -> Option<Rule> {
@@ -157,7 +159,12 @@ impl Scan<'_> {
     /// loads or stores, whose top byte is rare in Thumb code.
     fn seems_thumb(&self, address: u64) -> bool {
         let nearby = self.code.read::<64>(address.wrapping_sub(24)).unwrap_or([0; 64]);
-        nearby.as_chunks::<4>().0.iter().filter(|word| matches!(word[3], 0xe0..=0xe5)).count() < 4
+        let is_arm = |word: &&[u8; 4]| match word[3] {
+            0xe0..=0xe5 => true,
+            // Vector loads and stores, which is all that `memcpy` has for long stretches.
+            top => top == 0xf4 && word[2] & 0xd0 == 0,
+        };
+        nearby.as_chunks::<4>().0.iter().filter(is_arm).count() < 4
     }
 }
 
