@@ -3,7 +3,7 @@
 use object::elf;
 
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, UNUSED};
+use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, UNUSED, VisitBranch};
 
 pub const X86: ArchInfo = ArchInfo {
     id: Arch::X86,
@@ -36,6 +36,7 @@ pub const X86: ArchInfo = ArchInfo {
         },
     },
     follows_call,
+    find_branches: Some(find_branches),
     frame_records: &[(5, 0)],
     signal_trampolines: &[(b"\x58\xb8\x77\0\0\0\xcd\x80", 20), (b"\xb8\xad\0\0\0\xcd\x80", 176)],
     vdso_trampolines: Some([20, 176]),
@@ -53,7 +54,6 @@ pub const X86_64: ArchInfo = ArchInfo {
     absolute_relocations: &[(elf::R_X86_64_64, 8), (elf::R_X86_64_32, 4), (elf::R_X86_64_32S, 4)],
     plt_stub: |code| plt_stub(code, true),
     register_mask: Some(0xff_01ff),
-    telltale_masks: &[0xff_01ff, 0xff_0fff],
     // The flags and the segment registers lie between `rip` and `r8`.
     dwarf_numbers: {
         const U: u8 = UNUSED;
@@ -63,6 +63,7 @@ pub const X86_64: ArchInfo = ArchInfo {
     fp: 6,
     pc: 16,
     link: 16,
+    least_frame,
     frame_records: &[(6, 0)],
     signal_trampolines: &[(b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 40), (b"\xb8\x0f\0\0\0\x0f\x05", 40)],
     vdso_trampolines: None,
@@ -111,6 +112,55 @@ fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
     })
 }
 
+/// Instructions have no alignment, so this also finds bytes that only look like a branch.
+fn find_branches(code: &[u8], [least, most]: [u32; 2], visit: &mut VisitBranch<'_>) {
+    const ONES: u64 = u64::MAX / 255;
+    // Eight places are tried at once, for `call` or `jmp` and the bits that all the distances share.
+    let shared = u32::MAX.checked_shl(32 - (least ^ most).leading_zeros()).unwrap_or(0);
+    let [mask, wanted] =
+        [shared, least].map(|it| [it >> 16 & 0xff, it >> 24].map(|it| ONES * u64::from(it)));
+    let words = |from: usize| code.get(from..).unwrap_or_default().as_chunks::<8>().0;
+    let (opcodes, thirds, fourths) = (words(0), words(3), words(4));
+    let mut index = 0;
+    while index < fourths.len() {
+        let misfit = (u64::from_le_bytes(opcodes[index]) | ONES) ^ (ONES * 0xe9)
+            | (u64::from_le_bytes(thirds[index]) ^ wanted[0]) & mask[0]
+            | (u64::from_le_bytes(fourths[index]) ^ wanted[1]) & mask[1];
+        // A bit for each byte that is zero, and perhaps for the next.
+        let mut found = misfit.wrapping_sub(ONES) & !misfit & ONES << 7;
+        while found != 0 {
+            let start = 8 * index + found.trailing_zeros() as usize / 8;
+            if let [0xe8 | 0xe9, a, b, c, d, ..] = code[start..] {
+                visit(start + 5, i32::from_le_bytes([a, b, c, d]));
+            }
+            found &= found - 1;
+        }
+        index += 1;
+    }
+}
+
+/// Adds up what an x86-64 prologue subtracts from the stack pointer. Tables do not tell that for a
+/// frame which is aligned, or has a frame pointer.
+fn least_frame(mut code: &[u8]) -> u32 {
+    let mut size = 0u32;
+    loop {
+        let len = match *code {
+            [0x48, 0x81, 0xec, a, b, c, d @ ..0x80, ..] => {
+                size = size.saturating_add(u32::from_le_bytes([a, b, c, d]));
+                7
+            }
+            // Pushes, `mov %rsp,%rbp`, `endbr64`, an alignment, and the probe of a page.
+            [0x50..0x58, ..] => 1,
+            [0x41, 0x50..0x58, ..] => 2,
+            [0x48, 0x89, 0xe5, ..] => 3,
+            [0xf3, 0x0f, 0x1e, 0xfa, ..] | [0x48, 0x83, 0xe4, _, ..] => 4,
+            [0x48, 0xc7, 0x04, 0x24, _, _, _, _, ..] => 8,
+            _ => return size,
+        };
+        code = &code[len..];
+    }
+}
+
 /// The length of the call that starts with these bytes, or 0.
 fn call_len([opcode, operand, index, _]: [u8; 4]) -> u64 {
     let has_index = u64::from(operand & 7 == 4);
@@ -122,5 +172,27 @@ fn call_len([opcode, operand, index, _]: [u8; 4]) -> u64 {
         (0xff, 2, 2) => 6 + has_index,
         (0xff, 2, _) => 2,
         _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_branch_is_found_at_any_place_and_distance() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..5000 {
+            let (mut code, at) = ([0; 48], random.usize(..40));
+            let distance = random.i32(..) >> random.u32(..32);
+            let [below, above] = [(); 2].map(|()| random.u32(..) >> random.u32(2..32));
+            code[at] = random.u8(0xe8..=0xe9);
+            code[at + 1..at + 5].copy_from_slice(&distance.to_le_bytes());
+            let range =
+                [(distance as u32).wrapping_sub(below), (distance as u32).wrapping_add(above)];
+            let mut is_found = false;
+            find_branches(&code, range, &mut |end, by| is_found |= (end, by) == (at + 5, distance));
+            assert!(is_found, "{at} {distance:x} {range:x?}");
+        }
     }
 }

@@ -47,7 +47,7 @@ impl Machine {
         let (index, version) = (self[thread].process as usize, self.next_version());
         let process = &mut self.threads.processes[index];
         process.version = version;
-        let mapping = Mapping { start, end, offset: start, module };
+        let mapping = Mapping { start, end, offset: start, module, is_executable: true };
         self.spaces.replace(&mut process.reused, start, end, Some(mapping))
     }
 

@@ -19,9 +19,10 @@ use std::time::{Duration, Instant};
 use perfcore_core::Heap;
 use perfcore_core::collections::Vec;
 use perfcore_core::format::SampleType;
+use perfcore_core::resolve::CallchainCheck;
 use perfcore_core::unwind::Tally;
 
-use crate::live::{Backlog, LiveSource, RingReader};
+use crate::live::{Backlog, LiveSource, ROUND_INTERVAL, RingReader};
 use crate::locate::Cache;
 use crate::measure::{Error, Notes, Result, Sampler, System};
 use crate::measure::{describe_machine, describe_tracepoints};
@@ -50,7 +51,7 @@ pub enum BuildIds {
 pub struct RecordOptions {
     /// Whether records are compressed with zstd.
     pub compress: bool,
-    /// Whether copies of stacks are unwound, and stored as callchains.
+    /// Whether copies of stacks and link registers are unwound, and stored as callchains.
     pub unwind: bool,
     /// Whose build IDs go into the table.
     pub build_ids: BuildIds,
@@ -75,6 +76,8 @@ pub struct RecordSummary {
     pub throttled: u64,
     /// How the stacks that were unwound ended.
     pub stacks: Tally,
+    /// How the kernel's callchains fall short.
+    pub callchains: CallchainCheck,
     /// The samples whose callers were given up because unwinding had fallen behind.
     pub not_unwound: u64,
     /// What was added to the cache.
@@ -112,7 +115,7 @@ impl Recorder {
     ) -> Result<Self> {
         let heap = Heap::global();
         options.unwind &=
-            sampler.events().any(|event| event.attr.sample_type.has(SampleType::STACK_USER));
+            sampler.events().any(|event| event.attr.sample_type.has(SampleType::REGS_USER));
         let change = if options.unwind { unwinding::as_stored } else { |attr| attr };
         let mut stored = sampler.metadata_with(&heap, change)?;
         describe_machine(system, &mut stored)?;
@@ -142,6 +145,13 @@ impl Recorder {
         Ok(!self.writer.is_finished())
     }
 
+    /// The longest that the next [`Recorder::pump`] should wait.
+    pub fn interval(&self) -> Duration {
+        // Beyond its copy, a stack can be read only while its process lives.
+        let is_live = self.rings.backlog.cuts_stacks && self.rings.sampler.copies_stacks();
+        if is_live { ROUND_INTERVAL / 8 } else { ROUND_INTERVAL }
+    }
+
     fn send_round(&mut self, is_last: bool) -> Result<()> {
         let backlog = &mut self.rings.backlog;
         let mut spare = None;
@@ -150,7 +160,10 @@ impl Recorder {
             spare = Some(emptied);
         }
         // A large buffer that waits with little in it would take memory that is not counted.
-        let mut round = spare.filter(|_| backlog.waiting == 0).unwrap_or(Vec::new(&Heap::global()));
+        // A new one costs a fault for each page, though, which is more than copying into it.
+        let is_short =
+            backlog.waiting == 0 || backlog.cuts_stacks && backlog.waiting < backlog.limit / 4;
+        let mut round = spare.filter(|_| is_short).unwrap_or(Vec::new(&Heap::global()));
         round.clear();
         let before = backlog.waiting;
         self.rings.drain(is_last, &mut round, None)?;

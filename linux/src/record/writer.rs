@@ -48,6 +48,8 @@ impl RecordWriter {
         file: PerfDataWriter,
         options: &RecordOptions,
     ) -> Result<Self> {
+        let mut machine = Machine::new(heap)?;
+        machine.read_memory = Some(crate::live::read_memory);
         Ok(RecordWriter {
             heap: heap.clone(),
             unwinding: options.unwind.then(|| Unwinding::new(heap, stored.arch())),
@@ -55,7 +57,7 @@ impl RecordWriter {
             live,
             stored,
             file,
-            machine: Machine::new(heap)?,
+            machine,
             build_ids_in_mappings: options.build_ids_in_mappings,
             sampled: SampledModules::new(options.build_ids),
             summary: RecordSummary::default(),
@@ -205,17 +207,22 @@ impl RecordWriter {
         self.sample_times.get_or_insert([time; 2])[1] = time;
         let is_unwound = self.unwinding.is_some();
         let mut sample = sample;
+        let (attr, mode) = (self.live.events()[event].attr(), record.cpu_mode());
         if let Some(unwinding) = &mut self.unwinding {
-            let attr = self.live.events()[event].attr();
-            sample.callchain = unwinding.callchain(
-                &mut self.names.locator,
-                &self.machine,
-                thread,
-                attr,
-                &sample,
-            )?;
+            let locator = &mut self.names.locator;
+            sample.callchain =
+                unwinding.callchain(locator, &self.machine, thread, attr, (&sample, mode))?;
         }
-        self.sampled.note(&self.machine, &mut self.names, thread, record.cpu_mode(), &sample)?;
+        let chains = [sample.callchain, Default::default()];
+        let user = sample.user_callchain(mode);
+        self.summary.callchains.note(
+            &self.machine,
+            thread,
+            attr,
+            chains,
+            [user.get(0), user.get(1)],
+        );
+        self.sampled.note(&self.machine, &mut self.names, thread, mode, &sample)?;
         if self.file.is_pipe() {
             self.sampled.announce_new(self.machine.modules(), &mut self.file.records())?;
         }
