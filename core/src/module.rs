@@ -310,6 +310,16 @@ impl Modules {
         module.mapped_build_id.or_else(|| self.listed_build_ids.get(&key).copied())
     }
 
+    /// What two modules share only if they have the same code at the same offsets.
+    pub fn build(&self, id: ModuleId) -> (StringId, Option<BuildId>, u64) {
+        let more = match self[id].kind {
+            ModuleKind::File(inode) => inode.digest.into(),
+            ModuleKind::Generated(generated) => generated.born.max(generated.loaded),
+            _ => 0,
+        };
+        (self[id].path, self.build_id(id), more)
+    }
+
     /// The path as recorded.
     pub fn path(&self, id: ModuleId) -> &[u8] {
         &self.strings[self[id].path]

@@ -130,7 +130,14 @@ impl Annotator {
             Err(miss) => return missing(explain(kind, miss)),
         };
         let needs_copy = self.options.objdump.is_some();
+        let (start, size) = (namer.symbolizer.start(symbol), namer.symbolizer.size(symbol));
+        let generated;
         let binary = match self.binaries.entry(module) {
+            _ if matches!(kind, ModuleKind::Generated(_)) => {
+                generated = CodeFile::generated(heap, namer, (module, start), needs_copy)?
+                    .ok_or(Miss::NotFound);
+                &generated
+            }
             hash_map::Entry::Occupied(known) => known.into_mut(),
             hash_map::Entry::Vacant(slot) => slot.insert(CodeFile::open(
                 heap,
@@ -141,10 +148,9 @@ impl Annotator {
             )?),
         };
         let binary = match binary {
-            Ok(binary) => &*binary,
+            Ok(binary) => binary,
             Err(miss) => return missing(explain(kind, *miss)),
         };
-        let (start, size) = (namer.symbolizer.start(symbol), namer.symbolizer.size(symbol));
         if size > LARGEST_FUNCTION {
             return missing(NoCode::TooLarge);
         }
@@ -163,7 +169,10 @@ impl Annotator {
         // Data among x86 code puts a decoder out of step, and a sample shows where code does start.
         // That is not so in the kernel, which rewrites its own code.
         let mut starts = BTreeSet::new();
-        if matches!((binary.header.arch, kind), (Arch::X86 | Arch::X86_64, ModuleKind::File(_))) {
+        if matches!(
+            (binary.header.arch, kind),
+            (Arch::X86 | Arch::X86_64, ModuleKind::File(_) | ModuleKind::Generated(_))
+        ) {
             starts.extend(function.by_instruction.iter().map(|samples| samples.offset as usize));
         }
         let references = References { heap, namer, binary };

@@ -11,13 +11,13 @@ use perfcore_core::format::Metadata;
 use perfcore_core::module::{ModuleId, Modules};
 use perfcore_core::resolve::Namer;
 use perfcore_core::symbols::{Miss, Placement, Want, with_image};
-use perfcore_core::{Error, Heap, LinkAddress, Result};
+use perfcore_core::{Error, Heap, LinkAddress, Result, Source};
 use perfcore_disasm::CodeMap;
 use perfcore_linux::file::FileSource;
 use perfcore_linux::locate::{self, Cache, Role, build_id_of};
 
-use super::kcore::{self, KernelCore};
-use super::{Name, objdump};
+use super::kcore::KernelCore;
+use super::{Name, image, objdump};
 
 /// The file that holds a module's code: what is read of it once for all the module's functions.
 pub struct CodeFile {
@@ -28,7 +28,8 @@ pub struct CodeFile {
     pub code_map: CodeMap,
     /// Those that are loaded, in order of address.
     sections: Vec<(Section, Name)>,
-    /// A kernel module's whole file, which would otherwise be decompressed for each function.
+    /// A kernel module's whole file, which would otherwise be decompressed for each function, or the
+    /// file that was made for generated code.
     image: Option<perfcore_core::collections::Vec<u8>>,
     /// The kernel's memory, if the code comes from there.
     kcore: Option<FileSource>,
@@ -105,27 +106,52 @@ impl CodeFile {
             Ok(elf) => elf,
         };
         let Some(placement) = core.placement(&elf)? else { return Ok(None) };
-        let (header, code_map) = (*elf.header(), CodeMap::new(&elf)?);
+        let bare = Self::bare(&elf, module, placement)?;
         drop(elf);
-        Ok(Some(CodeFile {
+        Ok(Some(CodeFile { kcore: Some(core.file), ..bare }))
+    }
+
+    /// A file with only the generated function at `address`, if a jitdump has its code.
+    pub fn generated(
+        heap: &Heap,
+        namer: &mut Namer<'_>,
+        (module, address): (ModuleId, u64),
+        needs_copy: bool,
+    ) -> Result<Option<Self>> {
+        let modules = namer.machine.modules();
+        let code = namer.symbolizer.generated_code(namer.locator, modules, module, address)?;
+        let Some(code) = code else { return Ok(None) };
+        let image = image::around(&code.bytes, address, code.processor);
+        let image = perfcore_core::collections::Vec::from_slice(heap, &image)?;
+        let bare = Self::bare(&Elf::parse(heap, &image)?, module, Placement::Shifted(0))?;
+        let copy = needs_copy.then(|| objdump::copy(&image)).transpose()?;
+        Ok(Some(CodeFile { image: Some(image), copy, ..bare }))
+    }
+
+    /// For code that has no sections and no symbols.
+    fn bare(elf: &Elf<'_>, module: ModuleId, placement: Placement) -> Result<Self> {
+        Ok(CodeFile {
             module,
-            header,
+            header: *elf.header(),
             is_relocatable: false,
             placement,
-            code_map,
+            code_map: CodeMap::new(elf)?,
             sections: Vec::new(),
             image: None,
-            kcore: Some(core.file),
+            kcore: None,
             copy: None,
             built: None,
-        }))
+        })
     }
 
     /// A file in which an outside disassembler finds `code` at `address`.
     pub fn copy_with(&self, heap: &Heap, address: u64, code: &[u8]) -> Result<File> {
         match (&self.kcore, &self.copy) {
             (Some(core), _) => {
-                objdump::copy(&&kcore::excerpt(&Elf::parse(heap, core)?, address, code)?[..])
+                let Header { endian, word_size, .. } = self.header;
+                let machine = (core as &dyn Source).read_vec(heap, 18, 2, "the ELF header")?;
+                let processor = (endian.load(&machine) as u16, endian, word_size);
+                objdump::copy(&&image::around(code, address, processor)[..])
             }
             (None, copy) => copy.as_ref().and_then(|it| it.try_clone().ok()).ok_or(Error::Io),
         }

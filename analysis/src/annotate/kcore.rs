@@ -4,11 +4,11 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use perfcore_core::elf::{Elf, Header, Segment};
+use perfcore_core::elf::{Elf, Segment};
 use perfcore_core::format::{Feature, Metadata};
 use perfcore_core::module::{ModuleId, ModuleKind, Modules};
 use perfcore_core::symbols::{Placement, Request, Want};
-use perfcore_core::{Endian, FileOffset, LinkAddress, Result};
+use perfcore_core::{FileOffset, LinkAddress, Result};
 use perfcore_linux::file::FileSource;
 use perfcore_linux::locate::{self, is_recorded_boot, module_build_id};
 
@@ -98,31 +98,4 @@ fn module_end(list: &Path, name: &[u8], start: u64) -> Option<u64> {
     // The size includes data, which newer kernels put elsewhere.
     let later = loaded.map(|it| it.1).filter(|&address| address > start);
     later.chain([start.saturating_add(size)]).min()
-}
-
-/// A core file with nothing but `code`, for an outside disassembler.
-pub fn excerpt(core: &Elf<'_>, address: u64, code: &[u8]) -> Result<Vec<u8>> {
-    const LOAD: u64 = 1;
-    const READ_AND_EXECUTE: u64 = 5;
-    let Header { endian, word_size, .. } = *core.header();
-    let word = usize::from(word_size);
-    let (header_len, entry_len) = if word == 8 { (64, 56) } else { (52, 32) };
-    // The identity, the type, the machine and the version stay.
-    let mut file = core.source().read_vec(core.heap(), 0, 24, "the ELF header")?.to_vec();
-    let mut push = |number: u64, len: usize| match endian {
-        Endian::Little => file.extend(&number.to_le_bytes()[..len]),
-        Endian::Big => file.extend(&number.to_be_bytes()[8 - len..]),
-    };
-    let (offset, len) = (header_len + entry_len, code.len() as u64);
-    [0, header_len, 0].into_iter().for_each(|field| push(field, word));
-    push(0, 4);
-    [header_len, entry_len, 1, 0, 0, 0].into_iter().for_each(|field| push(field, 2));
-    push(LOAD, 4);
-    // The flags come second in a 64-bit program header, and last but one in a 32-bit one.
-    push(READ_AND_EXECUTE, word - 4);
-    [offset, address, address, len, len].into_iter().for_each(|field| push(field, word));
-    push(READ_AND_EXECUTE, 8 - word);
-    push(1, word);
-    file.extend(code);
-    Ok(file)
 }

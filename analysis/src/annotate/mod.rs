@@ -8,6 +8,7 @@ mod annotator;
 mod binary;
 mod code;
 mod gaps;
+mod image;
 mod kcore;
 mod model;
 mod objdump;

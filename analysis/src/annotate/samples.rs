@@ -64,7 +64,7 @@ pub struct FunctionSamples {
 fn identity(namer: &Namer<'_>, frame: Frame, symbol: Option<SymbolId>) -> impl Hash + Eq + use<> {
     let modules = namer.machine.modules();
     let address = symbol.map(|symbol| namer.symbolizer.address(symbol));
-    (modules[frame.module].path, modules.build_id(frame.module), address)
+    (modules.build(frame.module), address)
 }
 
 impl FunctionSamples {

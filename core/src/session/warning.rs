@@ -259,7 +259,7 @@ impl fmt::Display for Warning<'_> {
                     NoCode::File(miss) => write!(f, "{miss:#}"),
                     NoCode::KernelImage => f.write_str("its image was not found"),
                     NoCode::Generated => {
-                        f.write_str("its code was made at run time, and is in no file")
+                        f.write_str("its code was made at run time, and is in no file or jitdump")
                     }
                     NoCode::TooLarge => f.write_str("it has a function of more than 4 MiB"),
                     NoCode::NotInFile => f.write_str("the file lacks the code of a function"),

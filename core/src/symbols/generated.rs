@@ -22,10 +22,8 @@ struct DumpedFunction {
 /// The instructions of a generated function.
 #[derive(Debug)]
 pub struct GeneratedCode {
-    /// The ELF number of the processor.
-    pub machine: u16,
-    /// Its byte order.
-    pub endian: Endian,
+    /// The ELF number of the processor, its byte order and its word size.
+    pub processor: (u16, Endian, u8),
     /// All of the function.
     pub bytes: Vec<u8>,
 }
@@ -220,8 +218,8 @@ impl Symbolizer {
             && let Some((header, record)) = self.record_of(locator, modules, &dumped, 1)?
             && let Some((_, code @ [_, ..])) = header.function(&dumped.load, &record)
         {
-            let ((machine, endian), bytes) = (header.machine(), Vec::from_slice(&self.heap, code)?);
-            return Ok(Some(GeneratedCode { machine, endian, bytes }));
+            let bytes = Vec::from_slice(&self.heap, code)?;
+            return Ok(Some(GeneratedCode { processor: header.processor(), bytes }));
         }
         Ok(None)
     }

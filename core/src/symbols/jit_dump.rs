@@ -11,7 +11,7 @@
 
 use crate::bytes::Bytes;
 use crate::collections::{CompactSort, HashMap, Vec};
-use crate::{Endian, Error, Heap, Result, Source};
+use crate::{Arch, Endian, Error, Heap, Result, Source};
 
 const WHAT: &str = "the jitdump";
 const HEADER_SIZE: usize = 40;
@@ -62,9 +62,11 @@ impl DumpHeader {
         out.resize(out.len() + self.size() as usize - HEADER_SIZE, 0)
     }
 
-    /// The ELF number of the processor, and its byte order.
-    pub fn machine(&self) -> (u16, Endian) {
-        (self.field(3) as u16, self.endian)
+    /// The ELF number of the processor, its byte order and its word size.
+    pub fn processor(&self) -> (u16, Endian, u8) {
+        let machine = self.field(3) as u16;
+        let arch = Arch::from_elf(object::elf::Machine(machine), 8);
+        (machine, self.endian, if arch.info().word_size == 4 { 4 } else { 8 })
     }
 
     /// Whether its times are a processor's cycles, which no recording's can be compared with.
@@ -92,13 +94,11 @@ impl DumpHeader {
 
     /// The file and the line of the code that is `offset` bytes into its function.
     pub fn line<'a>(&self, record: &'a [u8], offset: u64) -> Option<(&'a [u8], u32)> {
-        const EM_386: u32 = 3;
-        const EM_ARM: u32 = 40;
         let mut bytes = Bytes::new(record.get(PREFIX_SIZE..)?, self.endian);
         let (start, count) = (bytes.u64()?, bytes.u64()?);
         // V8 adds the size of the ELF header that `perf inject` once put before the code.
-        let shift = match (self.field(4), self.field(3)) {
-            (V8_MARK, EM_386 | EM_ARM) => 0x34,
+        let shift = match (self.field(4), self.processor().2) {
+            (V8_MARK, 4) => 0x34,
             (V8_MARK, _) => 0x40,
             _ => 0,
         };
