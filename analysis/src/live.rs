@@ -10,9 +10,7 @@ use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::resolve::{Namer, Observer};
 use perfcore_core::{Fault, FaultKind, Faults, Heap, Query, Session};
 use perfcore_linux::file::cause;
-use perfcore_linux::live::{
-    self, LiveSource, ROUND_INTERVAL, RingReader, Synthesizer, pipe_header,
-};
+use perfcore_linux::live::{self, LiveSource, RingReader, Synthesizer, pipe_header};
 use perfcore_linux::locate::{self, DiskLocator};
 use perfcore_linux::measure::{Error, Notes, Result, Sampler, Scope, System, wait_readable};
 
@@ -86,13 +84,14 @@ impl LiveSession {
         rings.backlog.sample_eighths = 6;
         let no_thread = |error| Error::Refused(format!("cannot start a thread: {}", cause(&error)));
         let wakeups = rings.sampler.as_fd().try_clone_to_owned().map_err(no_thread)?;
+        let interval = rings.interval();
         let drained =
             Drained { rings, rounds: Vec::new(&heap), outcome: Ok(()), is_stopped: false };
         let drained = Arc::new(Mutex::new(drained));
         let theirs = Arc::downgrade(&drained);
         let work = move || {
             while drain(&theirs) {
-                wait_readable(&[wakeups.as_fd()], ROUND_INTERVAL);
+                wait_readable(&[wakeups.as_fd()], interval);
             }
         };
         thread::Builder::new().spawn(work).map_err(no_thread)?;

@@ -76,7 +76,7 @@ fn sampling(options: &perfcore_sampler_options, limit: usize) -> Outcome<Samplin
         call_graph,
         ring_pages,
         sample_cpu: true,
-        has_one_thread: true,
+        has_busy_reader: true,
         ..Sampling::default()
     })
 }

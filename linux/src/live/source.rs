@@ -74,6 +74,13 @@ pub struct RingReader {
 }
 
 impl RingReader {
+    /// The longest wait before the next round.
+    pub fn interval(&self) -> Duration {
+        // Copies soon fill a ring, and what lies beyond one can be read only while its process lives.
+        let unwinds = self.backlog.cuts_stacks && self.sampler.copies_stacks();
+        if unwinds { ROUND_INTERVAL / 8 } else { ROUND_INTERVAL }
+    }
+
     /// Appends one round to `round`, and never waits. The last one also tells of the losses that the
     /// kernel had no room to report.
     ///

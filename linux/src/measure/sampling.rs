@@ -57,8 +57,8 @@ pub struct Sampling {
     pub call_graph: CallGraph,
     /// Whether copies of stacks are stored, and not unwound at once.
     pub stores_copies: bool,
-    /// Whether the thread that empties the rings also unwinds, and so keeps up with fewer copies.
-    pub has_one_thread: bool,
+    /// Whether the thread that unwinds has other work too, and so keeps up with fewer copies.
+    pub has_busy_reader: bool,
     /// The pages in each CPU's ring, which are rounded up to a power of two.
     pub ring_pages: Option<usize>,
     /// Whether samples say their CPU even when threads are measured.
@@ -180,7 +180,7 @@ impl Sampling {
         };
         let usual = if event.tracepoint.is_some() {
             Rate::Period(1)
-        } else if self.has_one_thread && self.copy_size().0 > SMALLEST_COPY {
+        } else if self.has_busy_reader && self.copy_size().0 > SMALLEST_COPY {
             Rate::Frequency(LOWEST_FREQUENCY)
         } else {
             Rate::Frequency(DEFAULT_FREQUENCY)

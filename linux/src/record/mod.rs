@@ -22,7 +22,7 @@ use perfcore_core::format::SampleType;
 use perfcore_core::resolve::CallchainCheck;
 use perfcore_core::unwind::Tally;
 
-use crate::live::{Backlog, LiveSource, ROUND_INTERVAL, RingReader};
+use crate::live::{Backlog, LiveSource, RingReader};
 use crate::locate::Cache;
 use crate::measure::{Error, Notes, Result, Sampler, System};
 use crate::measure::{describe_machine, describe_tracepoints};
@@ -147,9 +147,7 @@ impl Recorder {
 
     /// The longest that the next [`Recorder::pump`] should wait.
     pub fn interval(&self) -> Duration {
-        // Beyond its copy, a stack can be read only while its process lives.
-        let is_live = self.rings.backlog.cuts_stacks && self.rings.sampler.copies_stacks();
-        if is_live { ROUND_INTERVAL / 8 } else { ROUND_INTERVAL }
+        self.rings.interval()
     }
 
     fn send_round(&mut self, is_last: bool) -> Result<()> {

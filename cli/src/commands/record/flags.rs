@@ -126,7 +126,7 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
         rate: frequency.or(period.map(Rate::Period)),
         call_graph: call_graph.or(implied).unwrap_or_default(),
         stores_copies: arguments.has("no-unwind"),
-        has_one_thread: false,
+        has_busy_reader: false,
         ring_pages: arguments.converted(
             "mmap-pages",
             "a number of pages, or a size such as 4M",

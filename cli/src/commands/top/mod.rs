@@ -48,7 +48,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
         forgets: arguments.has("zero"),
     };
     let events = measure::events::chosen_events(arguments, &system)?;
-    let sampling = record::sampling(arguments, &plan.target.scope, false)?;
+    let mut sampling = record::sampling(arguments, &plan.target.scope, false)?;
+    sampling.has_busy_reader = true;
 
     let mut notes = Notes::default();
     let sampler = Sampler::open(&system, &events, &plan.target, &sampling, &mut notes)?;
