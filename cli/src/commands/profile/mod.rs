@@ -44,7 +44,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     // A path that cannot be written should fail before the command has run for minutes.
     #[cfg(feature = "export")]
     drop(flamegraph_file(arguments)?);
-    let status = record_into(arguments, &file)?;
+    let (recorded, status) = record_into(arguments, &file)?;
     let mut recording =
         recording::with_input(Input::from_file(file, Path::new("the recording"))?, arguments)?;
     // The flame graph has inlined functions.
@@ -70,7 +70,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
     };
     let warnings: Vec<String> = others.iter().chain(names.iter().take(2)).map(said).collect();
     let mut out = output::stdout();
-    screen::write(&mut out, &mut recording.session.view(&query)?, &report, warnings.len())?;
+    let view = &mut recording.session.view(&query)?;
+    screen::write(&mut out, view, &report, recorded.stacks.continued, warnings.len())?;
     out.flush()?;
     warnings.iter().for_each(output::warn);
     Ok(status)

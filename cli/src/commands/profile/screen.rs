@@ -18,11 +18,13 @@ const MODULE_WIDTH: usize = 22;
 const LEAST_CALLER_PERCENT: f64 = 20.0;
 const MOST_CALLER_LINES: usize = 2;
 
-/// Leaves room for a prompt, and for `reserved_lines` of warnings, which may wrap.
+/// Leaves room for a prompt, and for `reserved_lines` of warnings, which may wrap. So many stacks
+/// were `continued`.
 pub fn write(
     out: &mut dyn Write,
     view: &mut View<'_>,
     report: &Report,
+    mut continued: u64,
     reserved_lines: usize,
 ) -> Result<()> {
     let (width, height) = terminal_size().unwrap_or((100, 40));
@@ -31,7 +33,11 @@ pub fn write(
     let height = height.saturating_sub(2 + 2 * reserved_lines) / sampled.len().max(1);
     for table in sampled {
         let event = Text(view.metadata.events()[table.events.start].name());
-        writeln!(out, "\n{} samples of {event}", table.totals[0].samples)?;
+        write!(out, "\n{} samples of {event}", table.totals[0].samples)?;
+        match std::mem::take(&mut continued) {
+            0 => writeln!(out)?,
+            count => writeln!(out, " ({count} stacks were continued from a known one)")?,
+        }
         let mut screen = Screen { view, report, table, width: width.clamp(60, 160) };
         screen.write_table(out, height.saturating_sub(3).max(6))?;
     }

@@ -64,11 +64,11 @@ fn run(arguments: &Arguments) -> Result<u8> {
 }
 
 /// Records the operand command with its callers into an empty `file`, as [`SAMPLING_FLAGS`] say.
-/// Prints only warnings, and returns the command's status.
-pub fn record_into(arguments: &Arguments, file: &File) -> Result<u8> {
+/// Prints only warnings, and returns the command's status too.
+pub fn record_into(arguments: &Arguments, file: &File) -> Result<(RecordSummary, u8)> {
     let mut open =
         || Ok(Destination::new(OutputFile::from_file(file.try_clone()?), "the recording"));
-    Ok(record(arguments, flags::options(arguments)?, &mut open, false, true)?.1)
+    record(arguments, flags::options(arguments)?, &mut open, false, true)
 }
 
 fn record(

@@ -28,6 +28,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, settings: &TableSettings) -
                     .iter()
                     .try_for_each(|&end| json.key(end.key())?.literal(unwinding.count(end)))
             })?;
+            json.key("continued_stacks")?.literal(unwinding.continued)?;
         }
         json.key("events")?.array(&summary.report.tables, |json, table| {
             json.object(&mut |json| write_event(json, summary, settings, table))

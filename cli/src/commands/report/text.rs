@@ -158,7 +158,10 @@ fn write_unwinding(out: &mut dyn Write, tally: Tally) -> Result<()> {
     writeln!(out, "# Stacks unwound from copies: {}", tally.total())?;
     for end in End::ALL.into_iter().filter(|&end| tally.count(end) != 0) {
         let (share, count) = (100.0 * tally.share(end), tally.count(end));
-        writeln!(out, "# {share:6.2}% {count:9}  {}", end.explanation())?;
+        writeln!(out, "# {share:6.2}% {count:9}  {}{}", end.explanation(), tally.advice(end))?;
+    }
+    if tally.continued != 0 {
+        writeln!(out, "# Continued from a known stack: {}", tally.continued)?;
     }
     Ok(())
 }
