@@ -114,7 +114,9 @@ impl Annotator {
             && (hint.is_empty() || count(function) > named_samples)
         {
             self.absent.push(function.frame.module);
-            let path = Text(view.namer.machine.modules().path(function.frame.module));
+            let (modules, id) = (view.namer.machine.modules(), function.frame.module);
+            let path = Text(modules.path(id));
+            let miss = miss.advised(view.namer.locator.circumstances().of_module(modules, id));
             return Err(Error::new(format!("cannot look for '{wanted}'{hint} in {path}: {miss}")));
         }
         Err(Error::new(format!(

@@ -20,7 +20,8 @@ impl Viewer {
         // More detail may be dropped to fit the viewer, which changes these warnings.
         let stale = recording.warnings().filter(|warning| !warning.is_about_names()).count();
         let mut renew = |recording: &Recording| {
-            drop(warnings.splice(..stale, recording.warnings().map(|it| it.to_string())))
+            let fresh = recording.warnings().filter(|warning| !warning.is_about_names());
+            drop(warnings.splice(..stale, fresh.map(|it| it.to_string())))
         };
         annotator.options.lines = !super::wants_page(arguments);
         match self {

@@ -57,6 +57,21 @@ fn the_cache_and_an_archive_hold_both_files_of_one_build_id() {
     }
 }
 
+#[test]
+#[ignore = "needs compiler, linkers, events"]
+fn a_program_that_is_patched_between_two_runs_keeps_its_lines_in_both() {
+    let sandbox = prepared(&format!(
+        "{GCC} -no-pie main.c spin.c -o main; cp main patched; {PATCH} patched
+        perfcore record -q -e cpu-clock:u -- sh -c './main; sleep 0.3; mv patched main; ./main'
+        rm main"
+    ));
+    let report = sandbox.perfcore("report --json -s srcfile -d main").json();
+    let rows = report["events"][0]["rows"].as_array().unwrap();
+    let samples = |row: &serde_json::Value| row["samples"].as_u64().unwrap();
+    assert_eq!(rows[0]["srcfile"], "spin.c", "{report}");
+    assert!(samples(&rows[0]) * 10 >= rows.iter().map(samples).sum::<u64>() * 9, "{report}");
+}
+
 /// An x86-64 file with only program headers: each one's offset, address, size and flags.
 fn image(kind: u16, align: u64, loads: &[(u64, u64, u64, u32)]) -> Vec<u8> {
     let mut file = b"\x7fELF\x02\x01\x01".to_vec();

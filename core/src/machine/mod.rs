@@ -101,8 +101,9 @@ impl Machine {
         &self.modules
     }
 
-    /// Takes in the table of build IDs.
+    /// Takes in the architecture and the table of build IDs.
     pub fn describe(&mut self, metadata: &Metadata) -> Result<()> {
+        self.modules.arch = metadata.arch();
         metadata.build_ids().try_for_each(|entry| self.list_build_id(&entry))
     }
 
@@ -184,7 +185,7 @@ impl Machine {
             let code = self.add_jit_module(process, mmap.pid, None)?;
             self.modules.set_jit_dump(code, module)?;
         }
-        self.modules.note_mapping(module, mmap)?;
+        let module = self.modules.note_mapping(module, mmap)?;
         let version = self.next_version();
         let process = &mut self.threads.processes[process];
         process.version = version;

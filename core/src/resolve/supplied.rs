@@ -2,7 +2,7 @@
 
 use crate::bytes::file_name;
 use crate::collections::Vec;
-use crate::module::ModuleKind;
+use crate::module::{Circumstances, ModuleKind};
 use crate::symbols::{Accept, KeptFile, Locator, Miss, Request, Want, with_elf};
 use crate::{BuildId, Heap, Result, Source};
 
@@ -97,6 +97,10 @@ impl<L: Locator> Locator for SuppliedFiles<'_, L> {
             }
         }
         self.fallback.as_mut().map_or(Ok(None), |fallback| fallback.search(request, accept))
+    }
+
+    fn circumstances(&self) -> Circumstances {
+        self.fallback.as_ref().map(L::circumstances).unwrap_or_default()
     }
 
     fn can_keep(&self) -> bool {

@@ -61,6 +61,8 @@ fn explain(miss: Option<Miss>) -> (perfcore_miss, &'static CStr) {
         Miss::KernelHidden => (PERFCORE_MISS_DENIED, c"the kernel hides its addresses"),
         Miss::OtherBuild { .. } => (PERFCORE_MISS_OTHER_BUILD, c"the file has another build ID"),
         Miss::OtherCode => (PERFCORE_MISS_OTHER_BUILD, c"the file has other code"),
+        Miss::OtherLayout => (PERFCORE_MISS_OTHER_BUILD, c"the file's code is at another offset"),
+        Miss::OtherMachine => (PERFCORE_MISS_OTHER_BUILD, c"the file is for another architecture"),
         Miss::Replaced => (PERFCORE_MISS_OTHER_BUILD, c"the file was replaced after it ran"),
         Miss::Stripped => (PERFCORE_MISS_STRIPPED, c"the file is stripped"),
         Miss::NoSymbol => (PERFCORE_MISS_NO_SYMBOL, c"no symbol covers the address"),

@@ -53,7 +53,11 @@ impl CacheSummary {
         };
         // An entry that is a link holds another build once its file has been written over.
         let is_it = |path: &Path| build_id_of(path) == Some(id);
-        if cache.find(id, role).is_some_and(|cached| is_it(&cached)) {
+        let is_cached = match role {
+            Role::Binary => cache.has_binary(modules, module),
+            _ => cache.find(id, role).is_some_and(|cached| is_it(&cached)),
+        };
+        if is_cached {
             return;
         }
         let added = if role == Role::Vdso {

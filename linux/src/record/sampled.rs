@@ -77,10 +77,11 @@ impl SampledModules {
         kept
     }
 
-    /// One module for each build at each path.
+    /// One module for each build and layout at each path.
     fn distinct(&self, modules: &Modules) -> Vec<(ModuleId, BuildId)> {
         let (mut distinct, mut seen) = (self.listed.clone(), HashSet::new());
-        distinct.retain(|&(id, build_id)| seen.insert((modules[id].path, build_id)));
+        let offset = |id| modules.code_mapping(id).map(|code| code.offset);
+        distinct.retain(|&(id, build_id)| seen.insert((modules[id].path, build_id, offset(id))));
         distinct
     }
 
