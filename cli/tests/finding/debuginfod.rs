@@ -32,15 +32,30 @@ fn asked(sandbox: &Sandbox) -> Vec<String> {
     String::from_utf8(sandbox.read("asked")).unwrap().lines().map(String::from).collect()
 }
 
+/// debuginfod 0.188 has no flag for its address, and would listen on all.
+const LOOPBACK: &str = "#include <arpa/inet.h>
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    int bind(int socket, const struct sockaddr *address, socklen_t size) {
+        struct sockaddr_in *old = (void *)address;
+        struct sockaddr_in6 *new = (void *)address;
+        if (address->sa_family == AF_INET) inet_pton(AF_INET, \"127.0.0.1\", &old->sin_addr);
+        if (address->sa_family == AF_INET6) inet_pton(AF_INET6, \"::ffff:127.0.0.1\", &new->sin6_addr);
+        return syscall(SYS_bind, socket, address, size);
+    }";
+
 struct Server(Child, u16);
 
 impl Server {
     fn start(sandbox: &Sandbox) -> Self {
+        sandbox.write("loopback.c", LOOPBACK);
+        sandbox.shell("gcc -shared -fPIC loopback.c -o loopback.so").ok();
         // Another test may take the port first, and the server then ends.
         for _ in 0..5 {
             let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
             let log = std::fs::File::create(sandbox.path("log")).unwrap();
             let mut command = sandbox.command("debuginfod");
+            command.env("LD_PRELOAD", sandbox.path("loopback.so"));
             command.args(["-vvv", "-d", "index", "-c1", "-p", &port.to_string(), "-F", "served"]);
             let mut server =
                 Server(command.stdout(Stdio::null()).stderr(log).spawn().unwrap(), port);

@@ -198,7 +198,9 @@ impl Symbolizer {
         let place = ModuleOffset { module: frame.module, offset };
         if let Some(dumped) = self.find_dumped(locator, modules, place, &mut { Miss::NoSymbol })?
             && let Some((header, record)) = self.record_of(locator, modules, &dumped, 0)?
-            && let Some((file, line)) = header.line(&record, offset - dumped.load.start)
+            && let Some((_, load)) = self.record_of(locator, modules, &dumped, 1)?
+            && let Some((name, _)) = header.function(&dumped.load, &load)
+            && let Some((file, line)) = header.line(&record, name, offset - dumped.load.start)
         {
             visit(&Location { file, line, ..Location::default() })?;
         }

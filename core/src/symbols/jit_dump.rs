@@ -92,27 +92,51 @@ impl DumpHeader {
         Some((bytes.c_string()?, bytes.take(load.size).unwrap_or_default()))
     }
 
-    /// The file and the line of the code that is `offset` bytes into its function.
-    pub fn line<'a>(&self, record: &'a [u8], offset: u64) -> Option<(&'a [u8], u32)> {
+    /// The file and the line of the code that is `offset` bytes into the function `name`.
+    pub fn line<'a>(
+        &self,
+        record: &'a [u8],
+        name: &'a [u8],
+        offset: u64,
+    ) -> Option<(&'a [u8], u32)> {
+        // Node 20 often writes freed memory in place of the file, at the file's length. The end of the
+        // function's name, ` FILE:LINE:COLUMN`, tells the file too.
+        let own_file =
+            || name.rsplitn(3, |&byte| byte == b':').nth(2)?.splitn(2, |&byte| byte == b' ').nth(1);
+        let listed = self.find_line(record, None, offset);
+        listed.or_else(|| self.find_line(record, Some(own_file()?), offset))?
+    }
+
+    /// `None` if the record cannot be understood, with `only_file` as that of every entry.
+    fn find_line<'a>(
+        &self,
+        record: &'a [u8],
+        only_file: Option<&'a [u8]>,
+        offset: u64,
+    ) -> Option<Option<(&'a [u8], u32)>> {
         let mut bytes = Bytes::new(record.get(PREFIX_SIZE..)?, self.endian);
-        let (start, count) = (bytes.u64()?, bytes.u64()?);
+        let (start, count, is_v8) = (bytes.u64()?, bytes.u64()?, self.field(4) == V8_MARK);
         // V8 adds the size of the ELF header that `perf inject` once put before the code.
-        let shift = match (self.field(4), self.processor().2) {
-            (V8_MARK, 4) => 0x34,
-            (V8_MARK, _) => 0x40,
-            _ => 0,
+        let shift = match (is_v8, self.processor().2) {
+            (false, _) => 0,
+            (true, 4) => 0x34,
+            (true, _) => 0x40,
         };
         let (mut file, mut found) = (&b""[..], None);
         for _ in 0..count {
             let (address, line, _column) = (bytes.u64()?, bytes.u32()?, bytes.u32()?);
-            // This one byte stands for the file of the entry before.
-            file = Some(bytes.c_string()?).filter(|name| *name != b"\xff").unwrap_or(file);
+            file = match only_file {
+                Some(only) => bytes.take(only.len() + 1).and(only_file.filter(|_| is_v8))?,
+                // This one byte stands for the file of the entry before.
+                None => Some(bytes.c_string()?).filter(|name| *name != b"\xff").unwrap_or(file),
+            };
             let from = address.wrapping_sub(start).wrapping_sub(shift);
             if from <= offset && found.is_none_or(|(best, _)| best <= from) {
                 found = Some((from, (file, line)));
             }
         }
-        found.map(|(_, place)| place)
+        let is_padding = bytes.rest().len() < 8 && bytes.rest().iter().all(|&byte| byte == 0);
+        (is_padding || !is_v8).then_some(found.map(|(_, place)| place))
     }
 }
 

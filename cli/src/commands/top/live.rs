@@ -96,7 +96,12 @@ impl Live {
         let all = Filter::new(self.history.shown.heap());
         let view = &mut self.view(&all)?;
         view.load_tops()?;
-        let unnamed = unnamed_warnings(view)?.map(|warning| warning.to_string()).collect();
+        let unnamed = unnamed_warnings(view)?.map(|mut warning| {
+            // Advice to give it cannot help, since `top` has no such flag.
+            warning.circumstances.has_symfs = true;
+            warning.to_string()
+        });
+        let unnamed = unnamed.collect();
         self.unnamed = unnamed;
         Ok(())
     }
