@@ -60,7 +60,7 @@ fn a_binary_with_no_build_id_is_said_to_be_unverified_unless_its_inode_proves_it
             "{flags}: {warnings}"
         );
     }
-    assert_unnamed(&sandbox, "--symfs loose", "must be at this very path");
+    assert_unnamed(&sandbox, "--symfs loose", "at this path below the folder");
 }
 
 #[test]

@@ -92,10 +92,25 @@ fn perfs_recordings_need_no_injection_and_without_the_clock_nothing_is_guessed()
 #[test]
 #[ignore = "needs compiler, events, perf"]
 fn perf_injects_a_jitdump_into_our_recording() {
-    let script = format!("{RECORD} ./jit dump; perf inject --jit -i perf.data -o injected.data");
-    let Compiler(sandbox) = &Compiler::after(&script);
+    let (sandbox, inject) = (sandbox(), "perf inject --jit -i perf.data -o injected.data");
+    sandbox.shell(&format!("{GCC} anonymous.c -o main; {RECORD} ./main dump; {inject}")).ok();
     let report = sandbox.shell("perf report -i injected.data --stdio --sort sym").ok();
-    assert!(IN_DUMP.iter().all(|(name, _)| report.contains(name)), "{report}");
+    assert!(report.contains("dumped!"), "{report}");
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn a_child_that_replaces_its_parents_code_ran_that_until_then() {
+    let Compiler(sandbox) = &Compiler::after(&format!("{RECORD} ./jit heir; rm jit-*.dump"));
+    Report::of(sandbox, "").assert_shares(&[("first", 3), ("second", 1)]);
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn a_file_does_not_store_what_was_replaced_before_it_ran() {
+    let Compiler(sandbox) = &Compiler::after(&format!("{RECORD} ./jit churn; rm jit-*.dump"));
+    Report::of(sandbox, "").assert_shares(&[("last", 1)]);
+    assert!(!sandbox.read("perf.data").windows(9).any(|bytes| bytes == b"never_ran"));
 }
 
 #[test]

@@ -56,6 +56,7 @@ fn files_that_vanish_keep_their_names_and_callers() {
             void (*spin)(long) = dlsym(dlopen("./lib.so", RTLD_NOW), "spin");
             unlink("lib.so");
             while (clock() < CLOCKS_PER_SEC) spin(1000000);
+            sleep(2); /* A recorder on a busy machine may look late. */
         }"#;
     let contained =
         "unshare -m sh -c 'mount -t tmpfs none box; cp lib.so loader box; cd box; ./loader'";
@@ -77,10 +78,12 @@ fn files_that_vanish_keep_their_names_and_callers() {
 #[test]
 #[ignore = "needs compiler, events"]
 fn a_build_written_over_another_never_lends_it_names() {
-    for flags in ["", "-Wl,--build-id=none"] {
+    for (flags, ids) in
+        [("", ""), ("", "-B"), ("", "--no-buildid-mmap"), ("-Wl,--build-id=none", "")]
+    {
         let sandbox = builds(flags);
-        let script = "./main; cat other >main; sleep 0.5; ./main spin \"sleep 0.5\"";
-        sandbox.shell(&format!("{RECORD} -- sh -c '{script}'; rm main")).ok();
+        let script = "./main; cp -p other main; sleep 0.5; ./main spin \"sleep 0.5\"";
+        sandbox.shell(&format!("{RECORD} {ids} -- sh -c '{script}'; rm main")).ok();
         let script = sandbox.perfcore("script -F pid,ip,sym").ok();
         let pid = |line: &str| line.split_whitespace().next().unwrap().to_owned();
         let last = pid(script.lines().rfind(|line| line.ends_with("other_spin")).unwrap());

@@ -3,6 +3,7 @@
 use super::jit::{DumpSources, JitDump};
 use super::jit_dump::{DumpHeader, Load};
 use super::load::Found;
+use super::miss::NO_ROOM;
 use super::recorded::Stored;
 use super::sampled::{ModuleOffset, SymbolId};
 use super::table::NAME_LIMIT;
@@ -58,7 +59,8 @@ impl Symbolizer {
         let Some(marker) = modules.jit_dump(id) else { return Ok(()) };
         let recorded = &self.recorded;
         if self.dumps.get(&id).is_none() {
-            self.dumps.insert(id, JitDump::new(&self.heap, recorded.has_jit_clock))?;
+            let inherits = lineage(modules, id).nth(1).is_some();
+            self.dumps.insert(id, JitDump::new(&self.heap, recorded.has_jit_clock, inherits))?;
         }
         let Some(dump) = self.dumps.get_mut(&id) else { return Ok(()) };
         let (locator, excerpt) = (&mut recorded.files(locator), recorded.excerpt(modules, id));
@@ -98,21 +100,21 @@ impl Symbolizer {
         place: ModuleOffset,
     ) -> Result<Found<SymbolId>> {
         let mut reason = Miss::NoJitMap;
-        if let Some(dumped) = self.find_dumped(locator, modules, place, &mut reason)? {
-            let Some((header, record)) = self.record_of(locator, modules, &dumped, 1)? else {
-                return Ok(Err(Miss::NoSymbol));
-            };
-            let DumpedFunction { load, .. } = dumped;
-            return match header.function(&load, &record) {
-                None | Some(([], _)) => Ok(Err(Miss::NoSymbol)),
-                Some((name, _)) => {
+        match self.find_dumped(locator, modules, place, &mut reason)? {
+            Some(Ok(dumped)) => {
+                let load = dumped.load;
+                if let Some((header, record)) = self.record_of(locator, modules, &dumped, 1)?
+                    && let Some((name @ [_, ..], _)) = header.function(&load, &record)
+                {
                     let name = &name[..name.len().min(NAME_LIMIT)];
-                    self.sampled.add(place, place.offset, (load.start, load.size), name).map(Ok)
+                    return self
+                        .sampled
+                        .add(place, place.offset, (load.start, load.size), name)
+                        .map(Ok);
                 }
-            };
-        }
-        if reason == Miss::AddressReused {
-            return Ok(Err(reason));
+            }
+            Some(Err(miss)) => return Ok(Err(miss)),
+            None => {}
         }
         // The map may have grown since, and a later line hides an earlier one.
         if let Some(symbol) = self.find_stored(locator, modules, place, Stored::Symbols)? {
@@ -121,6 +123,7 @@ impl Symbolizer {
         let in_map = self.find_in_maps(locator, modules, place.module, place.offset)?;
         let is_stored = self.recorded.has_stored(modules, place.module, Stored::Symbols);
         Ok(in_map.map_err(|miss| match miss {
+            Miss::NoJitMap | Miss::ForeignJitFile if self.recorded.has_dropped_names => NO_ROOM,
             Miss::NoJitMap | Miss::ForeignJitFile if is_stored => Miss::NoSymbol,
             Miss::NoJitMap => reason,
             miss => miss,
@@ -146,29 +149,32 @@ impl Symbolizer {
         Ok(Err(reason))
     }
 
-    /// Sets `reason` if there is a dump that gives no function.
+    /// `None` if no dump has the address. `reason` is then set, if there is a dump.
     fn find_dumped(
         &mut self,
         locator: &mut dyn Locator,
         modules: &Modules,
         place: ModuleOffset,
         reason: &mut Miss,
-    ) -> Result<Option<DumpedFunction>> {
+    ) -> Result<Option<Found<DumpedFunction>>> {
         let ModuleKind::Generated(generated) = modules[place.module].kind else { return Ok(None) };
+        let mut found = None;
         for owner in lineage(modules, place.module) {
-            let mut found = None;
             self.with_dump(locator, modules, owner, &mut |dump, _| {
                 let absent = if dump.header.is_some() { Miss::NoSymbol } else { Miss::NoJitDump };
                 *reason = dump.miss.unwrap_or(absent);
-                found = dump.find(place.offset, generated.loaded);
+                if let Some(load) = dump.find(place.offset, generated.loaded) {
+                    // A child has replaced its parent's code, at a time that samples were not split by.
+                    let load = if found.is_some() { Err(Miss::AddressReused) } else { load };
+                    found = Some(load.map(|load| DumpedFunction { owner, load }));
+                }
                 Ok(())
             })?;
-            if let Some(found) = found {
-                *reason = Miss::AddressReused;
-                return Ok(found.ok().map(|load| DumpedFunction { owner, load }));
+            if generated.loaded != 0 {
+                break;
             }
         }
-        Ok(None)
+        Ok(found)
     }
 
     fn record_of(
@@ -196,7 +202,8 @@ impl Symbolizer {
     ) -> Result<()> {
         let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
         let place = ModuleOffset { module: frame.module, offset };
-        if let Some(dumped) = self.find_dumped(locator, modules, place, &mut { Miss::NoSymbol })?
+        if let Some(Ok(dumped)) =
+            self.find_dumped(locator, modules, place, &mut { Miss::NoSymbol })?
             && let Some((header, record)) = self.record_of(locator, modules, &dumped, 0)?
             && let Some((_, load)) = self.record_of(locator, modules, &dumped, 1)?
             && let Some((name, _)) = header.function(&dumped.load, &load)
@@ -216,7 +223,8 @@ impl Symbolizer {
         address: u64,
     ) -> Result<Option<GeneratedCode>> {
         let place = ModuleOffset { module, offset: address };
-        if let Some(dumped) = self.find_dumped(locator, modules, place, &mut { Miss::NoSymbol })?
+        if let Some(Ok(dumped)) =
+            self.find_dumped(locator, modules, place, &mut { Miss::NoSymbol })?
             && let Some((header, record)) = self.record_of(locator, modules, &dumped, 1)?
             && let Some((_, code @ [_, ..])) = header.function(&dumped.load, &record)
         {

@@ -35,6 +35,8 @@ pub(super) struct JitDump {
     pending: Vec<Load>,
     /// The time of the process's latest record. `None` if the dump has another clock.
     now: Option<u64>,
+    /// Whether the process was forked with generated code, which any load of its own may replace.
+    pub inherits: bool,
     /// Why it cannot be used, or was held back.
     pub miss: Option<Miss>,
     /// The round in which it was last read.
@@ -42,13 +44,14 @@ pub(super) struct JitDump {
 }
 
 impl JitDump {
-    pub fn new(heap: &Heap, has_same_clock: bool) -> Self {
+    pub fn new(heap: &Heap, has_same_clock: bool, inherits: bool) -> Self {
         JitDump {
             header: None,
             loads: Vec::new(heap),
             cursors: [DumpCursor::new(heap), DumpCursor::new(heap)],
             pending: Vec::new(heap),
             now: has_same_clock.then_some(0),
+            inherits,
             miss: None,
             round: 0,
         }
@@ -58,7 +61,8 @@ impl JitDump {
     /// that was there before, so one that does not fit in memory is given up.
     pub fn refresh(&mut self, sources: &mut DumpSources<'_>) {
         if self.miss != Some(NO_ROOM) && self.read_new(sources).is_err() {
-            *self = JitDump { miss: Some(NO_ROOM), ..JitDump::new(self.loads.heap(), false) };
+            *self =
+                JitDump { miss: Some(NO_ROOM), ..JitDump::new(self.loads.heap(), false, false) };
         }
     }
 
@@ -82,7 +86,9 @@ impl JitDump {
         self.pending.clear();
         for load in self.loads.iter().filter(|load| load.time > now && load.size != 0) {
             let others = jit_dump::overlapping(&self.loads, (load.start, load.end()));
-            if others.is_none_or(|mut others| others.any(|other| other.time < load.time)) {
+            if self.inherits
+                || others.is_none_or(|mut others| others.any(|other| other.time < load.time))
+            {
                 self.pending.push(*load)?;
             }
         }
@@ -117,8 +123,11 @@ impl JitDump {
     pub fn find(&self, address: u64, loaded: u64) -> Option<Found<Load>> {
         let Some(all) = jit_dump::overlapping(&self.loads, (address, address.saturating_add(1)))
         else {
-            return Some(Err(Miss::AddressReused));
+            let crowded = Error::OverLimit("the number of functions that had one address");
+            return Some(Err(Miss::Unreadable(crowded)));
         };
+        // In a child, only a load that was not known in time has no module of its own.
+        let all = all.filter(|load| load.is_late || loaded != 0 || !self.inherits);
         let load = all.clone().filter(|load| load.time >= loaded).min_by_key(|load| load.time)?;
         let is_rival =
             |other: &&Load| other.time == load.time || other.time > load.time && other.is_late;

@@ -81,7 +81,9 @@ impl Miss {
                     }
                     (true, false) => "add the file that ran with `perfcore buildid-cache -a FILE`",
                     (false, true) => "give --symfs DIR with the file that ran at this path",
-                    (true, true) => "with no build ID, the file that ran must be at this very path",
+                    (true, true) => {
+                        "put the file that ran at this path below the folder that was given"
+                    }
                 }
             }
             Denied => "run as a user who may read it",

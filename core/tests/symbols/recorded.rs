@@ -26,17 +26,19 @@ impl Scene {
         let heap = Heap::global();
         let metadata = Metadata::new(&heap, Endian::Little);
         let mut writer =
-            NameWriter::new(&Heap::with_limit(room).unwrap(), &metadata, vdso).unwrap();
+            NameWriter::new(&Heap::with_limit(room).unwrap(), &metadata, vdso, false).unwrap();
         let mut records = HeapVec::new(&heap);
         for round in frames.chunks(3) {
-            round.iter().for_each(|&it| writer.note(&mut self.files, &self.modules, it).unwrap());
+            round
+                .iter()
+                .for_each(|&it| writer.note(&mut self.files, &self.modules, it, 0).unwrap());
             writer
                 .write_new(&self.modules, &mut Encoder::new(&mut records, Endian::Little))
                 .unwrap();
         }
         let kallsyms =
             self.files.0.iter().find(|it| it.0 == Want::Kallsyms).map_or(&[][..], |it| &it.1);
-        (records.to_vec(), writer.section(&self.modules, &kallsyms, true).unwrap().to_vec())
+        (records.to_vec(), writer.section(&self.modules, &kallsyms).unwrap().to_vec())
     }
 
     fn take(&mut self, (records, section): &Stored) {

@@ -28,10 +28,10 @@ pub struct StoredNames {
 
 impl StoredNames {
     /// Its tables take at most a third of the memory that is free now.
-    pub fn new(metadata: &Metadata) -> Result<Self> {
+    pub fn new(metadata: &Metadata, is_pipe: bool) -> Result<Self> {
         let limit = usize::try_from(Memory::now().free / 3).unwrap_or(usize::MAX);
         let heap = Heap::with_limit(limit.clamp(1 << 20, 1 << 30))?;
-        let writer = NameWriter::new(&heap, metadata, vdso_image())?;
+        let writer = NameWriter::new(&heap, metadata, vdso_image(), is_pipe)?;
         Ok(StoredNames {
             writer,
             locator: DiskLocator::for_recorder(),
@@ -39,35 +39,34 @@ impl StoredNames {
         })
     }
 
-    /// Takes a frame of a sample.
+    /// Takes a frame of a sample from `time`.
     #[inline]
-    pub fn note(&mut self, modules: &Modules, frame: Frame) -> Result<()> {
-        self.writer.note(&mut self.locator, modules, frame)
+    pub fn note(&mut self, modules: &Modules, frame: Frame, time: u64) -> Result<()> {
+        self.writer.note(&mut self.locator, modules, frame, time)
     }
 
     /// Appends records with the names that are new. Call it before each round ends.
     pub fn write_new(&mut self, modules: &Modules, out: &mut Encoder<'_>) -> Result<()> {
         let start = Instant::now();
         if self.writer.has_generated_code() && start >= self.next_jit_search {
-            self.writer.find_generated(&mut self.locator, modules, Some(out))?;
+            self.writer.find_generated(&mut self.locator, modules, out, false)?;
             self.next_jit_search = start + start.elapsed() * JIT_PAUSE;
         }
         self.writer.write_new(modules, out)
     }
 
     /// Returns the contents of [`EMBEDDED_NAMES_FEATURE`](perfcore_core::symbols::EMBEDDED_NAMES_FEATURE),
-    /// which may be empty. `pipe` takes the last records, if the recording is one.
-    pub fn finish(&mut self, modules: &Modules, pipe: Option<&mut Encoder<'_>>) -> Result<Vec<u8>> {
-        let is_file = pipe.is_none();
-        self.writer.find_generated(&mut self.locator, modules, pipe)?;
+    /// which may be empty. `out` takes the last records.
+    pub fn finish(&mut self, modules: &Modules, out: &mut Encoder<'_>) -> Result<Vec<u8>> {
+        self.writer.find_generated(&mut self.locator, modules, out, true)?;
         let Ok(kallsyms) = File::open("/proc/kallsyms") else {
-            return self.writer.section(modules, &&[][..], is_file);
+            return self.writer.section(modules, &&[][..]);
         };
         let is_module =
             |&id: &ModuleId| matches!(modules[id].kind, ModuleKind::KernelModule { .. });
         let lacking = modules.ids().filter(is_module).filter(|&id| self.writer.lacks_names_of(id));
         let kallsyms = WithStubs::new(kallsyms, lacking.map(|id| modules.name(id)));
-        self.writer.section(modules, &kallsyms, is_file)
+        self.writer.section(modules, &kallsyms)
     }
 
     /// The first module whose names did not fit in memory.

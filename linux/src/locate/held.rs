@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::fs::{File, Metadata};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +14,7 @@ use perfcore_core::module::{Inode, ModuleKind};
 use perfcore_core::symbols::{Request, Want, with_elf};
 use perfcore_core::{BuildId, Heap};
 
-use super::inode::has_inode;
+use super::inode::{change_time, has_inode};
 use super::jit::{JitProcess, clock};
 use super::{as_path, build_id_in};
 use crate::file::{FileSource, is_same_file};
@@ -29,7 +30,7 @@ const UNKNOWN_DIGEST: u32 = u32::MAX;
 pub struct Identity {
     /// Its build ID.
     pub build_id: Option<BuildId>,
-    /// If it has none, [its digest](Inode::digest). 0 for a file that is no binary.
+    /// [Its digest](Inode::digest), where that is needed. 0 for a file that is no binary.
     pub digest: u32,
 }
 
@@ -74,14 +75,17 @@ fn own_path(path: &[u8]) -> &Path {
     as_path(path.strip_suffix(b" (deleted)").unwrap_or(path))
 }
 
+/// When a file may last have been written. `cp -p` sets one of its times back, and unlinking it moves
+/// the other.
 fn written(about: std::io::Result<Metadata>) -> Option<SystemTime> {
-    about.ok()?.modified().ok()
+    let about = about.ok()?;
+    if about.nlink() == 0 { about.modified().ok() } else { change_time(&about) }
 }
 
 impl HeldFiles {
     /// Gets hold of what a process has mapped as code, at `time` by the monotonic clock if that is
-    /// known, and returns which build it is.
-    pub fn hold(&mut self, mmap: &Mmap<'_>, time: Option<u64>) -> Identity {
+    /// known, and returns which build it is. Without `uses_id`, that is told by a digest in any case.
+    pub fn hold(&mut self, mmap: &Mmap<'_>, time: Option<u64>, uses_id: bool) -> Identity {
         if mmap.is_kernel || !mmap.is_executable() {
             return Identity::default();
         }
@@ -103,7 +107,7 @@ impl HeldFiles {
             Contents::Tmp(_) => false,
         };
         let known = self.0.iter().position(is_it).and_then(|at| self.0.remove(at));
-        let Some(held) = known.or_else(|| open(mmap)) else { return Identity::default() };
+        let Some(held) = known.or_else(|| open(mmap, uses_id)) else { return Identity::default() };
         let Contents::Mapped { identity, written, .. } = held.contents else {
             return Identity::default();
         };
@@ -170,7 +174,7 @@ impl HeldFiles {
 }
 
 /// Opens the file of a mapping, and never one that has taken its path.
-fn open(mmap: &Mmap<'_>) -> Option<HeldFile> {
+fn open(mmap: &Mmap<'_>, uses_id: bool) -> Option<HeldFile> {
     let (path, inode) = (own_path(mmap.path), Inode::from(mmap));
     if !path.is_absolute() {
         return None;
@@ -183,8 +187,10 @@ fn open(mmap: &Mmap<'_>) -> Option<HeldFile> {
         in_root(&process),
         path.into(),
         in_root(&thread),
-        process.join(range),
+        process.join(&range),
         process.join("exe"),
+        thread.join(&range),
+        thread.join("exe"),
     ];
     // With neither an inode nor an ID, the path is all that there is to go by.
     let is_known = inode.number != 0 || mmap.build_id.is_some();
@@ -197,7 +203,7 @@ fn open(mmap: &Mmap<'_>) -> Option<HeldFile> {
         let mut identity = Identity { build_id: build_id_in(&source), digest: 0 };
         if mmap.build_id.is_some_and(|id| identity.build_id != Some(id)) {
             return None;
-        } else if identity.build_id.is_none() {
+        } else if identity.build_id.is_none() || !uses_id {
             _ = with_elf(&Heap::global(), &source, &mut |elf| {
                 identity.digest = elf.digest()?;
                 Ok(true)

@@ -9,7 +9,7 @@ use perfcore_core::{Endian, Result};
 use crate::locate::HeldFiles;
 
 /// Gets hold of the file of each mapping among `records`, and writes its identity in their place.
-/// That is a digest for a binary with no build ID, and otherwise the ID if `adds_build_ids` is set.
+/// That is the build ID if there is one and `adds_build_ids` is set, and otherwise a digest.
 pub(super) fn identify_mappings(
     held: &mut HeldFiles,
     events: &Metadata,
@@ -24,7 +24,11 @@ pub(super) fn identify_mappings(
             let event = &events.events()[events.event_of(&record).unwrap_or(0)];
             let origin = SampleId::parse_trailer(&record, event.layout()).unwrap_or_default();
             let is_monotonic = event.attr().flags.has(AttrFlags::USE_CLOCKID);
-            let identity = held.hold(&mmap, origin.time.filter(|&time| is_monotonic && time != 0));
+            let identity = held.hold(
+                &mmap,
+                origin.time.filter(|&time| is_monotonic && time != 0),
+                adds_build_ids,
+            );
             if mmap.inode != 0 {
                 mmap.build_id = identity.build_id.filter(|_| adds_build_ids);
                 mmap.inode_generation |= u64::from(identity.digest) << 32;

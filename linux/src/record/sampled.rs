@@ -58,7 +58,8 @@ impl SampledModules {
             }
             if let Some(mapping) = last {
                 let offset = mapping.offset_of(word);
-                names.note(machine.modules(), Frame { module: mapping.module, offset, role })?;
+                let frame = Frame { module: mapping.module, offset, role };
+                names.note(machine.modules(), frame, sample.origin.time.unwrap_or(0))?;
             }
         }
         Ok(())
@@ -94,7 +95,7 @@ impl SampledModules {
             return;
         }
         let found = modules.build_id(id).or_else(|| match modules[id].kind {
-            ModuleKind::File(inode) if inode.digest == 0 => {
+            ModuleKind::File(_) => {
                 locate::build_id_in(&locator.open_binary(modules, id, &mut |_| true)?)
             }
             // A process of the other word size has another vDSO than this one.

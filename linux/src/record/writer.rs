@@ -53,7 +53,7 @@ impl RecordWriter {
         Ok(RecordWriter {
             heap: heap.clone(),
             unwinding: options.unwind.then(|| Unwinding::new(heap, stored.arch())),
-            names: StoredNames::new(&stored)?,
+            names: StoredNames::new(&stored, file.is_pipe())?,
             live,
             stored,
             file,
@@ -149,13 +149,12 @@ impl RecordWriter {
         }
         let modules = self.machine.modules();
         self.sampled.describe(modules, &mut self.stored)?;
-        let is_pipe = self.file.is_pipe();
-        let names = self.names.finish(modules, is_pipe.then_some(&mut self.file.records()))?;
+        let names = self.names.finish(modules, &mut self.file.records())?;
         self.summary.notes.extend(self.names.left_out().map(|module| {
             let path = Text(modules.path(module));
             format!("the names of {path} did not fit in memory, so a report will need that file")
         }));
-        if is_pipe {
+        if self.file.is_pipe() {
             self.file.records().pipe_feature(EMBEDDED_NAMES_FEATURE, &names)?;
         } else if !names.is_empty() {
             self.stored.set_feature(EMBEDDED_NAMES_FEATURE, names)?;

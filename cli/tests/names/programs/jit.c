@@ -2,6 +2,8 @@
 
    dump, buffered   `first`, `second` and `third` take turns at one address, for 1, 2 and 3 units of
                     time. `third` then moves, and runs for 2 more. The buffered dump is written at exit.
+   heir             A child runs its parent's `first` for 3 units, and then puts `second` there for 1.
+   churn            Of 2,000 functions that take turns at one address, only the last runs.
    memfd            `mapped_twice` runs from a memfd, and is listed in a perf map.
    fork             A child runs its parent's `inherited`, and then its own `of_child`, whose address the
                     parent gives to `of_parent`. Each has a perf map. */
@@ -49,7 +51,7 @@ static void load(char *code, const char *name, int index) {
     mprotect(code, PAGE, PROT_READ | PROT_EXEC);
 }
 
-static void reuse_addresses(char *code, int is_buffered) {
+static void start_dump(int is_buffered) {
     char path[64];
     sprintf(path, "jit-%d.dump", getpid());
     dump = fopen(path, "w+");
@@ -57,6 +59,10 @@ static void reuse_addresses(char *code, int is_buffered) {
     mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
     put(0x4a695444, 4), put(1, 4), put(40, 4), put(62, 4), put(0, 4), put(getpid(), 4);
     put(time(NULL), 8), put(0, 8);
+}
+
+static void reuse_addresses(char *code, int is_buffered) {
+    start_dump(is_buffered);
     load(code, "first", 1), run(code, 1);
     load(code, "second", 2), run(code, 2);
     load(code, "third", 3), run(code, 3);
@@ -85,6 +91,8 @@ int main(int count, char **words) {
         if (pwrite(file, loop, sizeof loop, PAGE) < 0) return 1;
         code = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_SHARED, file, PAGE);
         list(code, "mapped_twice"), run(code, 6);
+        /* In a container, gives a recorder on a busy machine the time to get hold of its /tmp. */
+        if (getpid() == 1) sleep(3);
     } else if (!strcmp(way, "fork")) {
         memcpy(code, loop, sizeof loop), memcpy(code + 64, loop, sizeof loop);
         list(code, "inherited");
@@ -93,6 +101,14 @@ int main(int count, char **words) {
         } else {
             list(code + 64, "of_parent"), run(code + 64, 3), wait(NULL);
         }
+    } else if (!strcmp(way, "heir")) {
+        start_dump(0), load(code, "first", 1);
+        if (fork() == 0) start_dump(0), run(code, 3), load(code, "second", 2), run(code, 1);
+        wait(NULL);
+    } else if (!strcmp(way, "churn")) {
+        start_dump(1);
+        for (int index = 1; index < 2000; index++) load(code, "never_ran", index);
+        load(code, "last", 2000), run(code, 3);
     } else {
         reuse_addresses(code, !strcmp(way, "buffered"));
     }

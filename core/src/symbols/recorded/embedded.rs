@@ -82,11 +82,19 @@ impl Recorded {
             *bytes = rest;
             let heap = self.vdso.heap();
             // No file can stand in for the kernel's names, so they have a larger share.
-            let share = if kind < USER_SYMBOLS { heap.limit() / 4 } else { heap.limit() / 16 };
+            let share = if kind < USER_SYMBOLS { heap.limit() / 4 } else { heap.limit() / 8 };
             let (taken, is_limited) = (self.taken + block.rest().len(), heap.is_limited());
-            let fits = taken <= share && !heap.is_crowded();
+            let fits = taken <= share
+                && !heap.is_crowded()
+                && !(kind == JIT_DUMP && self.has_dropped_names);
             match if fits { self.read_block(kind, block) } else { Err(Error::OutOfMemory) } {
-                Err(Error::OutOfMemory) if is_limited => self.has_dropped_names = true,
+                Err(Error::OutOfMemory) if is_limited => {
+                    self.has_dropped_names = true;
+                    // Half of a dump would give an address to the code that was there before.
+                    if kind == JIT_DUMP {
+                        self.excerpts.clear();
+                    }
+                }
                 read => self.taken = read.map(|()| taken)?,
             }
         }

@@ -34,19 +34,28 @@ pub struct NameWriter {
     /// The frames of the kernel whose table did not fit in memory.
     kernel_frames: Interner<Frame>,
     generated_frames: Interner<Frame>,
+    /// For each of those, the times of its first and its last sample.
+    hit_times: Vec<(u64, u64)>,
     /// For a start in a perf map, a checksum of the symbol that was written for it.
     map_symbols: HashMap<(ModuleId, u64), u32>,
     /// The offsets of the loads and moves in a dump that were written. At 0, the excerpt's size.
     dump_records: HashMap<(ModuleId, u64), u64>,
-    /// Every block about generated code.
+    /// The blocks about generated code: all of them if they are to be repeated, or else the new ones.
     generated: Vec<u8>,
+    /// Whether the section repeats them. It does in a file, until they take too much memory.
+    repeats: bool,
     /// The first module whose names did not fit in memory.
     pub left_out: Option<ModuleId>,
 }
 
 impl NameWriter {
     /// A writer whose tables come from `heap`. `vdso` is the image of this machine's vDSO.
-    pub fn new(heap: &Heap, metadata: &Metadata, vdso: Option<&'static [u8]>) -> Result<Self> {
+    pub fn new(
+        heap: &Heap,
+        metadata: &Metadata,
+        vdso: Option<&'static [u8]>,
+        is_pipe: bool,
+    ) -> Result<Self> {
         let mut symbolizer = Symbolizer::new(heap);
         symbolizer.add_metadata(metadata)?;
         let own = metadata.heap();
@@ -62,17 +71,20 @@ impl NameWriter {
             map_symbols: HashMap::new(own),
             dump_records: HashMap::new(own),
             generated: Vec::new(own),
+            repeats: !is_pipe,
+            hit_times: Vec::new(own),
             left_out: None,
         })
     }
 
-    /// Takes a frame of a sample.
+    /// Takes a frame of a sample from `time`.
     #[inline]
     pub fn note(
         &mut self,
         locator: &mut dyn Locator,
         modules: &Modules,
         frame: Frame,
+        time: u64,
     ) -> Result<()> {
         let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
         let slot = (offset ^ offset >> 13) as usize ^ frame.module.index() << 6;
@@ -81,7 +93,16 @@ impl NameWriter {
         {
             return Ok(());
         }
-        self.look_up(locator, modules, Frame { offset, role: AddressRole::ProgramCounter, ..frame })
+        let frame = Frame { offset, role: AddressRole::ProgramCounter, ..frame };
+        if !matches!(modules[frame.module].kind, ModuleKind::Generated(_)) {
+            return self.look_up(locator, modules, frame);
+        }
+        // Here each sample's time matters.
+        self.recent[slot % RECENT] = None;
+        let index = self.generated_frames.intern(frame)? as usize;
+        self.hit_times.resize(self.generated_frames.len(), (time, time))?;
+        self.hit_times[index].1 = time;
+        Ok(())
     }
 
     #[inline(never)]
@@ -94,7 +115,6 @@ impl NameWriter {
         let module = &modules[frame.module];
         match module.kind {
             ModuleKind::File(_) | ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. } => {}
-            ModuleKind::Generated(_) => return self.generated_frames.intern(frame).map(drop),
             _ => {
                 self.is_vdso_due |= matches!(module.kind, ModuleKind::Vdso { .. });
                 return Ok(());
@@ -132,13 +152,14 @@ impl NameWriter {
         !self.generated_frames.is_empty()
     }
 
-    /// Reads all perf maps and jitdumps anew. What they newly tell of the frames so far is kept for
-    /// [`section`](Self::section), and appended to `out` as records.
+    /// Reads all perf maps and jitdumps anew. What they newly tell of the frames so far is appended to
+    /// `out` as records, unless the [`section`](Self::section) comes next and will have it.
     pub fn find_generated(
         &mut self,
         locator: &mut dyn Locator,
         modules: &Modules,
-        out: Option<&mut Encoder<'_>>,
+        out: &mut Encoder<'_>,
+        is_last: bool,
     ) -> Result<()> {
         let (known, own) = (self.generated.len(), self.generated.heap());
         let mut maps = Symbolizer::new(&self.symbolizer.heap);
@@ -146,7 +167,7 @@ impl NameWriter {
         self.symbolizer.recorded.round += 1;
         for index in 0..self.generated_frames.len() {
             let frame = self.generated_frames[index];
-            if self.copy_from_dumps(locator, modules, frame)? {
+            if self.copy_from_dumps(locator, modules, frame, self.hit_times[index])? {
                 continue;
             }
             let mut files = self.symbolizer.files(locator);
@@ -164,26 +185,44 @@ impl NameWriter {
             }
         }
         add_symbols(&mut self.generated, &maps, modules, &mut new)?;
-        out.map_or(Ok(()), |out| write_records(&self.generated[known..], out))
+        // The section is copied twice on its way to the file.
+        self.repeats &= self.generated.len() < self.symbolizer.heap.limit() / 4;
+        if !(is_last && self.repeats) {
+            write_records(&self.generated[known..], out)?;
+        }
+        if !self.repeats {
+            self.generated.take();
+        }
+        Ok(())
     }
 
-    /// Copies each function that ever had the frame's address. Returns whether there is any.
+    /// Copies the functions that a frame's samples may be in. Returns whether any ever had its address.
     fn copy_from_dumps(
         &mut self,
         locator: &mut dyn Locator,
         modules: &Modules,
         frame: Frame,
+        (first_hit, last_hit): (u64, u64),
     ) -> Result<bool> {
-        let NameWriter { symbolizer, dump_records, generated, left_out, .. } = self;
+        let NameWriter { symbolizer, dump_records, generated, left_out, repeats, .. } = self;
+        // With no section, a reader must hear of each new function at once, before any sample is in it.
+        let is_timed = *repeats && symbolizer.recorded.has_jit_clock;
         let mut is_covered = false;
         for owner in lineage(modules, frame.module) {
             let copied = symbolizer.with_dump(locator, modules, owner, &mut |dump, sources| {
                 let range = (frame.offset, frame.offset.saturating_add(1));
-                for load in jit_dump::overlapping(&dump.loads, range).into_iter().flatten() {
+                let loads = jit_dump::overlapping(&dump.loads, range).into_iter().flatten();
+                // A child runs what its parent had long ago, at the fork.
+                let earlier =
+                    loads.clone().filter(|it| it.time <= first_hit && owner == frame.module);
+                let times = earlier.map(|it| it.time).max().unwrap_or(0)..=last_hit;
+                for load in loads {
                     is_covered = true;
                     let [_, first, moved] = load.records;
                     let Some(header) = dump.header else { break };
-                    if dump_records.get(&(owner, first.max(moved))).is_some() {
+                    let is_unhit =
+                        is_timed && !header.has_own_clock() && !times.contains(&load.time);
+                    if is_unhit || dump_records.get(&(owner, first.max(moved))).is_some() {
                         continue;
                     }
                     let mut bytes = Vec::new(generated.heap());
@@ -219,15 +258,10 @@ impl NameWriter {
     /// The contents of [`EMBEDDED_NAMES_FEATURE`](super::EMBEDDED_NAMES_FEATURE), or nothing if
     /// none is needed. A reader of a file gets it before all samples. So there it has all that is known
     /// of generated code, some of which came too late among the records.
-    pub fn section(
-        &self,
-        modules: &Modules,
-        kallsyms: &dyn Source,
-        is_file: bool,
-    ) -> Result<Vec<u8>> {
+    pub fn section(&self, modules: &Modules, kallsyms: &dyn Source) -> Result<Vec<u8>> {
         let heap = self.generated.heap();
         let kernel = encode_names(heap, modules, &self.kernel_frames, kallsyms)?;
-        let generated = if is_file { &self.generated[..] } else { &[] };
+        let generated = &self.generated[..];
         let mut section = Vec::new(heap);
         if kernel.len() + generated.len() != 0 {
             let parts = [&VERSION.to_le_bytes(), &kernel[..], generated];
