@@ -148,7 +148,8 @@ static void a_missed_frame_is_named_once_its_file_is_added(void) {
         {other, PERFCORE_MISS_NOT_FOUND}, {stripped, PERFCORE_MISS_OTHER_BUILD}, {debug, PERFCORE_MISS_STRIPPED}};
     for (size_t i = 0; i < 3; i++) {
         OK(perfcore_session_symbolize(session, &seen.frame, 1, 0, &symbol));
-        CHECK(symbol->miss == steps[i].before && !*symbol->function && *symbol->reason);
+        CHECK(symbol->miss == steps[i].before && *symbol->reason);
+        CHECK(symbol->miss == PERFCORE_MISS_STRIPPED ? !strncmp(symbol->function, "spin+0x", 7) : !*symbol->function);
         OK(perfcore_session_add_file(session, PERFCORE_FILE_ELF, seen.frame.module->path, steps[i].file.bytes,
                                      steps[i].file.size));
     }

@@ -458,7 +458,8 @@ typedef struct perfcore_mapping {
 typedef struct perfcore_symbol {
     // `sizeof` this struct in the library.
     size_t size;
-    // Demangled, without parameters. Empty after a miss.
+    // Demangled, with parameters only for an overload. After a miss it is empty, or for stripped code
+    // the file and the function's address, as in `libz.so+0x1100`.
     const char *function;
     // The path of the source file, or empty.
     const char *file;
@@ -468,7 +469,7 @@ typedef struct perfcore_symbol {
     const struct perfcore_symbol *outer;
     // Counts from 1. It is 0 if it is not known.
     uint32_t line;
-    // Why there is no function.
+    // Why there is no name.
     perfcore_miss miss;
     // How far the frame is into the outermost function.
     uint64_t offset;

@@ -2,6 +2,7 @@
 
 use super::Elf;
 use crate::Result;
+use crate::collections::Vec;
 use crate::decompress::extend_crc32;
 
 const PIECE: u64 = 4096;
@@ -16,7 +17,8 @@ impl Elf<'_> {
     ///
     /// Recordings store it, so it must not change.
     pub fn digest(&self) -> Result<u32> {
-        let (mut crc, mut buffer) = (0, [0; PIECE as usize]);
+        let mut buffer = Vec::filled(&self.heap, PIECE as usize, 0)?;
+        let mut crc = 0;
         // No real file has more, and each costs up to a megabyte of reading.
         for segment in self.loads().filter(|segment| segment.executable).take(16) {
             let (start, end) =

@@ -80,7 +80,8 @@ fn explain(miss: Option<Miss>) -> (perfcore_miss, &'static CStr) {
 pub struct perfcore_symbol {
     /// `sizeof` this struct in the library.
     pub size: usize,
-    /// Demangled, without parameters. Empty after a miss.
+    /// Demangled, with parameters only for an overload. After a miss it is empty, or for stripped code
+    /// the file and the function's address, as in `libz.so+0x1100`.
     pub function: *const c_char,
     /// The path of the source file, or empty.
     pub file: *const c_char,
@@ -90,7 +91,7 @@ pub struct perfcore_symbol {
     pub outer: *const perfcore_symbol,
     /// Counts from 1. It is 0 if it is not known.
     pub line: u32,
-    /// Why there is no function.
+    /// Why there is no name.
     pub miss: perfcore_miss,
     /// How far the frame is into the outermost function.
     pub offset: u64,
@@ -122,8 +123,10 @@ fn describe(
     let lookup = namer.lookup(frame)?;
     let name = lookup.symbol.map(|symbol| namer.symbolizer.name(symbol)).transpose()?;
     let function = catalog.string(name.unwrap_or_default())?;
-    let host =
-        perfcore_symbol { function, offset: lookup.offset, ..nameless(catalog, lookup.miss)? };
+    // A range is no name, and the miss is what tells a caller to fetch a debug file.
+    let range = lookup.symbol.filter(|&symbol| namer.symbolizer.is_range(symbol));
+    let miss = lookup.miss.or(range.and_then(|_| namer.symbolizer.miss_reason(frame.module)));
+    let host = perfcore_symbol { function, offset: lookup.offset, ..nameless(catalog, miss)? };
     let wants = |detail: u32| details & detail != 0 && lookup.symbol.is_some();
     let detail =
         Detail { inlines: wants(PERFCORE_INLINES), lines: wants(PERFCORE_LINES), full_paths: true };
