@@ -4,12 +4,13 @@ mod ahead;
 mod builder;
 mod input;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use perfcore_core::format::{Metadata, RecordKind};
-use perfcore_core::module::{ModuleId, ModuleKind};
+use perfcore_core::module::{Frame, ModuleId, ModuleKind};
 use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
 use perfcore_core::session::Feed;
@@ -167,12 +168,16 @@ impl Recording {
         self.input.read_file_metadata(&mut self.session.reader).map(drop)
     }
 
-    /// The modules that a sample or its stack is in.
+    /// Shows `visit` every place that a sample or its stack is in, each time that it is met.
+    pub fn sampled_frames(&mut self, visit: &mut dyn FnMut(Frame)) -> Result<()> {
+        self.observe(&Query::default().call_graphs(true), &mut FrameVisitor(visit)).map(drop)
+    }
+
+    /// The modules of those places.
     pub fn sampled_modules(&mut self) -> Result<Vec<ModuleId>> {
-        let mut marks = ModuleMarks(Vec::new());
-        self.observe(&Query::default().call_graphs(true), &mut marks)?;
-        let modules = self.session.machine().modules().ids().zip(marks.0);
-        Ok(modules.filter_map(|(id, is_sampled)| is_sampled.then_some(id)).collect())
+        let mut modules = BTreeSet::new();
+        self.sampled_frames(&mut |frame| _ = modules.insert(frame.module))?;
+        Ok(Vec::from_iter(modules))
     }
 
     /// The times of the first and the last sample.
@@ -202,20 +207,16 @@ impl Recording {
     }
 }
 
-/// For each module, whether it was met.
-struct ModuleMarks(Vec<bool>);
+struct FrameVisitor<'a>(&'a mut dyn FnMut(Frame));
 
-impl Observer for ModuleMarks {
+impl Observer for FrameVisitor<'_> {
     fn sample(
         &mut self,
         _: &Metadata,
         namer: &mut Namer<'_>,
         resolved: &ResolvedSample<'_>,
     ) -> perfcore_core::Result<()> {
-        self.0.resize(namer.machine.modules().ids().len(), false);
-        for entry in resolved.entries() {
-            self.0[namer.frame(resolved.thread, entry).module.index()] = true;
-        }
+        resolved.entries().for_each(|entry| self.0(namer.frame(resolved.thread, entry)));
         Ok(())
     }
 }

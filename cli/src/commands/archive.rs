@@ -7,9 +7,7 @@ use std::io::{BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use perfcore_core::format::Metadata;
 use perfcore_core::module::{Frame, ModuleKind};
-use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
 use perfcore_core::symbols::{Request, Want};
 use perfcore_linux::file::{FileSource, shown, with_suffix};
 use perfcore_linux::locate::{self, Archive, Build, Store};
@@ -20,7 +18,7 @@ use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, file::unwritable, file::write_whole};
 use crate::recording::{self, INPUT_FLAGS, SYMBOL_FLAGS};
-use perfcore::{Input, Query, Recording};
+use perfcore::{Input, Recording};
 
 pub static COMMAND: Command = Command {
     name: "archive",
@@ -80,8 +78,8 @@ fn pack(named: Option<PathBuf>, arguments: &Arguments) -> Result<String> {
     let mut recording = recording::with_input(input, arguments)?;
     let mut count = 0;
     write_whole(&path, Replace::Outputs, &mut |file| {
-        let mut hit = SampledFrames::default();
-        recording.observe(&Query::default().call_graphs(true), &mut hit)?;
+        let mut hit = HashSet::new();
+        recording.sampled_frames(&mut |frame| _ = hit.insert(frame))?;
         count = write(&mut recording, hit, file).map_err(unwritable(&path))?;
         recording.warnings().for_each(output::warn);
         match count {
@@ -95,31 +93,13 @@ fn pack(named: Option<PathBuf>, arguments: &Arguments) -> Result<String> {
     ))
 }
 
-/// Every place that a sample or its stack is in.
-#[derive(Default)]
-struct SampledFrames(HashSet<Frame>);
-
-impl Observer for SampledFrames {
-    fn sample(
-        &mut self,
-        _: &Metadata,
-        namer: &mut Namer<'_>,
-        resolved: &ResolvedSample<'_>,
-    ) -> perfcore_core::Result<()> {
-        for entry in resolved.entries() {
-            self.0.insert(namer.frame(resolved.thread, entry));
-        }
-        Ok(())
-    }
-}
-
 fn write(
     recording: &mut Recording,
-    hit: SampledFrames,
+    hit: HashSet<Frame>,
     file: &mut OutputFile,
 ) -> std::io::Result<usize> {
     let mut archive = Archive::new(BufWriter::new(file));
-    let mut frames = Vec::from_iter(hit.0);
+    let mut frames = Vec::from_iter(hit);
     frames.sort_unstable_by_key(|frame| (frame.module, frame.offset));
     for frames in frames.chunk_by(|one, other| one.module == other.module) {
         add_module(recording, frames, &mut |build, role, file| archive.add(build, role, file))?;
