@@ -5,7 +5,7 @@ use std::mem::take;
 
 use perfcore_core::{Key, Text};
 
-use super::matching::{RowNames, UNKNOWN, renamed_modules};
+use super::matching::{RowNames, UNKNOWN, renamed_modules, stable_module};
 use super::names::CommonNames;
 use super::{DiffOptions, EventSums, Pair, WeightChange};
 
@@ -71,6 +71,7 @@ impl Comparison {
         for (side, sums) in sides.iter_mut().enumerate() {
             for (([comm, module, function], level), weight) in take(&mut sums.rows) {
                 let function = names.function(side, &function, &module).unwrap_or(UNKNOWN).to_vec();
+                let module = stable_module(&module).to_vec();
                 *sums.rows.entry(([comm, module, function], level)).or_default() += weight;
             }
         }

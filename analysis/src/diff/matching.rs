@@ -32,6 +32,15 @@ pub fn stable_name(name: &[u8]) -> &[u8] {
     stable
 }
 
+/// One name for all generated code. Its modules are named after a process, whose ID differs in
+/// each run: `[JIT] tid PID`, and `jitted-PID-N.so` after `perf inject --jit`.
+pub fn stable_module(name: &[u8]) -> &[u8] {
+    let injected = name.strip_prefix(b"jitted-").and_then(|rest| rest.strip_suffix(b".so"));
+    let numbers = name.strip_prefix(b"[JIT] tid ").or(injected);
+    let is_number = |text: &[u8]| text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'-'));
+    if numbers.is_some_and(is_number) { b"[JIT]" } else { name }
+}
+
 /// For a module that only the baseline has, its name in the other recording, as when `libz.so.1.2`
 /// has become `libz.so.1.3`. That is the new module that has most of the same functions.
 pub fn renamed_modules(sides: &Pair<EventSums>) -> BTreeMap<Vec<u8>, Vec<u8>> {
@@ -74,5 +83,11 @@ mod tests {
         for name in ["main.func1.2", "main.part.Run", "[libc.so.6]", ".cold", ""] {
             assert_eq!(stable_name(name.as_bytes()), name.as_bytes());
         }
+    }
+
+    #[test]
+    fn only_generated_modules_lose_their_numbers() {
+        let names = [&b"[JIT] tid 7"[..], b"jitted-7-12.so", b"jitted-math.so"];
+        assert_eq!(names.map(stable_module), [b"[JIT]", b"[JIT]", names[2]]);
     }
 }

@@ -5,6 +5,7 @@ use perfcore_core::export::{Kind, Measure, NameTree, NodeLabel, PeriodUnit, Shap
 use perfcore_core::module::Level;
 use perfcore_core::{Heap, Result};
 
+use super::matching::stable_module;
 use super::{Comparison, WeightChange};
 
 impl Comparison {
@@ -21,13 +22,16 @@ impl Comparison {
             for (index, node) in from.nodes().iter().enumerate().skip(1) {
                 let unknown;
                 let label = from.label(index);
-                let label = match self.names.function(side, label.name, label.module) {
-                    Some(name) => NodeLabel { name, ..label },
-                    None if label.kind == Kind::Range => {
+                let name = self.names.function(side, label.name, label.module);
+                let label = NodeLabel { module: stable_module(label.module), ..label };
+                let label = match (label.kind, name) {
+                    (Kind::Unknown(_), _) | (Kind::Range, None) => {
                         unknown = unknown_name(from.heap(), label.module)?;
-                        NodeLabel { name: &unknown, kind: Kind::Unknown(Level::User), ..label }
+                        let is_range = label.kind == Kind::Range;
+                        let kind = if is_range { Kind::Unknown(Level::User) } else { label.kind };
+                        NodeLabel { name: &unknown, kind, ..label }
                     }
-                    None => label,
+                    (_, name) => NodeLabel { name: name.unwrap_or(label.name), ..label },
                 };
                 nodes.push(tree.child(nodes[node.parent], label)?);
                 if side == 1 {

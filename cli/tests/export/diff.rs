@@ -157,3 +157,26 @@ fn no_name_starts_a_formula_and_changes_stay_numbers() {
     assert!(text.starts_with("# Event 'a,'=1'\n"), "{text}");
     assert!(text.contains("\n75.00%,-50.00%,'-1;'@2,yes\n"), "{text}");
 }
+
+/// A process with samples at these offsets in its generated code, and a perf map of that.
+fn write_generated(sandbox: &Sandbox, pid: u32, map: &str, offsets: &[u64]) {
+    let mut builder = empty_profile();
+    builder.fork(pid, pid).map(0x1000, 0x1000, b"//anon");
+    offsets.iter().cycle().take(600).for_each(|at| _ = builder.sample(10, &[0x1000 + at]));
+    sandbox.write(&pid.to_string(), builder.file().unwrap());
+    sandbox.write(&format!("perf-{pid}.map"), map);
+}
+
+#[test]
+fn generated_code_matches_across_processes() {
+    let sandbox = Sandbox::new();
+    // Too few functions are shared for the modules to pass as one that was renamed.
+    write_generated(&sandbox, 7, "1000 10 hot\n1010 10 a\n1020 10 b\n", &[0, 0, 0, 16, 32, 99]);
+    write_generated(&sandbox, 8, "1020 10 hot\n1010 10 c\n1000 10 d\n", &[32, 32, 32, 16, 0, 99]);
+    let found = sandbox.perfcore("diff 7 8 --symfs . --json --flamegraph graph.svg").json();
+    let rows = found["events"][0]["rows"].as_array().unwrap();
+    assert!(rows.len() == 6 && rows.iter().all(|row| row["dso"] == "[JIT]"), "{found:#}");
+    assert_eq!(rows.iter().find(|row| row["sym"] == "hot").unwrap()["delta"], 0.0);
+    let graph = String::from_utf8(sandbox.read("graph.svg")).unwrap();
+    assert!(graph.contains("no name, in [JIT]") && !graph.contains("[JIT] tid"));
+}
