@@ -14,16 +14,19 @@ use super::matching::stable_name;
 pub struct Meanings {
     /// By the name that a function is shown with: its short name and its signature.
     functions: BTreeMap<Vec<u8>, [Vec<u8>; 2]>,
-    /// By a module's name. `None` unless all the modules of that name have one ID.
-    builds: BTreeMap<Vec<u8>, Option<BuildId>>,
+    /// By a module's name. `None` unless all the modules of that name have one ID or digest.
+    builds: BTreeMap<Vec<u8>, Option<(Option<BuildId>, u64)>>,
 }
 
 impl Meanings {
     pub fn new(modules: &Modules) -> Self {
         let mut builds = BTreeMap::new();
         for id in modules.ids() {
-            let build = builds.entry(modules.name(id).to_vec()).or_insert(modules.build_id(id));
-            build.take_if(|build| Some(*build) != modules.build_id(id));
+            // The path plays no part, since a build may be run from anywhere.
+            let (_, build_id, digest) = modules.build(id);
+            let known = (build_id.is_some() || digest != 0).then_some((build_id, digest));
+            let build = builds.entry(modules.name(id).to_vec()).or_insert(known);
+            build.take_if(|build| Some(*build) != known);
         }
         Meanings { builds, ..Meanings::default() }
     }

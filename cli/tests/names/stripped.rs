@@ -54,6 +54,18 @@ fn the_same_address_in_another_build_is_not_the_same_function() {
 }
 
 #[test]
+#[ignore = "needs compiler, events"]
+fn a_digest_tells_builds_apart_that_have_no_id() {
+    let sandbox = sandbox();
+    for (file, flags) in [("other", "-O0"), ("same", "")] {
+        build(&sandbox, &format!("-Wl,--build-id=none {flags}"));
+        sandbox.shell(&format!("{RECORD} -o {file} ./main")).ok();
+    }
+    let has_ranges = |sides| sandbox.perfcore(sides).ok().contains("libspin.so+0x");
+    assert_eq!(["diff same same", "diff other same"].map(has_ranges), [true, false]);
+}
+
+#[test]
 #[ignore = "needs compiler, cross"]
 fn each_kind_of_unwinding_table_has_the_start_of_a_function() {
     let sandbox = sandbox();
