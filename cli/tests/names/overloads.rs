@@ -49,13 +49,14 @@ fn overloads_have_parameters_in_every_view() {
 fn a_diff_matches_overloads_by_their_parameters() {
     let sandbox = recorded();
     let both = ["scale(double)", "scale(int)"];
-    for (sides, expected) in [("i i", &["scale"][..]), ("i d", &both), ("i id", &both)] {
+    let cases = [("i i", &["scale"][..]), ("i d", &both), ("i id", &both), ("id id", &both)];
+    for (sides, expected) in cases {
         let text = sandbox.perfcore(&format!("diff {sides} --flamegraph graph.svg")).ok();
         let mut names =
             Vec::from_iter(text.split_whitespace().filter(|it| it.starts_with("scale")));
         names.sort_unstable();
         assert_eq!(names, expected, "{text}");
         let graph = String::from_utf8(sandbox.read("graph.svg")).unwrap();
-        assert_eq!(graph.contains("scale(int)"), sides == "i id");
+        assert_eq!(graph.contains("scale(int)"), sides.ends_with("id"));
     }
 }

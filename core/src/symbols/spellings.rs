@@ -82,9 +82,11 @@ impl Spellings {
             return Ok(short);
         }
         let signature = self.spell(stored, Form::Signature)?;
-        if signature == self.spell(owner, Form::Signature)? {
+        let of_owner = self.spell(owner, Form::Signature)?;
+        if signature == of_owner {
             return Ok(short);
         }
+        self.get_mut(of_owner)?.owner = owner;
         // A C function has no other name than the short one, so this takes that from its owner.
         self.get_mut(signature)?.owner = stored;
         self.get_mut(short)?.is_overloaded = true;
