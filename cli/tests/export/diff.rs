@@ -180,3 +180,14 @@ fn generated_code_matches_across_processes() {
     let graph = String::from_utf8(sandbox.read("graph.svg")).unwrap();
     assert!(graph.contains("no name, in [JIT]") && !graph.contains("[JIT] tid"));
 }
+
+#[test]
+fn the_copies_of_a_generated_function_are_one_row() {
+    let sandbox = Sandbox::new();
+    write_generated(&sandbox, 7, "1000 10 hot\n1020 10 hot\n", &[4, 36]);
+    for (key, name) in [("sym", "hot"), ("symoff", "hot+0x4")] {
+        let text = sandbox.perfcore(&format!("report -i 7 --symfs . -q -g none -s {key}")).ok();
+        let rows = Vec::from_iter(text.lines().filter(|row| !row.is_empty()));
+        assert!(matches!(rows[..], [row] if row.trim_end().ends_with(name)), "{text}");
+    }
+}

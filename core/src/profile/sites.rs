@@ -6,7 +6,7 @@ use super::{FrameId, has_address};
 use crate::bytes::file_name;
 use crate::collections::{Interner, StringId, Strings, Vec, index_type, next_index};
 use crate::escape::Text;
-use crate::module::{Frame, Level, ModuleId};
+use crate::module::{Frame, Level, ModuleId, ModuleKind};
 use crate::resolve::Namer;
 use crate::symbols::{Location, SymbolId};
 use crate::{Heap, Result};
@@ -65,7 +65,7 @@ pub struct Function {
     pub level: Level,
     /// Its symbol, or that of the function that it was inlined into.
     pub symbol: Option<SymbolId>,
-    /// The symbol's address. With no symbol, the offset in the module.
+    /// The symbol's address, or 0 if it was inlined or generated. With no symbol, the offset in the module.
     pub address: u64,
     /// Whether it was inlined.
     pub is_inlined: bool,
@@ -199,7 +199,12 @@ impl Sites {
             return Ok(known);
         }
         self.by_symbol.resize(self.by_symbol.len().max(symbol.index() + 1), None)?;
-        function.address = namer.symbolizer.address(symbol);
+        // A JIT moves a function and compiles it anew, so only its name tells it from others.
+        if matches!(namer.machine.modules()[frame.module].kind, ModuleKind::Generated(_)) {
+            function.address = 0;
+        } else {
+            function.address = namer.symbolizer.address(symbol);
+        }
         let raw_name = self.strings.intern(namer.symbolizer.raw_name(symbol))?;
         let id = self.add_function(module.name, raw_name, function)?;
         self.by_symbol[symbol.index()] = Some(id);

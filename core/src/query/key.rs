@@ -134,9 +134,10 @@ keys! {
         needs: Needs::ADDRESSES,
         source: KeySource::Code(|texts, view, code| {
             let value = texts.function(view, code.host)?;
-            let symbol = value.function.and_then(|it| view.sites.function(it.id).symbol);
-            let Some((function, symbol)) = value.function.zip(symbol) else { return Ok(value) };
-            let offset = code.frame.offset.wrapping_sub(view.namer.symbolizer.start(symbol));
+            let found = value.function.filter(|it| view.sites.function(it.id).symbol.is_some());
+            let Some(function) = found else { return Ok(value) };
+            // Generated code has several symbols for one function.
+            let offset = view.namer.lookup(code.frame)?.offset;
             let name = view.name(function.id)?.unwrap_or_default();
             let joined = texts.joined(name, format_args!("+{offset:#x}"), offset)?;
             Ok(KeyValue { function: Some(function), ..joined })
