@@ -12,11 +12,14 @@ pub type RowNames = ([Vec<u8>; 3], char);
 pub const UNKNOWN: &[u8] = b"[unknown]";
 
 /// A name without what compilers add to their copies and parts of a function, such as
-/// `.constprop.0` or ` [clone .cold]`. Those come and go with each build.
+/// `.constprop.0` or ` [clone .cold]`. Those come and go with each build. So does the line that
+/// stands in for the parameters of an inlined function.
 pub fn stable_name(name: &[u8]) -> &[u8] {
     const MARKS: [&str; 8] =
         ["constprop", "isra", "part", "cold", "lto_priv", "llvm", "__uniq", "localalias"];
     let is_number = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_digit);
+    let line = name.windows(7).rposition(|it| it == b" [line ").filter(|_| name.ends_with(b"]"));
+    let name = &name[..line.unwrap_or(name.len())];
     let (mut stable, mut rest) = (name, name);
     // A number alone may be part of the name, so only a mark before it moves the end.
     while let Some(dot) = rest.iter().rposition(|&byte| byte == b'.').filter(|&dot| dot != 0) {
@@ -80,6 +83,7 @@ mod tests {
         let same =
             ["f.isra.0", "f.constprop.3.cold", "f.llvm.1234", "f [clone .part.0] [clone .cold]"];
         same.iter().for_each(|name| assert_eq!(stable_name(name.as_bytes()), b"f", "{name}"));
+        assert_eq!(stable_name(b"f [line 12:5]"), b"f");
         for name in ["main.func1.2", "main.part.Run", "[libc.so.6]", ".cold", ""] {
             assert_eq!(stable_name(name.as_bytes()), name.as_bytes());
         }

@@ -60,3 +60,22 @@ fn a_diff_matches_overloads_by_their_parameters() {
         assert_eq!(graph.contains("scale(int)"), sides.ends_with("id"));
     }
 }
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn inlined_overloads_with_no_linkage_name_go_by_their_lines() {
+    let sandbox = Sandbox::new();
+    let source = include_str!("programs/overloads.cc").replace("\ninline ", "\nstatic inline ");
+    sandbox.write("overloads.cc", source);
+    let folded = |flags| sandbox.perfcore(&format!("export --format folded --inline {flags}")).ok();
+    for flags in ["", "-gsplit-dwarf"] {
+        let build = format!("g++ -O1 -g {flags} overloads.cc -o app");
+        sandbox.shell(&format!("{build}; {RECORD}:u ./app id")).ok();
+        let text = folded("");
+        assert!(
+            text.contains("(int);add [line 11:") && text.contains("(double);add [line 12:"),
+            "{text}"
+        );
+    }
+    assert!(!folded("--no-demangle").contains("[line"));
+}

@@ -18,6 +18,10 @@ pub struct Location<'a> {
     pub line: u32,
 }
 
+/// Takes a location whose name is as stored. If that cannot tell overloads apart, it also takes the
+/// line and column of the function's declaration.
+pub(super) type VisitStored<'a> = dyn FnMut(&Location<'_>, Option<[u64; 2]>) -> Result<()> + 'a;
+
 impl Symbolizer {
     /// Visits the source locations of a frame, innermost first: one for each inlined function, and
     /// then one for the function that holds them. Each after the first is the place of a call.
@@ -36,8 +40,9 @@ impl Symbolizer {
         }
         let locator = &mut self.recorded.files(locator);
         let names = &mut self.sampled.names;
-        self.debug_info.visit(locator, modules, frame, false, &mut |location| {
-            let stored = names.strings.intern(location.function)?;
+        self.debug_info.visit(locator, modules, frame, &mut |location, declared| {
+            let name = names.strings.intern(location.function)?;
+            let stored = declared.map_or(Ok(name), |place| names.declared_at(name, place))?;
             // Views name the outermost function by its symbol.
             let name = match location.is_inlined {
                 true => names.stable(stored)?,
@@ -70,8 +75,7 @@ impl DebugInfo {
         _: &mut dyn Locator,
         _: &Modules,
         _: Frame,
-        _: bool,
-        _: &mut dyn FnMut(&Location<'_>) -> Result<()>,
+        _: &mut VisitStored<'_>,
     ) -> Result<()> {
         Ok(())
     }

@@ -11,9 +11,11 @@
 //! A stream of samples cannot take back what it has written, and uses stable names. A view of a
 //! whole profile first asks for all its names, and then uses the distinct ones.
 
+use core::fmt::Write;
+
 use super::demangle::{Form, demangle_as, has_parameters};
 use crate::collections::{StringId, Strings, Vec};
-use crate::{Heap, Result};
+use crate::{Error, Heap, Result};
 
 /// What is known of one string. Each field is the empty string until it is needed.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,6 +26,8 @@ struct Spelling {
     owner: StringId,
     /// Of a short name: whether a function with another signature has it too.
     is_overloaded: bool,
+    /// Whether it was made by [`Spellings::declared_at`].
+    is_declared: bool,
 }
 
 /// Stored names and what they are shown as. Each is demangled once.
@@ -67,6 +71,20 @@ impl Spellings {
         Ok(self.get(stored).forms[form as usize])
     }
 
+    /// What stands for the stored name of a C++ function that has only a short one. Its signature
+    /// is the place of its declaration, as in `convert [line 12:5]`.
+    pub fn declared_at(&mut self, short: StringId, [line, column]: [u64; 2]) -> Result<StringId> {
+        if !cfg!(feature = "cpp-demangle") || !self.demangles {
+            return Ok(short);
+        }
+        let mut text = Vec::from_slice(self.by_string.heap(), &self.strings[short])?;
+        write!(text, " [line {line}:{column}]").map_err(|_| Error::OutOfMemory)?;
+        let stored = self.strings.intern(&text)?;
+        let spelling = self.get_mut(stored)?;
+        (spelling.forms, spelling.is_declared) = ([short, stored], true);
+        Ok(stored)
+    }
+
     /// A name that no function with another signature has been given.
     pub fn stable(&mut self, stored: StringId) -> Result<StringId> {
         let short = self.spell(stored, Form::Short)?;
@@ -77,8 +95,9 @@ impl Spellings {
         if owner == StringId::EMPTY {
             return self.get_mut(short).map(|it| it.owner = stored).map(|()| short);
         }
+        let has_signature = |it| self.get(it).is_declared || has_parameters(&self.strings[it]);
         // A constructor's variants, and a function's cold part, have the same signature.
-        if owner == stored || ![owner, stored].iter().any(|&it| has_parameters(&self.strings[it])) {
+        if owner == stored || ![owner, stored].into_iter().any(has_signature) {
             return Ok(short);
         }
         let signature = self.spell(stored, Form::Signature)?;

@@ -17,7 +17,8 @@ use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage, Reader, Section};
 
 use super::image::{self, DebugLink};
-use super::{Location, Locator, Placement, Request, Symbolizer, Want, demangle};
+use super::location::VisitStored;
+use super::{Location, Locator, Placement, Request, Symbolizer, Want};
 use crate::collections::{Box, HashMap, Strings, Vec};
 use crate::elf::Elf;
 use crate::module::{Frame, ModuleId, ModuleKind, Modules};
@@ -80,8 +81,7 @@ impl DebugInfo {
         locator: &mut dyn Locator,
         modules: &Modules,
         frame: Frame,
-        demangles: bool,
-        visit: &mut dyn FnMut(&Location<'_>) -> Result<()>,
+        visit: &mut VisitStored<'_>,
     ) -> Result<()> {
         let heap = &self.heap;
         let id = frame.module;
@@ -120,22 +120,51 @@ impl DebugInfo {
         if is_discarded(context, address) == Some(true) {
             return Ok(());
         }
-        let mut demangled = Vec::new(heap);
         let mut next = frames.next().unwrap_or_default();
         while let Some(found) = next {
             next = frames.next().unwrap_or_default();
             let name = found.function.as_ref().map_or(&[][..], |function| function.name.bytes());
             let place = found.location.as_ref();
-            let is_demangled = demangles && demangle(name, &mut demangled)?;
-            visit(&Location {
-                function: if is_demangled { &demangled } else { name },
+            let location = Location {
+                function: name,
                 is_inlined: next.is_some(),
                 file: place.and_then(|place| place.file).unwrap_or_default().as_bytes(),
                 line: place.and_then(|place| place.line).unwrap_or(0),
-            })?;
+            };
+            let declared = location.is_inlined.then(|| declaration(context, address, &found));
+            visit(&location, declared.flatten())?;
         }
         Ok(())
     }
+}
+
+/// The line and column that declare an inlined C++ function which has no linkage name. GCC gives
+/// none to what is local to a file, so nothing else tells such overloads apart.
+fn declaration(
+    context: &Context<SharedSection>,
+    address: u64,
+    frame: &addr2line::Frame<'_, SharedSection>,
+) -> Option<[u64; 2]> {
+    use gimli::AttributeValue::{Language, UnitRef};
+    use gimli::{DW_LANG_C_plus_plus, DW_LANG_C_plus_plus_11, DW_LANG_C_plus_plus_14};
+    if matches!(frame.function.as_ref()?.name.bytes(), [] | [b'_', b'Z' | b'R', ..]) {
+        return None;
+    }
+    let unit = context.find_dwarf_and_unit(address).skip_all_loads()?;
+    // A frame has the language of the skeleton, which has none if its unit was split off.
+    let root = unit.entry(unit.header.root_offset()).ok()?;
+    let Language(language) = root.attr_value(gimli::DW_AT_language)? else { return None };
+    if ![DW_LANG_C_plus_plus, DW_LANG_C_plus_plus_11, DW_LANG_C_plus_plus_14].contains(&language) {
+        return None;
+    }
+    let follow = |entry: &gimli::DebuggingInformationEntry<_>, link| match entry.attr_value(link)? {
+        UnitRef(offset) => unit.entry(offset).ok(),
+        _ => None,
+    };
+    let origin = follow(&unit.entry(frame.dw_die_offset?).ok()?, gimli::DW_AT_abstract_origin)?;
+    let declared = follow(&origin, gimli::DW_AT_specification).unwrap_or(origin);
+    let number = |name| declared.attr_value(name)?.udata_value();
+    Some([number(gimli::DW_AT_decl_line)?, number(gimli::DW_AT_decl_column).unwrap_or(0)])
 }
 
 /// Linkers leave the DWARF of discarded functions in, at address 0, from where a long one covers
