@@ -72,6 +72,44 @@ fn equal_frames_under_two_callers_get_neither() {
     }
 }
 
+/// The callers take turns about every millisecond, and a few times a second.
+fn assert_no_caller_is_invented(flags: &str) {
+    for turns in [500_000, 100_000_000] {
+        let sandbox = Sandbox::new();
+        sandbox.write("rivals.c", include_str!("rivals.c"));
+        let build =
+            "gcc -O2 -fomit-frame-pointer -fno-toplevel-reorder -pthread rivals.c -o rivals";
+        sandbox.shell(&format!("{build} -DTURNS={turns} {flags}")).ok();
+        sandbox.perfcore(&format!("{RECORD} --call-graph dwarf ./rivals"));
+        let stacks = stacks_with(&sandbox, "", "big");
+        for (caller, leaf) in [(";from_a;", ";under_b;"), (";from_b;", ";under_a;")] {
+            let is_wrong = |stack: &String| stack.contains(caller) && stack.contains(leaf);
+            assert!(!stacks.iter().any(is_wrong), "{flags} {turns} {stacks:#?}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs compiler, root"]
+fn a_function_whose_address_is_taken_gets_no_caller() {
+    assert_no_caller_is_invented("-DPOINTER_IN_DATA");
+    assert_no_caller_is_invented("-DPOINTER_IN_CODE");
+    assert_no_caller_is_invented("-DPOINTER_IN_CODE -fno-pie -no-pie");
+}
+
+#[test]
+#[ignore = "needs compiler, root"]
+fn a_tail_call_hides_no_second_caller() {
+    assert_no_caller_is_invented("-DTHREAD_TAIL_CALL");
+    assert_no_caller_is_invented("-DSHORT_JUMP");
+}
+
+#[test]
+#[ignore = "needs compiler, root"]
+fn unequal_frames_with_equal_sums_get_no_caller() {
+    assert_no_caller_is_invented("-DEQUAL_SUMS");
+}
+
 #[test]
 #[ignore = "needs compiler, events"]
 fn frame_pointers_tell_two_callers_apart_beyond_the_copy() {

@@ -4,7 +4,7 @@ use object::elf;
 
 use super::effect::{Effect, bit, directed, field, signed_field};
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, VisitBranch, in_order};
+use super::{Arch, ArchInfo, CallStyle, ReadCode, TargetFilter, UNKNOWN, VisitReference, in_order};
 
 const LR: u8 = 30;
 /// As the operand of a load or a store, this number means zero instead.
@@ -31,7 +31,7 @@ pub const ARM64: ArchInfo = ArchInfo {
     link: LR,
     calls: CallStyle::Link(|word, _| (decode(word), 4, false)),
     follows_call,
-    find_branches: Some(find_branches),
+    find_references: Some(find_references),
     frame_records: &[(29, 0)],
     record_ends_frame: false,
     callers_keep_records: true,
@@ -70,12 +70,33 @@ fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
     address.is_multiple_of(4) && (word >> 26 == 0x25 || word & 0xfeff_f000 == 0xd63f_0000)
 }
 
-fn find_branches(code: &[u8], _: [u32; 2], visit: &mut VisitBranch<'_>) {
-    for (index, &word) in code.as_chunks().0.iter().enumerate() {
-        let word = u32::from_le_bytes(word);
-        // `bl` and `b`
-        if word >> 26 & 0x1f == 0b101 {
-            visit(4 * index + 4, 4 * signed_field(word, 0, 26) - 4);
+fn find_references(code: &[u8], base: u64, _: &TargetFilter, visit: &mut VisitReference<'_>) {
+    /// Compilers put other instructions between `adrp` and its `add`.
+    const PAIR_REACH: usize = 64;
+    let words = code.as_chunks().0;
+    for (index, &word) in words.iter().enumerate() {
+        let (word, at) = (u32::from_le_bytes(word), base.wrapping_add(4 * index as u64));
+        let mut branch = |by: i32| {
+            visit(at.wrapping_add_signed(4 * i64::from(by)), Some(at.wrapping_add(4)));
+        };
+        let distance = || i64::from(signed_field(word, 5, 19) << 2 | field(word, 29, 2));
+        match word >> 24 {
+            0x14..0x18 | 0x94..0x98 => branch(signed_field(word, 0, 26)),
+            0x54 | 0x34 | 0x35 | 0xb4 | 0xb5 => branch(signed_field(word, 5, 19)),
+            0x36 | 0x37 | 0xb6 | 0xb7 => branch(signed_field(word, 5, 14)),
+            // `adr`
+            0x10 | 0x30 | 0x50 | 0x70 => visit(at.wrapping_add_signed(distance()), None),
+            // `adrp`
+            0x90 | 0xb0 | 0xd0 | 0xf0 => {
+                let page = (at & !0xfff).wrapping_add_signed(distance() << 12);
+                for &next in words[index..].iter().take(PAIR_REACH) {
+                    let next = u32::from_le_bytes(next);
+                    if next & 0xffc0_03e0 == 0x9100_0000 | (word & 31) << 5 {
+                        visit(page | u64::from(next >> 10 & 0xfff), None);
+                    }
+                }
+            }
+            _ => {}
         }
     }
 }
@@ -128,5 +149,20 @@ fn decode(word: u32) -> Effect {
             Effect::indexed(is_load, &[register], signed_field(word, 12, 9), bit(word, 11), true)
         }
         _ => Effect::Nothing,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn branches_and_taken_addresses_are_found() {
+        // bl .+8; adr x0, .-4; adrp x1, .+0x1000; add x2, x2, #8; add x1, x1, #0x20
+        let code = [0x9400_0002, 0x10ff_ffe0, 0xb000_0001, 0x9100_2042, 0x9100_8021];
+        let mut found = std::vec::Vec::new();
+        let visit = &mut |target, end| found.push((target, end));
+        find_references(code.map(u32::to_le_bytes).as_flattened(), 0x100, &[true; 4096], visit);
+        assert_eq!(found, [(0x108, Some(0x104)), (0x100, None), (0x1020, None)]);
     }
 }

@@ -72,12 +72,15 @@ fn find(is_wanted: &dyn Fn(&ArchInfo) -> bool) -> &'static ArchInfo {
 /// Reads four little-endian bytes of a binary's code. `None` outside it.
 pub(crate) type ReadCode<'a> = dyn Fn(u64) -> Option<u32> + 'a;
 
-/// Finds the direct calls and jumps in some code. It may leave out those whose distance is not
-/// between two values, which wrap.
-pub(crate) type FindBranches = fn(&[u8], [u32; 2], &mut VisitBranch<'_>);
+/// Finds the addresses that some code, which is at an address, reaches by their distance. It may
+/// leave out those that the filter lacks.
+pub(crate) type FindReferences = fn(&[u8], u64, &TargetFilter, &mut VisitReference<'_>);
 
-/// Takes the offset at which a direct call or jump ends, and how far from there it lands.
-pub(crate) type VisitBranch<'a> = dyn FnMut(usize, i32) + 'a;
+/// The wanted addresses, by their low bits.
+pub(crate) type TargetFilter = [bool; 4096];
+
+/// Takes an address, and where the call or jump to it ends. `None` if code only takes the address.
+pub(crate) type VisitReference<'a> = dyn FnMut(u64, Option<u64>) + 'a;
 
 /// All that is known of one architecture. It joins perf's register numbers, which are the bits of
 /// `sample_regs_user`, to DWARF's, which every other register number here is.
@@ -128,7 +131,9 @@ pub struct ArchInfo {
     /// Whether a call ends at an address, which has its Thumb bit.
     pub(crate) follows_call: fn(&ReadCode<'_>, u64) -> bool,
     /// `None` where that is not implemented.
-    pub(crate) find_branches: Option<FindBranches>,
+    pub(crate) find_references: Option<FindReferences>,
+    /// Whether two bytes are a jump of this distance. Such are too common to search for everywhere.
+    pub(crate) is_short_jump: fn([u8; 2], i8) -> bool,
     /// The bytes of stack that a function which starts with this code takes at least.
     pub(crate) least_frame: fn(&[u8]) -> u32,
     /// A frame record is the caller's frame pointer, then the return address. For each way to keep
@@ -223,7 +228,8 @@ const UNKNOWN: ArchInfo = ArchInfo {
     link: 0,
     calls: CallStyle::Link(|_, _| (Effect::DeadEnd, 4, false)),
     follows_call: |_, _| false,
-    find_branches: None,
+    find_references: None,
+    is_short_jump: |_, _| false,
     least_frame: |_| 0,
     frame_records: &[],
     record_ends_frame: true,

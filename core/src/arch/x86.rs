@@ -3,7 +3,7 @@
 use object::elf;
 
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, UNUSED, VisitBranch};
+use super::{Arch, ArchInfo, CallStyle, ReadCode, TargetFilter, UNKNOWN, UNUSED, VisitReference};
 
 pub const X86: ArchInfo = ArchInfo {
     id: Arch::X86,
@@ -36,7 +36,6 @@ pub const X86: ArchInfo = ArchInfo {
         },
     },
     follows_call,
-    find_branches: Some(find_branches),
     frame_records: &[(5, 0)],
     signal_trampolines: &[(b"\x58\xb8\x77\0\0\0\xcd\x80", 20), (b"\xb8\xad\0\0\0\xcd\x80", 176)],
     vdso_trampolines: Some([20, 176]),
@@ -63,6 +62,9 @@ pub const X86_64: ArchInfo = ArchInfo {
     fp: 6,
     pc: 16,
     link: 16,
+    // i386 takes addresses relative to a register, which a search cannot follow.
+    find_references: Some(find_references),
+    is_short_jump: |[opcode, by], wanted| matches!(opcode, 0xeb | 0x70..0x80) && by as i8 == wanted,
     least_frame,
     frame_records: &[(6, 0)],
     signal_trampolines: &[(b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 40), (b"\xb8\x0f\0\0\0\x0f\x05", 40)],
@@ -112,30 +114,20 @@ fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
     })
 }
 
-/// Instructions have no alignment, so this also finds bytes that only look like a branch.
-fn find_branches(code: &[u8], [least, most]: [u32; 2], visit: &mut VisitBranch<'_>) {
-    const ONES: u64 = u64::MAX / 255;
-    // Eight places are tried at once, for `call` or `jmp` and the bits that all the distances share.
-    let shared = u32::MAX.checked_shl(32 - (least ^ most).leading_zeros()).unwrap_or(0);
-    let [mask, wanted] =
-        [shared, least].map(|it| [it >> 16 & 0xff, it >> 24].map(|it| ONES * u64::from(it)));
-    let words = |from: usize| code.get(from..).unwrap_or_default().as_chunks::<8>().0;
-    let (opcodes, thirds, fourths) = (words(0), words(3), words(4));
-    let mut index = 0;
-    while index < fourths.len() {
-        let misfit = (u64::from_le_bytes(opcodes[index]) | ONES) ^ (ONES * 0xe9)
-            | (u64::from_le_bytes(thirds[index]) ^ wanted[0]) & mask[0]
-            | (u64::from_le_bytes(fourths[index]) ^ wanted[1]) & mask[1];
-        // A bit for each byte that is zero, and perhaps for the next.
-        let mut found = misfit.wrapping_sub(ONES) & !misfit & ONES << 7;
-        while found != 0 {
-            let start = 8 * index + found.trailing_zeros() as usize / 8;
-            if let [0xe8 | 0xe9, a, b, c, d, ..] = code[start..] {
-                visit(start + 5, i32::from_le_bytes([a, b, c, d]));
+/// Instructions have no alignment, so this also finds bytes that only look like one.
+fn find_references(code: &[u8], base: u64, filter: &TargetFilter, visit: &mut VisitReference<'_>) {
+    for (at, window) in code.windows(4).enumerate() {
+        let &[a, b, c, d] = window else { continue };
+        let end = base.wrapping_add(at as u64 + 4);
+        let target = end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
+        if filter[target as usize % filter.len()] {
+            match code[..at] {
+                [.., 0xe8 | 0xe9] | [.., 0x0f, 0x80..0x90] => visit(target, Some(end)),
+                // `lea` from the program counter
+                [.., 0x8d, operand] if operand & 0xc7 == 5 => visit(target, None),
+                _ => {}
             }
-            found &= found - 1;
         }
-        index += 1;
     }
 }
 
@@ -180,19 +172,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_branch_is_found_at_any_place_and_distance() {
-        let mut random = fastrand::Rng::with_seed(5);
-        for _ in 0..5000 {
-            let (mut code, at) = ([0; 48], random.usize(..40));
-            let distance = random.i32(..) >> random.u32(..32);
-            let [below, above] = [(); 2].map(|()| random.u32(..) >> random.u32(2..32));
-            code[at] = random.u8(0xe8..=0xe9);
-            code[at + 1..at + 5].copy_from_slice(&distance.to_le_bytes());
-            let range =
-                [(distance as u32).wrapping_sub(below), (distance as u32).wrapping_add(above)];
-            let mut is_found = false;
-            find_branches(&code, range, &mut |end, by| is_found |= (end, by) == (at + 5, distance));
-            assert!(is_found, "{at} {distance:x} {range:x?}");
-        }
+    fn branches_and_taken_addresses_are_found() {
+        // call; jne; lea; mov
+        let code = b"\xe8\x10\0\0\0\x0f\x85\xf5\xff\xff\xff\x48\x8d\x35\x20\0\0\0\xb8\x01\0\0\0";
+        let mut found = std::vec::Vec::new();
+        find_references(code, 0x100, &[true; 4096], &mut |target, end| found.push((target, end)));
+        assert_eq!(found, [(0x115, Some(0x105)), (0x100, Some(0x10b)), (0x132, None)]);
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::callers::{Callers, Sites};
+use super::callers::{Callers, Searched, Sites};
 use super::cfi::{FrameTable, Scratch};
 use super::ehabi::ExceptionTables;
 use super::idioms;
@@ -102,7 +102,9 @@ pub(super) struct UnwindInfo {
     /// The outer `None` means that it has not been looked for.
     debug_frame: Option<Option<FrameTable>>,
     code: Option<CodeRegions>,
-    callers: Callers,
+    data: Option<CodeRegions>,
+    is_fixed: bool,
+    pub callers: Callers,
 }
 
 impl UnwindInfo {
@@ -130,6 +132,8 @@ impl UnwindInfo {
                 },
                 debug_frame: None,
                 code: None,
+                data: None,
+                is_fixed: header.kind == object::elf::ET_EXEC,
                 callers: Callers::new(elf.heap()),
             });
             Ok(binary.eh_frame.as_ref().is_some_and(FrameTable::stays_in_file))
@@ -232,8 +236,17 @@ impl UnwindInfo {
         let answer = self.callers.of(function)?;
         let (None, Some(budget)) = (answer, budget) else { return Ok(answer) };
         self.load_code(files)?;
+        if self.data.is_none() {
+            self.data = Some(self.load_segments(files, false)?);
+        }
         let mut callers = core::mem::replace(&mut self.callers, Callers::new(files.heap));
-        callers.search(function, self.code(files), &|address| self.function(address), budget)?;
+        let binary = Searched {
+            code: self.code(files),
+            data: self.data.as_ref().map_or(&[], |data| &data.0),
+            is_fixed: self.is_fixed,
+            function: &|address| self.function(address),
+        };
+        callers.search(function, &binary, budget)?;
         self.callers = callers;
         self.callers.of(function)
     }
@@ -249,14 +262,18 @@ impl UnwindInfo {
 
     fn load_code(&mut self, files: &mut Files<'_>) -> Result<()> {
         if self.code.is_none() {
-            let mut code = CodeRegions(crate::collections::Vec::new(files.heap));
-            files.open(&self.image, &mut self.kept, &mut |elf, may_stay| {
-                code = CodeRegions::load(elf.heap(), elf, may_stay)?;
-                Ok(code.0.iter().any(|region| region.bytes().is_none()))
-            })?;
-            self.code = Some(code);
+            self.code = Some(self.load_segments(files, true)?);
         }
         Ok(())
+    }
+
+    fn load_segments(&mut self, files: &mut Files<'_>, executable: bool) -> Result<CodeRegions> {
+        let mut segments = CodeRegions(crate::collections::Vec::new(files.heap));
+        files.open(&self.image, &mut self.kept, &mut |elf, may_stay| {
+            segments = CodeRegions::load(elf, executable, may_stay)?;
+            Ok(segments.0.iter().any(|region| region.bytes().is_none()))
+        })?;
+        Ok(segments)
     }
 
     fn load_debug_frame(&mut self, files: &mut Files<'_>) -> Result<()> {

@@ -1,7 +1,8 @@
-//! Who can call a function, found by searching a binary's code for direct calls and jumps.
+//! Who can call a function, found by searching a binary for branches to it and for its address.
 
-use super::region::MachineCode;
-use crate::collections::Vec;
+use super::region::{MachineCode, Region};
+use crate::arch::TargetFilter;
+use crate::collections::{Box, Vec};
 use crate::{Heap, Result};
 
 /// Bounds what a hostile recording can ask about.
@@ -9,8 +10,8 @@ const FUNCTION_LIMIT: usize = 1024;
 /// A search holds up the samples, so one stack must have waited for each so many bytes of it.
 const BYTES_FOR_A_STACK: u64 = 4 << 20;
 const CHUNK: usize = 32 << 10;
-/// Holds the rest of an instruction that starts in a chunk.
-const OVERLAP: usize = 8;
+/// Holds the rest of an instruction, or of a pair, that starts in a chunk.
+const OVERLAP: usize = 256;
 
 /// A direct call or jump.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,9 +30,17 @@ pub(super) struct Sites {
     pub outer: [Site; 4],
     /// Whether there may be more than those.
     pub are_too_many: bool,
+    /// Whether code or data holds its address, as a pointer, a relocation or an exported symbol.
+    pub is_taken: bool,
+    /// The first other function that a stack showed as its caller, or 0.
+    seen: u64,
 }
 
 impl Sites {
+    pub fn are_only_pointers(&self) -> bool {
+        self.is_taken && !self.are_too_many && self.inner == 0 && self.outer[0].end == 0
+    }
+
     /// A site may be added twice.
     fn add(&mut self, code: MachineCode<'_>, end: u64, caller: Option<u64>, callee: u64) {
         let is_free = |known: u64| known == 0 || known == end;
@@ -45,6 +54,16 @@ impl Sites {
             self.are_too_many = true;
         }
     }
+}
+
+/// What a search reads.
+pub(super) struct Searched<'a> {
+    pub code: MachineCode<'a>,
+    pub data: &'a [Region],
+    /// Whether the binary is always loaded at one address, so that instructions hold absolute ones.
+    pub is_fixed: bool,
+    /// The start of the function that holds an address.
+    pub function: &'a dyn Fn(u64) -> Option<u64>,
 }
 
 fn unknown() -> Option<Sites> {
@@ -82,18 +101,21 @@ impl Callers {
         self.0.insert(index, Function { start, sites: None, waiting: 0 }).map(|()| None)
     }
 
-    /// Searches, if enough stacks have waited for the function at `start`.
-    ///
-    /// `function` gives the start of the function that holds an address. If the code is larger
+    /// Notes that a stack shows `caller` above the function at `start`. A function that is seen
+    /// under two is never sure again, whatever the search found.
+    pub fn agrees(&mut self, start: u64, caller: u64) -> bool {
+        let index = self.0.binary_search_by_key(&start, |function| function.start);
+        let Some(sites) = index.ok().and_then(|at| self.0[at].sites.as_mut()) else { return false };
+        sites.are_too_many |= ![0, caller].contains(&core::mem::replace(&mut sites.seen, caller));
+        !sites.are_too_many
+    }
+
+    /// Searches, if enough stacks have waited for the function at `start`. If the binary is larger
     /// than `budget` or cannot be read, any branch may lead to those that were asked about.
-    pub fn search(
-        &mut self,
-        start: u64,
-        code: MachineCode<'_>,
-        function: &dyn Fn(u64) -> Option<u64>,
-        budget: &mut u64,
-    ) -> Result<()> {
-        let size = code.regions.iter().fold(0, |sum, region| region.size().saturating_add(sum));
+    pub fn search(&mut self, start: u64, binary: &Searched<'_>, budget: &mut u64) -> Result<()> {
+        let code = binary.code;
+        let regions = || code.regions.iter().chain(binary.data);
+        let size = regions().fold(0, |sum, region| region.size().saturating_add(sum));
         let is_due = |it: &Function, more| u64::from(it.waiting) + more > size / BYTES_FOR_A_STACK;
         let Some(asked) = self.0.iter_mut().find(|it| it.start == start) else { return Ok(()) };
         asked.waiting = asked.waiting.saturating_add(1);
@@ -106,33 +128,54 @@ impl Callers {
             function.sites = unknown();
             open.push((function.start, Sites::default()))?;
         }
-        let (Some(left), Some(find), Some(&(lowest, _)), Some(&(highest, _))) =
-            (budget.checked_sub(size), code.arch.find_branches, open.first(), open.last())
-        else {
+        let (Some(left), Some(find)) = (budget.checked_sub(size), code.arch.find_references) else {
             return Ok(());
         };
         *budget = left;
         let mut buffer = Vec::filled(open.heap(), CHUNK + OVERLAP, 0)?;
-        for region in code.regions {
+        let mut filter = Box::new(open.heap(), [false; size_of::<TargetFilter>()])?;
+        for (start, sites) in open.iter_mut() {
+            filter[*start as usize % size_of::<TargetFilter>()] = true;
+            for by in i8::MIN..=i8::MAX {
+                let end = start.wrapping_sub(by as u64);
+                let bytes = code.read(end.wrapping_sub(2));
+                if bytes.is_some_and(|bytes| (code.arch.is_short_jump)(bytes, by)) {
+                    sites.add(code, end, (binary.function)(end.wrapping_sub(1)), *start);
+                }
+            }
+        }
+        let mut visit = |target: u64, end: Option<u64>| {
+            if filter[target as usize % filter.len()]
+                && let Ok(index) = open.binary_search_by_key(&target, |it| it.0)
+                && let sites @ Sites { are_too_many: false, .. } = &mut open[index].1
+            {
+                match end {
+                    Some(end) => {
+                        sites.add(code, end, (binary.function)(end.wrapping_sub(1)), target);
+                    }
+                    None => sites.is_taken = true,
+                }
+            }
+        };
+        for (index, region) in regions().enumerate() {
             for offset in (0..region.size()).step_by(CHUNK) {
                 let base = region.address.wrapping_add(offset);
                 let len = region.read(code.file, base, &mut buffer);
                 if (len as u64) < (region.size() - offset).min(CHUNK as u64) {
                     return Ok(());
                 }
-                buffer[len..].fill(0);
-                let least = lowest.wrapping_sub(base).wrapping_sub(buffer.len() as u64);
-                let distances = [least as u32, highest.wrapping_sub(base) as u32];
-                find(&buffer, distances, &mut |end, distance| {
-                    let site = base.wrapping_add(end as u64);
-                    let target = site.wrapping_add_signed(distance.into());
-                    if target.wrapping_sub(lowest) <= highest - lowest
-                        && let Ok(index) = open.binary_search_by_key(&target, |it| it.0)
-                        && !open[index].1.are_too_many
-                    {
-                        open[index].1.add(code, site, function(site.wrapping_sub(1)), target);
+                let bytes = &buffer[..len];
+                // Tables of relocations and symbols are loaded too, at times along with the code.
+                let aligned = bytes.get(base.wrapping_neg() as usize % 8..).unwrap_or_default();
+                aligned.as_chunks().0.iter().for_each(|&it| visit(u64::from_le_bytes(it), None));
+                if index < code.regions.len() {
+                    find(bytes, base, &filter, &mut visit);
+                    if binary.is_fixed {
+                        for &word in bytes.windows(4).filter_map(<[u8]>::first_chunk) {
+                            visit(u32::from_le_bytes(word).into(), None);
+                        }
                     }
-                });
+                }
             }
         }
         for &(start, sites) in &open {

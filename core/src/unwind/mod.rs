@@ -58,7 +58,7 @@ pub struct Unwinder {
     trail: Vec<known::Step>,
     /// The last whole stack of some threads, each in the place that its number picks.
     known: Vec<(Option<ThreadId>, Vec<known::Step>)>,
-    /// The bytes of code that were searched for calls.
+    /// The bytes that were searched for calls.
     searched: u64,
 }
 

@@ -4,7 +4,7 @@ use crate::arch::ArchInfo;
 use crate::collections::Vec;
 use crate::elf::Elf;
 use crate::symbols::Window;
-use crate::{FileOffset, Heap, LinkAddress, Result, Source};
+use crate::{FileOffset, LinkAddress, Result, Source};
 
 /// Copying this much costs less than keeping a file open.
 const SMALL: u64 = 256 * 1024;
@@ -64,7 +64,7 @@ impl Region {
     }
 }
 
-/// The executable segments of a binary.
+/// The executable segments of a binary, or its others.
 #[derive(Debug)]
 pub(super) struct CodeRegions(pub Vec<Region>);
 
@@ -72,9 +72,9 @@ impl CodeRegions {
     /// Linkers make one or two. The limit keeps overlapping ones from multiplying the file.
     const LIMIT: usize = 8;
 
-    pub fn load(heap: &Heap, elf: &Elf<'_>, may_stay: bool) -> Result<Self> {
-        let mut regions = Vec::new(heap);
-        for load in elf.loads().filter(|load| load.executable).take(Self::LIMIT) {
+    pub fn load(elf: &Elf<'_>, executable: bool, may_stay: bool) -> Result<Self> {
+        let mut regions = Vec::new(elf.heap());
+        for load in elf.loads().filter(|load| load.executable == executable).take(Self::LIMIT) {
             regions.push(Region::loaded(elf, load.address.0, load.file_size, may_stay)?)?;
         }
         Ok(CodeRegions(regions))

@@ -11,12 +11,14 @@ use crate::symbols::Locator;
 use crate::{AddressRole, Arch, Result, RuntimeAddress};
 
 const KNOWN_THREADS: usize = 16;
-/// The bytes of code that may be searched for calls, at about a gigabyte a second. A file's stacks
+/// The bytes that may be searched for calls, at about a gigabyte a second. A file's stacks
 /// are seldom continued in large programs, since only earlier samples can serve.
 const FILE_SEARCH_LIMIT: u64 = 32 << 20;
 const LIVE_SEARCH_LIMIT: u64 = 512 << 20;
 /// The kernel takes a sample's other fields, which are less than this, off the largest copy.
 const OTHER_FIELDS: usize = 4096;
+/// One deep stack in so many is read again, lest a read at a bad moment stand for good.
+const READ_AGAIN: u64 = 61;
 /// How much of a live stack is read at once. It divides a page.
 const WINDOW: usize = 512;
 
@@ -135,6 +137,7 @@ impl Unwinder {
         };
         let is_live = machine.read_memory.is_some();
         let limit = if is_live { LIVE_SEARCH_LIMIT } else { FILE_SEARCH_LIMIT };
+        let is_old = self.tally.total().is_multiple_of(READ_AGAIN);
         let mut budget = limit.saturating_sub(self.searched);
 
         let locate = &mut |address| machine.file_offset(thread, address);
@@ -145,7 +148,8 @@ impl Unwinder {
         let len = walk.trail.len();
         let mut is_continued = false;
         if let (End::ShortCopy, Some(last)) = (end, &last) {
-            is_continued = walk.continue_from(&mut known, &mut last.clone(), &mut budget)?;
+            is_continued =
+                walk.continue_from(&mut known, is_old, &mut last.clone(), &mut budget)?;
         }
         if is_continued || end == End::Whole {
             end = End::Whole;
