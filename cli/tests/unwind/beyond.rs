@@ -179,6 +179,54 @@ fn c_code_has_its_go_callers() {
 }
 
 #[test]
+#[ignore = "needs compiler, events, go"]
+fn a_goroutine_is_whole_at_any_depth_and_when_stripped() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "app.go",
+        "package main
+        import \"os\"
+        var work int
+        //go:noinline
+        func step() { work++ }
+        //go:noinline
+        func spin() { for { for i := 0; i < 1e6; i++ { work += i }; step() } }
+        //go:noinline
+        func descend(depth int) {
+            var room [300]int
+            room[work % 300] = depth
+            if depth == 1 { spin() } else { descend(depth - 1) }
+            work += room[depth]
+        }
+        func main() { descend(len(os.Args[1])) }",
+    );
+    sandbox.shell("go build -o full app.go && go build -ldflags='-s -w' -o stripped app.go").ok();
+    for (program, depth) in [("stripped", 2), ("stripped", 60), ("full", 60)] {
+        // Preemption by signal would add stacks of other shapes.
+        let record = format!("GODEBUG=asyncpreemptoff=1 perfcore {RECORD} --call-graph dwarf");
+        sandbox.shell(&format!("{record} ./{program} {}", "x".repeat(depth))).ok();
+        let expected =
+            format!(";runtime.main;main.main;{}main.spin;", "main.descend;".repeat(depth));
+        let stacks = stacks_with(&sandbox, "", "main.spin");
+        let is_whole = |it: &String| it.starts_with(";runtime.goexit") && it.ends_with(&expected);
+        assert!(stacks.iter().any(is_whole), "{program} {stacks:#?}");
+    }
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn a_coroutine_is_whole_where_it_starts() {
+    let sandbox = deep("-fno-omit-frame-pointer");
+    sandbox.perfcore(&format!("{RECORD} --call-graph dwarf --no-unwind ./deep coroutine"));
+    for stack in stacks_with(&sandbox, "", "spin") {
+        let (outermost, rest) = stack[1..].split_once(';').unwrap();
+        assert_eq!(rest, "coroutine;spin;", "{outermost}");
+    }
+    let stats = sandbox.perfcore("report --stdio -g none --unwind-stats");
+    assert_silent_on(&stats, "-fasynchronous-unwind-tables");
+}
+
+#[test]
 #[ignore = "needs compiler, root, perf"]
 fn a_pipe_has_the_stacks_of_its_file_whatever_the_registers() {
     let sandbox = deep("");

@@ -1,6 +1,7 @@
 /* Stacks that no copy holds. The first argument picks one, and it runs until it is ended. */
 #include <signal.h>
 #include <string.h>
+#include <ucontext.h>
 
 #define FRAME __attribute__((noipa))
 
@@ -64,7 +65,19 @@ FRAME void on_alternate_stack(void) {
     raise(SIGUSR1);
 }
 
+FRAME void coroutine(void) { spin(); work++; }
+
+FRAME void start_coroutine(void) {
+    static ucontext_t outer, inner;
+    char room[1 << 15]; /* Below this frame's record, which the coroutine inherits a pointer to. */
+    getcontext(&inner);
+    inner.uc_stack = (stack_t){.ss_sp = room, .ss_size = sizeof room};
+    makecontext(&inner, coroutine, 0);
+    swapcontext(&outer, &inner);
+}
+
 int main(int count, char **arguments) {
+    if (!strcmp(arguments[1], "coroutine")) start_coroutine();
     if (!strcmp(arguments[1], "huge")) above_huge();
     if (!strcmp(arguments[1], "signal")) on_alternate_stack();
     for (;;) { left(); right(); }

@@ -31,6 +31,11 @@ pub const ARM64: ArchInfo = ArchInfo {
     link: LR,
     calls: CallStyle::Link(|word, _| (decode(word), 4, false)),
     follows_call,
+    // `mov x0, x0; bl`, entered at the call.
+    ends_goroutine: |read, address| {
+        read(address.wrapping_sub(4)) == Some(0xaa00_03e0)
+            && read(address).is_some_and(|it| it >> 26 == 0x25)
+    },
     find_references: Some(find_references),
     frame_records: &[(29, 0)],
     record_ends_frame: false,

@@ -130,6 +130,8 @@ pub struct ArchInfo {
     pub(crate) calls: CallStyle,
     /// Whether a call ends at an address, which has its Thumb bit.
     pub(crate) follows_call: fn(&ReadCode<'_>, u64) -> bool,
+    /// Whether an address is the one in `runtime.goexit` that a goroutine pretends to be called from.
+    pub(crate) ends_goroutine: fn(&ReadCode<'_>, u64) -> bool,
     /// `None` where that is not implemented.
     pub(crate) find_references: Option<FindReferences>,
     /// Whether two bytes are a jump of this distance. Such are too common to search for everywhere.
@@ -228,6 +230,7 @@ const UNKNOWN: ArchInfo = ArchInfo {
     link: 0,
     calls: CallStyle::Link(|_, _| (Effect::DeadEnd, 4, false)),
     follows_call: |_, _| false,
+    ends_goroutine: |_, _| false,
     find_references: None,
     is_short_jump: |_, _| false,
     least_frame: |_| 0,

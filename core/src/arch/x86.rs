@@ -36,6 +36,12 @@ pub const X86: ArchInfo = ArchInfo {
         },
     },
     follows_call,
+    // An aligned `nop; call; nop`, entered at the call.
+    ends_goroutine: |read, address| {
+        address % 16 == 1
+            && read(address - 1).is_some_and(|it| it as u16 == 0xe890)
+            && read(address.wrapping_add(5)).is_some_and(|it| it as u8 == 0x90)
+    },
     frame_records: &[(5, 0)],
     signal_trampolines: &[(b"\x58\xb8\x77\0\0\0\xcd\x80", 20), (b"\xb8\xad\0\0\0\xcd\x80", 176)],
     vdso_trampolines: Some([20, 176]),

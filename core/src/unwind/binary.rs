@@ -158,6 +158,15 @@ impl UnwindInfo {
             return Ok(None);
         };
         let address = inside.wrapping_add(call_adjustment);
+        // `makecontext` and its like have a coroutine return to the start of a function. Whatever
+        // the registers hold above that is stale.
+        if call_adjustment != 0
+            && self.function(address) == Some(address)
+            && !self.follows_call(files, offset)?
+        {
+            let rule = idioms::system_call_rule(self.code(files), address);
+            return Ok(rule.or(Some(Rule::outermost(arch))));
+        }
         if let Some(table) = &self.eh_frame {
             let file = self.kept.and_then(|file| files.locator.kept(file));
             if let Some(rule) = table.rule(arch, inside, file, scratch, expressions)? {
@@ -175,6 +184,9 @@ impl UnwindInfo {
         let code = self.code(files);
         if let Some(rule) = idioms::system_call_rule(code, address) {
             return Ok(Some(rule));
+        }
+        if call_adjustment != 0 && (arch.ends_goroutine)(&|at| code.word(at), address) {
+            return Ok(Some(Rule::outermost(arch)));
         }
         if let Some(Some(table)) = &self.debug_frame
             && let Some(rule) = table.rule(arch, inside, None, scratch, expressions)?
@@ -200,14 +212,16 @@ impl UnwindInfo {
         })
     }
 
-    /// Whether a call ends at a file offset, which keeps the Thumb bit of its return address.
+    /// Whether a call ends at a file offset, or Go pretends so. The offset keeps its Thumb bit.
     pub fn follows_call(&mut self, files: &mut Files<'_>, offset: u64) -> Result<bool> {
         self.load_code(files)?;
         // The call may be the last instruction of its segment.
         let inside = self.address(offset.wrapping_sub(2));
         let code = self.code(files);
-        Ok(inside
-            .is_some_and(|it| (self.arch.follows_call)(&|at| code.word(at), it.wrapping_add(2))))
+        let tests = [self.arch.follows_call, self.arch.ends_goroutine];
+        Ok(inside.is_some_and(|it| {
+            tests.iter().any(|test| test(&|at| code.word(at), it.wrapping_add(2)))
+        }))
     }
 
     /// The link-time address of an offset in the module.

@@ -74,12 +74,21 @@ impl<'a> StackWalk<'a> {
         visit: &mut VisitFrame<'_>,
     ) -> Result<End> {
         let arch = last.registers.arch;
-        // The record of a function further out would skip those in between.
-        let owns_record = last.rule.ok().is_none_or(|rule| {
-            matches!(self.cache.rules[rule as usize].cfa, Cfa::Register(base, _) if base == arch.fp)
-                || arch.callers_keep_records && last.frame.role == AddressRole::ReturnAddress
-        });
         let Some(chain) = self.chain_from(last) else { return Ok(end) };
+        // The record of a function further out would skip those in between.
+        let record_end = chain.record.wrapping_add(2 * u64::from(arch.word_size));
+        let owns_record = last.rule.ok().is_none_or(|rule| {
+            arch.callers_keep_records && last.frame.role == AddressRole::ReturnAddress
+                || match self.cache.rules[rule as usize].cfa {
+                    // Go keeps records, but its tables count from the stack pointer.
+                    Cfa::Register(base, size) if base == arch.sp => {
+                        arch.record_ends_frame
+                            && last.registers.sp().wrapping_add_signed(size.into()) == record_end
+                    }
+                    Cfa::Register(base, _) => base == arch.fp,
+                    Cfa::Expression(_) => false,
+                }
+        });
         if !owns_record && !self.switches_stacks(last)? {
             return Ok(end);
         }
@@ -87,17 +96,10 @@ impl<'a> StackWalk<'a> {
             chain.return_addresses.iter().take(FRAME_LIMIT.saturating_sub(self.trail.len()))
         {
             let Some(caller) = self.caller_at(&last.registers, address)? else { break };
-            if self.was_called(&caller)?.unwrap_or_else(|| self.may_be_code(&caller)) {
-                if caller.rule.is_ok_and(|rule| self.cache.rules[rule as usize].is_outermost()) {
-                    end = End::Whole;
-                }
-            } else {
-                // A goroutine starts with a false return address, one instruction into `goexit`.
-                let function = self.function(caller.frame)?;
-                if function.is_none_or(|(address, start)| address.wrapping_sub(start) > 4) {
-                    break;
-                }
+            if caller.rule.is_ok_and(|rule| self.cache.rules[rule as usize].is_outermost()) {
                 end = End::Whole;
+            } else if !self.was_called(&caller)?.unwrap_or_else(|| self.may_be_code(&caller)) {
+                break;
             }
             visit(caller.registers.pc(), AddressRole::ReturnAddress)?;
             if end == End::Whole {

@@ -92,7 +92,7 @@ impl StackWalk<'_> {
     }
 
     /// The link-time address of a frame, and that of its function.
-    pub fn function(&mut self, frame: Frame) -> Result<Option<(u64, u64)>> {
+    fn function(&mut self, frame: Frame) -> Result<Option<(u64, u64)>> {
         let adjustment = frame.role.call_adjustment();
         let binary = self.cache.binaries.at(&mut self.files, frame.module, frame.offset)?;
         Ok(binary.and_then(|binary| {
