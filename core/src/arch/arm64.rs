@@ -4,7 +4,7 @@ use object::elf;
 
 use super::effect::{Effect, bit, directed, field, signed_field};
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, CallStyle, ReadCode, TargetFilter, UNKNOWN, VisitReference, in_order};
+use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, VisitReference, in_order};
 
 const LR: u8 = 30;
 /// As the operand of a load or a store, this number means zero instead.
@@ -75,7 +75,7 @@ fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
     address.is_multiple_of(4) && (word >> 26 == 0x25 || word & 0xfeff_f000 == 0xd63f_0000)
 }
 
-fn find_references(code: &[u8], base: u64, _: &TargetFilter, visit: &mut VisitReference<'_>) {
+fn find_references(code: &[u8], base: u64, visit: &mut VisitReference<'_>) {
     /// Compilers put other instructions between `adrp` and its `add`.
     const PAIR_REACH: usize = 64;
     let words = code.as_chunks().0;
@@ -167,7 +167,7 @@ mod tests {
         let code = [0x9400_0002, 0x10ff_ffe0, 0xb000_0001, 0x9100_2042, 0x9100_8021];
         let mut found = std::vec::Vec::new();
         let visit = &mut |target, end| found.push((target, end));
-        find_references(code.map(u32::to_le_bytes).as_flattened(), 0x100, &[true; 4096], visit);
+        find_references(code.map(u32::to_le_bytes).as_flattened(), 0x100, visit);
         assert_eq!(found, [(0x108, Some(0x104)), (0x100, None), (0x1020, None)]);
     }
 }

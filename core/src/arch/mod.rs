@@ -72,12 +72,8 @@ fn find(is_wanted: &dyn Fn(&ArchInfo) -> bool) -> &'static ArchInfo {
 /// Reads four little-endian bytes of a binary's code. `None` outside it.
 pub(crate) type ReadCode<'a> = dyn Fn(u64) -> Option<u32> + 'a;
 
-/// Finds the addresses that some code, which is at an address, reaches by their distance. It may
-/// leave out those that the filter lacks.
-pub(crate) type FindReferences = fn(&[u8], u64, &TargetFilter, &mut VisitReference<'_>);
-
-/// The wanted addresses, by their low bits.
-pub(crate) type TargetFilter = [bool; 4096];
+/// Finds the addresses that some code, which is at an address, reaches by their distance.
+pub(crate) type FindReferences = fn(&[u8], u64, &mut VisitReference<'_>);
 
 /// Takes an address, and where the call or jump to it ends. `None` if code only takes the address.
 pub(crate) type VisitReference<'a> = dyn FnMut(u64, Option<u64>) + 'a;

@@ -3,7 +3,7 @@
 use object::elf;
 
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, CallStyle, ReadCode, TargetFilter, UNKNOWN, UNUSED, VisitReference};
+use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, UNUSED, VisitReference};
 
 pub const X86: ArchInfo = ArchInfo {
     id: Arch::X86,
@@ -121,20 +121,43 @@ fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {
 }
 
 /// Instructions have no alignment, so this also finds bytes that only look like one.
-fn find_references(code: &[u8], base: u64, filter: &TargetFilter, visit: &mut VisitReference<'_>) {
-    for (at, window) in code.windows(4).enumerate() {
-        let &[a, b, c, d] = window else { continue };
-        let end = base.wrapping_add(at as u64 + 4);
-        let target = end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
-        if filter[target as usize % filter.len()] {
-            match code[..at] {
-                [.., 0xe8 | 0xe9] | [.., 0x0f, 0x80..0x90] => visit(target, Some(end)),
-                // `lea` from the program counter
-                [.., 0x8d, operand] if operand & 0xc7 == 5 => visit(target, None),
-                _ => {}
-            }
+fn find_references(code: &[u8], base: u64, visit: &mut VisitReference<'_>) {
+    // `call` or `jmp`; a conditional jump; `lea` from the program counter.
+    let precede_distance = |first: u8, second: u8| {
+        (second | 1 == 0xe9)
+            | (first == 0x0f) & (second & 0xf0 == 0x80)
+            | (first == 0x8d) & (second & 0xc7 == 5)
+    };
+    let mut found_at = |at: usize| {
+        if let Some(&[before, a, b, c, d]) = code[at..].first_chunk() {
+            let end = base.wrapping_add(at as u64 + 5);
+            let target = end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
+            visit(target, (before & 0xc7 != 5).then_some(end));
         }
+    };
+    if let [0xe8 | 0xe9, ..] = code {
+        found_at(0);
     }
+    // Samples wait meanwhile, so the opcodes are picked out in a way that compiles to vectors.
+    let mut start = 0;
+    while let Some(block) = code[start..].first_chunk::<65>() {
+        let mut flags = [0; 64];
+        for (index, flag) in flags.iter_mut().enumerate() {
+            *flag = u8::from(precede_distance(block[index], block[index + 1]));
+        }
+        // The product gathers eight flags in its top byte.
+        let mut found = flags.as_chunks().0.iter().rev().fold(0, |found, &eight| {
+            found << 8 | u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
+        });
+        while found != 0 {
+            found_at(start + found.trailing_zeros() as usize + 1);
+            found &= found - 1;
+        }
+        start += 64;
+    }
+    (start + 1..code.len())
+        .filter(|&at| precede_distance(code[at - 1], code[at]))
+        .for_each(found_at);
 }
 
 /// Adds up what an x86-64 prologue subtracts from the stack pointer. Tables do not tell that for a
@@ -181,8 +204,13 @@ mod tests {
     fn branches_and_taken_addresses_are_found() {
         // call; jne; lea; mov
         let code = b"\xe8\x10\0\0\0\x0f\x85\xf5\xff\xff\xff\x48\x8d\x35\x20\0\0\0\xb8\x01\0\0\0";
-        let mut found = std::vec::Vec::new();
-        find_references(code, 0x100, &[true; 4096], &mut |target, end| found.push((target, end)));
-        assert_eq!(found, [(0x115, Some(0x105)), (0x100, Some(0x10b)), (0x132, None)]);
+        for at in 0..150 {
+            let mut padded = [0; 180];
+            padded[at..][..code.len()].copy_from_slice(code);
+            let mut found = std::vec::Vec::new();
+            let visit = &mut |target, end| found.push((target, end));
+            find_references(&padded, 0x100 - at as u64, visit);
+            assert_eq!(found, [(0x115, Some(0x105)), (0x100, Some(0x10b)), (0x132, None)]);
+        }
     }
 }

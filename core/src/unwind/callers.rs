@@ -1,7 +1,6 @@
 //! Who can call a function, found by searching a binary for branches to it and for its address.
 
 use super::region::{MachineCode, Region};
-use crate::arch::TargetFilter;
 use crate::collections::{Box, Vec};
 use crate::{Heap, Result};
 
@@ -9,6 +8,8 @@ use crate::{Heap, Result};
 const FUNCTION_LIMIT: usize = 1024;
 /// A search holds up the samples, so one stack must have waited for each so many bytes of it.
 const BYTES_FOR_A_STACK: u64 = 4 << 20;
+/// Most addresses are ruled out by their low bits.
+const FILTER_LEN: usize = 4096;
 const CHUNK: usize = 32 << 10;
 /// Holds the rest of an instruction, or of a pair, that starts in a chunk.
 const OVERLAP: usize = 256;
@@ -20,6 +21,8 @@ pub(super) struct Site {
     pub end: u64,
     /// What the prologue of its function takes of the stack, which may take more later.
     pub least_frame: u32,
+    /// Whether no branch lands at or near the start of its function, so that only pointers lead there.
+    pub needs_pointer: bool,
 }
 
 /// The direct branches to one function.
@@ -37,10 +40,6 @@ pub(super) struct Sites {
 }
 
 impl Sites {
-    pub fn are_only_pointers(&self) -> bool {
-        self.is_taken && !self.are_too_many && self.inner == 0 && self.outer[0].end == 0
-    }
-
     /// A site may be added twice.
     fn add(&mut self, code: MachineCode<'_>, end: u64, caller: Option<u64>, callee: u64) {
         let is_free = |known: u64| known == 0 || known == end;
@@ -48,8 +47,8 @@ impl Sites {
             self.are_too_many |= !is_free(core::mem::replace(&mut self.inner, end));
         } else if let Some(site) = self.outer.iter_mut().find(|site| is_free(site.end)) {
             let prologue = caller.and_then(|start| code.read::<160>(start));
-            *site =
-                Site { end, least_frame: prologue.map_or(0, |it| (code.arch.least_frame)(&it)) };
+            let least_frame = prologue.map_or(0, |it| (code.arch.least_frame)(&it));
+            *site = Site { end, least_frame, needs_pointer: false };
         } else {
             self.are_too_many = true;
         }
@@ -133,9 +132,9 @@ impl Callers {
         };
         *budget = left;
         let mut buffer = Vec::filled(open.heap(), CHUNK + OVERLAP, 0)?;
-        let mut filter = Box::new(open.heap(), [false; size_of::<TargetFilter>()])?;
+        let mut filter = Box::new(open.heap(), [false; FILTER_LEN])?;
         for (start, sites) in open.iter_mut() {
-            filter[*start as usize % size_of::<TargetFilter>()] = true;
+            filter[*start as usize % FILTER_LEN] = true;
             for by in i8::MIN..=i8::MAX {
                 let end = start.wrapping_sub(by as u64);
                 let bytes = code.read(end.wrapping_sub(2));
@@ -144,8 +143,21 @@ impl Callers {
                 }
             }
         }
+        // A bit for each 16 bytes in which a branch lands. It saves a second search, for rivals.
+        let mut landed = Vec::filled(open.heap(), (size / 64) as usize + 64, 0u8)?;
+        let lowest = code.regions.first().map_or(0, |region| region.address);
+        let place = |address: u64| {
+            let at = address.wrapping_sub(lowest) / 16;
+            (usize::try_from(at / 8).unwrap_or(usize::MAX), 1 << (at % 8))
+        };
         let mut visit = |target: u64, end: Option<u64>| {
-            if filter[target as usize % filter.len()]
+            if end.is_some()
+                && let (index, bit) = place(target)
+                && let Some(bits) = landed.get_mut(index)
+            {
+                *bits |= bit;
+            }
+            if filter[target as usize % FILTER_LEN]
                 && let Ok(index) = open.binary_search_by_key(&target, |it| it.0)
                 && let sites @ Sites { are_too_many: false, .. } = &mut open[index].1
             {
@@ -169,7 +181,7 @@ impl Callers {
                 let aligned = bytes.get(base.wrapping_neg() as usize % 8..).unwrap_or_default();
                 aligned.as_chunks().0.iter().for_each(|&it| visit(u64::from_le_bytes(it), None));
                 if index < code.regions.len() {
-                    find(bytes, base, &filter, &mut visit);
+                    find(bytes, base, &mut visit);
                     if binary.is_fixed {
                         for &word in bytes.windows(4).filter_map(<[u8]>::first_chunk) {
                             visit(u32::from_le_bytes(word).into(), None);
@@ -178,7 +190,12 @@ impl Callers {
                 }
             }
         }
-        for &(start, sites) in &open {
+        for &(start, mut sites) in &open {
+            for site in &mut sites.outer {
+                let place = (binary.function)(site.end.wrapping_sub(1)).map(place);
+                site.needs_pointer = place
+                    .is_some_and(|(index, bit)| landed.get(index).is_some_and(|it| it & bit == 0));
+            }
             let index = self.0.partition_point(|function| function.start < start);
             self.0[index].sites = Some(sites);
         }

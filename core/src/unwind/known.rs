@@ -157,7 +157,7 @@ impl StackWalk<'_> {
             }
             let size = steps.get(index + 2).map_or(0, |next| next.sp.wrapping_sub(pair[1].sp));
             for rival in sites.outer.iter().filter(|it| it.end != 0 && !is_call(it.end)) {
-                let Some((frame, least, is_exact)) = self.calling_frame(callee, rival)? else {
+                let Some((least, is_exact)) = self.calling_frame(callee, rival)? else {
                     return Ok(false);
                 };
                 if least > top.saturating_sub(pair[1].sp) {
@@ -165,26 +165,18 @@ impl StackWalk<'_> {
                 }
                 let difference =
                     if is_exact { least.abs_diff(size) } else { least.saturating_sub(size) };
-                let (true, Some((_, function)), Some(binary)) = (
-                    is_fresh && difference >= PLAIN_DIFFERENCE,
-                    self.function(frame)?,
-                    self.cache.binaries.at(&mut self.files, callee.module, callee.offset)?,
-                ) else {
+                if !(is_fresh && rival.needs_pointer && difference >= PLAIN_DIFFERENCE) {
                     return Ok(false);
-                };
-                match binary.callers(&mut self.files, function, budget.as_deref_mut())? {
-                    Some(its) if its.are_only_pointers() => assumes = true,
-                    Some(_) => return Ok(false),
-                    None => is_open = true,
                 }
+                assumes = true;
             }
         }
         Ok(!(recurses && assumes || is_open && budget.is_some()))
     }
 
-    /// The frame that calls `callee` at `site`, its least size, and whether that is its very size.
+    /// The least size of the frame that calls `callee` at `site`, and whether that is its very size.
     /// `None` for a jump, before which a function gives its frame up.
-    fn calling_frame(&mut self, callee: Frame, site: &Site) -> Result<Option<(Frame, u64, bool)>> {
+    fn calling_frame(&mut self, callee: Frame, site: &Site) -> Result<Option<(u64, bool)>> {
         let module = callee.module;
         let binary = self.cache.binaries.at(&mut self.files, module, callee.offset)?;
         let Some(offset) = binary.and_then(|binary| binary.offset(site.end)) else {
@@ -197,9 +189,9 @@ impl StackWalk<'_> {
         let rule = self.cache.rule(&mut self.files, frame)?;
         Ok(Some(match rule.map(|rule| self.cache.rules[rule as usize].cfa) {
             Ok(Cfa::Register(base, size)) if base == self.files.arch.sp => {
-                (frame, size.unsigned_abs().into(), true)
+                (size.unsigned_abs().into(), true)
             }
-            _ => (frame, site.least_frame.into(), false),
+            _ => (site.least_frame.into(), false),
         }))
     }
 }
