@@ -44,6 +44,16 @@ fn a_frame_larger_than_any_copy_is_crossed() {
 }
 
 #[test]
+#[ignore = "needs compiler, root"]
+fn a_job_that_only_a_pointer_leads_to_is_no_obstacle() {
+    let sandbox = deep("-DPOOL");
+    // The program outlives the recorder, which must read it anew for each sample.
+    let record = format!("perfcore {RECORD} --call-graph dwarf -p $!");
+    sandbox.shell(&format!("./deep huge & sleep 0.2; {record}; kill $!")).ok();
+    assert_all(&stacks_with(&sandbox, "", "spin"), ";main;above_huge;huge;spin;");
+}
+
+#[test]
 #[ignore = "needs compiler, events"]
 fn a_recursion_is_continued_from_earlier_samples_to_its_true_depth() {
     let sandbox = deep("-DONE_CALLER");

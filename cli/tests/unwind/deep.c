@@ -46,7 +46,18 @@ FRAME void huge(void) {
     spin();
     work += room[0];
 }
-FRAME void above_huge(void) { huge(); work++; }
+FRAME void above_huge(void) {
+    volatile char room[4000];
+    room[0] = 0;
+    huge();
+    work += room[0];
+}
+
+#ifdef POOL
+/* A second caller as in rustc: a job for other threads, with a smaller frame. */
+FRAME void job(void) { huge(); work++; }
+void (*volatile queued)(void) = job;
+#endif
 
 /* A second caller, whose frame puts the callee elsewhere. */
 FRAME void far_above_huge(void) {

@@ -163,6 +163,7 @@ impl UnwindInfo {
         if call_adjustment != 0
             && self.function(address) == Some(address)
             && !self.follows_call(files, offset)?
+            && self.code(files).word(address).is_some()
         {
             let rule = idioms::system_call_rule(self.code(files), address);
             return Ok(rule.or(Some(Rule::outermost(arch))));

@@ -97,7 +97,8 @@ fn a_register_that_the_epilogue_has_popped_keeps_its_value() {
 fn a_return_address_is_looked_up_earlier_except_above_a_signal_frame() {
     // The interrupted stack pointer and program counter are the trampoline's first two words.
     let trampoline = b"S\x0f\x03\x77\0\x06\x10\x10\x02\x77\x08";
-    let mut process = described(Arch::X86_64, Form::WithHeader, &[&[], trampoline, &[]]).start();
+    let program = described(Arch::X86_64, Form::WithHeader, &[&[], trampoline, &[]]);
+    let mut process = program.put(MIDDLE - 2, b"\xff\xd0").start();
     // `OUTER` was interrupted at its start, and `LEAF` called it with its last instruction.
     let stack = [MIDDLE + 1, SP + 32, OUTER, 0, MIDDLE, START];
     assert_eq!(
