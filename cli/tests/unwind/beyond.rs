@@ -44,6 +44,16 @@ fn a_frame_larger_than_any_copy_is_crossed() {
 }
 
 #[test]
+#[ignore = "needs compiler, root"]
+fn a_job_that_only_a_pointer_leads_to_is_no_obstacle() {
+    let sandbox = deep("-DPOOL");
+    // The program outlives the recorder, which must read it anew for each sample.
+    let record = format!("perfcore {RECORD} --call-graph dwarf -p $!");
+    sandbox.shell(&format!("./deep huge & sleep 0.2; {record}; kill $!")).ok();
+    assert_all(&stacks_with(&sandbox, "", "spin"), ";main;above_huge;huge;spin;");
+}
+
+#[test]
 #[ignore = "needs compiler, events"]
 fn a_recursion_is_continued_from_earlier_samples_to_its_true_depth() {
     let sandbox = deep("-DONE_CALLER");
@@ -70,6 +80,44 @@ fn equal_frames_under_two_callers_get_neither() {
             }
         }
     }
+}
+
+/// The callers take turns about every millisecond, and a few times a second.
+fn assert_no_caller_is_invented(flags: &str) {
+    for turns in [500_000, 100_000_000] {
+        let sandbox = Sandbox::new();
+        sandbox.write("rivals.c", include_str!("rivals.c"));
+        let build =
+            "gcc -O2 -fomit-frame-pointer -fno-toplevel-reorder -pthread rivals.c -o rivals";
+        sandbox.shell(&format!("{build} -DTURNS={turns} {flags}")).ok();
+        sandbox.perfcore(&format!("{RECORD} --call-graph dwarf ./rivals"));
+        let stacks = stacks_with(&sandbox, "", "big");
+        for (caller, leaf) in [(";from_a;", ";under_b;"), (";from_b;", ";under_a;")] {
+            let is_wrong = |stack: &String| stack.contains(caller) && stack.contains(leaf);
+            assert!(!stacks.iter().any(is_wrong), "{flags} {turns} {stacks:#?}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs compiler, root"]
+fn a_function_whose_address_is_taken_gets_no_caller() {
+    assert_no_caller_is_invented("-DPOINTER_IN_DATA");
+    assert_no_caller_is_invented("-DPOINTER_IN_CODE");
+    assert_no_caller_is_invented("-DPOINTER_IN_CODE -fno-pie -no-pie");
+}
+
+#[test]
+#[ignore = "needs compiler, root"]
+fn a_tail_call_hides_no_second_caller() {
+    assert_no_caller_is_invented("-DTHREAD_TAIL_CALL");
+    assert_no_caller_is_invented("-DSHORT_JUMP");
+}
+
+#[test]
+#[ignore = "needs compiler, root"]
+fn unequal_frames_with_equal_sums_get_no_caller() {
+    assert_no_caller_is_invented("-DEQUAL_SUMS");
 }
 
 #[test]
@@ -138,6 +186,54 @@ fn c_code_has_its_go_callers() {
     let stacks = stacks_with(&sandbox, "", "spin");
     assert_all(&stacks, ";runtime.main;main.main;main.inGo;");
     assert_all(&stacks, ";in_c;spin;");
+}
+
+#[test]
+#[ignore = "needs compiler, events, go"]
+fn a_goroutine_is_whole_at_any_depth_and_when_stripped() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "app.go",
+        "package main
+        import \"os\"
+        var work int
+        //go:noinline
+        func step() { work++ }
+        //go:noinline
+        func spin() { for { for i := 0; i < 1e6; i++ { work += i }; step() } }
+        //go:noinline
+        func descend(depth int) {
+            var room [300]int
+            room[work % 300] = depth
+            if depth == 1 { spin() } else { descend(depth - 1) }
+            work += room[depth]
+        }
+        func main() { descend(len(os.Args[1])) }",
+    );
+    sandbox.shell("go build -o full app.go && go build -ldflags='-s -w' -o stripped app.go").ok();
+    for (program, depth) in [("stripped", 2), ("stripped", 60), ("full", 60)] {
+        // Preemption by signal would add stacks of other shapes.
+        let record = format!("GODEBUG=asyncpreemptoff=1 perfcore {RECORD} --call-graph dwarf");
+        sandbox.shell(&format!("{record} ./{program} {}", "x".repeat(depth))).ok();
+        let expected =
+            format!(";runtime.main;main.main;{}main.spin;", "main.descend;".repeat(depth));
+        let stacks = stacks_with(&sandbox, "", "main.spin");
+        let is_whole = |it: &String| it.starts_with(";runtime.goexit") && it.ends_with(&expected);
+        assert!(stacks.iter().any(is_whole), "{program} {stacks:#?}");
+    }
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn a_coroutine_is_whole_where_it_starts() {
+    let sandbox = deep("-fno-omit-frame-pointer");
+    sandbox.perfcore(&format!("{RECORD} --call-graph dwarf --no-unwind ./deep coroutine"));
+    for stack in stacks_with(&sandbox, "", "spin") {
+        let (outermost, rest) = stack[1..].split_once(';').unwrap();
+        assert_eq!(rest, "coroutine;spin;", "{outermost}");
+    }
+    let stats = sandbox.perfcore("report --stdio -g none --unwind-stats");
+    assert_silent_on(&stats, "-fasynchronous-unwind-tables");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 /* Stacks that no copy holds. The first argument picks one, and it runs until it is ended. */
 #include <signal.h>
 #include <string.h>
+#include <ucontext.h>
 
 #define FRAME __attribute__((noipa))
 
@@ -45,7 +46,18 @@ FRAME void huge(void) {
     spin();
     work += room[0];
 }
-FRAME void above_huge(void) { huge(); work++; }
+FRAME void above_huge(void) {
+    volatile char room[4000];
+    room[0] = 0;
+    huge();
+    work += room[0];
+}
+
+#ifdef POOL
+/* A second caller as in rustc: a job for other threads, with a smaller frame. */
+FRAME void job(void) { huge(); work++; }
+void (*volatile queued)(void) = job;
+#endif
 
 /* A second caller, whose frame puts the callee elsewhere. */
 FRAME void far_above_huge(void) {
@@ -64,7 +76,19 @@ FRAME void on_alternate_stack(void) {
     raise(SIGUSR1);
 }
 
+FRAME void coroutine(void) { spin(); work++; }
+
+FRAME void start_coroutine(void) {
+    static ucontext_t outer, inner;
+    char room[1 << 15]; /* Below this frame's record, which the coroutine inherits a pointer to. */
+    getcontext(&inner);
+    inner.uc_stack = (stack_t){.ss_sp = room, .ss_size = sizeof room};
+    makecontext(&inner, coroutine, 0);
+    swapcontext(&outer, &inner);
+}
+
 int main(int count, char **arguments) {
+    if (!strcmp(arguments[1], "coroutine")) start_coroutine();
     if (!strcmp(arguments[1], "huge")) above_huge();
     if (!strcmp(arguments[1], "signal")) on_alternate_stack();
     for (;;) { left(); right(); }

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::callers::{Callers, Sites};
+use super::callers::{Callers, Searched, Sites};
 use super::cfi::{FrameTable, Scratch};
 use super::ehabi::ExceptionTables;
 use super::idioms;
@@ -102,7 +102,9 @@ pub(super) struct UnwindInfo {
     /// The outer `None` means that it has not been looked for.
     debug_frame: Option<Option<FrameTable>>,
     code: Option<CodeRegions>,
-    callers: Callers,
+    data: Option<CodeRegions>,
+    is_fixed: bool,
+    pub callers: Callers,
 }
 
 impl UnwindInfo {
@@ -130,6 +132,8 @@ impl UnwindInfo {
                 },
                 debug_frame: None,
                 code: None,
+                data: None,
+                is_fixed: header.kind == object::elf::ET_EXEC,
                 callers: Callers::new(elf.heap()),
             });
             Ok(binary.eh_frame.as_ref().is_some_and(FrameTable::stays_in_file))
@@ -154,6 +158,16 @@ impl UnwindInfo {
             return Ok(None);
         };
         let address = inside.wrapping_add(call_adjustment);
+        // `makecontext` and its like have a coroutine return to the start of a function. Whatever
+        // the registers hold above that is stale.
+        if call_adjustment != 0
+            && self.function(address) == Some(address)
+            && !self.follows_call(files, offset)?
+            && self.code(files).word(address).is_some()
+        {
+            let rule = idioms::system_call_rule(self.code(files), address);
+            return Ok(rule.or(Some(Rule::outermost(arch))));
+        }
         if let Some(table) = &self.eh_frame {
             let file = self.kept.and_then(|file| files.locator.kept(file));
             if let Some(rule) = table.rule(arch, inside, file, scratch, expressions)? {
@@ -171,6 +185,9 @@ impl UnwindInfo {
         let code = self.code(files);
         if let Some(rule) = idioms::system_call_rule(code, address) {
             return Ok(Some(rule));
+        }
+        if call_adjustment != 0 && (arch.ends_goroutine)(&|at| code.word(at), address) {
+            return Ok(Some(Rule::outermost(arch)));
         }
         if let Some(Some(table)) = &self.debug_frame
             && let Some(rule) = table.rule(arch, inside, None, scratch, expressions)?
@@ -196,14 +213,16 @@ impl UnwindInfo {
         })
     }
 
-    /// Whether a call ends at a file offset, which keeps the Thumb bit of its return address.
+    /// Whether a call ends at a file offset, or Go pretends so. The offset keeps its Thumb bit.
     pub fn follows_call(&mut self, files: &mut Files<'_>, offset: u64) -> Result<bool> {
         self.load_code(files)?;
         // The call may be the last instruction of its segment.
         let inside = self.address(offset.wrapping_sub(2));
         let code = self.code(files);
-        Ok(inside
-            .is_some_and(|it| (self.arch.follows_call)(&|at| code.word(at), it.wrapping_add(2))))
+        let tests = [self.arch.follows_call, self.arch.ends_goroutine];
+        Ok(inside.is_some_and(|it| {
+            tests.iter().any(|test| test(&|at| code.word(at), it.wrapping_add(2)))
+        }))
     }
 
     /// The link-time address of an offset in the module.
@@ -232,8 +251,17 @@ impl UnwindInfo {
         let answer = self.callers.of(function)?;
         let (None, Some(budget)) = (answer, budget) else { return Ok(answer) };
         self.load_code(files)?;
+        if self.data.is_none() {
+            self.data = Some(self.load_segments(files, false)?);
+        }
         let mut callers = core::mem::replace(&mut self.callers, Callers::new(files.heap));
-        callers.search(function, self.code(files), &|address| self.function(address), budget)?;
+        let binary = Searched {
+            code: self.code(files),
+            data: self.data.as_ref().map_or(&[], |data| &data.0),
+            is_fixed: self.is_fixed,
+            function: &|address| self.function(address),
+        };
+        callers.search(function, &binary, budget)?;
         self.callers = callers;
         self.callers.of(function)
     }
@@ -249,14 +277,18 @@ impl UnwindInfo {
 
     fn load_code(&mut self, files: &mut Files<'_>) -> Result<()> {
         if self.code.is_none() {
-            let mut code = CodeRegions(crate::collections::Vec::new(files.heap));
-            files.open(&self.image, &mut self.kept, &mut |elf, may_stay| {
-                code = CodeRegions::load(elf.heap(), elf, may_stay)?;
-                Ok(code.0.iter().any(|region| region.bytes().is_none()))
-            })?;
-            self.code = Some(code);
+            self.code = Some(self.load_segments(files, true)?);
         }
         Ok(())
+    }
+
+    fn load_segments(&mut self, files: &mut Files<'_>, executable: bool) -> Result<CodeRegions> {
+        let mut segments = CodeRegions(crate::collections::Vec::new(files.heap));
+        files.open(&self.image, &mut self.kept, &mut |elf, may_stay| {
+            segments = CodeRegions::load(elf, executable, may_stay)?;
+            Ok(segments.0.iter().any(|region| region.bytes().is_none()))
+        })?;
+        Ok(segments)
     }
 
     fn load_debug_frame(&mut self, files: &mut Files<'_>) -> Result<()> {
