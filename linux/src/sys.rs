@@ -94,6 +94,16 @@ pub(crate) fn raise_descriptor_limit() -> bool {
     }
 }
 
+/// Lets this thread, and those that it starts, go before others, if it may and nobody chose otherwise.
+pub(crate) fn raise_priority() {
+    // SAFETY: neither call has conditions.
+    unsafe {
+        if libc::getpriority(libc::PRIO_PROCESS, 0) == 0 {
+            libc::setpriority(libc::PRIO_PROCESS, 0, -10);
+        }
+    }
+}
+
 /// How many descriptors this process may have open.
 pub(crate) fn descriptor_limit() -> u64 {
     // SAFETY: the call has no conditions.

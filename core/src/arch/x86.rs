@@ -138,16 +138,21 @@ fn find_references(code: &[u8], base: u64, visit: &mut VisitReference<'_>) {
     if let [0xe8 | 0xe9, ..] = code {
         found_at(0);
     }
-    // Samples wait meanwhile, so the opcodes are picked out in a way that compiles to vectors.
+    // Samples wait meanwhile, so the same test is made on eight places at once.
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let is_not_zero = |bytes: u64| ((bytes & (0x7f * ONES)) + 0x7f * ONES) | bytes;
     let mut start = 0;
     while let Some(block) = code[start..].first_chunk::<65>() {
-        let mut flags = [0; 64];
-        for (index, flag) in flags.iter_mut().enumerate() {
-            *flag = u8::from(precede_distance(block[index], block[index + 1]));
-        }
-        // The product gathers eight flags in its top byte.
-        let mut found = flags.as_chunks().0.iter().rev().fold(0, |found, &eight| {
-            found << 8 | u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
+        let pairs = block[..64].as_chunks().0.iter().zip(block[1..].as_chunks().0);
+        let mut found = pairs.rev().fold(0, |found, (&first, &second)| {
+            let first = u64::from_le_bytes(first);
+            let second = u64::from_le_bytes(second);
+            let differs = |mask: u64, wanted: u64| (second & (mask * ONES)) ^ (wanted * ONES);
+            let is_none = is_not_zero(differs(0xfe, 0xe8))
+                & is_not_zero((first ^ (0x0f * ONES)) | differs(0xf0, 0x80))
+                & is_not_zero((first ^ (0x8d * ONES)) | differs(0xc7, 5));
+            // The product gathers eight flags in its top byte.
+            (found << 8) | (((!is_none >> 7) & ONES).wrapping_mul(0x0102_0408_1020_4080) >> 56)
         });
         while found != 0 {
             found_at(start + found.trailing_zeros() as usize + 1);

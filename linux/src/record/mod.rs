@@ -130,6 +130,11 @@ impl Recorder {
         rings.backlog.limit = rings.sampler.backlog_limit();
         rings.backlog.cuts_stacks = options.unwind;
         start_command(notes)?;
+        // Copies of stacks fill the backlog in a second, and a command with many busy threads would
+        // leave the unwinder only a small share of a CPU to catch up with.
+        if rings.sampler.copies_stacks() {
+            crate::sys::raise_priority();
+        }
         let (to_writer, filled) = mpsc::channel();
         let (emptied, from_writer) = mpsc::channel();
         let work = move || (writer.run(synthesizer, filled, &emptied), writer.samples_written);
