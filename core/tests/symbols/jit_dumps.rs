@@ -4,7 +4,7 @@ use perfcore_core::format::{AttrFlags, SampleType};
 use perfcore_core::write::Builder;
 use perfcore_core::{Endian, Heap, Key, Query, Session};
 
-const PATH: &[u8] = b"/work/jit-1.dump";
+const PATH: &[u8] = b"/home/jit-1.dump";
 const START: u64 = 0x10_0000;
 
 /// A recording, its dump, and the function of each sample. Sample `n` has the period `1 << n`.
