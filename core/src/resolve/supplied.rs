@@ -69,8 +69,7 @@ impl<'a, L> SuppliedFiles<'a, L> {
         let (mut build_id, mut has_code) = (None, false);
         with_elf(self.files.heap(), &bytes, &mut |elf| {
             build_id = elf.build_id()?;
-            has_code =
-                elf.sections().iter().all(|it| !it.is_code() || it.size == 0 || it.has_contents());
+            has_code = !elf.lacks_code();
             Ok(true)
         })?;
         self.add(path, bytes, Contents::Elf { build_id, has_code })

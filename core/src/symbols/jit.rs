@@ -36,7 +36,7 @@ pub(super) struct JitDump {
     /// The time of the process's latest record. `None` if the dump has another clock.
     now: Option<u64>,
     /// Whether the process was forked with generated code, which any load of its own may replace.
-    pub inherits: bool,
+    inherits: bool,
     /// Why it cannot be used, or was held back.
     pub miss: Option<Miss>,
     /// The round in which it was last read.

@@ -40,7 +40,7 @@ pub use location::Location;
 pub use locator::{Accept, KeptFile, Locator, NoFiles, Origin, Request, Want};
 pub use miss::Miss;
 pub use placement::Placement;
-pub use recorded::{EMBEDDED_NAMES_FEATURE, NameWriter, RecordedFiles, encode_names};
+pub use recorded::{EMBEDDED_NAMES_FEATURE, NameWriter, RecordedFiles};
 pub use sampled::SymbolId;
 pub use symbolizer::{Lookup, Symbolizer};
 pub use window::Window;

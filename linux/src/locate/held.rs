@@ -16,7 +16,7 @@ use perfcore_core::{BuildId, Heap};
 
 use super::inode::{change_time, has_inode};
 use super::jit::{JitProcess, clock};
-use super::{as_path, build_id_in};
+use super::{build_id_in, own_path, recorded_path};
 use crate::file::{FileSource, is_same_file};
 use crate::sys;
 
@@ -69,11 +69,6 @@ impl HeldFile {
 /// The files that a recorder holds, the least recently mapped first.
 #[derive(Debug, Default)]
 pub struct HeldFiles(VecDeque<HeldFile>);
-
-/// The path without the mark that the kernel adds once a file has been deleted.
-fn own_path(path: &[u8]) -> &Path {
-    as_path(path.strip_suffix(b" (deleted)").unwrap_or(path))
-}
 
 /// When a file may last have been written. `cp -p` sets one of its times back, and unlinking it moves
 /// the other.
@@ -165,7 +160,7 @@ impl HeldFiles {
         let may_be = |held: &&HeldFile| match held.contents {
             Contents::Mapped { inode, identity, .. } => {
                 let has_id = request.build_id.is_some() && identity.build_id == request.build_id;
-                (has_id || inode.number == wanted.number) && held.path == own_path(request.path)
+                (has_id || inode.number == wanted.number) && held.path == recorded_path(request)
             }
             Contents::Tmp(_) => false,
         };

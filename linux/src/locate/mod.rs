@@ -58,9 +58,14 @@ fn variable(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
 
-/// The module's path, without the mark that the kernel adds once a file has been deleted.
+/// The path without the mark that the kernel adds once a file has been deleted.
+fn own_path(path: &[u8]) -> &Path {
+    as_path(path.strip_suffix(b" (deleted)").unwrap_or(path))
+}
+
+/// Where the module's file was when it was recorded.
 fn recorded_path<'a>(request: &Request<'a>) -> &'a Path {
-    as_path(request.path.strip_suffix(b" (deleted)").unwrap_or(request.path))
+    own_path(request.path)
 }
 
 fn name_of(path: &Path) -> &[u8] {

@@ -101,8 +101,7 @@ impl Live {
             warning.circumstances.has_symfs = true;
             warning.to_string()
         });
-        let unnamed = unnamed.collect();
-        self.unnamed = unnamed;
+        self.unnamed = unnamed.collect();
         Ok(())
     }
 

@@ -6,7 +6,6 @@ mod simpleperf;
 mod writer;
 
 pub use embedded::EMBEDDED_NAMES_FEATURE;
-pub use encode::encode_names;
 pub use writer::NameWriter;
 
 use super::generated::has_jit_clock;

@@ -1,7 +1,7 @@
 //! Names the frames that a recorder sees, and writes each name once.
 
 use super::embedded::{self, JIT_DUMP, RANGES, SYMBOLS, USER_SYMBOLS, VDSO, VERSION};
-use super::encode_names;
+use super::encode::encode_names;
 use crate::collections::{CompactSort, HashMap, Interner, Vec};
 use crate::decompress::crc32;
 use crate::format::encoder::Encoder;
