@@ -19,5 +19,5 @@ portable budget stack: workload.o
 %: %.c
 	$(CC) -std=c99 $(COMMON) $(CFLAGS) -pthread -o $@ $^ $(LIBS)
 
-self_profile: self_profile.cpp
+%: %.cpp
 	$(CXX) -std=c++11 $(COMMON) $(CFLAGS) $(CXXFLAGS) -o $@ $^ $(LIBS)

@@ -4,12 +4,12 @@ use core::cell::Cell;
 use core::ffi::c_char;
 
 use perfcore_core::collections::{Box, HashMap, Vec};
-use perfcore_core::format::Metadata;
 use perfcore_core::module::{Frame, ModuleId, ModuleKind, Modules};
 use perfcore_core::{AddressRole, Heap, Result};
 
+use super::events::EventEntry;
 use super::items::perfcore_module_kind::*;
-use super::items::{PERFCORE_RETURN_ADDRESS, perfcore_event, perfcore_frame, perfcore_module};
+use super::items::{PERFCORE_RETURN_ADDRESS, perfcore_frame, perfcore_module};
 use crate::context::Line;
 use crate::raw;
 use crate::status::{Failure, Outcome};
@@ -17,10 +17,10 @@ use crate::status::{Failure, Outcome};
 type ModuleEntry = (ModuleId, Box<Cell<perfcore_module>>);
 
 pub(crate) struct Catalog {
-    heap: Heap,
+    pub(super) heap: Heap,
     /// Each key is the text of its value, without the zero.
     strings: HashMap<&'static [u8], Vec<u8>>,
-    events: Vec<Box<Cell<perfcore_event>>>,
+    pub(super) events: Vec<EventEntry>,
     modules: Vec<Option<ModuleEntry>>,
 }
 
@@ -42,38 +42,6 @@ impl Catalog {
         let key = unsafe { core::slice::from_raw_parts(copy.as_ptr(), text.len()) };
         let string = copy.as_ptr().cast();
         self.strings.insert(key, copy).map(|_| string)
-    }
-
-    pub(crate) fn known_event(&self, index: usize) -> Option<*const perfcore_event> {
-        self.events.get(index).map(|event| event.as_ptr().cast_const())
-    }
-
-    pub(crate) fn event(
-        &mut self,
-        metadata: &Metadata,
-        index: usize,
-    ) -> Result<*const perfcore_event> {
-        self.describe_events(metadata, self.events.len())?;
-        Ok(self.events[index].as_ptr())
-    }
-
-    /// Adds or renews the events from `first` on, whose names may come after their samples.
-    pub(crate) fn describe_events(&mut self, metadata: &Metadata, first: usize) -> Result<()> {
-        for (index, event) in metadata.events().iter().enumerate().skip(first) {
-            let described = perfcore_event {
-                size: size_of::<perfcore_event>(),
-                name: self.string(event.name())?,
-                index: index as u32,
-                attr_type: event.attr().kind,
-                attr_config: event.attr().config,
-                attr_sample_type: event.attr().sample_type.0,
-            };
-            match self.events.get(index) {
-                Some(known) => known.set(described),
-                None => self.events.push(Box::new(&self.heap, described.into())?)?,
-            }
-        }
-        Ok(())
     }
 
     /// Renews the modules, whose build IDs may come after their samples.

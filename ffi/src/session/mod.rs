@@ -6,16 +6,21 @@ pub mod read;
 
 pub mod supply;
 
+pub mod locate;
+
 pub mod symbols;
 
 pub mod unwind;
 
 pub mod profile;
 
+pub mod clear;
+
 mod callbacks;
 mod catalog;
 #[cfg(feature = "linux")]
 pub(crate) mod disk;
+mod events;
 
 use core::cell::{Cell, RefCell, RefMut};
 use core::ffi::{c_char, c_void};

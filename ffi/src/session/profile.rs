@@ -180,12 +180,3 @@ pub unsafe extern "C" fn perfcore_session_write(
         Ok(())
     })
 }
-
-/// Drops the sums and frees their memory, as a profiler does after each upload. Sampling goes on.
-///
-/// Threads, mappings and symbols stay, and grow with each new thread. A profiler that runs for days
-/// starts a new session and sampler when `perfcore_context_memory` nears its limit.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn perfcore_session_clear(session: *mut perfcore_session) -> perfcore_status {
-    checked!(session, session.state().map(|mut state| _ = state.core.take_profile()))
-}
