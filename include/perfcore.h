@@ -44,6 +44,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Lazy binding takes kilobytes of stack at the first call, which a signal handler may not have.
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define PERFCORE_BOUND_AT_LOAD __attribute__((noplt))
+#else
+#define PERFCORE_BOUND_AT_LOAD
+#endif
+
 // A feature: the functions marked "Linux only", and the search of the disk.
 #define PERFCORE_FEATURE_LINUX 1
 
@@ -269,6 +276,9 @@ typedef struct perfcore_context perfcore_context;
 
 // Open counters.
 typedef struct perfcore_counters perfcore_counters;
+
+// An unwinder of the calling process, which all its threads share.
+typedef struct perfcore_local perfcore_local;
 
 // Open events and their ring buffers, which feed a session.
 typedef struct perfcore_sampler perfcore_sampler;
@@ -580,6 +590,15 @@ typedef struct perfcore_sampler_options {
     uint64_t period;
 } perfcore_sampler_options;
 
+// How much an unwinder remembers.
+typedef struct perfcore_local_options {
+    // `sizeof` this struct.
+    size_t size;
+    // The bytes for rules, at 16 for each address, or 0 for 512 KiB or a sixteenth of the context's
+    // limit. An address that finds no room only takes longer.
+    size_t cache_size;
+} perfcore_local_options;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -792,6 +811,29 @@ perfcore_status perfcore_sampler_stop(struct perfcore_sampler *sampler);
 
 // Linux only. Closes a sampler. Without `perfcore_sampler_stop`, its newest samples are dropped.
 void perfcore_sampler_free(struct perfcore_sampler *sampler);
+
+// Linux only. Makes an unwinder, on x86-64, arm64 or 32-bit ARM. `options` may be null.
+//
+// It needs no `perf_event_open`, and no call after `dlopen`, `dlclose`, `fork` or a new thread.
+perfcore_status perfcore_local_new(struct perfcore_context *context,
+                                   const struct perfcore_local_options *options,
+                                   struct perfcore_local **local);
+
+// Linux only. Fills `addresses` with the calling thread's stack, innermost first, and returns the depth.
+//
+// With a handler's `ucontext_t`, the first address is the interrupted instruction. With null, it is
+// where this call returns to. The rest are return addresses.
+//
+// Any thread may call it at any time, also in a signal handler or inside `malloc`. It takes no lock,
+// allocates nothing, keeps `errno`, and needs less than 4 KiB of stack. A corrupt stack only ends early.
+PERFCORE_BOUND_AT_LOAD
+size_t perfcore_local_backtrace(const struct perfcore_local *local,
+                                const void *ucontext,
+                                uint64_t *addresses,
+                                size_t capacity);
+
+// Linux only. Frees an unwinder, once no thread or handler can be using it.
+void perfcore_local_free(struct perfcore_local *local);
 
 #ifdef __cplusplus
 }  // extern "C"

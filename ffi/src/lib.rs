@@ -22,6 +22,9 @@ pub mod binary;
 #[cfg(feature = "linux")]
 pub mod linux;
 
+#[cfg(feature = "linux")]
+pub mod local;
+
 #[cfg(all(feature = "freestanding", not(feature = "linux"), not(test)))]
 mod freestanding;
 mod memory;

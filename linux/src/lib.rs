@@ -7,6 +7,7 @@
 //! ```text
 //! record -> live -+-> measure ----------+-> file, memory, sys
 //!                 +-> locate -> output -+
+//! local ---------------------------------+
 //! ```
 
 #[doc(hidden)]
@@ -14,6 +15,8 @@ pub mod cores;
 pub mod file;
 #[doc(hidden)]
 pub mod live;
+#[doc(hidden)]
+pub mod local;
 #[doc(hidden)]
 pub mod locate;
 #[doc(hidden)]

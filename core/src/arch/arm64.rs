@@ -2,9 +2,9 @@
 
 use object::elf;
 
-use super::effect::{Effect, bit, directed, field, signed_field};
+use super::effect::{Effect, bit, directed, field, first_word, signed_field};
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, VisitReference, in_order};
+use super::{Arch, ArchInfo, ReadCode, UNKNOWN, VisitReference, in_order};
 
 const LR: u8 = 30;
 /// As the operand of a load or a store, this number means zero instead.
@@ -29,7 +29,7 @@ pub const ARM64: ArchInfo = ArchInfo {
     fp: 29,
     pc: 32,
     link: LR,
-    calls: CallStyle::Link(|word, _| (decode(word), 4, false)),
+    decode: |code, _| (decode(first_word(code)), 4, false),
     follows_call,
     // `mov x0, x0; bl`, entered at the call.
     ends_goroutine: |read, address| {

@@ -1,5 +1,12 @@
 //! What the unwinder's scan of code needs to know of an instruction, and how decoders take one apart.
 
+/// The bytes from the start of an instruction on. None is longer.
+pub type Instruction = [u8; 16];
+
+pub fn first_word(code: &Instruction) -> u32 {
+    u32::from_le_bytes(code.as_chunks().0[0])
+}
+
 /// What an instruction does to the stack or the flow of control. Distances count from its start.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -18,6 +25,8 @@ pub enum Effect {
         at: i32,
         step: i32,
     },
+    /// Moves the frame pointer to the stack pointer, and pops it.
+    Leave,
     Call,
     Jump(i32),
     MayJump(i32),

@@ -12,12 +12,23 @@ mod x86;
 
 use object::elf;
 
-use effect::Effect;
+use effect::{Effect, Instruction};
 use plt::{StubJump, StubReader};
 
 /// The first row that matches counts, so `arm64` comes before `arm*`.
 pub(crate) const ARCHITECTURES: &[&ArchInfo] =
     &[&x86::X86_64, &arm64::ARM64, &arm::ARM, &x86::X86, &riscv::RISCV32, &riscv::RISCV64];
+
+/// The one that this code runs on, if it can unwind itself there.
+pub(crate) const NATIVE: &ArchInfo = if cfg!(target_arch = "x86_64") {
+    &x86::X86_64
+} else if cfg!(target_arch = "aarch64") {
+    &arm64::ARM64
+} else if cfg!(target_arch = "arm") {
+    &arm::ARM
+} else {
+    &UNKNOWN
+};
 
 /// The architecture of a recording or a binary, which need not be that of this machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -124,6 +135,9 @@ pub struct ArchInfo {
     /// The register that holds the return address: on x86, the caller's program counter.
     pub(crate) link: u8,
     pub(crate) calls: CallStyle,
+    /// The effect and the length of an instruction, and whether it has a condition of its own. It is
+    /// told whether the code is Thumb.
+    pub(crate) decode: fn(&Instruction, bool) -> (Effect, i32, bool),
     /// Whether a call ends at an address, which has its Thumb bit.
     pub(crate) follows_call: fn(&ReadCode<'_>, u64) -> bool,
     /// Whether an address is the one in `runtime.goexit` that a goroutine pretends to be called from.
@@ -183,12 +197,8 @@ pub(crate) enum CallStyle {
         at_edge: fn([u8; 5]) -> Option<i32>,
     },
     /// In the link register.
-    Link(Decode),
+    Link,
 }
-
-/// The effect and the length of the instruction that starts a word, and whether it has a condition
-/// of its own. It is told whether the code is Thumb.
-pub(crate) type Decode = fn(u32, bool) -> (Effect, i32, bool);
 
 /// In a list of registers, one that unwinding has no use for.
 const UNUSED: u8 = u8::MAX;
@@ -224,7 +234,8 @@ const UNKNOWN: ArchInfo = ArchInfo {
     fp: 0,
     pc: 0,
     link: 0,
-    calls: CallStyle::Link(|_, _| (Effect::DeadEnd, 4, false)),
+    calls: CallStyle::Link,
+    decode: |_, _| (Effect::DeadEnd, 4, false),
     follows_call: |_, _| false,
     ends_goroutine: |_, _| false,
     find_references: None,

@@ -3,21 +3,19 @@
 use core::ops::Range;
 
 use super::callers::{Callers, Searched, Sites};
-use super::cfi::{FrameTable, Scratch};
+use super::cfi::FrameTable;
 use super::ehabi::ExceptionTables;
 use super::idioms;
-use super::region::{CodeRegions, MachineCode};
+use super::region::{CodeRegions, MachineCode, Mapped};
 use super::rule::Rule;
-use super::scan::Scan;
+use super::scan::{Scan, ScanSpace};
 use crate::arch::{ArchInfo, CallStyle};
-use crate::collections::Strings;
+use crate::collections::Vec;
 use crate::elf::Elf;
 use crate::module::{ModuleId, Modules};
 use crate::symbols::{KeptFile, Locator, Placement, Request, Want, Window, with_elf, with_image};
 use crate::{AddressRole, Endian, Error, Heap, LinkAddress, Result};
 
-/// How far from a program's entry point its start-up code makes its last call.
-const ENTRY_CODE_LEN: u64 = 64;
 const STUB_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 
 /// The way to modules' files.
@@ -148,8 +146,7 @@ impl UnwindInfo {
         files: &mut Files<'_>,
         offset: u64,
         role: AddressRole,
-        scratch: &mut Scratch,
-        expressions: &mut Strings,
+        expressions: &mut Vec<u8>,
     ) -> Result<Option<Rule>> {
         let arch = self.arch;
         let call_adjustment = role.call_adjustment();
@@ -170,14 +167,11 @@ impl UnwindInfo {
         }
         if let Some(table) = &self.eh_frame {
             let file = self.kept.and_then(|file| files.locator.kept(file));
-            if let Some(rule) = table.rule(arch, inside, file, scratch, expressions)? {
+            if let Some(rule) = table.rule(arch, inside, file, expressions)? {
                 return Ok(Some(rule));
             }
         }
-        if self.entry != 0
-            && inside.wrapping_sub(self.entry) < ENTRY_CODE_LEN
-            && call_adjustment != 0
-        {
+        if call_adjustment != 0 && idioms::ends_start_up(self.entry, inside) {
             return Ok(Some(Rule::outermost(arch)));
         }
         self.load_code(files)?;
@@ -190,14 +184,14 @@ impl UnwindInfo {
             return Ok(Some(Rule::outermost(arch)));
         }
         if let Some(Some(table)) = &self.debug_frame
-            && let Some(rule) = table.rule(arch, inside, None, scratch, expressions)?
+            && let Some(rule) = table.rule(arch, inside, None, expressions)?
         {
             return Ok(Some(rule.into_debug_frame()));
         }
         if let Some(stubs) = self.stubs.iter().find(|stubs| stubs.contains(&inside)) {
             return Ok(idioms::stub_rule(code, stubs.start, inside));
         }
-        let tables = self.exception_tables.as_ref();
+        let tables = self.exception_tables.as_ref().map(ExceptionTables::view);
         let is_sampled = role == AddressRole::ProgramCounter;
         Ok(match (arch.calls, tables.and_then(|tables| tables.rule(inside))) {
             (CallStyle::Push { at_edge, .. }, _) => {
@@ -206,9 +200,11 @@ impl UnwindInfo {
                 pushed.map(|pushed| idioms::pushed_rule(arch, pushed).into_guess())
             }
             (_, Some(rule)) if role == AddressRole::ReturnAddress || rule.is_signal => Some(rule),
-            (CallStyle::Link(decode), rule) => {
-                let scan = Scan { arch, decode, code, tables, stubs: &self.stubs };
-                scan.rule(address | thumb, role).or(rule.map(Rule::into_guess))
+            (CallStyle::Link, rule) => {
+                let is_stub = &|address| self.stubs.iter().any(|it| it.contains(&address));
+                let scan = Scan { code, tables, is_stub };
+                scan.rule(&mut ScanSpace::new(), address | thumb, role)
+                    .or(rule.map(Rule::into_guess))
             }
         })
     }
@@ -272,6 +268,7 @@ impl UnwindInfo {
             arch: self.arch,
             regions,
             file: self.kept.and_then(|file| files.locator.kept(file)),
+            mapped: Mapped::default(),
         }
     }
 
@@ -283,7 +280,7 @@ impl UnwindInfo {
     }
 
     fn load_segments(&mut self, files: &mut Files<'_>, executable: bool) -> Result<CodeRegions> {
-        let mut segments = CodeRegions(crate::collections::Vec::new(files.heap));
+        let mut segments = CodeRegions(Vec::new(files.heap));
         files.open(&self.image, &mut self.kept, &mut |elf, may_stay| {
             segments = CodeRegions::load(elf, executable, may_stay)?;
             Ok(segments.0.iter().any(|region| region.bytes().is_none()))

@@ -5,9 +5,8 @@ use core::ops::Range;
 
 use super::End;
 use super::binary::{Files, Image, UnwindInfo};
-use super::cfi::Scratch;
 use super::rule::Rule;
-use crate::collections::{Box, HashMap, Interner, Strings, Vec};
+use crate::collections::{Box, HashMap, Interner, Vec};
 use crate::module::{Frame, ModuleId, ModuleKind};
 use crate::symbols::{Request, Want, Window};
 use crate::{Arch, Heap, Result};
@@ -44,9 +43,8 @@ pub(super) struct RuleCache {
     pub binaries: Binaries,
     found: HashMap<RuleKey, RuleOrEnd>,
     calls: HashMap<(ModuleId, u64), bool>,
-    scratch: Option<Scratch>,
     pub rules: Interner<Rule>,
-    pub expressions: Strings,
+    pub expressions: Vec<u8>,
 }
 
 impl RuleCache {
@@ -55,9 +53,8 @@ impl RuleCache {
             binaries: Binaries { loaded: HashMap::new(heap), libraries: Vec::new(heap) },
             found: HashMap::new(heap),
             calls: HashMap::new(heap),
-            scratch: None,
             rules: Interner::new(heap),
-            expressions: Strings::new(heap),
+            expressions: Vec::new(heap),
         }
     }
 
@@ -74,11 +71,7 @@ impl RuleCache {
         let Some(binary) = self.binaries.at(files, frame.module, frame.offset)? else {
             return Ok(Err(End::NoBinary));
         };
-        let scratch = match &mut self.scratch {
-            Some(scratch) => scratch,
-            none => none.insert(Scratch::new(files.heap)?),
-        };
-        let rule = binary.rule(files, frame.offset, frame.role, scratch, &mut self.expressions)?;
+        let rule = binary.rule(files, frame.offset, frame.role, &mut self.expressions)?;
         let found = rule.map(|rule| self.rules.intern(rule)).transpose()?.ok_or(End::NoRule);
         if let Some(key) = RuleKey::new(frame, files.arch.id) {
             remember(files.heap, &mut self.found, key, found);

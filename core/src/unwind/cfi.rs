@@ -1,47 +1,21 @@
 //! DWARF call frame information: `.eh_frame`, with or without its header, and `.debug_frame`.
 
-use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, Register,
-    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Vendor,
-};
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian, UnwindSection, Vendor};
 use object::elf::PT_GNU_EH_FRAME;
 
-use super::region::Region;
-use super::rule::{Cfa, Rule, SavedAt};
+use super::cfi_program;
+use super::region::{Mapped, Region};
+use super::rule::Rule;
 use crate::arch::ArchInfo;
-use crate::collections::{Box, Strings, Vec};
+use crate::collections::Vec;
 use crate::elf::Elf;
-use crate::{Heap, Result, Source};
-
-type CfiReader<'a> = EndianSlice<'a, LittleEndian>;
+use crate::{Result, Source};
 
 /// The longest entry that is interpreted, which bounds the time spent on one address.
 const ENTRY_LIMIT: usize = 1 << 20;
-const EXPRESSION_LIMIT: usize = 256;
 /// Version 1, a relative pointer to `.eh_frame`, a count, and a table of 32-bit relative pairs.
 const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 const HEADER_LEN: usize = 12;
-
-#[derive(Debug)]
-struct CfiStorage;
-
-impl gimli::UnwindContextStorage<usize> for CfiStorage {
-    type Rules = [(Register, RegisterRule<usize>); 72];
-    type Stack = [UnwindTableRow<usize, Self>; 5];
-}
-
-/// Working memory for interpreting entries.
-#[derive(Debug)]
-pub(super) struct Scratch {
-    context: Box<UnwindContext<usize, CfiStorage>>,
-    entries: Vec<u8>,
-}
-
-impl Scratch {
-    pub fn new(heap: &Heap) -> Result<Self> {
-        Ok(Scratch { context: Box::new(heap, UnwindContext::new_in())?, entries: Vec::new(heap) })
-    }
-}
 
 #[derive(Debug)]
 enum Index {
@@ -53,7 +27,7 @@ enum Index {
 
 /// One section of call frame information.
 #[derive(Debug)]
-pub(super) struct FrameTable {
+pub struct FrameTable {
     section: Region,
     index: Index,
     is_debug_frame: bool,
@@ -62,16 +36,16 @@ pub(super) struct FrameTable {
 
 /// Evaluates `$body` with `$name` as gimli's view of `$bytes`, which has two types.
 macro_rules! with_section {
-    ($table:expr, $bytes:expr, |$name:ident| $body:expr) => {
-        if $table.is_debug_frame {
-            with_section!(DebugFrame as $name, $table, $bytes, $body)
+    ($is_debug_frame:expr, $size:expr, $bytes:expr, |$name:ident| $body:expr) => {
+        if $is_debug_frame {
+            with_section!(DebugFrame as $name, $size, $bytes, $body)
         } else {
-            with_section!(EhFrame as $name, $table, $bytes, $body)
+            with_section!(EhFrame as $name, $size, $bytes, $body)
         }
     };
-    ($type:ident as $name:ident, $table:expr, $bytes:expr, $body:expr) => {{
+    ($type:ident as $name:ident, $size:expr, $bytes:expr, $body:expr) => {{
         let mut $name = $type::new($bytes, LittleEndian);
-        $name.set_address_size($table.address_size);
+        $name.set_address_size($size);
         // This only adds the instruction that marks signed return addresses.
         $name.set_vendor(Vendor::AArch64);
         $body
@@ -79,6 +53,7 @@ macro_rules! with_section {
 }
 
 impl FrameTable {
+    /// With `may_stay`, a large one is not copied out of its file.
     pub fn eh_frame(elf: &Elf<'_>, may_stay: bool) -> Result<Option<Self>> {
         let section = elf.section(".eh_frame");
         if let Some(header) = elf.segments().iter().find(|it| it.kind == PT_GNU_EH_FRAME) {
@@ -98,7 +73,7 @@ impl FrameTable {
         Self::scan(elf, ".eh_frame", false)
     }
 
-    pub fn debug_frame(elf: &Elf<'_>) -> Result<Option<Self>> {
+    pub(super) fn debug_frame(elf: &Elf<'_>) -> Result<Option<Self>> {
         Self::scan(elf, ".debug_frame", true)
     }
 
@@ -112,78 +87,85 @@ impl FrameTable {
         };
         let bases = BaseAddresses::default().set_eh_frame(section.address.0);
         let mut starts = Vec::new(elf.heap());
-        with_section!(table, table.section.bytes().unwrap_or_default(), |section| {
-            let mut entries = section.entries(&bases);
-            while let Ok(Some(entry)) = entries.next() {
-                // Linkers leave the entries of discarded functions at address 0.
-                if let CieOrFde::Fde(partial) = entry
-                    && let Ok(entry) = partial.parse(UnwindSection::cie_from_offset)
-                    && entry.initial_address() != 0
-                    && entry.len() != 0
-                {
-                    starts.push((entry.initial_address(), entry.offset()))?;
+        with_section!(
+            is_debug_frame,
+            table.address_size,
+            table.section.bytes().unwrap_or_default(),
+            |section| {
+                let mut entries = section.entries(&bases);
+                while let Ok(Some(entry)) = entries.next() {
+                    // Linkers leave the entries of discarded functions at address 0.
+                    if let CieOrFde::Fde(partial) = entry
+                        && let Ok(entry) = partial.parse(UnwindSection::cie_from_offset)
+                        && entry.initial_address() != 0
+                        && entry.len() != 0
+                    {
+                        starts.push((entry.initial_address(), entry.offset()))?;
+                    }
                 }
             }
-        });
+        );
         starts.sort_unstable();
         table.index = Index::Built(starts);
         Ok(Some(table))
     }
 
-    pub fn stays_in_file(&self) -> bool {
+    pub(super) fn stays_in_file(&self) -> bool {
         self.section.bytes().is_none()
     }
 
     /// Where the last function starts that does so at or before `address`, and its entry's offset.
-    pub fn find(&self, address: u64) -> Option<(u64, usize)> {
+    pub(super) fn find(&self, address: u64) -> Option<(u64, usize)> {
         match &self.index {
             Index::Built(starts) => {
                 starts[..starts.partition_point(|entry| entry.0 <= address)].last().copied()
             }
             Index::Header { address: base, bytes } => {
-                let (pairs, _) = bytes[HEADER_LEN..].as_chunks().0.as_chunks::<2>();
-                let before = pairs.partition_point(|pair| relative(*base, pair[0]) <= address);
-                let [start, entry] = pairs[..before].last()?.map(|it| relative(*base, it));
+                let (start, entry) = search_header(Mapped { address: *base, bytes }, address)?;
                 Some((start, entry.checked_sub(self.section.address)?.try_into().ok()?))
             }
         }
     }
 
-    pub fn rule(
+    /// The section, unless it stayed in the file.
+    pub(super) fn section(&self) -> Option<Mapped<'_>> {
+        Some(Mapped { address: self.section.address, bytes: self.section.bytes()? })
+    }
+
+    /// The rule's expressions are added to `expressions`.
+    pub(super) fn rule(
         &self,
         arch: &ArchInfo,
         address: u64,
         file: Option<&dyn Source>,
-        scratch: &mut Scratch,
-        expressions: &mut Strings,
+        expressions: &mut Vec<u8>,
     ) -> Result<Option<Rule>> {
+        let mut entries = Vec::new(expressions.heap());
         let Some((_, mut offset)) = self.find(address) else { return Ok(None) };
         let mut base = self.section.address;
         let bytes = match self.section.bytes() {
             Some(bytes) => bytes,
             None => {
                 let entry = base.wrapping_add(offset as u64);
-                if !self.fetch(file, entry, &mut scratch.entries, &mut offset)? {
+                if !self.fetch(file, entry, &mut entries, &mut offset)? {
                     return Ok(None);
                 }
                 base = entry.wrapping_sub(offset as u64);
-                &scratch.entries
+                &entries
             }
         };
-        let bases = BaseAddresses::default().set_eh_frame(base);
-        let found = with_section!(self, bytes, |section| {
-            let entry =
-                section.fde_from_offset(&bases, offset.into(), UnwindSection::cie_from_offset);
-            let entry = entry.ok().filter(|entry| {
-                entry.contains(address) && entry.entry_len() + entry.cie().entry_len() < ENTRY_LIMIT
-            });
-            entry.and_then(|entry| {
-                let context = &mut *scratch.context;
-                let row = entry.unwind_info_for_address(&section, &bases, context, address).ok()?;
-                Some((row, entry))
-            })
-        });
-        found.map_or(Ok(None), |(row, entry)| reduce(arch, row, entry.cie(), bytes, expressions))
+        let section = Mapped { address: base, bytes };
+        let mut rule = Rule::outermost(arch);
+        let format = (self.is_debug_frame, self.address_size);
+        if !entry_rule(arch, format, section, offset, address, &mut rule) {
+            return Ok(None);
+        }
+        for expression in rule.expressions() {
+            if !expression.keep(bytes, expressions)? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(rule))
     }
 
     /// Makes `output` a section of only the entry at `entry` and, before it, its common entry. Sets
@@ -234,47 +216,32 @@ fn relative(base: u64, offset: [u8; 4]) -> u64 {
     base.wrapping_add_signed(i32::from_le_bytes(offset).into())
 }
 
-fn reduce(
+/// From `.eh_frame_hdr`: where the last function starts that does so at or before `address`, and the
+/// address of its entry.
+pub(super) fn search_header(header: Mapped<'_>, address: u64) -> Option<(u64, u64)> {
+    let table = header.bytes.get(HEADER_LEN..).filter(|_| header.bytes[..4] == USUAL_HEADER)?;
+    let (pairs, _) = table.as_chunks().0.as_chunks::<2>();
+    let before = pairs.partition_point(|pair| relative(header.address, pair[0]) <= address);
+    Some(pairs[..before].last()?.map(|it| relative(header.address, it)).into())
+}
+
+/// Makes `rule` that of `address`, from the entry at `offset`. False if that has none for it.
+#[inline(always)]
+pub(super) fn entry_rule(
     arch: &ArchInfo,
-    row: &UnwindTableRow<usize, CfiStorage>,
-    common: &gimli::CommonInformationEntry<CfiReader<'_>>,
-    section: &[u8],
-    expressions: &mut Strings,
-) -> Result<Option<Rule>> {
-    let number = |register: Register| u8::try_from(register.0).ok().filter(|&it| it <= arch.pc);
-    let mut store = |at: UnwindExpression<usize>| {
-        let code = section.get(at.offset..).and_then(|rest| rest.get(..at.length));
-        code.filter(|code| code.len() <= EXPRESSION_LIMIT)
-            .map(|it| expressions.intern(it))
-            .transpose()
-    };
-    let cfa = match *row.cfa() {
-        CfaRule::RegisterAndOffset { register, offset } => {
-            number(register).zip(offset.try_into().ok()).map(|(base, by)| Cfa::Register(base, by))
-        }
-        CfaRule::Expression(at) => store(at)?.map(Cfa::Expression),
-    };
-    let Some((cfa, link)) = cfa.zip(number(common.return_address_register())) else {
-        return Ok(None);
-    };
-    let mut rule = Rule::new(cfa, link);
-    rule.is_signal = common.is_signal_trampoline();
-    for (register, saved) in row.registers() {
-        let Some(register) = number(*register) else { continue };
-        let place = match *saved {
-            RegisterRule::SameValue => continue,
-            RegisterRule::Undefined => Some(SavedAt::Lost),
-            RegisterRule::Offset(offset) => offset.try_into().ok().map(SavedAt::AtCfa),
-            RegisterRule::ValOffset(offset) => offset.try_into().ok().map(SavedAt::CfaPlus),
-            RegisterRule::Register(other) => number(other).map(SavedAt::Register),
-            RegisterRule::Expression(at) => store(at)?.map(SavedAt::AtExpression),
-            RegisterRule::ValExpression(at) => store(at)?.map(SavedAt::Expression),
-            _ => None,
-        };
-        if place.is_none() && register == link {
-            return Ok(None);
-        }
-        rule.set(register, place.unwrap_or(SavedAt::Lost));
-    }
-    Ok(Some(rule))
+    (is_debug_frame, address_size): (bool, u8),
+    section: Mapped<'_>,
+    offset: usize,
+    address: u64,
+    rule: &mut Rule,
+) -> bool {
+    let bases = BaseAddresses::default().set_eh_frame(section.address);
+    with_section!(is_debug_frame, address_size, section.bytes, |section| {
+        let entry = section.fde_from_offset(&bases, offset.into(), UnwindSection::cie_from_offset);
+        entry.as_ref().is_ok_and(|entry| {
+            entry.contains(address)
+                && entry.entry_len() + entry.cie().entry_len() < ENTRY_LIMIT
+                && cfi_program::run(arch, (&section, &bases), entry, address, rule).is_some()
+        })
+    })
 }

@@ -5,6 +5,7 @@
 use gimli::{EndianSlice, LittleEndian, Reader};
 use object::elf::PT_ARM_EXIDX;
 
+use super::region::Mapped;
 use super::rule::{Cfa, Rule, SavedAt};
 use crate::arch::arm::{LR, PC, SP};
 use crate::collections::Vec;
@@ -19,9 +20,9 @@ const FINISH: u8 = 0xb0;
 /// into.
 #[derive(Debug)]
 pub(super) struct ExceptionTables {
-    index_address: u32,
+    index_address: u64,
     index: Vec<u8>,
-    extra_address: u32,
+    extra_address: u64,
     extra: Vec<u8>,
 }
 
@@ -36,33 +37,54 @@ impl ExceptionTables {
             return Ok(None);
         };
         let mut tables = ExceptionTables {
-            index_address: segment.address.0 as u32,
+            index_address: segment.address.0,
             index: elf.read_loaded(segment.address, segment.file_size)?,
             extra_address: 0,
             extra: Vec::new(elf.heap()),
         };
         // No segment marks `.ARM.extab`, and section headers may be gone.
-        let extras = (0..tables.index.len() / 8).filter_map(|entry| {
-            let (place, word) = tables.word(2 * entry + 1)?;
-            (word != CANNOT_UNWIND && word & COMPACT == 0).then(|| target(place, word))
-        });
+        let extras = tables.view().extra_addresses();
         if let Some((first, last)) = extras.clone().min().zip(extras.max()) {
             const LONGEST_ENTRY: u64 = 4 * 257;
-            let len = u64::from(last - first) + LONGEST_ENTRY;
-            tables.extra = elf.read_loaded(LinkAddress(first.into()), len)?;
+            let len = last - first + LONGEST_ENTRY;
+            tables.extra = elf.read_loaded(LinkAddress(first), len)?;
             tables.extra_address = first;
         }
         Ok(Some(tables))
     }
 
+    pub fn view(&self) -> ExceptionIndex<'_> {
+        ExceptionIndex {
+            index: Mapped { address: self.index_address, bytes: &self.index },
+            extra: Mapped { address: self.extra_address, bytes: &self.extra },
+        }
+    }
+}
+
+/// The same two tables, wherever they are held.
+#[derive(Clone, Copy)]
+pub(super) struct ExceptionIndex<'a> {
+    pub index: Mapped<'a>,
+    pub extra: Mapped<'a>,
+}
+
+impl ExceptionIndex<'_> {
     /// The address and value of a word of the index.
     fn word(&self, number: usize) -> Option<(u32, u32)> {
-        let word = u32::from_le_bytes(*self.index.as_chunks().0.get(number)?);
-        Some((self.index_address.wrapping_add(4 * number as u32), word))
+        let word = u32::from_le_bytes(*self.index.bytes.as_chunks().0.get(number)?);
+        Some(((self.index.address as u32).wrapping_add(4 * number as u32), word))
+    }
+
+    /// Where the index points into `.ARM.extab`.
+    pub fn extra_addresses(self) -> impl Iterator<Item = u64> + Clone {
+        (0..self.index.bytes.len() / 8).filter_map(move |entry| {
+            let (place, word) = self.word(2 * entry + 1)?;
+            (word != CANNOT_UNWIND && word & COMPACT == 0).then(|| target(place, word).into())
+        })
     }
 
     pub fn rule(&self, address: u64) -> Option<Rule> {
-        let (mut before, mut after) = (0, self.index.len() / 8);
+        let (mut before, mut after) = (0, self.index.bytes.len() / 8);
         while before < after {
             let middle = before.midpoint(after);
             let (place, word) = self.word(2 * middle)?;
@@ -77,7 +99,7 @@ impl ExceptionTables {
         let entry = match word {
             CANNOT_UNWIND => return None,
             COMPACT.. => &inline,
-            _ => self.extra.get(target(place, word).checked_sub(self.extra_address)? as usize..)?,
+            _ => self.extra.from(target(place, word).into())?,
         };
         let (words, _) = entry.as_chunks::<4>();
         // The words that hold instructions, and how many bytes come before the first of those.

@@ -4,9 +4,44 @@ use gimli::{EndianSlice, LittleEndian, Reader, constants as dw};
 
 use super::stack::StackMemory;
 use super::{End, Registers};
+use crate::collections::Vec;
 
 /// Expressions can loop. Real ones have a dozen steps.
 const STEP_LIMIT: usize = 256;
+
+/// The most bytes that all the distinct expressions of a recording's binaries take.
+const POOL_LIMIT: usize = 64 << 10;
+
+/// Where an expression is, in a section or in a pool: the offset of the byte that holds its length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct ExpressionId(u32);
+
+impl ExpressionId {
+    /// `None` if the length takes more than one byte, which no real one does.
+    pub fn in_section(offset: usize, len: usize) -> Option<Self> {
+        offset.checked_sub(1).filter(|_| len < 0x80)?.try_into().ok().map(ExpressionId)
+    }
+
+    fn with_length(self, bytes: &[u8]) -> &[u8] {
+        let rest = bytes.get(self.0 as usize..).unwrap_or_default();
+        rest.first().and_then(|&len| rest.get(..=usize::from(len))).unwrap_or(&[0])
+    }
+
+    pub fn code(self, bytes: &[u8]) -> &[u8] {
+        &self.with_length(bytes)[1..]
+    }
+
+    /// Moves it from a section to a pool that outlives that. False if the pool is full.
+    pub fn keep(&mut self, section: &[u8], pool: &mut Vec<u8>) -> crate::Result<bool> {
+        let bytes = self.with_length(section);
+        let known = pool.windows(bytes.len()).position(|it| it == bytes);
+        self.0 = known.unwrap_or(pool.len()) as u32;
+        if known.is_none() && pool.len() < POOL_LIMIT {
+            pool.extend_from_slice(bytes)?;
+        }
+        Ok((self.0 as usize) < pool.len())
+    }
+}
 
 impl From<gimli::Error> for End {
     fn from(_: gimli::Error) -> End {

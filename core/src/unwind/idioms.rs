@@ -48,8 +48,22 @@ pub(super) fn stub_rule(code: MachineCode<'_>, plt: u64, address: u64) -> Option
     let bytes = code.read(address)?;
     Some(match arch.calls {
         CallStyle::Push { in_stub, .. } => pushed_rule(arch, in_stub(bytes)),
-        CallStyle::Link(_) => Rule::new(Cfa::Register(arch.sp, 0), arch.link),
+        CallStyle::Link => entry_rule(arch),
     })
+}
+
+/// The rule at the first instruction of any function.
+pub(super) fn entry_rule(arch: &ArchInfo) -> Rule {
+    match arch.calls {
+        CallStyle::Push { .. } => pushed_rule(arch, 0),
+        CallStyle::Link => Rule::new(Cfa::Register(arch.sp, 0), arch.link),
+    }
+}
+
+/// Whether an address is that of the call with which a program's start-up code ends.
+pub(super) fn ends_start_up(entry: u64, inside: u64) -> bool {
+    const ENTRY_CODE_LEN: u64 = 64;
+    entry != 0 && inside.wrapping_sub(entry) < ENTRY_CODE_LEN
 }
 
 /// The rule for a function that has pushed so many words after its return address, and changed

@@ -9,6 +9,22 @@ use crate::{FileOffset, LinkAddress, Result, Source};
 /// Copying this much costs less than keeping a file open.
 const SMALL: u64 = 256 * 1024;
 
+/// Bytes that are at hand, and the address of the first.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Mapped<'a> {
+    /// Where they start.
+    pub address: u64,
+    /// The bytes.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Mapped<'a> {
+    /// The bytes from `address` on.
+    pub(super) fn from(&self, address: u64) -> Option<&'a [u8]> {
+        self.bytes.get(usize::try_from(address.checked_sub(self.address)?).ok()?..)
+    }
+}
+
 /// Bytes at a link-time address.
 #[derive(Debug)]
 pub(super) struct Region {
@@ -87,14 +103,21 @@ pub(super) struct MachineCode<'a> {
     pub arch: &'static ArchInfo,
     pub regions: &'a [Region],
     pub file: Option<&'a dyn Source>,
+    /// Stands in for the regions, where the code is loaded.
+    pub mapped: Mapped<'a>,
 }
 
 impl MachineCode<'_> {
     /// The bytes from `address` on, with zeros past the end of the code. `None` outside it.
     pub fn read<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let mut bytes = [0; N];
-        let mut regions = self.regions.iter();
-        regions.any(|region| region.read(self.file, address, &mut bytes) > 0).then_some(bytes)
+        self.fill(address, &mut bytes).then_some(bytes)
+    }
+
+    /// The same, but what lies past the end of the code is left as it is.
+    pub fn fill(&self, address: u64, buffer: &mut [u8]) -> bool {
+        self.mapped.from(address).is_some_and(|rest| rest.read_at(0, buffer).is_ok_and(|it| it > 0))
+            || self.regions.iter().any(|region| region.read(self.file, address, buffer) > 0)
     }
 
     pub fn word(&self, address: u64) -> Option<u32> {

@@ -60,6 +60,16 @@ impl Registers {
         Some(registers)
     }
 
+    /// From the words of a signal's context.
+    pub(super) fn from_context(arch: &'static ArchInfo, context: &[usize]) -> Registers {
+        let mut registers =
+            Registers { arch, values: [0; REGISTER_COUNT], known: 0, sp_is_exact: true };
+        for (&register, &value) in arch.signal_context.iter().zip(context) {
+            registers.set(register, Some(value as u64));
+        }
+        registers
+    }
+
     /// Whether a stack can be unwound from them.
     pub(super) fn is_frame(&self) -> bool {
         self.get(self.arch.pc).and(self.get(self.arch.sp)).is_some()

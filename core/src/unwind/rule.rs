@@ -1,16 +1,16 @@
 //! The one form to which every source of unwinding information is reduced.
 
+use super::expression::ExpressionId;
 use super::registers::REGISTER_COUNT;
 use super::stack::StackMemory;
 use super::{End, Registers, expression};
 use crate::arch::ArchInfo;
-use crate::collections::{StringId, Strings};
 
 /// How to find the canonical frame address, which is usually the caller's stack pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Cfa {
     Register(u8, i32),
-    Expression(StringId),
+    Expression(ExpressionId),
 }
 
 /// Where the caller's value of a register is.
@@ -20,8 +20,8 @@ pub(super) enum SavedAt {
     AtCfa(i32),
     CfaPlus(i32),
     Register(u8),
-    AtExpression(StringId),
-    Expression(StringId),
+    AtExpression(ExpressionId),
+    Expression(ExpressionId),
 }
 
 /// How to get from a frame's registers to its caller's. It is a row of DWARF's call frame table,
@@ -29,8 +29,9 @@ pub(super) enum SavedAt {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Rule {
     pub cfa: Cfa,
-    /// The registers that differ in the caller.
-    places: heapless::Vec<(u8, SavedAt), REGISTER_COUNT>,
+    /// One bit for each register that differs in the caller. The others' places are `Lost`.
+    changed: u64,
+    places: [SavedAt; REGISTER_COUNT],
     /// The register that ends up with the address to return to.
     pub link: u8,
     /// Whether the caller was interrupted, and made no call.
@@ -43,8 +44,15 @@ pub(super) struct Rule {
 
 impl Rule {
     pub fn new(cfa: Cfa, link: u8) -> Rule {
-        let places = heapless::Vec::new();
-        Rule { cfa, places, link, is_signal: false, is_guess: false, is_debug_frame: false }
+        Rule {
+            cfa,
+            changed: 0,
+            places: [SavedAt::Lost; REGISTER_COUNT],
+            link,
+            is_signal: false,
+            is_guess: false,
+            is_debug_frame: false,
+        }
     }
 
     /// The rule of the first function of a thread.
@@ -67,21 +75,37 @@ impl Rule {
     }
 
     pub fn place(&self, register: u8) -> Option<SavedAt> {
-        self.places.iter().find(|(number, _)| *number == register).map(|&(_, place)| place)
+        self.places
+            .get(usize::from(register))
+            .copied()
+            .filter(|_| self.changed >> register & 1 != 0)
     }
 
     /// Registers that unwinding has no use for are ignored.
     pub fn set(&mut self, register: u8, place: SavedAt) {
-        self.places.retain(|(number, _)| *number != register);
-        if usize::from(register) < REGISTER_COUNT {
-            // There is room for each register once.
-            let _ = self.places.push((register, place));
+        self.restore(register, Some(place));
+    }
+
+    /// The same, where `None` means that the caller has the same value.
+    pub fn restore(&mut self, register: u8, place: Option<SavedAt>) {
+        if let Some(slot) = self.places.get_mut(usize::from(register)) {
+            *slot = place.unwrap_or(SavedAt::Lost);
+            self.changed = self.changed & !(1 << register) | u64::from(place.is_some()) << register;
         }
+    }
+
+    /// Its expressions, so that they can be moved.
+    pub fn expressions(&mut self) -> impl Iterator<Item = &mut ExpressionId> {
+        let in_places = self.places.iter_mut().filter_map(|place| match place {
+            SavedAt::AtExpression(id) | SavedAt::Expression(id) => Some(id),
+            _ => None,
+        });
+        in_places.chain(if let Cfa::Expression(id) = &mut self.cfa { Some(id) } else { None })
     }
 
     /// Moves every place that counts from the canonical frame address.
     pub fn shift_places(&mut self, by: i32) {
-        for (_, place) in &mut self.places {
+        for place in &mut self.places {
             if let SavedAt::AtCfa(offset) | SavedAt::CfaPlus(offset) = place {
                 *offset = offset.wrapping_add(by);
             }
@@ -94,12 +118,13 @@ impl Rule {
         &self,
         frame: &Registers,
         stack: &StackMemory<'_>,
-        expressions: &Strings,
+        expressions: &[u8],
         caller: &mut Registers,
     ) -> Result<(), End> {
         let arch = frame.arch;
         let plus = |base: u64, offset: i32| arch.wrap(base.wrapping_add_signed(offset.into()));
-        let evaluate = |id, cfa| expression::evaluate(&expressions[id], cfa, frame, stack);
+        let evaluate =
+            |id: ExpressionId, cfa| expression::evaluate(id.code(expressions), cfa, frame, stack);
         let cfa = match self.cfa {
             Cfa::Register(base, _) if base == arch.sp && !frame.sp_is_exact => {
                 self.cfa_from_frame_record(frame)
@@ -114,7 +139,11 @@ impl Rule {
         caller.sp_is_exact = true;
         caller.set(arch.pc, None);
         caller.set(arch.sp, Some(cfa));
-        for &(register, place) in &self.places {
+        let mut changed = self.changed;
+        while changed != 0 {
+            let register = changed.trailing_zeros() as u8;
+            changed &= changed - 1;
+            let place = self.places[usize::from(register)];
             if let SavedAt::AtCfa(offset) = place
                 && let Ok(saved) = stack.word(plus(cfa, offset))
             {

@@ -5,9 +5,9 @@ mod thumb;
 
 use object::elf;
 
-use super::effect::Effect;
+use super::effect::{Effect, Instruction, first_word};
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, in_order};
+use super::{Arch, ArchInfo, ReadCode, UNKNOWN, in_order};
 
 pub const SP: u8 = 13;
 pub const LR: u8 = 14;
@@ -35,7 +35,7 @@ pub const ARM: ArchInfo = ArchInfo {
     fp: 11,
     pc: PC,
     link: LR,
-    calls: CallStyle::Link(decode),
+    decode,
     follows_call,
     // Clang uses r7 in Thumb code. GCC points at the return address.
     frame_records: &[(11, 0), (7, 0), (11, 4)],
@@ -55,7 +55,8 @@ pub const ARM: ArchInfo = ArchInfo {
     ..UNKNOWN
 };
 
-fn decode(word: u32, is_thumb: bool) -> (Effect, i32, bool) {
+fn decode(code: &Instruction, is_thumb: bool) -> (Effect, i32, bool) {
+    let word = first_word(code);
     match word & 0xffff {
         _ if !is_thumb => (a32::decode(word), 4, word >> 28 < 0xe),
         half @ ..0xe800 => (thumb::decode_short(half), 2, false),

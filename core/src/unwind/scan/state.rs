@@ -1,7 +1,8 @@
 //! The registers and the stack, in terms of what they held where the scan began.
 
 use crate::AddressRole;
-use crate::arch::ArchInfo;
+use crate::arch::{ArchInfo, CallStyle};
+use crate::unwind::ehabi::ExceptionIndex;
 use crate::unwind::rule::{Cfa, Rule, SavedAt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +34,8 @@ pub struct ScanState {
     stores: heapless::Vec<(Tracked, Tracked), 12>,
     /// Where control went, once it has left the function.
     destination: Option<Tracked>,
+    /// On x86, the highest stack pointer at any call so far, from where the scan began.
+    highest_call: i32,
 }
 
 impl ScanState {
@@ -40,9 +43,10 @@ impl ScanState {
         let more = [arch.second_fp, arch.sp_scratch].into_iter().flatten();
         let tracked = [arch.sp, arch.link, arch.fp].into_iter().chain(more);
         let values = tracked.map(|register| (register, Tracked::Sum(register, 0))).collect();
-        let mut state = ScanState { arch, values, stores: heapless::Vec::new(), destination: None };
+        let stores = heapless::Vec::new();
+        let mut state = ScanState { arch, values, stores, destination: None, highest_call: -1 };
         if role == AddressRole::ReturnAddress {
-            state.overwrite(arch.link);
+            state.pass_call();
         }
         state
     }
@@ -96,8 +100,31 @@ impl ScanState {
         self.add(sp, sp, step);
     }
 
+    pub fn pop(&mut self, register: u8) {
+        self.transfer(true, &[register], 0, self.arch.word_size.into());
+    }
+
+    pub fn pass_call(&mut self) {
+        match (self.arch.calls, self.sum(self.arch.sp, 0)) {
+            (CallStyle::Link, _) => self.overwrite(self.arch.link),
+            (_, Tracked::Sum(base, offset)) if base == self.arch.sp => {
+                self.highest_call = self.highest_call.max(offset);
+            }
+            _ => {}
+        }
+    }
+
     pub fn return_to_link(&mut self) {
-        self.add(self.arch.pc, self.arch.link, 0);
+        let ArchInfo { sp, pc, link, .. } = *self.arch;
+        match (self.arch.calls, self.sum(sp, 0)) {
+            (CallStyle::Link, _) => self.add(pc, link, 0),
+            // A function that calls has a frame. So a call did not return, and this is the end of
+            // the next function.
+            (_, Tracked::Sum(base, offset)) if base == sp && offset <= self.highest_call => {
+                self.overwrite(pc);
+            }
+            _ => self.pop(pc),
+        }
     }
 
     pub fn has_lost_link(&self) -> bool {
@@ -108,10 +135,14 @@ impl ScanState {
         self.destination.is_some()
     }
 
-    /// The rule for where the scan began, given the one for where it is now.
-    pub fn followed_by(mut self, rule: &Rule) -> Option<Rule> {
-        let Cfa::Register(base, offset) = rule.cfa else { return None };
-        let cfa = self.sum(base, offset);
+    /// Leaves the function as the tables say for the call at `address`. False if they say nothing.
+    #[inline(never)]
+    pub fn follow_tables(&mut self, tables: ExceptionIndex<'_>, address: u64) -> bool {
+        let Some(rule @ Rule { cfa: Cfa::Register(base, offset), .. }) = &tables.rule(address)
+        else {
+            return false;
+        };
+        let cfa = self.sum(*base, *offset);
         self.overwrite(self.arch.link);
         for register in 0..=self.arch.pc {
             if let Some(SavedAt::AtCfa(offset)) = rule.place(register) {
@@ -120,10 +151,11 @@ impl ScanState {
         }
         self.set(self.arch.sp, cfa);
         self.return_to_link();
-        self.rule()
+        true
     }
 
     /// The rule for where the scan is now, given that it began at a function's start.
+    #[inline(never)]
     pub fn undone(&self) -> Option<Rule> {
         let arch = self.arch;
         // After `alloca`, only a frame pointer still tells how far the stack has grown.
@@ -156,6 +188,7 @@ impl ScanState {
     }
 
     /// The rule for where the scan began, if control has gone to a known place.
+    #[inline(never)]
     pub fn rule(&self) -> Option<Rule> {
         let arch = self.arch;
         let Tracked::Sum(base, cfa) = self.get(arch.sp)? else { return None };

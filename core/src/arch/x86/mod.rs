@@ -1,7 +1,10 @@
 //! x86 and x86-64.
 
+mod decode;
+
 use object::elf;
 
+use super::effect::Effect;
 use super::plt::{StubJump, StubReader};
 use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, UNUSED, VisitReference};
 
@@ -68,6 +71,10 @@ pub const X86_64: ArchInfo = ArchInfo {
     fp: 6,
     pc: 16,
     link: 16,
+    decode: |code, _| {
+        let (effect, len) = decode::decode(code).unwrap_or((Effect::DeadEnd, 1));
+        (effect, len, false)
+    },
     // i386 takes addresses relative to a register, which a search cannot follow.
     find_references: Some(find_references),
     is_short_jump: |[opcode, by], wanted| matches!(opcode, 0xeb | 0x70..0x80) && by as i8 == wanted,

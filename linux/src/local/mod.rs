@@ -1,0 +1,97 @@
+//! Unwinds the calling process, with no `perf_event_open`. The core has the walk. Here is what it
+//! needs of the system: registers, the list of libraries, and which memory may be read.
+//!
+//! All but [`Local::new`] runs in signal handlers and inside `malloc`. Its only system calls are the
+//! probe of a page and `getpid`.
+
+mod entry;
+mod image;
+mod loader;
+mod probe;
+mod stack;
+
+use std::mem::MaybeUninit;
+use std::sync::Mutex;
+
+use perfcore_core::collections::Vec;
+use perfcore_core::unwind::local::{self, Process, ScanSpace, SharedCache, Start};
+use perfcore_core::{Error, Heap, Result};
+
+pub use entry::backtrace;
+use image::LoadedImage;
+use loader::Loader;
+use stack::Stacks;
+
+/// Holds the rules of 32,768 addresses.
+const CACHE_SIZE: usize = 512 << 10;
+
+/// The unwinder that all threads share.
+pub struct Local {
+    cache: SharedCache,
+    loader: Loader,
+    stacks: Stacks,
+    /// Only ever tried, and so never waited for.
+    scan_spaces: Vec<Mutex<ScanSpace>>,
+    address_mask: usize,
+}
+
+impl Local {
+    /// `cache_size` is in bytes. With `None` it suits the heap's limit.
+    pub fn new(heap: &Heap, cache_size: Option<usize>) -> Result<Local> {
+        if !entry::IS_SUPPORTED {
+            return Err(Error::Unsupported("unwinding in process on this processor"));
+        }
+        // A thread holds one for microseconds, so few are in use unless each has a core.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let spaces = (cores + 6).min(64).min(heap.cache_size() / size_of::<ScanSpace>()).max(1);
+        let mut scan_spaces = Vec::with_capacity(heap, spaces)?;
+        scan_spaces.extend((0..spaces).map(|_| Mutex::new(ScanSpace::new())))?;
+        let local = Local {
+            cache: SharedCache::new(heap, cache_size.unwrap_or(heap.cache_size().min(CACHE_SIZE)))?,
+            loader: Loader::new(heap)?,
+            stacks: Stacks::new(heap)?,
+            scan_spaces,
+            address_mask: entry::address_mask(),
+        };
+        // A program that links us statically may bind our calls of libc lazily. That takes kilobytes
+        // of stack, so it must not be left to a handler.
+        stack::bind_calls();
+        // SAFETY: there is room for so many addresses.
+        unsafe { backtrace(&local, std::ptr::null(), [0; 64].as_mut_ptr(), 64) };
+        Ok(local)
+    }
+
+    fn walk(&self, start: Start<'_>, addresses: &mut [MaybeUninit<u64>]) -> usize {
+        local::backtrace(self, &self.cache, &self.stacks.reader(), start, addresses)
+    }
+}
+
+impl Process for Local {
+    type Image<'a> = LoadedImage<'a>;
+
+    #[inline]
+    fn image(&self, address: usize) -> Option<LoadedImage<'_>> {
+        self.loader.image(address)
+    }
+
+    fn copy(&self, address: usize, buffer: &mut [u8]) -> bool {
+        let is_readable = probe::can_read(address, buffer.len());
+        if is_readable {
+            for (byte, at) in buffer.iter_mut().zip(address..) {
+                // SAFETY: the kernel has just read there.
+                *byte = unsafe { probe::read(at) };
+            }
+        }
+        is_readable
+    }
+
+    fn lend_scan_space(&self, scan: &mut dyn FnMut(&mut ScanSpace)) -> bool {
+        let free = self.scan_spaces.iter().find_map(|space| space.try_lock().ok());
+        free.map(|mut space| scan(&mut space)).is_some()
+    }
+
+    #[inline(always)]
+    fn address_mask(&self) -> usize {
+        if cfg!(target_arch = "aarch64") { self.address_mask } else { usize::MAX }
+    }
+}
