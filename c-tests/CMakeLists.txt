@@ -1,7 +1,14 @@
-# Builds the tests against an installed library, once shared and once static.
-cmake_minimum_required(VERSION 3.13)
+# Builds the tests once shared and once static: against an installed library, or with -DFROM_SOURCE=ON
+# against the checkout.
+cmake_minimum_required(VERSION 3.18)
 project(perfcore-c-tests C CXX)
-find_package(perfcore 0.1 REQUIRED)
+if(FROM_SOURCE)
+  include(FetchContent)
+  FetchContent_Declare(perfcore SOURCE_DIR "${PROJECT_SOURCE_DIR}/..")
+  FetchContent_MakeAvailable(perfcore)
+else()
+  find_package(perfcore 0.1 REQUIRED)
+endif()
 
 set(CMAKE_C_STANDARD 99)
 set(CMAKE_C_EXTENSIONS OFF)

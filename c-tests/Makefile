@@ -10,7 +10,7 @@ else
 LIBS = $(shell pkg-config --libs perfcore) -Wl,-rpath,$(shell pkg-config --variable=libdir perfcore)
 endif
 
-all: portable budget stack live report count_region self_profile signal_sampler plugins
+all: portable budget stack live counters report count_region self_profile signal_sampler plugins
 
 portable budget stack: workload.o
 

@@ -42,33 +42,50 @@ else
 full.system = -lpthread -ldl
 endif
 
+SYSTEM_LIBS = $($(LIBRARY).system)
+SHARED_FLAGS = -Wl,--gc-sections,-z,defs,-z,relro,-z,now
+# Android 15 may have pages of 16 KiB, and older NDKs align for 4.
+ifneq ($(findstring -android,$(TRIPLE)),)
+SHARED_FLAGS += -Wl,-z,max-page-size=16384,-z,common-page-size=16384
+endif
+# lld knows this only since version 19.
+UNGROUP = $(shell $(LD) --help | grep -om1 -e --force-group-allocation)
+
 FILL = sed -e 's|@VERSION@|$(VERSION)|g' -e 's|@PREFIX@|$(PREFIX)|g' \
 	-e 's|@PREFIX_TO_LIBDIR@|$(shell realpath -ms --relative-to="$(PREFIX)" "$(LIBDIR)")|g' \
-	-e 's|@SONAME@|$(SONAME)|g' -e 's|@SYSTEM_LIBS@|$($(LIBRARY).system)|g' \
+	-e 's|@SONAME@|$(SONAME)|g' -e 's|@SYSTEM_LIBS@|$(SYSTEM_LIBS)|g' \
 	-e 's|@LIBDIR_TO_PREFIX@|$(shell realpath -ms --relative-to="$(LIBDIR)" "$(PREFIX)")|g'
 
-.PHONY: library header install install-library install-program
+.PHONY: library-object library header install install-library install-program
 
-# The archive holds one object, in which only perfcore_* is global. So no symbol of Rust's clashes
+# For CMakeLists.txt.
+print-%:
+	@echo '$($*)'
+
+# The library is one object, in which only perfcore_* is global. So no symbol of Rust's clashes
 # with those of another Rust library, and nothing unused is carried along. A libunwind that gcc
 # built has "unique" symbols, which can be made local only once they are weak.
-library:
+library-object:
 	CARGO_PROFILE_DIST_OPT_LEVEL=$(OPT_LEVEL) $(CARGO) rustc --locked --profile dist \
-		--package perfcore-ffi --crate-type staticlib \
+		--package perfcore-ffi --crate-type staticlib --target-dir "$(CARGO_TARGET_DIR)" \
 		$(if $(TARGET),--target $(TARGET)) --no-default-features --features "$(LIBRARY_FEATURES)"
-	mkdir -p $(OUT)
-	cp $(CARGO_TARGET_DIR)/$(TARGET)/dist/libperfcore_ffi.a $(OUT)/rust.a
-	grep -o 'perfcore_[a-z_]*(' include/perfcore.h | tr -d '(' >$(OUT)/declared
-	LC_ALL=C grep -aowFf $(OUT)/declared $(OUT)/rust.a | sort -u >$(OUT)/exports
-	$(LD) -r --gc-sections --force-group-allocation --unique -S $$(sed 's/^/-u /' $(OUT)/exports) \
-		-o $(OUT)/perfcore.o $(OUT)/rust.a $($(LIBRARY).bundled)
-	$(OBJCOPY) --wildcard --weaken-symbol '_ZN9libunwind*' $(OUT)/perfcore.o
-	$(OBJCOPY) -R .llvmbc -R .llvmcmd -R .llvm_addrsig --keep-global-symbols $(OUT)/exports $(OUT)/perfcore.o
-	rm -f $(OUT)/rust.a $(OUT)/libperfcore.a
+	mkdir -p "$(OUT)"
+	cp "$(CARGO_TARGET_DIR)/$(TARGET)/dist/libperfcore_ffi.a" "$(OUT)/rust.a"
+	grep -o 'perfcore_[a-z_]*(' include/perfcore.h | tr -d '(' >"$(OUT)/declared"
+	LC_ALL=C grep -aowFf "$(OUT)/declared" "$(OUT)/rust.a" | sort -u >"$(OUT)/exports"
+	$(LD) -r --gc-sections $(UNGROUP) --unique -S $$(sed 's/^/-u /' "$(OUT)/exports") \
+		-o "$(OUT)/linked.o" "$(OUT)/rust.a" $($(LIBRARY).bundled)
+	$(OBJCOPY) --wildcard --weaken-symbol '_ZN9libunwind*' "$(OUT)/linked.o"
+	$(OBJCOPY) -R .llvmbc -R .llvmcmd -R .llvm_addrsig --keep-global-symbols "$(OUT)/exports" \
+		"$(OUT)/linked.o" "$(OUT)/perfcore.o"
+	rm "$(OUT)/rust.a" "$(OUT)/linked.o"
+
+library: library-object
+	rm -f $(OUT)/libperfcore.a
 	$(AR) rcsD $(OUT)/libperfcore.a $(OUT)/perfcore.o
 ifeq ($(SHARED),yes)
 	$(CC) $(LDFLAGS) -shared -Wl,-soname,$(SONAME),--version-script=ffi/install/exports.map \
-		-Wl,--gc-sections,-z,defs,-z,relro,-z,now -o $(OUT)/$(SONAME) $(OUT)/perfcore.o $($(LIBRARY).system)
+		$(SHARED_FLAGS) -o $(OUT)/$(SONAME) $(OUT)/perfcore.o $(SYSTEM_LIBS)
 endif
 
 header:

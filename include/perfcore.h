@@ -772,9 +772,13 @@ perfcore_status perfcore_counters_open(struct perfcore_context *context,
                                        struct perfcore_counters **counters);
 
 // Linux only. Starts counting from zero.
+//
+// This and stopping each take one `read` for each group and thread. They take no system call for
+// hardware events of the calling thread, with `PERFCORE_SCOPE_THREAD`, where the kernel allows that.
 perfcore_status perfcore_counters_start(struct perfcore_counters *counters);
 
-// Linux only. Stops counting.
+// Linux only. Stops counting. The events keep their hardware counters until they are freed, or until
+// the thread starts others.
 perfcore_status perfcore_counters_stop(struct perfcore_counters *counters);
 
 // Linux only. Gives the count of the event at `index` since the last start, or `PERFCORE_END`.

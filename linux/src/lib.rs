@@ -5,7 +5,7 @@
 //! no stable Rust interface, and so its modules are hidden. Each imports only from those to its right:
 //!
 //! ```text
-//! record -> live -+-> measure ----------+-> file, memory, sys
+//! record -> live -+-> measure ----------+-> file, fork, memory, sys
 //!                 +-> locate -> output -+
 //! local ---------------------------------+
 //! ```
@@ -13,6 +13,8 @@
 #[doc(hidden)]
 pub mod cores;
 pub mod file;
+#[doc(hidden)]
+pub mod fork;
 #[doc(hidden)]
 pub mod live;
 #[doc(hidden)]

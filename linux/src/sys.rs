@@ -72,6 +72,12 @@ pub(crate) fn share_ring(event: &File, owner: &File) -> io::Result<()> {
     control(event, kernel::SET_OUTPUT, owner.as_raw_fd())
 }
 
+/// The ID of the calling thread.
+pub fn own_tid() -> u32 {
+    // SAFETY: the call has no arguments, and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
 /// The size of a page of memory in bytes.
 pub fn page_size() -> usize {
     // SAFETY: this takes no pointer.

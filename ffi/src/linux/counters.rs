@@ -69,6 +69,9 @@ pub unsafe extern "C" fn perfcore_counters_open(
 }
 
 /// Linux only. Starts counting from zero.
+///
+/// This and stopping each take one `read` for each group and thread. They take no system call for
+/// hardware events of the calling thread, with `PERFCORE_SCOPE_THREAD`, where the kernel allows that.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_counters_start(
     counters: *mut perfcore_counters,
@@ -79,14 +82,15 @@ pub unsafe extern "C" fn perfcore_counters_start(
     )
 }
 
-/// Linux only. Stops counting.
+/// Linux only. Stops counting. The events keep their hardware counters until they are freed, or until
+/// the thread starts others.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_counters_stop(
     counters: *mut perfcore_counters,
 ) -> perfcore_status {
     checked!(
         counters,
-        counters.opener.expect().and_then(|()| Ok(counters.counters.borrow().stop()?))
+        counters.opener.expect().and_then(|()| Ok(counters.counters.borrow_mut().stop()?))
     )
 }
 
@@ -109,7 +113,7 @@ pub unsafe extern "C" fn perfcore_counters_read(
         if !name.is_null() {
             raw::output(name, known.as_ptr(), "name")?;
         }
-        let read = counters.counters.borrow().read(index);
+        let read = counters.counters.borrow_mut().read(index);
         count
             .set(read.map_err(|error| Failure::Described(PERFCORE_UNSUPPORTED, error.to_string()))?)
     })

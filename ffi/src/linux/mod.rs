@@ -14,6 +14,7 @@ use std::vec::Vec;
 
 use perfcore_core::{Error, Source};
 use perfcore_linux::file::{FileSource, recording_files};
+use perfcore_linux::fork::Owner;
 use perfcore_linux::live;
 use perfcore_linux::measure::{self, Event, Notes, Scope, System, Target, parse_events};
 
@@ -48,19 +49,20 @@ fn target(scope: u32, id: u32) -> Outcome<Target> {
     Ok(Target { scope, cpus: None, inherit })
 }
 
-/// The process that opened some events. A child of `fork` shares their descriptors, so that it
-/// would stop its parent's events, but it does not get their ring buffers.
+/// The process that opened some events.
 #[derive(Clone, Copy)]
-struct Opener(u32);
+struct Opener(Owner);
 
 impl Opener {
     fn current() -> Self {
-        Opener(std::process::id())
+        Opener(Owner::current())
     }
 
     fn expect(self) -> Outcome {
-        let is_current = self.0 == std::process::id();
-        is_current.then_some(()).ok_or(Failure::untimely("another process opened these events"))
+        self.0
+            .is_current()
+            .then_some(())
+            .ok_or(Failure::untimely("another process opened these events"))
     }
 }
 

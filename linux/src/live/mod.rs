@@ -10,16 +10,11 @@ use perfcore_core::machine::Machine;
 use perfcore_core::{Endian, Heap};
 
 use crate::measure::{Error, Result, synthesize_process};
+pub use crate::sys::own_tid;
 pub use backlog::Backlog;
 use kernel::KernelMappings;
 pub use region::RegionCounters;
 pub use source::{LiveSource, Pipe, ROUND_INTERVAL, RingReader, Synthesizer, pipe_header};
-
-/// The ID of the calling thread.
-pub fn own_tid() -> u32 {
-    // SAFETY: the call has no arguments, and cannot fail.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
 
 /// Fills `buffer` from the memory of a running thread. False if it is gone, or may not be traced.
 pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> bool {

@@ -27,6 +27,7 @@ use crate::sys;
 pub use crate::sys::{page_size, wait_readable};
 pub use child::{Child, Exit};
 pub use counters::Counters;
+pub(crate) use counters::Snapshot;
 pub use error::{Error, Notes, Result};
 pub use event::{Event, parse_events};
 pub(crate) use features::describe_tracepoints;

@@ -1,5 +1,8 @@
 //! Events that are counted rather than sampled.
 
+mod direct;
+mod snapshot;
+
 use std::os::fd::BorrowedFd;
 
 use perfcore_core::counter::Reading;
@@ -10,6 +13,7 @@ use super::hotplug::Hotplug;
 use super::open::{OpenEvent, Opened};
 use super::target::Purpose;
 use super::{CpuThread, Error, Event, Notes, Result, Scope, System, Target, sys};
+pub(crate) use snapshot::Snapshot;
 
 /// A counter for each event at each place of a target.
 #[derive(Debug)]
@@ -24,6 +28,7 @@ pub struct Counters {
     clock_of: Vec<Option<usize>>,
     /// By event and place, what had been counted at the last reset.
     baseline: Vec<Option<Reading>>,
+    direct: Option<snapshot::Direct>,
 }
 
 impl Counters {
@@ -45,7 +50,7 @@ impl Counters {
             }
         }
         for event in &mut events {
-            event.attr.read_format =
+            event.attr.read_format |=
                 ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
             event.attr.period_or_frequency = 0;
         }
@@ -67,7 +72,15 @@ impl Counters {
                 spread[at].push(index);
             }
         }
-        Ok(Counters { opened, hotplug, places, spread, clock_of, baseline: Vec::new() })
+        Ok(Counters {
+            opened,
+            hotplug,
+            places,
+            spread,
+            clock_of,
+            baseline: Vec::new(),
+            direct: None,
+        })
     }
 
     /// The events, in the order given.
@@ -96,7 +109,7 @@ impl Counters {
     }
 
     /// Makes every count start from zero again.
-    pub(crate) fn reset(&mut self) {
+    fn reset(&mut self) {
         self.baseline.clear();
         let width = self.places.len();
         let all = 0..self.clock_of.len() * width;
@@ -118,17 +131,31 @@ impl Counters {
 
     /// The count so far, by the indices of an event and a place. `None` if it has no counter there.
     pub fn read(&self, event: usize, place: usize) -> Option<Reading> {
+        let now = |event: usize, place| Some(self.opened.events[event].state(place)?.reading);
+        let baseline = self.baseline.get(event * self.places.len() + place).copied().flatten();
+        Some(self.joined(event, place, &now)?.since(baseline.unwrap_or_default()))
+    }
+
+    /// Joins the descriptors of an event at a place. `read` takes an event and a place of `opened`.
+    fn joined(
+        &self,
+        event: usize,
+        place: usize,
+        read: &dyn Fn(usize, usize) -> Option<Reading>,
+    ) -> Option<Reading> {
         let joined = |event: usize| {
-            let open = self.opened.events.get(event).filter(|open| open.unsupported.is_none())?;
-            let states = self.spread.get(place)?.iter().filter_map(|&index| open.state(index));
-            states.map(|state| state.reading).reduce(Reading::join)
+            self.opened.events.get(event).filter(|open| open.unsupported.is_none())?;
+            self.spread
+                .get(place)?
+                .iter()
+                .filter_map(|&index| read(event, index))
+                .reduce(Reading::join)
         };
         let mut reading = joined(event)?;
         if let Some(clock) = self.clock_of[event].and_then(joined) {
             reading.enabled = clock.running.max(reading.running);
         }
-        let baseline = self.baseline.get(event * self.places.len() + place).copied().flatten();
-        Some(reading.since(baseline.unwrap_or_default()))
+        Some(reading)
     }
 }
 
