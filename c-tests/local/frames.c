@@ -25,11 +25,14 @@ static OPAQUE void check(struct chain *chain) {
     uint64_t stack[DEPTH];
     NOTE(chain);
     size_t depth = perfcore_local_backtrace(local, NULL, stack, DEPTH), place = 1;
+    CHECK(depth > 0);
     for (size_t call = chain->count; call-- > 0; place++) {
-        CHECK(place < depth);
         if (call + 1 < chain->count && chain->calls[call + 1].has_gap)
             place += place_of(chain->calls[call].address, stack + place, depth - place);
-        CHECK(place < depth && stack[place] == chain->calls[call].address);
+        if (place >= depth || stack[place] != chain->calls[call].address) {
+            show("lacks", &chain->calls[call].address, 1), show("stack", stack, depth);
+            exit(1);
+        }
     }
     same_as_libunwind(stack, depth, 1);
 }
@@ -104,8 +107,8 @@ static OPAQUE void through_plugin(struct chain *chain) {
     AFTER_CALL();
 }
 
-#ifdef __x86_64__
-/* Finds its frame through r12, which only the whole rules of all its callees can recover. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+/* Finds its frame through r12, which only the tables of all its callees can recover. musl has none. */
 void call_from_r12(void *argument, void (*callback)(void *));
 __asm__(".text\n call_from_r12: .cfi_startproc\n"
         "push %r12\n .cfi_def_cfa_offset 16\n .cfi_offset r12, -16\n"

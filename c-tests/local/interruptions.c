@@ -1,5 +1,5 @@
 /* Stacks from a signal's context, wherever in libc it lands, and the stack that the unwinder takes.
- * x86-64 traps after every instruction. Other processors use a timer. */
+ * x86-64 traps after every instruction. Other processors use a timer. SHOW_CUT=1 prints those that are cut. */
 #include "local.h"
 
 #include <sys/time.h>
@@ -23,7 +23,7 @@ static void handle(int number, siginfo_t *info, void *interrupted) {
     size_t place = place_of(caller, stack, depth);
     taken++, whole += place < depth;
     if (place < depth) same_as_libunwind(stack, depth, 0);
-    else if (getenv("SHOW_CUT")) fprintf(stderr, "cut %zu %llx\n", depth, (unsigned long long)stack[depth - 1]);
+    else if (getenv("SHOW_CUT")) show("cut", stack, depth);
 }
 
 static int compare(const void *left, const void *right) { return strcmp(left, right); }

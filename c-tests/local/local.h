@@ -30,6 +30,12 @@ static inline size_t place_of(uint64_t address, const uint64_t *stack, size_t de
     return place;
 }
 
+static inline void show(const char *title, const uint64_t *stack, size_t depth) {
+    fputs(title, stderr);
+    for (size_t place = 0; place < depth; place++) fprintf(stderr, " %llx", (unsigned long long)stack[place]);
+    fputs("\n", stderr);
+}
+
 static inline void on_signal(int number, void (*handler)(int, siginfo_t *, void *), int flags) {
     struct sigaction action = {0};
     action.sa_sigaction = handler;

@@ -1,7 +1,6 @@
 /* Tests the in-process unwinder. Run it in the folder that has the plugins. */
 #include "local.h"
 
-#include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -45,12 +44,12 @@ static void test_arguments(perfcore_context *context) {
 
 /* Strict seccomp kills a process for any system call but read, write and exit. */
 static OPAQUE void test_no_system_call(perfcore_context *context) {
-    int status;
+    int status, strict = 1;
     pid_t child = fork();
     if (child == 0) {
         uint64_t stack[DEPTH];
         OK(perfcore_local_new(context, NULL, &local));
-        CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0);
+        CHECK(prctl(PR_SET_SECCOMP, strict) == 0);
         size_t depth = perfcore_local_backtrace(local, NULL, stack, DEPTH);
         syscall(SYS_exit, depth < 3 || stack[1] != RETURNS_TO());
     }

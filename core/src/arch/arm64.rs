@@ -131,7 +131,14 @@ fn decode(word: u32) -> Effect {
             let amount = field(word, 10, 12) << (12 * field(word, 22, 1));
             Effect::Add { to: target, from: base, by: directed(!bit(word, 30), amount) }
         }
-        // `and` with a constant; `add` and `sub` of a register
+        // `mov` of a constant to a register that GCC keeps for this; `add` and `sub` of a register
+        0xd2 if is(0x00e0_0000, 0x0080_0000) && matches!(target, 12 | 13 | 16 | 17) => {
+            Effect::HoldSize(target, field(word, 5, 16))
+        }
+        _ if is(0xbfe0_ffff, 0x8b20_63ff) => {
+            Effect::AddSize { from: field(word, 16, 5) as u8, is_up: !bit(word, 30) }
+        }
+        // `and` with a constant; other sums
         0x92 if target == SP && !bit(word, 23) => Effect::Overwrite(SP),
         0x8b | 0xcb if target == SP && bit(word, 21) => Effect::Overwrite(SP),
         _ if base != SP => Effect::Nothing,

@@ -16,6 +16,13 @@ pub enum Effect {
         from: u8,
         by: i32,
     },
+    /// Puts the size of a frame in a scratch register, as it is too large for one instruction,
+    HoldSize(u8, i32),
+    /// and adds that register to the stack pointer, or subtracts it.
+    AddSize {
+        from: u8,
+        is_up: bool,
+    },
     /// Gives a register a value that cannot be tracked.
     Overwrite(u8),
     /// Loads or stores words from `sp + at` on, and then adds `step` to the stack pointer.

@@ -204,6 +204,7 @@ impl UnwindInfo {
                 let is_stub = &|address| self.stubs.iter().any(|it| it.contains(&address));
                 let scan = Scan { code, tables, is_stub };
                 scan.rule(&mut ScanSpace::new(), address | thumb, role)
+                    .cloned()
                     .or(rule.map(Rule::into_guess))
             }
         })

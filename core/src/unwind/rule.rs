@@ -43,6 +43,7 @@ pub(super) struct Rule {
 }
 
 impl Rule {
+    #[inline]
     pub fn new(cfa: Cfa, link: u8) -> Rule {
         Rule {
             cfa,
@@ -70,6 +71,7 @@ impl Rule {
         Rule { is_debug_frame: true, ..self }
     }
 
+    #[inline]
     pub fn into_guess(self) -> Rule {
         Rule { is_guess: true, ..self }
     }

@@ -142,11 +142,20 @@ impl Stack for StackReader<'_> {
         own.inspect(|&(start, end)| self.set(start, end));
     }
 
-    #[inline(always)]
+    #[inline]
     fn word(&self, address: usize) -> Option<usize> {
-        let is_readable = address.is_multiple_of(size_of::<usize>())
-            && (address.wrapping_sub(self.start.get()) < self.len.get() || self.turn_to(address));
-        // SAFETY: an aligned word lies within one page, which has been probed.
-        is_readable.then(|| unsafe { probe::read(address) })
+        self.known_words()(address)
+            .or_else(|| self.turn_to(address).then(|| self.known_words()(address))?)
+    }
+
+    #[inline(always)]
+    fn known_words(&self) -> impl Fn(usize) -> Option<usize> + Copy {
+        let (start, len) = (self.start.get(), self.len.get());
+        move |address| {
+            let is_known =
+                address.is_multiple_of(size_of::<usize>()) && address.wrapping_sub(start) < len;
+            // SAFETY: an aligned word lies within one page, which has been probed.
+            is_known.then(|| unsafe { probe::read(address) })
+        }
     }
 }

@@ -192,3 +192,64 @@ fn with_modrm(input: &mut Input<'_>, opcode: u8, rex: u8, full: usize) -> Option
         _ => Effect::Nothing,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use iced_x86::{Decoder, DecoderOptions, FlowControl, Register};
+
+    use super::*;
+
+    #[test]
+    fn lengths_jumps_and_pushes_are_those_of_a_disassembler() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let starts: [&[u8]; 9] = [
+            b"",
+            b"\x48",
+            b"\x66",
+            b"\x0f",
+            b"\x66\x0f\x38",
+            b"\x66\x0f\x3a",
+            b"\xc5",
+            b"\xc4\xe2",
+            b"\x62\xf1",
+        ];
+        let mut compared = 0;
+        for _ in 0..200_000 {
+            let mut code = [0; 16];
+            random.fill(&mut code);
+            let start = starts[random.usize(..starts.len())];
+            code[..start.len()].copy_from_slice(start);
+            let theirs = Decoder::new(64, &code, DecoderOptions::NONE).decode();
+            let Some((effect, len)) = decode(&code).filter(|it| it.0 != Effect::DeadEnd) else {
+                continue;
+            };
+            // No compiler shortens addresses or pushes, or moves to a control register.
+            let is_odd = code.starts_with(b"\x66") && theirs.is_stack_instruction()
+                || code[..4].contains(&0x67)
+                || [theirs.op0_register(), theirs.op1_register()]
+                    .iter()
+                    .any(|it| (Register::CR0..=Register::DR15).contains(it));
+            if theirs.is_invalid() || is_odd {
+                continue;
+            }
+            compared += 1;
+            assert_eq!(len as usize, theirs.len(), "{code:02x?}");
+            let target = theirs.near_branch_target() as i32;
+            let step = match effect {
+                Effect::Transfer { step, .. } => step,
+                Effect::Add { to: SP, from: SP, by } if theirs.is_stack_instruction() => by,
+                _ => 0,
+            };
+            match theirs.flow_control() {
+                FlowControl::UnconditionalBranch => assert_eq!(effect, Effect::Jump(target)),
+                FlowControl::ConditionalBranch => assert_eq!(effect, Effect::MayJump(target)),
+                FlowControl::IndirectCall => assert_eq!(effect, Effect::Call),
+                FlowControl::Next if !matches!(effect, Effect::Leave | Effect::Overwrite(SP)) => {
+                    assert_eq!(step, theirs.stack_pointer_increment(), "{code:02x?}");
+                }
+                _ => {}
+            }
+        }
+        assert!(compared > 50_000, "{compared}");
+    }
+}

@@ -10,23 +10,36 @@
 //! part is behind [`Process`] and [`Stack`].
 
 mod cache;
+mod frame;
+mod retrace;
 mod rules;
 mod step;
+mod steps;
 mod walk;
 
+use crate::AddressRole;
 use crate::arch::NATIVE;
 
 pub use super::cfi::FrameTable;
 pub use super::region::Mapped;
 pub use super::scan::ScanSpace;
 pub use cache::SharedCache;
-pub use walk::{Start, backtrace};
+pub use walk::backtrace;
 
 /// The words of a signal's context that hold registers. On 32-bit ARM the status register follows.
 pub const CONTEXT_LEN: usize = NATIVE.signal_context.len() + NATIVE.thumb_bit as usize;
 
 /// The registers of a thread, in the order of `mcontext_t`.
 pub type Context = [usize; CONTEXT_LEN];
+
+/// Where a walk begins.
+#[derive(Clone, Copy)]
+pub struct Start<'a> {
+    /// The registers there.
+    pub context: &'a Context,
+    /// Whether a signal stopped the code there, or it made a call.
+    pub role: AddressRole,
+}
 
 /// The code of the running process.
 pub trait Process {
@@ -77,4 +90,7 @@ pub trait Stack {
 
     /// `None` if `address` cannot be read, or is no part of that stack.
     fn word(&self, address: usize) -> Option<usize>;
+
+    /// The same, but only as far as is known now, with no system call.
+    fn known_words(&self) -> impl Fn(usize) -> Option<usize> + Copy;
 }

@@ -73,7 +73,7 @@ pub(super) fn in_image<'a>(
     let scan = Scan { code, tables, is_stub: &|address| is_stub(code, address) };
     let mut is_found = false;
     let has_scanned = process.lend_scan_space(&mut |space| {
-        if let Some(scanned) = &scan.rule(space, pc, role) {
+        if let Some(scanned) = scan.rule(space, pc, role) {
             rule.clone_from(scanned);
             is_found = true;
         }

@@ -9,9 +9,9 @@ mod state;
 use super::ehabi::ExceptionIndex;
 use super::region::MachineCode;
 use super::rule::{Cfa, Rule};
-use crate::AddressRole;
-use crate::arch::CallStyle;
 use crate::arch::effect::{Effect, Instruction};
+use crate::arch::{ArchInfo, CallStyle};
+use crate::{AddressRole, Arch};
 use state::ScanState;
 
 const INSTRUCTION_LIMIT: usize = 4096;
@@ -36,14 +36,54 @@ pub struct ScanSpace {
     /// Where branches have led.
     targets: heapless::Vec<u32, 512>,
     window: CodeWindow,
+    /// The branch at hand.
+    state: ScanState,
+    rule: Rule,
 }
 
 impl ScanSpace {
     /// Unused memory.
     #[expect(clippy::new_without_default, reason = "it is large, and made in two places")]
     pub fn new() -> Self {
-        let window = CodeWindow { start: None, bytes: [0; 256] };
-        ScanSpace { paths: heapless::Deque::new(), targets: heapless::Vec::new(), window }
+        let arch = Arch::Unknown.info();
+        ScanSpace {
+            paths: heapless::Deque::new(),
+            targets: heapless::Vec::new(),
+            window: CodeWindow { start: None, bytes: [0; 256] },
+            state: ScanState::new(arch),
+            rule: Rule::outermost(arch),
+        }
+    }
+
+    // These copy a large state, and so keep their frames out of the scan's.
+
+    #[inline(never)]
+    fn begin(&mut self, arch: &'static ArchInfo, start: u64, role: AddressRole) {
+        self.paths.clear();
+        self.targets.clear();
+        self.state = ScanState::new(arch);
+        if role == AddressRole::ReturnAddress {
+            self.state.pass_call();
+        }
+        self.put_off(start, true);
+    }
+
+    /// Follows a copy of the branch at hand from `at`, next or last, if there is room.
+    #[inline(never)]
+    fn put_off(&mut self, at: u64, is_next: bool) {
+        let path = (at, self.state.clone());
+        let _ = if is_next { self.paths.push_front(path) } else { self.paths.push_back(path) };
+    }
+
+    #[inline(never)]
+    fn resume(&mut self) -> Option<u64> {
+        let at;
+        (at, self.state) = self.paths.pop_front()?;
+        Some(at)
+    }
+
+    fn is_new(&mut self, target: u64) -> bool {
+        !self.targets.contains(&(target as u32)) && self.targets.push(target as u32).is_ok()
     }
 }
 
@@ -57,7 +97,12 @@ pub(super) struct Scan<'a> {
 
 impl Scan<'_> {
     /// The rule at `address`, which has the Thumb bit if it is a return address.
-    pub fn rule(&self, space: &mut ScanSpace, address: u64, role: AddressRole) -> Option<Rule> {
+    pub fn rule<'a>(
+        &self,
+        space: &'a mut ScanSpace,
+        address: u64,
+        role: AddressRole,
+    ) -> Option<&'a Rule> {
         let arch = self.code.arch;
         let is_sampled = role == AddressRole::ProgramCounter;
         let is_thumb =
@@ -75,42 +120,29 @@ impl Scan<'_> {
                 _ => Some((address, role)),
             };
             let Some((start, role)) = start else { continue };
-            let rule = self.search(space, start, role, is_thumb, goal);
-            match rule {
-                Some(Rule { cfa: Cfa::Register(base, size), .. })
-                    if base == arch.sp
-                        && size % 8 != 0
-                        && !is_sampled
-                        && goal != Goal::NearReturn => {}
-                Some(_) => return rule,
-                None => {}
+            space.begin(arch, start, role);
+            if self.search(space, is_thumb, goal).is_some() {
+                let is_odd = matches!(space.rule.cfa, Cfa::Register(base, size) if base == arch.sp && size % 8 != 0);
+                if !is_odd || is_sampled || goal == Goal::NearReturn {
+                    return Some(&space.rule);
+                }
             }
         }
         None
     }
 
+    /// Leaves the rule in `space`.
     #[inline(never)]
-    fn search(
-        &self,
-        ScanSpace { paths, targets, window }: &mut ScanSpace,
-        start: u64,
-        role: AddressRole,
-        is_thumb: bool,
-        goal: Goal,
-    ) -> Option<Rule> {
+    fn search(&self, space: &mut ScanSpace, is_thumb: bool, goal: Goal) -> Option<()> {
         let arch = self.code.arch;
-        paths.clear();
-        targets.clear();
-        paths.push_back((start, ScanState::new(arch, role))).ok()?;
-        let mut is_new =
-            |to: u64| !targets.contains(&(to as u32)) && targets.push(to as u32).is_ok();
         let mut budget = 0..INSTRUCTION_LIMIT;
-        while let Some((mut at, mut state)) = paths.pop_front() {
+        while let Some(mut at) = space.resume() {
             let mut conditional = 0u8;
             let found = loop {
                 budget.next()?;
+                let ScanSpace { state, rule, window, .. } = space;
                 if goal == Goal::Address(at) {
-                    break state.undone();
+                    break state.undone(rule);
                 }
                 let Some(code) = window.instruction(self.code, at) else { break None };
                 let (effect, len, has_condition) = (arch.decode)(code, is_thumb);
@@ -122,8 +154,8 @@ impl Scan<'_> {
                     Effect::Jump(to) | Effect::MayJump(to)
                         if is_conditional || effect != Effect::Jump(to) =>
                     {
-                        if !paths.is_full() && is_new(target(to)) {
-                            paths.push_front((target(to), state.clone())).ok()?;
+                        if !space.paths.is_full() && space.is_new(target(to)) {
+                            space.put_off(target(to), true);
                         }
                     }
                     // A conditional change to the stack is part of a return. It is taken where a
@@ -134,6 +166,8 @@ impl Scan<'_> {
                     Effect::Nothing => {}
                     Effect::Condition(count) => conditional = count,
                     Effect::Add { to, from, by } => state.add(to, from, by),
+                    Effect::HoldSize(register, size) => state.size = Some((register, size)),
+                    Effect::AddSize { from, is_up } => state.add_size(from, is_up),
                     Effect::Overwrite(register) => state.overwrite(register),
                     Effect::Transfer { is_load, registers, at, step } => {
                         state.transfer(is_load, &registers, at, step);
@@ -143,23 +177,27 @@ impl Scan<'_> {
                         state.pop(arch.fp);
                     }
                     Effect::Jump(to) if (self.is_stub)(target(to)) => state.return_to_link(),
-                    Effect::Jump(to) if is_new(target(to)) => next = target(to),
+                    Effect::Jump(to) => match space.is_new(target(to)) {
+                        true => next = target(to),
+                        false => break None,
+                    },
                     Effect::Return => state.return_to_link(),
                     Effect::Call if matches!(goal, Goal::Address(_)) => state.pass_call(),
                     Effect::Call => {
                         if self.tables.is_some_and(|tables| state.follow_tables(tables, at)) {
-                            break state.rule();
+                            break state.rule(rule);
                         }
-                        if goal == Goal::AnyReturn && !paths.is_full() {
+                        if goal == Goal::AnyReturn {
                             state.pass_call();
-                            paths.push_back((next, state)).ok()?;
+                            space.put_off(next, false);
                         }
                         break None;
                     }
-                    Effect::Jump(_) | Effect::MayJump(_) | Effect::DeadEnd => break None,
+                    Effect::MayJump(_) | Effect::DeadEnd => break None,
                 }
-                if state.has_left() {
-                    break if matches!(goal, Goal::Address(_)) { None } else { state.rule() };
+                if space.state.has_left() {
+                    let is_goal = !matches!(goal, Goal::Address(_));
+                    break space.state.rule(&mut space.rule).filter(|()| is_goal);
                 }
                 at = next;
             };

@@ -1,6 +1,6 @@
 //! The registers and the stack, in terms of what they held where the scan began.
 
-use crate::AddressRole;
+use crate::arch::effect::directed;
 use crate::arch::{ArchInfo, CallStyle};
 use crate::unwind::ehabi::ExceptionIndex;
 use crate::unwind::rule::{Cfa, Rule, SavedAt};
@@ -36,19 +36,25 @@ pub struct ScanState {
     destination: Option<Tracked>,
     /// On x86, the highest stack pointer at any call so far, from where the scan began.
     highest_call: i32,
+    /// The last register that the second frame pointer was copied to, and its value.
+    parked: Option<(u8, Tracked)>,
+    /// The last register that may have been given the size of the frame, and that size.
+    pub size: Option<(u8, i32)>,
 }
 
 impl ScanState {
-    pub fn new(arch: &'static ArchInfo, role: AddressRole) -> ScanState {
+    pub fn new(arch: &'static ArchInfo) -> ScanState {
         let more = [arch.second_fp, arch.sp_scratch].into_iter().flatten();
         let tracked = [arch.sp, arch.link, arch.fp].into_iter().chain(more);
-        let values = tracked.map(|register| (register, Tracked::Sum(register, 0))).collect();
-        let stores = heapless::Vec::new();
-        let mut state = ScanState { arch, values, stores, destination: None, highest_call: -1 };
-        if role == AddressRole::ReturnAddress {
-            state.pass_call();
+        ScanState {
+            arch,
+            values: tracked.map(|register| (register, Tracked::Sum(register, 0))).collect(),
+            stores: heapless::Vec::new(),
+            destination: None,
+            highest_call: -1,
+            parked: None,
+            size: None,
         }
-        state
     }
 
     fn get(&self, register: u8) -> Option<Tracked> {
@@ -76,7 +82,27 @@ impl ScanState {
     }
 
     pub fn add(&mut self, to: u8, from: u8, by: i32) {
-        self.set(to, self.sum(from, by));
+        let mut value = self.sum(from, by);
+        // Thumb's frame pointer also takes the number of a system call, and waits in another register
+        // meanwhile. That may have begun before the scan did.
+        match (self.get(to), self.get(from)) {
+            (None, _) if by == 0 && Some(from) == self.arch.second_fp => {
+                self.parked = Some((to, value))
+            }
+            (_, None) if by == 0 && Some(to) == self.arch.second_fp => {
+                let parked = self.parked.filter(|&(register, _)| register == from);
+                value = parked.map_or(Tracked::Sum(from, 0), |(_, value)| value);
+            }
+            _ => {}
+        }
+        self.set(to, value);
+    }
+
+    pub fn add_size(&mut self, from: u8, is_up: bool) {
+        match self.size.filter(|&(register, _)| register == from) {
+            Some((_, size)) => self.add(self.arch.sp, self.arch.sp, directed(is_up, size)),
+            None => self.overwrite(self.arch.sp),
+        }
     }
 
     pub fn overwrite(&mut self, register: u8) {
@@ -154,9 +180,9 @@ impl ScanState {
         true
     }
 
-    /// The rule for where the scan is now, given that it began at a function's start.
+    /// Makes `rule` that for where the scan is now, given that it began at a function's start.
     #[inline(never)]
-    pub fn undone(&self) -> Option<Rule> {
+    pub fn undone(&self, rule: &mut Rule) -> Option<()> {
         let arch = self.arch;
         // After `alloca`, only a frame pointer still tells how far the stack has grown.
         let cfa = self.values.iter().find_map(|&(register, value)| match value {
@@ -169,7 +195,7 @@ impl ScanState {
             }
             _ => None,
         })?;
-        let mut rule = Rule::new(cfa, arch.link);
+        *rule = Rule::new(cfa, arch.link).into_guess();
         for register in (0..arch.pc).filter(|&register| register != arch.sp) {
             let saved = self.stores.iter().find_map(|&store| match store {
                 (Tracked::Sum(_, offset), value) if value == Tracked::Sum(register, 0) => {
@@ -184,12 +210,12 @@ impl ScanState {
                 if register == arch.link { place? } else { place.unwrap_or(SavedAt::Lost) },
             );
         }
-        Some(rule.into_guess())
+        Some(())
     }
 
-    /// The rule for where the scan began, if control has gone to a known place.
+    /// Makes `rule` that for where the scan began, if control has gone to a known place.
     #[inline(never)]
-    pub fn rule(&self) -> Option<Rule> {
+    pub fn rule(&self, rule: &mut Rule) -> Option<()> {
         let arch = self.arch;
         let Tracked::Sum(base, cfa) = self.get(arch.sp)? else { return None };
         let place = |value| match value {
@@ -199,12 +225,11 @@ impl ScanState {
             }
             _ => None,
         };
-        let mut rule = Rule::new(Cfa::Register(base, cfa), arch.pc);
-
+        *rule = Rule::new(Cfa::Register(base, cfa), arch.pc).into_guess();
         rule.set(arch.pc, place(self.destination?)?);
         for register in (0..arch.pc).filter(|&register| register != arch.sp) {
             rule.set(register, self.get(register).and_then(place).unwrap_or(SavedAt::Lost));
         }
-        Some(rule.into_guess())
+        Some(())
     }
 }
