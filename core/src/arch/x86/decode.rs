@@ -104,7 +104,7 @@ fn escaped(input: &mut Input<'_>, map: u8, opcode: u8) -> Option<Effect> {
     let immediate = match (map, opcode) {
         (1, 0x0b | 0xb9 | 0xff) => return Some(Effect::DeadEnd),
         (1, 0x80..0x90) => return input.signed(4).map(Effect::MayJump),
-        (1, 0x05..=0x09 | 0x0e | 0x30..0x38 | 0x77 | 0xa2 | 0xc8..0xd0) => {
+        (1, 0x05..=0x09 | 0x0e | 0x30..0x38 | 0x77 | 0xa2 | 0xaa | 0xc8..0xd0) => {
             return Some(Effect::Nothing);
         }
         // Pushes and pops of segment registers.
@@ -224,7 +224,7 @@ mod tests {
                 continue;
             };
             // No compiler shortens addresses or pushes, or moves to a control register.
-            let is_odd = code.starts_with(b"\x66") && theirs.is_stack_instruction()
+            let is_odd = code[..4].contains(&0x66) && theirs.is_stack_instruction()
                 || code[..4].contains(&0x67)
                 || [theirs.op0_register(), theirs.op1_register()]
                     .iter()
