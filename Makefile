@@ -21,7 +21,7 @@ x86_64-unknown-linux-musl: SMALL += -Crelocation-model=static
 # Every ARMv7 core runs Thumb-2, which is a quarter smaller. rustc warns that the flag is unstable.
 armv7-unknown-linux-musleabihf: SMALL += -Ctarget-feature=+thumb-mode
 
-.PHONY: static minimal bench $(TARGETS)
+.PHONY: static minimal bench bench-library $(TARGETS)
 
 static: $(TARGETS)
 
@@ -41,7 +41,7 @@ $(RECORDINGS)/dwarf.data:
 
 BENCH_TARGET = x86_64-unknown-linux-musl
 
-bench: $(RECORDINGS)/dwarf.data
+bench: $(RECORDINGS)/dwarf.data bench-library
 	tools/add-rust-target $(BENCH_TARGET)
 	$(MAKE) $(BENCH_TARGET)
 	$(CARGO) build --locked --release --package perfcore
@@ -49,3 +49,12 @@ bench: $(RECORDINGS)/dwarf.data
 	bench/run $(RECORDINGS) $(DIST)/$(BENCH_TARGET)/perfcore $(addprefix $(CARGO_TARGET_DIR)/release/,perfcore ordering) $(BENCH_FLAGS)
 
 include ffi/install.mk
+
+# The C library beside libunwind and libbacktrace. It needs Debian's libunwind-dev.
+BENCH_CC = $(CC) -O2 -g -Wall -Wextra -Iinclude
+BENCH_LIBS = $(OUT)/$(SONAME) -Wl,-rpath,$(abspath $(OUT)) -pthread
+
+bench-library: library
+	$(BENCH_CC) -DPLUGIN -shared -fPIC bench/backtrace.c -o $(OUT)/plugin.so
+	$(BENCH_CC) bench/backtrace.c $(BENCH_LIBS) -lunwind -o $(OUT)/backtrace
+	@echo "a warm stack, in process"; $(OUT)/backtrace $(OUT)/plugin.so
