@@ -80,6 +80,11 @@ impl Strings {
         Ok(id)
     }
 
+    /// The string whose [index](StringId::index) this is.
+    pub fn at(&self, index: u32) -> &[u8] {
+        &self[StringId(index)]
+    }
+
     /// Every string, the empty one first, in order of its number.
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
         (0..=self.ends.len() as u32).map(|index| &self[StringId(index)])

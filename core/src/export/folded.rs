@@ -6,6 +6,7 @@ use super::{Measure, NameTree, Shape};
 use crate::collections::Vec;
 use crate::decompress::ByteSink;
 use crate::escape::{is_unprintable, write_escaped, write_visibly};
+use crate::profile::{Sum, VALUES, View};
 use crate::{Error, Result};
 
 /// The shape that gives the lines of `stackcollapse-perf`, each of them once.
@@ -13,6 +14,36 @@ pub const SHAPE: Shape = Shape { threads: true, modules: false };
 
 /// Gives `out` one line at a time, in the order of the names.
 pub fn write(tree: &NameTree, measure: Measure, out: &mut ByteSink<'_>) -> Result<()> {
+    let number = |node: usize| {
+        let own = tree.nodes()[node].own;
+        (own.samples != 0).then(|| ("", measure.of(own)))
+    };
+    write_lines(tree, &number, out)
+}
+
+/// The same for one type of a caller's values. Stacks whose amounts cancel out get no line.
+pub fn write_values(view: &mut View<'_>, kind: u32, out: &mut ByteSink<'_>) -> Result<()> {
+    let (profile, mut totals) = (view.profile, Vec::new(view.heap()));
+    let tree = NameTree::of_buckets(view, VALUES as usize, SHAPE, &mut |tree, node, index| {
+        totals.resize(tree.nodes().len(), Sum { kind, amount: 0, count: 0 })?;
+        for sum in profile.sums_of(index).filter(|sum| sum.kind == kind) {
+            totals[node].amount = totals[node].amount.saturating_add(sum.amount);
+        }
+        Ok(())
+    })?;
+    let number = |node: usize| {
+        let total: &Sum = totals.get(node).filter(|total| total.amount != 0)?;
+        Some((if total.amount < 0 { "-" } else { "" }, total.magnitude()))
+    };
+    write_lines(&tree, &number, out)
+}
+
+/// `number` gives the sign and the number of each node that gets a line.
+fn write_lines(
+    tree: &NameTree,
+    number: &dyn Fn(usize) -> Option<(&'static str, u64)>,
+    out: &mut ByteSink<'_>,
+) -> Result<()> {
     let mut line = Vec::new(tree.heap());
     // For each depth, the length of the line up to the end of that name.
     let mut ends = Vec::new(tree.heap());
@@ -29,11 +60,8 @@ pub fn write(tree: &NameTree, measure: Measure, out: &mut ByteSink<'_>) -> Resul
                 .map_err(|_| Error::OutOfMemory)?;
         }
         ends.push(line.len())?;
-        let own = tree.nodes()[visit.node].own;
-        if own.samples == 0 {
-            return Ok(());
-        }
-        writeln!(line, " {}", measure.of(own)).map_err(|_| Error::OutOfMemory)?;
+        let Some((sign, number)) = number(visit.node) else { return Ok(()) };
+        writeln!(line, " {sign}{number}").map_err(|_| Error::OutOfMemory)?;
         out(&line)
     })
 }

@@ -1,18 +1,19 @@
 //! A profile in the formats of other viewers.
 //!
-//! [`pprof`] and [`firefox`] are written straight from a [`View`]. [`folded`] and [`flamegraph`] are
-//! written from a [`NameTree`] of one of its events.
+//! [`pprof`], [`firefox`] and [`perf_data`] are written straight from a [`View`]. [`folded`] and
+//! [`flamegraph`] are written from a [`NameTree`] of one of its events.
 
 pub mod firefox;
 pub mod flamegraph;
 pub mod folded;
+pub mod perf_data;
 pub mod pprof;
 mod tree;
 
 use core::fmt;
 
 use crate::format::{self, Attr};
-use crate::profile::{Needs, View, Weight};
+use crate::profile::{Legend, Needs, View, Weight};
 use crate::query::{Key, Query};
 use crate::{Error, Result};
 pub use tree::{Kind, NameNode, NameTree, NodeLabel, NodeVisit, Shape, unknown_name};
@@ -109,7 +110,7 @@ impl<'a> Export<'a> {
                 let graph = flamegraph::FlameGraph { title, event, measure, changes: None };
                 flamegraph::write(&NameTree::of(view, index, flamegraph::SHAPE)?, &graph, &mut text)
             }
-            Format::Pprof => pprof::write(view, text.out),
+            Format::Pprof => pprof::write(view, &Legend::new(view.heap()), text.out),
             Format::Firefox => firefox::write(view, index, title, &mut text),
         };
         text.failure.map_or(written, Err)
@@ -138,6 +139,13 @@ pub struct PeriodUnit<'a> {
     pub name: &'a [u8],
     /// Whether its periods are nanoseconds.
     pub is_time: bool,
+}
+
+impl PeriodUnit<'_> {
+    /// The unit, as pprof calls it.
+    pub fn unit(&self) -> &'static [u8] {
+        if self.is_time { b"nanoseconds" } else { b"count" }
+    }
 }
 
 impl<'a> From<&'a format::Event> for PeriodUnit<'a> {

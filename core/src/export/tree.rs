@@ -102,13 +102,27 @@ impl NameTree {
 
     /// The wanted samples of the event with this index.
     pub fn of(view: &mut View<'_>, event: usize, shape: Shape) -> Result<Self> {
+        let profile = view.profile;
+        Self::of_buckets(view, event, shape, &mut |tree, node, index| {
+            tree.add_weight(node, profile.bucket(index).1);
+            Ok(())
+        })
+    }
+
+    /// The same stacks with no weights. `visit` gets the node and the index of each bucket.
+    pub(super) fn of_buckets(
+        view: &mut View<'_>,
+        event: usize,
+        shape: Shape,
+        visit: &mut dyn FnMut(&mut Self, usize, usize) -> Result<()>,
+    ) -> Result<Self> {
         let (mut tree, profile) = (NameTree::new(view.heap(), shape)?, view.profile);
         let mut placer = Placer::new(view.heap());
         view.meet_names_of_stacks(event)?;
-        for (bucket, weight) in profile.buckets() {
+        for (index, (bucket, _)) in profile.buckets().enumerate() {
             if bucket.event as usize == event && view.keeps(&bucket)? {
                 let node = placer.place(&mut tree, view, &bucket)?;
-                tree.add_weight(node, weight);
+                visit(&mut tree, node, index)?;
             }
         }
         Ok(tree)

@@ -155,10 +155,14 @@ pub struct Attr {
     pub sample_max_stack: u16,
     /// The bytes of AUX data in a sample.
     pub aux_sample_size: u32,
+    /// Whether AUX tracing starts paused (1), and an overflow pauses (2) or resumes it (4).
+    pub aux_action: u32,
     /// Data for `SIGTRAP`.
     pub sig_data: u64,
     /// Extends `config`.
     pub config3: u64,
+    /// Extends `config`.
+    pub config4: u64,
 }
 
 impl Attr {
@@ -179,9 +183,11 @@ impl Attr {
 
     /// The length of the first version.
     pub(crate) const MIN_SIZE: usize = 64;
-    /// The length up to the last field known here.
+    /// The length up to the last field that perfcore sets and writes.
     #[doc(hidden)]
     pub const KNOWN_SIZE: usize = 136;
+    /// The length up to the last field that it reads.
+    const READ_SIZE: usize = 144;
 
     /// The most frames in a callchain: the event's own limit, or else the kernel's usual one.
     pub fn frame_limit(&self) -> u16 {
@@ -192,8 +198,8 @@ impl Attr {
     /// skipped. `None` if the bytes are fewer than any version has.
     pub fn parse(stored: &[u8], endian: Endian) -> Option<Attr> {
         let size = Bytes::new(stored.get(4..Self::MIN_SIZE)?, endian).u32()?;
-        let len = (size as usize).clamp(Self::MIN_SIZE, Self::KNOWN_SIZE).min(stored.len());
-        let mut padded = [0; Self::KNOWN_SIZE];
+        let len = (size as usize).clamp(Self::MIN_SIZE, Self::READ_SIZE).min(stored.len());
+        let mut padded = [0; Self::READ_SIZE];
         padded[..len].copy_from_slice(&stored[..len]);
         let mut bytes = Bytes::new(&padded, endian);
         Some(Attr {
@@ -215,9 +221,11 @@ impl Attr {
             sample_regs_intr: bytes.u64()?,
             aux_watermark: bytes.u32()?,
             sample_max_stack: bytes.split(4)?.u16()?,
-            aux_sample_size: bytes.split(8)?.u32()?,
+            aux_sample_size: bytes.u32()?,
+            aux_action: stored_bits(bytes.u32()?, endian),
             sig_data: bytes.u64()?,
             config3: bytes.u64()?,
+            config4: bytes.u64()?,
         })
     }
 
@@ -245,7 +253,7 @@ impl Attr {
             (2, self.sample_max_stack.into()),
             (2, 0),
             (4, self.aux_sample_size.into()),
-            (4, 0),
+            (4, stored_bits(self.aux_action, endian).into()),
             (8, self.sig_data),
             (8, self.config3),
         ];
@@ -257,6 +265,21 @@ impl Attr {
         }
         stored
     }
+
+    /// Every field, as this machine's `struct perf_event_attr` has them, and then zeros.
+    #[doc(hidden)]
+    pub fn to_native_words(&self) -> [u64; 32] {
+        let mut words = [0; 32];
+        let known = self.to_bytes(Endian::NATIVE);
+        let known = known.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));
+        words.iter_mut().zip(known.chain([self.config4])).for_each(|(slot, word)| *slot = word);
+        words
+    }
+}
+
+/// Converts a word of one-bit fields to or from its stored form.
+fn stored_bits(bits: u32, endian: Endian) -> u32 {
+    if endian == Endian::Big { bits.reverse_bits() } else { bits }
 }
 
 #[cfg(test)]

@@ -60,7 +60,7 @@ impl Feature {
         self.0 >= 240
     }
 
-    /// Whether the section is large and of no use here, so that its bytes are not kept.
+    /// Whether the section may be large and is of no use here. It is kept only if small, and never written.
     pub(crate) fn is_skipped(self) -> bool {
         matches!(
             self,

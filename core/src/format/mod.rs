@@ -14,6 +14,7 @@ mod layout;
 mod metadata;
 mod mmap;
 mod names;
+mod origin;
 mod reading;
 mod record;
 mod sample;

@@ -84,6 +84,15 @@ impl<'a> Sample<'a> {
         Some(bytes.rest().len())
     }
 
+    /// The costs in `weight`: three with `WEIGHT_STRUCT` among the event's `fields`, and else one.
+    pub fn weights(&self, fields: S) -> (u64, u16, u16) {
+        let word = self.weight.unwrap_or(0);
+        match fields.has(S::WEIGHT_STRUCT) {
+            true => (word & 0xffff_ffff, (word >> 32) as u16, (word >> 48) as u16),
+            false => (word, 0, 0),
+        }
+    }
+
     /// The process's part of the callchain, without its marker.
     #[doc(hidden)]
     pub fn user_callchain(&self, mode: CpuMode) -> Words<'a> {
@@ -142,6 +151,12 @@ impl Context {
     pub const KERNEL: u64 = -128i64 as u64;
     /// The word that starts the process's part.
     pub const USER: u64 = -512i64 as u64;
+    /// The word that starts the hypervisor's part.
+    pub const HYPERVISOR: u64 = -32i64 as u64;
+    /// The word that starts the part of a virtual machine's kernel.
+    pub const GUEST_KERNEL: u64 = -2176i64 as u64;
+    /// The word that starts the part of a process in a virtual machine.
+    pub const GUEST_USER: u64 = -2560i64 as u64;
     /// The word before the cookie of a deferred part.
     pub const USER_DEFERRED: u64 = -640i64 as u64;
 
@@ -154,12 +169,10 @@ impl Context {
             Self::USER_DEFERRED => return Some(Context::Deferred),
             Self::KERNEL => CpuMode::Kernel,
             Self::USER => CpuMode::User,
-            _ => match word.cast_signed() {
-                -32 => CpuMode::Hypervisor,
-                -2176 => CpuMode::GuestKernel,
-                -2560 => CpuMode::GuestUser,
-                _ => CpuMode::Unknown,
-            },
+            Self::HYPERVISOR => CpuMode::Hypervisor,
+            Self::GUEST_KERNEL => CpuMode::GuestKernel,
+            Self::GUEST_USER => CpuMode::GuestUser,
+            _ => CpuMode::Unknown,
         }))
     }
 }
@@ -227,6 +240,16 @@ pub struct Branch {
     pub aborted: bool,
     /// The cycles since the branch before, or 0.
     pub cycles: u16,
+    /// A `PERF_BR_` type, or 0.
+    pub kind: u8,
+    /// A `PERF_BR_NEW_` type, if `kind` is `PERF_BR_EXTEND_ABI`.
+    pub new_kind: u8,
+    /// A `PERF_BR_SPEC_` outcome, or 0.
+    pub speculation: u8,
+    /// A `PERF_BR_PRIV_` level, or 0.
+    pub privilege: u8,
+    /// How often each event of the group occurred since the branch before, packed, or 0.
+    pub counters: u64,
 }
 
 impl<'a> BranchStack<'a> {
@@ -241,23 +264,34 @@ impl<'a> BranchStack<'a> {
         })
     }
 
+    /// Where the newest branch was in the processor's own buffer.
+    pub fn hardware_index(&self) -> Option<u64> {
+        self.hardware_index
+    }
+
     /// Each branch.
     pub fn iter(&self) -> impl Iterator<Item = Branch> + use<'a> {
-        let (mut words, endian) = (self.entries.iter(), self.endian);
+        let (mut words, mut counters) = (self.entries.iter(), self.counters.iter());
+        let endian = self.endian;
         core::iter::from_fn(move || {
             let (from, to, flags) = (words.next()?, words.next()?, words.next()?);
-            // Bit fields start at the top of a big-endian word.
-            let (bits, cycles) = match endian {
-                Endian::Little => (flags, flags >> 4),
-                Endian::Big => (flags.reverse_bits(), flags >> 44),
+            let field = |first: u32, width: u32| {
+                // Bit fields start at the top of a big-endian word.
+                let shift = if endian == Endian::Big { 64 - first - width } else { first };
+                flags >> shift & ((1 << width) - 1)
             };
             Some(Branch {
                 from,
                 to,
-                predicted: (bits & 3 != 0).then_some(bits & 2 != 0),
-                in_transaction: bits & 4 != 0,
-                aborted: bits & 8 != 0,
-                cycles: cycles as u16,
+                predicted: (field(0, 2) != 0).then_some(field(1, 1) != 0),
+                in_transaction: field(2, 1) != 0,
+                aborted: field(3, 1) != 0,
+                cycles: field(4, 16) as u16,
+                kind: field(20, 4) as u8,
+                speculation: field(24, 2) as u8,
+                new_kind: field(26, 4) as u8,
+                privilege: field(30, 3) as u8,
+                counters: counters.next().unwrap_or(0),
             })
         })
     }

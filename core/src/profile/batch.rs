@@ -13,6 +13,7 @@ use crate::Result;
 use crate::collections::Vec;
 use crate::format::Metadata;
 use crate::module::Frame;
+use crate::read::Entry;
 use crate::resolve::{FlatSample, Namer, Observer, ResolvedSample, StackEntry};
 
 pub(super) const BATCH_SIZE: usize = 128;
@@ -121,6 +122,15 @@ impl Observer for Batch<'_, '_> {
         }
         self.profile.add(namer, resolved)?;
         self.other.as_mut().map_or(Ok(()), |other| other.sample(metadata, namer, resolved))
+    }
+
+    fn record(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        entry: &Entry<'_>,
+    ) -> Result<()> {
+        self.other.as_mut().map_or(Ok(()), |other| other.record(metadata, namer, entry))
     }
 
     fn takes_flat_samples(&self) -> bool {

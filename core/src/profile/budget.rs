@@ -8,7 +8,7 @@
 use core::cmp::Reverse;
 
 use super::path_table::PathTable;
-use super::{ANYWHERE, Bucket, NO_PATH, Needs, Profile, Weight, has_address};
+use super::{ANYWHERE, Bucket, NO_PATH, Needs, Profile, VALUES, Weight, has_address};
 use crate::collections::{CompactSort, HashMap, Vec};
 use crate::module::Frame;
 use crate::{Error, Result};
@@ -73,6 +73,7 @@ impl Profile {
         self.frames.len() * FRAME_SIZE
             + self.paths.len() * PATH_SIZE
             + self.buckets.len() * BUCKET_SIZE
+            + self.values.estimated_size
     }
 
     /// Runs `add`, which changes nothing if it fails. The profile is shrunk first if it is over its
@@ -154,11 +155,14 @@ impl Profile {
                 if has_address(&top) && !has_room {
                     top.offset = ANYWHERE;
                     bucket.tags |= SHRUNK;
-                } else if caller.is_some() {
+                } else if caller.is_some() || self.labels(&bucket).next().is_some() {
                     bucket.tags |= SHRUNK;
                 }
             }
-            new_indexes[index as usize] = small.add_frames(bucket, top, &callers, weight)?;
+            new_indexes[index as usize] = match bucket.event {
+                VALUES => small.move_sums((self, index as usize), bucket, (top, &callers))?,
+                _ => small.add_frames(bucket, top, &callers, weight)?,
+            };
         }
         self.timeline.iter_mut().for_each(|(_, at)| *at = new_indexes[*at as usize]);
         Profile {
@@ -169,6 +173,7 @@ impl Profile {
             earlier_buckets: self.earlier_buckets,
             ..
         } = small;
+        self.values.replace_sums(small.values);
         Ok(())
     }
 

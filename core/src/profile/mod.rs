@@ -4,11 +4,13 @@ mod batch;
 mod budget;
 mod filter;
 mod history;
+mod legend;
 mod path_table;
 mod resolution;
 mod rounding;
 mod sites;
 mod threads_by_comm;
+mod values;
 mod view;
 
 use core::ops::AddAssign;
@@ -23,10 +25,13 @@ pub use budget::Dropped;
 use budget::{Budget, SHRUNK};
 pub use filter::{Filter, without_version};
 pub use history::History;
+pub use legend::{Legend, Span, ValueType};
 use path_table::{Edge, PathTable};
 pub use resolution::{Needs, ReadTag, Resolution};
 pub use sites::{Detail, Function, FunctionId, Site, Sites};
 use threads_by_comm::ThreadsByComm;
+use values::Values;
+pub use values::{Label, LabelValue, Sum, VALUES, ValuedStack};
 pub use view::View;
 
 /// How much was sampled.
@@ -70,7 +75,7 @@ const NO_TAGS: u32 = !SHRUNK;
 /// What the samples that are summed together have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Bucket {
-    /// The index of the event.
+    /// The index of the event, or [`VALUES`].
     pub event: u32,
     /// The thread.
     pub thread: ThreadId,
@@ -103,6 +108,7 @@ pub struct Profile {
     tags: Interner<(u32, u8, u64)>,
     /// The time and the bucket of each sample, if the resolution has a timeline.
     timeline: Vec<(u64, u32)>,
+    values: Values,
     resolution: Resolution,
     /// Makes every offset [`ANYWHERE`] if no function is told apart, and else none.
     offset_mask: u64,
@@ -122,6 +128,7 @@ impl Profile {
             earlier_buckets: HashMap::new(heap),
             tags: Interner::new(heap),
             timeline: Vec::new(heap),
+            values: Values::new(heap),
             resolution,
             offset_mask: if resolution.needs.has(Needs::FUNCTIONS) { 0 } else { ANYWHERE },
             threads_by_comm: merges_threads.then(|| ThreadsByComm::new(heap)),
@@ -142,7 +149,8 @@ impl Profile {
     /// The value of a bucket's tag. `kind` is the number of the sort key that asked for it.
     pub fn tag(&self, bucket: &Bucket, kind: u8) -> Option<u64> {
         let link = |list: u32| self.tags.get(list as usize);
-        let mut links = core::iter::successors(link(bucket.tags & !SHRUNK), |later| link(later.0));
+        let last = link(bucket.tags & !SHRUNK).filter(|_| bucket.event != VALUES);
+        let mut links = core::iter::successors(last, |later| link(later.0));
         links.find(|link| link.1 == kind).map(|link| link.2)
     }
 

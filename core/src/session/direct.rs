@@ -2,10 +2,10 @@
 
 use super::Session;
 use crate::collections::Vec;
-use crate::format::{Metadata, Record, RecordKind};
+use crate::format::{Record, RecordKind};
 use crate::machine::ThreadId;
 use crate::module::{Frame, Level, Modules};
-use crate::profile::Weight;
+use crate::profile::ValuedStack;
 use crate::query::Query;
 use crate::resolve::Resolver;
 use crate::symbols::Locator;
@@ -49,22 +49,10 @@ impl<L: Locator> Session<'_, L> {
         )
     }
 
-    /// The events of the caller's own stacks, which from now on stand for a recording's.
-    pub fn given_events(&mut self) -> &mut Metadata {
-        let heap = self.gaps.heap();
-        self.given_events.get_or_insert_with(|| Metadata::new(heap, Endian::NATIVE))
-    }
-
-    /// Adds samples of one of those events in `top`, whose `callers` are innermost first.
-    pub fn add_stack(
-        &mut self,
-        query: &Query,
-        (event, thread): (usize, ThreadId),
-        (top, callers): (Frame, &[Frame]),
-        weight: Weight,
-    ) -> Result<()> {
+    /// Adds a stack with values of the caller's own, beside any samples.
+    pub fn add_values(&mut self, query: &Query, stack: &ValuedStack<'_>) -> Result<()> {
         self.start_profile(query)?;
         let profile = self.profile.as_mut();
-        profile.map_or(Ok(()), |it| it.add_given(event as u32, thread, top, callers, weight))
+        profile.map_or(Ok(()), |profile| profile.add_values(&self.resolver.machine, stack))
     }
 }

@@ -9,6 +9,7 @@
 use super::Session;
 use super::unnamed::unnamed;
 use crate::collections::Vec;
+use crate::decompress::ByteSink;
 use crate::export::Export;
 use crate::profile::{Needs, Sites, View, has_address};
 use crate::query::Query;
@@ -18,6 +19,9 @@ use crate::{Error, Result};
 
 /// Does all that a view will do, but writes nothing.
 pub type Rehearsal<'a> = dyn FnMut(&mut View<'_>) -> Result<()> + 'a;
+
+/// Writes a view in some format.
+pub type WriteView<'a> = dyn Fn(&mut View<'_>, &mut ByteSink<'_>) -> Result<()> + 'a;
 
 impl<L: Locator> Session<'_, L> {
     /// Sums up what was [read](Self::read), with a row for each combination of the query's keys.
@@ -33,20 +37,29 @@ impl<L: Locator> Session<'_, L> {
         export: &Export<'_>,
         out: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let query = export.query();
-        self.prepare(query, &mut |view| {
-            export.write(view, &mut |_| Ok(()))?;
-            unnamed(view).map(drop)
-        })?;
-        export.write(&mut self.view(query)?, out)?;
-        self.find_gaps_or_none_kept(query)?;
-        self.sites.clear();
-        Ok(())
+        self.export_with(export.query(), &|view, out| export.write(view, out), out)
     }
 }
 
 #[doc(hidden)]
 impl<L: Locator> Session<'_, L> {
+    /// The same as `export`, in the format that `write` makes.
+    pub fn export_with(
+        &mut self,
+        query: &Query,
+        write: &WriteView<'_>,
+        out: &mut ByteSink<'_>,
+    ) -> Result<()> {
+        self.prepare(query, &mut |view| {
+            write(view, &mut |_| Ok(()))?;
+            unnamed(view).map(drop)
+        })?;
+        write(&mut self.view(query)?, out)?;
+        self.find_gaps_or_none_kept(query)?;
+        self.sites.clear();
+        Ok(())
+    }
+
     /// The same as `report`, with room left for what `rehearsal` does with it.
     pub fn report_with(
         &mut self,
@@ -82,7 +95,7 @@ impl<L: Locator> Session<'_, L> {
     /// The sums with their names. Call [`prepare`](Self::prepare) with the same query first.
     pub fn view<'s>(&'s mut self, query: &'s Query) -> Result<View<'s>> {
         Ok(View {
-            metadata: self.given_events.as_ref().unwrap_or(self.reader.metadata()),
+            metadata: self.reader.metadata(),
             profile: self.profile.as_ref().ok_or(Error::FinerQuery)?,
             filter: &query.filter,
             sites: &mut self.sites,

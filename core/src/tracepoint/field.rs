@@ -23,6 +23,8 @@ pub struct TraceField {
     pub kind: IntType,
     /// Whether the elements are `char`.
     pub is_text: bool,
+    /// Whether they are declared `unsigned char`, as the bytes of an address are.
+    pub is_unsigned_char: bool,
     /// Whether the value reads best in hexadecimal.
     pub is_address: bool,
     storage: FieldStorage,
@@ -65,8 +67,18 @@ impl TraceField {
         let kind = IntType { size: element_size.unwrap_or(1), signed };
         let is_address = type_name.contains('*') || type_name.trim_ascii() == "unsigned long";
         let is_text = kind.size == 1 && type_name.contains("char");
+        let is_unsigned_char = is_text && type_name.contains("unsigned");
         let name = strings.intern(name.as_bytes())?;
-        Ok(Some(TraceField { name, kind, is_text, is_address, storage, offset, size }))
+        Ok(Some(TraceField {
+            name,
+            kind,
+            is_text,
+            is_unsigned_char,
+            is_address,
+            storage,
+            offset,
+            size,
+        }))
     }
 
     pub fn is_scalar(&self) -> bool {

@@ -6,5 +6,7 @@ mod number;
 mod printer;
 mod printf;
 mod syntax;
+mod values;
 
 pub use printer::{KernelNamer, Printer};
+pub use values::{FieldKind, FieldReader, FieldValue};

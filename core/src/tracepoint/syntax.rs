@@ -8,7 +8,7 @@ use crate::{Error, Heap, Result};
 /// The deepest nesting of an expression. The kernel's own stay under half of it.
 pub const MAX_DEPTH: u32 = 96;
 /// The most fields in a format. The kernel's own have under a hundred.
-const MAX_FIELDS: usize = 512;
+pub const MAX_FIELDS: usize = 512;
 const UNREADABLE: Error = Error::Unsupported("the print format");
 
 /// An index into [`EventFormat::nodes`].

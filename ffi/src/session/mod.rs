@@ -2,7 +2,11 @@
 
 pub mod items;
 
+pub mod fields;
+
 pub mod read;
+
+pub mod header;
 
 pub mod supply;
 
@@ -11,6 +15,8 @@ pub mod locate;
 pub mod symbols;
 
 pub mod unwind;
+
+pub mod stacks;
 
 pub mod profile;
 
@@ -21,13 +27,16 @@ mod catalog;
 #[cfg(feature = "linux")]
 pub(crate) mod disk;
 mod events;
+#[cfg(feature = "linux")]
+mod span;
 
 use core::cell::{Cell, RefCell, RefMut};
 use core::ffi::{c_char, c_void};
 use core::ptr::{NonNull, null_mut};
 
 use perfcore_core::collections::Vec;
-use perfcore_core::profile::Needs;
+use perfcore_core::format::Metadata;
+use perfcore_core::profile::{Legend, Needs};
 use perfcore_core::resolve::Namer;
 use perfcore_core::{Heap, Query, Session};
 
@@ -84,12 +93,14 @@ pub struct perfcore_session {
     query: Query,
     /// Borrowed for the length of a call, and so during its callbacks.
     state: RefCell<State>,
-    /// The part of `state` that a running callback may use.
-    lent: Cell<Option<NonNull<Namer<'static>>>>,
+    /// The parts of `state` that a running callback may use.
+    lent: Cell<Option<(NonNull<Metadata>, NonNull<Namer<'static>>)>>,
     /// Never borrowed during a callback.
     catalog: RefCell<Catalog>,
     /// The result of the last `perfcore_session_symbolize`.
     symbols: RefCell<Vec<perfcore_symbol>>,
+    /// The result of the last `perfcore_session_header`.
+    header: RefCell<Option<header::Header>>,
     #[cfg(feature = "linux")]
     pub(crate) search: perfcore_linux::locate::Options,
 }
@@ -109,16 +120,21 @@ pub(crate) enum Stage {
     /// Nothing more can be fed, but records may still wait for their turn.
     Broken,
     Finished,
-    /// The stacks come from the caller.
-    Unrecorded,
 }
 
 /// The core's session, and what C adds to it.
 pub(crate) struct State {
     pub(crate) stage: Stage,
     pub(crate) core: Session<'static, Fallback>,
+    /// Describes the caller's own values, and the time that the sums cover.
+    pub(crate) legend: Legend,
+    /// When a sampler began, by both clocks.
+    #[cfg(feature = "linux")]
+    sampling_began: Option<(std::time::Instant, u64)>,
     /// The stack of the sample that a callback is shown.
     frames: Vec<items::perfcore_frame>,
+    /// Its other arrays.
+    arrays: fields::Arrays,
 }
 
 const IN_CALLBACK: Failure = Failure::untimely("this call is not possible inside this callback");
@@ -142,9 +158,9 @@ impl perfcore_session {
         self.options.flags & flag != 0
     }
 
-    /// Lets the callback that `run` calls name frames.
-    fn lend<T>(&self, namer: &mut Namer<'_>, run: impl FnOnce() -> T) -> T {
-        self.lent.set(Some(NonNull::from(namer).cast()));
+    /// Lets the callback that `run` calls locate and name frames, and read the header.
+    fn lend<T>(&self, metadata: &Metadata, namer: &mut Namer<'_>, run: impl FnOnce() -> T) -> T {
+        self.lent.set(Some((metadata.into(), NonNull::from(namer).cast())));
         let result = run();
         self.lent.set(None);
         result
@@ -152,11 +168,19 @@ impl perfcore_session {
 
     /// `run` calls no callback.
     fn with_namer(&self, run: &mut dyn FnMut(&mut Namer<'_>) -> Outcome) -> Outcome {
-        if let Some(mut lent) = self.lent.get() {
+        if let Some((_, mut lent)) = self.lent.get() {
             // SAFETY: `lend` is further up the stack, and holds the only other reference unused.
             return run(unsafe { lent.as_mut() });
         }
         run(&mut self.state()?.core.namer())
+    }
+
+    fn with_metadata<T>(&self, run: impl FnOnce(&Metadata) -> Outcome<T>) -> Outcome<T> {
+        match self.lent.get() {
+            // SAFETY: `lend` is further up the stack, and has borrowed it.
+            Some((lent, _)) => run(unsafe { lent.as_ref() }),
+            None => run(self.state()?.core.metadata()),
+        }
     }
 }
 
@@ -193,14 +217,24 @@ pub unsafe extern "C" fn perfcore_session_new(
         }
         let mut core = Session::with_locator(heap, None)?;
         core.set_demangling(options.flags & PERFCORE_KEEP_MANGLED == 0);
+        let state = State {
+            stage: Stage::Fresh,
+            core,
+            legend: Legend::new(heap),
+            #[cfg(feature = "linux")]
+            sampling_began: None,
+            frames: Vec::new(heap),
+            arrays: fields::Arrays::new(heap),
+        };
         let new = perfcore_session {
             context: context.clone(),
-            state: State { stage: Stage::Fresh, core, frames: Vec::new(heap) }.into(),
+            state: state.into(),
             query: query(&options),
             options,
             lent: Cell::new(None),
             catalog: Catalog::new(heap).into(),
             symbols: Vec::new(heap).into(),
+            header: None.into(),
             #[cfg(feature = "linux")]
             search: disk::search_options(paths)?,
         };

@@ -1,93 +1,28 @@
 //! The stacks that a session has summed.
 
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{c_int, c_void};
 
 use perfcore_core::collections::Vec;
-use perfcore_core::format::{Attr, Metadata};
-use perfcore_core::profile::{Needs, View};
+use perfcore_core::export::{folded, perf_data, pprof};
+use perfcore_core::profile::{Needs, Sum, VALUES, View};
 use perfcore_core::{Export, Format, Session, Warning, Weight};
 
-use super::catalog::Catalog;
-use super::items::{perfcore_frame, perfcore_sample_fn};
+use super::events::Source;
+use super::items::{perfcore_sample, perfcore_sample_fn};
+use super::stacks::perfcore_label;
 use super::symbols::{PERFCORE_INLINES, PERFCORE_LINES};
 use super::{Fallback, Stage, State, perfcore_session, query};
 use crate::context::{Object, checked};
-use crate::raw::{self, Extensible, go_on};
+use crate::raw::{self, go_on};
 use crate::status::{Failure, Outcome, PERFCORE_END, perfcore_status};
-
-/// A stack that the caller sampled.
-#[repr(C)]
-pub struct perfcore_stack {
-    /// `sizeof` this struct.
-    pub size: usize,
-    /// The name of what was sampled, such as "bytes". Each new name adds an event.
-    pub event: *const c_char,
-    /// The thread's name, or null to leave it as it is.
-    pub comm: *const c_char,
-    /// Innermost first, from `perfcore_session_locate` or `perfcore_session_unwind`.
-    pub frames: *const perfcore_frame,
-    /// At least 1.
-    pub frame_count: usize,
-    /// The process.
-    pub pid: u32,
-    /// The thread.
-    pub tid: u32,
-    /// The events that the sample stands for.
-    pub period: u64,
-}
-
-// SAFETY: every field may be zero, and the last is as aligned as any.
-unsafe impl Extensible for perfcore_stack {}
-
-/// The index of the event with this name, which is added if it is new.
-fn own_event(events: &mut Metadata, catalog: &mut Catalog, name: &[u8]) -> Outcome<usize> {
-    if name.is_empty() {
-        return Err(Failure::invalid("the stack's `event` is empty"));
-    }
-    if let Some(index) = events.events().iter().position(|event| event.name() == name) {
-        return Ok(catalog.event(events, index).map(|_| index)?);
-    }
-    let mut attr = Attr::default();
-    attr.kind = Attr::KIND_RAW;
-    // A call that ran out of memory may have left an event with no name.
-    let left =
-        events.events().len().checked_sub(1).filter(|&last| catalog.known_event(last).is_none());
-    let index = left.map_or_else(|| events.add_event(attr), Ok)?;
-    events.set_name(index, name)?;
-    Ok(catalog.event(events, index).map(|_| index)?)
-}
-
-/// Adds one sample to the sums of a session that has no recording and no sampler.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn perfcore_session_add_stack(
-    session: *mut perfcore_session,
-    stack: *const perfcore_stack,
-) -> perfcore_status {
-    checked!(session, {
-        let (stack, state) = (raw::required(stack, "stack")?, &mut *session.state()?);
-        state.expect(&[Stage::Fresh, Stage::Unrecorded])?;
-        let (mut catalog, mut frames) = (session.catalog.borrow_mut(), Vec::new(session.heap()));
-        for frame in raw::array(stack.frames, stack.frame_count, "frames")? {
-            frames.push(catalog.recognise(frame)?)?;
-        }
-        let (&top, callers) =
-            frames.split_first().ok_or(Failure::invalid("the stack has no frame"))?;
-        let event =
-            own_event(state.core.given_events(), &mut catalog, raw::text(stack.event, "event")?)?;
-        state.stage = Stage::Unrecorded;
-        let comm = raw::optional_text(stack.comm);
-        let thread = state.core.thread(stack.pid, stack.tid, comm)?;
-        let weight = Weight { period: stack.period, samples: 1 };
-        Ok(state.core.add_stack(&session.query, (event, thread), (top, callers), weight)?)
-    })
-}
 
 const NOT_SUMMED: Failure = Failure::untimely("the session was made without PERFCORE_AGGREGATE");
 
 impl perfcore_session {
-    fn expect_sums(&self, stage: Stage) -> Outcome {
+    fn expect_sums(&self, state: &State) -> Outcome {
         let sums = self.has(super::PERFCORE_AGGREGATE)
-            || matches!(stage, Stage::Fresh | Stage::Unrecorded);
+            || state.stage == Stage::Fresh
+            || !state.legend.types().is_empty();
         sums.then_some(()).ok_or(NOT_SUMMED)
     }
 
@@ -99,7 +34,8 @@ impl perfcore_session {
     }
 }
 
-/// Calls `visit` once for each event, thread and stack, in order of first appearance.
+/// Calls `visit` once for each event, thread and stack, in order of first appearance. The caller's own
+/// values follow the samples, with a call for each kind of value and set of labels.
 ///
 /// Near the context's limit, the lightest stacks lose their callers and then their offsets, with a
 /// warning, and the order changes. Totals stay exact.
@@ -111,35 +47,58 @@ pub unsafe extern "C" fn perfcore_session_walk(
 ) -> perfcore_status {
     checked!(session, {
         let visit = visit.ok_or(Failure::Null("visit"))?;
-        let State { stage, core, frames } = &mut *session.state()?;
-        session.expect_sums(*stage)?;
+        let state = &mut *session.state()?;
+        session.expect_sums(state)?;
+        let State { core, frames, legend, .. } = state;
         session.say_what_was_dropped(core);
         let Ok(View { metadata, profile, ref mut namer, .. }) = core.view(&session.query) else {
             return Ok(());
         };
-        for (bucket, weight) in profile.buckets() {
+        let sampled =
+            (0..profile.buckets().len()).filter(|&at| profile.bucket(at).0.event != VALUES);
+        let own = profile.sums().map(|(index, sum)| (index, Some(sum)));
+        let mut labels = Vec::new(session.heap());
+        for (index, sum) in sampled.map(|index| (index, None)).chain(own) {
+            let ((bucket, weight), machine) = (profile.bucket(index), namer.machine);
+            let mut catalog = session.catalog.borrow_mut();
             frames.clear();
             for id in profile.stack(bucket.path) {
-                let frame = profile.frames()[id.index()];
-                frames.push(session.catalog.borrow_mut().frame(
-                    namer.machine.modules(),
+                frames.push(catalog.frame(
+                    machine.modules(),
                     0,
-                    frame,
+                    profile.frames()[id.index()],
                 )?)?;
             }
-            let (event, thread) =
-                ((metadata, bucket.event as usize), (namer.machine, bucket.thread));
-            let sample = session.sample(event, thread, frames, weight)?;
-            go_on(session.lend(namer, || visit(user, &sample)))?;
+            labels.clear();
+            labels.extend(profile.labels(&bucket).map(perfcore_label::of_stored))?;
+            let (event, weight) = match sum {
+                Some(sum) => (catalog.own_event(legend, sum.kind)?, as_weight(sum)),
+                None => (catalog.event(metadata, bucket.event as usize)?, weight),
+            };
+            drop(catalog);
+            let sample = session.sample(event, (machine, bucket.thread), frames, weight)?;
+            let sample = perfcore_sample {
+                value: sum.map_or(sample.value, |sum| sum.signed()),
+                labels: labels.as_ptr(),
+                label_count: labels.len(),
+                ..sample
+            };
+            go_on(session.lend(metadata, namer, || visit(user, &sample)))?;
         }
         Ok(())
     })
+}
+
+fn as_weight(sum: Sum) -> Weight {
+    Weight { period: if sum.amount < 0 { 0 } else { sum.magnitude() }, samples: sum.count }
 }
 
 /// A format: lines of "thread;outer;inner period" for one event, as flame graph tools read.
 pub const PERFCORE_FORMAT_FOLDED: u32 = 0;
 /// A format: pprof's protocol buffer, not compressed. It holds every event.
 pub const PERFCORE_FORMAT_PPROF: u32 = 1;
+/// A format: perf.data, with every event. It has the stacks and totals, but no times, CPUs or labels.
+pub const PERFCORE_FORMAT_PERF_DATA: u32 = 2;
 
 /// Takes the next bytes of the output.
 pub type perfcore_write_fn =
@@ -160,22 +119,36 @@ pub unsafe extern "C" fn perfcore_session_write(
     checked!(session, {
         let write = write.ok_or(Failure::Null("write"))?;
         raw::known_flags(details, PERFCORE_LINES | PERFCORE_INLINES)?;
-        let State { stage, core, .. } = &mut *session.state()?;
-        session.expect_sums(*stage)?;
-        if event >= core.metadata().events().len().max(1) {
-            return Err(Failure::Fixed(PERFCORE_END, "there is no event at this index"));
-        }
-        let format = match format {
-            PERFCORE_FORMAT_FOLDED => Format::Folded,
-            PERFCORE_FORMAT_PPROF => Format::Pprof,
-            _ => return Err(Failure::invalid("`format` is no PERFCORE_FORMAT_ value")),
-        };
+        let state = &mut *session.state()?;
+        session.expect_sums(state)?;
+        let State { core, legend, .. } = state;
+        session.catalog.borrow_mut().describe_events(core.metadata(), 0)?;
+        let source = session.catalog.borrow().source(event);
+        let source = source.or((event == 0).then_some(Source::Recorded(0)));
+        let source =
+            source.ok_or(Failure::Fixed(PERFCORE_END, "there is no event at this index"))?;
+        // perf.data has only addresses, from which its reader finds the lines.
+        let details = if format == PERFCORE_FORMAT_PERF_DATA { 0 } else { details };
         let lines = if details & PERFCORE_LINES == 0 { Needs::NOTHING } else { Needs::LINES };
         let query = query(&session.options).keeping(lines).full_paths(true);
-        let export = Export::exactly(format, query.inlines(details & PERFCORE_INLINES != 0));
+        let query = query.inlines(details & PERFCORE_INLINES != 0);
         let out = &mut |bytes: &[u8]| go_on(write(user, bytes.as_ptr().cast(), bytes.len()));
         core.start_profile(&session.query)?;
-        core.export(&export.event(event), out)?;
+        match (format, source) {
+            (PERFCORE_FORMAT_FOLDED, Source::Recorded(index)) => {
+                core.export(&Export::exactly(Format::Folded, query).event(index), out)
+            }
+            (PERFCORE_FORMAT_FOLDED, Source::Own(kind)) => {
+                core.export_with(&query, &|view, out| folded::write_values(view, kind, out), out)
+            }
+            (PERFCORE_FORMAT_PPROF, _) => {
+                core.export_with(&query, &|view, out| pprof::write(view, legend, out), out)
+            }
+            (PERFCORE_FORMAT_PERF_DATA, _) => {
+                core.export_with(&query, &|view, out| perf_data::write(view, legend, out), out)
+            }
+            _ => return Err(Failure::invalid("`format` is no PERFCORE_FORMAT_ value")),
+        }?;
         session.say_what_was_dropped(core);
         Ok(())
     })

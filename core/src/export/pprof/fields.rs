@@ -7,6 +7,7 @@ pub mod profile {
     pub const LOCATION: u64 = 4;
     pub const FUNCTION: u64 = 5;
     pub const STRING_TABLE: u64 = 6;
+    pub const TIME_NANOS: u64 = 9;
     pub const DURATION_NANOS: u64 = 10;
     pub const PERIOD_TYPE: u64 = 11;
     pub const PERIOD: u64 = 12;
@@ -27,6 +28,8 @@ pub mod sample {
 pub mod label {
     pub const KEY: u64 = 1;
     pub const STR: u64 = 2;
+    pub const NUM: u64 = 3;
+    pub const NUM_UNIT: u64 = 4;
 }
 
 pub mod mapping {

@@ -1,26 +1,31 @@
 //! Google's pprof format: one protocol buffer, whose fields may come in any order.
 
 mod code;
+mod columns;
 mod fields;
 mod message;
 
 use core::fmt::{self, Write};
 
-use super::{PeriodUnit, View};
+use super::View;
 use crate::collections::{Strings, Vec};
 use crate::escape::write_escaped;
-use crate::format::Feature;
-use crate::profile::{Bucket, Weight};
+use crate::profile::{Bucket, Label, LabelValue, Legend, Span, VALUES};
 use crate::query::Key;
 use crate::{Error, Result};
 use code::Locations;
-use fields::{label, profile, sample, value_type};
+use fields::{label, profile, sample};
 use message::ProtoMessage;
 
 /// Gives `out` the profile in pieces, not compressed. pprof reads that form too.
 ///
-/// Each event that has samples gets two values: the number of samples, and their period.
-pub fn write(view: &mut View<'_>, out: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+/// Each event that has samples gets two values: the number of samples, and their period. Those of
+/// `legend` follow.
+pub fn write(
+    view: &mut View<'_>,
+    legend: &Legend,
+    out: &mut dyn FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
     let (heap, profile) = (view.heap(), view.profile);
     let mut writer = ProfileWriter {
         out,
@@ -30,18 +35,27 @@ pub fn write(view: &mut View<'_>, out: &mut dyn FnMut(&[u8]) -> Result<()>) -> R
         strings: Strings::new(heap),
         text: Vec::new(heap),
     };
-    let columns = writer.add_sample_types(view)?;
-    let mut times = view.metadata.feature_bytes(Feature::SAMPLE_TIME);
-    let duration = times.u64().zip(times.u64()).map_or(0, |(from, to)| to.saturating_sub(from));
-    writer.pending.numbers(&[(profile::DURATION_NANOS, signed(duration))])?;
+    let columns = columns::columns(view, legend)?;
+    writer.add_sample_types(&columns, legend)?;
+    let recorded = view.metadata.sample_times().map_or(0, |(from, to)| to.saturating_sub(from));
+    let Span { start, duration } = legend.span();
+    let duration = signed(if duration == 0 { recorded } else { duration });
+    writer
+        .pending
+        .numbers(&[(profile::TIME_NANOS, signed(start)), (profile::DURATION_NANOS, duration)])?;
     let mut code = Locations::new(view)?;
-    for (bucket, weight) in profile.buckets() {
-        if columns.contains(&bucket.event) && view.keeps(&bucket)? {
+    for (index, (bucket, _)) in profile.buckets().enumerate() {
+        let is_known =
+            bucket.event == VALUES || (bucket.event as usize) < view.metadata.events().len();
+        if is_known && view.keeps(&bucket)? {
             for frame in profile.stack(bucket.path) {
                 writer.list.varint(code.location(frame)?)?;
             }
             writer.item.take(sample::LOCATION_ID, &mut writer.list)?;
-            writer.end_sample(view, &columns, bucket, weight)?;
+            writer.list_values(&columns, profile, index)?;
+            writer.item.take(sample::VALUE, &mut writer.list)?;
+            writer.add_labels(view, &bucket)?;
+            writer.end_item(profile::SAMPLE)?;
         }
     }
     code.write(view, &mut writer)?;
@@ -66,69 +80,47 @@ struct ProfileWriter<'a> {
 }
 
 impl ProfileWriter<'_> {
-    /// Returns the indexes of the events that have values.
-    fn add_sample_types(&mut self, view: &View<'_>) -> Result<Vec<u32>> {
-        let events = view.metadata.events();
-        let totals = view.profile.totals(events.len())?;
-        let is_empty = totals.iter().all(|total| total.samples == 0);
-        let wanted = (0..events.len() as u32).filter(|&event| {
-            if is_empty { event == 0 } else { totals[event as usize].samples != 0 }
-        });
-        let columns = Vec::collect(view.heap(), wanted)?;
-        for &index in &columns {
-            let (event, total) =
-                (PeriodUnit::from(&events[index as usize]), totals[index as usize]);
-            let samples = match columns.len() {
-                1 => self.string(&[b"samples"])?,
-                _ => self.string(&[event.name, b"_samples"])?,
-            };
-            let (name, count) = (self.string(&[event.name])?, self.string(&[b"count"])?);
-            let unit = if event.is_time { self.string(&[b"nanoseconds"])? } else { count };
-            let samples = [(value_type::TYPE, samples), (value_type::UNIT, count)];
-            let period = [(value_type::TYPE, name), (value_type::UNIT, unit)];
-            self.pending.nested(profile::SAMPLE_TYPE, &samples)?;
-            self.pending.nested(profile::SAMPLE_TYPE, &period)?;
-            if index == columns[0] {
-                let mean = signed(total.period / total.samples.max(1));
-                self.pending.nested(profile::PERIOD_TYPE, &period)?;
-                self.pending
-                    .numbers(&[(profile::PERIOD, mean), (profile::DEFAULT_SAMPLE_TYPE, name)])?;
-            }
+    /// A caller's label takes the place of a usual one with its key.
+    fn add_labels(&mut self, view: &View<'_>, bucket: &Bucket) -> Result<()> {
+        let (machine, own) = (view.namer.machine, || view.profile.labels(bucket));
+        let is_free = |key: &[u8]| own().all(|label| label.key != key);
+        if is_free(b"comm") {
+            let comm = self.string(&[&machine.thread_label(bucket.thread)])?;
+            self.add_text_label(b"comm", comm)?;
         }
-        Ok(columns)
-    }
-
-    fn end_sample(
-        &mut self,
-        view: &View<'_>,
-        columns: &[u32],
-        bucket: Bucket,
-        weight: Weight,
-    ) -> Result<()> {
-        for &event in columns {
-            let weight = if event == bucket.event { weight } else { Weight::default() };
-            self.list.varint(signed(weight.samples))?;
-            self.list.varint(signed(weight.period))?;
-        }
-        self.item.take(sample::VALUE, &mut self.list)?;
-        let machine = view.namer.machine;
-        let comm = self.string(&[&machine.thread_label(bucket.thread)])?;
-        self.add_label(b"comm", comm)?;
         // As text, since pprof drops a number that is 0, and scales the others.
         let thread = machine[bucket.thread];
-        let cpu = view.profile.tag(&bucket, Key::Cpu as u8).unwrap_or(u64::MAX) as u32;
+        let cpu = view.profile.tag(bucket, Key::Cpu as u8).unwrap_or(u64::MAX) as u32;
         for (key, number) in [(b"pid", thread.pid), (b"tid", thread.tid), (b"cpu", cpu)] {
-            if number != u32::MAX {
+            if number != u32::MAX && is_free(key) {
                 let text = self.displayed(&number)?;
-                self.add_label(key, text)?;
+                self.add_text_label(key, text)?;
             }
         }
-        self.end_item(profile::SAMPLE)
+        own().try_for_each(|Label { key, value }| match value {
+            LabelValue::Text(text) => {
+                self.string(&[text]).and_then(|text| self.add_text_label(key, text))
+            }
+            LabelValue::Number(number, unit) => self.add_number_label(key, number, unit),
+        })
     }
 
-    fn add_label(&mut self, key: &[u8], text: u64) -> Result<()> {
+    fn add_text_label(&mut self, key: &[u8], text: u64) -> Result<()> {
         let key = self.string(&[key])?;
         self.item.nested(sample::LABEL, &[(label::KEY, key), (label::STR, text)])
+    }
+
+    fn add_number_label(&mut self, key: &[u8], number: i64, unit: &[u8]) -> Result<()> {
+        // pprof keeps a 0 only if it has a unit, so that gets the one that pprof would assume.
+        let unit = match (number, unit, key) {
+            (0, b"", b"alignment" | b"request") => b"bytes",
+            (0, b"", _) => key,
+            _ => unit,
+        };
+        let (key, unit) = (self.string(&[key])?, self.string(&[unit])?);
+        let fields =
+            [(label::KEY, key), (label::NUM, number.cast_unsigned()), (label::NUM_UNIT, unit)];
+        self.item.nested(sample::LABEL, &fields)
     }
 
     fn end_item(&mut self, field: u64) -> Result<()> {

@@ -26,7 +26,8 @@ impl Metadata {
             RecordKind::FEATURE => {
                 // An empty one only marks the end of the features.
                 if let Some(Ok(id)) = bytes.u64().filter(|_| !bytes.is_empty()).map(u8::try_from) {
-                    let kept = if Feature(id).is_skipped() { &[] } else { bytes.rest() };
+                    let is_kept = self.keeps(Feature(id), bytes.rest().len() as u64);
+                    let kept = if is_kept { bytes.rest() } else { &[] };
                     self.absorb_feature(Feature(id), Vec::from_slice(self.heap(), kept)?)?;
                 }
             }

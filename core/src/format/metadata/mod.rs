@@ -138,9 +138,19 @@ impl Metadata {
         self.features.iter().map(|(feature, _)| *feature)
     }
 
-    /// The bytes of a feature section. A few large ones that perfcore never uses read as empty.
+    /// The bytes of a feature section. One that perfcore never uses reads as empty if it is large.
     pub fn feature(&self, wanted: Feature) -> Option<&[u8]> {
         self.features.iter().find(|(feature, _)| *feature == wanted).map(|(_, bytes)| &bytes[..])
+    }
+
+    /// Whether the recording has a section whose bytes were too many to keep.
+    pub fn has_dropped(&self, feature: Feature) -> bool {
+        feature.is_skipped() && self.feature(feature).is_some_and(<[u8]>::is_empty)
+    }
+
+    /// Whether a section of `size` bytes is worth its memory.
+    pub(crate) fn keeps(&self, feature: Feature, size: u64) -> bool {
+        !feature.is_skipped() || size <= (self.heap().limit() / 256).min(1 << 20) as u64
     }
 
     /// A reader of a feature section, which is empty if the recording has none.
@@ -168,6 +178,23 @@ impl Metadata {
     pub fn command_line(&self) -> impl Iterator<Item = &[u8]> {
         let mut bytes = self.feature_bytes(Feature::CMDLINE);
         (0..bytes.u32().unwrap_or(0)).map_while(move |_| bytes.counted_string())
+    }
+
+    /// The processors that the machine has room for, and those that were online.
+    pub fn cpu_counts(&self) -> Option<(u32, u32)> {
+        let mut counts = self.feature_bytes(Feature::NRCPUS);
+        counts.u32().zip(counts.u32())
+    }
+
+    /// The bytes of the machine's memory.
+    pub fn total_memory(&self) -> Option<u64> {
+        self.feature_bytes(Feature::TOTAL_MEM).u64().map(|kib| kib.saturating_mul(1024))
+    }
+
+    /// The times of the first and the last sample.
+    pub fn sample_times(&self) -> Option<(u64, u64)> {
+        let mut times = self.feature_bytes(Feature::SAMPLE_TIME);
+        times.u64().zip(times.u64())
     }
 
     /// The table of build IDs. Mappings may carry more.

@@ -1,0 +1,230 @@
+//! The signed values and the labels of stacks that a caller adds itself.
+//!
+//! All the values of one thread, stack and set of labels share a bucket. So an allocation and its
+//! free meet in one sum, and a profile that shrinks moves them together.
+
+use super::budget::{Budget, SHRUNK};
+use super::{Bucket, NO_PATH, Profile, Weight};
+use crate::bytes::{Bytes, Endian, until_nul};
+use crate::collections::{HashMap, Strings, Vec, next_index};
+use crate::format::encoder::Encoder;
+use crate::machine::{Machine, ThreadId};
+use crate::module::Frame;
+use crate::{Error, Heap, Result};
+
+/// The `event` of a bucket that has values. Its `tags` are the number of its set of labels.
+pub const VALUES: u32 = u32::MAX;
+
+/// The bytes that a sum costs, with room for tables to double.
+const SUM_SIZE: usize = 112;
+
+/// Tells stacks apart that are otherwise the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Label<'a> {
+    /// Such as `request`.
+    pub key: &'a [u8],
+    /// Its text or number.
+    pub value: LabelValue<'a>,
+}
+
+/// What a [`Label`] says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LabelValue<'a> {
+    /// Text.
+    Text(&'a [u8]),
+    /// A number and its unit, which may be empty.
+    Number(i64, &'a [u8]),
+}
+
+/// The amounts of one type of value, added up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sum {
+    /// The number of the type in the [`Legend`](super::Legend).
+    pub kind: u32,
+    /// It is wide enough to be exact, whatever the order of the amounts.
+    pub amount: i128,
+    /// The number of amounts.
+    pub count: u64,
+}
+
+impl Sum {
+    /// The amount, or the nearest that 64 bits hold.
+    pub fn signed(&self) -> i64 {
+        self.amount.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+    }
+
+    /// The amount without its sign, likewise.
+    pub fn magnitude(&self) -> u64 {
+        self.amount.unsigned_abs().min(u64::MAX.into()) as u64
+    }
+}
+
+/// A stack with values, as a caller gives it.
+#[derive(Clone, Copy, Debug)]
+pub struct ValuedStack<'a> {
+    /// Its thread.
+    pub thread: ThreadId,
+    /// The innermost frame.
+    pub top: Frame,
+    /// The others, innermost first.
+    pub callers: &'a [Frame],
+    /// What it adds.
+    pub sums: &'a [Sum],
+    /// Their order does not matter.
+    pub labels: &'a [Label<'a>],
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Cell {
+    sum: Sum,
+    bucket: u32,
+    /// The bucket's cell before this one, or `u32::MAX`.
+    previous: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Values {
+    cells: Vec<Cell>,
+    /// For each bucket, its newest cell.
+    newest: HashMap<u32, u32>,
+    /// Each set of labels, encoded as one string.
+    labels: Strings,
+    /// For a PID and a TID, the thread that their last stack was added to.
+    threads: HashMap<(u32, u32), ThreadId>,
+    pub estimated_size: usize,
+}
+
+impl Values {
+    pub fn new(heap: &Heap) -> Self {
+        Values {
+            cells: Vec::new(heap),
+            newest: HashMap::new(heap),
+            labels: Strings::new(heap),
+            threads: HashMap::new(heap),
+            estimated_size: 0,
+        }
+    }
+
+    /// Takes the sums and labels of a profile that was rebuilt from this one's.
+    pub fn replace_sums(&mut self, mut rebuilt: Values) {
+        core::mem::swap(&mut self.threads, &mut rebuilt.threads);
+        *self = rebuilt;
+    }
+
+    fn cells_of(&self, bucket: u32) -> impl Iterator<Item = usize> {
+        let newest = self.newest.get(&bucket).map(|&at| at as usize);
+        core::iter::successors(newest, |&at| {
+            Some(self.cells[at].previous as usize).filter(|&previous| previous < at)
+        })
+    }
+
+    fn add(&mut self, bucket: u32, sum: Sum) -> Result<()> {
+        let known = self.cells_of(bucket).find(|&at| self.cells[at].sum.kind == sum.kind);
+        if let Some(Cell { sum: total, .. }) = known.map(|at| &mut self.cells[at]) {
+            total.amount = total.amount.saturating_add(sum.amount);
+            total.count = total.count.saturating_add(sum.count);
+            return Ok(());
+        }
+        let previous = self.newest.insert(bucket, next_index(self.cells.len())?)?;
+        self.estimated_size += SUM_SIZE;
+        self.cells.push(Cell { sum, bucket, previous: previous.unwrap_or(u32::MAX) })
+    }
+}
+
+fn encode(heap: &Heap, labels: &[Label<'_>]) -> Result<Vec<u8>> {
+    let mut sorted = Vec::from_slice(heap, labels)?;
+    sorted.sort_unstable();
+    let mut encoded = Vec::new(heap);
+    let mut out = Encoder::new(&mut encoded, Endian::NATIVE);
+    for label in sorted {
+        let (LabelValue::Text(text) | LabelValue::Number(_, text)) = label.value;
+        out.c_string(until_nul(label.key))?;
+        out.c_string(until_nul(text))?;
+        out.bytes(&[matches!(label.value, LabelValue::Number(..)).into()])?;
+        if let LabelValue::Number(number, _) = label.value {
+            out.u64(number.cast_unsigned())?;
+        }
+    }
+    Ok(encoded)
+}
+
+impl Profile {
+    /// Adds all of a stack's values, or on failure none.
+    pub fn add_values(&mut self, machine: &Machine, stack: &ValuedStack<'_>) -> Result<()> {
+        // A process that is described again gets new threads, but a free must still meet its allocation.
+        let ids = &machine[stack.thread];
+        let thread = self.values.threads.get_or_insert((ids.pid, ids.tid), stack.thread)?;
+        if *machine.thread_label(*thread) != *machine.thread_label(stack.thread) {
+            *thread = stack.thread;
+        }
+        let bucket = Bucket { event: VALUES, thread: *thread, tags: 0, path: NO_PATH };
+        let labels = encode(self.heap(), stack.labels)?;
+        let (frames, weight) = ((stack.top, stack.callers), Weight { period: 0, samples: 1 });
+        self.within_budget(&mut |it| it.add_sums(bucket, frames, weight, &labels, stack.sums))
+            .map(drop)
+    }
+
+    /// Adds a bucket of `old` under this stack. One that has lost detail loses its labels too.
+    pub(super) fn move_sums(
+        &mut self,
+        (old, index): (&Profile, usize),
+        bucket: Bucket,
+        frames: (Frame, &[Frame]),
+    ) -> Result<u32> {
+        let sums = Vec::collect(self.heap(), old.sums_of(index))?;
+        let labels = old.encoded_labels(&bucket);
+        self.add_sums(bucket, frames, old.bucket(index).1, labels, &sums)
+    }
+
+    fn add_sums(
+        &mut self,
+        mut bucket: Bucket,
+        (top, callers): (Frame, &[Frame]),
+        weight: Weight,
+        labels: &[u8],
+        sums: &[Sum],
+    ) -> Result<u32> {
+        let values = &mut self.values;
+        values.cells.reserve(sums.len())?;
+        values.newest.reserve(1)?;
+        bucket.tags = if bucket.tags & SHRUNK != 0 || self.budget == Budget::Spent {
+            SHRUNK
+        } else if let Some(known) = values.labels.find(labels) {
+            known.index() as u32
+        } else {
+            let new = values.labels.intern(labels)?.index() as u32;
+            values.estimated_size += 3 * (labels.len() + 16);
+            Some(new).filter(|new| new & SHRUNK == 0).ok_or(Error::OutOfMemory)?
+        };
+        let index = self.add_frames(bucket, top, callers, weight)?;
+        sums.iter().try_for_each(|&sum| self.values.add(index, sum)).map(|()| index)
+    }
+
+    /// Each sum with the index of its bucket, in order of first appearance.
+    pub fn sums(&self) -> impl Iterator<Item = (usize, Sum)> {
+        self.values.cells.iter().map(|cell| (cell.bucket as usize, cell.sum))
+    }
+
+    /// The sums of the bucket at `index`.
+    pub fn sums_of(&self, index: usize) -> impl Iterator<Item = Sum> {
+        self.values.cells_of(index as u32).map(|at| self.values.cells[at].sum)
+    }
+
+    fn encoded_labels(&self, bucket: &Bucket) -> &[u8] {
+        let has_labels = bucket.event == VALUES && bucket.tags & SHRUNK == 0;
+        self.values.labels.at(if has_labels { bucket.tags } else { 0 })
+    }
+
+    /// A bucket's labels, in order of their keys.
+    pub fn labels(&self, bucket: &Bucket) -> impl Iterator<Item = Label<'_>> + use<'_> {
+        let mut bytes = Bytes::new(self.encoded_labels(bucket), Endian::NATIVE);
+        core::iter::from_fn(move || {
+            let (key, text) = (bytes.c_string()?, bytes.c_string()?);
+            let value = match bytes.u8()? {
+                0 => LabelValue::Text(text),
+                _ => LabelValue::Number(bytes.u64()?.cast_signed(), text),
+            };
+            Some(Label { key, value })
+        })
+    }
+}
