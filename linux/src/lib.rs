@@ -5,15 +5,20 @@
 //! no stable Rust interface, and so its modules are hidden. Each imports only from those to its right:
 //!
 //! ```text
-//! record -> live -+-> measure ----------+-> file, memory, sys
+//! record -> live -+-> measure ----------+-> file, fork, memory, sys
 //!                 +-> locate -> output -+
+//! local ---------------------------------+
 //! ```
 
 #[doc(hidden)]
 pub mod cores;
 pub mod file;
 #[doc(hidden)]
+pub mod fork;
+#[doc(hidden)]
 pub mod live;
+#[doc(hidden)]
+pub mod local;
 #[doc(hidden)]
 pub mod locate;
 #[doc(hidden)]
