@@ -58,8 +58,13 @@ static void sample_itself(void) {
     add_own(500, "/a"), add_own(-200, "/a"), add_own(-40, "/b");
     save("own.pb", PERFCORE_FORMAT_PPROF);
 
-    double before = seconds(CLOCK_MONOTONIC);
+    /* What comes before a clearing is no part of the next profile, not even its time. */
     OK(perfcore_sampler_open(session, &options, &sampler));
+    CHECK(nanosleep(&idle, NULL) == 0);
+    double before = seconds(CLOCK_MONOTONIC);
+    OK(perfcore_sampler_drain(sampler));
+    OK(perfcore_session_clear(session));
+    add_own(500, "/a"), add_own(-200, "/a"), add_own(-40, "/b");
     spin();
     /* No sample comes from this time, but the profile covers it. */
     CHECK(nanosleep(&idle, NULL) == 0);

@@ -1,6 +1,6 @@
 /* A heap profiler: the objects and bytes that each stack has allocated, and those still in use, as pprof.
  *
- * Link it into a program, and into each plugin's link give the same --wrap flags:
+ * Link it into a program. Its plugins need only the same --wrap flags.
  *   cc app.c heap_profiler.c -rdynamic -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free -lperfcore
  *   HEAP_PROFILE=heap.pb ./a.out && go tool pprof -sample_index=inuse_space -top heap.pb
  */

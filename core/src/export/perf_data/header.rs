@@ -1,12 +1,12 @@
 //! The events and the feature sections of the file.
 
 use super::layout::Place;
-use crate::Result;
 use crate::collections::Vec;
 use crate::format::{Attr, AttrFlags, BuildIdEntry, CpuMode, Feature, Metadata, SampleType as S};
 use crate::module::Level;
 use crate::profile::{Legend, View};
 use crate::write::Builder;
+use crate::{Endian, Result};
 
 /// The file's metadata, and for each type of value the events of its positive and negative sums.
 pub fn describe(
@@ -15,7 +15,7 @@ pub fn describe(
     places: &[Option<Place>],
 ) -> Result<(Metadata, Vec<[usize; 2]>)> {
     let (heap, profile) = (view.heap(), view.profile);
-    let mut file = Metadata::new(heap, view.metadata.endian());
+    let mut file = Metadata::new(heap, Endian::NATIVE);
     let has_callers = profile.buckets().any(|(bucket, _)| profile.split(bucket.path).1.is_some());
     let mut common = Attr { kind: Attr::KIND_RAW, period_or_frequency: 1, ..Attr::default() };
     common.sample_type = S::IDENTIFIER | S::IP | S::TID | S::PERIOD;
@@ -80,14 +80,16 @@ fn add_features(
 ) -> Result<()> {
     use Feature as F;
     let modules = view.namer.machine.modules();
-    let of_machine = [F::HOSTNAME, F::OSRELEASE, F::ARCH, F::NRCPUS, F::CPUDESC, F::CPUID];
-    for feature in of_machine.into_iter().chain([F::TOTAL_MEM, F::CMDLINE, F::SAMPLE_TIME]) {
-        if let Some(section) = view.metadata.feature(feature) {
-            file.set_feature(feature, Vec::from_slice(view.heap(), section)?)?;
-        }
+    let recorded = view.metadata;
+    for feature in [F::HOSTNAME, F::OSRELEASE, F::ARCH, F::CPUDESC, F::CPUID] {
+        recorded.text(feature).map_or(Ok(()), |text| file.set_text(feature, text))?;
     }
-    if let duration @ 1.. = legend.span().duration {
-        file.encode_feature(F::SAMPLE_TIME, &mut |_, out| out.words([0, duration]))?;
+    // Linux perf warns unless there is room for a CPU. That none is online says that they are not known.
+    let (available, online) = recorded.cpu_counts().unwrap_or((1, 0));
+    file.encode_feature(F::NRCPUS, &mut |_, out| out.pair(available, online))?;
+    let stated = Some((0, legend.span().duration)).filter(|times| times.1 != 0);
+    if let Some((first, last)) = stated.or(recorded.sample_times()) {
+        file.encode_feature(F::SAMPLE_TIME, &mut |_, out| out.words([first, last]))?;
     }
     let current = modules.ids().filter(|id| places[id.index()].is_some_and(|it| !it.is_replaced));
     let entries = current.filter_map(|id| {
