@@ -118,6 +118,9 @@
 // A format: pprof's protocol buffer, not compressed. It holds every event.
 #define PERFCORE_FORMAT_PPROF 1
 
+// A format: perf.data, with every event. It has the stacks and totals, but no times, CPUs or labels.
+#define PERFCORE_FORMAT_PERF_DATA 2
+
 // The most bytes of a build ID that a recording holds. A longer ID is cut to this.
 #define PERFCORE_BUILD_ID_SIZE 20
 
@@ -208,6 +211,27 @@ enum perfcore_module_kind
 typedef enum perfcore_module_kind perfcore_module_kind;
 #else
 typedef uint32_t perfcore_module_kind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// What a tracepoint's field holds.
+enum perfcore_field_kind
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // One integer or address, in `number`. It is also the only one of `numbers`.
+    PERFCORE_FIELD_NUMBER = 0,
+    // An array of `char`, in `text`.
+    PERFCORE_FIELD_TEXT = 1,
+    // Any other array, in `numbers`. A struct is an array of bytes.
+    PERFCORE_FIELD_ARRAY = 2,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum perfcore_field_kind perfcore_field_kind;
+#else
+typedef uint32_t perfcore_field_kind;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -310,7 +334,7 @@ typedef struct perfcore_context_options {
     void *user;
 } perfcore_context_options;
 
-// Something that was sampled. It lives as long as its session.
+// Something that was sampled, or a kind of the caller's own values. It lives as long as its session.
 typedef struct perfcore_event {
     // `sizeof` this struct in the library.
     size_t size;
@@ -324,6 +348,23 @@ typedef struct perfcore_event {
     uint64_t attr_config;
     // The `sample_type` of its `perf_event_attr`.
     uint64_t attr_sample_type;
+    // Its whole `struct perf_event_attr`, as this machine lays that out, whatever the recording's byte
+    // order. Fields that the recording lacks, or that are newer than `config4`, are zero.
+    const void *attr;
+    // The bytes that may be read there: at least 256. The attribute's own `size` is as recorded.
+    size_t attr_size;
+    // The IDs of its counters.
+    const uint64_t *ids;
+    // Their number.
+    size_t id_count;
+    // What its periods or values count, such as "nanoseconds", "count" or "bytes". It may be empty.
+    const char *unit;
+    // The index of the first event in its group, or its own.
+    uint32_t leader;
+    // Whether it is a kind of the caller's own values, whose attribute means nothing.
+    bool is_own;
+    // 0.
+    uint8_t reserved[3];
 } perfcore_event;
 
 // One record, as the recording has it.
@@ -346,9 +387,23 @@ typedef struct perfcore_record {
     bool is_big_endian;
     // 0.
     uint8_t reserved;
+    // Nanoseconds, or 0.
+    uint64_t time;
+    // The ID of the counter that made it, or 0.
+    uint64_t id;
+    // The same where the counter was inherited, or 0.
+    uint64_t stream_id;
+    // The process that was running, or else the one that the record is about, or `UINT32_MAX`.
+    uint32_t pid;
+    // The thread, likewise.
+    uint32_t tid;
+    // The processor, or `UINT32_MAX`.
+    uint32_t cpu;
+    // 0.
+    uint32_t reserved2;
 } perfcore_record;
 
-// Takes a record.
+// Takes a record. It may make the same calls as a `perfcore_sample_fn`.
 typedef int (*perfcore_record_fn)(void *user, const struct perfcore_record *record);
 
 // A file, or something like one, that holds code. It lives as long as its session.
@@ -382,7 +437,94 @@ typedef struct perfcore_frame {
     size_t flags;
 } perfcore_frame;
 
+// Keeps a stack apart from those with other labels.
+typedef struct perfcore_label {
+    // Such as "endpoint".
+    const char *key;
+    // Null if the label is a number.
+    const char *text;
+    // The number's unit, or null.
+    const char *unit;
+    // The number.
+    int64_t number;
+} perfcore_label;
+
+// One field of a tracepoint's sample.
+typedef struct perfcore_field {
+    // Such as "prev_comm" or "common_pid".
+    const char *name;
+    // The text, or empty. Unlike other strings, it lasts only for the callback.
+    const char *text;
+    // The elements. Cast them to `int64_t` if `is_signed` is set.
+    const uint64_t *numbers;
+    // Their number, which is 0 for text.
+    size_t count;
+    // The field as it was recorded, or the dynamic array that it points to. It may be unaligned.
+    const void *bytes;
+    // Its length.
+    size_t byte_count;
+    // The number, or 0. Cast it likewise.
+    uint64_t number;
+    // What it holds.
+    perfcore_field_kind kind;
+    // Whether its numbers have a sign.
+    bool is_signed;
+} perfcore_field;
+
+// One branch that the processor took. `perfcore_session_locate` turns its ends into frames.
+typedef struct perfcore_branch {
+    // The address of the branch.
+    uint64_t from;
+    // Where it went.
+    uint64_t to;
+    // The packed counts of `PERF_SAMPLE_BRANCH_COUNTERS`, or 0.
+    uint64_t counters;
+    // The cycles since the branch before, or 0.
+    uint32_t cycles;
+    // Neither this nor the next is set where the processor does not tell.
+    bool is_mispredicted;
+    // Whether it was predicted.
+    bool is_predicted;
+    // Whether it ran in a memory transaction.
+    bool is_in_transaction;
+    // Whether it aborted one.
+    bool is_aborted;
+    // A `PERF_BR_` type, or 0.
+    uint16_t kind;
+    // A `PERF_BR_NEW_` type, if `kind` is `PERF_BR_EXTEND_ABI`.
+    uint16_t new_kind;
+    // A `PERF_BR_SPEC_` outcome, or 0.
+    uint16_t speculation;
+    // A `PERF_BR_PRIV_` level, or 0.
+    uint16_t privilege;
+} perfcore_branch;
+
+// One counter that a sample read.
+typedef struct perfcore_sample_reading {
+    // The count since it was opened.
+    uint64_t value;
+    // One of its event's `ids`, or 0.
+    uint64_t id;
+    // The samples that it has lost, or 0.
+    uint64_t lost;
+} perfcore_sample_reading;
+
+// Some registers, numbered as in the recorded machine's `asm/perf_regs.h`.
+typedef struct perfcore_registers {
+    // 1 for 32-bit code and 2 for 64-bit code. 0 if there are none, as for a kernel thread's process.
+    uint64_t abi;
+    // The registers that `values` has.
+    uint64_t mask;
+    // One value for each bit of `mask`, lowest bit first.
+    const uint64_t *values;
+    // Their number.
+    size_t count;
+} perfcore_registers;
+
 // One sample, or in `perfcore_session_walk` the sum of one thread's samples with one stack.
+//
+// Numbers are in this machine's byte order. What the event's `attr_sample_type` does not ask for is
+// zero or empty. So is all that differs from sample to sample, in a sum.
 typedef struct perfcore_sample {
     // `sizeof` this struct in the library.
     size_t size;
@@ -412,9 +554,69 @@ typedef struct perfcore_sample {
     uint64_t time;
     // The address of the data that was touched, or 0.
     uint64_t data_address;
+    // The sum of the caller's own values, where `period` is 0 if this is negative. Otherwise the period.
+    int64_t value;
+    // The labels of the caller's own stack, in order of their keys. Their strings last for the callback.
+    const struct perfcore_label *labels;
+    // Their number.
+    size_t label_count;
+    // The record that it came from, with its `misc` and its counter's ID. Null in a sum.
+    const struct perfcore_record *record;
+    // The callchain as it was recorded, with its `PERF_CONTEXT_` markers.
+    const uint64_t *callchain;
+    // Its length.
+    size_t callchain_count;
+    // A tracepoint's fields, in the order of its format. See also `perfcore_sample_field`.
+    const struct perfcore_field *fields;
+    // Their number. It is 0 while the recording has not told the format.
+    size_t field_count;
+    // The last branches that were taken, newest first.
+    const struct perfcore_branch *branches;
+    // Their number.
+    size_t branch_count;
+    // The counters that the sample read, the group's leader first.
+    const struct perfcore_sample_reading *readings;
+    // Their number.
+    size_t reading_count;
+    // A copy of the stack, from the stack pointer up, in the recording's byte order.
+    const void *user_stack;
+    // The bytes of it that could be copied.
+    size_t user_stack_size;
+    // A snapshot of a hardware trace.
+    const void *aux;
+    // Its length.
+    size_t aux_size;
+    // The registers of the process.
+    struct perfcore_registers user_registers;
+    // The registers at the interrupt.
+    struct perfcore_registers interrupt_registers;
+    // The nanoseconds for which the counters of `readings` were enabled.
+    uint64_t time_enabled;
+    // Those for which they really counted.
+    uint64_t time_running;
+    // Where the newest branch was in the processor's buffer, or `UINT64_MAX` if that is not known.
+    uint64_t branch_hardware_index;
+    // A `union perf_mem_data_src`: where the data was found.
+    uint64_t data_source;
+    // The `PERF_TXN_` bits of a memory transaction, and its code.
+    uint64_t transaction;
+    // The physical address of the data.
+    uint64_t physical_address;
+    // The ID of the thread's cgroup.
+    uint64_t cgroup;
+    // The size of the data's page.
+    uint64_t data_page_size;
+    // The size of the instruction's page.
+    uint64_t code_page_size;
+    // A cost, such as a latency. With `PERF_SAMPLE_WEIGHT_STRUCT` it is `var1_dw`.
+    uint64_t weight;
+    // That struct's `var2_w`, such as the instruction's latency.
+    uint32_t weight2;
+    // Its `var3_w`.
+    uint32_t weight3;
 } perfcore_sample;
 
-// Takes a sample. It may call `perfcore_session_symbolize`.
+// Takes a sample. It may call `perfcore_session_locate`, `_symbolize`, `_header` and `_feature`.
 typedef int (*perfcore_sample_fn)(void *user, const struct perfcore_sample *sample);
 
 // What a session does with samples, and where it looks for files.
@@ -440,6 +642,40 @@ typedef struct perfcore_session_options {
     // The cache of binaries, if it is not $PERF_BUILDID_DIR or ~/.debug.
     const char *buildid_dir;
 } perfcore_session_options;
+
+// The usual feature sections. What the recording does not tell is empty or 0.
+typedef struct perfcore_header {
+    // `sizeof` this struct in the library.
+    size_t size;
+    // The name of the machine.
+    const char *hostname;
+    // As `uname -r` prints it.
+    const char *os_release;
+    // As `uname -m` prints it.
+    const char *arch;
+    // The version of the recorder.
+    const char *version;
+    // The name of the processor.
+    const char *cpu_description;
+    // Its maker and model, such as "GenuineIntel,6,85,7".
+    const char *cpu_id;
+    // The recorder's command line, and then a null.
+    const char *const *arguments;
+    // Its number of words.
+    size_t argument_count;
+    // Whether the recording is big-endian, and with it the bytes of each feature section.
+    bool is_big_endian;
+    // The processors that the machine has room for.
+    uint32_t cpus_available;
+    // Those that were online.
+    uint32_t cpus_online;
+    // The bytes of its memory.
+    uint64_t memory;
+    // The time of the first sample, in nanoseconds.
+    uint64_t first_time;
+    // That of the last.
+    uint64_t last_time;
+} perfcore_header;
 
 // Code in a process or in the kernel, as a line of /proc/PID/maps describes it.
 typedef struct perfcore_mapping {
@@ -507,7 +743,8 @@ typedef struct perfcore_snapshot {
 typedef struct perfcore_stack {
     // `sizeof` this struct.
     size_t size;
-    // The name of what was sampled, such as "bytes". Each new name adds an event.
+    // The name of what was sampled, such as "bytes". Each new name adds an event. It has no unit, unless
+    // the name is "bytes" or a unit of time. `perfcore_session_add_values` also takes null.
     const char *event;
     // The thread's name, or null to leave it as it is.
     const char *comm;
@@ -522,6 +759,34 @@ typedef struct perfcore_stack {
     // The events that the sample stands for.
     uint64_t period;
 } perfcore_stack;
+
+// One amount that a stack adds.
+typedef struct perfcore_value {
+    // Such as "inuse_space". Each new name adds an event.
+    const char *name;
+    // Such as "bytes", "nanoseconds" or "count". A name keeps its first unit. Null leaves it unsaid.
+    const char *unit;
+    // It may be negative, as for a free.
+    int64_t amount;
+} perfcore_value;
+
+// What a written profile says about itself.
+typedef struct perfcore_profile_info {
+    // `sizeof` this struct.
+    size_t size;
+    // The name of the value or the event that a viewer shows first, or null.
+    const char *default_value;
+    // What passes between two of the caller's samples, such as "space". Null without a `period`.
+    const char *period_name;
+    // Its unit, such as "bytes", or null.
+    const char *period_unit;
+    // How much of it passes, or 0 to leave that unsaid. No value is scaled by it.
+    uint64_t period;
+    // Nanoseconds since 1970. With 0, when a sampler began or was last cleared.
+    uint64_t start;
+    // Nanoseconds. With 0, the time from then to the sampler's last drain.
+    uint64_t duration;
+} perfcore_profile_info;
 
 // Takes the next bytes of the output.
 typedef int (*perfcore_write_fn)(void *user, const void *bytes, size_t size);
@@ -637,6 +902,10 @@ perfcore_status perfcore_session_new(struct perfcore_context *context,
 // Frees a session, and with it all its strings, events and modules.
 void perfcore_session_free(struct perfcore_session *session);
 
+// The field of a tracepoint's sample that has this name, or null. Null arguments give null.
+const struct perfcore_field *perfcore_sample_field(const struct perfcore_sample *sample,
+                                                   const char *name);
+
 // Reads a whole recording that is in memory. Damage that leaves something to read is a warning.
 //
 // After a failure, whatever was read before it can still be walked and symbolized.
@@ -660,6 +929,21 @@ perfcore_status perfcore_session_event(const struct perfcore_session *session,
                                        size_t index,
                                        const struct perfcore_event **event);
 
+// Gives what the recording has told of itself so far. The struct lasts until the next such call.
+//
+// A file that is fed tells it last, so ask after `perfcore_session_finish`.
+perfcore_status perfcore_session_header(struct perfcore_session *session,
+                                        const struct perfcore_header **header);
+
+// Gives the bytes of the feature section with perf's `HEADER_` number, or `PERFCORE_END` if there is
+// none so far. They may be unaligned, and last until the session reads on.
+//
+// A large section that perfcore has no use for is not kept, and gives `PERFCORE_UNSUPPORTED`.
+perfcore_status perfcore_session_feature(struct perfcore_session *session,
+                                         uint32_t number,
+                                         const void **bytes,
+                                         size_t *size);
+
 // Lends the session a file of a `PERFCORE_FILE_` kind. It is not copied: keep `bytes` unchanged
 // until the session and its sampler are freed.
 //
@@ -678,7 +962,9 @@ perfcore_status perfcore_session_add_mapping(struct perfcore_session *session,
 // Turns `count` addresses of a process, or of `PERFCORE_KERNEL`, into as many frames.
 //
 // The first `exact` addresses are instructions, and the rest are return addresses: give `count`
-// for unrelated addresses, 1 for a sampled stack, and 0 for the result of `backtrace`.
+// for unrelated addresses, 1 for a sampled stack, and 0 for the result of `backtrace`. A process's
+// addresses may include the kernel's, as those of branches do. In `on_record` and `on_sample`, the
+// mappings are those of that moment.
 perfcore_status perfcore_session_locate(struct perfcore_session *session,
                                         uint32_t pid,
                                         const uint64_t *addresses,
@@ -703,11 +989,27 @@ perfcore_status perfcore_session_unwind(struct perfcore_session *session,
                                         size_t *count,
                                         perfcore_stack_end *end);
 
-// Adds one sample to the sums of a session that has no recording and no sampler.
+// Adds one sample of the stack's `event` to the sums.
 perfcore_status perfcore_session_add_stack(struct perfcore_session *session,
                                            const struct perfcore_stack *stack);
 
-// Calls `visit` once for each event, thread and stack, in order of first appearance.
+// Adds values to the sums of a stack, beside any samples of a sampler or a recording. A call that fails
+// adds nothing. The order of the labels does not matter.
+//
+// To take an amount back, add its negative with the same thread, frames and labels.
+perfcore_status perfcore_session_add_values(struct perfcore_session *session,
+                                            const struct perfcore_stack *stack,
+                                            const struct perfcore_value *values,
+                                            size_t value_count,
+                                            const struct perfcore_label *labels,
+                                            size_t label_count);
+
+// Sets what `perfcore_session_write` says. `perfcore_session_clear` forgets the start and the duration.
+perfcore_status perfcore_session_set_info(struct perfcore_session *session,
+                                          const struct perfcore_profile_info *info);
+
+// Calls `visit` once for each event, thread and stack, in order of first appearance. The caller's own
+// values follow the samples, with a call for each kind of value and set of labels.
 //
 // Near the context's limit, the lightest stacks lose their callers and then their offsets, with a
 // warning, and the order changes. Totals stay exact.

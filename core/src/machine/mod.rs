@@ -1,5 +1,6 @@
 //! The recorded system: its threads and mappings, as they change from record to record.
 
+mod by_pid;
 mod jit;
 mod naming;
 mod recent;

@@ -51,7 +51,7 @@ pub(super) fn read_features(
             let mut entry = [0; Section::SIZE];
             source.read_exact(place, &mut entry, "a section")?;
             let section = Section::read(&mut Bytes::new(&entry, header.endian)).unwrap_or_default();
-            if feature.is_skipped() {
+            if !into.keeps(feature, section.size) {
                 return Ok(Vec::new(&heap));
             }
             unclaimed = unclaimed.checked_sub(section.size).ok_or(Error::Truncated("a section"))?;

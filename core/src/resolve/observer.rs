@@ -97,6 +97,11 @@ pub trait Observer {
         resolved: &ResolvedSample<'_>,
     ) -> Result<()>;
 
+    /// Takes each record before it has any effect, unless the observer takes flat samples.
+    fn record(&mut self, _: &Metadata, _: &mut Namer<'_>, _: &Entry<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether [`flat_sample`](Self::flat_sample) may be called in place of [`sample`](Self::sample).
     fn takes_flat_samples(&self) -> bool {
         false

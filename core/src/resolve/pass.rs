@@ -29,6 +29,9 @@ pub(super) struct Parsed<'a> {
 impl Sink for Pass<'_> {
     #[inline]
     fn record(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
+        if !self.gives_flat_samples {
+            self.observer.record(metadata, &mut self.resolver.namer(self.locator), entry)?;
+        }
         if entry.record.kind != RecordKind::SAMPLE {
             return self.other(metadata, entry);
         }

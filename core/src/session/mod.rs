@@ -41,8 +41,6 @@ pub struct Session<'a, L = NoFiles> {
     expected_stacks: bool,
     /// The names of the profile's frames.
     sites: Sites,
-    /// The events of stacks that came from no recording.
-    given_events: Option<Metadata>,
     /// What the last view lacked, each with the module that it is about.
     gaps: Vec<unnamed::Gap>,
 }
@@ -92,7 +90,7 @@ impl<'a, L: Locator> Session<'a, L> {
 
     /// The events and features of the recording.
     pub fn metadata(&self) -> &Metadata {
-        self.given_events.as_ref().unwrap_or(self.reader.metadata())
+        self.reader.metadata()
     }
 
     /// What was lost, damaged or dropped, and then what the last result lacked.
@@ -143,7 +141,6 @@ impl<L: Locator> Session<'_, L> {
             profile: None,
             expected_stacks: true,
             sites: Sites::new(heap, Detail::default()),
-            given_events: None,
             gaps: Vec::new(heap),
         })
     }
@@ -300,8 +297,7 @@ impl<L: Locator> Session<'_, L> {
 
     /// The same, along with the events.
     pub fn metadata_and_namer(&mut self) -> (&Metadata, Namer<'_>) {
-        let metadata = self.given_events.as_ref().unwrap_or(self.reader.metadata());
-        (metadata, self.resolver.namer(&mut self.files))
+        (self.reader.metadata(), self.resolver.namer(&mut self.files))
     }
 
     /// All that was wrong with the records.

@@ -130,6 +130,7 @@ pub unsafe extern "C" fn perfcore_sampler_open(
             state.stage = Stage::Broken;
             session.feed(state, &pipe_header(session.heap(), &system, &opened)?)?;
             let mut source = LiveSource::start(session.heap(), opened, target.scope, notes)?;
+            state.begin_span();
             source.rings.backlog.cuts_stacks = true;
             state.core.machine_mut().read_memory = Some(read_memory);
             source.synthesizer.seed(&mut |bytes| Ok(session.feed(state, bytes)?))?;
@@ -166,6 +167,7 @@ pub unsafe extern "C" fn perfcore_sampler_drain(sampler: *mut perfcore_sampler) 
         sampler.opener.expect()?;
         let (session, state) = (&sampler.session, &mut *sampler.session.state()?);
         state.expect(&[Stage::Sampling])?;
+        state.extend_span();
         let drained = sampler.drain(false, &mut |bytes| Ok(session.feed(state, bytes)?));
         Ok(drained.inspect_err(|_| state.stage = Stage::Broken)?)
     })
@@ -180,6 +182,7 @@ pub unsafe extern "C" fn perfcore_sampler_stop(sampler: *mut perfcore_sampler) -
         let mut stopped = sampler.source.borrow().rings.sampler.set_enabled(false);
         state.expect(&[Stage::Sampling, Stage::Broken])?;
         if state.stage == Stage::Sampling && stopped.is_ok() {
+            state.extend_span();
             stopped = sampler.drain(true, &mut |bytes| Ok(session.feed(state, bytes)?));
         }
         for note in sampler.source.borrow().rings.sampler.late_notes() {

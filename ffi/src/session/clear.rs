@@ -10,5 +10,10 @@ use crate::status::perfcore_status;
 /// starts a new session and sampler when `perfcore_context_memory` nears its limit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_clear(session: *mut perfcore_session) -> perfcore_status {
-    checked!(session, session.state().map(|mut state| _ = state.core.take_profile()))
+    checked!(session, {
+        let mut state = session.state()?;
+        state.legend.next_profile();
+        state.core.take_profile();
+        Ok(())
+    })
 }

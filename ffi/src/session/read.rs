@@ -13,9 +13,8 @@ use crate::context::checked;
 use crate::raw;
 use crate::status::{Failure, Outcome, PERFCORE_END, perfcore_status};
 
-const ONE_SOURCE: Failure = Failure::untimely(
-    "a session takes one recording, one sampler or its caller's stacks; make another",
-);
+const ONE_SOURCE: Failure =
+    Failure::untimely("a session takes one recording or one sampler; make another");
 
 impl State {
     pub(crate) fn expect(&self, stages: &[Stage]) -> Outcome {

@@ -1,10 +1,12 @@
 //! The names that a recording carries in itself.
 
+mod blocks;
 mod embedded;
 mod encode;
 mod simpleperf;
 mod writer;
 
+pub(crate) use blocks::NameBlocks;
 pub use embedded::EMBEDDED_NAMES_FEATURE;
 pub use writer::NameWriter;
 
