@@ -238,3 +238,31 @@ fn unlisted_frames(heap: &Heap, main: Headers) -> Result<Option<FrameTable>> {
     }
     Ok(table)
 }
+
+#[cfg(all(test, target_env = "gnu"))]
+mod tests {
+    use perfcore_core::unwind::local::Image;
+
+    use super::*;
+
+    #[test]
+    fn the_list_for_debuggers_tells_what_glibc_does() {
+        let [glibc, mut listed] = [(); 2].map(|()| Loader::new(&Heap::global()).unwrap());
+        listed.find_object = None;
+        let found = |address| {
+            [&glibc, &listed].map(|it| it.image(address).map(|it| (it.code.clone(), it.identity())))
+        };
+        // SAFETY: the library is part of glibc, and nothing of it is called.
+        let library = unsafe { libc::dlopen(c"libresolv.so.2".as_ptr(), libc::RTLD_NOW) };
+        // SAFETY: as above.
+        let function = unsafe { libc::dlsym(library, c"inet_net_pton".as_ptr()) } as usize;
+        let [by_glibc, by_list] = found(function);
+        assert!(matches!(&by_list, Some((code, Some(1..))) if code.contains(&function)));
+        assert_eq!(by_glibc, by_list);
+        assert_eq!(found(&raw const function as usize), [None, None]);
+        // SAFETY: as above.
+        unsafe { libc::dlclose(library) };
+        assert_eq!(found(function), [None, None]);
+        assert_eq!(found(libc::getpid as *const () as usize)[1].as_ref().unwrap().1, Some(0));
+    }
+}

@@ -15,20 +15,22 @@ pub(super) const PAGE: usize = 4096;
 #[inline(never)]
 pub(super) fn can_read_page(address: usize) -> bool {
     const SET_SIZE: usize = 8;
-    let page = address & !(PAGE - 1);
+    let set = address & !(SET_SIZE - 1);
     // SAFETY: the call has no effect, and the interrupted code gets its `errno` back.
-    page != 0
+    set != 0
         && unsafe {
             let before = *errno();
-            libc::syscall(libc::SYS_rt_sigprocmask, usize::MAX, page, 0usize, SET_SIZE);
+            libc::syscall(libc::SYS_rt_sigprocmask, usize::MAX, set, 0usize, SET_SIZE);
             errno().replace(before) == libc::EINVAL
         }
 }
 
-/// The same for a range that is not empty.
+/// The same for a range of one byte to a page.
 pub(super) fn can_read(address: usize, len: usize) -> bool {
     let last = address.checked_add(len - 1);
-    last.is_some_and(|last| (address / PAGE..=last / PAGE).all(|page| can_read_page(page * PAGE)))
+    last.is_some_and(|last| {
+        can_read_page(address) && (last / PAGE == address / PAGE || can_read_page(last))
+    })
 }
 
 /// Reads memory that belongs to no Rust value, and that others may be changing.

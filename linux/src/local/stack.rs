@@ -68,11 +68,8 @@ impl Stacks {
             lowest |= IS_BOTTOM;
         }
         while sp < lowest && lowest & IS_BOTTOM == 0 {
-            lowest = if probe::can_read_page(lowest - PAGE) {
-                lowest - PAGE
-            } else {
-                lowest | IS_BOTTOM
-            };
+            lowest =
+                if probe::can_read_page(lowest - 1) { lowest - PAGE } else { lowest | IS_BOTTOM };
         }
         self.lowest.set(top / PAGE, thread, lowest as u64);
         lowest
@@ -126,7 +123,7 @@ impl StackReader<'_> {
     #[cold]
     fn turn_to(&self, address: usize) -> bool {
         let page = address & !(PAGE - 1);
-        let is_readable = !self.is_own.get() && probe::can_read_page(page);
+        let is_readable = !self.is_own.get() && probe::can_read_page(address);
         if is_readable {
             self.set(page, page + (PAGE - 1));
         }
