@@ -12,7 +12,7 @@ use perfcore_core::{Fault, FaultKind, Faults, Heap, Query, Session};
 use perfcore_linux::file::cause;
 use perfcore_linux::live::{self, LiveSource, RingReader, Synthesizer, pipe_header};
 use perfcore_linux::locate::{self, DiskLocator};
-use perfcore_linux::measure::{Error, Notes, Result, Sampler, Scope, System, wait_readable};
+use perfcore_linux::measure::{Clock, Error, Notes, Result, Sampler, Scope, System, wait_readable};
 
 /// The most bytes that wait to be taken, where memory is ample and stacks are not copied.
 const BACKLOG_LIMIT: usize = 32 << 20;
@@ -133,8 +133,7 @@ impl LiveSession {
         if self.is_overgrown() {
             return Ok(());
         }
-        self.synthesizer
-            .follow_kernel(&mut |bytes| live::apply(self.session.machine_mut(), bytes))?;
+        self.synthesizer.follow_kernel(&mut |bytes| live::apply(&mut self.session, bytes))?;
         let feed = &mut |reader: &mut Reader, sink: &mut dyn Sink| {
             reader.feed(&rounds, sink)?;
             if is_last { reader.finish(sink) } else { Ok(()) }
@@ -149,7 +148,7 @@ impl LiveSession {
         {
             return Ok(());
         }
-        self.synthesizer.read_processes(&mut |bytes| live::apply(self.session.machine_mut(), bytes))
+        self.synthesizer.read_processes(&mut |bytes| live::apply(&mut self.session, bytes))
     }
 
     /// Whether it takes no more records until [`restart`](Self::restart) is called.
@@ -166,9 +165,9 @@ impl LiveSession {
         let locator = DiskLocator::new(self.files.clone());
         self.session = Session::with_locator(&Heap::global(), Some(locator))?;
         self.session.reader.feed(&self.header, &mut |_: &Metadata, _: &Entry<'_>| Ok(()))?;
-        let machine = self.session.machine_mut();
-        machine.read_memory = Some(live::read_memory);
-        self.synthesizer.seed(&mut |bytes| live::apply(machine, bytes))?;
+        live::follow_sampler(&mut self.session, Clock::default());
+        self.synthesizer.seed(&mut |bytes| live::apply(&mut self.session, bytes))?;
+        let machine = self.session.machine();
         self.most_bytes = machine.estimated_size() + MOST_NEW_BYTES;
         self.most_modules = machine.modules().ids().len() + MOST_NEW_MODULES;
         Ok(())

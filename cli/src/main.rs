@@ -23,6 +23,7 @@ use failure::Failure;
 
 fn main() -> ExitCode {
     runtime::assess_memory();
+    perfcore_linux::measure::allow_raising_descriptor_limit();
     match commands::run(std::env::args_os().skip(1).collect()) {
         Ok(status) => ExitCode::from(status),
         Err(Failure::OutputClosed) => ExitCode::SUCCESS,

@@ -1,10 +1,11 @@
 //! Modules, which are the things that code is mapped from, and frames, which are places in them.
 
 mod circumstances;
+mod sweep;
 
 use core::ops::Index;
 
-use crate::collections::{HashMap, Interner, StringId, Strings, index_type};
+use crate::collections::{HashMap, Interner, StringId, Strings, Vec, index_type};
 use crate::format::Mmap;
 use crate::{AddressRole, Arch, BuildId, Heap, Result};
 pub use circumstances::Circumstances;
@@ -64,6 +65,17 @@ pub struct Inode {
     /// The [checksum of its code](crate::elf::Elf::digest), which perfcore notes for a file that has
     /// no build ID. Otherwise 0.
     pub digest: u32,
+}
+
+/// What tells the build that a running process has mapped from other builds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    /// Its build ID.
+    pub build_id: Option<BuildId>,
+    /// [Its digest](Inode::digest), where that is needed. 0 for a file that is no binary.
+    pub digest: u32,
+    /// [Its stamp](Module::stamp).
+    pub stamp: u32,
 }
 
 /// Whose generated code a module is.
@@ -170,6 +182,9 @@ pub struct Module {
     pub name: StringId,
     /// The ID in the mapping's own record. See [`Modules::build_id`] for the ID from any source.
     pub mapped_build_id: Option<BuildId>,
+    /// For a module of the running system, a number by which the locator knows its file or its
+    /// process again. Otherwise 0. Neither a digest nor a build ID need show a renamed function.
+    pub stamp: u32,
     /// Where its code is in the file, if it has a twin whose code is elsewhere.
     moved_to: Option<u64>,
 }
@@ -206,6 +221,8 @@ pub struct Modules {
     pub arch: Arch,
     /// For a process's generated code, the module that is its jitdump.
     jit_dumps: HashMap<ModuleId, ModuleId>,
+    /// The numbers of modules that were swept away, which new ones get.
+    vacant: Vec<ModuleId>,
 }
 
 impl Modules {
@@ -218,6 +235,7 @@ impl Modules {
             users: HashMap::new(heap),
             arch: Arch::Unknown,
             jit_dumps: HashMap::new(heap),
+            vacant: Vec::new(heap),
         }
     }
 
@@ -229,8 +247,19 @@ impl Modules {
         name: &[u8],
         mapped_build_id: Option<BuildId>,
     ) -> Result<ModuleId> {
+        self.add_stamped(kind, (path, name), mapped_build_id, 0)
+    }
+
+    /// The same, with a [stamp](Module::stamp).
+    pub(crate) fn add_stamped(
+        &mut self,
+        kind: ModuleKind,
+        (path, name): (&[u8], &[u8]),
+        mapped_build_id: Option<BuildId>,
+        stamp: u32,
+    ) -> Result<ModuleId> {
         let (path, name) = (self.strings.intern(path)?, self.strings.intern(name)?);
-        let module = Module { kind, path, name, mapped_build_id, moved_to: None };
+        let module = Module { kind, path, name, mapped_build_id, stamp, moved_to: None };
         // A library that was mapped before the recording began stays one module when mapped again.
         if let ModuleKind::File(inode) = kind
             && let kind = ModuleKind::File(Inode { generation: 0, ..inode })
@@ -238,7 +267,18 @@ impl Modules {
         {
             return Ok(ModuleId(older));
         }
-        self.modules.intern(module).map(ModuleId)
+        self.number(module)
+    }
+
+    fn number(&mut self, module: Module) -> Result<ModuleId> {
+        match self.vacant.last() {
+            Some(&id) if self.modules.find(&module).is_none() => {
+                self.modules.replace_unlisted(id.0, module)?;
+                self.vacant.pop();
+                Ok(id)
+            }
+            _ => self.modules.intern(module).map(ModuleId),
+        }
     }
 
     /// The module of a function that was `loaded` over earlier code of the module `parent`.
@@ -248,7 +288,7 @@ impl Modules {
             generated.parent = Some(parent);
             generated.loaded = loaded;
         }
-        self.modules.intern(module).map(ModuleId)
+        self.number(module)
     }
 
     /// Notes that the file `dump` describes the generated code `id`.
@@ -288,7 +328,7 @@ impl Modules {
             && first.len == code.len
             && first.offset != code.offset
         {
-            id = ModuleId(self.modules.intern(Module { moved_to: Some(code.offset), ..self[id] })?);
+            id = self.number(Module { moved_to: Some(code.offset), ..self[id] })?;
         }
         self.users.insert(id, (mmap.pid, self.code_mapping(id).or(code))).map(|_| id)
     }
@@ -313,7 +353,7 @@ impl Modules {
     /// What two modules share only if they have the same code at the same offsets.
     pub fn build(&self, id: ModuleId) -> (StringId, Option<BuildId>, u64) {
         let more = match self[id].kind {
-            ModuleKind::File(inode) => inode.digest.into(),
+            ModuleKind::File(inode) => u64::from(self[id].stamp) << 32 | u64::from(inode.digest),
             ModuleKind::Generated(generated) => generated.born.max(generated.loaded),
             _ => 0,
         };
@@ -335,7 +375,7 @@ impl Modules {
         &self.strings[id]
     }
 
-    /// Every module, in order of its number.
+    /// Every module, in order of its number. A number that is vacant stands for no mapping.
     pub fn ids(&self) -> impl ExactSizeIterator<Item = ModuleId> + use<> {
         (0..self.modules.len() as u32).map(ModuleId)
     }

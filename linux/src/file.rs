@@ -95,6 +95,13 @@ impl FileSource {
         !self.file.metadata().is_ok_and(|now| (now.mtime(), now.mtime_nsec()) == self.written)
     }
 
+    /// Whether both are one file, which was not written to between their openings.
+    pub(crate) fn is_same(&self, other: &FileSource) -> bool {
+        let both = self.file.metadata().ok().zip(other.file.metadata().ok());
+        (self.size, self.written) == (other.size, other.written)
+            && both.is_some_and(|(one, other)| is_same_file(&one, &other))
+    }
+
     /// The cause of the first [`Error::Io`] that this source returned.
     pub fn failure(&self) -> Option<&io::Error> {
         self.failure.get()

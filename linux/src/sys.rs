@@ -5,6 +5,7 @@ pub(crate) mod bpf;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use libc::{c_int, c_ulong};
@@ -35,9 +36,29 @@ pub(crate) fn perf_event_open(
     cpu: Option<u32>,
     leader: Option<&File>,
 ) -> io::Result<File> {
-    let or_any = |id: Option<u32>| id.map_or(-1, u32::cast_signed);
-    let (tid, cpu, leader) = (or_any(tid), or_any(cpu), leader.map_or(-1, File::as_raw_fd));
+    open_event(attr, (tid.map_or(-1, u32::cast_signed), 0), cpu, leader)
+}
+
+/// The same for the threads in a cgroup, whose folder is open.
+pub(crate) fn perf_event_open_in(
+    attr: &Attr,
+    cgroup: &File,
+    cpu: Option<u32>,
+    leader: Option<&File>,
+) -> io::Result<File> {
+    const PERF_FLAG_PID_CGROUP: c_ulong = 4;
+    open_event(attr, (cgroup.as_raw_fd(), PERF_FLAG_PID_CGROUP), cpu, leader)
+}
+
+fn open_event(
+    attr: &Attr,
+    (tid, tid_flags): (c_int, c_ulong),
+    cpu: Option<u32>,
+    leader: Option<&File>,
+) -> io::Result<File> {
+    let (cpu, leader) = (cpu.map_or(-1, u32::cast_signed), leader.map_or(-1, File::as_raw_fd));
     let call = |flags: c_ulong| {
+        let flags = flags | tid_flags;
         let mut bytes = attr.to_bytes(Endian::NATIVE);
         bytes[4..8].copy_from_slice(&(Attr::KNOWN_SIZE as u32).to_ne_bytes());
         let attr = bytes.as_mut_ptr();
@@ -83,12 +104,67 @@ pub(crate) fn effective_user() -> u32 {
     unsafe { libc::geteuid() }
 }
 
-/// Lifts the soft limit on descriptors to the hard one. False if that gains nothing.
+/// The time by one of the kernel's clocks.
+pub(crate) fn clock(id: libc::clockid_t) -> Duration {
+    // SAFETY: all zeros is a valid `timespec`, and the pointer is to a live one.
+    let time = unsafe {
+        let mut time = std::mem::zeroed::<libc::timespec>();
+        libc::clock_gettime(id, &raw mut time);
+        time
+    };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Whether there is a thread with this ID. Unlike `/proc`, this call hides none from anyone.
+pub(crate) fn has_thread(tid: u32) -> bool {
+    // SAFETY: this takes no pointer. musl's own function for it does nothing.
+    let policy = unsafe { libc::syscall(libc::SYS_sched_getscheduler, tid as c_ulong) };
+    policy >= 0 || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
+}
+
+/// A descriptor that becomes readable when a process ends. `None` before Linux 5.3.
+pub(crate) fn process_descriptor(pid: u32) -> Option<OwnedFd> {
+    // Android before version 12 kills an app for this call.
+    if cfg!(target_os = "android") {
+        return None;
+    }
+    // SAFETY: this takes no pointer, and the descriptor is new.
+    unsafe {
+        let fd = libc::syscall(libc::SYS_pidfd_open, pid as c_ulong, 0 as c_ulong);
+        checked(fd as c_int).ok().map(|fd| OwnedFd::from_raw_fd(fd))
+    }
+}
+
+/// Whether an open folder has an entry of this name.
+pub(crate) fn has_entry(folder: &File, name: &std::ffi::CStr) -> bool {
+    // SAFETY: the name ends in a zero.
+    unsafe { libc::faccessat(folder.as_raw_fd(), name.as_ptr(), libc::F_OK, 0) == 0 }
+}
+
+static OWNS_PROCESS: AtomicBool = AtomicBool::new(false);
+
+/// Lets events that run out of descriptors raise the process's soft limit on them. That is for a
+/// program to decide, and never for a library: code that uses `select` breaks above 1,024.
+pub fn allow_raising_descriptor_limit() {
+    OWNS_PROCESS.store(true, Ordering::Relaxed);
+}
+
+/// Whether the soft limit on descriptors is below the hard one.
+pub(crate) fn has_soft_descriptor_limit() -> bool {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call gets a pointer to a live `rlimit`.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 && limit.rlim_cur < limit.rlim_max
+    }
+}
+
+/// Lifts the soft limit on descriptors to the hard one. False if that is not allowed, or gains nothing.
 pub(crate) fn raise_descriptor_limit() -> bool {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls get a pointer to a live `rlimit`.
     unsafe {
-        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0
+        OWNS_PROCESS.load(Ordering::Relaxed)
+            && libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0
             && std::mem::replace(&mut limit.rlim_cur, limit.rlim_max) < limit.rlim_max
             && libc::setrlimit(libc::RLIMIT_NOFILE, &limit) == 0
     }

@@ -48,11 +48,34 @@ impl<T: Hash + Eq> Interner<T> {
     fn add(&mut self, item: T) -> Result<u32> {
         let index = next_index(self.items.len())?;
         self.items.reserve(1)?;
-        let rehash = |&index: &u32| self.hasher.hash_one(&self.items[index as usize]);
-        self.indexes.try_reserve(1, rehash).map_err(|_| Error::OutOfMemory)?;
-        self.indexes.insert_unique(self.hasher.hash_one(&item), index, rehash);
+        self.list(&item, index)?;
         self.items.push(item)?;
         Ok(index)
+    }
+
+    #[inline(always)]
+    fn list(&mut self, item: &T, index: u32) -> Result<()> {
+        let rehash = |&index: &u32| self.hasher.hash_one(&self.items[index as usize]);
+        self.indexes.try_reserve(1, rehash).map_err(|_| Error::OutOfMemory)?;
+        self.indexes.insert_unique(self.hasher.hash_one(item), index, rehash);
+        Ok(())
+    }
+
+    /// Lets `update` change each item, and unlists those that it refuses. All keep their numbers.
+    /// It must refuse those that are unlisted already, so that nothing need be allocated.
+    pub fn relist(&mut self, mut update: impl FnMut(usize, &mut T) -> bool) {
+        self.indexes.clear();
+        for index in 0..self.items.len() {
+            if update(index, &mut self.items[index]) {
+                let rehash = |&index: &u32| self.hasher.hash_one(&self.items[index as usize]);
+                self.indexes.insert_unique(rehash(&(index as u32)), index as u32, rehash);
+            }
+        }
+    }
+
+    /// Gives a new `item` the number of one that is unlisted.
+    pub fn replace_unlisted(&mut self, index: u32, item: T) -> Result<()> {
+        self.list(&item, index).map(|()| self.items[index as usize] = item)
     }
 
     /// Gives `item` the next number, for a caller that has its own way to find it. [`find`](Self::find)

@@ -70,6 +70,11 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
         self.0.retain(|_, value| keep(value));
     }
 
+    /// Drops the keys that `is_dropped` picks.
+    pub fn remove_if(&mut self, is_dropped: impl Fn(&K) -> bool) {
+        self.0.retain(|key, _| !is_dropped(key));
+    }
+
     /// Drops all keys, and keeps their room.
     pub fn clear(&mut self) {
         self.0.clear();

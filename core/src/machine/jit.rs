@@ -23,6 +23,7 @@ impl Machine {
         index: usize,
         pid: u32,
         parent: Option<ModuleId>,
+        stamp: u32,
     ) -> Result<ModuleId> {
         let process = &mut self.threads.processes[index];
         if let Some(module) = process.jit {
@@ -32,7 +33,7 @@ impl Machine {
         let written = write!(path, "/tmp/perf-{pid}.map").and(write!(name, "[JIT] tid {pid}"));
         written.map_err(|_| Error::OutOfMemory)?;
         let kind = ModuleKind::Generated(Generated { pid, born: process.born, parent, loaded: 0 });
-        Ok(*process.jit.insert(self.modules.add(kind, &path, &name, None)?))
+        Ok(*process.jit.insert(self.modules.add_stamped(kind, (&path, &name), None, stamp)?))
     }
 
     /// From now on, `start..end` of a thread's process holds the code that was `loaded` then.

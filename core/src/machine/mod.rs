@@ -4,18 +4,21 @@ mod jit;
 mod naming;
 mod recent;
 mod spaces;
+mod sweep;
 mod threads;
 
 use core::fmt::Write;
 
 use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Metadata, Mmap};
 use crate::format::{Record, RecordKind, Task};
-use crate::module::{Frame, KERNEL_NAME, Level, ModuleId, ModuleKind, Modules};
+use crate::module::{Frame, Identity, KERNEL_NAME, Level, ModuleId, ModuleKind, Modules};
 use crate::{AddressRole, FileOffset, Heap, Result, RuntimeAddress};
 pub use naming::{is_generated, is_jit_dump};
 use recent::RecentMappings;
 pub use spaces::Mapping;
 use spaces::{Space, Spaces};
+pub use sweep::IsRunning;
+pub(crate) use sweep::Roots;
 use threads::Threads;
 pub use threads::{Thread, ThreadId, ThreadLabel};
 
@@ -38,6 +41,8 @@ pub struct Machine {
     recent: RecentMappings,
     /// Set if this is the running system, whose stacks can then be read beyond their copies.
     pub read_memory: Option<ReadMemory>,
+    /// Set once any of its processes is one of the running system.
+    pub is_running: Option<IsRunning>,
 }
 
 /// Fills a buffer from an address of a thread, as it is now. False if it cannot.
@@ -87,6 +92,7 @@ impl Machine {
             time: 0,
             recent: RecentMappings::new(),
             read_memory: None,
+            is_running: None,
         })
     }
 
@@ -95,7 +101,13 @@ impl Machine {
         (self.threads.all.len() + self.spaces.nodes.len()) * 64
     }
 
-    /// Every module that was ever mapped.
+    /// Whether its records come from a sampler of the running system.
+    #[inline]
+    pub(crate) fn is_sampled(&self) -> bool {
+        self.read_memory.is_some()
+    }
+
+    /// Every module that was mapped, until it is swept away.
     #[inline]
     pub fn modules(&self) -> &Modules {
         &self.modules
@@ -123,6 +135,10 @@ impl Machine {
                 Some(BuildIdEntry::parse(record).map_or(Ok(()), |entry| self.list_build_id(&entry)))
             }
             // A thread is kept after its exit, since the kernel samples it for a little longer.
+            RecordKind::EXIT => {
+                Task::parse(record).inspect(|task| self.threads.note_exit(task.tid));
+                Some(Ok(()))
+            }
             _ => Some(Ok(())),
         };
         Ok(applied.transpose()?.is_some())
@@ -133,7 +149,7 @@ impl Machine {
             // The child may go on to generate other code than its parent, at the same addresses.
             let process = self.threads.process(task.pid)? as usize;
             self.threads.processes[process].version = self.next_version();
-            self.add_jit_module(process, task.pid, parent)?;
+            self.add_jit_module(process, task.pid, parent, 0)?;
         }
         Ok(())
     }
@@ -158,6 +174,26 @@ impl Machine {
 
     /// Adds a mapping, in place of whatever it overlaps.
     pub fn map(&mut self, mmap: &Mmap<'_>) -> Result<()> {
+        self.map_stamped(mmap, 0)
+    }
+
+    /// Adds a mapping of a process that is running, whose file was found to be `identity`.
+    pub(crate) fn map_live(&mut self, mmap: &Mmap<'_>, identity: Identity) -> Result<()> {
+        let mut mmap = *mmap;
+        mmap.build_id = mmap.build_id.or(identity.build_id);
+        if mmap.build_id.is_some() {
+            // The kernel states no inode beside an ID, and one build must be one module.
+            (mmap.inode, mmap.inode_generation) = (0, 0);
+        } else {
+            mmap.inode_generation |= u64::from(identity.digest) << 32;
+        }
+        self.map_stamped(&mmap, identity.stamp)?;
+        let process = self.threads.process(mmap.pid)? as usize;
+        self.threads.processes[process].is_live = true;
+        Ok(())
+    }
+
+    fn map_stamped(&mut self, mmap: &Mmap<'_>, stamp: u32) -> Result<()> {
         let (start, end) = (mmap.start, mmap.start.saturating_add(mmap.len));
         let is_executable = mmap.is_executable();
         if mmap.is_kernel {
@@ -178,11 +214,11 @@ impl Machine {
             return Ok(());
         }
         let (module, offset) = match naming::is_generated(mmap) && !naming::is_jit_dump(mmap) {
-            true => (self.add_jit_module(process, mmap.pid, None)?, start),
-            false => naming::user_module(&mut self.modules, mmap)?,
+            true => (self.add_jit_module(process, mmap.pid, None, stamp)?, start),
+            false => naming::user_module(&mut self.modules, mmap, stamp)?,
         };
         if naming::is_jit_dump(mmap) {
-            let code = self.add_jit_module(process, mmap.pid, None)?;
+            let code = self.add_jit_module(process, mmap.pid, None, 0)?;
             self.modules.set_jit_dump(code, module)?;
         }
         let module = self.modules.note_mapping(module, mmap)?;
@@ -234,7 +270,7 @@ impl Machine {
         self.threads.find(pid, tid)
     }
 
-    /// Every thread that was ever met, in order of its number.
+    /// Every thread that was met, in order of its number. A sweep leaves some numbers vacant.
     #[inline]
     pub fn threads(&self) -> &[Thread] {
         &self.threads.all

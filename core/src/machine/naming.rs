@@ -74,7 +74,11 @@ pub(super) fn kernel_module(
 }
 
 /// The same for a mapping in a process, other than one of generated code.
-pub(super) fn user_module(modules: &mut Modules, mmap: &Mmap<'_>) -> Result<(ModuleId, u64)> {
+pub(super) fn user_module(
+    modules: &mut Modules,
+    mmap: &Mmap<'_>,
+    stamp: u32,
+) -> Result<(ModuleId, u64)> {
     let Mmap { pid, path, start, build_id, .. } = *mmap;
     if is_anonymous(path) {
         return Ok((modules.add(ModuleKind::Anonymous { pid }, path, path, None)?, start));
@@ -85,5 +89,5 @@ pub(super) fn user_module(modules: &mut Modules, mmap: &Mmap<'_>) -> Result<(Mod
         _ if mmap.protection & SIMPLEPERF_JIT != 0 => (ModuleKind::File(Inode::default()), start),
         _ => (ModuleKind::File(mmap.into()), mmap.file_offset),
     };
-    Ok((modules.add(kind, path, file_name(path), build_id)?, offset))
+    Ok((modules.add_stamped(kind, (path, file_name(path)), build_id, stamp)?, offset))
 }

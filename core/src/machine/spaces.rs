@@ -95,6 +95,11 @@ impl Spaces {
         self.path(space.0, address).map(|node| node.mapping).find(|found| found.contains(address))
     }
 
+    /// The module of each mapping in any space.
+    pub fn modules(&self) -> impl Iterator<Item = ModuleId> {
+        self.nodes.iter().filter(|node| node.owners != 0).map(|node| node.mapping.module)
+    }
+
     pub fn copy(&mut self, space: &Space) -> Space {
         self.retain(space.0);
         Space(space.0)

@@ -23,6 +23,21 @@ pub struct Thread {
     /// `None` until a record names the thread. Earlier samples then get that name too.
     pub(super) name: Option<StringId>,
     pub(super) process: u32,
+    pub(super) life: Life,
+}
+
+/// How near a thread is to being swept away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Life {
+    Running,
+    /// A record told of its end.
+    Exited,
+    /// A sweep found it gone, but its last records may still be on their way.
+    Missed,
+    /// Those have come too.
+    Over,
+    /// It was swept away, and the next new thread gets its number.
+    Vacant,
 }
 
 /// What a thread is called. Derefs to the text.
@@ -57,11 +72,14 @@ pub(super) struct Process {
     pub jit: Option<ModuleId>,
     /// Where it has put new code in place of old.
     pub reused: Space,
+    /// Whether it was read from the running system, which can be asked whether it has ended.
+    pub is_live: bool,
 }
 
 impl Process {
-    fn new(born: u64) -> Self {
-        Process { space: Space::EMPTY, version: 0, born, jit: None, reused: Space::EMPTY }
+    pub fn new(born: u64) -> Self {
+        let (space, reused) = (Space::EMPTY, Space::EMPTY);
+        Process { space, version: 0, born, jit: None, reused, is_live: false }
     }
 }
 
@@ -74,11 +92,26 @@ pub(super) struct Threads {
     pub by_tid: HashMap<u32, ThreadId>,
     /// Some of `by_tid`, by the low bits of their IDs.
     recent: [ThreadId; RECENT],
-    by_pid: HashMap<u32, u32>,
+    pub by_pid: HashMap<u32, u32>,
+    /// The places in `all` and in `processes` that a sweep has emptied.
+    pub vacant_threads: Vec<u32>,
+    pub vacant_processes: Vec<u32>,
+    /// The threads that are over and have been spared, in the order of their end.
+    pub spared: Vec<ThreadId>,
 }
 
 const UNKNOWN: u32 = u32::MAX;
 const RECENT: usize = 64;
+
+/// Puts `item` in a vacant place or else at the end, and returns its index.
+fn place<T>(items: &mut Vec<T>, vacant: &mut Vec<u32>, item: T) -> Result<u32> {
+    if let Some(index) = vacant.pop() {
+        items[index as usize] = item;
+        return Ok(index);
+    }
+    let index = next_index(items.len())?;
+    items.push(item).map(|()| index)
+}
 
 impl Threads {
     pub fn new(heap: &Heap) -> Self {
@@ -89,6 +122,9 @@ impl Threads {
             by_tid: HashMap::new(heap),
             recent: [ThreadId(u32::MAX); RECENT],
             by_pid: HashMap::new(heap),
+            vacant_threads: Vec::new(heap),
+            vacant_processes: Vec::new(heap),
+            spared: Vec::new(heap),
         }
     }
 
@@ -97,11 +133,9 @@ impl Threads {
         if let Some(&process) = self.by_pid.get(&pid) {
             return Ok(process);
         }
-        let process = next_index(self.processes.len())?;
-        self.processes.reserve(1)?;
-        self.by_pid.insert(pid, process)?;
-        self.processes.push(Process::new(0))?;
-        Ok(process)
+        self.by_pid.reserve(1)?;
+        let process = place(&mut self.processes, &mut self.vacant_processes, Process::new(0))?;
+        self.by_pid.insert(pid, process).map(|_| process)
     }
 
     /// The thread that has these IDs now, which is added if it is new.
@@ -134,13 +168,24 @@ impl Threads {
     }
 
     fn add(&mut self, pid: u32, tid: u32, name: Option<StringId>) -> Result<ThreadId> {
-        let id = ThreadId(next_index(self.all.len())?);
-        let process = self.process(pid)?;
-        self.all.reserve(1)?;
+        let thread = Thread { pid, tid, name, process: self.process(pid)?, life: Life::Running };
+        self.by_tid.reserve(1)?;
+        let id = ThreadId(place(&mut self.all, &mut self.vacant_threads, thread)?);
         self.by_tid.insert(tid, id)?;
         self.recent[tid as usize % RECENT] = id;
-        self.all.push(Thread { pid, tid, name, process })?;
         Ok(id)
+    }
+
+    pub fn note_exit(&mut self, tid: u32) {
+        if let Some(id) = self.by_tid.get(&tid)
+            && let life @ Life::Running = &mut self.all[id.index()].life
+        {
+            *life = Life::Exited;
+        }
+    }
+
+    pub fn forget_recent(&mut self) {
+        self.recent = [ThreadId(u32::MAX); RECENT];
     }
 
     pub fn rename(&mut self, comm: &Comm<'_>, time: u64, spaces: &mut Spaces) -> Result<()> {
@@ -148,6 +193,10 @@ impl Threads {
         let name = self.names.intern(comm.name)?;
         let thread = &mut self.all[id.index()];
         let process = thread.process;
+        if comm.is_exec {
+            // A thread that calls exec takes the ID of the first one, which has exited for that.
+            thread.life = Life::Running;
+        }
         if *thread.name.get_or_insert(name) != name {
             self.add(comm.pid, comm.tid, Some(name))?;
         }
@@ -187,7 +236,7 @@ impl Threads {
         Ok(inherited)
     }
 
-    fn set_mappings(&mut self, process: u32, mappings: Process, spaces: &mut Spaces) {
+    pub fn set_mappings(&mut self, process: u32, mappings: Process, spaces: &mut Spaces) {
         let old = core::mem::replace(&mut self.processes[process as usize], mappings);
         spaces.free(old.space);
         spaces.free(old.reused);

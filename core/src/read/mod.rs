@@ -62,13 +62,15 @@ pub struct Entry<'a> {
     pub file: u16,
     /// Where in that file it starts, or the compressed block that completes it.
     pub offset: u64,
+    /// Whether it could not wait for the build IDs that come after it, so that no binary is proven.
+    pub(crate) awaits_build_ids: bool,
 }
 
 impl<'a> Entry<'a> {
     /// An entry for a record that comes from no file.
     #[doc(hidden)]
     pub fn new(record: Record<'a>, event: Option<usize>) -> Self {
-        Entry { record, event, file: 0, offset: 0 }
+        Entry { record, event, file: 0, offset: 0, awaits_build_ids: false }
     }
 }
 

@@ -42,5 +42,5 @@ pub(super) fn read(bytes: &[u8], endian: Endian) -> Option<Entry<'_>> {
     let record = Record { kind, misc, body: body.get(..usize::from(rest as u16))?, endian };
     let event = Some(rest >> 40).filter(|&event| event != NO_EVENT).map(|event| event as usize);
     let (file, offset) = ((place >> OFFSET_BITS) as u16, place & ((1 << OFFSET_BITS) - 1));
-    Some(Entry { record, event, file, offset })
+    Some(Entry { file, offset, ..Entry::new(record, event) })
 }

@@ -229,7 +229,7 @@ mod tests {
             let body = std::vec![offset as u8; random.usize(0..100)];
             let record =
                 Record { kind: RecordKind::COMM, misc: 3, body: &body, endian: Endian::Little };
-            queue.push(time, &Entry { record, event: Some(5), file: 9, offset }).unwrap();
+            queue.push(time, &Entry { file: 9, offset, ..Entry::new(record, Some(5)) }).unwrap();
             expected.push((time, offset, body));
             if offset == 19_999 || random.u8(..50) == 0 {
                 let limit = if offset == 19_999 { u64::MAX } else { offset / 10 };

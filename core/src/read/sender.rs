@@ -56,7 +56,7 @@ impl RecordBatch {
                         return error;
                     }
                     let event = metadata.event_of(&record);
-                    sink.record(metadata, &Entry { record, event, file, offset })?;
+                    sink.record(metadata, &Entry { file, offset, ..Entry::new(record, event) })?;
                 }
                 SinkCall::Describe => sink.describe(metadata)?,
                 SinkCall::Fault(ref fault) => sink.fault(fault)?,

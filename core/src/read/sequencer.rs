@@ -15,6 +15,8 @@ pub(super) enum Release {
     Rounds,
     /// The reader knows the times of all records to come, and calls [`Sequencer::release`].
     Lookahead,
+    /// The end does, since the build IDs there say which binaries may unwind the stacks.
+    BuildIds,
 }
 
 #[derive(Debug)]
@@ -52,6 +54,13 @@ impl Sequencer {
             throttling: Throttling::new(heap),
             has_started: false,
         }
+    }
+
+    /// Holds records back until the end, as far as there is room.
+    pub fn await_build_ids(&mut self) {
+        const MOST_BYTES: usize = 1 << 30;
+        self.release = Release::BuildIds;
+        self.max_queued_bytes = self.max_queued_bytes.min(MOST_BYTES);
     }
 
     /// Whether so much is waiting that the rounds are evidently missing or very long.
@@ -130,7 +139,7 @@ impl Sequencer {
         offset: u64,
         sink: &mut dyn Sink,
     ) -> Result<()> {
-        let entry = Entry { record, event, file: self.file, offset };
+        let entry = Entry { file: self.file, offset, ..Entry::new(record, event) };
         if entry.event.is_none() && record.kind == RecordKind::SAMPLE {
             self.note(FaultKind::UnknownEvent, offset, 1, sink)?;
         }

@@ -1,10 +1,11 @@
 //! Reads bytes that come in sequence, in pieces of any length.
 
 use super::sections::{self, Tail};
-use super::{Reader, Sink, Stream};
+use super::sequencer::Release;
+use super::{Entry, Reader, Sink, Stream};
 use crate::collections::Vec;
-use crate::format::{FileHeader, Preamble};
-use crate::{Error, Heap, Result};
+use crate::format::{AttrFlags, Feature, FileHeader, Metadata, Preamble};
+use crate::{Error, Fault, Heap, Result};
 
 #[derive(Debug)]
 #[allow(clippy::large_enum_variant, reason = "a reader has one, and boxing it could fail")]
@@ -33,6 +34,32 @@ fn split_at_most(input: &[u8], len: u64) -> (&[u8], &[u8]) {
     input.split_at(len.min(input.len() as u64) as usize)
 }
 
+/// Whether a file's samples have registers to unwind from, and only its end tells the binaries.
+fn needs_late_build_ids(header: &FileHeader, metadata: &Metadata) -> bool {
+    let mut attrs = metadata.events().iter().map(|event| event.attr());
+    header.data.size != 0
+        && header.features().any(|feature| feature == Feature::BUILD_ID)
+        && attrs.clone().any(|attr| attr.sample_regs_user != 0)
+        && !attrs.any(|attr| attr.flags.has(AttrFlags::BUILD_ID))
+}
+
+/// Marks the records that have to be passed on before those IDs have come.
+struct BeforeBuildIds<'a>(&'a mut dyn Sink);
+
+impl Sink for BeforeBuildIds<'_> {
+    fn record(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
+        self.0.record(metadata, &Entry { awaits_build_ids: true, ..*entry })
+    }
+
+    fn describe(&mut self, metadata: &Metadata) -> Result<()> {
+        self.0.describe(metadata)
+    }
+
+    fn fault(&mut self, fault: &Fault) -> Result<()> {
+        self.0.fault(fault)
+    }
+}
+
 impl Reader {
     /// Takes the next bytes of the recording, and passes on the records that are now in order.
     ///
@@ -56,6 +83,10 @@ impl Reader {
                 Stage::Records { stream, left, tail } => {
                     let (records, rest) = split_at_most(input, *left);
                     *left -= records.len() as u64;
+                    let sink = match self.sequencer.release {
+                        Release::BuildIds => &mut BeforeBuildIds(sink),
+                        _ => sink,
+                    };
                     self.sequencer.accept_bytes(stream, records, sink)?;
                     return tail.extend_from_slice(rest);
                 }
@@ -84,6 +115,11 @@ impl Reader {
                     return Ok(Stage::Start { gathered, wanted: u64::MAX });
                 }
                 Err(error) => return Err(error),
+            }
+            if self.sequencer.release == Release::Rounds
+                && needs_late_build_ids(&header, self.metadata())
+            {
+                self.sequencer.await_build_ids();
             }
             left = if header.data.size == 0 { left } else { header.data.size };
         }

@@ -4,6 +4,9 @@ use crate::collections::HashMap;
 use crate::format::{Record, RecordKind};
 use crate::{Fault, FaultKind, Heap};
 
+/// More counters than are ever paused at once.
+const MOST_PAUSED: usize = 4096;
+
 /// Pairs each `THROTTLE` record with the `UNTHROTTLE` of the same counter.
 #[derive(Debug)]
 pub struct Throttling {
@@ -23,6 +26,10 @@ impl Throttling {
         let (time, id, stream_id) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
         let counter = (stream_id, id as u32);
         let (count, nanoseconds) = if record.kind == RecordKind::THROTTLE {
+            // A counter whose thread ends while it is paused is never resumed.
+            if self.paused.len() >= MOST_PAUSED {
+                self.paused.clear();
+            }
             // Without memory the pause is still counted, only not timed.
             let _ = self.paused.insert(counter, time);
             (1, 0)

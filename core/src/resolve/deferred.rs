@@ -25,13 +25,15 @@ pub(super) struct Held {
     misc: u16,
     file: u16,
     offset: u64,
+    awaits_build_ids: bool,
     body: Vec<u8>,
 }
 
 impl Held {
     pub fn entry(&self, endian: Endian) -> Entry<'_> {
         let record = Record { kind: RecordKind::SAMPLE, misc: self.misc, body: &self.body, endian };
-        Entry { record, event: Some(self.event), file: self.file, offset: self.offset }
+        let Held { file, offset, awaits_build_ids, .. } = *self;
+        Entry { record, event: Some(self.event), file, offset, awaits_build_ids }
     }
 }
 
@@ -53,13 +55,20 @@ impl Waiting {
             self.tids.push(tid)?;
         }
         let body = Vec::from_slice(&heap, entry.record.body)?;
-        let Entry { record: Record { misc, .. }, file, offset, .. } = *entry;
-        let held = Held { cookie, event, thread, misc, file, offset, body };
+        let Entry { record: Record { misc, .. }, file, offset, awaits_build_ids, .. } = *entry;
+        let held = Held { cookie, event, thread, misc, file, offset, awaits_build_ids, body };
         self.by_tid.get_or_insert(tid, Vec::new(&heap))?.push(held)
     }
 
     pub fn take(&mut self, tid: u32) -> Vec<Held> {
         self.by_tid.get_mut(&tid).map_or(Vec::new(self.tids.heap()), Vec::take)
+    }
+
+    /// Drops the lists that are empty, and gives the thread of each sample that waits.
+    pub fn sweep(&mut self) -> impl Iterator<Item = ThreadId> {
+        self.by_tid.retain(|held| !held.is_empty());
+        self.tids.retain(|tid| self.by_tid.get(tid).is_some());
+        self.tids.iter().filter_map(|tid| self.by_tid.get(tid)).flatten().map(|held| held.thread)
     }
 
     /// Each thread that ever waited, once. For the end of a recording.

@@ -10,8 +10,9 @@ mod supplied;
 use core::ops::RangeInclusive;
 
 use crate::collections::{HashMap, Vec};
-use crate::format::SampleId;
-use crate::machine::Machine;
+use crate::format::{CpuMode, Mmap, Record, SampleId};
+use crate::machine::{Machine, Roots};
+use crate::module::ModuleId;
 use crate::read::Sink;
 use crate::symbols::{Locator, Symbolizer};
 use crate::unwind::Tally;
@@ -98,6 +99,54 @@ impl Resolver {
     pub fn forget_files(&mut self) {
         self.symbolizer.forget_files();
         self.stacks.unwinder.forget_files();
+    }
+
+    /// The same for some modules, and for the generated code that is named by their files.
+    pub fn forget_modules(
+        &mut self,
+        locator: &mut dyn Locator,
+        is_forgotten: &dyn Fn(ModuleId) -> bool,
+    ) {
+        let modules = self.machine.modules();
+        self.symbolizer.forget_modules(&|id| modules.ancestors(id).any(is_forgotten));
+        self.stacks.unwinder.forget_modules(is_forgotten);
+        locator.release(modules, is_forgotten);
+    }
+
+    /// See [`Machine::sweep`]. It also drops all that is known of what the machine drops.
+    pub fn sweep(
+        &mut self,
+        locator: &mut dyn Locator,
+        mut roots: Roots,
+        spared: usize,
+    ) -> Result<()> {
+        self.waiting.sweep().for_each(|thread| roots.threads[thread.index()] = true);
+        let swept = self.machine.sweep(roots, spared);
+        // Even a sweep that fails may have freed the numbers of threads.
+        let is_vacant = &|id: ModuleId| swept.as_ref().is_ok_and(|it| it[id.index()]);
+        self.forget_modules(locator, is_vacant);
+        self.symbolizer.sweep(is_vacant);
+        self.stacks.unwinder.renew_search_limit();
+        let machine = &self.machine;
+        self.counter_values.remove_if(|&(_, tid)| tid != 0 && machine.last_thread(tid).is_none());
+        swept.map(drop)
+    }
+
+    /// Takes in a record of the running system, and returns false if it is malformed. `time` is its
+    /// own, if that is by the sampler's clock.
+    pub fn apply_live(
+        &mut self,
+        locator: &mut dyn Locator,
+        record: &Record<'_>,
+        time: Option<u64>,
+    ) -> Result<bool> {
+        self.symbolizer.make_room();
+        match Mmap::parse(record).filter(|_| record.cpu_mode() == CpuMode::User) {
+            Some(mmap) => {
+                self.machine.map_live(&mmap, locator.identify(&mmap, time)).map(|()| true)
+            }
+            None => self.machine.apply(record),
+        }
     }
 
     /// The records that had to be dropped. The reader has a list of its own.

@@ -1,6 +1,7 @@
 //! The way of each record through a resolver.
 
 use super::{FlatSample, Namer, Observer, ResolvedSample, Resolver, StackEntry, deferred};
+use crate::collections::Vec;
 use crate::format::{AttrFlags, DeferredCallchain, Metadata, Record, RecordKind};
 use crate::format::{PlainSample, Sample, SampleId, Words};
 use crate::machine::ThreadId;
@@ -49,7 +50,16 @@ impl Sink for Pass<'_> {
 
     fn describe(&mut self, metadata: &Metadata) -> Result<()> {
         self.resolver.stacks.describe(metadata);
+        // The build IDs of a file that is fed come last, and what was read before them may be wrong.
+        let modules = self.resolver.machine.modules();
+        let mut is_doubted =
+            Vec::collect(metadata.heap(), modules.ids().map(|id| modules.build_id(id).is_none()))?;
         self.resolver.machine.describe(metadata)?;
+        let modules = self.resolver.machine.modules();
+        modules.ids().for_each(|id| is_doubted[id.index()] &= modules.build_id(id).is_some());
+        if is_doubted.contains(&true) {
+            self.resolver.forget_modules(self.locator, &|id| is_doubted[id.index()]);
+        }
         self.resolver.symbolizer.add_metadata(metadata)
     }
 
@@ -89,10 +99,22 @@ impl Pass<'_> {
         let resolver = &mut *self.resolver;
         resolver.symbolizer.make_room();
         resolver.machine.time = origin.and_then(|origin| origin.time).unwrap_or(0);
-        if !resolver.machine.apply(record)? {
+        let is_sound = if resolver.machine.is_sampled() {
+            if record.kind == RecordKind::FINISHED_ROUND {
+                resolver.symbolizer.add_record(record)?;
+                resolver.symbolizer.expect_new_code();
+            }
+            let flags = entry.event.map(|event| metadata.events()[event].attr().flags);
+            let has_clock = flags.is_some_and(|flags| flags.has(AttrFlags::USE_CLOCKID));
+            let time = Some(resolver.machine.time).filter(|&time| has_clock && time != 0);
+            resolver.apply_live(self.locator, record, time)?
+        } else {
+            resolver.symbolizer.add_record(record)?;
+            resolver.machine.apply(record)?
+        };
+        if !is_sound {
             resolver.faults.note(Fault::of(entry, FaultKind::ShortRecord));
         }
-        resolver.symbolizer.add_record(record)?;
         if let (Some(chain), Some(origin)) = (DeferredCallchain::parse(record), origin) {
             self.release_waiting(metadata, origin.tid, Some(chain))?;
         }

@@ -34,7 +34,7 @@ pub(crate) struct Stacks {
     entries: Vec<StackEntry>,
     pub unwinder: Unwinder,
     pub callchains: CallchainCheck,
-    /// The samples that were not unwound, since the tables did not fit in memory.
+    /// The samples that were not unwound, since the tables or the wait for build IDs did not fit in memory.
     pub dropped: u64,
     /// How many more will not be.
     pause: u32,
@@ -115,7 +115,12 @@ impl Stacks {
             let callchain = if deferred.is_empty() { own } else { deferred };
             let state =
                 UserState { arch: self.arch, attr, sample, thread: parsed.thread, callchain };
-            self.unwind_if_it_fits(namer, &state, first_user.unwrap_or(self.entries.len()))?;
+            if parsed.entry.awaits_build_ids {
+                // Another build's tables would invent callers.
+                self.dropped += u64::from(wants_copy);
+            } else {
+                self.unwind_if_it_fits(namer, &state, first_user.unwrap_or(self.entries.len()))?;
+            }
         }
         if !self.is_from_simpleperf {
             let user = [0, 1].map(|at| Some(self.entries.get(first_user? + at)?.address.0));

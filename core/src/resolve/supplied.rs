@@ -1,8 +1,13 @@
 //! Files that a caller holds in memory.
 
+use core::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
 use crate::bytes::file_name;
-use crate::collections::Vec;
-use crate::module::{Circumstances, ModuleKind};
+use crate::collections::{HashMap, Vec};
+use crate::format::Mmap;
+use crate::module::{Circumstances, Identity, ModuleId, ModuleKind, Modules};
 use crate::symbols::{Accept, KeptFile, Locator, Miss, Request, Want, with_elf};
 use crate::{BuildId, Heap, Result, Source};
 
@@ -50,10 +55,45 @@ impl File<'_> {
     }
 }
 
+/// A short form of a path, a name or a build ID. Where two are taken for one, it costs only time.
+fn key(bytes: &[u8]) -> Option<u32> {
+    (!bytes.is_empty()).then(|| FixedState::default().hash_one(bytes) as u32)
+}
+
+/// Stands for the path of a copy of kallsyms, which does not matter.
+const KALLSYMS: &[u8] = b"kallsyms";
+
+impl File<'_> {
+    /// One of these is among the [`wanted_keys`] of each request that it [may be](Self::may_be).
+    fn keys(&self) -> [Option<u32>; 4] {
+        let (path, id) = match &self.contents {
+            Contents::Elf { build_id, .. } => (&self.path[..], build_id.as_ref()),
+            Contents::List(Want::Kallsyms) => (KALLSYMS, None),
+            Contents::List(_) => (&self.path[..], None),
+        };
+        let packaged = path.strip_suffix(b".dwp").unwrap_or_default();
+        [id.map_or(&[][..], BuildId::as_bytes), path, file_name(path), packaged].map(key)
+    }
+}
+
+fn wanted_keys(request: &Request<'_>) -> [Option<u32>; 3] {
+    let names = match (request.want, request.kind) {
+        (Want::Kallsyms, _) => [KALLSYMS, b""],
+        (Want::DebugFile | Want::Supplement | Want::SplitDwarf, _) => {
+            [file_name(request.link), b""]
+        }
+        (_, ModuleKind::File(_)) => [request.path, b""],
+        _ => [request.path, request.name],
+    };
+    [request.build_id.as_ref().map_or(&[][..], BuildId::as_bytes), names[0], names[1]].map(key)
+}
+
 /// A locator that offers files in memory, the latest first, and then asks another.
 pub struct SuppliedFiles<'a, L> {
     files: Vec<File<'a>>,
     accepted: Option<usize>,
+    /// The keys of the files that each module has asked for. `None` once they did not fit.
+    wanted: Option<HashMap<(ModuleId, u32), ()>>,
     /// Asked when no supplied file will do.
     pub fallback: Option<L>,
 }
@@ -61,7 +101,15 @@ pub struct SuppliedFiles<'a, L> {
 impl<'a, L> SuppliedFiles<'a, L> {
     /// No files yet.
     pub fn new(heap: &Heap, fallback: Option<L>) -> Self {
-        SuppliedFiles { files: Vec::new(heap), accepted: None, fallback }
+        let wanted = Some(HashMap::new(heap));
+        SuppliedFiles { files: Vec::new(heap), accepted: None, wanted, fallback }
+    }
+
+    /// For each module, whether the file that was added last may be one that it has asked for.
+    pub(crate) fn wanting_last(&self, modules: &Modules) -> Option<Vec<bool>> {
+        let (keys, wanted) = (self.files.last()?.keys(), self.wanted.as_ref()?);
+        let wants = |id| keys.iter().flatten().any(|&key| wanted.get(&(id, key)).is_some());
+        Vec::collect(self.files.heap(), modules.ids().map(wants)).ok()
     }
 
     /// Adds an ELF file, which may be compressed. It is found by its build ID or by `path`.
@@ -89,6 +137,9 @@ impl<'a, L> SuppliedFiles<'a, L> {
 impl<L: Locator> Locator for SuppliedFiles<'_, L> {
     fn search(&mut self, request: &Request<'_>, accept: &mut Accept<'_>) -> Result<Option<Miss>> {
         self.accepted = None;
+        for key in wanted_keys(request).into_iter().flatten() {
+            self.wanted.take_if(|wanted| wanted.insert((request.module, key), ()).is_err());
+        }
         for (index, file) in self.files.iter().enumerate().rev() {
             if file.may_be(request) && accept(&file.bytes)? {
                 self.accepted = Some(index);
@@ -118,5 +169,18 @@ impl<L: Locator> Locator for SuppliedFiles<'_, L> {
             Some(index) => Some(&self.files.get(index as usize)?.bytes),
             None => self.fallback.as_ref()?.kept(file),
         }
+    }
+
+    fn identify(&mut self, mmap: &Mmap<'_>, time: Option<u64>) -> Identity {
+        self.fallback.as_mut().map(|fallback| fallback.identify(mmap, time)).unwrap_or_default()
+    }
+
+    fn has_changed(&self, module: ModuleId) -> bool {
+        self.fallback.as_ref().is_some_and(|fallback| fallback.has_changed(module))
+    }
+
+    fn release(&mut self, modules: &Modules, is_forgotten: &dyn Fn(ModuleId) -> bool) {
+        self.wanted.iter_mut().for_each(|wanted| wanted.remove_if(|&(id, _)| is_forgotten(id)));
+        self.fallback.iter_mut().for_each(|fallback| fallback.release(modules, is_forgotten));
     }
 }

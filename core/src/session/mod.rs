@@ -1,6 +1,7 @@
 //! The one object that holds a recording's state, from its bytes to its views.
 
 mod direct;
+mod live;
 mod samples;
 mod unnamed;
 mod views;
@@ -9,14 +10,14 @@ mod warning;
 use crate::collections::Vec;
 use crate::format::{Feature, Metadata};
 use crate::machine::Machine;
-use crate::module::Circumstances;
+use crate::module::{Circumstances, Modules};
 use crate::profile::{Batch, Detail, Profile, Sites, Weight};
 use crate::query::Query;
 use crate::read::{Reader, Sink};
 use crate::resolve::{Namer, Observer, Resolver, SuppliedFiles};
 use crate::symbols::{Locator, NoFiles, Want};
 use crate::unwind::Tally;
-use crate::{Fault, FaultKind, Heap, Result, Source};
+use crate::{Error, Fault, FaultKind, Heap, Result, Source};
 pub use samples::{NamedFrame, NamedSample};
 pub use unnamed::unnamed_warnings;
 pub use warning::{NoCode, Warning, WarningKind};
@@ -45,6 +46,8 @@ pub struct Session<'a, L = NoFiles> {
     given_events: Option<Metadata>,
     /// What the last view lacked, each with the module that it is about.
     gaps: Vec<unnamed::Gap>,
+    /// The threads and modules that the last sweep left.
+    population: usize,
 }
 
 impl Session<'_> {
@@ -59,21 +62,35 @@ impl<'a, L: Locator> Session<'a, L> {
     /// Lends the session a program, library, debug file, kernel image or kernel module, which may
     /// be compressed. A module gets the file that has its build ID, or else the one at its path.
     pub fn add_file(&mut self, path: &[u8], bytes: &'a [u8]) -> Result<()> {
-        self.forget_files();
-        self.files.add_elf(path, bytes)
+        self.add(&mut |files| files.add_elf(path, bytes))
     }
 
     /// Lends it a copy of the recorded system's `/proc/kallsyms`.
     pub fn add_kallsyms(&mut self, text: &'a [u8]) -> Result<()> {
-        self.forget_files();
-        self.files.add_list(Want::Kallsyms, b"", text)
+        self.add(&mut |files| files.add_list(Want::Kallsyms, b"", text))
     }
 
     /// Lends it what a JIT compiler wrote to `path`, which is `/tmp/perf-PID.map`. A jitdump, under
     /// its recorded path, must be lent before the recording is read.
     pub fn add_jit_map(&mut self, path: &[u8], text: &'a [u8]) -> Result<()> {
-        self.forget_files();
-        self.files.add_list(Want::JitMap, path, text)
+        self.add(&mut |files| files.add_list(Want::JitMap, path, text))
+    }
+
+    /// Adds a file, and forgets the tables of the modules that may have a use for it.
+    fn add(&mut self, add: &mut dyn FnMut(&mut SuppliedFiles<'a, L>) -> Result<()>) -> Result<()> {
+        self.forget_view();
+        self.retry_tables();
+        // Opening a compressed file may need the room that the tables have.
+        add(&mut self.files).inspect_err(|&error| {
+            if error == Error::OutOfMemory {
+                self.forget_files();
+            }
+        })?;
+        match self.files.wanting_last(self.machine().modules()) {
+            Some(wants) => self.resolver.forget_modules(&mut self.files, &|id| wants[id.index()]),
+            None => self.forget_files(),
+        }
+        Ok(())
     }
 
     /// Whether C++ and Rust names are shown as in the source, which they are at first.
@@ -145,6 +162,7 @@ impl<L: Locator> Session<'_, L> {
             sites: Sites::new(heap, Detail::default()),
             given_events: None,
             gaps: Vec::new(heap),
+            population: 0,
         })
     }
 
@@ -158,6 +176,11 @@ impl<L: Locator> Session<'_, L> {
         self.files.fallback.as_ref()
     }
 
+    /// The same, to change.
+    pub fn locator_mut(&mut self) -> Option<&mut L> {
+        self.files.fallback.as_mut()
+    }
+
     /// Asks `locator` from now on, also for the files that were not found before.
     pub fn set_locator(&mut self, locator: L) {
         self.forget_files();
@@ -167,6 +190,14 @@ impl<L: Locator> Session<'_, L> {
     fn forget_files(&mut self) {
         self.forget_view();
         self.resolver.forget_files();
+    }
+
+    /// Tables that had to make room, or found none, may fit now.
+    fn retry_tables(&mut self) {
+        if self.resolver.symbolizer.has_given_up() {
+            self.forget_files();
+        }
+        self.resolver.symbolizer.retry_tables();
     }
 
     /// Forgets the names of the last view, and what it lacked.
@@ -180,6 +211,7 @@ impl<L: Locator> Session<'_, L> {
         let heap = &self.heap().clone();
         let demangles = self.resolver.symbolizer.demangles();
         self.take_profile();
+        self.files.release(&Modules::new(heap), &|_| true);
         self.reader = Reader::new(heap);
         self.resolver = Resolver::new(heap)?;
         self.set_demangling(demangles);
@@ -270,10 +302,7 @@ impl<L: Locator> Session<'_, L> {
     pub fn take_profile(&mut self) -> Option<Profile> {
         self.forget_view();
         self.resolver.stacks.dropped = 0;
-        // Tables that had to make room may fit now.
-        if self.resolver.symbolizer.has_given_up() {
-            self.forget_files();
-        }
+        self.retry_tables();
         self.profile.take()
     }
 
@@ -289,12 +318,14 @@ impl<L: Locator> Session<'_, L> {
 
     /// The same, to add what no record tells.
     pub fn machine_mut(&mut self) -> &mut Machine {
+        self.resolver.symbolizer.expect_new_code();
         self.resolver.symbolizer.make_room();
         &mut self.resolver.machine
     }
 
     /// Names frames.
     pub fn namer(&mut self) -> Namer<'_> {
+        self.resolver.symbolizer.expect_new_code();
         self.resolver.namer(&mut self.files)
     }
 

@@ -166,7 +166,11 @@ impl Symbolizer {
         let Some(address) = names.placement.address(place.offset - start) else {
             return Ok(Err(Miss::NoSymbol));
         };
-        if let Some(symbol) = self.sampled.find_in((names, id, start), files, place, address.0)? {
+        let found = match modules[id].kind {
+            ModuleKind::Generated(_) => self.sampled.find_latest(&names.table, files, place)?,
+            _ => self.sampled.find_in((names, id, start), files, place, address.0)?,
+        };
+        if let Some(symbol) = found {
             return Ok(Ok(symbol));
         }
         let gap = names.gap;

@@ -37,14 +37,8 @@ pub(super) fn has_jit_clock(attr: &Attr) -> bool {
 
 /// The module of a process's own code, and then that of each process that it was forked from.
 pub(super) fn lineage(modules: &Modules, id: ModuleId) -> impl Iterator<Item = ModuleId> {
-    /// A chain of forks has no bound.
-    const MOST_ANCESTORS: usize = 16;
-    let generated = |id: ModuleId| match modules[id].kind {
-        ModuleKind::Generated(generated) => Some(generated),
-        _ => None,
-    };
-    let all = core::iter::successors(Some(id), move |&id| generated(id)?.parent);
-    all.take(MOST_ANCESTORS).filter(move |&id| generated(id).is_some_and(|it| it.loaded == 0))
+    let is_own = |kind| matches!(kind, ModuleKind::Generated(it) if it.loaded == 0);
+    modules.ancestors(id).filter(move |&id| is_own(modules[id].kind))
 }
 
 impl Symbolizer {
@@ -99,6 +93,7 @@ impl Symbolizer {
         modules: &Modules,
         place: ModuleOffset,
     ) -> Result<Found<SymbolId>> {
+        self.notice_changes(locator, modules, place.module)?;
         let mut reason = Miss::NoJitMap;
         match self.find_dumped(locator, modules, place, &mut reason)? {
             Some(Ok(dumped)) => {
@@ -128,6 +123,31 @@ impl Symbolizer {
             Miss::NoJitMap => reason,
             miss => miss,
         }))
+    }
+
+    /// Has the maps and dumps that name a module's code read again, if they have changed.
+    fn notice_changes(
+        &mut self,
+        locator: &dyn Locator,
+        modules: &Modules,
+        module: ModuleId,
+    ) -> Result<()> {
+        for owner in lineage(modules, module) {
+            if self.up_to_date.insert(owner, ())?.is_some() {
+                continue;
+            }
+            if locator.has_changed(owner) {
+                self.loaded.remove(&(owner, 0));
+                self.tables.retain(|&mut (_, (id, _))| id != owner);
+                self.misses.remove_if(|&id| lineage(modules, id).any(|it| it == owner));
+            }
+            if let Some(dump) = self.dumps.get_mut(&owner)
+                && modules.jit_dump(owner).is_some_and(|marker| locator.has_changed(marker))
+            {
+                dump.round = 0;
+            }
+        }
+        Ok(())
     }
 
     /// Looks only in the perf maps.

@@ -1,7 +1,8 @@
 //! The one way in which the core asks for files.
 
 use super::Miss;
-use crate::module::{Circumstances, CodeMapping, ModuleId, ModuleKind, Modules};
+use crate::format::Mmap;
+use crate::module::{Circumstances, CodeMapping, Identity, ModuleId, ModuleKind, Modules};
 use crate::{Arch, BuildId, Result, Source};
 
 /// Looks at a file, and returns `true` if it is the right one, which ends the search.
@@ -36,6 +37,22 @@ pub trait Locator {
     fn kept(&self, _file: KeptFile) -> Option<&dyn Source> {
         None
     }
+
+    /// Which build a process of the running system has mapped, at `time` if that is known.
+    #[doc(hidden)]
+    fn identify(&mut self, _mmap: &Mmap<'_>, _time: Option<u64>) -> Identity {
+        Identity::default()
+    }
+
+    /// Whether the perf map or jitdump of a module has come or changed since it was searched for.
+    #[doc(hidden)]
+    fn has_changed(&self, _module: ModuleId) -> bool {
+        false
+    }
+
+    /// Lets go of what it keeps for the modules that were forgotten, or are no longer in `modules`.
+    #[doc(hidden)]
+    fn release(&mut self, _modules: &Modules, _is_forgotten: &dyn Fn(ModuleId) -> bool) {}
 }
 
 /// A locator's number for a file that it keeps open.
@@ -95,6 +112,12 @@ pub struct Origin<'a> {
 pub struct Request<'a> {
     /// Which of the module's files is wanted.
     pub want: Want,
+    /// The module's number.
+    #[doc(hidden)]
+    pub module: ModuleId,
+    /// [Its stamp](crate::module::Module::stamp).
+    #[doc(hidden)]
+    pub stamp: u32,
     /// What the module is.
     pub kind: ModuleKind,
     /// The module's path as recorded. For a library inside an APK, the path of the APK.
@@ -123,6 +146,8 @@ impl<'a> Request<'a> {
     pub fn new(modules: &'a Modules, id: ModuleId, want: Want) -> Self {
         Request {
             want,
+            module: id,
+            stamp: modules[id].stamp,
             kind: modules[id].kind,
             path: modules.path(id),
             name: modules.name(id),

@@ -45,6 +45,8 @@ pub struct Symbolizer {
     pub(super) sampled: SampledSymbols,
     /// By the module of their processes' code.
     pub(super) dumps: HashMap<ModuleId, JitDump>,
+    /// The generated code whose files are known to be as they were read.
+    pub(super) up_to_date: HashMap<ModuleId, ()>,
     pub(super) debug_info: DebugInfo,
     /// The size of each table in `loaded`, where the heap counts, and its key.
     pub(super) tables: Vec<(usize, (ModuleId, u64))>,
@@ -63,6 +65,7 @@ impl Symbolizer {
             unfound_early: HashMap::new(heap),
             sampled: SampledSymbols::new(heap),
             dumps: HashMap::new(heap),
+            up_to_date: HashMap::new(heap),
             debug_info: DebugInfo::new(heap),
             tables: Vec::new(heap),
             has_given_up: false,
@@ -87,6 +90,35 @@ impl Symbolizer {
         Symbolizer { recorded: self.recorded, dumps: self.dumps, .. } =
             core::mem::replace(self, fresh);
         self.recorded.round += 1;
+    }
+
+    /// The same for some modules. Symbols keep their numbers, but those modules get new ones.
+    pub(crate) fn forget_modules(&mut self, is_forgotten: &dyn Fn(ModuleId) -> bool) {
+        self.loaded.remove_if(|&(id, _)| is_forgotten(id));
+        self.tables.retain(|&mut (_, (id, _))| !is_forgotten(id));
+        self.archives.remove_if(|&id| is_forgotten(id));
+        self.misses.remove_if(|&id| is_forgotten(id));
+        self.unfound_early.remove_if(|&id| is_forgotten(id));
+        self.sampled.forget_modules(is_forgotten);
+        self.debug_info.forget_modules(is_forgotten);
+        self.recorded.round += 1;
+    }
+
+    /// Frees what is left of modules that no longer exist. Symbols may get new numbers.
+    pub(crate) fn sweep(&mut self, is_vacant: &dyn Fn(ModuleId) -> bool) {
+        self.dumps.remove_if(|&id| is_vacant(id));
+        self.sampled.sweep();
+    }
+
+    /// Lets the tables that did not fit be tried again.
+    pub(crate) fn retry_tables(&mut self) {
+        self.loaded.retain(|names| !matches!(names, Err(NO_ROOM)));
+        self.misses.retain(|miss| *miss != NO_ROOM);
+    }
+
+    /// Says that JIT compilers may have written more since their files were read.
+    pub(crate) fn expect_new_code(&mut self) {
+        self.up_to_date.clear();
     }
 
     /// Frees the symbol tables and the DWARF, which are read again if they are needed again.

@@ -126,20 +126,20 @@ pub unsafe extern "C" fn perfcore_session_read_file(
 
 /// Linux only. Takes the threads and mappings that a live process, or `PERFCORE_KERNEL`, has now.
 ///
-/// For the caller, pass `getpid()`. Call it again after the process has loaded more code.
+/// For the caller, pass `getpid()`. Call it again after the process has loaded more code. Each module
+/// gets the build ID that its file has now, and frames from before keep their own build.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_add_process(
     session: *mut perfcore_session,
     pid: u32,
 ) -> perfcore_status {
     checked!(session, {
-        let (heap, state) = (session.heap(), &mut *session.state()?);
+        let state = &mut *session.state()?;
         session.search_disk(state, None);
-        let machine = state.core.machine_mut();
         if pid != PERFCORE_KERNEL {
-            return Ok(live::add_process(heap, machine, pid)?);
+            return Ok(live::add_process(&mut state.core, pid)?);
         }
-        live::add_kernel(heap, machine)?.inspect(|warning| session.context().warn(warning));
+        live::add_kernel(&mut state.core)?.inspect(|warning| session.context().warn(warning));
         Ok(())
     })
 }

@@ -1,13 +1,17 @@
 //! Samples a live process into a session.
 
-use core::cell::RefCell;
+use core::cell::{Cell, RefCell};
 use core::ffi::{c_char, c_int};
-use core::ptr::null_mut;
+use core::ptr::{null, null_mut};
+use std::ffi::OsStr;
 use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::vec::Vec;
 
-use perfcore_linux::live::{LiveSource, Pipe, pipe_header, read_memory};
-use perfcore_linux::measure::{self, CallGraph, Rate, Sampler, Sampling, System};
+use perfcore_core::FaultKind;
+use perfcore_linux::live::{SessionSampler, follow_sampler, pipe_header};
+use perfcore_linux::measure::{CallGraph, Cgroup, Clock, Rate, Sampler, Sampling};
+use perfcore_linux::measure::{Scope, System, Target, parse_cpu_list};
 
 use super::{Opener, events, noting, target};
 use crate::context::{Object, checked, perfcore_context};
@@ -22,6 +26,21 @@ pub const PERFCORE_CALL_GRAPH_NONE: u32 = 0;
 pub const PERFCORE_CALL_GRAPH_FRAME_POINTERS: u32 = 1;
 /// A call graph: the kernel copies the stack, and the session unwinds it.
 pub const PERFCORE_CALL_GRAPH_UNWIND: u32 = 2;
+
+/// A clock: `CLOCK_MONOTONIC`, which is also that of jitdumps.
+pub const PERFCORE_CLOCK_MONOTONIC: u32 = 0;
+/// A clock: `CLOCK_MONOTONIC_RAW`.
+pub const PERFCORE_CLOCK_MONOTONIC_RAW: u32 = 1;
+/// A clock: `CLOCK_BOOTTIME`. The kernel allows it and those below for no hardware event.
+pub const PERFCORE_CLOCK_BOOTTIME: u32 = 2;
+/// A clock: `CLOCK_REALTIME`.
+pub const PERFCORE_CLOCK_REALTIME: u32 = 3;
+/// A clock: `CLOCK_TAI`.
+pub const PERFCORE_CLOCK_TAI: u32 = 4;
+
+/// A sampler's flag: `on_record` gets a `PERF_RECORD_SWITCH` whenever a sampled thread gets or
+/// leaves a CPU. With `PERFCORE_SCOPE_SYSTEM` it is a `PERF_RECORD_SWITCH_CPU_WIDE`.
+pub const PERFCORE_CONTEXT_SWITCHES: u32 = 1;
 
 /// What to sample. The defaults are those of `perf record`, on the calling process.
 #[repr(C)]
@@ -44,15 +63,48 @@ pub struct perfcore_sampler_options {
     pub frequency: u32,
     /// Events for each sample.
     pub period: u64,
+    /// The CPUs to sample on, such as "0-3,8". Null for all.
+    pub cpus: *const c_char,
+    /// With `PERFCORE_SCOPE_SYSTEM`, the cgroup whose threads alone are sampled, with those of the
+    /// cgroups below it: its folder, or its path in /proc/PID/cgroup. Null for all threads.
+    pub cgroup: *const c_char,
+    /// The `PERFCORE_CLOCK_` of the times of samples and records.
+    pub clock: u32,
+    /// 0 or `PERFCORE_CONTEXT_SWITCHES`.
+    pub flags: u32,
 }
 
 // SAFETY: every field may be zero, and the last is as aligned as any.
-unsafe impl Extensible for perfcore_sampler_options {}
+unsafe impl Extensible for perfcore_sampler_options {
+    const FIRST_SIZE: usize = core::mem::offset_of!(Self, cpus);
+}
 
 /// Under a lower limit on memory than this, the largest copies would crowd out all else.
 const ROOM_FOR_LARGEST_COPIES: usize = 16 << 20;
 
-fn sampling(options: &perfcore_sampler_options, limit: usize) -> Outcome<Sampling> {
+fn target_on_cpus(options: &perfcore_sampler_options, cpus: Option<&[u8]>) -> Outcome<Target> {
+    let parse = |list| str::from_utf8(list).ok().and_then(parse_cpu_list);
+    let malformed = Failure::invalid("`cpus` is no list such as \"0-3,8\"");
+    let cpus = cpus.map(|list| parse(list).ok_or(malformed)).transpose()?;
+    Ok(Target { cpus, ..target(options.scope, options.id)? })
+}
+
+fn sampling(
+    options: &perfcore_sampler_options,
+    (scope, cgroup): (&Scope, Option<&[u8]>),
+    limit: usize,
+) -> Outcome<Sampling> {
+    if cgroup.is_some() && *scope != Scope::Everything {
+        return Err(Failure::invalid("a `cgroup` needs PERFCORE_SCOPE_SYSTEM"));
+    }
+    let clock = match options.clock {
+        PERFCORE_CLOCK_MONOTONIC => Clock::Monotonic,
+        PERFCORE_CLOCK_MONOTONIC_RAW => Clock::MonotonicRaw,
+        PERFCORE_CLOCK_BOOTTIME => Clock::Boot,
+        PERFCORE_CLOCK_REALTIME => Clock::Real,
+        PERFCORE_CLOCK_TAI => Clock::Tai,
+        _ => return Err(Failure::invalid("`clock` is no PERFCORE_CLOCK_ value")),
+    };
     let rate = match (options.frequency, options.period) {
         (0, 0) => None,
         (0, period) => Some(Rate::Period(period)),
@@ -77,8 +129,27 @@ fn sampling(options: &perfcore_sampler_options, limit: usize) -> Outcome<Samplin
         ring_pages,
         sample_cpu: true,
         has_busy_reader: true,
+        switch_events: raw::known_flags(options.flags, PERFCORE_CONTEXT_SWITCHES)? != 0,
+        // The kernel lets this setting of a CPU's event leak into the records of other profilers.
+        build_ids_in_mappings: *scope != Scope::Everything,
+        clock,
+        cgroup: cgroup.map(|name| Cgroup::open(OsStr::from_bytes(name).as_ref())).transpose()?,
         ..Sampling::default()
     })
+}
+
+/// What a sampler has taken and lost since it was opened.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct perfcore_sampler_counts {
+    /// `sizeof` this struct in the library.
+    pub size: usize,
+    /// The samples that have been drained.
+    pub samples: u64,
+    /// The records, most of them samples, that found a ring buffer full or that a PMU dropped.
+    pub lost: u64,
+    /// How often the kernel has paused an event that interrupted too often.
+    pub throttled: u64,
 }
 
 /// Open events and their ring buffers, which feed a session.
@@ -87,17 +158,9 @@ pub struct perfcore_sampler {
     descriptor: c_int,
     opener: Opener,
     /// Borrowed only while the session's state is.
-    source: RefCell<LiveSource>,
-}
-
-impl perfcore_sampler {
-    /// Sends one round, record by record, so that it takes little of the session's memory.
-    fn drain(&self, is_last: bool, pipe: &mut Pipe<'_>) -> measure::Result<()> {
-        let source = &mut *self.source.borrow_mut();
-        source.synthesizer.follow_kernel(pipe)?;
-        let record = &mut perfcore_core::collections::Vec::new(self.session.heap());
-        source.rings.drain(is_last, record, Some(pipe))
-    }
+    source: RefCell<SessionSampler>,
+    /// The result of the last `perfcore_sampler_count`.
+    counts: Cell<perfcore_sampler_counts>,
 }
 
 impl Object for perfcore_sampler {
@@ -120,8 +183,9 @@ pub unsafe extern "C" fn perfcore_sampler_open(
     checked!(session, {
         let (handle, options, state) = (handle?, raw::options(options)?, &mut *session.state()?);
         let events = raw::optional_text(options.events).map_or(Ok(Vec::new()), events)?;
-        let (target, sampling) =
-            (target(options.scope, options.id)?, sampling(&options, session.heap().limit())?);
+        let target = target_on_cpus(&options, raw::optional_text(options.cpus))?;
+        let whom = (&target.scope, raw::optional_text(options.cgroup));
+        let sampling = sampling(&options, whom, session.heap().limit())?;
         state.expect(&[Stage::Fresh])?;
         session.search_disk(state, None);
         let source = noting(session.context(), |notes| {
@@ -129,17 +193,17 @@ pub unsafe extern "C" fn perfcore_sampler_open(
             let opened = Sampler::open(&system, &events, &target, &sampling, notes)?;
             state.stage = Stage::Broken;
             session.feed(state, &pipe_header(session.heap(), &system, &opened)?)?;
-            let mut source = LiveSource::start(session.heap(), opened, target.scope, notes)?;
-            source.rings.backlog.cuts_stacks = true;
-            state.core.machine_mut().read_memory = Some(read_memory);
-            source.synthesizer.seed(&mut |bytes| Ok(session.feed(state, bytes)?))?;
+            let mut source = SessionSampler::start(session.heap(), opened, target.scope, notes)?;
+            follow_sampler(&mut state.core, sampling.clock);
+            source.seed(&mut |bytes| Ok(session.feed(state, bytes)?))?;
             Ok(source)
         })?;
         let new = perfcore_sampler {
             session: session.clone(),
-            descriptor: source.rings.sampler.as_fd().as_raw_fd(),
+            descriptor: source.as_fd().as_raw_fd(),
             opener: Opener::current(),
             source: source.into(),
+            counts: Cell::default(),
         };
         *handle = Shared::new(session.heap(), new)?.into_handle();
         state.stage = Stage::Sampling;
@@ -147,9 +211,10 @@ pub unsafe extern "C" fn perfcore_sampler_open(
     })
 }
 
-/// Linux only. Gives a descriptor that `poll` finds readable when a ring buffer is half full.
+/// Linux only. Gives a descriptor that `poll` finds readable when a ring buffer is half full, and
+/// when the process or thread that is sampled ends. A drain resets it.
 ///
-/// It stays the sampler's. Poll with a timeout, to see samples sooner than that.
+/// It stays the sampler's. Poll with a timeout, to see samples sooner, and the end of a cgroup.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_sampler_descriptor(
     sampler: *const perfcore_sampler,
@@ -158,16 +223,63 @@ pub unsafe extern "C" fn perfcore_sampler_descriptor(
     checked!(sampler, raw::output(descriptor, sampler.descriptor, "descriptor").map(drop))
 }
 
-/// Linux only. Empties the ring buffers without blocking. To keep time order, the newest records
-/// wait for the next call. After a failure, only `perfcore_sampler_stop` is left.
+/// Linux only. Delivers all that was sampled before the call, in time order. It does not wait for
+/// more. After a failure, only `perfcore_sampler_stop` is left.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_sampler_drain(sampler: *mut perfcore_sampler) -> perfcore_status {
     checked!(sampler, {
         sampler.opener.expect()?;
         let (session, state) = (&sampler.session, &mut *sampler.session.state()?);
         state.expect(&[Stage::Sampling])?;
-        let drained = sampler.drain(false, &mut |bytes| Ok(session.feed(state, bytes)?));
-        Ok(drained.inspect_err(|_| state.stage = Stage::Broken)?)
+        let source = &mut *sampler.source.borrow_mut();
+        let drained = source.drain(&mut |bytes| Ok(session.feed(state, bytes)?));
+        let recovered = drained.and_then(|()| source.recover_losses(&mut state.core));
+        recovered.inspect_err(|_| state.stage = Stage::Broken)?;
+        state.core.note_drained();
+        if state.core.needs_sweep() {
+            session.sweep(state);
+        }
+        Ok(())
+    })
+}
+
+/// Linux only. Gives the counts so far, while it runs or after. They last until the next call.
+///
+/// It takes a system call for each event, thread and CPU, so call it for each upload and not for
+/// each drain.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn perfcore_sampler_count(
+    sampler: *mut perfcore_sampler,
+    counts: *mut *const perfcore_sampler_counts,
+) -> perfcore_status {
+    checked!(sampler, {
+        let (counts, state) = (raw::output(counts, null(), "counts")?, sampler.session.state()?);
+        let source = sampler.source.borrow();
+        let pauses = state.core.faults().filter(|it| matches!(it.kind, FaultKind::Throttled(_)));
+        sampler.counts.set(perfcore_sampler_counts {
+            size: size_of::<perfcore_sampler_counts>(),
+            samples: source.samples(),
+            lost: source.lost().max(state.core.reader.lost_samples()),
+            throttled: pauses.map(|pauses| pauses.count).sum(),
+        });
+        *counts = sampler.counts.as_ptr();
+        Ok(())
+    })
+}
+
+/// Linux only. Tells whether the process or the thread has ended, or the cgroup has been removed.
+///
+/// Ask after each drain. What the process has started is sampled until `perfcore_sampler_stop`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn perfcore_sampler_has_ended(
+    sampler: *mut perfcore_sampler,
+    has_ended: *mut bool,
+) -> perfcore_status {
+    checked!(sampler, {
+        let has_ended = raw::output(has_ended, false, "has_ended")?;
+        let _outside_callbacks = sampler.session.state()?;
+        *has_ended = sampler.source.borrow_mut().has_ended();
+        Ok(())
     })
 }
 
@@ -177,12 +289,15 @@ pub unsafe extern "C" fn perfcore_sampler_stop(sampler: *mut perfcore_sampler) -
     checked!(sampler, {
         sampler.opener.expect()?;
         let (session, state) = (&sampler.session, &mut *sampler.session.state()?);
-        let mut stopped = sampler.source.borrow().rings.sampler.set_enabled(false);
+        let mut stopped = sampler.source.borrow().sampler().set_enabled(false);
         state.expect(&[Stage::Sampling, Stage::Broken])?;
         if state.stage == Stage::Sampling && stopped.is_ok() {
-            stopped = sampler.drain(true, &mut |bytes| Ok(session.feed(state, bytes)?));
+            stopped = sampler
+                .source
+                .borrow_mut()
+                .drain_last(&mut |bytes| Ok(session.feed(state, bytes)?));
         }
-        for note in sampler.source.borrow().rings.sampler.late_notes() {
+        for note in sampler.source.borrow().sampler().late_notes() {
             session.context().warn(note);
         }
         let finished = session.conclude(state, &[], &mut |reader, sink| reader.finish(sink));

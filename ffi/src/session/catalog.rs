@@ -55,6 +55,19 @@ impl Catalog {
         Ok(())
     }
 
+    /// Drops the modules, and all strings but those of the events.
+    pub(crate) fn forget(&mut self) {
+        self.modules = Vec::new(&self.heap);
+        let is_events =
+            |string: *const c_char| self.events.iter().any(|it| it.get().name == string);
+        self.strings.retain(|string| is_events(string.as_ptr().cast()));
+    }
+
+    /// Whether the caller has been given the module.
+    pub(crate) fn has_module(&self, id: ModuleId) -> bool {
+        self.known_module(id).is_some()
+    }
+
     fn known_module(&self, id: ModuleId) -> Option<&Cell<perfcore_module>> {
         Some(&self.modules.get(id.index())?.as_ref()?.1)
     }

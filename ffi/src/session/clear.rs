@@ -1,14 +1,51 @@
 //! What a session forgets between two uploads.
 
-use super::perfcore_session;
+use super::{Stage, State, perfcore_session};
 use crate::context::checked;
 use crate::status::perfcore_status;
 
+/// So many of the threads that ended last stay, for a caller that has yet to locate their addresses.
+const SPARED_THREADS: usize = 64;
+
+impl perfcore_session {
+    /// Frees what has ended, but for the modules that the caller was given.
+    pub(crate) fn sweep(&self, state: &mut State) {
+        let catalog = self.catalog.borrow();
+        state.core.sweep(&|module| catalog.has_module(module), SPARED_THREADS);
+    }
+}
+
 /// Drops the sums and frees their memory, as a profiler does after each upload. Sampling goes on.
 ///
-/// Threads, mappings and symbols stay, and grow with each new thread. A profiler that runs for days
-/// starts a new session and sampler when `perfcore_context_memory` nears its limit.
+/// It also frees the threads and processes that had ended by the call before, but for the last 64,
+/// with their modules and tables. A recording that was read to its end keeps its own. Strings,
+/// modules and frames that the session has given stay valid, and so take memory for as long as it
+/// lives: an agent that is given ever new ones calls `perfcore_session_forget` instead.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_clear(session: *mut perfcore_session) -> perfcore_status {
-    checked!(session, session.state().map(|mut state| _ = state.core.take_profile()))
+    checked!(session, {
+        let state = &mut *session.state()?;
+        state.core.take_profile();
+        if state.stage != Stage::Finished || state.core.machine().is_running.is_some() {
+            session.sweep(state);
+        }
+        Ok(())
+    })
+}
+
+/// Like `perfcore_session_clear`, for a caller that is done with every string, module, frame and
+/// symbol that the session has given. They become invalid, and a module's `index` may be used again.
+///
+/// Events stay. So do the tables of what is still mapped, and no ended thread is spared.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn perfcore_session_forget(
+    session: *mut perfcore_session,
+) -> perfcore_status {
+    checked!(session, {
+        let state = &mut *session.state()?;
+        state.core.take_profile();
+        session.catalog.borrow_mut().forget();
+        state.core.sweep(&|_| false, 0);
+        Ok(())
+    })
 }

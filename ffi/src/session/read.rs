@@ -79,7 +79,9 @@ pub unsafe extern "C" fn perfcore_session_read(
 /// Takes the next bytes of a recording, in pieces of any size. A failure ends the recording.
 ///
 /// The file form of perf.data has its build IDs, event names and embedded symbols last. Symbolize
-/// such frames after `perfcore_session_finish`, so that files are checked against those IDs.
+/// such frames after `perfcore_session_finish`, so that files are checked against those IDs. If it
+/// has stack copies, its records wait for that call, in a quarter of the limit and at most 1 GiB.
+/// Those that find no room are not unwound, with a warning.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_feed(
     session: *mut perfcore_session,

@@ -25,7 +25,7 @@ pub const PERFCORE_FILE_JIT_MAP: u32 = 2;
 /// until the session and its sampler are freed.
 ///
 /// A module gets the file that has its build ID, or else the one at its path. The kernel image has
-/// the path "[kernel.kallsyms]". Frames that missed before are looked up afresh.
+/// the path "[kernel.kallsyms]". Only the modules that have a use for it are read afresh.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_add_file(
     session: *mut perfcore_session,
@@ -95,5 +95,21 @@ pub unsafe extern "C" fn perfcore_session_add_mapping(
             path => path,
         };
         Ok(session.state()?.core.machine_mut().map(&mmap)?)
+    })
+}
+
+/// Drops the mappings of a process that has ended. Its frames stay valid.
+///
+/// A session learns that by itself, but not of a process that `perfcore_session_add_mapping` made.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn perfcore_session_remove_process(
+    session: *mut perfcore_session,
+    pid: u32,
+) -> perfcore_status {
+    checked!(session, {
+        if pid == PERFCORE_KERNEL {
+            return Err(Failure::invalid("the kernel cannot be removed"));
+        }
+        Ok(session.state()?.core.machine_mut().end_process(pid)?)
     })
 }

@@ -3,16 +3,20 @@
 mod backlog;
 mod kernel;
 mod region;
+mod sampler;
 mod source;
 
 use perfcore_core::format::{Attr, Record, SampleLayout};
-use perfcore_core::machine::Machine;
-use perfcore_core::{Endian, Heap};
+use perfcore_core::symbols::Locator;
+use perfcore_core::{Endian, Session};
 
-use crate::measure::{Error, Result, synthesize_process};
+use crate::locate::DiskLocator;
+use crate::measure::{Clock, Error, Result, synthesize_process};
+use crate::sys;
 pub use backlog::Backlog;
 use kernel::KernelMappings;
 pub use region::RegionCounters;
+pub use sampler::SessionSampler;
 pub use source::{LiveSource, Pipe, ROUND_INTERVAL, RingReader, Synthesizer, pipe_header};
 
 /// The ID of the calling thread.
@@ -42,22 +46,44 @@ pub fn read_memory(tid: u32, address: u64, buffer: &mut [u8]) -> bool {
     usize::try_from(read) == Ok(buffer.len())
 }
 
-/// Gives `machine` the threads and the code that process `pid` has now.
-pub fn add_process(heap: &Heap, machine: &mut Machine, pid: u32) -> Result<()> {
+/// Whether a thread is there. The idle thread and those that have lost their ID always are.
+fn is_running(tid: u32) -> bool {
+    tid.cast_signed() <= 0 || sys::has_thread(tid)
+}
+
+/// Tells `session` that its records will come from a sampler, with times by `clock`.
+pub fn follow_sampler(session: &mut Session<'_, DiskLocator>, clock: Clock) {
+    let machine = session.machine_mut();
+    machine.read_memory = Some(read_memory);
+    machine.is_running = Some(is_running);
+    if let Some(locator) = session.locator_mut() {
+        locator.follow_sampler(clock as libc::clockid_t);
+    }
+}
+
+/// Gives `session` the threads and the code that process `pid` has now.
+pub fn add_process(session: &mut Session<'_, impl Locator>, pid: u32) -> Result<()> {
     std::fs::File::open(format!("/proc/{pid}/maps")).map_err(|error| {
         Error::Refused(format!("cannot read the mappings of process {pid}: {error}"))
     })?;
-    apply(machine, &synthesize_process(heap, pid, None, &SampleLayout::new(&Attr::default())?)?)
+    session.machine_mut().is_running = Some(is_running);
+    read_process(session, pid)
 }
 
-/// Gives `machine` the running kernel and its modules. Returns a warning if they are hidden.
-pub fn add_kernel(heap: &Heap, machine: &mut Machine) -> Result<Option<String>> {
+/// One that has ended stays as it was.
+fn read_process(session: &mut Session<'_, impl Locator>, pid: u32) -> Result<()> {
+    let layout = SampleLayout::new(&Attr::default())?;
+    apply(session, &synthesize_process(session.heap(), pid, None, &layout)?)
+}
+
+/// Gives `session` the running kernel and its modules. Returns a warning if they are hidden.
+pub fn add_kernel(session: &mut Session<'_, impl Locator>) -> Result<Option<String>> {
     let mut kernel = KernelMappings::find();
-    apply(machine, &kernel.synthesize_new(heap, &SampleLayout::new(&Attr::default())?)?)?;
+    apply(session, &kernel.synthesize_new(session.heap(), &SampleLayout::new(&Attr::default())?)?)?;
     Ok(kernel.warning())
 }
 
-/// Gives `machine` synthesized records.
-pub fn apply(machine: &mut Machine, records: &[u8]) -> Result<()> {
-    Ok(Record::all(records, Endian::NATIVE).try_for_each(|it| machine.apply(&it).map(drop))?)
+/// Gives `session` synthesized records.
+pub fn apply(session: &mut Session<'_, impl Locator>, records: &[u8]) -> Result<()> {
+    Ok(Record::all(records, Endian::NATIVE).try_for_each(|it| session.apply_live(&it))?)
 }

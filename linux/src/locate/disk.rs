@@ -5,10 +5,12 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use perfcore_core::elf::Elf;
-use perfcore_core::module::{Circumstances, Inode, ModuleId, ModuleKind, Modules};
+use perfcore_core::format::Mmap;
+use perfcore_core::machine::is_generated;
+use perfcore_core::module::{Circumstances, Identity, Inode, ModuleId, ModuleKind, Modules};
 use perfcore_core::symbols::{Accept, KeptFile, Locator, Miss, Request, Want, with_image};
 use perfcore_core::{BuildId, Heap, Result, Source, Warning, WarningKind};
 
@@ -17,8 +19,10 @@ use super::debuginfod::Servers;
 use super::inode::{birth_time, change_time, has_inode};
 use super::jit::{self, JitProcess};
 use super::running::{self, WithStubs};
-use super::{HeldFiles, build_id_of, recorded_path, vdso_image};
+use super::watched::{Search, Watched};
+use super::{HeldFiles, build_id_of, key, recorded_path, vdso_build_id, vdso_image};
 use crate::file::{FileSource, children, is_same_file};
+use crate::sys;
 
 /// Well below the usual limit on open files.
 const KEPT_LIMIT: usize = 64;
@@ -76,11 +80,18 @@ pub struct DiskLocator {
     candidates: Candidates,
     recording: Option<Metadata>,
     began: Option<SystemTime>,
+    is_recorders: bool,
+    /// Whether it has been shown mappings of the running system.
     is_live: bool,
-    /// The files that a recorder has got hold of, which come before all others.
+    /// The clock of the times at which those were made.
+    clock: libc::clockid_t,
+    /// The build ID of this process's vDSO, once it has been read.
+    vdso: Option<Option<BuildId>>,
+    /// The files that were got hold of as they were mapped, which come before all others.
     pub held: Option<HeldFiles>,
-    accepted: Option<FileSource>,
-    kept: Vec<FileSource>,
+    accepted: Option<(ModuleId, FileSource)>,
+    kept: Vec<Option<(ModuleId, FileSource)>>,
+    watched: Watched,
     /// The binaries that were used with nothing to prove them right.
     unverified: Vec<PathBuf>,
 }
@@ -96,7 +107,11 @@ impl DiskLocator {
             candidates,
             recording,
             began,
+            is_recorders: false,
             is_live: false,
+            clock: libc::CLOCK_MONOTONIC,
+            vdso: None,
+            watched: Watched::default(),
             held: None,
             accepted: None,
             kept: Vec::new(),
@@ -104,9 +119,20 @@ impl DiskLocator {
         }
     }
 
-    /// A locator for samples that this system is taking now, whose origin needs no proof.
-    pub fn live() -> Self {
-        DiskLocator { is_live: true, ..Self::new(Options::default()) }
+    /// Gets ready for a sampler whose times are by `clock`. Files are held open from the moment that
+    /// they are mapped, unless a symfs stands in for them.
+    pub fn follow_sampler(&mut self, clock: libc::clockid_t) {
+        self.clock = clock;
+        self.held = self.candidates.options.symfs.is_none().then(HeldFiles::default);
+    }
+
+    /// What the monotonic clock showed at a time of the sampler's.
+    fn monotonic(&self, time: u64) -> u64 {
+        if self.clock == libc::CLOCK_MONOTONIC || time == 0 {
+            return time;
+        }
+        let age = sys::clock(self.clock).saturating_sub(Duration::from_nanos(time));
+        sys::clock(libc::CLOCK_MONOTONIC).saturating_sub(age).as_nanos() as u64
     }
 
     /// Runs `debuginfod-find` for the files that are nowhere else, if `DEBUGINFOD_URLS` is set.
@@ -149,10 +175,11 @@ impl DiskLocator {
         warnings
     }
 
-    /// The same for a recorder. It takes the kernel's names only from kallsyms, which is always right
-    /// and needs no decompressing.
+    /// A locator for a recorder, whose samples need no proof of their origin. It takes the kernel's
+    /// names only from kallsyms, which is always right and needs no decompressing.
     pub fn for_recorder() -> Self {
-        DiskLocator { held: Some(HeldFiles::default()), ..Self::live() }
+        let held = Some(HeldFiles::default());
+        DiskLocator { held, is_recorders: true, ..Self::new(Options::default()) }
     }
 
     /// The first file that may be the binary of a module, and that `is_it`.
@@ -164,7 +191,7 @@ impl DiskLocator {
     ) -> Option<FileSource> {
         let visit = &mut |binary: &Elf<'_>| Ok(is_it(binary.source()));
         with_image(&Heap::global(), self, modules, id, Want::Binary, visit).ok()?;
-        self.accepted.take()
+        Some(self.accepted.take()?.1)
     }
 
     /// Whether a perf map or a jitdump is not that of the recorded process.
@@ -180,7 +207,24 @@ impl DiskLocator {
         file.file().metadata().is_ok_and(|about| {
             inode.is_some_and(|inode| inode.number as u32 != about.ino() as u32)
                 || jit::is_foreign(request, &about, process, recording)
+                || self.is_live && self.is_successors(request, &about)
         })
+    }
+
+    /// Whether a perf map is that of a later process which got the same number.
+    fn is_successors(&self, request: &Request<'_>, map: &Metadata) -> bool {
+        request.want == Want::JitMap
+            && JitProcess::running_for(request).is_some_and(|it| it.has_taken_over(request, map))
+    }
+
+    /// Whether a binary of the running system is no longer as it was when it was mapped.
+    fn has_other_stamp(&self, request: &Request<'_>, file: &FileSource) -> bool {
+        request.want == Want::Binary
+            && request.stamp != 0
+            && request.build_id.is_none()
+            && matches!(request.kind, ModuleKind::File(_))
+            && self.candidates.options.symfs.is_none()
+            && key::stamp(file) != request.stamp
     }
 
     /// The inode that a wanted binary had, where that can be compared with those of this machine.
@@ -274,9 +318,9 @@ impl DiskLocator {
                 }
             }
             (Want::Binary, ModuleKind::Vdso { low }) => {
-                let same_word_size = low == cfg!(target_pointer_width = "32");
+                let is_live = self.is_recorders || request.stamp != 0;
                 let may_fit = request.build_id.is_some()
-                    || same_word_size && (self.is_live || running::is_origin(&request.origin));
+                    || has_own_word_size(low) && (is_live || running::is_origin(&request.origin));
                 if may_fit && let Some(image) = vdso_image() {
                     accept(&image)?;
                 }
@@ -285,17 +329,21 @@ impl DiskLocator {
         }
         Ok(())
     }
-}
 
-impl Locator for DiskLocator {
-    fn search(&mut self, request: &Request<'_>, accept: &mut Accept<'_>) -> Result<Option<Miss>> {
+    /// Notes in `watch` each path that it tries.
+    fn try_paths(
+        &mut self,
+        request: &Request<'_>,
+        accept: &mut Accept<'_>,
+        mut watch: Option<&mut Search>,
+    ) -> Result<Option<Miss>> {
         self.accepted = None;
         if request.want == Want::Binary && self.has_successors_id(request).is_some() {
             return Ok(Some(Miss::Replaced));
         }
         let is_kernels =
             matches!(request.kind, ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. });
-        let only_running = is_kernels && self.held.is_some();
+        let only_running = is_kernels && self.is_recorders;
         let (mut held_back, mut tried) = (None, Vec::new());
         let held = self.held.as_ref().map(|held| held.paths(request)).unwrap_or_default();
         for path in
@@ -305,8 +353,13 @@ impl Locator for DiskLocator {
                 continue;
             }
             tried.push(path.clone());
+            watch.iter_mut().for_each(|search| search.add(&path));
             match FileSource::open(&path) {
-                Ok(_) if self.is_stale(request, &path) => held_back = Some(Miss::Replaced),
+                Ok(file)
+                    if self.is_stale(request, &path) || self.has_other_stamp(request, &file) =>
+                {
+                    held_back = Some(Miss::Replaced)
+                }
                 Ok(file) if self.is_foreign(request, &file) => {
                     held_back = Some(Miss::ForeignJitFile)
                 }
@@ -315,7 +368,7 @@ impl Locator for DiskLocator {
                         if !self.unverified.contains(&path) && self.is_unverified(request, &path) {
                             self.unverified.push(path);
                         }
-                        self.accepted = Some(file);
+                        self.accepted = Some((request.module, file));
                         return Ok(None);
                     }
                 }
@@ -334,26 +387,78 @@ impl Locator for DiskLocator {
         }
         Ok(held_back)
     }
+}
+
+/// Whether a vDSO that is mapped `low` belongs to a process of this one's kind, and so equals its own.
+fn has_own_word_size(low: bool) -> bool {
+    low == cfg!(target_pointer_width = "32")
+}
+
+impl Locator for DiskLocator {
+    fn search(&mut self, request: &Request<'_>, accept: &mut Accept<'_>) -> Result<Option<Miss>> {
+        if self.is_recorders || !matches!(request.want, Want::JitMap | Want::JitDump) {
+            return self.try_paths(request, accept, None);
+        }
+        let (mut request, mut search) = (*request, Search::new(request.module));
+        if let ModuleKind::Generated(generated) = &mut request.kind {
+            generated.born = self.monotonic(generated.born);
+        }
+        let outcome = self.try_paths(&request, accept, Some(&mut search));
+        self.watched.add(search);
+        outcome
+    }
 
     fn circumstances(&self) -> Circumstances {
         self.candidates.options.circumstances()
     }
 
     fn can_keep(&self) -> bool {
-        self.kept.len() < KEPT_LIMIT
+        self.kept.iter().flatten().count() < KEPT_LIMIT
     }
 
     fn keep(&mut self) -> Option<KeptFile> {
-        self.kept.push(self.accepted.take()?);
-        Some(KeptFile(self.kept.len() as u32 - 1))
+        let (module, file) = self.accepted.take()?;
+        // Under a limit on memory, a module's tables are read again and again.
+        let is_same = |kept: &(ModuleId, FileSource)| kept.0 == module && kept.1.is_same(&file);
+        let same = self.kept.iter().position(|kept| kept.as_ref().is_some_and(is_same));
+        let place =
+            same.or_else(|| self.kept.iter().position(Option::is_none)).unwrap_or_else(|| {
+                self.kept.push(None);
+                self.kept.len() - 1
+            });
+        self.kept[place] = Some((module, file));
+        Some(KeptFile(place as u32))
     }
 
     fn kept(&self, file: KeptFile) -> Option<&dyn Source> {
-        // A recorder's programs may be written over as soon as they end.
-        Some(
-            self.kept
-                .get(file.0 as usize)
-                .filter(|file| self.held.is_none() || !file.has_changed())?,
-        )
+        let (_, file) = self.kept.get(file.0 as usize)?.as_ref()?;
+        // The running system's programs may be written over as soon as they end.
+        (!((self.is_recorders || self.is_live) && file.has_changed())).then_some(file)
+    }
+
+    fn identify(&mut self, mmap: &Mmap<'_>, time: Option<u64>) -> Identity {
+        self.is_live = true;
+        if mmap.path == b"[vdso]" && has_own_word_size(mmap.start >> 32 == 0) {
+            let build_id = *self.vdso.get_or_insert_with(vdso_build_id);
+            return Identity { build_id, digest: 0, stamp: 1 };
+        }
+        // Whoever reads a process anew wants its latest code, whatever that costs.
+        if time.is_none() && is_generated(mmap) {
+            self.watched.end_pauses();
+        }
+        let time = time.map(|time| self.monotonic(time));
+        self.held.as_mut().unwrap_or(&mut HeldFiles::default()).hold(mmap, time, true)
+    }
+
+    fn has_changed(&self, module: ModuleId) -> bool {
+        self.watched.has_changed(module)
+    }
+
+    fn release(&mut self, modules: &Modules, is_forgotten: &dyn Fn(ModuleId) -> bool) {
+        self.accepted = None;
+        self.kept.iter_mut().for_each(|kept| drop(kept.take_if(|kept| is_forgotten(kept.0))));
+        self.watched.release(is_forgotten);
+        self.held.iter_mut().for_each(|held| held.release(modules));
+        self.unverified.truncate(if self.is_live { MOST_LISTED } else { usize::MAX });
     }
 }

@@ -8,31 +8,22 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use perfcore_core::Heap;
 use perfcore_core::format::Mmap;
 use perfcore_core::machine::{is_generated, is_jit_dump};
-use perfcore_core::module::{Inode, ModuleKind};
+use perfcore_core::module::{Identity, Inode, ModuleKind, Modules};
 use perfcore_core::symbols::{Request, Want, with_elf};
-use perfcore_core::{BuildId, Heap};
 
 use super::inode::{change_time, has_inode};
-use super::jit::{JitProcess, clock};
-use super::{build_id_in, own_path, recorded_path};
+use super::jit::JitProcess;
+use super::{build_id_in, key, own_path, recorded_path};
 use crate::file::{FileSource, is_same_file};
-use crate::sys;
+use crate::sys::{self, clock};
 
 /// The most files that are held, if the limit on descriptors allows.
 const HELD_LIMIT: u64 = 256;
 /// The digest of a file that was written over before it could be read. No other is likely to have it.
 const UNKNOWN_DIGEST: u32 = u32::MAX;
-
-/// What tells a build from others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Identity {
-    /// Its build ID.
-    pub build_id: Option<BuildId>,
-    /// [Its digest](Inode::digest), where that is needed. 0 for a file that is no binary.
-    pub digest: u32,
-}
 
 #[derive(Debug)]
 enum Contents {
@@ -60,13 +51,29 @@ impl HeldFile {
         format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()
     }
 
+    /// Whether it may be the wanted file, or the folder that has it.
+    fn may_be(&self, request: &Request<'_>) -> bool {
+        match (&self.contents, request.want, request.kind) {
+            (Contents::Tmp(process), Want::JitMap, _) => process.may_be(request),
+            (
+                Contents::Mapped { inode, identity, .. },
+                Want::Binary | Want::JitDump,
+                ModuleKind::File(wanted),
+            ) => {
+                let has_id = request.build_id.is_some() && identity.build_id == request.build_id;
+                (has_id || inode.number == wanted.number) && self.path == recorded_path(request)
+            }
+            _ => false,
+        }
+    }
+
     fn is_at_its_path(&self) -> bool {
         let both = self.path.metadata().ok().zip(self.file.metadata().ok());
         both.is_some_and(|(there, held)| is_same_file(&there, &held))
     }
 }
 
-/// The files that a recorder holds, the least recently mapped first.
+/// The files that a recorder or a live session holds, the least recently mapped first.
 #[derive(Debug, Default)]
 pub struct HeldFiles(VecDeque<HeldFile>);
 
@@ -87,8 +94,7 @@ impl HeldFiles {
         if is_jit_dump(mmap) {
             self.hold_tmp(mmap.pid);
         } else if is_generated(mmap) {
-            self.hold_tmp(mmap.pid);
-            return Identity::default();
+            return Identity { stamp: self.hold_tmp(mmap.pid).unwrap_or(0), ..Identity::default() };
         }
         let path = own_path(mmap.path);
         let is_it = |held: &HeldFile| match held.contents {
@@ -108,28 +114,53 @@ impl HeldFiles {
         };
         self.add(held);
         // `cp` writes a new build into the old file, which keeps its inode.
-        let now = SystemTime::now();
         let age = time
             .and_then(|time| clock(libc::CLOCK_MONOTONIC).checked_sub(Duration::from_nanos(time)));
+        // This clock is read second, so that a wait between the two cannot make the file look newer.
+        let now = SystemTime::now();
         let since = written.and_then(|written| now.duration_since(written).ok());
         let is_binary = identity != Identity::default();
         match since.zip(age).is_some_and(|(since, age)| since < age) && is_binary {
-            true => Identity { build_id: None, digest: UNKNOWN_DIGEST },
+            true => Identity { digest: UNKNOWN_DIGEST, ..Identity::default() },
             false => identity,
         }
     }
 
-    fn hold_tmp(&mut self, pid: u32) {
+    /// Returns the stamp of the process, if it still runs.
+    fn hold_tmp(&mut self, pid: u32) -> Option<u32> {
         // Some JIT compilers change a mapping's protection thousands of times a second.
-        let is_known =
-            |held: &HeldFile| matches!(held.contents, Contents::Tmp(it) if it.is_surely(pid));
-        let is_new = !self.0.iter().any(is_known);
-        let Some(process) = is_new.then(|| JitProcess::running(pid)).flatten() else { return };
+        let known = self.0.iter().find_map(|held| match held.contents {
+            Contents::Tmp(process) if process.is_surely(pid) => Some(process.stamp()),
+            _ => None,
+        });
+        if known.is_some() {
+            return known;
+        }
+        let process = JitProcess::running(pid)?;
         if let Ok(file) = process.open_tmp() {
             self.0
                 .retain(|held| !matches!(held.contents, Contents::Tmp(it) if it.is_same(&process)));
             self.add(HeldFile { file, path: "/tmp".into(), contents: Contents::Tmp(process) });
         }
+        Some(process.stamp())
+    }
+
+    /// Closes the files that none of `modules` may want.
+    pub(super) fn release(&mut self, modules: &Modules) {
+        if self.0.is_empty() {
+            return;
+        }
+        let mut is_wanted = vec![false; self.0.len()];
+        for id in modules.ids() {
+            let is_generated = matches!(modules[id].kind, ModuleKind::Generated(_));
+            let request =
+                Request::new(modules, id, if is_generated { Want::JitMap } else { Want::Binary });
+            for (held, is_wanted) in self.0.iter().zip(&mut is_wanted) {
+                *is_wanted = *is_wanted || held.may_be(&request);
+            }
+        }
+        let mut is_wanted = is_wanted.into_iter();
+        self.0.retain(|_| is_wanted.next() == Some(true));
     }
 
     /// Over the limit, a file that can be opened again goes before one that cannot.
@@ -152,19 +183,10 @@ impl HeldFiles {
 
     /// The paths of those that may be the wanted file.
     pub(super) fn paths(&self, request: &Request<'_>) -> Vec<PathBuf> {
-        let wanted = match (request.want, request.kind) {
-            (Want::JitMap, _) => return Vec::from_iter(self.jit_process(request).map(|it| it.1)),
-            (Want::Binary | Want::JitDump, ModuleKind::File(inode)) => inode,
-            _ => return Vec::new(),
-        };
-        let may_be = |held: &&HeldFile| match held.contents {
-            Contents::Mapped { inode, identity, .. } => {
-                let has_id = request.build_id.is_some() && identity.build_id == request.build_id;
-                (has_id || inode.number == wanted.number) && held.path == recorded_path(request)
-            }
-            Contents::Tmp(_) => false,
-        };
-        self.0.iter().rev().filter(may_be).map(HeldFile::handle).collect()
+        if request.want == Want::JitMap {
+            return Vec::from_iter(self.jit_process(request).map(|it| it.1));
+        }
+        self.0.iter().rev().filter(|held| held.may_be(request)).map(HeldFile::handle).collect()
     }
 }
 
@@ -195,14 +217,17 @@ fn open(mmap: &Mmap<'_>, uses_id: bool) -> Option<HeldFile> {
         }
         let source = FileSource::open(place).ok()?;
         let written = written(source.file().metadata());
-        let mut identity = Identity { build_id: build_id_in(&source), digest: 0 };
+        let mut identity = Identity { build_id: build_id_in(&source), ..Identity::default() };
         if mmap.build_id.is_some_and(|id| identity.build_id != Some(id)) {
             return None;
         } else if identity.build_id.is_none() || !uses_id {
             _ = with_elf(&Heap::global(), &source, &mut |elf| {
                 identity.digest = elf.digest()?;
+                identity.stamp = key::stamp(&source);
                 Ok(true)
             });
+        } else {
+            identity.stamp = key::quick_stamp(&source);
         }
         let contents = Contents::Mapped { device: mmap.device, inode, identity, written };
         Some(HeldFile { file: source.file().try_clone().ok()?, path: path.into(), contents })

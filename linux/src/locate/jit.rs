@@ -11,7 +11,7 @@ use perfcore_core::module::ModuleKind;
 use perfcore_core::symbols::Request;
 
 use crate::file::text_of;
-use crate::sys;
+use crate::sys::{self, clock};
 
 /// Some file systems keep only whole seconds.
 const SLACK: Duration = Duration::from_secs(1);
@@ -26,17 +26,6 @@ pub(super) struct JitProcess {
     /// When it was forked, since the boot.
     forked: Duration,
     seen: Instant,
-}
-
-/// The time by one of the kernel's clocks.
-pub(super) fn clock(id: libc::clockid_t) -> Duration {
-    // SAFETY: all zeros is a valid `timespec`, and the pointer is to a live one.
-    let time = unsafe {
-        let mut time = std::mem::zeroed::<libc::timespec>();
-        libc::clock_gettime(id, &raw mut time);
-        time
-    };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// The moment that was so long after this machine booted.
@@ -81,6 +70,17 @@ impl JitProcess {
         let (pid, born) = writer(request);
         let asleep = clock(libc::CLOCK_BOOTTIME).saturating_sub(clock(libc::CLOCK_MONOTONIC));
         pid == Some(self.pid) && born.is_none_or(|born| self.forked <= born + asleep + SLACK)
+    }
+
+    /// Tells it from the other processes that get its number. It is never 0.
+    pub fn stamp(&self) -> u32 {
+        (self.forked.as_millis() as u32).max(1)
+    }
+
+    /// Whether it got its number after a wanted file's writer had ended, and has written `file`.
+    pub fn has_taken_over(&self, request: &Request<'_>, file: &Metadata) -> bool {
+        let is_writer = self.may_be(request) && [0, self.stamp()].contains(&request.stamp);
+        !is_writer && file.modified().ok() >= after_boot(self.forked)
     }
 
     /// Whether it had this number too lately for another process to have got it.

@@ -1,5 +1,6 @@
-//! What a cache files things under that have no build ID.
+//! What stands in for the build ID of things that have none.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use perfcore_core::module::ModuleKind;
@@ -28,6 +29,34 @@ pub(super) fn fingerprint(recording: &Path) -> Option<u64> {
         sum = hash(sum, &buffer[..len]);
     }
     Some(sum)
+}
+
+/// The [stamp](perfcore_core::module::Module::stamp) of a binary with no build ID. It is never 0.
+///
+/// It covers the end of the file, where the symbols are. If that is not all of it, the time of
+/// writing vouches for the rest.
+pub(super) fn stamp(binary: &FileSource) -> u32 {
+    const MOST_BYTES: u64 = 1 << 20;
+    let mut offset = binary.size().saturating_sub(MOST_BYTES);
+    let rest = if offset == 0 { 0 } else { quick_stamp(binary) };
+    let (mut sum, mut buffer) = (hash(EMPTY_HASH, &rest.to_le_bytes()), vec![0; SAMPLED_BYTES]);
+    while let Ok(len @ 1..) = binary.read_at(offset, &mut buffer) {
+        sum = hash(sum, &buffer[..len]);
+        offset += len as u64;
+    }
+    folded(sum)
+}
+
+/// The stamp of a binary that has a build ID. GNU ld leaves that ID as it is when a static function
+/// is renamed, so a new file must be read anew. But any file with the ID will do for it.
+pub(super) fn quick_stamp(binary: &FileSource) -> u32 {
+    let time = binary.file().metadata().map_or((0, 0), |it| (it.mtime(), it.mtime_nsec()));
+    let words = [binary.size().to_le_bytes(), time.0.to_le_bytes(), time.1.to_le_bytes()];
+    folded(hash(EMPTY_HASH, words.as_flattened()))
+}
+
+fn folded(sum: u64) -> u32 {
+    ((sum ^ sum >> 32) as u32).max(1)
 }
 
 /// Stands in for the build ID of a binary that has none.

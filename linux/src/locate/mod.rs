@@ -14,6 +14,7 @@ mod key;
 mod running;
 mod storage;
 mod symfs;
+mod watched;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;

@@ -96,10 +96,13 @@ pub(super) fn open_failure(
     let cause = match error.raw_os_error().unwrap_or(0) {
         libc::EACCES | libc::EPERM => denial(event, place),
         libc::ENOSYS => "this kernel or emulator has no perf_event_open; use a kernel built with CONFIG_PERF_EVENTS=y".into(),
-        libc::EMFILE => format!(
-            "the limit on open files is too low for {descriptors} counters; run `ulimit -n {}` as root first",
-            descriptors + 64
-        ),
+        libc::EMFILE => too_few_descriptors(descriptors),
+        libc::ENOENT | libc::EBADF if event.cgroup.is_some() && !event.needs_core_pmu() => {
+            "the cgroup is gone, or its hierarchy lacks the perf_event controller; give one that /proc/PID/cgroup lists for perf_event or with the number 0".into()
+        }
+        libc::EINVAL if event.needs_core_pmu() && !is_safe_in_nmi(&event.attr) => {
+            "a PMU can use only the monotonic clocks; choose one of those, or sample cpu-clock".into()
+        }
         libc::ENFILE => "the system has run out of open files; raise it with `sudo sysctl fs.file-max=NUMBER`".into(),
         libc::ESRCH => format!("there is no thread {}", place.tid.unwrap_or(0)),
         libc::EOVERFLOW => "callchains may not be that deep; raise the limit with `sudo sysctl kernel.perf_event_max_stack=FRAMES`".into(),
@@ -124,6 +127,25 @@ pub(super) fn open_failure(
         Error::Refused(message) if is_unsupported(error) => Error::Unsupported(message),
         refused => refused,
     }
+}
+
+fn is_safe_in_nmi(attr: &Attr) -> bool {
+    !attr.flags.has(AttrFlags::USE_CLOCKID)
+        || matches!(attr.clock_id, libc::CLOCK_MONOTONIC | libc::CLOCK_MONOTONIC_RAW)
+}
+
+/// The cause and the remedy, where so many `counters` do not fit below the limit on open files.
+pub(super) fn too_few_descriptors(counters: usize) -> String {
+    let limit = sys::descriptor_limit();
+    // The process may have any number of other files open.
+    let wanted = counters as u64 + limit.max(64);
+    let remedy = match sys::has_soft_descriptor_limit() {
+        true => format!(
+            "raise RLIMIT_NOFILE to {wanted} with setrlimit, or run `ulimit -n {wanted}` first"
+        ),
+        false => format!("run `ulimit -n {wanted}` as root first"),
+    };
+    format!("the limit of {limit} open files is too low for {counters} counters; {remedy}")
 }
 
 fn denial(event: &Event, place: CpuThread) -> String {

@@ -8,6 +8,7 @@
 //! Nothing here prints. What is less than was asked for goes into [`Notes`].
 
 mod attach;
+mod cgroup;
 mod child;
 mod counters;
 mod diagnose;
@@ -24,7 +25,8 @@ mod system;
 mod target;
 
 use crate::sys;
-pub use crate::sys::{page_size, wait_readable};
+pub use crate::sys::{allow_raising_descriptor_limit, page_size, wait_readable};
+pub use cgroup::Cgroup;
 pub use child::{Child, Exit};
 pub use counters::Counters;
 pub use error::{Error, Notes, Result};
@@ -34,7 +36,7 @@ pub use features::{describe_machine, describe_topology};
 pub use open::OpenEvent;
 pub(crate) use processes::{Records, processes_of, synthesize_process};
 pub use sampler::Sampler;
-pub use sampling::{CallGraph, LARGEST_COPY, Rate, Sampling};
+pub use sampling::{CallGraph, Clock, LARGEST_COPY, Rate, Sampling};
 pub(crate) use system::sysctl;
 pub use system::{System, Topology, parse_cpu_list};
 pub use target::{CpuThread, Scope, Target, thread_name};

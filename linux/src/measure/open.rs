@@ -245,7 +245,11 @@ fn open_at(
         false => event.attr.flags.has(AttrFlags::MMAP).then(|| tracking_only(event.attr)),
     };
     let attr = attr.filter(|_| !matches!(leader, Some(None)));
-    attr.map(|attr| sys::perf_event_open(&attr, place.tid, place.cpu, leader.flatten())).transpose()
+    let open = |attr| match &event.cgroup {
+        Some(cgroup) => sys::perf_event_open_in(&attr, &cgroup.0, place.cpu, leader.flatten()),
+        None => sys::perf_event_open(&attr, place.tid, place.cpu, leader.flatten()),
+    };
+    attr.map(open).transpose()
 }
 
 /// An event that takes no samples, and reports threads and mappings in the same layout as `attr`.

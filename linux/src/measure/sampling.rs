@@ -4,7 +4,7 @@ use perfcore_core::Arch;
 use perfcore_core::format::{AttrFlags as F, ReadFormat, SampleType as S};
 
 use super::system::sysctl;
-use super::{Error, Event, Notes, Result, Scope, System, Target, parse_events, sys};
+use super::{Cgroup, Error, Event, Notes, Result, Scope, System, Target, parse_events, sys};
 
 const DEFAULT_FREQUENCY: u64 = 4000;
 /// The default is lowered as far as this before copies of stacks are made smaller.
@@ -48,6 +48,23 @@ pub enum CallGraph {
     },
 }
 
+/// The clock of the times in records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(i32)]
+pub enum Clock {
+    /// JIT compilers date their code by this one.
+    #[default]
+    Monotonic = libc::CLOCK_MONOTONIC,
+    /// The same, but never slewed.
+    MonotonicRaw = libc::CLOCK_MONOTONIC_RAW,
+    /// It goes on while the machine sleeps.
+    Boot = libc::CLOCK_BOOTTIME,
+    /// Since 1970.
+    Real = libc::CLOCK_REALTIME,
+    /// The same, with no leap seconds.
+    Tai = libc::CLOCK_TAI,
+}
+
 /// The settings of a [`Sampler`](super::Sampler).
 #[derive(Clone, Debug, Default)]
 pub struct Sampling {
@@ -69,6 +86,10 @@ pub struct Sampling {
     pub running_time: bool,
     /// Whether the kernel puts build IDs in the records of mappings.
     pub build_ids_in_mappings: bool,
+    /// The clock of their times.
+    pub clock: Clock,
+    /// If the target is whatever runs: the cgroup whose threads alone are sampled.
+    pub cgroup: Option<Cgroup>,
 }
 
 impl Sampling {
@@ -133,9 +154,12 @@ impl Sampling {
             )));
         }
         let mut events = events.to_vec();
-        // Threads and mappings must be followed on every CPU.
-        let tracker =
+        events.iter_mut().for_each(|event| event.cgroup.clone_from(&self.cgroup));
+        // Threads and mappings must be followed on every CPU. That holds outside a cgroup too, since
+        // a process may map its code before it is moved in.
+        let everywhere =
             events.iter().position(|event| event.cpus.is_none() && !event.is_group_member);
+        let tracker = everywhere.filter(|_| self.cgroup.is_none());
         let sampled = events.len();
         if tracker.is_none() {
             parse_events(system, "dummy/period=1,name=dummy:u/u", &mut events)?;
@@ -150,9 +174,8 @@ impl Sampling {
         for group in events.chunk_by_mut(|_, next| next.is_group_member) {
             let is_read_by_leader = group.len() > 1 && group[0].attr.sample_type.has(S::READ);
             for event in group {
-                // JIT compilers date their code by this clock.
                 event.attr.flags |= F::SAMPLE_ID_ALL | F::USE_CLOCKID;
-                event.attr.clock_id = libc::CLOCK_MONOTONIC;
+                event.attr.clock_id = self.clock as libc::clockid_t;
                 event.attr.sample_type |= common;
                 self.choose_rate(event, notes);
                 self.choose_fields(event)?;
@@ -168,8 +191,9 @@ impl Sampling {
         }
         let flags = &mut events[tracker.unwrap_or(sampled)].attr.flags;
         *flags |= F::MMAP | F::MMAP2 | F::COMM | F::COMM_EXEC | F::TASK | F::KSYMBOL;
-        flags.set(F::CONTEXT_SWITCH, self.switch_events);
         flags.set(F::BUILD_ID, self.build_ids_in_mappings);
+        let switcher = everywhere.unwrap_or(if self.cgroup.is_some() { 0 } else { sampled });
+        events[switcher].attr.flags.set(F::CONTEXT_SWITCH, self.switch_events);
         Ok(events)
     }
 

@@ -6,7 +6,7 @@ use super::attach::Attach;
 use super::hotplug::Hotplug;
 use super::open::Opened;
 use super::system::{read_cpu_list, read_field};
-use super::{Error, Event, Notes, Result, System};
+use super::{Error, Event, Notes, Result, System, sys};
 use perfcore_core::collections::CompactSort;
 
 /// The threads that are measured.
@@ -162,6 +162,15 @@ impl Target {
 
     /// Whether all the processes or threads that were named have ended.
     pub fn has_ended(&self) -> bool {
+        self.has_none(is_alive)
+    }
+
+    /// The same, or are about to. Their events wake a reader a moment before they have.
+    pub(super) fn is_ending(&self) -> bool {
+        self.has_none(runs_own_code)
+    }
+
+    fn has_none(&self, is_alive: fn(u32) -> bool) -> bool {
         match &self.scope {
             Scope::Everything | Scope::EachThread | Scope::Command(_) => false,
             Scope::Threads(tids) => !tids.iter().copied().any(is_alive),
@@ -184,6 +193,17 @@ pub(super) fn processes_among(tids: &[u32]) -> Vec<u32> {
 
 pub(super) fn is_alive(tid: u32) -> bool {
     status_field(tid, "State").is_some_and(|state| !state.starts_with(['Z', 'X']))
+}
+
+fn runs_own_code(tid: u32) -> bool {
+    const PF_EXITING: u32 = 4;
+    let stat = fs::read(format!("/proc/{tid}/stat")).unwrap_or_default();
+    // The thread's name comes before the flags, and may have any bytes.
+    let fields = stat.rsplit(|&byte| byte == b')').next().and_then(|it| str::from_utf8(it).ok());
+    match fields.and_then(|fields| fields.split_whitespace().nth(6)?.parse::<u32>().ok()) {
+        Some(flags) => flags & PF_EXITING == 0,
+        None => sys::has_thread(tid),
+    }
 }
 
 pub(super) fn status_field(tid: u32, key: &str) -> Option<String> {

@@ -52,6 +52,8 @@ pub struct Event {
     pub(super) has_chosen_host: bool,
     pub(super) wants_most_precise: bool,
     pub(super) binding: CpuBinding,
+    /// Set if it measures only the threads in a cgroup.
+    pub(super) cgroup: Option<super::Cgroup>,
 }
 
 /// Which of a thread's places an event is opened at.

@@ -5,17 +5,19 @@ mod ring;
 mod rings;
 mod successors;
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use perfcore_core::format::{Attr, Metadata, Record, SampleLayout};
 use perfcore_core::{Endian, Heap};
 
+use super::diagnose::too_few_descriptors;
 use super::event::NEEDS_KERNEL;
 use super::hotplug::Hotplug;
 use super::open::Opened;
 use super::processes::{processes_of, synthesize_process};
 use super::target::Purpose;
-use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, parse_events};
+use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, parse_events, sys};
 use crate::memory::Memory;
 use duplicates::Duplicates;
 use rings::Rings;
@@ -33,6 +35,29 @@ pub struct Sampler {
     successors: Option<Successors>,
     /// The latest time in any record so far.
     latest: u64,
+    /// These become readable when the target's processes end.
+    endings: Vec<OwnedFd>,
+    drain_rings: DrainRings,
+}
+
+/// A way to empty the rings. It is a pointer so that a program links only those that it uses.
+type DrainRings = fn(&mut Rings, &SampleLayout, &mut dyn FnMut(u32, &[u8]));
+
+/// What it takes besides the events, to wait for them and to read `/proc` and binaries.
+const SPARE_DESCRIPTORS: usize = 6;
+
+/// With none to spare, samples would have no mappings and no names.
+fn check_spare_descriptors(opened: &Opened) -> Result<()> {
+    let mut files = opened.events.iter().flat_map(|open| open.files());
+    let Some(file) = files.next() else { return Ok(()) };
+    let has_spare = || {
+        let copies = [(); SPARE_DESCRIPTORS].map(|()| file.try_clone());
+        copies.iter().all(|copy| copy.is_ok())
+    };
+    match has_spare() || sys::raise_descriptor_limit() {
+        true => Ok(()),
+        false => Err(Error::cannot("sample", too_few_descriptors(1 + files.count()))),
+    }
 }
 
 impl Sampler {
@@ -73,6 +98,7 @@ impl Sampler {
         if target.scope == Scope::Everything {
             successors::reserve_ids(&mut opened);
         }
+        check_spare_descriptors(&opened)?;
         let rings = Rings::map(&opened, sampling, system.online_cpus().len(), notes)?;
         // Only the kernel knows how much locked memory is left.
         let sampled: Vec<_> = opened.events.iter().map(|open| &open.event).collect();
@@ -90,7 +116,49 @@ impl Sampler {
             hotplug,
             successors: None,
             latest: 0,
+            endings: Vec::new(),
+            drain_rings: |rings, _, visit| rings.drain(visit),
         })
+    }
+
+    /// Makes each round nearly sorted by time, for a reader that has little room to sort it in.
+    pub fn merge_rings(&mut self) {
+        self.drain_rings = |rings, layout, visit| {
+            let time = |bytes: &[u8]| layout.time(&Record::parse(bytes, Endian::NATIVE)?);
+            rings.drain_merged(&|bytes| time(bytes).unwrap_or(0), visit)
+        };
+    }
+
+    /// Makes its descriptor readable when a process of the target ends, even if its children live.
+    /// The events themselves do that only when the last thread that has them ends.
+    pub fn wake_at_end(&mut self) {
+        if let Scope::Processes(pids) = self.scope() {
+            self.endings = pids.iter().filter_map(|&pid| sys::process_descriptor(pid)).collect();
+            self.endings.retain(|ending| self.rings.wakeups.watch(ending.as_fd()).is_ok());
+        }
+    }
+
+    /// Whether the processes or threads that were named have ended, or the cgroup has been removed.
+    pub fn has_ended(&self) -> bool {
+        let cgroup = self.events().find_map(|event| event.cgroup.as_ref());
+        let has_ended = |ending: &OwnedFd| sys::wait_readable(&[ending.as_fd()], Duration::ZERO);
+        match (cgroup, self.scope()) {
+            (Some(cgroup), _) => !cgroup.exists(),
+            // These are not fooled by a new process that gets the same ID.
+            (_, Scope::Processes(pids)) if pids.len() == self.endings.len() => {
+                self.endings.iter().all(has_ended)
+            }
+            _ => self.opened.target.is_ending(),
+        }
+    }
+
+    /// Lets the kernel finish the records that it began before the latest one so far. It takes a
+    /// record's time first, and shows the record some microseconds later.
+    pub(crate) fn let_writers_finish(&self) {
+        const WRITING_TIME: Duration = Duration::from_micros(200);
+        let clock = self.opened.events[0].event.attr.clock_id;
+        let age = sys::clock(clock).saturating_sub(Duration::from_nanos(self.latest));
+        std::thread::sleep(WRITING_TIME.saturating_sub(age));
     }
 
     /// The events as the kernel took them.
@@ -139,7 +207,7 @@ impl Sampler {
         self.rings.wakeups.clear();
         let reopened = self.hotplug.follow(&mut self.opened);
         let Sampler { rings, opened, layout, duplicates, successors, latest, .. } = self;
-        rings.drain(&mut |cpu, bytes| {
+        (self.drain_rings)(rings, layout, &mut |cpu, bytes| {
             let Some(record) = Record::parse(bytes, Endian::NATIVE) else { return };
             *latest = layout.time(&record).unwrap_or(0).max(*latest);
             if duplicates.as_mut().is_some_and(|it| it.is_duplicate(&record, layout, cpu)) {

@@ -20,6 +20,9 @@ pub(super) struct Ring {
     pub data_size: usize,
 }
 
+/// A position up to which the kernel has written one ring.
+pub(super) struct Head(usize);
+
 // SAFETY: the mapping belongs to this value alone, and not to a thread.
 unsafe impl Send for Ring {}
 
@@ -61,9 +64,26 @@ impl Ring {
         }
     }
 
+    /// Where the records end that wait now.
+    pub fn head(&self) -> Head {
+        Head(self.position(HEAD_OFFSET).load(Ordering::Acquire))
+    }
+
     /// Hands over each waiting record. One that wraps round the edge is joined in `scratch`.
     pub fn drain(&mut self, scratch: &mut Vec<u8>, visit: &mut dyn FnMut(&[u8])) {
-        let head = self.position(HEAD_OFFSET).load(Ordering::Acquire);
+        self.drain_while(&self.head(), scratch, &mut |record| {
+            visit(record);
+            true
+        });
+    }
+
+    /// The same up to `head`, or until `take` refuses a record, which then goes on waiting.
+    pub fn drain_while(
+        &mut self,
+        &Head(head): &Head,
+        scratch: &mut Vec<u8>,
+        take: &mut dyn FnMut(&[u8]) -> bool,
+    ) {
         let mut tail = self.position(TAIL_OFFSET).load(Ordering::Relaxed);
         while let waiting @ HEADER_SIZE.. = head.wrapping_sub(tail) {
             // SAFETY: `waiting` bytes lie before the head.
@@ -74,14 +94,15 @@ impl Ring {
             if !(HEADER_SIZE..=waiting).contains(&size) {
                 break;
             }
-            if let Some(record) = run.get(..size) {
-                visit(record);
-            } else {
+            let record = run.get(..size).unwrap_or_else(|| {
                 scratch.clear();
                 scratch.extend_from_slice(run);
                 // SAFETY: this is the rest of the record, which ends before the head.
                 scratch.extend_from_slice(unsafe { self.run(0, size - run.len()) });
-                visit(scratch);
+                scratch
+            });
+            if !take(record) {
+                return self.position(TAIL_OFFSET).store(tail, Ordering::Release);
             }
             tail = tail.wrapping_add(size);
             // Copies of stacks come so fast that the kernel cannot wait for the end.

@@ -1,5 +1,7 @@
 //! A ring buffer for each CPU, and one descriptor to wait for them all.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
@@ -166,6 +168,29 @@ impl Rings {
     pub fn drain(&mut self, visit: &mut dyn FnMut(u32, &[u8])) {
         for CpuRing { cpu, ring, .. } in &mut self.rings {
             ring.drain(&mut self.scratch, &mut |bytes| visit(*cpu, bytes));
+        }
+    }
+
+    /// The same, but the rings take turns so that the records come nearly in time order.
+    pub fn drain_merged(
+        &mut self,
+        time_of: &dyn Fn(&[u8]) -> u64,
+        visit: &mut dyn FnMut(u32, &[u8]),
+    ) {
+        let heads = Vec::from_iter(self.rings.iter().map(|it| it.ring.head()));
+        // Each ring with the time of its next record, which at first is not known.
+        let mut turns = BinaryHeap::from_iter((0..heads.len()).map(|index| Reverse((0, index))));
+        while let Some(Reverse((_, index))) = turns.pop() {
+            let limit = turns.peek().map_or(u64::MAX, |Reverse((time, _))| *time);
+            let CpuRing { cpu, ring, .. } = &mut self.rings[index];
+            ring.drain_while(&heads[index], &mut self.scratch, &mut |bytes| {
+                let time = time_of(bytes);
+                match time <= limit {
+                    true => visit(*cpu, bytes),
+                    false => turns.push(Reverse((time, index))),
+                }
+                time <= limit
+            });
         }
     }
 }

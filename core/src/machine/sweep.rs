@@ -1,0 +1,166 @@
+//! Drops the threads and processes that have ended, and then the modules that only they had.
+//!
+//! ```text
+//!   Running --(a sweep finds it gone)--> Missed --(`settle`)--> Over --(a sweep)--> Vacant
+//! ```
+//!
+//! The running system is asked whether a thread is gone, since its `EXIT` record may be lost, or
+//! never be sent to a sampler of another thread. By then its last samples may still lie in a ring,
+//! and need its mappings. So it stays until all that was in the rings has been taken in.
+
+use super::threads::{Life, Process};
+use super::{LEVELS, Machine, ThreadId};
+use crate::Result;
+use crate::collections::{Strings, Vec};
+
+/// Whether the running system has a thread with this ID.
+pub type IsRunning = fn(u32) -> bool;
+
+/// What is referred to from outside the machine, and so must stay.
+pub(crate) struct Roots {
+    /// By the number of each thread.
+    pub threads: Vec<bool>,
+    /// By the number of each module.
+    pub modules: Vec<bool>,
+}
+
+impl Machine {
+    /// How many threads and modules it has.
+    pub(crate) fn population(&self) -> usize {
+        self.threads.all.len() - self.threads.vacant_threads.len() + self.modules.in_use()
+    }
+
+    /// The ID of each process that is not known to have ended.
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        let is_current = |id: usize, tid| self.last_thread(tid).is_some_and(|it| it.index() == id);
+        let threads = self.threads.all.iter().enumerate();
+        threads
+            .filter(move |&(id, it)| it.life == Life::Running && is_current(id, it.tid))
+            .filter_map(|(_, thread)| (thread.pid == thread.tid).then_some(thread.pid))
+    }
+
+    /// Drops a process's mappings, and lets its threads be swept away.
+    pub fn end_process(&mut self, pid: u32) -> Result<()> {
+        // A process goes with its last thread, so it must have one.
+        let thread = self.find_thread(pid, pid)?;
+        let process = self[thread].process;
+        self.threads.set_mappings(process, Process::new(0), &mut self.spaces);
+        for thread in self.threads.all.iter_mut().filter(|it| it.process == process) {
+            if thread.life == Life::Running {
+                thread.life = Life::Exited;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says that every record from before the last sweep has been taken in.
+    pub(crate) fn settle(&mut self) {
+        for thread in self.threads.all.iter_mut().filter(|it| it.life == Life::Missed) {
+            thread.life = Life::Over;
+        }
+    }
+
+    /// Roots that hold nothing yet.
+    pub(crate) fn no_roots(&self) -> Result<Roots> {
+        Ok(Roots {
+            threads: Vec::filled(&self.heap, self.threads.all.len(), false)?,
+            modules: Vec::filled(&self.heap, self.modules.ids().len(), false)?,
+        })
+    }
+
+    /// Drops what is over, but for `roots` and the last `spared` threads to end. Returns for each
+    /// module's number whether it is vacant now. After a failure, no module has been dropped.
+    pub(crate) fn sweep(&mut self, mut roots: Roots, spared: usize) -> Result<Vec<bool>> {
+        self.find_gone();
+        self.spare(&mut roots.threads, spared)?;
+        self.sweep_threads(&roots.threads)?;
+        self.sweep_thread_names()?;
+        let generated = self.threads.processes.iter().filter_map(|process| process.jit);
+        let fixed = LEVELS.map(|level| self.unmapped(level));
+        let image = self.kernel_image.map(|image| image.module);
+        for module in self.spaces.modules().chain(generated).chain(fixed).chain(image) {
+            roots.modules[module.index()] = true;
+        }
+        self.modules.sweep(&roots.modules)
+    }
+
+    fn find_gone(&mut self) {
+        let is_sampled = self.is_sampled();
+        for thread in self.threads.all.iter_mut().filter(|it| it.life != Life::Vacant) {
+            let process = &self.threads.processes[thread.process as usize];
+            // One with no mappings is a thread of the kernel, or is known only as another's parent.
+            let is_live = is_sampled || process.is_live || process.space.is_empty();
+            let is_gone = match self.is_running.filter(|_| is_live) {
+                Some(is_running) => !is_running(thread.tid),
+                None => thread.life != Life::Running,
+            };
+            thread.life = match thread.life {
+                _ if !is_gone => Life::Running,
+                Life::Running | Life::Exited => Life::Missed,
+                later => later,
+            };
+        }
+    }
+
+    /// Adds to `is_kept` the threads that are not over, and the last `count` that are.
+    fn spare(&mut self, is_kept: &mut [bool], count: usize) -> Result<()> {
+        let threads = &mut self.threads;
+        // One that was renamed, or whose ID another has now, can get no more samples.
+        let is_current =
+            |id: ThreadId| threads.by_tid.get(&threads.all[id.index()].tid) == Some(&id);
+        let is_over = |id: ThreadId| threads.all[id.index()].life == Life::Over;
+        threads.spared.retain(|&mut id| is_current(id) && is_over(id));
+        let earlier = threads.spared.len();
+        for id in (0..threads.all.len() as u32).map(ThreadId).filter(|&id| is_current(id)) {
+            if !is_over(id) {
+                is_kept[id.index()] = true;
+            } else if !is_kept[id.index()] && !threads.spared[..earlier].contains(&id) {
+                threads.spared.push(id)?;
+            }
+        }
+        threads.spared.remove_range(0..threads.spared.len().saturating_sub(count));
+        threads.spared.iter().for_each(|id| is_kept[id.index()] = true);
+        Ok(())
+    }
+
+    /// A process that never had a thread was described by the caller, and stays.
+    fn sweep_threads(&mut self, is_kept: &[bool]) -> Result<()> {
+        let threads = &mut self.threads;
+        let mut is_needed = Vec::filled(&self.heap, threads.processes.len(), false)?;
+        for (thread, &is_kept) in threads.all.iter().zip(is_kept) {
+            is_needed[thread.process as usize] |= is_kept;
+        }
+        // With this room, it cannot fail between a process and the last of its threads.
+        threads.vacant_threads.reserve(threads.all.len() - threads.vacant_threads.len())?;
+        threads.vacant_processes.reserve(is_needed.len() - threads.vacant_processes.len())?;
+        threads.forget_recent();
+        for index in (0..threads.all.len()).filter(|&index| !is_kept[index]) {
+            let thread = threads.all[index];
+            if thread.life == Life::Vacant {
+                continue;
+            }
+            threads.vacant_threads.push(index as u32)?;
+            (threads.all[index].life, threads.all[index].name) = (Life::Vacant, None);
+            if threads.by_tid.get(&thread.tid).is_some_and(|id| id.index() == index) {
+                threads.by_tid.remove(&thread.tid);
+            }
+            if !is_needed[thread.process as usize] && threads.by_pid.remove(&thread.pid).is_some() {
+                threads.set_mappings(thread.process, Process::new(0), &mut self.spaces);
+                threads.vacant_processes.push(thread.process)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sweep_thread_names(&mut self) -> Result<()> {
+        let (threads, mut names) = (&mut self.threads, Strings::new(&self.heap));
+        for name in threads.all.iter().filter_map(|thread| thread.name) {
+            names.intern(&threads.names[name])?;
+        }
+        for thread in threads.all.iter_mut() {
+            thread.name = thread.name.and_then(|name| names.find(&threads.names[name]));
+        }
+        threads.names = names;
+        Ok(())
+    }
+}
