@@ -1,6 +1,7 @@
 //! `perfcore top`, on a program whose hot function is known.
 
-use std::process::Child;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
 
 use crate::support::Sandbox;
 use crate::tmux::Tmux;
@@ -36,6 +37,24 @@ fn wrong_flags_are_named() {
         let ran = Sandbox::new().perfcore(&format!("top {flags}"));
         assert!(ran.status == Some(2) && ran.stderr.contains(message), "{flags}: {ran:?}");
     }
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn a_perf_map_is_read_as_it_grows() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jit.c", include_str!("growing_map.c"));
+    sandbox.shell("gcc -O1 -fno-stack-protector jit.c -o jit").ok();
+    let program = Phases(sandbox.command(sandbox.path("jit")).spawn().unwrap());
+    let pid = program.0.id().to_string();
+    let mut top = sandbox.command(env!("CARGO_BIN_EXE_perfcore"));
+    top.args(["top", "--stdio", "-e", "cpu-clock:u", "-d", "0.1", "-p", &pid]);
+    let mut top = Phases(top.stdout(Stdio::piped()).spawn().unwrap());
+    let mut lines = BufReader::new(top.0.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.contains("early_code")));
+    sandbox.shell(&format!("kill -USR1 {pid}")).ok();
+    assert!(lines.any(|line| line.contains("late_code")));
+    std::fs::remove_file(format!("/tmp/perf-{pid}.map")).unwrap();
 }
 
 #[test]

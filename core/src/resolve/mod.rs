@@ -125,11 +125,11 @@ impl Resolver {
         // Even a sweep that fails may have freed the numbers of threads.
         let is_vacant = &|id: ModuleId| swept.as_ref().is_ok_and(|it| it[id.index()]);
         self.forget_modules(locator, is_vacant);
-        self.symbolizer.sweep(is_vacant);
         self.stacks.unwinder.renew_search_limit();
         let machine = &self.machine;
         self.counter_values.remove_if(|&(_, tid)| tid != 0 && machine.last_thread(tid).is_none());
-        swept.map(drop)
+        let names_swept = self.symbolizer.sweep(machine.modules(), is_vacant);
+        swept.and(names_swept)
     }
 
     /// Takes in a record of the running system, and returns false if it is malformed. `time` is its

@@ -105,9 +105,15 @@ impl Symbolizer {
     }
 
     /// Frees what is left of modules that no longer exist. Symbols may get new numbers.
-    pub(crate) fn sweep(&mut self, is_vacant: &dyn Fn(ModuleId) -> bool) {
+    pub(crate) fn sweep(
+        &mut self,
+        modules: &Modules,
+        is_vacant: &dyn Fn(ModuleId) -> bool,
+    ) -> Result<()> {
         self.dumps.remove_if(|&id| is_vacant(id));
+        self.expect_new_code();
         self.sampled.sweep();
+        self.recorded.sweep(modules)
     }
 
     /// Lets the tables that did not fit be tried again.

@@ -22,6 +22,8 @@ use crate::sys::{self, clock};
 
 /// The most files that are held, if the limit on descriptors allows.
 const HELD_LIMIT: u64 = 256;
+/// So many descriptors are left for reading symbols, and for the program that a library is part of.
+const SPARE_DESCRIPTORS: u64 = 32;
 /// The digest of a file that was written over before it could be read. No other is likely to have it.
 const UNKNOWN_DIGEST: u32 = u32::MAX;
 
@@ -165,6 +167,10 @@ impl HeldFiles {
 
     /// Over the limit, a file that can be opened again goes before one that cannot.
     fn add(&mut self, held: HeldFile) {
+        // A new descriptor has the lowest number that is free, which shows how few are left.
+        if held.file.as_raw_fd() as u64 + SPARE_DESCRIPTORS >= sys::descriptor_limit() {
+            return;
+        }
         if self.0.len() as u64 >= HELD_LIMIT.min(sys::descriptor_limit() / 8) {
             self.0.remove(self.0.iter().position(HeldFile::is_at_its_path).unwrap_or(0));
         }
