@@ -101,8 +101,7 @@ impl Pass<'_> {
         resolver.machine.time = origin.and_then(|origin| origin.time).unwrap_or(0);
         let is_sound = if resolver.machine.is_sampled() {
             if record.kind == RecordKind::FINISHED_ROUND {
-                resolver.symbolizer.add_record(record)?;
-                resolver.symbolizer.expect_new_code();
+                resolver.symbolizer.start_round();
             }
             let flags = entry.event.map(|event| metadata.events()[event].attr().flags);
             let has_clock = flags.is_some_and(|flags| flags.has(AttrFlags::USE_CLOCKID));

@@ -15,7 +15,7 @@ impl<L: Locator> Session<'_, L> {
     /// Takes in a record that was made from what the running system has now. The locator tells
     /// which build each mapping is of.
     pub fn apply_live(&mut self, record: &Record<'_>) -> Result<()> {
-        self.resolver.symbolizer.expect_new_code();
+        self.resolver.symbolizer.start_round();
         self.resolver.machine.time = 0;
         self.resolver.apply_live(&mut self.files, record, None).map(drop)
     }

@@ -127,6 +127,12 @@ impl Symbolizer {
         self.up_to_date.clear();
     }
 
+    /// The same, and has each jitdump read on whether or not it seems to have changed.
+    pub(crate) fn start_round(&mut self) {
+        self.recorded.round += 1;
+        self.expect_new_code();
+    }
+
     /// Frees the symbol tables and the DWARF, which are read again if they are needed again.
     pub(crate) fn free_tables(&mut self) {
         self.debug_info.free(false);

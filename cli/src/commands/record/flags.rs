@@ -137,6 +137,7 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
         running_time: arguments.has("running-time"),
         // The kernel lets this setting of a CPU's event leak into the records of other profilers.
         build_ids_in_mappings: has_build_ids_in_mappings(arguments) && *scope != Scope::Everything,
+        ..Sampling::default()
     })
 }
 
