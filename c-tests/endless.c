@@ -369,9 +369,9 @@ static int open_files(void) {
 
 enum habit { WRITES_AND_CLEARS, WALKS_AND_FORGETS, ONLY_DRAINS };
 
-static void memory_stays_flat(int processes, uint32_t scope, enum habit habit) {
+static void memory_stays_flat(int processes, enum habit habit) {
     enum { BATCH = 20 };
-    perfcore_sampler_options options = faults(scope);
+    perfcore_sampler_options options = faults(PERFCORE_SCOPE_PROCESS);
     struct file program = load("tiny");
     size_t counted[2] = {0}, allocated[2] = {0};
     int files[2] = {0};
@@ -386,6 +386,8 @@ static void memory_stays_flat(int processes, uint32_t scope, enum habit habit) {
             CHECK(!pthread_create(&thread, NULL, name_itself, &number) && !pthread_join(thread, NULL));
         }
         OK(perfcore_sampler_drain(sampler));
+        /* As a new link would, this changes the time of a library that every program has. */
+        CHECK(!chmod("libtiny.so", 0755));
         for (int number = done; number < done + BATCH; number++) new_program(&program, number, 1);
         if (habit == WRITES_AND_CLEARS) {
             OK(perfcore_session_write(session, PERFCORE_FORMAT_PPROF, 0, 0, discard, NULL));
@@ -404,11 +406,10 @@ static void memory_stays_flat(int processes, uint32_t scope, enum habit habit) {
         if (!allocated[late] || from_malloc < allocated[late]) allocated[late] = from_malloc;
         if (!files[late] || open_files() < files[late]) files[late] = open_files();
     }
-    printf("scope %u, habit %d: %zu then %zu bytes, %zu then %zu from malloc, %d then %d files\n", scope, habit,
+    printf("habit %d: %zu then %zu bytes, %zu then %zu from malloc, %d then %d files\n", habit,
            counted[0], counted[1], allocated[0], allocated[1], files[0], files[1]);
-    /* What else runs on the machine is not up to this test. */
-    if (scope != PERFCORE_SCOPE_SYSTEM)
-        CHECK(counted[1] < counted[0] + (64 << 10) && allocated[1] < allocated[0] + (128 << 10) && files[1] <= files[0] + 2);
+    /* Each program's tables take about 30 KiB, and one may linger if a stranger gets its ID. */
+    CHECK(counted[1] < counted[0] + (128 << 10) && allocated[1] < allocated[0] + (192 << 10) && files[1] <= files[0] + 4);
     free(program.bytes);
 }
 
@@ -467,7 +468,7 @@ int main(int argc, char **argv) {
     a_process_is_sampled_once_it_is_moved_into_a_cgroup(argv[2]);
     what_was_given_outlives_its_process();
     processes_that_were_added_go_when_they_end();
-    for (enum habit habit = 0; habit <= ONLY_DRAINS; habit++) memory_stays_flat(atoi(argv[1]), PERFCORE_SCOPE_PROCESS, habit);
+    for (enum habit habit = 0; habit <= ONLY_DRAINS; habit++) memory_stays_flat(atoi(argv[1]), habit);
     finish();
     return 0;
 }

@@ -69,6 +69,16 @@ impl HeldFile {
         }
     }
 
+    fn is_same(&self, other: &HeldFile) -> bool {
+        let key = |held: &HeldFile| match held.contents {
+            Contents::Mapped { inode, identity, .. } => Some((inode, identity)),
+            Contents::Tmp(_) => None,
+        };
+        let files = || self.file.metadata().ok().zip(other.file.metadata().ok());
+        (key(self), &self.path) == (key(other), &other.path)
+            && files().is_some_and(|(one, other)| is_same_file(&one, &other))
+    }
+
     fn is_at_its_path(&self) -> bool {
         let both = self.path.metadata().ok().zip(self.file.metadata().ok());
         both.is_some_and(|(there, held)| is_same_file(&there, &held))
@@ -110,7 +120,12 @@ impl HeldFiles {
             Contents::Tmp(_) => false,
         };
         let known = self.0.iter().position(is_it).and_then(|at| self.0.remove(at));
+        let is_new = known.is_none();
         let Some(held) = known.or_else(|| open(mmap, uses_id)) else { return Identity::default() };
+        if is_new {
+            // A new link to a file changes its time, and is no reason to hold it twice.
+            self.0.retain(|other| !other.is_same(&held));
+        }
         let Contents::Mapped { identity, written, .. } = held.contents else {
             return Identity::default();
         };
