@@ -13,13 +13,15 @@
 //            kept after a call, except an arena, `user` pointers and the bytes of an added file.
 //
 // LIFETIMES  What a callback is given lasts until it returns, except for strings, events and
-//            modules, which last as long as their session. A warning lasts only for its callback.
+//            modules, which last as long as their session, or until perfcore_session_forget. A
+//            warning lasts only for its callback.
 //
 // STRINGS    They end in a zero and are never null. Equal strings of one session are one pointer.
 //            They come from recordings and binaries: they need not be UTF-8, or safe to print.
 //
 // THREADS    A context and all that is made from it may be used by one thread at a time, which may
-//            change. Different contexts share nothing. No call is safe in a signal handler.
+//            change. Different contexts share nothing. The exception is
+//            perfcore_local_backtrace, which is also the only call that is safe in a signal handler.
 //
 // FORK       Samplers and counters belong to the process that opened them. In its child, starting,
 //            draining and stopping them fail with PERFCORE_INVALID_STATE, and freeing is harmless.
@@ -141,6 +143,25 @@
 
 // A call graph: the kernel copies the stack, and the session unwinds it.
 #define PERFCORE_CALL_GRAPH_UNWIND 2
+
+// A clock: `CLOCK_MONOTONIC`, which is also that of jitdumps.
+#define PERFCORE_CLOCK_MONOTONIC 0
+
+// A clock: `CLOCK_MONOTONIC_RAW`.
+#define PERFCORE_CLOCK_MONOTONIC_RAW 1
+
+// A clock: `CLOCK_BOOTTIME`. The kernel allows it and those below for no hardware event.
+#define PERFCORE_CLOCK_BOOTTIME 2
+
+// A clock: `CLOCK_REALTIME`.
+#define PERFCORE_CLOCK_REALTIME 3
+
+// A clock: `CLOCK_TAI`.
+#define PERFCORE_CLOCK_TAI 4
+
+// A sampler's flag: `on_record` gets a `PERF_RECORD_SWITCH` whenever a sampled thread gets or
+// leaves a CPU. With `PERFCORE_SCOPE_SYSTEM` it is a `PERF_RECORD_SWITCH_CPU_WIDE`.
+#define PERFCORE_CONTEXT_SWITCHES 1
 
 // How a call went. `perfcore_context_message` says more about a failure.
 enum perfcore_status
@@ -853,7 +874,28 @@ typedef struct perfcore_sampler_options {
     uint32_t frequency;
     // Events for each sample.
     uint64_t period;
+    // The CPUs to sample on, such as "0-3,8". Null for all.
+    const char *cpus;
+    // With `PERFCORE_SCOPE_SYSTEM`, the cgroup whose threads alone are sampled, with those of the
+    // cgroups below it: its folder, or its path in /proc/PID/cgroup. Null for all threads.
+    const char *cgroup;
+    // The `PERFCORE_CLOCK_` of the times of samples and records.
+    uint32_t clock;
+    // 0 or `PERFCORE_CONTEXT_SWITCHES`.
+    uint32_t flags;
 } perfcore_sampler_options;
+
+// What a sampler has taken and lost since it was opened.
+typedef struct perfcore_sampler_counts {
+    // `sizeof` this struct in the library.
+    size_t size;
+    // The samples that have been drained.
+    uint64_t samples;
+    // The records, most of them samples, that found a ring buffer full or that a PMU dropped.
+    uint64_t lost;
+    // How often the kernel has paused an event that interrupted too often.
+    uint64_t throttled;
+} perfcore_sampler_counts;
 
 // How much an unwinder remembers.
 typedef struct perfcore_local_options {
@@ -916,7 +958,9 @@ perfcore_status perfcore_session_read(struct perfcore_session *session,
 // Takes the next bytes of a recording, in pieces of any size. A failure ends the recording.
 //
 // The file form of perf.data has its build IDs, event names and embedded symbols last. Symbolize
-// such frames after `perfcore_session_finish`, so that files are checked against those IDs.
+// such frames after `perfcore_session_finish`, so that files are checked against those IDs. If it
+// has stack copies, its records wait for that call, in a quarter of the limit and at most 1 GiB.
+// Those that find no room are not unwound, with a warning.
 perfcore_status perfcore_session_feed(struct perfcore_session *session,
                                       const void *bytes,
                                       size_t size);
@@ -948,7 +992,7 @@ perfcore_status perfcore_session_feature(struct perfcore_session *session,
 // until the session and its sampler are freed.
 //
 // A module gets the file that has its build ID, or else the one at its path. The kernel image has
-// the path "[kernel.kallsyms]". Frames that missed before are looked up afresh.
+// the path "[kernel.kallsyms]". Only the modules that have a use for it are read afresh.
 perfcore_status perfcore_session_add_file(struct perfcore_session *session,
                                           uint32_t kind,
                                           const char *path,
@@ -958,6 +1002,11 @@ perfcore_status perfcore_session_add_file(struct perfcore_session *session,
 // Adds a mapping, in place of whatever it overlaps.
 perfcore_status perfcore_session_add_mapping(struct perfcore_session *session,
                                              const struct perfcore_mapping *mapping);
+
+// Drops the mappings of a process that has ended. Its frames stay valid.
+//
+// A session learns that by itself, but not of a process that `perfcore_session_add_mapping` made.
+perfcore_status perfcore_session_remove_process(struct perfcore_session *session, uint32_t pid);
 
 // Turns `count` addresses of a process, or of `PERFCORE_KERNEL`, into as many frames.
 //
@@ -1029,9 +1078,17 @@ perfcore_status perfcore_session_write(struct perfcore_session *session,
 
 // Drops the sums and frees their memory, as a profiler does after each upload. Sampling goes on.
 //
-// Threads, mappings and symbols stay, and grow with each new thread. A profiler that runs for days
-// starts a new session and sampler when `perfcore_context_memory` nears its limit.
+// It also frees the threads and processes that had ended by the call before, but for the last 64,
+// with their modules and tables. A recording that was read to its end keeps its own. Strings,
+// modules and frames that the session has given stay valid, and so take memory for as long as it
+// lives: an agent that is given ever new ones calls `perfcore_session_forget` instead.
 perfcore_status perfcore_session_clear(struct perfcore_session *session);
+
+// Like `perfcore_session_clear`, for a caller that is done with every string, module, frame and
+// symbol that the session has given. They become invalid, and a module's `index` may be used again.
+//
+// Events stay. So do the tables of what is still mapped, and no ended thread is spared.
+perfcore_status perfcore_session_forget(struct perfcore_session *session);
 
 // Scales and sums `count` readings, exactly. A sum stops at `UINT64_MAX`.
 perfcore_status perfcore_count_sum(const struct perfcore_reading *readings,
@@ -1065,8 +1122,10 @@ perfcore_status perfcore_session_read_file(struct perfcore_session *session, con
 
 // Linux only. Takes the threads and mappings that a live process, or `PERFCORE_KERNEL`, has now.
 //
-// For the caller, pass `getpid()`. Call it again after the process has loaded more code.
-perfcore_status perfcore_session_add_process(struct perfcore_session *session, uint32_t pid);
+// For the caller, pass `getpid()`. Call it again after the process has loaded more code. Each module
+// gets the build ID that its file has now, and frames from before keep their own build.
+perfcore_status perfcore_session_add_process(struct perfcore_session *session,
+                                             uint32_t pid);
 
 // Linux only. Opens counters, stopped. An event that this machine cannot count fails when it is read.
 perfcore_status perfcore_counters_open(struct perfcore_context *context,
@@ -1102,15 +1161,28 @@ perfcore_status perfcore_sampler_open(struct perfcore_session *session,
                                       const struct perfcore_sampler_options *options,
                                       struct perfcore_sampler **sampler);
 
-// Linux only. Gives a descriptor that `poll` finds readable when a ring buffer is half full.
+// Linux only. Gives a descriptor that `poll` finds readable when a ring buffer is half full, and
+// when the process or thread that is sampled ends. A drain resets it.
 //
-// It stays the sampler's. Poll with a timeout, to see samples sooner than that.
+// It stays the sampler's. Poll with a timeout, to see samples sooner, and the end of a cgroup.
 perfcore_status perfcore_sampler_descriptor(const struct perfcore_sampler *sampler,
                                             int *descriptor);
 
-// Linux only. Empties the ring buffers without blocking. To keep time order, the newest records
-// wait for the next call. After a failure, only `perfcore_sampler_stop` is left.
+// Linux only. Delivers all that was sampled before the call, in time order. It does not wait for
+// more. After a failure, only `perfcore_sampler_stop` is left.
 perfcore_status perfcore_sampler_drain(struct perfcore_sampler *sampler);
+
+// Linux only. Gives the counts so far, while it runs or after. They last until the next call.
+//
+// It takes a system call for each event, thread and CPU, so call it for each upload and not for
+// each drain.
+perfcore_status perfcore_sampler_count(struct perfcore_sampler *sampler,
+                                       const struct perfcore_sampler_counts **counts);
+
+// Linux only. Tells whether the process or the thread has ended, or the cgroup has been removed.
+//
+// Ask after each drain. What the process has started is sampled until `perfcore_sampler_stop`.
+perfcore_status perfcore_sampler_has_ended(struct perfcore_sampler *sampler, bool *has_ended);
 
 // Linux only. Stops sampling for good, delivers all that is left, and gives the warnings.
 perfcore_status perfcore_sampler_stop(struct perfcore_sampler *sampler);

@@ -60,6 +60,11 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
         Ok(self.0.entry(key).or_insert(initial))
     }
 
+    /// The values. Their order differs from run to run, so no result may depend on it.
+    pub fn unordered_values(&self) -> impl Iterator<Item = &V> {
+        self.0.values()
+    }
+
     /// Takes the value of `key`.
     pub fn remove(&mut self, key: &K) -> Option<V> {
         self.0.remove(key)
@@ -68,6 +73,11 @@ impl<K: Hash + Eq, V> HashMap<K, V> {
     /// Drops the keys whose values `keep` refuses.
     pub fn retain(&mut self, mut keep: impl FnMut(&mut V) -> bool) {
         self.0.retain(|_, value| keep(value));
+    }
+
+    /// Drops the keys that `is_dropped` picks.
+    pub fn remove_if(&mut self, is_dropped: impl Fn(&K) -> bool) {
+        self.0.retain(|key, _| !is_dropped(key));
     }
 
     /// Drops all keys, and keeps their room.

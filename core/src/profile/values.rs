@@ -200,6 +200,11 @@ impl Profile {
         sums.iter().try_for_each(|&sum| self.values.add(index, sum)).map(|()| index)
     }
 
+    /// The threads that further values may be added to, though they may have no bucket yet.
+    pub fn valued_threads(&self) -> impl Iterator<Item = ThreadId> {
+        self.values.threads.unordered_values().copied()
+    }
+
     /// Each sum with the index of its bucket, in order of first appearance.
     pub fn sums(&self) -> impl Iterator<Item = (usize, Sum)> {
         self.values.cells.iter().map(|cell| (cell.bucket as usize, cell.sum))

@@ -66,6 +66,8 @@ impl DebugInfo {
         DebugInfo { dropped: 0 }
     }
 
+    pub fn forget_modules(&mut self, _: &dyn Fn(crate::module::ModuleId) -> bool) {}
+
     pub fn free(&mut self, _: bool) -> bool {
         false
     }

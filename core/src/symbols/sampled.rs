@@ -1,5 +1,7 @@
 //! The symbols that frames were found in, which are few among those of the tables.
 
+mod forget;
+
 use core::fmt::Write;
 use core::ops::Range;
 

@@ -1,5 +1,7 @@
 //! What is known of each address, so that tables are interpreted and code is read only once.
 
+mod forget;
+
 use core::hash::{Hash, Hasher};
 use core::ops::Range;
 

@@ -55,6 +55,18 @@ impl Catalog {
         Ok(())
     }
 
+    /// Drops the modules, and all strings but those of the events.
+    pub(crate) fn forget(&mut self) {
+        self.modules = Vec::new(&self.heap);
+        let is_events = |string| self.events.iter().any(|event| event.strings().contains(&string));
+        self.strings.retain(|string| is_events(string.as_ptr().cast()));
+    }
+
+    /// Whether the caller has been given the module.
+    pub(crate) fn has_module(&self, id: ModuleId) -> bool {
+        self.known_module(id).is_some()
+    }
+
     fn known_module(&self, id: ModuleId) -> Option<&Cell<perfcore_module>> {
         Some(&self.modules.get(id.index())?.as_ref()?.1)
     }

@@ -2,6 +2,7 @@
 //! numbered together, in order of first appearance.
 
 use core::cell::Cell;
+use core::ffi::c_char;
 
 use perfcore_core::Result;
 use perfcore_core::collections::{Box, Vec};
@@ -28,6 +29,12 @@ pub(super) struct EventEntry {
     _attr: Box<[u64; 32]>,
     /// Each list of IDs that it has had, since C may still point to an earlier one.
     ids: Vec<Vec<u64>>,
+}
+
+impl EventEntry {
+    pub(super) fn strings(&self) -> [*const c_char; 2] {
+        [self.shown.get().name, self.shown.get().unit]
+    }
 }
 
 impl Catalog {

@@ -6,6 +6,7 @@
 // The interfaces of `gimli` and `addr2line` call for `Arc` and `String`.
 #![allow(clippy::disallowed_types)]
 
+mod forget;
 mod linked;
 mod reader;
 mod sections;

@@ -4,6 +4,7 @@ mod blocks;
 mod embedded;
 mod encode;
 mod simpleperf;
+mod sweep;
 mod writer;
 
 pub(crate) use blocks::NameBlocks;
