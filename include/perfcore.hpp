@@ -102,6 +102,14 @@ public:
 };
 
 // Linux only.
+class Local : public Handle<perfcore_local, perfcore_local_free> {
+public:
+    perfcore_status open(perfcore_context *context, const perfcore_local_options *options = nullptr) noexcept {
+        return perfcore_local_new(context, options, emptied());
+    }
+};
+
+// Linux only.
 class Counters : public Handle<perfcore_counters, perfcore_counters_free> {
 public:
     perfcore_status open(perfcore_context *context, const perfcore_counters_options *options) noexcept {
