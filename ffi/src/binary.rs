@@ -1,4 +1,8 @@
-//! Single files in memory.
+//! Single files, with no session.
+
+pub mod options;
+
+pub mod names;
 
 use core::ffi::c_void;
 

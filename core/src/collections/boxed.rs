@@ -16,6 +16,11 @@ impl<T> Box<T> {
             .map(Box)
             .map_err(|_| Error::OutOfMemory)
     }
+
+    /// Moves the value out.
+    pub fn into_inner(self) -> T {
+        allocator_api2::boxed::Box::into_inner(self.0)
+    }
 }
 
 impl<T> Deref for Box<T> {

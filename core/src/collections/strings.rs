@@ -45,6 +45,11 @@ impl Strings {
         }
     }
 
+    /// The heap that holds the strings.
+    pub fn heap(&self) -> &Heap {
+        self.text.heap()
+    }
+
     /// Whether there is no string but the empty one.
     pub fn is_empty(&self) -> bool {
         self.ends.is_empty()

@@ -117,6 +117,29 @@ pub enum NoCode {
     Disassembler(Error),
 }
 
+impl crate::symbols::Symbolizer {
+    /// The files that DWARF referred to, and that were not found.
+    #[cfg(feature = "dwarf")]
+    pub(super) fn missing_dwarf_warnings(&self) -> impl Iterator<Item = Warning<'_>> {
+        let kinds = [WarningKind::SplitDwarfMissing, WarningKind::SupplementMissing];
+        kinds.into_iter().zip(self.missing_dwarf()).filter_map(|(kind, paths)| {
+            // The first string is always the empty one.
+            Some(Warning::new(kind, paths.iter().nth(1)?, paths.iter().count() as u64 - 1))
+        })
+    }
+}
+
+impl crate::symbols::Binary<'_> {
+    /// Why lines or inlined functions were missing from its answers.
+    pub fn warnings(&self) -> impl Iterator<Item = Warning<'_>> {
+        let dropped = self.symbolizer().debug_info_dropped();
+        let all = (dropped != 0).then(|| Warning::new(WarningKind::DebugInfoDropped, b"", dropped));
+        #[cfg(feature = "dwarf")]
+        let all = all.into_iter().chain(self.symbolizer().missing_dwarf_warnings());
+        all.into_iter()
+    }
+}
+
 impl<'a> Warning<'a> {
     #[doc(hidden)]
     pub fn new(kind: WarningKind, subject: &'a [u8], count: u64) -> Self {

@@ -3,6 +3,11 @@
 use super::{Form, Locator, Symbolizer};
 use crate::Result;
 use crate::module::{Frame, ModuleKind, Modules};
+#[cfg(not(feature = "dwarf"))]
+use {
+    super::spellings::{Spellings, Store},
+    crate::{collections::StringId, module::ModuleId},
+};
 
 /// A place in the source code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,9 +23,31 @@ pub struct Location<'a> {
     pub line: u32,
 }
 
-/// Takes a location whose name is as stored. If that cannot tell overloads apart, it also takes the
-/// line and column of the function's declaration.
-pub(super) type VisitStored<'a> = dyn FnMut(&Location<'_>, Option<[u64; 2]>) -> Result<()> + 'a;
+/// The most locations that one address has. An address in deeper inlining has none.
+pub const MOST_LOCATIONS: usize = if cfg!(feature = "dwarf") { 192 } else { 1 };
+
+/// A [`Location`] whose strings are numbers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Site<T> {
+    /// The function.
+    pub function: T,
+    /// The path of the source file.
+    pub file: T,
+    /// Counts from 1. It is 0 if it is not known.
+    pub line: u32,
+    /// Whether the function was inlined into that of the next site.
+    pub is_inlined: bool,
+}
+
+/// Which of the functions at an address are wanted from DWARF.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Depth {
+    /// None: only the innermost line.
+    Line,
+    /// The inlined ones that have a name. The outermost gets none, since it has a symbol.
+    Inlined,
+    All,
+}
 
 impl Symbolizer {
     /// Visits the source locations of a frame, innermost first: one for each inlined function, and
@@ -40,15 +67,15 @@ impl Symbolizer {
         }
         let locator = &mut self.recorded.files(locator);
         let names = &mut self.sampled.names;
-        self.debug_info.visit(locator, modules, frame, &mut |location, declared| {
-            let name = names.strings.intern(location.function)?;
-            let stored = declared.map_or(Ok(name), |place| names.declared_at(name, place))?;
+        self.debug_info.visit((locator, modules), names, frame, Depth::All, |names, site| {
+            let Site { function, file, line, is_inlined } = site;
             // Views name the outermost function by its symbol.
-            let name = match location.is_inlined {
-                true => names.stable(stored)?,
-                false => names.spell(stored, Form::Short)?,
+            let function = match is_inlined {
+                true => names.stable(function)?,
+                false => names.spell(function, Form::Short)?,
             };
-            visit(&Location { function: &names.strings[name], ..*location })
+            let (function, file) = (&names.strings[function], &names.strings[file]);
+            visit(&Location { function, file, line, is_inlined })
         })
     }
 }
@@ -70,13 +97,34 @@ impl DebugInfo {
         false
     }
 
-    fn visit(
+    pub fn visit(
         &mut self,
-        _: &mut dyn Locator,
-        _: &Modules,
+        _: (&mut dyn Locator, &Modules),
+        _: &mut Spellings,
         _: Frame,
-        _: &mut VisitStored<'_>,
+        _: Depth,
+        _: impl FnMut(&mut Spellings, Site<StringId>) -> Result<()>,
     ) -> Result<()> {
         Ok(())
+    }
+
+    pub fn take_whole(
+        &mut self,
+        _: (&mut dyn Locator, &Modules),
+        _: &mut Spellings,
+        _: ModuleId,
+        _: &mut Store<'_>,
+    ) -> Result<Option<SourceMap>> {
+        Ok(None)
+    }
+}
+
+#[cfg(not(feature = "dwarf"))]
+pub(super) enum SourceMap {}
+
+#[cfg(not(feature = "dwarf"))]
+impl SourceMap {
+    pub fn visit(&self, _: u64, _: Depth, _: impl FnMut(Site<usize>) -> Result<()>) -> Result<()> {
+        match *self {}
     }
 }

@@ -3,8 +3,11 @@
 //! A [`Symbolizer`] looks first among the names that the recording carries, and then asks a
 //! [`Locator`] for files. Where it cannot be sure of a name, it gives a [`Miss`] instead.
 
+mod address_map;
 mod alias;
+mod binary;
 mod demangle;
+mod describe;
 #[cfg(feature = "dwarf")]
 mod dwarf;
 mod elf_table;
@@ -21,6 +24,7 @@ mod load;
 mod location;
 mod locator;
 mod miss;
+mod name_table;
 mod placement;
 mod plt;
 mod ranges;
@@ -33,14 +37,18 @@ mod vdso;
 mod window;
 mod zip;
 
+pub use binary::{AddressKind, Binary, Identity};
 pub use demangle::{Form, demangle};
+pub use describe::{Details, Host};
 pub use generated::GeneratedCode;
 pub use image::{with_elf, with_image};
-pub use location::Location;
+pub use location::{Location, MOST_LOCATIONS, Site};
 pub use locator::{Accept, KeptFile, Locator, NoFiles, Origin, Request, Want};
 pub use miss::Miss;
+pub use name_table::NameTable;
 pub use placement::Placement;
 pub use recorded::{EMBEDDED_NAMES_FEATURE, NameWriter, RecordedFiles};
 pub use sampled::SymbolId;
+pub use spellings::Store;
 pub use symbolizer::{Lookup, Symbolizer};
 pub use window::Window;

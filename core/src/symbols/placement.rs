@@ -18,6 +18,7 @@ impl Placement {
     /// The placement of module `id`, whose binary is `binary`.
     pub fn new(binary: &Elf<'_>, modules: &Modules, id: ModuleId) -> Result<Self> {
         match modules[id].kind {
+            _ if modules.has_link_addresses => Ok(Placement::Shifted(0)),
             // Old recorders name no anchor, and their kernels ran where they were linked.
             ModuleKind::Kernel { anchor_address: 0, .. } | ModuleKind::KernelModule { .. } => {
                 Ok(Placement::Shifted(0))
@@ -27,13 +28,16 @@ impl Placement {
                 let linked = linked.ok_or(Error::NotThisFormat("a vmlinux with symbols"))?;
                 Ok(Placement::Shifted(linked.0.wrapping_sub(anchor_address)))
             }
-            _ => {
-                let loads = binary.loads().filter(|segment| segment.file_size != 0);
-                let mut loads = Vec::collect(binary.heap(), loads.copied())?;
-                loads.sort_compactly_by_key(|segment| (segment.offset, segment.executable));
-                Ok(Placement::Segments(loads))
-            }
+            _ => Self::of_file(binary),
         }
+    }
+
+    /// The placement of a binary's file offsets.
+    pub(super) fn of_file(binary: &Elf<'_>) -> Result<Self> {
+        let loads = binary.loads().filter(|segment| segment.file_size != 0);
+        let mut loads = Vec::collect(binary.heap(), loads.copied())?;
+        loads.sort_compactly_by_key(|segment| (segment.offset, segment.executable));
+        Ok(Placement::Segments(loads))
     }
 
     /// The address of a frame's offset.

@@ -50,6 +50,11 @@ impl Stubs {
         Some((stub, stub.callee?))
     }
 
+    /// The address and the size of each.
+    pub fn extents(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.stubs.iter().map(|stub| (stub.address, stub.size))
+    }
+
     pub fn name_at(&self, start: u32) -> &[u8] {
         until_nul(&self.names[start as usize..])
     }

@@ -11,11 +11,9 @@
 //! A stream of samples cannot take back what it has written, and uses stable names. A view of a
 //! whole profile first asks for all its names, and then uses the distinct ones.
 
-use core::fmt::Write;
-
 use super::demangle::{Form, demangle_as, has_parameters};
 use crate::collections::{StringId, Strings, Vec};
-use crate::{Error, Heap, Result};
+use crate::{Heap, Result};
 
 /// What is known of one string. Each field is the empty string until it is needed.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,11 +28,35 @@ struct Spelling {
     is_declared: bool,
 }
 
+/// Copies a string to where a caller keeps its own, and returns a number for it that is not 0, such
+/// as its address. The empty string is never copied, and has the number 0.
+pub type Store<'a> = dyn FnMut(&[u8]) -> Result<usize> + 'a;
+
+/// What `make` gave for a string when it was first asked. The empty string has the default.
+#[inline]
+pub(super) fn remembered<T: Copy + Default + PartialEq>(
+    known: &mut Vec<T>,
+    id: StringId,
+    make: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let value = known.get(id.index()).copied().unwrap_or_default();
+    if value != T::default() || id == StringId::EMPTY {
+        return Ok(value);
+    }
+    let value = make()?;
+    known.resize(known.len().max(id.index() + 1), T::default())?;
+    known[id.index()] = value;
+    Ok(value)
+}
+
 /// Stored names and what they are shown as. Each is demangled once.
 #[derive(Debug)]
 pub(super) struct Spellings {
     pub strings: Strings,
     by_string: Vec<Spelling>,
+    /// What a [`Store`] made of each string, and of each stored name's stable one.
+    copies: Vec<usize>,
+    stable_copies: Vec<usize>,
     pub demangles: bool,
     /// Whether any name is overloaded.
     pub has_overloads: bool,
@@ -43,7 +65,28 @@ pub(super) struct Spellings {
 impl Spellings {
     pub fn new(heap: &Heap) -> Self {
         let (strings, by_string) = (Strings::new(heap), Vec::new(heap));
-        Spellings { strings, by_string, demangles: true, has_overloads: false }
+        let (copies, stable_copies) = (Vec::new(heap), Vec::new(heap));
+        Spellings { strings, by_string, copies, stable_copies, demangles: true, has_overloads: false }
+    }
+
+    /// The caller's copy of a string, which `store` makes once.
+    #[inline]
+    pub fn copy(&mut self, id: StringId, store: &mut Store<'_>) -> Result<usize> {
+        remembered(&mut self.copies, id, || store(&self.strings[id]))
+    }
+
+    /// The same for the [stable](Self::stable) name of a stored one.
+    #[inline]
+    pub fn copy_stable(&mut self, stored: StringId, store: &mut Store<'_>) -> Result<usize> {
+        match self.stable_copies.get(stored.index()) {
+            Some(&copy @ 1..) => Ok(copy),
+            _ if stored == StringId::EMPTY => Ok(0),
+            _ => {
+                let stable = self.stable(stored)?;
+                let copy = self.copy(stable, store)?;
+                remembered(&mut self.stable_copies, stored, || Ok(copy))
+            }
+        }
     }
 
     fn get(&self, id: StringId) -> Spelling {
@@ -58,7 +101,8 @@ impl Spellings {
     /// One form of a stored name.
     pub fn spell(&mut self, stored: StringId, form: Form) -> Result<StringId> {
         if !self.demangles {
-            return Ok(stored);
+            let known = self.get(stored);
+            return Ok(if known.is_declared { known.forms[Form::Short as usize] } else { stored });
         }
         if self.get(stored).forms[form as usize] == StringId::EMPTY {
             let mut text = Vec::new(self.by_string.heap());
@@ -73,12 +117,14 @@ impl Spellings {
 
     /// What stands for the stored name of a C++ function that has only a short one. Its signature
     /// is the place of its declaration, as in `convert [line 12:5]`.
-    pub fn declared_at(&mut self, short: StringId, [line, column]: [u64; 2]) -> Result<StringId> {
-        if !cfg!(feature = "cpp-demangle") || !self.demangles {
+    #[cfg(feature = "dwarf")]
+    pub fn declared_at(&mut self, short: StringId, [line, column]: [u32; 2]) -> Result<StringId> {
+        if !cfg!(feature = "cpp-demangle") {
             return Ok(short);
         }
         let mut text = Vec::from_slice(self.by_string.heap(), &self.strings[short])?;
-        write!(text, " [line {line}:{column}]").map_err(|_| Error::OutOfMemory)?;
+        core::fmt::write(&mut text, format_args!(" [line {line}:{column}]"))
+            .map_err(|_| crate::Error::OutOfMemory)?;
         let stored = self.strings.intern(&text)?;
         let spelling = self.get_mut(stored)?;
         (spelling.forms, spelling.is_declared) = ([short, stored], true);
@@ -108,6 +154,9 @@ impl Spellings {
         self.get_mut(of_owner)?.owner = owner;
         // A C function has no other name than the short one, so this takes that from its owner.
         self.get_mut(signature)?.owner = stored;
+        if signature == short {
+            self.stable_copies.clear();
+        }
         self.get_mut(short)?.is_overloaded = true;
         self.has_overloads = true;
         Ok(signature)

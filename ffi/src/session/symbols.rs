@@ -1,14 +1,13 @@
 //! Names frames.
 
 use core::ffi::{CStr, c_char};
-use core::ptr::null;
+use core::ptr::{null, with_exposed_provenance};
 
 use perfcore_core::Error;
 use perfcore_core::collections::Vec;
 use perfcore_core::module::Frame;
-use perfcore_core::profile::Detail;
 use perfcore_core::resolve::Namer;
-use perfcore_core::symbols::Miss;
+use perfcore_core::symbols::{Details, Host, Locator, Miss, Site};
 use perfcore_miss::*;
 
 use super::catalog::Catalog;
@@ -16,7 +15,7 @@ use super::items::perfcore_frame;
 use super::perfcore_session;
 use crate::context::checked;
 use crate::raw;
-use crate::status::perfcore_status;
+use crate::status::{Outcome, perfcore_status};
 
 /// A detail: find source files and lines. It needs `PERFCORE_FEATURE_DWARF`, and else has no effect.
 pub const PERFCORE_LINES: u32 = 1;
@@ -47,7 +46,8 @@ pub enum perfcore_miss {
     PERFCORE_MISS_OUT_OF_MEMORY = 8,
 }
 
-fn explain(miss: Option<Miss>) -> (perfcore_miss, &'static CStr) {
+#[inline]
+pub(crate) fn explain(miss: Option<Miss>) -> (perfcore_miss, &'static CStr) {
     let Some(miss) = miss else { return (PERFCORE_MISS_NONE, c"") };
     match miss {
         Miss::Unmapped => (PERFCORE_MISS_UNMAPPED, c"no mapping holds the address"),
@@ -97,50 +97,74 @@ pub struct perfcore_symbol {
     pub offset: u64,
 }
 
-fn nameless(catalog: &mut Catalog, miss: Option<Miss>) -> perfcore_core::Result<perfcore_symbol> {
-    let (miss, reason) = explain(miss);
-    let empty = catalog.string(b"")?;
-    Ok(perfcore_symbol {
-        size: size_of::<perfcore_symbol>(),
-        function: empty,
-        file: empty,
-        reason: catalog.string(reason.to_bytes())?,
-        outer: null(),
-        line: 0,
-        miss,
-        offset: 0,
-    })
+impl perfcore_symbol {
+    /// `string` gives the address of a string from its number. `outer` is not null if the function
+    /// was inlined, but still has to be [linked](link).
+    #[inline]
+    pub(crate) fn new(
+        host: &Host,
+        site: Site<usize>,
+        reason: *const c_char,
+        string: impl Fn(usize) -> *const c_char,
+    ) -> Self {
+        perfcore_symbol {
+            size: size_of::<perfcore_symbol>(),
+            function: string(site.function),
+            file: string(site.file),
+            reason,
+            outer: if site.is_inlined { core::ptr::dangling() } else { null() },
+            line: site.line,
+            miss: explain(host.miss).0,
+            offset: host.offset,
+        }
+    }
 }
 
-/// Appends a frame's symbols, innermost first. `outer` is not null in any but the last.
+/// Points each inlined function from `first` on to the symbol after it, and returns what follows
+/// the outermost.
+///
+/// # Safety
+///
+/// The array goes on to a symbol that is not inlined.
+#[inline]
+pub(crate) unsafe fn link(first: *mut perfcore_symbol) -> *mut perfcore_symbol {
+    let mut next = first;
+    // SAFETY: see the function.
+    unsafe {
+        while !(*next).outer.is_null() {
+            (*next).outer = next.add(1);
+            next = next.add(1);
+        }
+        next.add(1)
+    }
+}
+
+pub(crate) fn details_of(details: u32) -> Outcome<Details> {
+    raw::known_flags(details, PERFCORE_LINES | PERFCORE_INLINES)?;
+    Ok(Details { lines: details & PERFCORE_LINES != 0, inlines: details & PERFCORE_INLINES != 0 })
+}
+
+/// Appends a frame's symbols, innermost first. The number of a string is its address in the catalog.
+#[inline]
 fn describe(
     namer: &mut Namer<'_>,
-    catalog: &mut Catalog,
+    (catalog, empty): (&mut Catalog, *const c_char),
     frame: Frame,
-    details: u32,
+    details: Details,
     symbols: &mut Vec<perfcore_symbol>,
 ) -> perfcore_core::Result<()> {
-    let lookup = namer.lookup(frame)?;
-    let name = lookup.symbol.map(|symbol| namer.symbolizer.name(symbol)).transpose()?;
-    let function = catalog.string(name.unwrap_or_default())?;
-    // A range is no name, and the miss is what tells a caller to fetch a debug file.
-    let range = lookup.symbol.filter(|&symbol| namer.symbolizer.is_range(symbol));
-    let miss = lookup.miss.or(range.and_then(|_| namer.symbolizer.miss_reason(frame.module)));
-    let host = perfcore_symbol { function, offset: lookup.offset, ..nameless(catalog, miss)? };
-    let wants = |detail: u32| details & detail != 0 && lookup.symbol.is_some();
-    let detail =
-        Detail { inlines: wants(PERFCORE_INLINES), lines: wants(PERFCORE_LINES), full_paths: true };
-    namer.visit_functions(frame, detail, &mut |location| {
-        let mut symbol = host;
-        if detail.lines {
-            (symbol.file, symbol.line) = (catalog.string(location.file)?, location.line);
-        }
-        if location.is_inlined {
-            symbol.function = catalog.string(location.function)?;
-            symbol.outer = core::ptr::dangling();
-        }
-        symbols.push(symbol)
-    })
+    let store = &mut |text: &[u8]| catalog.string(text).map(|string| string.expose_provenance());
+    let string = |number| if number == 0 { empty } else { with_exposed_provenance(number) };
+    let first = symbols.len();
+    let files: (&mut dyn Locator, _) = (namer.locator, namer.machine.modules());
+    let Host { miss, .. } = namer.symbolizer.describe(files, frame, details, store, |host, site| {
+        symbols.push(perfcore_symbol::new(host, site, empty, string))
+    })?;
+    if miss.is_some() {
+        let reason = catalog.string(explain(miss).1.to_bytes())?;
+        symbols[first..].iter_mut().for_each(|symbol| symbol.reason = reason);
+    }
+    Ok(())
 }
 
 /// Names `count` frames, and fills `symbols` with a pointer for each. A miss is no failure.
@@ -157,16 +181,19 @@ pub unsafe extern "C" fn perfcore_session_symbolize(
     checked!(session, {
         let (frames, slots) =
             (raw::array(frames, count, "frames")?, raw::outputs(symbols, count, "symbols")?);
-        raw::known_flags(details, PERFCORE_LINES | PERFCORE_INLINES)?;
+        let details = details_of(details)?;
         let (catalog, found) =
             (&mut *session.catalog.borrow_mut(), &mut *session.symbols.borrow_mut());
         found.clear();
-        let no_room = nameless(catalog, Some(Miss::Unreadable(Error::OutOfMemory)))?;
+        let empty = catalog.string(b"")?;
+        let no_room = Host { miss: Some(Miss::Unreadable(Error::OutOfMemory)), ..Host::default() };
+        let reason = catalog.string(explain(no_room.miss).1.to_bytes())?;
+        let no_room = perfcore_symbol::new(&no_room, Site::default(), reason, |_| empty);
         session.with_namer(&mut |namer| {
             for frame in frames {
                 let frame = catalog.recognise(frame)?;
                 let start = found.len();
-                match describe(namer, catalog, frame, details, found) {
+                match describe(namer, (catalog, empty), frame, details, found) {
                     // A smaller limit would have had no room for the table, and given this miss.
                     Err(Error::OutOfMemory) if session.heap().is_limited() => {
                         found.truncate(start);
@@ -181,11 +208,7 @@ pub unsafe extern "C" fn perfcore_session_symbolize(
         let mut next = found.as_mut_ptr();
         for slot in slots {
             slot.write(next);
-            while !(*next).outer.is_null() {
-                (*next).outer = next.add(1);
-                next = next.add(1);
-            }
-            next = next.add(1);
+            next = link(next);
         }
         Ok(())
     })

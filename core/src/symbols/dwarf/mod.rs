@@ -1,35 +1,42 @@
 //! Lines and inlined functions, from DWARF.
 //!
-//! Sections live on our heap. `addr2line` keeps its indexes on the global one, so an estimate of
-//! them is charged first, and a module whose DWARF does not fit has no lines.
+//! ```text
+//! address -> unit -> row: file, line, scope -> scope: name, place of its call -> its caller -> ...
+//!            units   table, from lines         functions
+//! ```
+//!
+//! A unit is read once, when an address in it is first asked about, into a table that needs no
+//! further parsing. Sections and tables live on our heap, and a module whose DWARF does not fit has
+//! no lines. `gimli` keeps abbreviations and the header of a line program on the global heap.
 
-// The interfaces of `gimli` and `addr2line` call for `Arc` and `String`.
+// The interface of `gimli` calls for `Arc`.
 #![allow(clippy::disallowed_types)]
 
+mod allowance;
+mod entry;
+mod functions;
+mod lines;
 mod linked;
-mod reader;
+mod module;
 mod sections;
+mod spans;
+mod table;
+mod units;
 
-use alloc::sync::Arc;
 use core::fmt;
 
-use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{Dwarf, DwarfPackage, Reader, Section};
-
-use super::image::{self, DebugLink};
-use super::location::VisitStored;
-use super::{Location, Locator, Placement, Request, Symbolizer, Want};
-use crate::collections::{Box, HashMap, Strings, Vec};
-use crate::elf::Elf;
-use crate::module::{Frame, ModuleId, ModuleKind, Modules};
-use crate::{Charge, Error, Heap, Result};
-use linked::SupplementLink;
-use reader::SharedSection;
+use super::location::{Depth, Site};
+use super::spellings::{Spellings, Store, remembered};
+use super::{Locator, Request, Symbolizer, Want};
+use crate::collections::{Box, HashMap, StringId, Strings, Vec};
+use crate::module::{Frame, ModuleId, Modules};
+use crate::{Error, Heap, Result};
+use module::{ModuleDwarf, Tables};
 
 /// The DWARF of each module that was asked about.
 pub(super) struct DebugInfo {
     heap: Heap,
-    modules: HashMap<ModuleId, Option<Box<ModuleInfo>>>,
+    modules: HashMap<ModuleId, Option<ModuleInfo>>,
     /// How many of `modules` have any.
     held: u64,
     /// How many have none for lack of memory.
@@ -76,203 +83,169 @@ impl DebugInfo {
         held != 0
     }
 
+    /// Visits the functions at a frame, innermost first. Their strings are among those of
+    /// `spellings`, which must be the same in every call.
+    #[inline]
     pub fn visit(
+        &mut self,
+        (locator, modules): (&mut dyn Locator, &Modules),
+        spellings: &mut Spellings,
+        frame: Frame,
+        depth: Depth,
+        mut visit: impl FnMut(&mut Spellings, Site<StringId>) -> Result<()>,
+    ) -> Result<()> {
+        let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
+        loop {
+            let Some(info) = self.modules.get_mut(&frame.module) else {
+                self.load(locator, modules, frame.module)?;
+                continue;
+            };
+            let Some(ModuleInfo { dwarf, spelled }) = info else { return Ok(()) };
+            let Some(address) = dwarf.placement.address(offset) else { return Ok(()) };
+            let address = address.0.wrapping_add(dwarf.tables.bias);
+            let Some(number) = dwarf.tables.unit_at(address) else { return Ok(()) };
+            let Some(table) = &dwarf.tables.units[number] else {
+                self.read_unit(locator, modules, frame.module, number)?;
+                continue;
+            };
+            let Some(table) = table else { return Ok(()) };
+            return table.visit(address, depth, |site| {
+                let function = spelled.name(dwarf, site.function, spellings)?;
+                let file = spelled.path(dwarf, site.file, spellings)?;
+                visit(spellings, Site { function, file, ..site })
+            });
+        }
+    }
+
+    #[cold]
+    fn load(&mut self, locator: &mut dyn Locator, modules: &Modules, id: ModuleId) -> Result<()> {
+        let heap = &self.heap;
+        self.modules.reserve(1)?;
+        let missing = &mut self.missing_supplements;
+        let dwarf = match ModuleDwarf::load(heap, locator, modules, id, missing) {
+            Ok(Some(_)) if heap.is_crowded() => Err(Error::OutOfMemory),
+            dwarf => dwarf,
+        };
+        let does_not_fit = matches!(dwarf, Err(Error::OutOfMemory));
+        let dwarf = if does_not_fit { None } else { dwarf? };
+        self.dropped += u64::from(does_not_fit);
+        self.held += u64::from(dwarf.is_some());
+        let spelled = Spelled { names: Vec::new(heap), paths: Vec::new(heap) };
+        self.modules.insert(id, dwarf.map(|dwarf| ModuleInfo { dwarf, spelled })).map(drop)
+    }
+
+    /// Reads a unit, unless that was done. If it does not fit, the module's DWARF is dropped.
+    #[cold]
+    fn read_unit(
         &mut self,
         locator: &mut dyn Locator,
         modules: &Modules,
-        frame: Frame,
-        visit: &mut VisitStored<'_>,
+        id: ModuleId,
+        number: usize,
     ) -> Result<()> {
-        let heap = &self.heap;
-        let id = frame.module;
-        if self.modules.get(&id).is_none() {
-            self.modules.reserve(1)?;
-            let missing = &mut self.missing_supplements;
-            let info = match ModuleInfo::load(heap, locator, modules, id, missing) {
-                Ok(Some(_)) if heap.is_crowded() => Err(Error::OutOfMemory),
-                info => info,
-            };
-            self.dropped += u64::from(matches!(info, Err(Error::OutOfMemory)));
-            self.held += u64::from(matches!(info, Ok(Some(_))));
-            self.modules.insert(id, if_it_fits(info)?)?;
-        }
-        let Some(Some(info)) = self.modules.get_mut(&id) else { return Ok(()) };
-        let ModuleInfo { placement, bias, context, split } = &mut **info;
-        let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
-        let Some(address) = placement.address(offset) else { return Ok(()) };
-        let address = address.0.wrapping_add(*bias);
-        // addr2line adds one to the address.
-        if address == u64::MAX {
-            return Ok(());
-        }
-        let mut lookup = context.find_frames(address);
-        let mut frames = loop {
-            match lookup {
-                LookupResult::Output(Ok(frames)) => break frames,
-                LookupResult::Output(Err(_)) => return Ok(()),
-                LookupResult::Load { load, continuation } => {
-                    let binary = &Request::new(modules, id, Want::Binary);
-                    let unit = split.find(locator, binary, &load, &mut self.missing_units);
-                    lookup = continuation.resume(if_it_fits(unit)?.map(Arc::new));
-                }
+        let Some(slot) = self.modules.get_mut(&id) else { return Ok(()) };
+        let unread = slot.as_mut().filter(|info| info.dwarf.tables.units[number].is_none());
+        let Some(ModuleInfo { dwarf, .. }) = unread else { return Ok(()) };
+        let binary = &Request::new(modules, id, Want::Binary);
+        match dwarf.read_unit(number, locator, binary, &mut self.missing_units) {
+            Ok(()) if !self.heap.is_crowded() => {}
+            Ok(()) | Err(Error::OutOfMemory | Error::OverLimit(_)) => {
+                *slot = None;
+                self.held -= 1;
+                self.dropped += 1;
             }
-        };
-        if is_discarded(context, address) == Some(true) {
-            return Ok(());
-        }
-        let mut next = frames.next().unwrap_or_default();
-        while let Some(found) = next {
-            next = frames.next().unwrap_or_default();
-            let name = found.function.as_ref().map_or(&[][..], |function| function.name.bytes());
-            let place = found.location.as_ref();
-            let location = Location {
-                function: name,
-                is_inlined: next.is_some(),
-                file: place.and_then(|place| place.file).unwrap_or_default().as_bytes(),
-                line: place.and_then(|place| place.line).unwrap_or(0),
-            };
-            let declared = location.is_inlined.then(|| declaration(context, address, &found));
-            visit(&location, declared.flatten())?;
+            Err(error) => return Err(error),
         }
         Ok(())
     }
-}
 
-/// The line and column that declare an inlined C++ function which has no linkage name. GCC gives
-/// none to what is local to a file, so nothing else tells such overloads apart.
-fn declaration(
-    context: &Context<SharedSection>,
-    address: u64,
-    frame: &addr2line::Frame<'_, SharedSection>,
-) -> Option<[u64; 2]> {
-    use gimli::AttributeValue::{Language, UnitRef};
-    use gimli::{DW_LANG_C_plus_plus, DW_LANG_C_plus_plus_11, DW_LANG_C_plus_plus_14};
-    if matches!(frame.function.as_ref()?.name.bytes(), [] | [b'_', b'Z' | b'R', ..]) {
-        return None;
-    }
-    let unit = context.find_dwarf_and_unit(address).skip_all_loads()?;
-    // A frame has the language of the skeleton, which has none if its unit was split off.
-    let root = unit.entry(unit.header.root_offset()).ok()?;
-    let Language(language) = root.attr_value(gimli::DW_AT_language)? else { return None };
-    if ![DW_LANG_C_plus_plus, DW_LANG_C_plus_plus_11, DW_LANG_C_plus_plus_14].contains(&language) {
-        return None;
-    }
-    let follow = |entry: &gimli::DebuggingInformationEntry<_>, link| match entry.attr_value(link)? {
-        UnitRef(offset) => unit.entry(offset).ok(),
-        _ => None,
-    };
-    let origin = follow(&unit.entry(frame.dw_die_offset?).ok()?, gimli::DW_AT_abstract_origin)?;
-    let declared = follow(&origin, gimli::DW_AT_specification).unwrap_or(origin);
-    let number = |name| declared.attr_value(name)?.udata_value();
-    Some([number(gimli::DW_AT_decl_line)?, number(gimli::DW_AT_decl_column).unwrap_or(0)])
-}
-
-/// Linkers leave the DWARF of discarded functions in, at address 0, from where a long one covers
-/// real code.
-fn is_discarded(context: &Context<SharedSection>, address: u64) -> Option<bool> {
-    if address >= sections::MODULE_BIAS {
-        return Some(false);
-    }
-    let mut frames = context.find_frames(address).skip_all_loads().ok()?;
-    let function = core::iter::from_fn(|| frames.next().ok()?).last()?.dw_die_offset?;
-    let unit = context.find_dwarf_and_unit(address).skip_all_loads()?;
-    Some(unit.die_ranges(&unit.entry(function).ok()?).ok()?.next().ok()??.begin == 0)
-}
-
-fn if_it_fits<T>(result: Result<Option<T>>) -> Result<Option<T>> {
-    match result {
-        Err(Error::OutOfMemory) => Ok(None),
-        result => result,
+    /// Reads all units of a module, and hands them over. Its sections are freed.
+    pub fn take_whole(
+        &mut self,
+        (locator, modules): (&mut dyn Locator, &Modules),
+        spellings: &mut Spellings,
+        id: ModuleId,
+        store: &mut Store<'_>,
+    ) -> Result<Option<SourceMap>> {
+        if self.modules.get(&id).is_none() {
+            self.load(locator, modules, id)?;
+        }
+        let Some(Some(info)) = self.modules.get(&id) else { return Ok(None) };
+        for number in Vec::collect(&self.heap, info.dwarf.tables.units_with_code())? {
+            self.read_unit(locator, modules, id, number)?;
+        }
+        let Some(Some(ModuleInfo { dwarf, mut spelled })) = self.modules.remove(&id) else {
+            return Ok(None);
+        };
+        self.held -= 1;
+        let mut paths = Vec::new(&self.heap);
+        for path in dwarf.paths.iter() {
+            let path = spellings.strings.intern(path)?;
+            paths.push(spellings.copy(path, store)?)?;
+        }
+        let mut names = Vec::filled(&self.heap, dwarf.names.iter().count(), 0)?;
+        let tables = dwarf.tables.units.iter().flatten().flatten();
+        for name in tables.flat_map(table::UnitTable::inlined_names) {
+            if names[name.index()] == 0 {
+                let spelled = spelled.name(&dwarf, name, spellings)?;
+                names[name.index()] = spellings.copy_stable(spelled, store)?;
+            }
+        }
+        Ok(Some(SourceMap { tables: dwarf.into_inner().tables, names, paths }))
     }
 }
 
 struct ModuleInfo {
-    placement: Placement,
-    bias: u64,
-    context: Context<SharedSection>,
-    split: SplitUnits,
+    dwarf: Box<ModuleDwarf>,
+    spelled: Spelled,
 }
 
-impl ModuleInfo {
-    fn load(
-        heap: &Heap,
-        locator: &mut dyn Locator,
-        modules: &Modules,
-        id: ModuleId,
-        missing: &mut Strings,
-    ) -> Result<Option<Box<Self>>> {
-        use ModuleKind::{Anonymous, KernelFunction, Unmapped};
-        if matches!(modules[id].kind, Unmapped(_) | Anonymous { .. } | KernelFunction) {
-            return Ok(None);
-        }
-        let request = Request::new(modules, id, Want::Binary);
-        let read = |file: &Elf<'_>| -> Result<_> {
-            sections::has_dwarf(file)
-                .then(|| Ok((sections::read(file)?, SupplementLink::of(file)?)))
-                .transpose()
-        };
-        let (mut layout, mut found) = (None, None);
-        image::search(heap, locator, &request, None, &mut |binary| {
-            let bias = if binary.is_relocatable() { sections::MODULE_BIAS } else { 0 };
-            layout = Some((Placement::new(binary, modules, id)?, bias, DebugLink::of(binary)?));
-            found = read(binary)?;
-            Ok(true)
-        })?;
-        let Some((placement, bias, link)) = layout else { return Ok(None) };
-        if found.is_none() {
-            link.search(heap, locator, &request, &mut |debug_file| {
-                found = read(debug_file)?;
-                Ok(found.is_some())
-            })?;
-        }
-        let Some((mut dwarf, supplement)) = found else { return Ok(None) };
-        let mut split = SplitUnits { package: None, charges: Vec::new(heap) };
-        split.charge(&dwarf)?;
-        if let Some(link) = supplement
-            && let Some(shared) = link.read(locator, &request, missing)?
-        {
-            split.charge(&shared)?;
-            dwarf.set_sup(shared);
-        }
-        let Ok(context) = Context::from_dwarf(dwarf) else { return Ok(None) };
-        Box::new(heap, ModuleInfo { placement, bias, context, split }).map(Some)
+/// What a module's strings are among a symbolizer's, by their numbers. Only those that were asked
+/// for are copied there, so that the rest can be freed with the module.
+struct Spelled {
+    names: Vec<StringId>,
+    paths: Vec<StringId>,
+}
+
+impl Spelled {
+    #[inline]
+    fn name(&mut self, dwarf: &ModuleDwarf, id: StringId, all: &mut Spellings) -> Result<StringId> {
+        remembered(&mut self.names, id, || {
+            let (name, declared) = functions::split_name(&dwarf.names[id]);
+            let name = all.strings.intern(name)?;
+            declared.map_or(Ok(name), |place| all.declared_at(name, place))
+        })
+    }
+
+    #[inline]
+    fn path(&mut self, dwarf: &ModuleDwarf, id: StringId, all: &mut Spellings) -> Result<StringId> {
+        remembered(&mut self.paths, id, || all.strings.intern(&dwarf.paths[id]))
     }
 }
 
-/// Finds the units that were split off, and accounts for the indexes of all units.
-struct SplitUnits {
-    /// `None` until it has been searched for.
-    package: Option<Option<DwarfPackage<SharedSection>>>,
-    charges: Vec<Charge>,
+/// All lines and inlined functions of one binary. It never changes.
+pub(super) struct SourceMap {
+    tables: Tables,
+    /// What a [`Store`] made of each string, by its number.
+    names: Vec<usize>,
+    paths: Vec<usize>,
 }
 
-impl SplitUnits {
-    fn find(
-        &mut self,
-        locator: &mut dyn Locator,
-        binary: &Request<'_>,
-        wanted: &SplitDwarfLoad<SharedSection>,
-        missing: &mut Strings,
-    ) -> Result<Option<Dwarf<SharedSection>>> {
-        let heap = self.charges.heap().clone();
-        if self.package.is_none() {
-            self.package = Some(if_it_fits(linked::read_package(&heap, locator, binary))?);
-        }
-        let package = self.package.as_ref().and_then(Option::as_ref);
-        let packed = package.and_then(|it| it.find_cu(wanted.dwo_id, &wanted.parent).ok()?);
-        let unit = match packed {
-            None => linked::read_split(&heap, locator, binary, wanted, missing)?,
-            unit => unit,
-        };
-        unit.iter().try_for_each(|unit| self.charge(unit))?;
-        Ok(unit)
-    }
-
-    /// With every unit indexed, functions take about as much as their entries, and a row of the line
-    /// table 24 bytes for the 4 or so that encode it.
-    fn charge(&mut self, dwarf: &Dwarf<SharedSection>) -> Result<()> {
-        let (entries, lines) = (dwarf.debug_info.reader().len(), dwarf.debug_line.reader().len());
-        let charge = self.charges.heap().charge(lines.saturating_mul(6).saturating_add(entries))?;
-        self.charges.push(charge)
+impl SourceMap {
+    /// Visits the functions at a link-time address, innermost first.
+    #[inline]
+    pub fn visit(
+        &self,
+        address: u64,
+        depth: Depth,
+        mut visit: impl FnMut(Site<usize>) -> Result<()>,
+    ) -> Result<()> {
+        let address = address.wrapping_add(self.tables.bias);
+        let table = self.tables.unit_at(address).and_then(|number| self.tables.get(number));
+        let Some(table) = table else { return Ok(()) };
+        table.visit(address, depth, |Site { function, file, line, is_inlined }| {
+            let (function, file) = (self.names[function.index()], self.paths[file.index()]);
+            visit(Site { function, file, line, is_inlined })
+        })
     }
 }

@@ -1,12 +1,17 @@
 //! Reads the sections of DWARF that lines and inlined functions need.
 
-use gimli::{Dwarf, DwarfPackage, SectionId};
+use gimli::{DwarfPackageSections, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
 
-use super::reader::SharedSection;
+use super::allowance::unless_damaged;
 use crate::bytes::Bytes;
 use crate::collections::Vec;
 use crate::elf::{Elf, Relocation};
 use crate::{Endian, Error, Result};
+
+pub(super) type Slice<'a> = EndianSlice<'a, RunTimeEndian>;
+pub(super) type Dwarf<'a> = gimli::Dwarf<Slice<'a>>;
+pub(super) type Unit<'a> = gimli::Unit<Slice<'a>>;
+pub(super) type UnitRef<'r, 'a> = gimli::UnitRef<'r, Slice<'a>>;
 
 /// Added to the addresses in a kernel module's DWARF, because 0 there means discarded code.
 pub(super) const MODULE_BIAS: u64 = 1 << 20;
@@ -15,35 +20,79 @@ pub(super) fn has_dwarf(file: &Elf<'_>) -> bool {
     file.section(".debug_info").is_some()
 }
 
-/// The DWARF of a binary, a debug file or a supplement.
-pub(super) fn read(file: &Elf<'_>) -> Result<Dwarf<SharedSection>> {
-    let mut symbols = Vec::new(file.heap());
-    if let Some(table) = file.full_symbols().filter(|_| file.is_relocatable()) {
-        file.visit_symbols(&table, &mut |symbol| {
-            let is_loaded = file.section_of(&symbol).is_some_and(|section| section.is_loaded());
-            symbols.push(symbol.address.0.wrapping_add(if is_loaded { MODULE_BIAS } else { 0 }))
+/// The contents of one file's sections, which `gimli` borrows while a unit is read.
+pub(super) struct Sections<T = DwarfSections<Vec<u8>>> {
+    contents: T,
+    endian: RunTimeEndian,
+    /// Their length in all.
+    pub size: usize,
+}
+
+impl<T> Sections<T> {
+    /// `load` asks for each section, and `name` gives its name in the file if it is needed.
+    fn load<E: From<Error>>(
+        file: &Elf<'_>,
+        name: fn(SectionId) -> Option<&'static str>,
+        symbols: &[u64],
+        load: fn(&mut ReadSection<'_, E>) -> core::result::Result<T, E>,
+    ) -> core::result::Result<Self, E> {
+        let mut size = 0;
+        let contents = load(&mut |id| {
+            Ok(read_section(file, name(id), symbols).inspect(|bytes| size += bytes.len())?)
         })?;
+        let endian = match file.header().endian {
+            Endian::Little => RunTimeEndian::Little,
+            Endian::Big => RunTimeEndian::Big,
+        };
+        Ok(Sections { contents, endian, size })
     }
-    Dwarf::load(|id| read_section(file, is_needed(id).then(|| id.name()), &symbols))
 }
 
-/// The DWARF of a `.dwo` file.
-pub(super) fn read_split(file: &Elf<'_>) -> Result<Dwarf<SharedSection>> {
-    Dwarf::load(|id| read_section(file, id.dwo_name().filter(|_| is_needed(id)), &[]))
-}
+type ReadSection<'a, E> = dyn FnMut(SectionId) -> core::result::Result<Vec<u8>, E> + 'a;
 
-/// Every section is read, since the package's index is checked against them all.
-pub(super) fn read_package(file: &Elf<'_>) -> Result<DwarfPackage<SharedSection>> {
-    /// `gimli` wants an error type that its own converts to.
-    struct PackageError(Error);
-    impl From<gimli::Error> for PackageError {
-        fn from(_: gimli::Error) -> Self {
-            PackageError(Error::Corrupt("the DWARF package"))
+impl Sections {
+    /// The DWARF of a binary, a debug file or a supplement.
+    pub fn read(file: &Elf<'_>) -> Result<Self> {
+        let mut symbols = Vec::new(file.heap());
+        if let Some(table) = file.full_symbols().filter(|_| file.is_relocatable()) {
+            file.visit_symbols(&table, &mut |symbol| {
+                let is_loaded = file.section_of(&symbol).is_some_and(|it| it.is_loaded());
+                symbols.push(symbol.address.0.wrapping_add(if is_loaded { MODULE_BIAS } else { 0 }))
+            })?;
         }
+        let name = |id| is_needed(id).then(|| id.name());
+        Sections::load(file, name, &symbols, |read| DwarfSections::load(read))
     }
-    let empty = SharedSection::new(Vec::new(file.heap()), file.header().endian);
-    DwarfPackage::load(|id| read_section(file, id.dwo_name(), &[]).map_err(PackageError), empty)
-        .map_err(|PackageError(error)| error)
+
+    /// The DWARF of a `.dwo` file.
+    pub fn read_split(file: &Elf<'_>) -> Result<Self> {
+        let name = |id: SectionId| id.dwo_name().filter(|_| is_needed(id));
+        Sections::load(file, name, &[], |read| DwarfSections::load(read))
+    }
+
+    pub fn borrow<'a>(&'a self, supplement: Option<&'a Self>) -> Dwarf<'a> {
+        let supplement = supplement.map(|sections| &sections.contents);
+        self.contents.borrow_with_sup(supplement, |bytes| Slice::new(bytes, self.endian))
+    }
+}
+
+/// The sections of a `.dwp` file.
+pub(super) type Package = Sections<DwarfPackageSections<Vec<u8>>>;
+
+impl Package {
+    /// Every section is read, since the package's index is checked against them all.
+    pub fn read_package(file: &Elf<'_>) -> Result<Self> {
+        let package =
+            Sections::load(file, SectionId::dwo_name, &[], |read| DwarfPackageSections::load(read));
+        unless_damaged(package)?.ok_or(Error::Corrupt("the DWARF package"))
+    }
+
+    /// The parts of the sections that belong to one unit.
+    pub fn find<'a>(&'a self, id: gimli::DwoId, parent: &Dwarf<'a>) -> Option<Dwarf<'a>> {
+        let slice = |bytes| Slice::new(bytes, self.endian);
+        let package = self.contents.borrow(|bytes| slice(bytes), slice(&[])).ok()?;
+        package.find_cu(id, parent).ok()?
+    }
 }
 
 fn is_needed(id: SectionId) -> bool {
@@ -52,10 +101,10 @@ fn is_needed(id: SectionId) -> bool {
 }
 
 /// Applies relocations if there are `symbols`, which are the values of the file's symbols.
-fn read_section(file: &Elf<'_>, name: Option<&str>, symbols: &[u64]) -> Result<SharedSection> {
+fn read_section(file: &Elf<'_>, name: Option<&str>, symbols: &[u64]) -> Result<Vec<u8>> {
     let endian = file.header().endian;
     let Some(index) = name.and_then(|name| file.section_index(name)) else {
-        return Ok(SharedSection::new(Vec::new(file.heap()), endian));
+        return Ok(Vec::new(file.heap()));
     };
     let mut contents = file.section_bytes(&file.sections()[index])?;
     let list =
@@ -74,7 +123,7 @@ fn read_section(file: &Elf<'_>, name: Option<&str>, symbols: &[u64]) -> Result<S
                 .ok_or(Error::Corrupt("a relocation of DWARF"))
         })?;
     }
-    Ok(SharedSection::new(contents, endian))
+    Ok(contents)
 }
 
 fn apply(

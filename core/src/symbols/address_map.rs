@@ -1,0 +1,109 @@
+//! A value for every address, found in about two reads of memory.
+
+use crate::collections::{Vec, next_index};
+use crate::{Heap, Result};
+
+/// A value, and the first address that has it. A large binary has millions, so it is not padded.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Row<T> {
+    start: u64,
+    value: T,
+}
+
+/// Values that each hold from one address up to the next value's. Before the first, it is the default.
+///
+/// A binary search over all rows would miss the cache at each step. So the addresses are cut into
+/// buckets of equal size, with a few rows each, and only one bucket is searched.
+pub(super) struct AddressMap<T> {
+    rows: Vec<Row<T>>,
+    /// For each bucket, and for the end of the last, the number of rows that start before it.
+    buckets: Vec<u32>,
+    first: u64,
+    /// The logarithm of a bucket's size.
+    shift: u32,
+}
+
+impl<T: Copy + Default + PartialEq> AddressMap<T> {
+    pub fn with_capacity(heap: &Heap, rows: usize) -> Result<Self> {
+        let rows = Vec::with_capacity(heap, rows)?;
+        Ok(AddressMap { rows, buckets: Vec::new(heap), first: 0, shift: 0 })
+    }
+
+    /// Sets the value from `start` on. That may not be less than in the call before.
+    #[inline]
+    pub fn push(&mut self, start: u64, value: T) -> Result<()> {
+        if self.rows.last().is_some_and(|&last| { last.start } == start) {
+            self.rows.pop();
+        }
+        if self.rows.last().map(|&last| last.value).unwrap_or_default() == value {
+            return Ok(());
+        }
+        self.rows.push(Row { start, value })
+    }
+
+    /// Makes the map ready for [`get`](Self::get).
+    pub fn finish(mut self) -> Result<Self> {
+        let (Some(&first), Some(&last)) = (self.rows.first(), self.rows.last()) else {
+            return Ok(self);
+        };
+        let count = next_index(self.rows.len())?;
+        let span = last.start - first.start;
+        self.first = first.start;
+        self.shift = (span / u64::from(count)).max(1).ilog2() + 1;
+        let len = (span >> self.shift) as usize + 2;
+        self.buckets = Vec::with_capacity(self.rows.heap(), len)?;
+        for (index, row) in (0..).zip(&self.rows) {
+            let bucket = ((row.start - self.first) >> self.shift) as usize;
+            while self.buckets.len() <= bucket {
+                self.buckets.push(index)?;
+            }
+        }
+        self.buckets.push(count)?;
+        Ok(self)
+    }
+
+    #[cfg(feature = "dwarf")]
+    pub fn values(&self) -> impl Iterator<Item = T> {
+        self.rows.iter().map(|&row| row.value)
+    }
+
+    #[inline]
+    pub fn get(&self, address: u64) -> T {
+        let Some(distance) = address.checked_sub(self.first) else { return T::default() };
+        let bucket = usize::try_from(distance >> self.shift).unwrap_or(usize::MAX);
+        let after = match self.buckets.get(bucket..) {
+            Some(&[from, to, ..]) => {
+                let rows = &self.rows[from as usize..to as usize];
+                from as usize + rows.partition_point(|&row| { row.start } <= address)
+            }
+            _ => self.rows.len(),
+        };
+        self.rows[..after].last().map(|&row| row.value).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_a_plain_search() {
+        let mut random = fastrand::Rng::with_seed(17);
+        for len in 0..200 {
+            // Some maps are dense, and some have clusters that are far apart.
+            let far = [0, 1 << 20, u64::MAX - 300][len % 3];
+            let mut rows: std::vec::Vec<(u64, u8)> = (0..len)
+                .map(|_| (random.u64(..=300) + far * random.u64(..2), random.u8(..4)))
+                .collect();
+            rows.sort_by_key(|row| row.0);
+            let mut map = AddressMap::with_capacity(&Heap::global(), 0).unwrap();
+            rows.iter().for_each(|&(start, value)| map.push(start, value).unwrap());
+            let map = map.finish().unwrap();
+            for address in (0..=300).flat_map(|near| [near, far / 2 + near, far + near]) {
+                let expected = rows.iter().rfind(|row| row.0 <= address).map_or(0, |row| row.1);
+                assert_eq!(map.get(address), expected, "{address} in {rows:?}");
+            }
+        }
+    }
+}
