@@ -14,7 +14,7 @@ struct Row<T> {
 /// Values that each hold from one address up to the next value's. Before the first, it is the default.
 ///
 /// A binary search over all rows would miss the cache at each step. So the addresses are cut into
-/// buckets of equal size, with a few rows each, and only one bucket is searched.
+/// buckets of equal size, with about one row each, and only one bucket is searched.
 pub(super) struct AddressMap<T> {
     rows: Vec<Row<T>>,
     /// For each bucket, and for the end of the last, the number of rows that start before it.
@@ -50,7 +50,8 @@ impl<T: Copy + Default + PartialEq> AddressMap<T> {
         let count = next_index(self.rows.len())?;
         let span = last.start - first.start;
         self.first = first.start;
-        self.shift = (span / u64::from(count)).max(1).ilog2() + 1;
+        // A small map can afford buckets that are mostly empty.
+        self.shift = (span / u64::from(count.max(count.min(64) * 16))).max(1).ilog2();
         let len = (span >> self.shift) as usize + 2;
         self.buckets = Vec::with_capacity(self.rows.heap(), len)?;
         for (index, row) in (0..).zip(&self.rows) {
@@ -68,18 +69,34 @@ impl<T: Copy + Default + PartialEq> AddressMap<T> {
         self.rows.iter().map(|&row| row.value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, address: u64) -> T {
-        let Some(distance) = address.checked_sub(self.first) else { return T::default() };
+        let row = self.rows.get(self.rows_up_to(address).wrapping_sub(1));
+        row.map(|&row| row.value).unwrap_or_default()
+    }
+
+    /// Changes the value that holds at `address`, unless that is before the first.
+    pub fn replace(&mut self, address: u64, value: T) {
+        if let Some(at) = self.rows_up_to(address).checked_sub(1) {
+            self.rows[at].value = value;
+        }
+    }
+
+    /// How many rows start at or before `address`.
+    #[inline(always)]
+    fn rows_up_to(&self, address: u64) -> usize {
+        let Some(distance) = address.checked_sub(self.first) else { return 0 };
         let bucket = usize::try_from(distance >> self.shift).unwrap_or(usize::MAX);
-        let after = match self.buckets.get(bucket..) {
-            Some(&[from, to, ..]) => {
-                let rows = &self.rows[from as usize..to as usize];
-                from as usize + rows.partition_point(|&row| { row.start } <= address)
+        let Some(&[from, to, ..]) = self.buckets.get(bucket..) else { return self.rows.len() };
+        let (from, to) = (from as usize, to as usize);
+        let is_passed = |&row: &Row<T>| { row.start } <= address;
+        // A fixed number of steps has no branch that the processor could mispredict.
+        match self.rows[from..].first_chunk::<3>() {
+            Some(rows) if to - from <= rows.len() => {
+                from + rows.iter().map(|row| usize::from(is_passed(row))).sum::<usize>()
             }
-            _ => self.rows.len(),
-        };
-        self.rows[..after].last().map(|&row| row.value).unwrap_or_default()
+            _ => from + self.rows[from..to].partition_point(is_passed),
+        }
     }
 }
 

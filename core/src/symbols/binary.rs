@@ -1,6 +1,6 @@
 //! Names addresses in one ELF file, with no process or recording around it.
 
-use super::describe::{Details, Host};
+use super::describe::Details;
 use super::location::Site;
 use super::{Accept, Locator, Miss, Placement, Request, Symbolizer, Want, image};
 use crate::bytes::file_name;
@@ -110,17 +110,16 @@ impl<'a> Binary<'a> {
         self.symbolizer.set_demangling(demangles);
     }
 
-    /// Visits the functions at an address, innermost first. The last is the host, and is always
-    /// visited and returned. Their strings are positions in [`text`](Self::text).
-    #[inline]
+    /// As [`Symbolizer::describe`]. The numbers of strings are positions in [`text`](Self::text).
+    #[inline(always)]
     pub fn describe(
         &mut self,
         address: u64,
         details: Details,
-        mut visit: impl FnMut(&Host, Site<usize>) -> Result<()>,
-    ) -> Result<Host> {
+        mut visit: impl FnMut(Site<usize>, u64) -> Result<()>,
+    ) -> Result<Option<&Miss>> {
         let Some(address) = self.placement.address(address) else {
-            return visit(&Host::OUTSIDE, Site::default()).map(|()| Host::OUTSIDE);
+            return visit(Site::default(), 0).map(|()| Some(&Miss::NoSymbol));
         };
         let frame = self.frame(address);
         let store = &mut |string: &[u8]| append(&mut self.text, string);

@@ -1,12 +1,12 @@
 //! Source lines and inlined functions.
 
-use super::{Form, Locator, Symbolizer};
+use super::{Locator, Symbolizer};
 use crate::Result;
 use crate::module::{Frame, ModuleKind, Modules};
 #[cfg(not(feature = "dwarf"))]
 use {
     super::spellings::{Spellings, Store},
-    crate::{collections::StringId, module::ModuleId},
+    crate::module::ModuleId,
 };
 
 /// A place in the source code.
@@ -46,6 +46,8 @@ pub(super) enum Depth {
     Line,
     /// The inlined ones that have a name. The outermost gets none, since it has a symbol.
     Inlined,
+    /// All, with the names that DWARF gives them.
+    #[cfg(feature = "dwarf")]
     All,
 }
 
@@ -67,16 +69,7 @@ impl Symbolizer {
         }
         let locator = &mut self.recorded.files(locator);
         let names = &mut self.sampled.names;
-        self.debug_info.visit((locator, modules), names, frame, Depth::All, |names, site| {
-            let Site { function, file, line, is_inlined } = site;
-            // Views name the outermost function by its symbol.
-            let function = match is_inlined {
-                true => names.stable(function)?,
-                false => names.spell(function, Form::Short)?,
-            };
-            let (function, file) = (&names.strings[function], &names.strings[file]);
-            visit(&Location { function, file, line, is_inlined })
-        })
+        self.debug_info.locations((locator, modules), names, frame, visit)
     }
 }
 
@@ -97,13 +90,23 @@ impl DebugInfo {
         false
     }
 
-    pub fn visit(
+    fn locations(
         &mut self,
         _: (&mut dyn Locator, &Modules),
         _: &mut Spellings,
         _: Frame,
+        _: &mut dyn FnMut(&Location<'_>) -> Result<()>,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    pub fn sites(
+        &mut self,
+        _: (&mut dyn Locator, &Modules),
+        _: (&mut Spellings, &mut Store<'_>),
+        _: Frame,
         _: Depth,
-        _: impl FnMut(&mut Spellings, Site<StringId>) -> Result<()>,
+        _: impl FnMut(Site<usize>) -> Result<()>,
     ) -> Result<()> {
         Ok(())
     }
@@ -111,9 +114,8 @@ impl DebugInfo {
     pub fn take_whole(
         &mut self,
         _: (&mut dyn Locator, &Modules),
-        _: &mut Spellings,
+        _: (&mut Spellings, &mut Store<'_>),
         _: ModuleId,
-        _: &mut Store<'_>,
     ) -> Result<Option<SourceMap>> {
         Ok(None)
     }

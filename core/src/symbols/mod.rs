@@ -14,6 +14,7 @@ mod elf_table;
 mod find;
 mod generated;
 mod go;
+mod host_cache;
 mod image;
 mod jit;
 mod jit_dump;
@@ -39,7 +40,7 @@ mod zip;
 
 pub use binary::{AddressKind, Binary, Identity};
 pub use demangle::{Form, demangle};
-pub use describe::{Details, Host};
+pub use describe::Details;
 pub use generated::GeneratedCode;
 pub use image::{with_elf, with_image};
 pub use location::{Location, MOST_LOCATIONS, Site};

@@ -41,11 +41,17 @@ impl Placement {
     }
 
     /// The address of a frame's offset.
+    #[inline]
     pub fn address(&self, offset: u64) -> Option<LinkAddress> {
         match self {
             Placement::Segments(loads) => {
-                let before = loads.partition_point(|segment| segment.offset.0 <= offset);
-                loads[..before].last()?.address_of(FileOffset(offset))
+                let is_before = |segment: &Segment| segment.offset.0 <= offset;
+                // Among a few, a scan is quicker: the processor guesses where it ends.
+                let segment = match loads.len() {
+                    ..=8 => loads.iter().rfind(|segment| is_before(segment)),
+                    _ => loads[..loads.partition_point(is_before)].last(),
+                };
+                segment?.address_of(FileOffset(offset))
             }
             Placement::Shifted(shift) => Some(LinkAddress(offset.wrapping_add(*shift))),
         }

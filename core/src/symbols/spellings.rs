@@ -11,6 +11,8 @@
 //! A stream of samples cannot take back what it has written, and uses stable names. A view of a
 //! whole profile first asks for all its names, and then uses the distinct ones.
 
+use core::sync::atomic::{AtomicUsize, Ordering};
+
 use super::demangle::{Form, demangle_as, has_parameters};
 use crate::collections::{StringId, Strings, Vec};
 use crate::{Heap, Result};
@@ -32,31 +34,46 @@ struct Spelling {
 /// as its address. The empty string is never copied, and has the number 0.
 pub type Store<'a> = dyn FnMut(&[u8]) -> Result<usize> + 'a;
 
-/// What `make` gave for a string when it was first asked. The empty string has the default.
-#[inline]
-pub(super) fn remembered<T: Copy + Default + PartialEq>(
-    known: &mut Vec<T>,
-    id: StringId,
-    make: impl FnOnce() -> Result<T>,
-) -> Result<T> {
-    let value = known.get(id.index()).copied().unwrap_or_default();
-    if value != T::default() || id == StringId::EMPTY {
-        return Ok(value);
+/// What a [`Store`] made of some strings, by their numbers. It is 0 where none was asked for.
+#[derive(Debug)]
+pub(super) struct Copies(pub Vec<usize>);
+
+impl Copies {
+    /// What `make` gave for a string when it was first asked.
+    #[inline(always)]
+    pub fn get_or(&mut self, id: StringId, make: impl FnOnce() -> Result<usize>) -> Result<usize> {
+        match self.get(id) {
+            copy if (copy != 0) | (id == StringId::EMPTY) => Ok(copy),
+            _ => self.add(id, make),
+        }
     }
-    let value = make()?;
-    known.resize(known.len().max(id.index() + 1), T::default())?;
-    known[id.index()] = value;
-    Ok(value)
+
+    #[inline(always)]
+    pub fn get(&self, id: StringId) -> usize {
+        self.0.get(id.index()).copied().unwrap_or(0)
+    }
+
+    #[cold]
+    fn add(&mut self, id: StringId, make: impl FnOnce() -> Result<usize>) -> Result<usize> {
+        self.0.resize(self.0.len().max(id.index() + 1), 0)?;
+        make().inspect(|&copy| self.0[id.index()] = copy)
+    }
+}
+
+fn next_serial() -> usize {
+    static SERIAL: AtomicUsize = AtomicUsize::new(0);
+    SERIAL.fetch_add(1, Ordering::Relaxed)
 }
 
 /// Stored names and what they are shown as. Each is demangled once.
 #[derive(Debug)]
 pub(super) struct Spellings {
     pub strings: Strings,
+    /// Changes when a stable name does, and no other `Spellings` has it. It tells those who remember
+    /// names whether they still hold.
+    pub serial: usize,
     by_string: Vec<Spelling>,
-    /// What a [`Store`] made of each string, and of each stored name's stable one.
-    copies: Vec<usize>,
-    stable_copies: Vec<usize>,
+    copies: Copies,
     pub demangles: bool,
     /// Whether any name is overloaded.
     pub has_overloads: bool,
@@ -65,28 +82,14 @@ pub(super) struct Spellings {
 impl Spellings {
     pub fn new(heap: &Heap) -> Self {
         let (strings, by_string) = (Strings::new(heap), Vec::new(heap));
-        let (copies, stable_copies) = (Vec::new(heap), Vec::new(heap));
-        Spellings { strings, by_string, copies, stable_copies, demangles: true, has_overloads: false }
+        let (copies, serial) = (Copies(Vec::new(heap)), next_serial());
+        Spellings { strings, serial, by_string, copies, demangles: true, has_overloads: false }
     }
 
-    /// The caller's copy of a string, which `store` makes once.
-    #[inline]
-    pub fn copy(&mut self, id: StringId, store: &mut Store<'_>) -> Result<usize> {
-        remembered(&mut self.copies, id, || store(&self.strings[id]))
-    }
-
-    /// The same for the [stable](Self::stable) name of a stored one.
-    #[inline]
+    /// The caller's copy of the [stable](Self::stable) name of a stored one, which `store` makes once.
     pub fn copy_stable(&mut self, stored: StringId, store: &mut Store<'_>) -> Result<usize> {
-        match self.stable_copies.get(stored.index()) {
-            Some(&copy @ 1..) => Ok(copy),
-            _ if stored == StringId::EMPTY => Ok(0),
-            _ => {
-                let stable = self.stable(stored)?;
-                let copy = self.copy(stable, store)?;
-                remembered(&mut self.stable_copies, stored, || Ok(copy))
-            }
-        }
+        let stable = self.stable(stored)?;
+        self.copies.get_or(stable, || store(&self.strings[stable]))
     }
 
     fn get(&self, id: StringId) -> Spelling {
@@ -155,7 +158,7 @@ impl Spellings {
         // A C function has no other name than the short one, so this takes that from its owner.
         self.get_mut(signature)?.owner = stored;
         if signature == short {
-            self.stable_copies.clear();
+            self.serial = next_serial();
         }
         self.get_mut(short)?.is_overloaded = true;
         self.has_overloads = true;

@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use super::host_cache::HostCache;
 use super::{KeptFile, Locator};
 use crate::bytes::until_nul;
 use crate::collections::{Vec, next_index};
@@ -101,6 +102,7 @@ pub(super) struct SymbolIndex {
     pub latest_wins: bool,
     /// Whether the last of equally good aliases is the usual name, as in kallsyms.
     pub prefers_last_alias: bool,
+    pub hosts: HostCache,
     /// How many entries there were when they were last put in order.
     sorted: usize,
 }
@@ -114,6 +116,7 @@ impl SymbolIndex {
             deferred: None,
             latest_wins: false,
             prefers_last_alias: false,
+            hosts: HostCache::default(),
             sorted: 0,
         }
     }

@@ -1,17 +1,17 @@
 //! Names addresses in one ELF file.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::{CStr, c_int, c_void};
 use core::mem::MaybeUninit;
 use core::ptr::null_mut;
 
 use perfcore_core::Result;
 use perfcore_core::collections::Vec;
-use perfcore_core::symbols::{Host, MOST_LOCATIONS, NameTable, Site};
+use perfcore_core::symbols::{MOST_LOCATIONS, NameTable, Site};
 
 use super::options::{perfcore_binary_options, with_binary};
 use crate::context::{checked, perfcore_context};
 use crate::raw;
-use crate::session::symbols::{explain, link, perfcore_symbol};
+use crate::session::symbols::{explain, link, perfcore_miss, perfcore_symbol};
 use crate::shared::Shared;
 use crate::status::{Failure, perfcore_status, status_of};
 
@@ -40,26 +40,24 @@ impl Chain {
     }
 
     /// The numbers of strings are their positions in `text`.
-    #[inline]
-    fn push(&mut self, host: &Host, site: Site<usize>, text: &[u8]) -> Result<()> {
+    #[inline(always)]
+    fn push(&mut self, site: Site<usize>, offset: u64, text: &[u8]) -> Result<()> {
         let string = |start: usize| text.as_ptr().wrapping_add(start).cast();
-        let reason = explain(host.miss).1.as_ptr();
-        self.symbols[self.len].write(perfcore_symbol::new(host, site, reason, string));
+        self.symbols[self.len].write(perfcore_symbol::new(site, offset, string));
         self.len += 1;
         Ok(())
     }
 
     /// Hands the symbols over, and makes room for the next address's.
-    ///
-    /// # Safety
-    ///
-    /// The last one that was pushed is not inlined.
-    #[inline]
-    unsafe fn take(&mut self) -> *const perfcore_symbol {
-        let first = self.symbols.as_mut_ptr().cast();
-        // SAFETY: see the function.
-        unsafe { link(first) };
-        self.len = 0;
+    #[inline(always)]
+    fn take(&mut self, miss: Option<(perfcore_miss, &'static CStr)>) -> *const perfcore_symbol {
+        let (first, len) = (self.symbols.as_mut_ptr().cast(), core::mem::take(&mut self.len));
+        // SAFETY: so many were written.
+        let symbols: &mut [perfcore_symbol] = unsafe { core::slice::from_raw_parts_mut(first, len) };
+        if let Some((miss, reason)) = miss {
+            symbols.iter_mut().for_each(|it| (it.miss, it.reason) = (miss, reason.as_ptr()));
+        }
+        link(symbols);
         first
     }
 }
@@ -87,9 +85,10 @@ pub unsafe extern "C" fn perfcore_symbolize(
             for (index, &address) in addresses.iter().enumerate() {
                 sites.clear();
                 // The text may move until the last string of an address is in it.
-                let host = binary.describe(address, details, |_, site| sites.push(site))?;
-                sites.iter().try_for_each(|&site| chain.push(&host, site, binary.text()))?;
-                raw::go_on(on_symbol(user, index, chain.take()))?;
+                let miss = binary.describe(address, details, |site, at| sites.push((site, at)))?;
+                let miss = miss.map(explain);
+                sites.iter().try_for_each(|&(site, at)| chain.push(site, at, binary.text()))?;
+                raw::go_on(on_symbol(user, index, chain.take(miss)))?;
             }
             Ok(())
         })
@@ -133,8 +132,8 @@ pub unsafe extern "C" fn perfcore_binary_symbolize(
         let on_symbol = on_symbol.ok_or(Failure::Null("on_symbol"))?;
         let mut chain = Chain::new();
         for (index, &address) in raw::array(addresses, count, "addresses")?.iter().enumerate() {
-            table.describe(address, |host, site| chain.push(host, site, table.text()))?;
-            raw::go_on(on_symbol(user, index, chain.take()))?;
+            let miss = table.describe(address, |site, at| chain.push(site, at, table.text()))?;
+            raw::go_on(on_symbol(user, index, chain.take(miss.map(explain))))?;
         }
         Ok(())
     })

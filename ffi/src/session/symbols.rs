@@ -1,13 +1,15 @@
 //! Names frames.
 
 use core::ffi::{CStr, c_char};
+use core::mem::MaybeUninit;
+use core::ops::Range;
 use core::ptr::{null, with_exposed_provenance};
 
-use perfcore_core::Error;
 use perfcore_core::collections::Vec;
 use perfcore_core::module::Frame;
 use perfcore_core::resolve::Namer;
-use perfcore_core::symbols::{Details, Host, Locator, Miss, Site};
+use perfcore_core::symbols::{Details, Locator, Miss, Site};
+use perfcore_core::{Error, Heap};
 use perfcore_miss::*;
 
 use super::catalog::Catalog;
@@ -46,9 +48,7 @@ pub enum perfcore_miss {
     PERFCORE_MISS_OUT_OF_MEMORY = 8,
 }
 
-#[inline]
-pub(crate) fn explain(miss: Option<Miss>) -> (perfcore_miss, &'static CStr) {
-    let Some(miss) = miss else { return (PERFCORE_MISS_NONE, c"") };
+pub(crate) fn explain(miss: &Miss) -> (perfcore_miss, &'static CStr) {
     match miss {
         Miss::Unmapped => (PERFCORE_MISS_UNMAPPED, c"no mapping holds the address"),
         Miss::NotFound => (PERFCORE_MISS_NOT_FOUND, c"the file was not found"),
@@ -100,42 +100,59 @@ pub struct perfcore_symbol {
 impl perfcore_symbol {
     /// `string` gives the address of a string from its number. `outer` is not null if the function
     /// was inlined, but still has to be [linked](link).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(
-        host: &Host,
         site: Site<usize>,
-        reason: *const c_char,
+        offset: u64,
         string: impl Fn(usize) -> *const c_char,
     ) -> Self {
         perfcore_symbol {
             size: size_of::<perfcore_symbol>(),
             function: string(site.function),
             file: string(site.file),
-            reason,
+            reason: string(0),
             outer: if site.is_inlined { core::ptr::dangling() } else { null() },
             line: site.line,
-            miss: explain(host.miss).0,
-            offset: host.offset,
+            miss: PERFCORE_MISS_NONE,
+            offset,
         }
     }
 }
 
-/// Points each inlined function from `first` on to the symbol after it, and returns what follows
-/// the outermost.
-///
-/// # Safety
-///
-/// The array goes on to a symbol that is not inlined.
+/// Points each inlined function to the symbol after it.
 #[inline]
-pub(crate) unsafe fn link(first: *mut perfcore_symbol) -> *mut perfcore_symbol {
-    let mut next = first;
-    // SAFETY: see the function.
-    unsafe {
-        while !(*next).outer.is_null() {
-            (*next).outer = next.add(1);
-            next = next.add(1);
+pub(crate) fn link(symbols: &mut [perfcore_symbol]) {
+    let Range { start: mut symbol, end } = symbols.as_mut_ptr_range();
+    while symbol != end {
+        // SAFETY: it is one of the symbols.
+        unsafe {
+            (*symbol).outer = if (*symbol).outer.is_null() { null() } else { symbol.add(1) };
+            symbol = symbol.add(1);
         }
-        next.add(1)
+    }
+}
+
+/// Finds most repeats among the frames of one large call, which then share their symbols. Filling
+/// fresh memory with those would take longer than naming them.
+struct RecentFrames(Vec<Option<(Frame, u32)>>);
+
+impl RecentFrames {
+    fn new(heap: &Heap, count: usize) -> Self {
+        let most = (count / 32).min(heap.cache_size() / 64).min(1 << 15);
+        let len = if most < 256 { 0 } else { 1 << most.ilog2() };
+        RecentFrames(Vec::filled(heap, len, None).unwrap_or_else(|_| Vec::new(heap)))
+    }
+
+    /// The index that the frame had before, if that is known.
+    #[inline]
+    fn find_or_add(&mut self, frame: Frame, index: usize) -> Option<usize> {
+        let hash = (frame.offset as usize).wrapping_add(frame.module.index().wrapping_mul(4099));
+        let mask = self.0.len().wrapping_sub(1);
+        match self.0.get_mut(hash & mask)? {
+            Some((known, earlier)) if *known == frame => return Some(*earlier as usize),
+            slot => *slot = Some((frame, u32::try_from(index).ok()?)),
+        }
+        None
     }
 }
 
@@ -157,12 +174,11 @@ fn describe(
     let string = |number| if number == 0 { empty } else { with_exposed_provenance(number) };
     let first = symbols.len();
     let files: (&mut dyn Locator, _) = (namer.locator, namer.machine.modules());
-    let Host { miss, .. } = namer.symbolizer.describe(files, frame, details, store, |host, site| {
-        symbols.push(perfcore_symbol::new(host, site, empty, string))
-    })?;
-    if miss.is_some() {
-        let reason = catalog.string(explain(miss).1.to_bytes())?;
-        symbols[first..].iter_mut().for_each(|symbol| symbol.reason = reason);
+    let push = |site, offset| symbols.push(perfcore_symbol::new(site, offset, string));
+    if let Some(miss) = namer.symbolizer.describe(files, frame, details, store, push)? {
+        let (miss, reason) = explain(miss);
+        let reason = catalog.string(reason.to_bytes())?;
+        symbols[first..].iter_mut().for_each(|it| (it.miss, it.reason) = (miss, reason));
     }
     Ok(())
 }
@@ -186,13 +202,21 @@ pub unsafe extern "C" fn perfcore_session_symbolize(
             (&mut *session.catalog.borrow_mut(), &mut *session.symbols.borrow_mut());
         found.clear();
         let empty = catalog.string(b"")?;
-        let no_room = Host { miss: Some(Miss::Unreadable(Error::OutOfMemory)), ..Host::default() };
-        let reason = catalog.string(explain(no_room.miss).1.to_bytes())?;
-        let no_room = perfcore_symbol::new(&no_room, Site::default(), reason, |_| empty);
+        let (miss, reason) = explain(&Miss::Unreadable(Error::OutOfMemory));
+        let reason = catalog.string(reason.to_bytes())?;
+        let nameless = perfcore_symbol::new(Site::default(), 0, |_| empty);
+        let no_room = perfcore_symbol { miss, reason, ..nameless };
+        // Until the array has stopped moving, a slot holds an index into it.
+        let slots = &mut *(core::ptr::from_mut(slots) as *mut [MaybeUninit<usize>]);
+        let mut recent = RecentFrames::new(session.heap(), count);
         session.with_namer(&mut |namer| {
-            for frame in frames {
-                let frame = catalog.recognise(frame)?;
-                let start = found.len();
+            for (index, given) in frames.iter().enumerate() {
+                let frame = catalog.recognise(given)?;
+                if let Some(earlier) = recent.find_or_add(frame, index) {
+                    slots[index] = slots[earlier];
+                    continue;
+                }
+                let start = *slots[index].write(found.len());
                 match describe(namer, (catalog, empty), frame, details, found) {
                     // A smaller limit would have had no room for the table, and given this miss.
                     Err(Error::OutOfMemory) if session.heap().is_limited() => {
@@ -204,11 +228,10 @@ pub unsafe extern "C" fn perfcore_session_symbolize(
             }
             Ok(())
         })?;
-        // Only now has the array stopped moving.
-        let mut next = found.as_mut_ptr();
+        link(found);
         for slot in slots {
-            slot.write(next);
-            next = link(next);
+            let first = found.as_ptr().add(slot.assume_init());
+            slot.as_mut_ptr().cast::<*const perfcore_symbol>().write(first);
         }
         Ok(())
     })

@@ -26,12 +26,13 @@ mod units;
 use core::fmt;
 
 use super::location::{Depth, Site};
-use super::spellings::{Spellings, Store, remembered};
-use super::{Locator, Request, Symbolizer, Want};
+use super::spellings::{Copies, Spellings, Store};
+use super::{Form, Location, Locator, Request, Symbolizer, Want};
 use crate::collections::{Box, HashMap, StringId, Strings, Vec};
 use crate::module::{Frame, ModuleId, Modules};
 use crate::{Error, Heap, Result};
 use module::{ModuleDwarf, Tables};
+use table::UnitTable;
 
 /// The DWARF of each module that was asked about.
 pub(super) struct DebugInfo {
@@ -83,16 +84,57 @@ impl DebugInfo {
         held != 0
     }
 
-    /// Visits the functions at a frame, innermost first. Their strings are among those of
-    /// `spellings`, which must be the same in every call.
-    #[inline]
-    pub fn visit(
+    /// Visits the functions at a frame, innermost first.
+    pub fn locations(
         &mut self,
-        (locator, modules): (&mut dyn Locator, &Modules),
-        spellings: &mut Spellings,
+        files: (&mut dyn Locator, &Modules),
+        names: &mut Spellings,
+        frame: Frame,
+        visit: &mut dyn FnMut(&Location<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.with_unit(files, frame, |dwarf, _, table, address| {
+            table.visit(address, Depth::All, |Site { function, file, line, is_inlined }| {
+                let stored = stored_name(dwarf, function, names)?;
+                // Views name the outermost function by its symbol.
+                let function = match is_inlined {
+                    true => names.stable(stored)?,
+                    false => names.spell(stored, Form::Short)?,
+                };
+                let (function, file) = (&names.strings[function], &dwarf.paths[file]);
+                visit(&Location { function, file, line, is_inlined })
+            })
+        })
+    }
+
+    /// The same, with the numbers that `store` gives the strings.
+    #[inline(always)]
+    pub fn sites(
+        &mut self,
+        files: (&mut dyn Locator, &Modules),
+        (names, store): (&mut Spellings, &mut Store<'_>),
         frame: Frame,
         depth: Depth,
-        mut visit: impl FnMut(&mut Spellings, Site<StringId>) -> Result<()>,
+        mut visit: impl FnMut(Site<usize>) -> Result<()>,
+    ) -> Result<()> {
+        self.with_unit(files, frame, |dwarf, copied, table, address| {
+            if core::mem::replace(&mut copied.serial, names.serial) != names.serial {
+                copied.names.0.clear();
+            }
+            table.visit(address, depth, |Site { function, file, line, is_inlined }| {
+                let function = copied.name(dwarf, function, names, store)?;
+                let file = copied.paths.get_or(file, || store(&dwarf.paths[file]))?;
+                visit(Site { function, file, line, is_inlined })
+            })
+        })
+    }
+
+    /// Reads what is needed, and runs `run` with a frame's unit and DWARF's address for it, if any.
+    #[inline(always)]
+    fn with_unit(
+        &mut self,
+        (locator, modules): (&mut dyn Locator, &Modules),
+        frame: Frame,
+        run: impl FnOnce(&ModuleDwarf, &mut Copied, &UnitTable, u64) -> Result<()>,
     ) -> Result<()> {
         let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
         loop {
@@ -100,20 +142,15 @@ impl DebugInfo {
                 self.load(locator, modules, frame.module)?;
                 continue;
             };
-            let Some(ModuleInfo { dwarf, spelled }) = info else { return Ok(()) };
+            let Some(ModuleInfo { dwarf, copied }) = info else { return Ok(()) };
             let Some(address) = dwarf.placement.address(offset) else { return Ok(()) };
             let address = address.0.wrapping_add(dwarf.tables.bias);
             let Some(number) = dwarf.tables.unit_at(address) else { return Ok(()) };
-            let Some(table) = &dwarf.tables.units[number] else {
-                self.read_unit(locator, modules, frame.module, number)?;
-                continue;
-            };
-            let Some(table) = table else { return Ok(()) };
-            return table.visit(address, depth, |site| {
-                let function = spelled.name(dwarf, site.function, spellings)?;
-                let file = spelled.path(dwarf, site.file, spellings)?;
-                visit(spellings, Site { function, file, ..site })
-            });
+            match &dwarf.tables.units[number] {
+                Some(Some(table)) => return run(dwarf, copied, table, address),
+                Some(None) => return Ok(()),
+                None => self.read_unit(locator, modules, frame.module, number)?,
+            }
         }
     }
 
@@ -130,8 +167,9 @@ impl DebugInfo {
         let dwarf = if does_not_fit { None } else { dwarf? };
         self.dropped += u64::from(does_not_fit);
         self.held += u64::from(dwarf.is_some());
-        let spelled = Spelled { names: Vec::new(heap), paths: Vec::new(heap) };
-        self.modules.insert(id, dwarf.map(|dwarf| ModuleInfo { dwarf, spelled })).map(drop)
+        let [names, paths] = [(); 2].map(|()| Copies(Vec::new(heap)));
+        let copied = Copied { names, paths, serial: 0 };
+        self.modules.insert(id, dwarf.map(|dwarf| ModuleInfo { dwarf, copied })).map(drop)
     }
 
     /// Reads a unit, unless that was done. If it does not fit, the module's DWARF is dropped.
@@ -163,9 +201,8 @@ impl DebugInfo {
     pub fn take_whole(
         &mut self,
         (locator, modules): (&mut dyn Locator, &Modules),
-        spellings: &mut Spellings,
+        (names, store): (&mut Spellings, &mut Store<'_>),
         id: ModuleId,
-        store: &mut Store<'_>,
     ) -> Result<Option<SourceMap>> {
         if self.modules.get(&id).is_none() {
             self.load(locator, modules, id)?;
@@ -174,66 +211,68 @@ impl DebugInfo {
         for number in Vec::collect(&self.heap, info.dwarf.tables.units_with_code())? {
             self.read_unit(locator, modules, id, number)?;
         }
-        let Some(Some(ModuleInfo { dwarf, mut spelled })) = self.modules.remove(&id) else {
+        let Some(Some(ModuleInfo { dwarf, mut copied })) = self.modules.remove(&id) else {
             return Ok(None);
         };
         self.held -= 1;
-        let mut paths = Vec::new(&self.heap);
-        for path in dwarf.paths.iter() {
-            let path = spellings.strings.intern(path)?;
-            paths.push(spellings.copy(path, store)?)?;
+        let units = dwarf.tables.units.iter().flatten().flatten();
+        for name in units.flat_map(UnitTable::inlined_names) {
+            copied.name(&dwarf, name, names, store)?;
         }
-        let mut names = Vec::filled(&self.heap, dwarf.names.iter().count(), 0)?;
-        let tables = dwarf.tables.units.iter().flatten().flatten();
-        for name in tables.flat_map(table::UnitTable::inlined_names) {
-            if names[name.index()] == 0 {
-                let spelled = spelled.name(&dwarf, name, spellings)?;
-                names[name.index()] = spellings.copy_stable(spelled, store)?;
-            }
-        }
-        Ok(Some(SourceMap { tables: dwarf.into_inner().tables, names, paths }))
+        let paths = &mut copied.paths.0;
+        paths.clear();
+        paths.push(0)?;
+        dwarf.paths.iter().skip(1).try_for_each(|path| paths.push(store(path)?))?;
+        Ok(Some(SourceMap { tables: dwarf.into_inner().tables, copied }))
     }
 }
 
 struct ModuleInfo {
     dwarf: Box<ModuleDwarf>,
-    spelled: Spelled,
+    copied: Copied,
 }
 
-/// What a module's strings are among a symbolizer's, by their numbers. Only those that were asked
-/// for are copied there, so that the rest can be freed with the module.
-struct Spelled {
-    names: Vec<StringId>,
-    paths: Vec<StringId>,
+/// What a [`Store`] made of a module's strings.
+struct Copied {
+    names: Copies,
+    paths: Copies,
+    /// That of the [`Spellings`] which the names come from.
+    serial: usize,
 }
 
-impl Spelled {
-    #[inline]
-    fn name(&mut self, dwarf: &ModuleDwarf, id: StringId, all: &mut Spellings) -> Result<StringId> {
-        remembered(&mut self.names, id, || {
-            let (name, declared) = functions::split_name(&dwarf.names[id]);
-            let name = all.strings.intern(name)?;
-            declared.map_or(Ok(name), |place| all.declared_at(name, place))
+impl Copied {
+    #[inline(always)]
+    fn name(
+        &mut self,
+        dwarf: &ModuleDwarf,
+        id: StringId,
+        names: &mut Spellings,
+        store: &mut Store<'_>,
+    ) -> Result<usize> {
+        self.names.get_or(id, || {
+            let stored = stored_name(dwarf, id, names)?;
+            names.copy_stable(stored, store)
         })
     }
+}
 
-    #[inline]
-    fn path(&mut self, dwarf: &ModuleDwarf, id: StringId, all: &mut Spellings) -> Result<StringId> {
-        remembered(&mut self.paths, id, || all.strings.intern(&dwarf.paths[id]))
-    }
+/// A function's name among a symbolizer's. Only those that are asked for are copied there, so that
+/// the rest can be freed with their module.
+fn stored_name(dwarf: &ModuleDwarf, id: StringId, names: &mut Spellings) -> Result<StringId> {
+    let (name, declared) = functions::split_name(&dwarf.names[id]);
+    let name = names.strings.intern(name)?;
+    declared.map_or(Ok(name), |place| names.declared_at(name, place))
 }
 
 /// All lines and inlined functions of one binary. It never changes.
 pub(super) struct SourceMap {
     tables: Tables,
-    /// What a [`Store`] made of each string, by its number.
-    names: Vec<usize>,
-    paths: Vec<usize>,
+    copied: Copied,
 }
 
 impl SourceMap {
     /// Visits the functions at a link-time address, innermost first.
-    #[inline]
+    #[inline(always)]
     pub fn visit(
         &self,
         address: u64,
@@ -244,7 +283,7 @@ impl SourceMap {
         let table = self.tables.unit_at(address).and_then(|number| self.tables.get(number));
         let Some(table) = table else { return Ok(()) };
         table.visit(address, depth, |Site { function, file, line, is_inlined }| {
-            let (function, file) = (self.names[function.index()], self.paths[file.index()]);
+            let (function, file) = (self.copied.names.get(function), self.copied.paths.get(file));
             visit(Site { function, file, line, is_inlined })
         })
     }

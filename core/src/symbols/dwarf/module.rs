@@ -27,12 +27,12 @@ pub(super) struct Tables {
 
 impl Tables {
     /// The number of the unit that holds one of DWARF's addresses.
-    #[inline]
+    #[inline(always)]
     pub fn unit_at(&self, address: u64) -> Option<usize> {
         (self.numbers.get(address) as usize).checked_sub(1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, number: usize) -> Option<&UnitTable> {
         self.units[number].as_ref()?.as_ref()
     }

@@ -3,18 +3,23 @@
 use super::functions::{Functions, Scope};
 use super::lines::{LineRow, Lines};
 use super::spans::sweep;
-use crate::Result;
 use crate::collections::{StringId, Vec};
 use crate::symbols::address_map::AddressMap;
 use crate::symbols::location::{Depth, Site};
+use crate::{Error, Result};
 
 /// The default is an address of which nothing is known.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Row {
     file: StringId,
     line: u32,
+    /// The number of the innermost scope, or 0.
     scope: u32,
 }
+
+/// Marks the number of a scope that was not inlined. Mostly that is all that has to be known of it,
+/// which saves a read of memory.
+const OUTERMOST: u32 = 1 << 31;
 
 /// One search finds an address's row, and its callers follow from there. Nothing in it refers to
 /// the sections.
@@ -26,6 +31,13 @@ pub(super) struct UnitTable {
 impl UnitTable {
     pub fn new(lines: &Lines, Functions { scopes, spans, too_deep }: Functions) -> Result<Self> {
         let mut rows = AddressMap::with_capacity(scopes.heap(), lines.len() + lines.len() / 8)?;
+        let marked = |number: u32| match scopes.get((number as usize).wrapping_sub(1)) {
+            Some(Scope { caller: 0, .. }) => number | OUTERMOST,
+            _ => number,
+        };
+        if scopes.len() >= OUTERMOST as usize {
+            return Err(Error::OverLimit("the number of functions in a unit"));
+        }
         let mut waiting = lines.iter().peekable();
         // The scope is `None` where it is too deep.
         let (mut line, mut scope) = (LineRow::default(), Some(0));
@@ -41,16 +53,19 @@ impl UnitTable {
             let innermost = open.iter().fold(0, |outer, span| {
                 if scopes[span.owner as usize - 1].caller == outer { span.owner } else { outer }
             });
-            scope = too_deep.binary_search(&innermost).is_err().then_some(innermost);
+            scope = too_deep.binary_search(&innermost).is_err().then(|| marked(innermost));
             rows.push(address, row(line, scope))
         })?;
         waiting.try_for_each(|&line| rows.push(line.start, row(line, scope)))?;
-        let scopes = Vec::from_slice(scopes.heap(), &scopes)?;
+        let scopes = Vec::collect(
+            scopes.heap(),
+            scopes.iter().map(|&scope| Scope { caller: marked(scope.caller), ..scope }),
+        )?;
         Ok(UnitTable { rows: rows.finish()?, scopes })
     }
 
     /// Visits the functions at an address, innermost first.
-    #[inline]
+    #[inline(always)]
     pub fn visit(
         &self,
         address: u64,
@@ -61,16 +76,17 @@ impl UnitTable {
         if row == Row::default() {
             return Ok(());
         }
-        let Row { mut file, mut line, scope } = row;
-        let scope_numbered = |number: u32| self.scopes.get((number as usize).wrapping_sub(1));
-        let mut next = scope_numbered(scope).filter(|_| depth != Depth::Line);
-        while let Some(call) = next.filter(|scope| scope.caller != 0) {
+        let Row { mut file, mut line, mut scope } = row;
+        let numbered = |number: u32| self.scopes.get((number as usize).wrapping_sub(1));
+        // A marked number is past the end.
+        while let Some(call) = numbered(scope).filter(|_| depth != Depth::Line) {
             if depth == Depth::All || call.name != StringId::EMPTY {
                 visit(Site { function: call.name, file, line, is_inlined: true })?;
             }
-            (file, line, next) = (call.call_file, call.call_line, scope_numbered(call.caller));
+            (file, line, scope) = (call.call_file, call.call_line, call.caller);
         }
-        let function = next.filter(|_| depth == Depth::All).map(|it| it.name).unwrap_or_default();
+        let outermost = numbered(scope & !OUTERMOST).filter(|_| depth == Depth::All);
+        let function = outermost.map(|scope| scope.name).unwrap_or_default();
         visit(Site { function, file, line, is_inlined: false })
     }
 

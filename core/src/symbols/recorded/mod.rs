@@ -135,6 +135,12 @@ impl Recorded {
         Ok((key, &mut self.listed.get_or_insert(key, listed)?.table))
     }
 
+    /// Whether the recording carries no symbol at all.
+    #[inline]
+    pub fn has_no_symbols(&self) -> bool {
+        self.listed.is_empty() && self.stored.iter().all(HashMap::is_empty)
+    }
+
     /// Whether [`find`](Self::find) may have an answer for the module.
     pub fn lists(&self, modules: &Modules, id: ModuleId) -> bool {
         let is_listed = |path| self.listed.get(&(path, 0)).is_some();
