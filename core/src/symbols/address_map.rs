@@ -14,11 +14,12 @@ struct Row<T> {
 /// Values that each hold from one address up to the next value's. Before the first, it is the default.
 ///
 /// A binary search over all rows would miss the cache at each step. So the addresses are cut into
-/// buckets of equal size, with about one row each, and only one bucket is searched.
+/// buckets of equal size, with a row or two each, and only one bucket is searched.
 pub(super) struct AddressMap<T> {
     rows: Vec<Row<T>>,
     /// For each bucket, and for the end of the last, the number of rows that start before it.
     buckets: Vec<u32>,
+    /// Where the first bucket starts. It also takes what is below, as the last takes what is above.
     first: u64,
     /// The logarithm of a bucket's size.
     shift: u32,
@@ -44,24 +45,31 @@ impl<T: Copy + Default + PartialEq> AddressMap<T> {
 
     /// Makes the map ready for [`get`](Self::get).
     pub fn finish(mut self) -> Result<Self> {
-        let (Some(&first), Some(&last)) = (self.rows.first(), self.rows.last()) else {
-            return Ok(self);
-        };
         let count = next_index(self.rows.len())?;
-        let span = last.start - first.start;
-        self.first = first.start;
+        let Some(last) = self.rows.len().checked_sub(1) else { return Ok(self) };
+        let start = |index: usize| self.rows[index].start;
+        // A few rows often lie far from the others, as cold code does. They join the outer buckets.
+        let (low, high) = (start(last / 8), start(last - last / 8));
+        let first = low.saturating_sub((high - low) / 3).max(start(0));
+        let span = high.saturating_add((high - low) / 3).min(start(last)) - first;
         // A small map can afford buckets that are mostly empty.
-        self.shift = (span / u64::from(count.max(count.min(64) * 16))).max(1).ilog2();
-        let len = (span >> self.shift) as usize + 2;
-        self.buckets = Vec::with_capacity(self.rows.heap(), len)?;
-        for (index, row) in (0..).zip(&self.rows) {
-            let bucket = ((row.start - self.first) >> self.shift) as usize;
+        let wanted = (count / 2).max(count.min(64) * 4);
+        (self.first, self.shift) = (first, (span / u64::from(wanted)).max(1).ilog2());
+        let last_bucket = (span >> self.shift) as usize;
+        self.buckets = Vec::with_capacity(self.rows.heap(), last_bucket + 2)?;
+        for (index, &row) in (0..).zip(&self.rows) {
+            let bucket = self.bucket(row.start, last_bucket);
             while self.buckets.len() <= bucket {
                 self.buckets.push(index)?;
             }
         }
-        self.buckets.push(count)?;
+        self.buckets.resize(last_bucket + 2, count)?;
         Ok(self)
+    }
+
+    #[inline(always)]
+    fn bucket(&self, address: u64, last: usize) -> usize {
+        (address.saturating_sub(self.first) >> self.shift).min(last as u64) as usize
     }
 
     #[cfg(feature = "dwarf")]
@@ -85,13 +93,12 @@ impl<T: Copy + Default + PartialEq> AddressMap<T> {
     /// How many rows start at or before `address`.
     #[inline(always)]
     fn rows_up_to(&self, address: u64) -> usize {
-        let Some(distance) = address.checked_sub(self.first) else { return 0 };
-        let bucket = usize::try_from(distance >> self.shift).unwrap_or(usize::MAX);
-        let Some(&[from, to, ..]) = self.buckets.get(bucket..) else { return self.rows.len() };
-        let (from, to) = (from as usize, to as usize);
+        let Some(last) = self.buckets.len().checked_sub(2) else { return 0 };
+        let bucket = self.bucket(address, last);
+        let (from, to) = (self.buckets[bucket] as usize, self.buckets[bucket + 1] as usize);
         let is_passed = |&row: &Row<T>| { row.start } <= address;
         // A fixed number of steps has no branch that the processor could mispredict.
-        match self.rows[from..].first_chunk::<3>() {
+        match self.rows[from..].first_chunk::<4>() {
             Some(rows) if to - from <= rows.len() => {
                 from + rows.iter().map(|row| usize::from(is_passed(row))).sum::<usize>()
             }

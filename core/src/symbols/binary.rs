@@ -11,7 +11,7 @@ use crate::{AddressRole, BuildId, Error, Heap, LinkAddress, Result};
 
 /// Which file is meant. One of the three is enough.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Identity<'a> {
+pub struct BinaryFile<'a> {
     /// Where it is, and so where its debug file may be.
     pub path: &'a [u8],
     /// Its contents. Without them, a locator is asked.
@@ -82,14 +82,15 @@ impl<'a> Binary<'a> {
     /// Finds and checks the file, or says why there is none. `locator` finds its debug files.
     pub fn open(
         heap: &Heap,
-        identity: Identity<'a>,
+        wanted: BinaryFile<'a>,
         kind: AddressKind,
         locator: &'a mut dyn Locator,
     ) -> Result<core::result::Result<Self, Miss>> {
-        let Identity { path, bytes, build_id } = identity;
+        let BinaryFile { path, bytes, build_id } = wanted;
         let mut modules = Modules::new(heap);
         modules.has_link_addresses = true;
-        let id = modules.add(ModuleKind::File(Inode::default()), path, file_name(path), build_id)?;
+        let id =
+            modules.add(ModuleKind::File(Inode::default()), path, file_name(path), build_id)?;
         let mut files = Files { bytes, others: locator };
         let request = Request::new(&modules, id, Want::Binary);
         let found = image::find(heap, &mut files, &request, |binary| {
@@ -148,7 +149,8 @@ fn place(binary: &Elf<'_>, kind: AddressKind) -> Result<Placement> {
     }
     let placement = Placement::of_file(binary)?;
     // `eu-strip` leaves the segments of a debug file as they were, but `objcopy` empties them.
-    let mut code = binary.sections().iter().filter(|section| section.is_code() && section.size != 0);
+    let mut code =
+        binary.sections().iter().filter(|section| section.is_code() && section.size != 0);
     let is_placed = |end: LinkAddress| placement.offset(LinkAddress(end.0 - 1)).is_some();
     if binary.lacks_code() && !code.all(|section| is_placed(section.end())) {
         return Err(Error::NotThisFormat(

@@ -5,9 +5,11 @@
 
 use super::address_map::AddressMap;
 use super::host_cache::Part;
+use super::load::Names;
 use super::location::{Depth, Site};
 use super::miss::NO_ROOM;
-use super::sampled::SampledSymbol;
+use super::recent::{Key, Recalled, RecentAnswers};
+use super::sampled::{SampledSymbol, SampledSymbols};
 use super::spellings::Store;
 use super::{Locator, Miss, Symbolizer};
 use crate::Result;
@@ -84,42 +86,67 @@ impl Symbolizer {
         frame: Frame,
         details: Details,
         store: &mut Store<'_>,
-        visit: impl FnMut(Site<usize>, u64) -> Result<()>,
+        mut visit: impl FnMut(Site<usize>, u64) -> Result<()>,
     ) -> Result<Option<&Miss>> {
-        let cached = self.host_cache(modules, frame).and_then(|(parts, address, shift)| {
-            let Part::Known(host) = parts.get(address) else { return None };
-            Some(Host { start: host.start.wrapping_add(shift), ..host })
-        });
+        let (mut repeat, mut cached) = (None, None);
+        if let Some((names, recent)) = self.cached_names(modules, frame) {
+            let bits = frame.role.call_adjustment() as u8
+                | u8::from(details.lines) << 6
+                | u8::from(details.inlines) << 7;
+            let key = Key { offset: frame.offset, table: names.table.hosts.serial, bits };
+            match recent.recall(key) {
+                Recalled::Answer(sites) => {
+                    return sites.iter().try_for_each(|&(site, at)| visit(site, at)).map(|()| None);
+                }
+                Recalled::Repeat => repeat = Some(key),
+                Recalled::New => {}
+            }
+            if let Some((parts, address, shift)) = parts_at(names, frame)
+                && let Part::Known(host) = parts.get(address)
+            {
+                cached = Some(Host { start: host.start.wrapping_add(shift), ..host });
+            }
+        }
         let host = match cached {
             Some(host) => host,
             None => self.find_and_cache_host(locator, modules, frame, store)?,
         };
-        host.visit_sites(frame.offset, details, visit, |depth, visitor| {
-            if matches!(modules[frame.module].kind, ModuleKind::Generated(_)) {
-                let site = self.generated_site(locator, modules, frame, store)?;
-                return visitor.visit(site);
-            }
-            let (files, names) = (&mut self.recorded.files(locator), &mut self.sampled.names);
-            let visit = |site| visitor.visit(site);
-            self.debug_info.sites((files, modules), (names, store), frame, depth, visit)
-        })?;
+        if matches!(modules[frame.module].kind, ModuleKind::Generated(_)) {
+            self.describe_generated((locator, modules), (frame, host), details, store, &mut visit)?;
+        } else {
+            let repeat = repeat.filter(|_| host.is_named);
+            let SampledSymbols { names, recent, .. } = &mut self.sampled;
+            let visit = |site, offset| {
+                if repeat.is_some() {
+                    recent.push(site, offset);
+                }
+                visit(site, offset)
+            };
+            host.visit_sites(frame.offset, details, visit, |depth, visitor| {
+                let files = &mut self.recorded.files(locator);
+                let visit = |site| visitor.visit(site);
+                self.debug_info.sites((files, modules), (names, store), frame, depth, visit)
+            })?;
+            repeat.into_iter().for_each(|key| recent.finish(key));
+        }
         Ok(if host.is_named { None } else { self.misses.get(&frame.module) })
     }
 
     #[inline(never)]
-    fn generated_site(
+    fn describe_generated(
         &mut self,
-        locator: &mut dyn Locator,
-        modules: &Modules,
-        frame: Frame,
+        (locator, modules): (&mut dyn Locator, &Modules),
+        (frame, host): (Frame, Host),
+        details: Details,
         store: &mut Store<'_>,
-    ) -> Result<Site<usize>> {
-        let mut site = Site::default();
-        self.generated_location(locator, modules, frame, &mut |location| {
-            (site.file, site.line) = (store(location.file)?, location.line);
-            Ok(())
-        })?;
-        Ok(site)
+        visit: &mut dyn FnMut(Site<usize>, u64) -> Result<()>,
+    ) -> Result<()> {
+        host.visit_sites(frame.offset, details, visit, |_, visitor| {
+            self.generated_location(locator, modules, frame, &mut |location| {
+                let (file, line) = (store(location.file)?, location.line);
+                visitor.visit(Site { file, line, ..Site::default() })
+            })
+        })
     }
 
     /// The function of a frame. Its start is an offset, as the frame's is.
@@ -138,21 +165,18 @@ impl Symbolizer {
         Ok(Host { name, start, is_named: !is_range })
     }
 
-    /// If only its own file names a frame: that file's cache, the frame's address, and how much
-    /// greater offsets are than addresses there.
+    /// The table of a frame's module, if nothing else names it and it has a cache by now.
     #[inline(always)]
-    fn host_cache(
+    fn cached_names(
         &mut self,
         modules: &Modules,
         frame: Frame,
-    ) -> Option<(&mut AddressMap<Part>, u64, u64)> {
+    ) -> Option<(&mut Names, &mut RecentAnswers)> {
         let is_plain = matches!(modules[frame.module].kind, ModuleKind::File(_))
             && self.recorded.has_no_symbols()
             && self.archives.get(&frame.module).is_none();
         let names = self.loaded.get_mut(&(frame.module, 0)).filter(|_| is_plain)?.as_mut().ok()?;
-        let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
-        let address = names.placement.address(offset)?.0;
-        Some((names.host_cache(self.sampled.names.serial)?, address, offset.wrapping_sub(address)))
+        names.has_host_cache(self.sampled.names.serial).then_some((names, &mut self.sampled.recent))
     }
 
     #[inline(never)]
@@ -165,10 +189,22 @@ impl Symbolizer {
     ) -> Result<Host> {
         let host = self.find_host(locator, modules, frame, store)?;
         if (host.is_named || self.miss_reason(frame.module) != Some(NO_ROOM))
-            && let Some((parts, address, shift)) = self.host_cache(modules, frame)
+            && let Some((names, _)) = self.cached_names(modules, frame)
+            && let Some((parts, address, shift)) = parts_at(names, frame)
         {
-            parts.replace(address, Part::Known(Host { start: host.start.wrapping_sub(shift), ..host }));
+            parts.replace(
+                address,
+                Part::Known(Host { start: host.start.wrapping_sub(shift), ..host }),
+            );
         }
         Ok(host)
     }
+}
+
+/// A table's cache, the address of a frame in it, and how much greater offsets are there.
+#[inline(always)]
+fn parts_at(names: &mut Names, frame: Frame) -> Option<(&mut AddressMap<Part>, u64, u64)> {
+    let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
+    let address = names.placement.address(offset)?.0;
+    Some((names.table.hosts.parts.as_mut()?, address, offset.wrapping_sub(address)))
 }

@@ -7,6 +7,7 @@
 use super::address_map::AddressMap;
 use super::describe::Host;
 use super::load::Names;
+use super::spellings::next_serial;
 use crate::Result;
 use crate::collections::Vec;
 
@@ -30,7 +31,9 @@ pub(super) enum Part {
 pub(super) struct HostCache {
     /// How often it was asked while it had no parts.
     asked: usize,
-    parts: Option<AddressMap<Part>>,
+    pub parts: Option<AddressMap<Part>>,
+    /// No other cache has this number.
+    pub serial: usize,
     /// The [serial number](super::spellings::Spellings::serial) of its names, and whether the
     /// ranges had been read.
     made_with: (usize, bool),
@@ -54,16 +57,18 @@ impl Names {
         Ok(bounds)
     }
 
-    /// The cache, if it is worth having by now. `serial` is that of the names in it.
-    #[inline]
-    pub(super) fn host_cache(&mut self, serial: usize) -> Option<&mut AddressMap<Part>> {
+    /// Whether the cache has parts, which it gets once it is worth having. `serial` is that of the
+    /// names in it.
+    #[inline(always)]
+    pub(super) fn has_host_cache(&mut self, serial: usize) -> bool {
         let wanted = (serial, self.ranges.is_some());
         if self.table.hosts.made_with != wanted || self.table.hosts.parts.is_none() {
             self.renew_host_cache(wanted);
         }
-        self.table.hosts.parts.as_mut()
+        self.table.hosts.parts.is_some()
     }
 
+    #[inline(never)]
     fn renew_host_cache(&mut self, made_with: (usize, bool)) {
         let ranges = self.ranges.as_ref().map_or(0, |ranges| ranges.entries.len());
         let (count, heap) = (self.table.entries.len() + ranges, self.table.text.heap());
@@ -79,8 +84,8 @@ impl Names {
         };
         // It only saves time, so it is no loss if there is no memory for it.
         self.table.hosts = match asked > 512 + count / 4 && fits() {
-            true => HostCache { asked: 0, parts: list().ok(), made_with },
-            false => HostCache { asked, parts: None, made_with },
+            true => HostCache { asked: 0, parts: list().ok(), serial: next_serial(), made_with },
+            false => HostCache { asked, parts: None, serial: 0, made_with },
         };
     }
 }

@@ -29,6 +29,7 @@ mod name_table;
 mod placement;
 mod plt;
 mod ranges;
+mod recent;
 mod recorded;
 mod sampled;
 mod spellings;
@@ -38,7 +39,7 @@ mod vdso;
 mod window;
 mod zip;
 
-pub use binary::{AddressKind, Binary, Identity};
+pub use binary::{AddressKind, Binary, BinaryFile};
 pub use demangle::{Form, demangle};
 pub use describe::Details;
 pub use generated::GeneratedCode;

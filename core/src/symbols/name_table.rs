@@ -60,7 +60,11 @@ impl Binary<'_> {
         let frame = self.frame(LinkAddress(address));
         let store = &mut |string: &[u8]| append(&mut self.text, string);
         let host = self.symbolizer.find_host(&mut self.files, &self.modules, frame, store)?;
-        if self.symbolizer.miss_reason(self.id) == Some(NO_ROOM) { Err(Error::OutOfMemory) } else { Ok(host) }
+        if self.symbolizer.miss_reason(self.id) == Some(NO_ROOM) {
+            Err(Error::OutOfMemory)
+        } else {
+            Ok(host)
+        }
     }
 }
 

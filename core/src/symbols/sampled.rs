@@ -6,6 +6,7 @@ use core::ops::Range;
 use super::image::tolerate;
 use super::load::Names;
 use super::plt::Callee;
+use super::recent::RecentAnswers;
 use super::spellings::Spellings;
 use super::table::{SymbolIndex, SymbolRow};
 use super::{Locator, alias};
@@ -38,6 +39,7 @@ pub(super) struct SampledSymbols {
     pub symbols: Vec<SampledSymbol>,
     by_start: HashMap<(ModuleId, u64, u64), SymbolId>,
     pub names: Spellings,
+    pub recent: RecentAnswers,
     last: Option<SymbolRange>,
 }
 
@@ -69,7 +71,8 @@ impl ModuleOffset {
 impl SampledSymbols {
     pub fn new(heap: &Heap) -> Self {
         let (symbols, by_start) = (Vec::new(heap), HashMap::new(heap));
-        SampledSymbols { symbols, by_start, names: Spellings::new(heap), last: None }
+        let (names, recent) = (Spellings::new(heap), RecentAnswers::new(heap));
+        SampledSymbols { symbols, by_start, names, recent, last: None }
     }
 
     /// `owner` is the module that has these names, and `start` is where their binary starts in it.

@@ -60,8 +60,9 @@ impl Copies {
     }
 }
 
-fn next_serial() -> usize {
-    static SERIAL: AtomicUsize = AtomicUsize::new(0);
+/// A number that was never given before.
+pub(super) fn next_serial() -> usize {
+    static SERIAL: AtomicUsize = AtomicUsize::new(1);
     SERIAL.fetch_add(1, Ordering::Relaxed)
 }
 

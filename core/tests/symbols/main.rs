@@ -3,6 +3,8 @@
 #![allow(clippy::disallowed_types, clippy::disallowed_macros, clippy::disallowed_methods)]
 #![allow(clippy::unwrap_used)]
 
+#[cfg(feature = "dwarf")]
+mod binaries;
 mod builder;
 mod demangling;
 mod elf_files;

@@ -53,7 +53,8 @@ impl Chain {
     fn take(&mut self, miss: Option<(perfcore_miss, &'static CStr)>) -> *const perfcore_symbol {
         let (first, len) = (self.symbols.as_mut_ptr().cast(), core::mem::take(&mut self.len));
         // SAFETY: so many were written.
-        let symbols: &mut [perfcore_symbol] = unsafe { core::slice::from_raw_parts_mut(first, len) };
+        let symbols: &mut [perfcore_symbol] =
+            unsafe { core::slice::from_raw_parts_mut(first, len) };
         if let Some((miss, reason)) = miss {
             symbols.iter_mut().for_each(|it| (it.miss, it.reason) = (miss, reason.as_ptr()));
         }

@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_void};
 
 use perfcore_core::resolve::SuppliedFiles;
-use perfcore_core::symbols::{AddressKind, Binary, Details, Identity, Miss};
+use perfcore_core::symbols::{AddressKind, Binary, BinaryFile, Details, Miss};
 use perfcore_core::{BuildId, Error};
 
 use crate::context::perfcore_context;
@@ -96,9 +96,9 @@ pub(super) unsafe fn with_binary<T>(
             0 => AddressKind::Linked,
             _ => AddressKind::FileOffset,
         };
-        let identity = Identity { path: full_path.as_deref().unwrap_or(path), bytes, build_id };
-        let mut binary = Binary::open(&context.heap, identity, kind, &mut files)?
-            .map_err(|miss| unusable(Identity { path, ..identity }, miss))?;
+        let wanted = BinaryFile { path: full_path.as_deref().unwrap_or(path), bytes, build_id };
+        let mut binary = Binary::open(&context.heap, wanted, kind, &mut files)?
+            .map_err(|miss| unusable(BinaryFile { path, ..wanted }, miss))?;
         binary.set_demangling(flags & PERFCORE_KEEP_MANGLED == 0);
         let result = run(&mut binary, details)?;
         binary.warnings().for_each(|warning| context.warn(&format_args!("{warning:#}")));
@@ -129,7 +129,7 @@ fn search_disk<'a>(
 }
 
 #[cfg_attr(not(feature = "linux"), allow(unused_variables))]
-fn unusable(identity: Identity<'_>, miss: Miss) -> Failure {
+fn unusable(wanted: BinaryFile<'_>, miss: Miss) -> Failure {
     let failure = match miss {
         Miss::Unreadable(error @ Error::OutOfMemory) => return error.into(),
         Miss::Unreadable(error) => error.into(),
@@ -148,10 +148,10 @@ fn unusable(identity: Identity<'_>, miss: Miss) -> Failure {
     };
     #[cfg(feature = "linux")]
     let failure = {
-        let subject = match identity {
-            Identity { path: [], build_id: Some(id), .. } => std::format!("build ID {id}"),
-            Identity { path: [], .. } => "`bytes`".into(),
-            Identity { path, .. } => std::format!("{}", perfcore_core::escape::Text(path)),
+        let subject = match wanted {
+            BinaryFile { path: [], build_id: Some(id), .. } => std::format!("build ID {id}"),
+            BinaryFile { path: [], .. } => "`bytes`".into(),
+            BinaryFile { path, .. } => std::format!("{}", perfcore_core::escape::Text(path)),
         };
         Failure::Described(failure.status(), std::format!("{subject}: {failure}"))
     };

@@ -156,7 +156,8 @@ impl Functions {
                     continue;
                 }
             };
-            let place = place.filter(|&(_, level)| level <= MOST_LOCATIONS && Entry::has_code(form));
+            let place =
+                place.filter(|&(_, level)| level <= MOST_LOCATIONS && Entry::has_code(form));
             let Some((caller, level)) = place else {
                 entries.skip_attributes(form.attributes())?;
                 around.push((depth, None))?;

@@ -99,7 +99,8 @@ impl ModuleDwarf {
             allowance.grant(sections.size);
             Units::list(heap, &sections.borrow(None)).map(|units| (sections, units))
         };
-        let supplement = supplement.map(|link| link.read(locator, &request, missing)).transpose()?;
+        let supplement =
+            supplement.map(|link| link.read(locator, &request, missing)).transpose()?;
         let (mut main, supplement) = (list(main)?, supplement.flatten().map(list).transpose()?);
         let dwarf = main.0.borrow(supplement.as_ref().map(|(sections, _)| sections));
         let numbers = main.1.map(&dwarf, floor, &allowance)?;
