@@ -5,7 +5,8 @@
  *   ./naming [-n ADDRESSES] [-t TURNS] ELF...
  *
  * Link it statically: libbacktrace also loads the DWARF of every library in its process.
- * With -t 0 it only compares. It fails if more than one answer in 200 differs, or with -x if any does. */
+ * With -t 0 it only compares. libbacktrace misreads a few inlined calls and lacks some units, so it
+ * fails only if more than one answer in 200 differs. With -x, none may differ or be lacking. */
 #define _GNU_SOURCE
 #include <backtrace.h>
 #include <elf.h>
@@ -144,7 +145,8 @@ static int write_frame(void *user, uintptr_t pc, const char *file, int line, con
 
 struct comparison {
     struct backtrace_state *state;
-    size_t compared, inlined, different;
+    size_t compared, inlined, different, only_ours;
+    int is_quiet;
 };
 
 static int compare_one(void *user, size_t index, const perfcore_symbol *symbol) {
@@ -158,25 +160,29 @@ static int compare_one(void *user, size_t index, const perfcore_symbol *symbol) 
     for (; symbol; symbol = symbol->outer) write_frame(&ours, 0, symbol->file, (int)symbol->line, symbol->function);
     backtrace_pcinfo(so_far->state, addresses[index], write_frame, ignore_error, &theirs);
     ours.text[ours.before_name] = theirs.text[theirs.before_name] = 0;
-    if (strcmp(ours.text, theirs.text) != 0 && so_far->different++ < 3)
+    if (strcmp(ours.text, theirs.text) == 0) return 0;
+    if (!is_exact && strcmp(theirs.text, " :0") == 0) so_far->only_ours++;
+    else if (so_far->different++ < 2 && !so_far->is_quiet)
         fprintf(stderr, "  %#llx\n    perfcore:    %.400s\n    libbacktrace:%.400s\n",
                 (unsigned long long)addresses[index], ours.text, theirs.text);
     return 0;
 }
 
 static void compare(uint32_t flags) {
-    struct comparison all[3] = {{backtrace_create_state(path, 0, ignore_error, NULL), 0, 0, 0}};
+    struct comparison all[3] = {{backtrace_create_state(path, 0, ignore_error, NULL), 0, 0, 0, 0, 1}};
     perfcore_binary_options options = options_for(flags);
     perfcore_binary *binary;
     all[1] = all[2] = all[0];
+    all[0].is_quiet = 0;
     ok(perfcore_symbolize(context, &options, addresses, count, compare_one, &all[0]));
     ok(perfcore_binary_new(context, &options, &binary));
     ok(perfcore_binary_symbolize(binary, addresses, count, compare_one, &all[1]));
     in_session(flags, 1000, compare_one, &all[2]);
-    printf("%s: %zu addresses have a symbol, %zu are in inlined code, and %zu differ from libbacktrace\n", path,
-           all[0].compared, all[0].inlined, all[0].different);
-    require(!memcmp(all, all + 1, sizeof *all) && !memcmp(all, all + 2, sizeof *all), "perfcore's calls disagree");
-    require(all[0].compared > count / 2, "most addresses have no symbol");
+    printf("%s: %zu addresses have a symbol, %zu are in inlined code; libbacktrace differs for %zu, and lacks %zu\n",
+           path, all[0].compared, all[0].inlined, all[0].different, all[0].only_ours);
+    for (int way = 1; way < 3; way++)
+        require(memcmp(all, all + way, offsetof(struct comparison, is_quiet)) == 0, "perfcore's calls disagree");
+    require(all[0].compared - all[0].only_ours > count / 2, "most addresses cannot be compared");
     require(all[0].different <= (is_exact ? 0 : count / 200), "too many answers differ");
 }
 

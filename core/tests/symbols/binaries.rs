@@ -17,6 +17,9 @@ const PART: u64 = TEXT_SIZE / NAMES.len() as u64;
 /// A function, the path of a file, a line and the offset in the outermost function.
 type Answer = Vec<(String, String, u32, u64)>;
 
+/// What each byte of the code got.
+type Round = Vec<(Answer, Option<Miss>)>;
+
 struct Sample {
     file: Vec<u8>,
     /// By the offset in the code.
@@ -133,6 +136,13 @@ fn sample(seed: u64) -> Sample {
     Sample { file: with_dwarf(builder.build_id([7; 4]), info, programs, writer.ranges), answers }
 }
 
+fn collect(sites: &mut Vec<(Site<usize>, u64)>) -> impl FnMut(Site<usize>, u64) -> Result<()> {
+    |site, offset| {
+        sites.push((site, offset));
+        Ok(())
+    }
+}
+
 fn spell(text: &[u8], sites: Vec<(Site<usize>, u64)>) -> Answer {
     let string = |at: usize| text[at..].iter().take_while(|it| **it != 0).map(|&it| it as char);
     assert!(sites.iter().rev().enumerate().all(|(at, site)| site.0.is_inlined == (at != 0)));
@@ -148,7 +158,7 @@ fn answers(
     bytes: &[u8],
     (kind, details): (AddressKind, Details),
     rounds: usize,
-) -> Result<Vec<Vec<(Answer, Option<Miss>)>>> {
+) -> Result<Vec<Round>> {
     let (file, mut others) =
         (BinaryFile { path: b"x.so", bytes: Some(bytes), build_id: None }, NoFiles);
     let Ok(mut binary) = Binary::open(heap, file, kind, &mut others)? else {
@@ -159,15 +169,14 @@ fn answers(
     for round in &mut all[..rounds] {
         for address in first..first + TEXT_SIZE {
             let mut sites = Vec::new();
-            let miss =
-                binary.describe(address, details, |site, at| Ok(sites.push((site, at))))?.copied();
+            let miss = binary.describe(address, details, collect(&mut sites))?.copied();
             round.push((spell(binary.text(), sites), miss));
         }
     }
     let table = binary.take_table(details)?;
     for address in first..first + TEXT_SIZE {
         let mut sites = Vec::new();
-        let miss = table.describe(address, |site, at| Ok(sites.push((site, at))))?.copied();
+        let miss = table.describe(address, collect(&mut sites))?.copied();
         all[rounds].push((spell(table.text(), sites), miss));
     }
     Ok(all)
