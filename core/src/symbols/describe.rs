@@ -75,6 +75,12 @@ impl<V: FnMut(Site<usize>, u64) -> Result<()>> SiteVisitor<V> {
 }
 
 impl Symbolizer {
+    /// Says that the strings which a [`Store`] has made are gone, so that their numbers are not
+    /// given out again.
+    pub fn forget_stored_strings(&mut self) {
+        self.sampled.names.forget_copies();
+    }
+
     /// Visits the functions at a frame, innermost first, and gives each the frame's offset in the
     /// last. That one has a symbol's name, and is always visited. `store` must be the same in every call.
     ///

@@ -70,8 +70,8 @@ pub(super) fn next_serial() -> usize {
 #[derive(Debug)]
 pub(super) struct Spellings {
     pub strings: Strings,
-    /// Changes when a stable name does, and no other `Spellings` has it. It tells those who remember
-    /// names whether they still hold.
+    /// Changes when a stable name does or the copies are forgotten, and no other `Spellings` has it.
+    /// It tells those who remember copies whether they still hold.
     pub serial: usize,
     by_string: Vec<Spelling>,
     copies: Copies,
@@ -85,6 +85,12 @@ impl Spellings {
         let (strings, by_string) = (Strings::new(heap), Vec::new(heap));
         let (copies, serial) = (Copies(Vec::new(heap)), next_serial());
         Spellings { strings, serial, by_string, copies, demangles: true, has_overloads: false }
+    }
+
+    /// Has every string stored anew when it is next needed.
+    pub fn forget_copies(&mut self) {
+        self.copies.0.clear();
+        self.serial = next_serial();
     }
 
     /// The caller's copy of the [stable](Self::stable) name of a stored one, which `store` makes once.

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use perfcore_core::symbols::{AddressKind, Binary, BinaryFile, Details, Miss, NoFiles, Site};
+use perfcore_core::symbols::{AddressKind, Binary, BinaryFile, Details, Miss, NoFiles, Site, Want};
 use perfcore_core::{BuildId, Error, Heap, Result};
 
 use crate::builder::*;
 use crate::hostile::damage;
+use crate::{Scene, frame};
 
 const ALL: Details = Details { lines: true, inlines: true };
 const NAMES: [&str; 4] = ["ant", "bee", "cat", "dog"];
@@ -208,6 +209,31 @@ fn every_address_has_its_known_answer_however_often_it_is_asked() {
                 assert_eq!(miss, (!is_named).then_some(Miss::Stripped), "seed {seed}");
             }
         }
+    }
+}
+
+#[test]
+fn no_string_is_given_out_after_its_store_was_emptied() {
+    let Sample { file, answers: expected } = sample(1);
+    let mut scene = Scene::new([(Want::Binary, file)]);
+    let module = scene.library("x.so", &[]);
+    // Each text has its strings in other places.
+    for padding in 1..4 {
+        let mut text = vec![0; padding];
+        for offset in (0..TEXT_SIZE).cycle().take(8 * TEXT_SIZE as usize) {
+            let mut sites = Vec::new();
+            let store = &mut |string: &[u8]| {
+                text.extend(string.iter().chain(&[0]));
+                Ok(text.len() - string.len() - 1)
+            };
+            let (frame, visit) = (frame(module, TEXT_OFFSET + offset), collect(&mut sites));
+            let symbolizer = &mut scene.symbolizer;
+            symbolizer
+                .describe((&mut scene.files, &scene.modules), frame, ALL, store, visit)
+                .unwrap();
+            assert_eq!(spell(&text, sites), expected[offset as usize]);
+        }
+        scene.symbolizer.forget_stored_strings();
     }
 }
 

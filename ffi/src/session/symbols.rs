@@ -134,24 +134,37 @@ pub(crate) fn link(symbols: &mut [perfcore_symbol]) {
 
 /// Finds most repeats among the frames of one large call, which then share their symbols. Filling
 /// fresh memory with those would take longer than naming them.
-struct RecentFrames(Vec<Option<(Frame, u32)>>);
+struct RecentFrames(Vec<RecentFrame>);
+
+#[derive(Clone, Copy)]
+struct RecentFrame {
+    offset: u64,
+    /// The number of its module and its role, or 0 if the slot is free.
+    module: u32,
+    /// The index of its first symbol.
+    first: u32,
+}
 
 impl RecentFrames {
     fn new(heap: &Heap, count: usize) -> Self {
-        let most = (count / 32).min(heap.cache_size() / 64).min(1 << 15);
-        let len = if most < 256 { 0 } else { 1 << most.ilog2() };
-        RecentFrames(Vec::filled(heap, len, None).unwrap_or_else(|_| Vec::new(heap)))
+        let most = count.min(heap.cache_size() / (2 * size_of::<RecentFrame>()));
+        let len = if most < 8192 { 0 } else { 1 << most.ilog2() };
+        let free = RecentFrame { offset: 0, module: 0, first: 0 };
+        RecentFrames(Vec::filled(heap, len, free).unwrap_or_else(|_| Vec::new(heap)))
     }
 
-    /// The index that the frame had before, if that is known.
+    /// The index of the frame's first symbol, if it had one. Otherwise that is now `first`.
     #[inline]
-    fn find_or_add(&mut self, frame: Frame, index: usize) -> Option<usize> {
-        let hash = (frame.offset as usize).wrapping_add(frame.module.index().wrapping_mul(4099));
+    fn find_or_add(&mut self, frame: Frame, first: usize) -> Option<usize> {
+        let Frame { module, offset, role } = frame;
+        let module = u32::try_from(2 * module.index() as u64 + role.call_adjustment() + 1).ok()?;
+        let hash = (offset as usize).wrapping_add((module as usize).wrapping_mul(40503));
         let mask = self.0.len().wrapping_sub(1);
-        match self.0.get_mut(hash & mask)? {
-            Some((known, earlier)) if *known == frame => return Some(*earlier as usize),
-            slot => *slot = Some((frame, u32::try_from(index).ok()?)),
+        let slot = self.0.get_mut(hash & mask)?;
+        if (slot.offset, slot.module) == (offset, module) {
+            return Some(slot.first as usize);
         }
+        *slot = RecentFrame { offset, module, first: u32::try_from(first).ok()? };
         None
     }
 }
@@ -210,13 +223,11 @@ pub unsafe extern "C" fn perfcore_session_symbolize(
         let slots = &mut *(core::ptr::from_mut(slots) as *mut [MaybeUninit<usize>]);
         let mut recent = RecentFrames::new(session.heap(), count);
         session.with_namer(&mut |namer| {
-            for (index, given) in frames.iter().enumerate() {
-                let frame = catalog.recognise(given)?;
-                if let Some(earlier) = recent.find_or_add(frame, index) {
-                    slots[index] = slots[earlier];
+            for (given, slot) in frames.iter().zip(&mut *slots) {
+                let (frame, start) = (catalog.recognise(given)?, found.len());
+                if *slot.write(recent.find_or_add(frame, start).unwrap_or(start)) != start {
                     continue;
                 }
-                let start = *slots[index].write(found.len());
                 match describe(namer, (catalog, empty), frame, details, found) {
                     // A smaller limit would have had no room for the table, and given this miss.
                     Err(Error::OutOfMemory) if session.heap().is_limited() => {

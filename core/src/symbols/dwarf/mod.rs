@@ -119,6 +119,7 @@ impl DebugInfo {
         self.with_unit(files, frame, |dwarf, copied, table, address| {
             if core::mem::replace(&mut copied.serial, names.serial) != names.serial {
                 copied.names.0.clear();
+                copied.paths.0.clear();
             }
             table.visit(address, depth, |Site { function, file, line, is_inlined }| {
                 let function = copied.name(dwarf, function, names, store)?;
