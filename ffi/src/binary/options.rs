@@ -121,10 +121,10 @@ fn search_disk(
 }
 
 #[cfg(not(feature = "linux"))]
-fn search_disk<'a>(
-    _: &'a [u8],
+fn search_disk(
+    _: &[u8],
     _: [Option<&[u8]>; 2],
-) -> Outcome<(perfcore_core::symbols::NoFiles, &'a [u8])> {
+) -> Outcome<(perfcore_core::symbols::NoFiles, perfcore_core::collections::Vec<u8>)> {
     Err(Error::NotBuilt("linux").into())
 }
 
