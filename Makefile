@@ -50,7 +50,7 @@ bench: $(RECORDINGS)/dwarf.data bench-library
 
 include ffi/install.mk
 
-# The C library beside libunwind and libbacktrace. It needs Debian's libunwind-dev.
+# The C library beside libunwind and libbacktrace. It needs Debian's libunwind-dev and libc6-dbg.
 BENCH_CC = $(CC) -O2 -g -Wall -Wextra -Iinclude
 BENCH_LIBS = $(OUT)/$(SONAME) -Wl,-rpath,$(abspath $(OUT)) -pthread
 
@@ -58,3 +58,6 @@ bench-library: library
 	$(BENCH_CC) -DPLUGIN -shared -fPIC bench/backtrace.c -o $(OUT)/plugin.so
 	$(BENCH_CC) bench/backtrace.c $(BENCH_LIBS) -lunwind -o $(OUT)/backtrace
 	@echo "a warm stack, in process"; $(OUT)/backtrace $(OUT)/plugin.so
+	$(BENCH_CC) -static bench/naming.c $(OUT)/libperfcore.a $(SYSTEM_LIBS) -lbacktrace -o $(OUT)/naming
+	$(CARGO) build --locked --package perfcore
+	$(OUT)/naming $(OUT)/backtrace $$($(CC) -print-file-name=libc.so.6) $(CARGO_TARGET_DIR)/debug/perfcore

@@ -11,6 +11,7 @@
 // OWNERSHIP  Free each handle once, in any order, even inside a callback: a handle keeps alive what
 //            it was made from. Never free anything else that the library gives. Arguments are not
 //            kept after a call, except an arena, `user` pointers and the bytes of an added file.
+//            A binary or an unwinder may not be freed while it is in use, not even in a callback.
 //
 // LIFETIMES  What a callback is given lasts until it returns, except for strings, events and
 //            modules, which last as long as their session, or until perfcore_session_forget. A
@@ -20,8 +21,9 @@
 //            They come from recordings and binaries: they need not be UTF-8, or safe to print.
 //
 // THREADS    A context and all that is made from it may be used by one thread at a time, which may
-//            change. Different contexts share nothing. The exception is
-//            perfcore_local_backtrace, which is also the only call that is safe in a signal handler.
+//            change. Different contexts share nothing. The exceptions are
+//            perfcore_binary_symbolize and perfcore_local_backtrace: any number of threads may be in
+//            them at once. Only the second is safe in a signal handler.
 //
 // FORK       Samplers and counters belong to the process that opened them. In its child, starting,
 //            draining and stopping them fail with PERFCORE_INVALID_STATE, and freeing is harmless.
@@ -125,6 +127,10 @@
 
 // The most bytes of a build ID that a recording holds. A longer ID is cut to this.
 #define PERFCORE_BUILD_ID_SIZE 20
+
+// A binary's flag: its addresses are file offsets, as a frame's `offset` is. Without it they are
+// link-time addresses, as `nm` shows and `addr2line` takes them.
+#define PERFCORE_FILE_OFFSETS 8
 
 // A scope: every thread of process `id`, and the threads and processes that they start.
 #define PERFCORE_SCOPE_PROCESS 0
@@ -315,6 +321,9 @@ typedef enum perfcore_stack_end perfcore_stack_end;
 typedef uint32_t perfcore_stack_end;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
+
+// All names of one ELF file. It never changes, so threads can share it.
+typedef struct perfcore_binary perfcore_binary;
 
 // Owns a budget of memory, from which the handles that are made from it take theirs.
 typedef struct perfcore_context perfcore_context;
@@ -842,6 +851,49 @@ typedef struct perfcore_spread {
     uint64_t state[5];
 } perfcore_spread;
 
+// A file in memory.
+typedef struct perfcore_file {
+    // Its path or its name. It may be null if the file has a build ID.
+    const char *path;
+    // Its contents.
+    const void *bytes;
+    // Their length.
+    size_t length;
+} perfcore_file;
+
+// An ELF file, and what is wanted of it. Give at least one of `path`, `bytes` and `build_id`.
+typedef struct perfcore_binary_options {
+    // `sizeof` this struct.
+    size_t size;
+    // `PERFCORE_FILE_OFFSETS`, `PERFCORE_KEEP_MANGLED` and `PERFCORE_SEARCH_DISK`. The last is
+    // implied if there are no `bytes`, and by `symfs` and `buildid_dir`.
+    uint32_t flags;
+    // 0, or `PERFCORE_LINES` and `PERFCORE_INLINES`.
+    uint32_t details;
+    // A program, library, vmlinux, kernel module or debug file, which may be compressed.
+    const char *path;
+    // Its contents, if it is not to be read from disk.
+    const void *bytes;
+    // Their length.
+    size_t length;
+    // The ID that it must have, and by which it is found if it is not at `path`.
+    const uint8_t *build_id;
+    // Its length, or 0.
+    size_t build_id_size;
+    // The files that it refers to: a debug file, a `dwz` file, `.dwo` files or a `.dwp`.
+    const struct perfcore_file *files;
+    // Their number.
+    size_t file_count;
+    // A folder that stands for the root of the system that ran it, or any folder of builds.
+    const char *symfs;
+    // The cache of binaries, if it is not $PERF_BUILDID_DIR or ~/.debug.
+    const char *buildid_dir;
+} perfcore_binary_options;
+
+// Takes the innermost function at the address numbered `index`. The struct and its `outer` ones
+// last until the callback returns.
+typedef int (*perfcore_symbol_fn)(void *user, size_t index, const struct perfcore_symbol *symbol);
+
 // What to count.
 typedef struct perfcore_counters_options {
     // `sizeof` this struct.
@@ -1116,6 +1168,39 @@ perfcore_status perfcore_build_id(struct perfcore_context *context,
                                   size_t size,
                                   uint8_t *id,
                                   size_t *length);
+
+// Names `count` addresses in one ELF file, and calls `on_symbol` for each, in order. It reads only
+// the DWARF that they need, and keeps nothing, so strings too last only for their callback.
+//
+// An address is that of an instruction: subtract 1 from a return address. One without a name is no
+// failure, and has a `miss`. A file that is not found or may not be read gives
+// `PERFCORE_SYSTEM_ERROR`, and one with another build ID `PERFCORE_WRONG_FORMAT`.
+perfcore_status perfcore_symbolize(struct perfcore_context *context,
+                                   const struct perfcore_binary_options *options,
+                                   const uint64_t *addresses,
+                                   size_t count,
+                                   perfcore_symbol_fn on_symbol,
+                                   void *user);
+
+// Reads all names of an ELF file, for `perfcore_binary_symbolize`. It fails as `perfcore_symbolize`
+// does. No file stays open, and nothing in `options` is needed afterwards.
+perfcore_status perfcore_binary_new(struct perfcore_context *context,
+                                    const struct perfcore_binary_options *options,
+                                    struct perfcore_binary **binary);
+
+// As `perfcore_symbolize`, but the strings last as long as the binary.
+//
+// Any number of threads may be in this call at once, whatever another does with the context. It
+// takes no lock, allocates nothing, and leaves no message in the context.
+perfcore_status perfcore_binary_symbolize(const struct perfcore_binary *binary,
+                                          const uint64_t *addresses,
+                                          size_t count,
+                                          perfcore_symbol_fn on_symbol,
+                                          void *user);
+
+// Frees a binary and its strings. No thread may be in `perfcore_binary_symbolize` with it, not even
+// in a callback.
+void perfcore_binary_free(struct perfcore_binary *binary);
 
 // Linux only. Like `perfcore_session_read`, for the regular file or the folder at `path`.
 perfcore_status perfcore_session_read_file(struct perfcore_session *session, const char *path);

@@ -101,6 +101,13 @@ public:
     }
 };
 
+class Binary : public Handle<perfcore_binary, perfcore_binary_free> {
+public:
+    perfcore_status open(perfcore_context *context, const perfcore_binary_options *options) noexcept {
+        return perfcore_binary_new(context, options, emptied());
+    }
+};
+
 // Linux only.
 class Local : public Handle<perfcore_local, perfcore_local_free> {
 public:

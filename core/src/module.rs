@@ -219,6 +219,8 @@ pub struct Modules {
     users: HashMap<ModuleId, (u32, Option<CodeMapping>)>,
     /// The architecture of the recorded kernel, if that is known.
     pub arch: Arch,
+    /// Whether the offsets in frames are link-time addresses, as for a single binary.
+    pub(crate) has_link_addresses: bool,
     /// For a process's generated code, the module that is its jitdump.
     jit_dumps: HashMap<ModuleId, ModuleId>,
     /// The numbers of modules that were swept away, which new ones get.
@@ -234,6 +236,7 @@ impl Modules {
             listed_build_ids: HashMap::new(heap),
             users: HashMap::new(heap),
             arch: Arch::Unknown,
+            has_link_addresses: false,
             jit_dumps: HashMap::new(heap),
             vacant: Vec::new(heap),
         }

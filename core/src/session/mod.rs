@@ -130,19 +130,8 @@ impl<'a, L: Locator> Session<'a, L> {
             .map(move |(kind, count)| Warning { circumstances, ..Warning::new(kind, b"", count) })
             .chain(self.gaps.iter().map(move |gap| gap.warning(modules, circumstances)));
         #[cfg(feature = "dwarf")]
-        let all = all.chain(self.missing_dwarf());
+        let all = all.chain(self.resolver.symbolizer.missing_dwarf_warnings());
         all
-    }
-
-    #[cfg(feature = "dwarf")]
-    fn missing_dwarf(&self) -> impl Iterator<Item = Warning<'_>> {
-        let kinds = [WarningKind::SplitDwarfMissing, WarningKind::SupplementMissing];
-        kinds.into_iter().zip(self.resolver.symbolizer.missing_dwarf()).filter_map(
-            |(kind, paths)| {
-                // The first string is always the empty one.
-                Some(Warning::new(kind, paths.iter().nth(1)?, paths.iter().count() as u64 - 1))
-            },
-        )
     }
 }
 

@@ -3,14 +3,18 @@
 //! A [`Symbolizer`] looks first among the names that the recording carries, and then asks a
 //! [`Locator`] for files. Where it cannot be sure of a name, it gives a [`Miss`] instead.
 
+mod address_map;
 mod alias;
+mod binary;
 mod demangle;
+mod describe;
 #[cfg(feature = "dwarf")]
 mod dwarf;
 mod elf_table;
 mod find;
 mod generated;
 mod go;
+mod host_cache;
 mod image;
 mod jit;
 mod jit_dump;
@@ -21,9 +25,11 @@ mod load;
 mod location;
 mod locator;
 mod miss;
+mod name_table;
 mod placement;
 mod plt;
 mod ranges;
+mod recent;
 mod recorded;
 mod sampled;
 mod spellings;
@@ -33,15 +39,19 @@ mod vdso;
 mod window;
 mod zip;
 
+pub use binary::{AddressKind, Binary, BinaryFile};
 pub use demangle::{Form, demangle};
+pub use describe::Details;
 pub use generated::GeneratedCode;
 pub use image::{with_elf, with_image};
-pub use location::Location;
+pub use location::{Location, MOST_LOCATIONS, Site};
 pub use locator::{Accept, KeptFile, Locator, NoFiles, Origin, Request, Want};
 pub use miss::Miss;
+pub use name_table::NameTable;
 pub use placement::Placement;
 pub(crate) use recorded::NameBlocks;
 pub use recorded::{EMBEDDED_NAMES_FEATURE, NameWriter, RecordedFiles};
 pub use sampled::SymbolId;
+pub use spellings::Store;
 pub use symbolizer::{Lookup, Symbolizer};
 pub use window::Window;

@@ -52,6 +52,7 @@ pub unsafe extern "C" fn perfcore_session_forget(
         let state = &mut *session.state()?;
         state.drop_sums();
         session.catalog.borrow_mut().forget();
+        state.core.namer().symbolizer.forget_stored_strings();
         state.core.sweep(&|_| false, 0);
         Ok(())
     })

@@ -1,14 +1,15 @@
 //! Names frames.
 
 use core::ffi::{CStr, c_char};
-use core::ptr::null;
+use core::mem::MaybeUninit;
+use core::ops::Range;
+use core::ptr::{null, with_exposed_provenance};
 
-use perfcore_core::Error;
 use perfcore_core::collections::Vec;
 use perfcore_core::module::Frame;
-use perfcore_core::profile::Detail;
 use perfcore_core::resolve::Namer;
-use perfcore_core::symbols::Miss;
+use perfcore_core::symbols::{Details, Locator, Miss, Site};
+use perfcore_core::{Error, Heap};
 use perfcore_miss::*;
 
 use super::catalog::Catalog;
@@ -16,7 +17,7 @@ use super::items::perfcore_frame;
 use super::perfcore_session;
 use crate::context::checked;
 use crate::raw;
-use crate::status::perfcore_status;
+use crate::status::{Outcome, perfcore_status};
 
 /// A detail: find source files and lines. It needs `PERFCORE_FEATURE_DWARF`, and else has no effect.
 pub const PERFCORE_LINES: u32 = 1;
@@ -47,8 +48,7 @@ pub enum perfcore_miss {
     PERFCORE_MISS_OUT_OF_MEMORY = 8,
 }
 
-fn explain(miss: Option<Miss>) -> (perfcore_miss, &'static CStr) {
-    let Some(miss) = miss else { return (PERFCORE_MISS_NONE, c"") };
+pub(crate) fn explain(miss: &Miss) -> (perfcore_miss, &'static CStr) {
     match miss {
         Miss::Unmapped => (PERFCORE_MISS_UNMAPPED, c"no mapping holds the address"),
         Miss::NotFound => (PERFCORE_MISS_NOT_FOUND, c"the file was not found"),
@@ -97,50 +97,103 @@ pub struct perfcore_symbol {
     pub offset: u64,
 }
 
-fn nameless(catalog: &mut Catalog, miss: Option<Miss>) -> perfcore_core::Result<perfcore_symbol> {
-    let (miss, reason) = explain(miss);
-    let empty = catalog.string(b"")?;
-    Ok(perfcore_symbol {
-        size: size_of::<perfcore_symbol>(),
-        function: empty,
-        file: empty,
-        reason: catalog.string(reason.to_bytes())?,
-        outer: null(),
-        line: 0,
-        miss,
-        offset: 0,
-    })
+impl perfcore_symbol {
+    /// `string` gives the address of a string from its number. `outer` is not null if the function
+    /// was inlined, but still has to be [linked](link).
+    #[inline(always)]
+    pub(crate) fn new(
+        site: Site<usize>,
+        offset: u64,
+        string: impl Fn(usize) -> *const c_char,
+    ) -> Self {
+        perfcore_symbol {
+            size: size_of::<perfcore_symbol>(),
+            function: string(site.function),
+            file: string(site.file),
+            reason: string(0),
+            outer: if site.is_inlined { core::ptr::dangling() } else { null() },
+            line: site.line,
+            miss: PERFCORE_MISS_NONE,
+            offset,
+        }
+    }
 }
 
-/// Appends a frame's symbols, innermost first. `outer` is not null in any but the last.
+/// Points each inlined function to the symbol after it.
+#[inline]
+pub(crate) fn link(symbols: &mut [perfcore_symbol]) {
+    let Range { start: mut symbol, end } = symbols.as_mut_ptr_range();
+    while symbol != end {
+        // SAFETY: it is one of the symbols.
+        unsafe {
+            (*symbol).outer = if (*symbol).outer.is_null() { null() } else { symbol.add(1) };
+            symbol = symbol.add(1);
+        }
+    }
+}
+
+/// Finds most repeats among the frames of one large call, which then share their symbols. Filling
+/// fresh memory with those would take longer than naming them.
+struct RecentFrames(Vec<RecentFrame>);
+
+#[derive(Clone, Copy)]
+struct RecentFrame {
+    offset: u64,
+    /// The number of its module and its role, or 0 if the slot is free.
+    module: u32,
+    /// The index of its first symbol.
+    first: u32,
+}
+
+impl RecentFrames {
+    fn new(heap: &Heap, count: usize) -> Self {
+        let most = count.min(heap.cache_size() / (2 * size_of::<RecentFrame>()));
+        let len = if most < 8192 { 0 } else { 1 << most.ilog2() };
+        let free = RecentFrame { offset: 0, module: 0, first: 0 };
+        RecentFrames(Vec::filled(heap, len, free).unwrap_or_else(|_| Vec::new(heap)))
+    }
+
+    /// The index of the frame's first symbol, if it had one. Otherwise that is now `first`.
+    #[inline]
+    fn find_or_add(&mut self, frame: Frame, first: usize) -> Option<usize> {
+        let Frame { module, offset, role } = frame;
+        let module = u32::try_from(2 * module.index() as u64 + role.call_adjustment() + 1).ok()?;
+        let hash = (offset as usize).wrapping_add((module as usize).wrapping_mul(40503));
+        let mask = self.0.len().wrapping_sub(1);
+        let slot = self.0.get_mut(hash & mask)?;
+        if (slot.offset, slot.module) == (offset, module) {
+            return Some(slot.first as usize);
+        }
+        *slot = RecentFrame { offset, module, first: u32::try_from(first).ok()? };
+        None
+    }
+}
+
+pub(crate) fn details_of(details: u32) -> Outcome<Details> {
+    raw::known_flags(details, PERFCORE_LINES | PERFCORE_INLINES)?;
+    Ok(Details { lines: details & PERFCORE_LINES != 0, inlines: details & PERFCORE_INLINES != 0 })
+}
+
+/// Appends a frame's symbols, innermost first. The number of a string is its address in the catalog.
+#[inline]
 fn describe(
     namer: &mut Namer<'_>,
-    catalog: &mut Catalog,
+    (catalog, empty): (&mut Catalog, *const c_char),
     frame: Frame,
-    details: u32,
+    details: Details,
     symbols: &mut Vec<perfcore_symbol>,
 ) -> perfcore_core::Result<()> {
-    let lookup = namer.lookup(frame)?;
-    let name = lookup.symbol.map(|symbol| namer.symbolizer.name(symbol)).transpose()?;
-    let function = catalog.string(name.unwrap_or_default())?;
-    // A range is no name, and the miss is what tells a caller to fetch a debug file.
-    let range = lookup.symbol.filter(|&symbol| namer.symbolizer.is_range(symbol));
-    let miss = lookup.miss.or(range.and_then(|_| namer.symbolizer.miss_reason(frame.module)));
-    let host = perfcore_symbol { function, offset: lookup.offset, ..nameless(catalog, miss)? };
-    let wants = |detail: u32| details & detail != 0 && lookup.symbol.is_some();
-    let detail =
-        Detail { inlines: wants(PERFCORE_INLINES), lines: wants(PERFCORE_LINES), full_paths: true };
-    namer.visit_functions(frame, detail, &mut |location| {
-        let mut symbol = host;
-        if detail.lines {
-            (symbol.file, symbol.line) = (catalog.string(location.file)?, location.line);
-        }
-        if location.is_inlined {
-            symbol.function = catalog.string(location.function)?;
-            symbol.outer = core::ptr::dangling();
-        }
-        symbols.push(symbol)
-    })
+    let store = &mut |text: &[u8]| catalog.string(text).map(|string| string.expose_provenance());
+    let string = |number| if number == 0 { empty } else { with_exposed_provenance(number) };
+    let first = symbols.len();
+    let files: (&mut dyn Locator, _) = (namer.locator, namer.machine.modules());
+    let push = |site, offset| symbols.push(perfcore_symbol::new(site, offset, string));
+    if let Some(miss) = namer.symbolizer.describe(files, frame, details, store, push)? {
+        let (miss, reason) = explain(miss);
+        let reason = catalog.string(reason.to_bytes())?;
+        symbols[first..].iter_mut().for_each(|it| (it.miss, it.reason) = (miss, reason));
+    }
+    Ok(())
 }
 
 /// Names `count` frames, and fills `symbols` with a pointer for each. A miss is no failure.
@@ -157,16 +210,25 @@ pub unsafe extern "C" fn perfcore_session_symbolize(
     checked!(session, {
         let (frames, slots) =
             (raw::array(frames, count, "frames")?, raw::outputs(symbols, count, "symbols")?);
-        raw::known_flags(details, PERFCORE_LINES | PERFCORE_INLINES)?;
+        let details = details_of(details)?;
         let (catalog, found) =
             (&mut *session.catalog.borrow_mut(), &mut *session.symbols.borrow_mut());
         found.clear();
-        let no_room = nameless(catalog, Some(Miss::Unreadable(Error::OutOfMemory)))?;
+        let empty = catalog.string(b"")?;
+        let (miss, reason) = explain(&Miss::Unreadable(Error::OutOfMemory));
+        let reason = catalog.string(reason.to_bytes())?;
+        let nameless = perfcore_symbol::new(Site::default(), 0, |_| empty);
+        let no_room = perfcore_symbol { miss, reason, ..nameless };
+        // Until the array has stopped moving, a slot holds an index into it.
+        let slots = &mut *(core::ptr::from_mut(slots) as *mut [MaybeUninit<usize>]);
+        let mut recent = RecentFrames::new(session.heap(), count);
         session.with_namer(&mut |namer| {
-            for frame in frames {
-                let frame = catalog.recognise(frame)?;
-                let start = found.len();
-                match describe(namer, catalog, frame, details, found) {
+            for (given, slot) in frames.iter().zip(&mut *slots) {
+                let (frame, start) = (catalog.recognise(given)?, found.len());
+                if *slot.write(recent.find_or_add(frame, start).unwrap_or(start)) != start {
+                    continue;
+                }
+                match describe(namer, (catalog, empty), frame, details, found) {
                     // A smaller limit would have had no room for the table, and given this miss.
                     Err(Error::OutOfMemory) if session.heap().is_limited() => {
                         found.truncate(start);
@@ -177,15 +239,10 @@ pub unsafe extern "C" fn perfcore_session_symbolize(
             }
             Ok(())
         })?;
-        // Only now has the array stopped moving.
-        let mut next = found.as_mut_ptr();
+        link(found);
         for slot in slots {
-            slot.write(next);
-            while !(*next).outer.is_null() {
-                (*next).outer = next.add(1);
-                next = next.add(1);
-            }
-            next = next.add(1);
+            let first = found.as_ptr().add(slot.assume_init());
+            slot.as_mut_ptr().cast::<*const perfcore_symbol>().write(first);
         }
         Ok(())
     })

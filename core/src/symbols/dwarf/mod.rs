@@ -1,36 +1,44 @@
 //! Lines and inlined functions, from DWARF.
 //!
-//! Sections live on our heap. `addr2line` keeps its indexes on the global one, so an estimate of
-//! them is charged first, and a module whose DWARF does not fit has no lines.
+//! ```text
+//! address -> unit -> row: file, line, scope -> scope: name, place of its call -> its caller -> ...
+//!            units   table, from lines         functions
+//! ```
+//!
+//! A unit is read once, when an address in it is first asked about, into a table that needs no
+//! further parsing. Sections and tables live on our heap, and a module whose DWARF does not fit has
+//! no lines. `gimli` keeps abbreviations and the header of a line program on the global heap.
 
-// The interfaces of `gimli` and `addr2line` call for `Arc` and `String`.
+// The interface of `gimli` calls for `Arc`.
 #![allow(clippy::disallowed_types)]
 
+mod allowance;
+mod entry;
 mod forget;
+mod functions;
+mod lines;
 mod linked;
-mod reader;
+mod module;
 mod sections;
+mod spans;
+mod table;
+mod units;
 
-use alloc::sync::Arc;
 use core::fmt;
 
-use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{Dwarf, DwarfPackage, Reader, Section};
-
-use super::image::{self, DebugLink};
-use super::location::VisitStored;
-use super::{Location, Locator, Placement, Request, Symbolizer, Want};
-use crate::collections::{Box, HashMap, Strings, Vec};
-use crate::elf::Elf;
-use crate::module::{Frame, ModuleId, ModuleKind, Modules};
-use crate::{Charge, Error, Heap, Result};
-use linked::SupplementLink;
-use reader::SharedSection;
+use super::location::{Depth, Site};
+use super::spellings::{Copies, Spellings, Store};
+use super::{Form, Location, Locator, Request, Symbolizer, Want};
+use crate::collections::{Box, HashMap, StringId, Strings, Vec};
+use crate::module::{Frame, ModuleId, Modules};
+use crate::{Error, Heap, Result};
+use module::{ModuleDwarf, Tables};
+use table::UnitTable;
 
 /// The DWARF of each module that was asked about.
 pub(super) struct DebugInfo {
     heap: Heap,
-    modules: HashMap<ModuleId, Option<Box<ModuleInfo>>>,
+    modules: HashMap<ModuleId, Option<ModuleInfo>>,
     /// How many of `modules` have any.
     held: u64,
     /// How many have none for lack of memory.
@@ -77,203 +85,208 @@ impl DebugInfo {
         held != 0
     }
 
-    pub fn visit(
+    /// Visits the functions at a frame, innermost first.
+    pub fn locations(
+        &mut self,
+        files: (&mut dyn Locator, &Modules),
+        names: &mut Spellings,
+        frame: Frame,
+        visit: &mut dyn FnMut(&Location<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.with_unit(files, frame, |dwarf, _, table, address| {
+            table.visit(address, Depth::All, |Site { function, file, line, is_inlined }| {
+                let stored = stored_name(dwarf, function, names)?;
+                // Views name the outermost function by its symbol.
+                let function = match is_inlined {
+                    true => names.stable(stored)?,
+                    false => names.spell(stored, Form::Short)?,
+                };
+                let (function, file) = (&names.strings[function], &dwarf.paths[file]);
+                visit(&Location { function, file, line, is_inlined })
+            })
+        })
+    }
+
+    /// The same, with the numbers that `store` gives the strings.
+    #[inline(always)]
+    pub fn sites(
+        &mut self,
+        files: (&mut dyn Locator, &Modules),
+        (names, store): (&mut Spellings, &mut Store<'_>),
+        frame: Frame,
+        depth: Depth,
+        mut visit: impl FnMut(Site<usize>) -> Result<()>,
+    ) -> Result<()> {
+        self.with_unit(files, frame, |dwarf, copied, table, address| {
+            if core::mem::replace(&mut copied.serial, names.serial) != names.serial {
+                copied.names.0.clear();
+                copied.paths.0.clear();
+            }
+            table.visit(address, depth, |Site { function, file, line, is_inlined }| {
+                let function = copied.name(dwarf, function, names, store)?;
+                let file = copied.paths.get_or(file, || store(&dwarf.paths[file]))?;
+                visit(Site { function, file, line, is_inlined })
+            })
+        })
+    }
+
+    /// Reads what is needed, and runs `run` with a frame's unit and DWARF's address for it, if any.
+    #[inline(always)]
+    fn with_unit(
+        &mut self,
+        (locator, modules): (&mut dyn Locator, &Modules),
+        frame: Frame,
+        run: impl FnOnce(&ModuleDwarf, &mut Copied, &UnitTable, u64) -> Result<()>,
+    ) -> Result<()> {
+        let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
+        loop {
+            let Some(info) = self.modules.get_mut(&frame.module) else {
+                self.load(locator, modules, frame.module)?;
+                continue;
+            };
+            let Some(ModuleInfo { dwarf, copied }) = info else { return Ok(()) };
+            let Some(address) = dwarf.placement.address(offset) else { return Ok(()) };
+            let address = address.0.wrapping_add(dwarf.tables.bias);
+            let Some(number) = dwarf.tables.unit_at(address) else { return Ok(()) };
+            match &dwarf.tables.units[number] {
+                Some(Some(table)) => return run(dwarf, copied, table, address),
+                Some(None) => return Ok(()),
+                None => self.read_unit(locator, modules, frame.module, number)?,
+            }
+        }
+    }
+
+    #[cold]
+    fn load(&mut self, locator: &mut dyn Locator, modules: &Modules, id: ModuleId) -> Result<()> {
+        let heap = &self.heap;
+        self.modules.reserve(1)?;
+        let missing = &mut self.missing_supplements;
+        let dwarf = match ModuleDwarf::load(heap, locator, modules, id, missing) {
+            Ok(Some(_)) if heap.is_crowded() => Err(Error::OutOfMemory),
+            dwarf => dwarf,
+        };
+        let does_not_fit = matches!(dwarf, Err(Error::OutOfMemory));
+        let dwarf = if does_not_fit { None } else { dwarf? };
+        self.dropped += u64::from(does_not_fit);
+        self.held += u64::from(dwarf.is_some());
+        let [names, paths] = [(); 2].map(|()| Copies(Vec::new(heap)));
+        let copied = Copied { names, paths, serial: 0 };
+        self.modules.insert(id, dwarf.map(|dwarf| ModuleInfo { dwarf, copied })).map(drop)
+    }
+
+    /// Reads a unit, unless that was done. If it does not fit, the module's DWARF is dropped.
+    #[cold]
+    fn read_unit(
         &mut self,
         locator: &mut dyn Locator,
         modules: &Modules,
-        frame: Frame,
-        visit: &mut VisitStored<'_>,
+        id: ModuleId,
+        number: usize,
     ) -> Result<()> {
-        let heap = &self.heap;
-        let id = frame.module;
-        if self.modules.get(&id).is_none() {
-            self.modules.reserve(1)?;
-            let missing = &mut self.missing_supplements;
-            let info = match ModuleInfo::load(heap, locator, modules, id, missing) {
-                Ok(Some(_)) if heap.is_crowded() => Err(Error::OutOfMemory),
-                info => info,
-            };
-            self.dropped += u64::from(matches!(info, Err(Error::OutOfMemory)));
-            self.held += u64::from(matches!(info, Ok(Some(_))));
-            self.modules.insert(id, if_it_fits(info)?)?;
-        }
-        let Some(Some(info)) = self.modules.get_mut(&id) else { return Ok(()) };
-        let ModuleInfo { placement, bias, context, split } = &mut **info;
-        let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
-        let Some(address) = placement.address(offset) else { return Ok(()) };
-        let address = address.0.wrapping_add(*bias);
-        // addr2line adds one to the address.
-        if address == u64::MAX {
-            return Ok(());
-        }
-        let mut lookup = context.find_frames(address);
-        let mut frames = loop {
-            match lookup {
-                LookupResult::Output(Ok(frames)) => break frames,
-                LookupResult::Output(Err(_)) => return Ok(()),
-                LookupResult::Load { load, continuation } => {
-                    let binary = &Request::new(modules, id, Want::Binary);
-                    let unit = split.find(locator, binary, &load, &mut self.missing_units);
-                    lookup = continuation.resume(if_it_fits(unit)?.map(Arc::new));
-                }
+        let Some(slot) = self.modules.get_mut(&id) else { return Ok(()) };
+        let unread = slot.as_mut().filter(|info| info.dwarf.tables.units[number].is_none());
+        let Some(ModuleInfo { dwarf, .. }) = unread else { return Ok(()) };
+        let binary = &Request::new(modules, id, Want::Binary);
+        match dwarf.read_unit(number, locator, binary, &mut self.missing_units) {
+            Ok(()) if !self.heap.is_crowded() => {}
+            Ok(()) | Err(Error::OutOfMemory | Error::OverLimit(_)) => {
+                *slot = None;
+                self.held -= 1;
+                self.dropped += 1;
             }
-        };
-        if is_discarded(context, address) == Some(true) {
-            return Ok(());
-        }
-        let mut next = frames.next().unwrap_or_default();
-        while let Some(found) = next {
-            next = frames.next().unwrap_or_default();
-            let name = found.function.as_ref().map_or(&[][..], |function| function.name.bytes());
-            let place = found.location.as_ref();
-            let location = Location {
-                function: name,
-                is_inlined: next.is_some(),
-                file: place.and_then(|place| place.file).unwrap_or_default().as_bytes(),
-                line: place.and_then(|place| place.line).unwrap_or(0),
-            };
-            let declared = location.is_inlined.then(|| declaration(context, address, &found));
-            visit(&location, declared.flatten())?;
+            Err(error) => return Err(error),
         }
         Ok(())
     }
-}
 
-/// The line and column that declare an inlined C++ function which has no linkage name. GCC gives
-/// none to what is local to a file, so nothing else tells such overloads apart.
-fn declaration(
-    context: &Context<SharedSection>,
-    address: u64,
-    frame: &addr2line::Frame<'_, SharedSection>,
-) -> Option<[u64; 2]> {
-    use gimli::AttributeValue::{Language, UnitRef};
-    use gimli::{DW_LANG_C_plus_plus, DW_LANG_C_plus_plus_11, DW_LANG_C_plus_plus_14};
-    if matches!(frame.function.as_ref()?.name.bytes(), [] | [b'_', b'Z' | b'R', ..]) {
-        return None;
-    }
-    let unit = context.find_dwarf_and_unit(address).skip_all_loads()?;
-    // A frame has the language of the skeleton, which has none if its unit was split off.
-    let root = unit.entry(unit.header.root_offset()).ok()?;
-    let Language(language) = root.attr_value(gimli::DW_AT_language)? else { return None };
-    if ![DW_LANG_C_plus_plus, DW_LANG_C_plus_plus_11, DW_LANG_C_plus_plus_14].contains(&language) {
-        return None;
-    }
-    let follow = |entry: &gimli::DebuggingInformationEntry<_>, link| match entry.attr_value(link)? {
-        UnitRef(offset) => unit.entry(offset).ok(),
-        _ => None,
-    };
-    let origin = follow(&unit.entry(frame.dw_die_offset?).ok()?, gimli::DW_AT_abstract_origin)?;
-    let declared = follow(&origin, gimli::DW_AT_specification).unwrap_or(origin);
-    let number = |name| declared.attr_value(name)?.udata_value();
-    Some([number(gimli::DW_AT_decl_line)?, number(gimli::DW_AT_decl_column).unwrap_or(0)])
-}
-
-/// Linkers leave the DWARF of discarded functions in, at address 0, from where a long one covers
-/// real code.
-fn is_discarded(context: &Context<SharedSection>, address: u64) -> Option<bool> {
-    if address >= sections::MODULE_BIAS {
-        return Some(false);
-    }
-    let mut frames = context.find_frames(address).skip_all_loads().ok()?;
-    let function = core::iter::from_fn(|| frames.next().ok()?).last()?.dw_die_offset?;
-    let unit = context.find_dwarf_and_unit(address).skip_all_loads()?;
-    Some(unit.die_ranges(&unit.entry(function).ok()?).ok()?.next().ok()??.begin == 0)
-}
-
-fn if_it_fits<T>(result: Result<Option<T>>) -> Result<Option<T>> {
-    match result {
-        Err(Error::OutOfMemory) => Ok(None),
-        result => result,
+    /// Reads all units of a module, and hands them over. Its sections are freed.
+    pub fn take_whole(
+        &mut self,
+        (locator, modules): (&mut dyn Locator, &Modules),
+        (names, store): (&mut Spellings, &mut Store<'_>),
+        id: ModuleId,
+    ) -> Result<Option<SourceMap>> {
+        if self.modules.get(&id).is_none() {
+            self.load(locator, modules, id)?;
+        }
+        let Some(Some(info)) = self.modules.get(&id) else { return Ok(None) };
+        for number in Vec::collect(&self.heap, info.dwarf.tables.units_with_code())? {
+            self.read_unit(locator, modules, id, number)?;
+        }
+        let Some(Some(ModuleInfo { dwarf, mut copied })) = self.modules.remove(&id) else {
+            return Ok(None);
+        };
+        self.held -= 1;
+        let units = dwarf.tables.units.iter().flatten().flatten();
+        for name in units.flat_map(UnitTable::inlined_names) {
+            copied.name(&dwarf, name, names, store)?;
+        }
+        let paths = &mut copied.paths.0;
+        paths.clear();
+        paths.push(0)?;
+        dwarf.paths.iter().skip(1).try_for_each(|path| paths.push(store(path)?))?;
+        Ok(Some(SourceMap { tables: dwarf.into_inner().tables, copied }))
     }
 }
 
 struct ModuleInfo {
-    placement: Placement,
-    bias: u64,
-    context: Context<SharedSection>,
-    split: SplitUnits,
+    dwarf: Box<ModuleDwarf>,
+    copied: Copied,
 }
 
-impl ModuleInfo {
-    fn load(
-        heap: &Heap,
-        locator: &mut dyn Locator,
-        modules: &Modules,
-        id: ModuleId,
-        missing: &mut Strings,
-    ) -> Result<Option<Box<Self>>> {
-        use ModuleKind::{Anonymous, KernelFunction, Unmapped};
-        if matches!(modules[id].kind, Unmapped(_) | Anonymous { .. } | KernelFunction) {
-            return Ok(None);
-        }
-        let request = Request::new(modules, id, Want::Binary);
-        let read = |file: &Elf<'_>| -> Result<_> {
-            sections::has_dwarf(file)
-                .then(|| Ok((sections::read(file)?, SupplementLink::of(file)?)))
-                .transpose()
-        };
-        let (mut layout, mut found) = (None, None);
-        image::search(heap, locator, &request, None, &mut |binary| {
-            let bias = if binary.is_relocatable() { sections::MODULE_BIAS } else { 0 };
-            layout = Some((Placement::new(binary, modules, id)?, bias, DebugLink::of(binary)?));
-            found = read(binary)?;
-            Ok(true)
-        })?;
-        let Some((placement, bias, link)) = layout else { return Ok(None) };
-        if found.is_none() {
-            link.search(heap, locator, &request, &mut |debug_file| {
-                found = read(debug_file)?;
-                Ok(found.is_some())
-            })?;
-        }
-        let Some((mut dwarf, supplement)) = found else { return Ok(None) };
-        let mut split = SplitUnits { package: None, charges: Vec::new(heap) };
-        split.charge(&dwarf)?;
-        if let Some(link) = supplement
-            && let Some(shared) = link.read(locator, &request, missing)?
-        {
-            split.charge(&shared)?;
-            dwarf.set_sup(shared);
-        }
-        let Ok(context) = Context::from_dwarf(dwarf) else { return Ok(None) };
-        Box::new(heap, ModuleInfo { placement, bias, context, split }).map(Some)
-    }
+/// What a [`Store`] made of a module's strings.
+struct Copied {
+    names: Copies,
+    paths: Copies,
+    /// That of the [`Spellings`] which the names come from.
+    serial: usize,
 }
 
-/// Finds the units that were split off, and accounts for the indexes of all units.
-struct SplitUnits {
-    /// `None` until it has been searched for.
-    package: Option<Option<DwarfPackage<SharedSection>>>,
-    charges: Vec<Charge>,
-}
-
-impl SplitUnits {
-    fn find(
+impl Copied {
+    #[inline(always)]
+    fn name(
         &mut self,
-        locator: &mut dyn Locator,
-        binary: &Request<'_>,
-        wanted: &SplitDwarfLoad<SharedSection>,
-        missing: &mut Strings,
-    ) -> Result<Option<Dwarf<SharedSection>>> {
-        let heap = self.charges.heap().clone();
-        if self.package.is_none() {
-            self.package = Some(if_it_fits(linked::read_package(&heap, locator, binary))?);
-        }
-        let package = self.package.as_ref().and_then(Option::as_ref);
-        let packed = package.and_then(|it| it.find_cu(wanted.dwo_id, &wanted.parent).ok()?);
-        let unit = match packed {
-            None => linked::read_split(&heap, locator, binary, wanted, missing)?,
-            unit => unit,
-        };
-        unit.iter().try_for_each(|unit| self.charge(unit))?;
-        Ok(unit)
+        dwarf: &ModuleDwarf,
+        id: StringId,
+        names: &mut Spellings,
+        store: &mut Store<'_>,
+    ) -> Result<usize> {
+        self.names.get_or(id, || {
+            let stored = stored_name(dwarf, id, names)?;
+            names.copy_stable(stored, store)
+        })
     }
+}
 
-    /// With every unit indexed, functions take about as much as their entries, and a row of the line
-    /// table 24 bytes for the 4 or so that encode it.
-    fn charge(&mut self, dwarf: &Dwarf<SharedSection>) -> Result<()> {
-        let (entries, lines) = (dwarf.debug_info.reader().len(), dwarf.debug_line.reader().len());
-        let charge = self.charges.heap().charge(lines.saturating_mul(6).saturating_add(entries))?;
-        self.charges.push(charge)
+/// A function's name among a symbolizer's. Only those that are asked for are copied there, so that
+/// the rest can be freed with their module.
+fn stored_name(dwarf: &ModuleDwarf, id: StringId, names: &mut Spellings) -> Result<StringId> {
+    let (name, declared) = functions::split_name(&dwarf.names[id]);
+    let name = names.strings.intern(name)?;
+    declared.map_or(Ok(name), |place| names.declared_at(name, place))
+}
+
+/// All lines and inlined functions of one binary. It never changes.
+pub(super) struct SourceMap {
+    tables: Tables,
+    copied: Copied,
+}
+
+impl SourceMap {
+    /// Visits the functions at a link-time address, innermost first.
+    #[inline(always)]
+    pub fn visit(
+        &self,
+        address: u64,
+        depth: Depth,
+        mut visit: impl FnMut(Site<usize>) -> Result<()>,
+    ) -> Result<()> {
+        let address = address.wrapping_add(self.tables.bias);
+        let table = self.tables.unit_at(address).and_then(|number| self.tables.get(number));
+        let Some(table) = table else { return Ok(()) };
+        table.visit(address, depth, |Site { function, file, line, is_inlined }| {
+            let (function, file) = (self.copied.names.get(function), self.copied.paths.get(file));
+            visit(Site { function, file, line, is_inlined })
+        })
     }
 }
