@@ -43,6 +43,12 @@ pub enum FaultKind {
     FrameLimit(u16),
     /// Callchains with no caller in user space, where nearly all are so.
     NoFramePointers,
+    /// A size or an offset in a file's header or its tables that cannot be right, and why.
+    MalformedHeader(&'static str),
+    /// An event that contradicts itself or another, and how.
+    MalformedEvent(&'static str),
+    /// A feature section that lacks its fields.
+    MalformedFeature(Feature),
 }
 
 impl FaultKind {
@@ -66,6 +72,9 @@ impl FaultKind {
             FaultKind::Throttled(_) => "throttled",
             FaultKind::FrameLimit(_) => "frame_limit",
             FaultKind::NoFramePointers => "no_frame_pointers",
+            FaultKind::MalformedHeader(_) => "malformed_header",
+            FaultKind::MalformedEvent(_) => "malformed_event",
+            FaultKind::MalformedFeature(_) => "malformed_section",
         }
     }
 
@@ -192,6 +201,14 @@ impl fmt::Display for Fault {
                 f,
                 "frame pointers gave no caller in {}, which is nearly all",
                 counted("stack")
+            ),
+            FaultKind::MalformedHeader(why) => write!(f, "malformed at offset {offset}: {why}"),
+            FaultKind::MalformedEvent(why) => write!(f, "malformed list of events: {why}"),
+            FaultKind::MalformedFeature(feature) => write!(
+                f,
+                "header section {} ({}) is malformed at offset {offset}",
+                feature.0,
+                feature.name().unwrap_or("unknown")
             ),
         }?;
         kind.remedy().map_or(Ok(()), |remedy| write!(f, "; {remedy}"))

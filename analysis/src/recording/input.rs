@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use perfcore_core::format::Metadata;
 use perfcore_core::profile::percent;
 use perfcore_core::read::{Entry, Reader, Sink};
-use perfcore_core::{Error as Cause, Source, Text};
+use perfcore_core::salvage::{Checker, Outline, check_header};
+use perfcore_core::{Error as Cause, Fault, Source, Text};
 use perfcore_linux::cores::OtherCores;
 use perfcore_linux::file::{FileSource, recording_files};
 use perfcore_linux::measure::wait_readable;
@@ -175,11 +176,41 @@ impl Input {
         self.feed(reader, sink).map_err(|error| self.explain(error))
     }
 
-    /// The same, with an error that is not [explained](Self::explain) yet.
+    /// Reads the whole recording, and shows `report` each fault that a strict reader finds.
+    /// Returns the number of whole samples, and why the reading failed if it did.
+    #[doc(hidden)]
+    pub fn check(
+        &mut self,
+        reader: &mut Reader,
+        report: &mut dyn FnMut(&Fault) -> perfcore_core::Result<()>,
+    ) -> (u64, Result<()>) {
+        let (mut checker, mut outline) =
+            (Checker::new(report), Outline::new(reader.metadata().heap()));
+        let read = self.feed_and_copy(reader, &mut checker, &mut |bytes| outline.feed(bytes));
+        let samples = checker.samples;
+        let source: &dyn Source = match &self.form {
+            InputForm::Files(files) => &files[0],
+            InputForm::Pipe(..) => &outline,
+        };
+        let checked = read.and_then(|()| check_header(source, reader.metadata(), report));
+        (samples, checked.map_err(|error| self.explain(error)))
+    }
+
+    /// Reads the whole recording, with an error that is not [explained](Self::explain) yet.
     pub(super) fn feed(
         &mut self,
         reader: &mut Reader,
         sink: &mut dyn Sink,
+    ) -> perfcore_core::Result<()> {
+        self.feed_and_copy(reader, sink, &mut |_| Ok(()))
+    }
+
+    /// The same, and `copy` gets the bytes of a pipe, which cannot be read again.
+    fn feed_and_copy(
+        &mut self,
+        reader: &mut Reader,
+        sink: &mut dyn Sink,
+        copy: &mut dyn FnMut(&[u8]) -> perfcore_core::Result<()>,
     ) -> perfcore_core::Result<()> {
         let (pipe, first) = match &self.form {
             InputForm::Pipe(pipe, first) => (pipe, first),
@@ -204,7 +235,7 @@ impl Input {
             }
             match bytes.read(&mut buffer) {
                 Ok(0) => return reader.finish(sink),
-                Ok(len) => reader.feed(&buffer[..len], sink)?,
+                Ok(len) => copy(&buffer[..len]).and_then(|()| reader.feed(&buffer[..len], sink))?,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => {
                     self.failure = Some(error);

@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use perfcore_core::collections::CompactSort;
-use perfcore_core::salvage::Checker;
 use perfcore_core::{Error, Fault, FaultKind};
 
 use crate::failure::{Failure, Result};
@@ -81,15 +80,14 @@ fn examine(recording: &mut Recording) -> Result<Findings> {
         }
         Ok(())
     };
-    let mut checker = Checker::new(&mut list);
-    let error = recording.read_records(&mut checker).err();
+    let (samples, checked) = recording.input.check(&mut recording.session.reader, &mut list);
+    let error = checked.err();
     // That says nothing about the file.
     if error.as_ref().and_then(perfcore::Error::cause) == Some(Error::OutOfMemory) {
         return Err(recording.error("out of memory; raise --max-memory").into());
     }
     let error = error.map(|error| error.to_string());
-    let samples = checker.samples;
-    // The header's faults reach no sink, and what is no damage is enough as a sum.
+    // Missing sections reach no sink, and what is no damage is enough as a sum.
     let is_summed =
         |kind: FaultKind| !kind.is_damage() || matches!(kind, FaultKind::MissingFeature(_));
     faults.extend(recording.session.reader.faults().iter().filter(|fault| is_summed(fault.kind)));

@@ -24,6 +24,8 @@ mod repair;
 mod report;
 mod script;
 mod stat;
+#[cfg(feature = "upkeep")]
+mod test_parser;
 #[cfg(feature = "tui")]
 mod top;
 
@@ -57,6 +59,8 @@ const GROUPS: &[(&str, &[&Command])] = &[
             &repair::COMMAND,
             #[cfg(feature = "upkeep")]
             &generate::COMMAND,
+            #[cfg(feature = "upkeep")]
+            &test_parser::COMMAND,
         ],
     ),
     #[cfg(feature = "annotate")]

@@ -4,7 +4,9 @@
 
 mod against_perf;
 mod bad_input;
+mod generated;
 mod handing_over;
+mod malformed;
 mod report;
 mod salvage;
 mod script;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, perf_is_6_1};
 use crate::{SPIN, known_profile};
 
 /// Has a broken header in its fifth last record, a short third last one, and half a last one.
@@ -85,7 +85,7 @@ fn repair_writes_a_valid_file_and_overwrites_nothing() {
     assert_eq!(sandbox.read("perf.data"), before);
 }
 
-fn generated(sandbox: &Sandbox, flags: &str) -> Vec<Value> {
+pub fn generated(sandbox: &Sandbox, flags: &str) -> Vec<Value> {
     sandbox.perfcore(&format!("generate . {flags}")).json()["files"].as_array().unwrap().clone()
 }
 
@@ -93,7 +93,8 @@ fn generated(sandbox: &Sandbox, flags: &str) -> Vec<Value> {
 #[cfg(feature = "zstd")]
 fn generated_files_have_their_stated_totals() {
     let sandbox = Sandbox::new();
-    for file in generated(&sandbox, "-n 40 --damaged 0") {
+    let dialects = "perf-6.1,perf-7.2,directory,simpleperf,perfcore";
+    for file in generated(&sandbox, &format!("-n 40 --damaged 0 --dialect {dialects}")) {
         let name = file["name"].as_str().unwrap();
         sandbox.perfcore(&format!("check {name}")).ok();
         let mut events =
@@ -111,7 +112,7 @@ fn generated_files_have_their_stated_totals() {
 fn perf_totals(sandbox: &Sandbox, name: &str) -> BTreeMap<String, (u64, u64)> {
     let text = sandbox
         .shell(&format!(
-            "perf report --stdio -n --show-total-period --sort cpu -g none --no-children -i {name}"
+            "perf report --stdio --no-group --no-branch-stack -n --show-total-period --sort cpu -g none --no-children -i {name}"
         ))
         .ok();
     let (mut totals, mut event) = (BTreeMap::<_, (u64, u64)>::new(), "");
@@ -135,7 +136,10 @@ fn perf_totals(sandbox: &Sandbox, name: &str) -> BTreeMap<String, (u64, u64)> {
 #[ignore = "needs perf"]
 fn perf_finds_the_stated_totals_in_generated_files() {
     let sandbox = Sandbox::new();
-    for file in generated(&sandbox, "-n 100 --damaged 0") {
+    let dialects = if perf_is_6_1() { "" } else { ",perf-7.2" };
+    let flags =
+        format!("-n 100 --damaged 0 --dialect perf-6.1,directory,perf-6.1,perfcore{dialects}");
+    for file in generated(&sandbox, &flags) {
         let events =
             file["events"].as_array().unwrap().iter().filter(|event| event["samples"] != 0);
         let total =

@@ -8,27 +8,88 @@
 //! for event in recording.totals().unwrap_or_default() {
 //!     println!("{} samples, with a period of {}", event.samples, event.period);
 //! }
+//!
+//! // A parser prints a line for each sample. This one has printed nothing.
+//! let (expected, output) = (recording.expected().unwrap_or_default(), b"");
+//! let mut differences = 0;
+//! generate::compare(&Heap::global(), expected, output, &[], &mut |_| differences += 1)?;
+//! assert!(differences > 0);
 //! # Ok::<(), perfcore_core::Error>(())
 //! ```
 //!
 //! One release gives the same bytes for a seed on every machine. A later one may give others.
 
+mod compare;
 mod damage;
-mod events;
+mod framing;
+mod plan;
 mod random;
 mod records;
+mod sample;
+mod tables;
+mod template;
+#[cfg(all(test, feature = "zstd"))]
+mod tests;
 
 use crate::collections::Vec;
-use crate::format::{Feature, RecordKind};
-use crate::write::{Builder, Encoder};
-use crate::{Endian, Heap, Result};
-use random::Random;
+use crate::{Heap, Result};
+pub use compare::{Difference, compare};
+use plan::Generator;
+
+/// Whose recordings to imitate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// Files and pipes of `perf record` that Linux perf 6.1 reads.
+    Perf6,
+    /// The same with the records and features that came up to version 7.2.
+    Perf7,
+    /// The directory of `perf record --threads`.
+    Directory,
+    /// The counts of `perf stat record`, with no samples.
+    Stat,
+    /// Files of Android's simpleperf.
+    Simpleperf,
+    /// Files and pipes with perfcore's own sections.
+    Perfcore,
+}
+
+impl Dialect {
+    /// Every dialect.
+    pub const ALL: &[Dialect] =
+        &[Self::Perf6, Self::Perf7, Self::Directory, Self::Stat, Self::Simpleperf, Self::Perfcore];
+
+    /// The name that `perfcore generate --dialect` takes.
+    pub fn name(self) -> &'static str {
+        ["perf-6.1", "perf-7.2", "directory", "stat", "simpleperf", "perfcore"][self as usize]
+    }
+
+    /// A recording of a few kilobytes that follows the format. Seeds vary the form, the byte order,
+    /// compression, the features, the events and their fields, and the kinds and order of the records.
+    pub fn valid(self, heap: &Heap, seed: u64) -> Result<Generated> {
+        self.build(heap, seed, false)
+    }
+
+    /// The valid recording of this seed, with one length, count, offset or record made wrong.
+    pub fn nearly_valid(self, heap: &Heap, seed: u64) -> Result<Generated> {
+        self.build(heap, seed, true)
+    }
+
+    fn build(self, heap: &Heap, seed: u64, is_damaged: bool) -> Result<Generated> {
+        let mut generator = Generator::new(heap, self, seed)?;
+        let (records, members) = generator.records()?;
+        let mut bytes = generator.frame(&records)?;
+        let Generator { totals, expected, endian, mut random, .. } = generator;
+        let damage = is_damaged.then(|| damage::apply(&mut bytes, endian, &mut random));
+        Ok(Generated { bytes, members, totals, expected, damage: damage.transpose()? })
+    }
+}
 
 /// What a parser must find for one event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Totals {
-    /// The number of samples.
+    /// The number of samples. One that reads counters counts for each that has changed.
     pub samples: u64,
     /// The sum of their periods.
     pub period: u64,
@@ -38,20 +99,32 @@ pub struct Totals {
 #[derive(Debug)]
 pub struct Generated {
     bytes: Vec<u8>,
-    totals: Option<Vec<Totals>>,
+    members: [Vec<u8>; 2],
+    totals: Vec<Totals>,
+    expected: Vec<u8>,
     damage: Option<&'static str>,
 }
 
 impl Generated {
-    /// The contents of the file.
+    /// The contents of the file, or of a directory's file `data`.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// The contents of a directory's files `data.0`, `data.1` and so on. Other forms have none.
+    pub fn members(&self) -> impl Iterator<Item = &[u8]> {
+        self.members.iter().map(|member| &member[..]).filter(|member| !member.is_empty())
     }
 
     /// For a valid recording, the totals of each event in the file's order. The events are named
     /// `event0`, `event1` and so on.
     pub fn totals(&self) -> Option<&[Totals]> {
-        self.totals.as_deref()
+        self.damage.is_none().then_some(&self.totals)
+    }
+
+    /// For a valid recording, a line with the fields of each sample, in the form of [`compare`].
+    pub fn expected(&self) -> Option<&[u8]> {
+        self.damage.is_none().then_some(&self.expected)
     }
 
     /// For a nearly valid one, what was done to it, in a few words.
@@ -60,57 +133,12 @@ impl Generated {
     }
 }
 
-/// A recording of a few kilobytes that follows the format. Seeds vary the form, the byte order,
-/// compression, the events and their fields, and the threads, mappings and order of the records.
+/// [`Dialect::valid`] for [`Dialect::Perf6`].
 pub fn valid(heap: &Heap, seed: u64) -> Result<Generated> {
-    let (bytes, totals, _) = build(heap, &mut Random::new(seed))?;
-    Ok(Generated { bytes, totals: Some(totals), damage: None })
+    Dialect::Perf6.valid(heap, seed)
 }
 
-/// The valid recording of this seed, with one length, count, offset or record made wrong.
+/// [`Dialect::nearly_valid`] for [`Dialect::Perf6`].
 pub fn nearly_valid(heap: &Heap, seed: u64) -> Result<Generated> {
-    let mut random = Random::new(seed);
-    let (mut bytes, _, endian) = build(heap, &mut random)?;
-    let damage = damage::apply(&mut bytes, endian, &mut random)?;
-    Ok(Generated { bytes, totals: None, damage: Some(damage) })
-}
-
-fn build(heap: &Heap, random: &mut Random) -> Result<(Vec<u8>, Vec<Totals>, Endian)> {
-    let endian = if random.one_in(4) { Endian::Big } else { Endian::Little };
-    let mut builder = Builder::new(heap, endian);
-    builder.metadata.set_text(Feature::HOSTNAME, b"generated")?;
-    builder
-        .metadata
-        .set_text(Feature::ARCH, if random.one_in(2) { b"x86_64" } else { b"aarch64" })?;
-    events::add(&mut builder, random);
-    let totals = records::add(&mut builder, random)?;
-    // Linux perf swaps neither the records inside compressed blocks nor the features of a pipe.
-    if endian == Endian::Little && random.one_in(5) {
-        compress(&mut builder, random)?;
-    }
-    let bytes = if endian == Endian::Little && random.one_in(3) {
-        builder.pipe()?
-    } else {
-        builder.file()?
-    };
-    Ok((bytes, totals, endian))
-}
-
-/// Packs the records as the stored blocks of one endless zstd frame, which they straddle.
-fn compress(builder: &mut Builder, random: &mut Random) -> Result<()> {
-    const FRAME_HEADER: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd, 0, 0x38];
-    const VERSION_CODEC_LEVEL_RATIO_AND_RING_SIZE: [u32; 5] = [0, 1, 1, 1, 1 << 19];
-    builder.metadata.encode_feature(Feature::COMPRESSED, &mut |_, out| {
-        VERSION_CODEC_LEVEL_RATIO_AND_RING_SIZE.into_iter().try_for_each(|number| out.u32(number))
-    })?;
-    let plain = builder.records.take();
-    let mut out = Encoder::new(&mut builder.records, Endian::Little);
-    for (index, block) in plain.chunks(100 + random.below(2000) as usize).enumerate() {
-        out.record(RecordKind::COMPRESSED, 0, &mut |out| {
-            out.bytes(if index == 0 { FRAME_HEADER } else { &[] })?;
-            out.bytes(&((block.len() as u32) << 3).to_le_bytes()[..3])?;
-            out.bytes(block)
-        })?;
-    }
-    Ok(())
+    Dialect::Perf6.nearly_valid(heap, seed)
 }

@@ -15,6 +15,7 @@ impl Random {
         mixed ^ mixed >> 31
     }
 
+    #[inline(never)]
     pub fn below(&mut self, end: u64) -> u64 {
         self.word() % end.max(1)
     }

@@ -3,9 +3,9 @@
 //! Other readers trust what they are given, so only what was understood here is written: records
 //! that parse, and header sections encoded afresh.
 
-use super::{KEPT, has_unknown_id, is_well_formed};
-use crate::collections::{HashMap, Vec};
-use crate::format::tracing_data::TracingData;
+use super::{KEPT, has_unknown_id, known_tracepoints, shape, well_formed};
+use crate::collections::Vec;
+use crate::format::tracing_data::{TracingData, TracingFiles};
 use crate::format::{Attr, AttrFlags, Feature, Metadata, RecordKind, SampleType};
 use crate::read::{Entry, Sink, overrun};
 use crate::write::Encoder;
@@ -83,9 +83,9 @@ impl Sink for Rewriter<'_> {
             // What the others say is in the new header, or in the records that they held.
             let is_absorbed = matches!(kind.0, 64..=69 | 78 | 80..=83);
             self.unchecked += u64::from(!is_absorbed);
-        } else if is_well_formed(&self.metadata, &entry) {
+        } else if let Some(record) = well_formed(&self.metadata, &entry) {
             self.samples += u64::from(kind == RecordKind::SAMPLE);
-            Encoder::new(&mut self.buffer, entry.record.endian).copy_record(&entry.record)?;
+            Encoder::new(&mut self.buffer, record.endian).copy_record(&record)?;
             if has_unknown_id(&self.metadata, &entry.record)
                 && let Some(from_end) = self.metadata.events()[0].layout().id_from_end()
             {
@@ -109,12 +109,8 @@ impl Sink for Rewriter<'_> {
 
 fn copy_events(original: &Metadata, copy: &mut Metadata) -> Result<()> {
     const DUMMY: u64 = 9;
-    let mut formats = HashMap::new(original.heap());
-    let tracing_data = original.feature(Feature::TRACING_DATA).and_then(TracingData::parse);
-    for format in tracing_data.into_iter().flat_map(TracingData::formats) {
-        formats.insert(format.id, ())?;
-    }
-    for event in original.events() {
+    let formats = known_tracepoints(original)?;
+    for (index, event) in original.events().iter().enumerate() {
         let mut attr = *event.attr();
         // Linux perf refuses a file with a tracepoint whose format is lost.
         if attr.kind == Attr::KIND_TRACEPOINT && formats.get(&attr.config).is_none() {
@@ -134,8 +130,12 @@ fn copy_events(original: &Metadata, copy: &mut Metadata) -> Result<()> {
         }
         // Older versions refuse an attribute that is long enough for this, and no report needs it.
         attr.config3 = 0;
-        let index = copy.add_event(attr)?;
-        event.ids().iter().try_for_each(|&id| copy.add_id(index, id))?;
+        if attr.sample_type.has(SampleType::WEIGHT_STRUCT) {
+            attr.sample_type.set(SampleType::WEIGHT, false);
+        }
+        copy.add_event(attr)?;
+        let mut ids = event.ids().iter().filter(|&&id| original.event_with_id(id) == Some(index));
+        ids.try_for_each(|&id| copy.add_id(index, id))?;
         copy.set_name(index, event.name())?;
         copy.set_leader(index, event.leader());
     }
@@ -162,7 +162,11 @@ fn copy_features(original: &Metadata, copy: &mut Metadata) -> Result<()> {
                 false
             }
             F::NRCPUS | F::TOTAL_MEM => section.len() == 8,
-            F::TRACING_DATA => TracingData::parse(section).is_some(),
+            F::TRACING_DATA if shape::fits_tracing_data(section) => true,
+            F::TRACING_DATA => {
+                TracingData::parse(section).map_or(Ok(()), |data| copy_formats(data, copy))?;
+                false
+            }
             F::BRANCH_STACK => copy.has_sample_field(SampleType::BRANCH_STACK),
             F::PIPE_PROGRESS => false,
             // simpleperf's sections and ours hold names, and go where Linux perf does not look.
@@ -173,4 +177,12 @@ fn copy_features(original: &Metadata, copy: &mut Metadata) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Makes new tracing data of the formats that are whole.
+fn copy_formats(data: TracingData<'_>, copy: &mut Metadata) -> Result<()> {
+    let (formats, long_size) = (&Vec::collect(copy.heap(), data.formats())?, data.long_size);
+    let files =
+        TracingFiles { long_size, page_size: 4096, header_page: b"", header_event: b"", formats };
+    copy.encode_feature(Feature::TRACING_DATA, &mut |_, out| files.encode(out))
 }

@@ -123,12 +123,14 @@ impl Encoder<'_> {
             F::GROUP_DESC,
             F::STAT,
         ];
-        for (feature, section) in sections(metadata).filter(|(it, _)| needed.contains(it)) {
-            self.own_feature_piece(F::EARLY_COPY, &[feature.0])?;
-            self.pipe_feature(F::EARLY_COPY, section)?;
-            self.own_feature_piece(F::EARLY_COPY, &[])?;
-        }
-        Ok(())
+        let mut copied = sections(metadata).filter(|(it, _)| needed.contains(it));
+        copied.try_for_each(|(feature, section)| self.early_copy(feature, section))
+    }
+
+    pub(crate) fn early_copy(&mut self, feature: Feature, section: &[u8]) -> Result<()> {
+        self.own_feature_piece(Feature::EARLY_COPY, &[feature.0])?;
+        self.pipe_feature(Feature::EARLY_COPY, section)?;
+        self.own_feature_piece(Feature::EARLY_COPY, &[])
     }
 
     /// Appends the promise that [`pipe_end`](Self::pipe_end) will come. Without that, the pipe reads
