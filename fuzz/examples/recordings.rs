@@ -5,8 +5,9 @@ use std::{env, fs};
 // The instrumented build needs its runtime.
 use libfuzzer_sys as _;
 use perfcore_core::format::{Feature, Sample, SampleType};
+use perfcore_core::generate::Dialect;
 use perfcore_core::write::Builder;
-use perfcore_core::{Endian, Heap, Result, generate};
+use perfcore_core::{Endian, Heap, Result};
 use perfcore_fuzz::SEPARATOR;
 use perfcore_fuzz::text::add_format;
 
@@ -16,9 +17,20 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
         return Err("usage: recordings FOLDER FORMAT BINARY...".into());
     };
     let write = |name: String, bytes: &[u8]| fs::write(format!("{folder}/{name}"), bytes);
-    for seed in 0..40 {
-        write(format!("valid-{seed}"), generate::valid(&heap, seed)?.bytes())?;
-        write(format!("nearly-{seed}"), generate::nearly_valid(&heap, seed)?.bytes())?;
+    for (&dialect, seed) in Dialect::ALL.iter().cycle().zip(0..48) {
+        let (valid, nearly) = (dialect.valid(&heap, seed)?, dialect.nearly_valid(&heap, seed)?);
+        let name = if dialect == Dialect::Stat { "stat" } else { "valid" };
+        let parts = [valid.bytes()].into_iter().chain(valid.members().take(1));
+        write(format!("{name}-{seed}"), &Vec::from_iter(parts).join(SEPARATOR))?;
+        write(format!("nearly-{seed}"), nearly.bytes())?;
+        let lines = valid.expected().unwrap().split_inclusive(|&byte| byte == b'\n').take(3);
+        let text = Vec::from_iter(lines).concat();
+        write(format!("fields-{seed}"), &[&text[..], &text].join(SEPARATOR))?;
+    }
+    // A seed that no longer reaches the code that it is for would go unnoticed.
+    for machine in ["x86_64", "aarch64"] {
+        let stacks = perfcore_fuzz::stacks::stacks(&fs::read(format!("cut_stacks/{machine}"))?)?;
+        assert!(stacks[0].len() == 7 && stacks[2] == stacks[0], "{machine}: {stacks:x?}");
     }
     let format = fs::read(format)?;
     for (index, path) in binaries.iter().enumerate() {

@@ -2,10 +2,16 @@
 
 pub mod binaries;
 pub mod code;
+pub mod commands;
 pub mod compression;
+#[allow(dead_code)]
+#[path = "../../core/tests/symbols/builder.rs"]
+mod elf_builder;
+pub mod names;
 #[path = "../../core/tests/limits/pipeline.rs"]
 mod pipeline;
 pub mod recordings;
+pub mod stacks;
 pub mod text;
 
 use perfcore_core::symbols::{Accept, KeptFile, Locator, Miss, Request};

@@ -4,8 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use perfcore_core::format::Metadata;
 use perfcore_core::read::{BatchSender, Entry, Reader, RecordBatch, Sink};
-use perfcore_core::salvage::{Checker, Rewriter};
-use perfcore_core::{Error, Fault, Heap, Result};
+use perfcore_core::salvage::{Checker, Outline, Rewriter, check_header};
+use perfcore_core::{Error, Fault, Heap, Result, Source};
 
 use crate::{AMPLE, OneFile, SEPARATOR, budget, pieces, pipeline, within};
 
@@ -33,14 +33,24 @@ pub fn perf_data(input: &[u8]) {
         let sink = &mut Checker::new(&mut ignore);
         _ = Reader::new(heap).read_directory(&main, &[&other, &other], sink);
     });
+    _ = within(budget(input), |heap| {
+        let (mut reader, mut outline) = (Reader::new(heap), Outline::new(heap));
+        reader.read_metadata(&input)?;
+        pieces(input).try_for_each(|piece| outline.feed(piece))?;
+        assert_eq!(outline.size(), input.len() as u64);
+        let sources: [&dyn Source; 2] = [&input, &outline];
+        sources.into_iter().try_for_each(|it| check_header(it, reader.metadata(), &mut |_| Ok(())))
+    });
     if let Ok((repaired, samples)) = within(budget(input), |heap| repair(heap, input)) {
         let mut forbid_damage = |fault: &Fault| {
             assert!(!fault.kind.is_damage(), "after a repair: {fault}");
             Ok(())
         };
         let mut checker = Checker::new(&mut forbid_damage);
-        Reader::new(&Heap::global()).read(&&repaired[..], &mut checker).unwrap();
+        let mut reader = Reader::new(&Heap::global());
+        reader.read(&&repaired[..], &mut checker).unwrap();
         assert_eq!(checker.samples, samples);
+        check_header(&&repaired[..], reader.metadata(), &mut forbid_damage).unwrap();
     }
 }
 
@@ -54,7 +64,7 @@ pub fn report(input: &[u8]) {
     }
 }
 
-fn split(input: &[u8]) -> (&[u8], &[u8]) {
+pub(crate) fn split(input: &[u8]) -> (&[u8], &[u8]) {
     match input
         .windows(SEPARATOR.len())
         .position(|window| window[0] == SEPARATOR[0] && window == SEPARATOR)

@@ -1,11 +1,11 @@
-//! Tracepoint formats, lists of symbols, mangled names and the syntax of events.
+//! Tracepoint formats, lists of symbols, mangled names, the syntax of events and a parser's output.
 
 use perfcore_core::format::tracing_data::{FormatText, TracingFiles};
 use perfcore_core::format::{Attr, Feature, Metadata, SampleType};
 use perfcore_core::module::{ModuleKind, Modules};
 use perfcore_core::tracepoint::Printer;
 use perfcore_core::write::Builder;
-use perfcore_core::{Endian, Heap, Result, collections, symbols};
+use perfcore_core::{Endian, Heap, Result, collections, generate, symbols};
 use perfcore_linux::measure::{System, parse_cpu_list, parse_events};
 
 use crate::binaries::{kernel, names};
@@ -89,4 +89,20 @@ pub fn events(input: &[u8]) {
         Err(error) => assert!(!error.to_string().is_empty()),
     }
     _ = parse_cpu_list(list);
+}
+
+/// The expected fields, and what a parser printed. That is read again with CRLF and blank lines.
+pub fn parser_output(input: &[u8]) {
+    let (expected, output) = crate::recordings::split(input);
+    let respelled = Vec::from_iter(output.split(|&byte| byte == b'\n')).join(&b"\r\n\r\n"[..]);
+    let [plain, respelled] = [output, &respelled].map(|output| {
+        let mut differences = 0;
+        let report = &mut |difference: &generate::Difference<'_>| {
+            assert!(!difference.to_string().contains(char::is_control), "{difference:?}");
+            differences += 1;
+        };
+        within(AMPLE, |heap| generate::compare(heap, expected, output, &["raw"], report)).unwrap();
+        differences
+    });
+    assert_eq!(plain, respelled);
 }

@@ -154,7 +154,9 @@ fn perf_finds_the_expected_fields() {
     sandbox.write("fields.c", include_str!("fields.c"));
     sandbox.shell("cc -shared -fPIC fields.c -o fields.so").ok();
     let dialects = if perf_is_6_1() { "" } else { ",perf-7.2" };
-    let flags = format!("-n 30 --damaged 0 --expected --dialect perf-6.1,directory{dialects}");
+    let flags = format!("-n 18 --damaged 0 --expected --dialect perf-6.1,directory{dialects}");
+    let mut unseen =
+        vec!["read.lost", "branch.to", "regs_user", "regs_intr", "trace", "weight", "phys"];
     for file in generated(&sandbox, &flags) {
         let name = file["name"].as_str().unwrap();
         let perf = |command: &str| sandbox.shell(&format!("perf {command} -i {name}")).ok();
@@ -163,7 +165,11 @@ fn perf_finds_the_expected_fields() {
         for (time, trace) in traced.lines().filter_map(|line| line.split_once(": count=")) {
             let (numbers, text) = trace.split_once(" text=").unwrap();
             let (count, address) = numbers.split_once(" address=").unwrap();
-            let text: String = text.bytes().map(|byte| format!("{byte},")).collect();
+            let text: String = text
+                .bytes()
+                .take_while(|&byte| byte != b' ')
+                .map(|byte| format!("{byte},"))
+                .collect();
             let fields =
                 [("trace.count", count), ("trace.address", address), ("trace.text", &text)];
             let sample = samples.get_mut(&time.trim().replace('.', "")).unwrap();
@@ -176,8 +182,11 @@ fn perf_finds_the_expected_fields() {
             samples[time].iter().for_each(|(name, value)| output += &format!(" {name}={value}"));
             output += "\n";
         }
+        unseen.retain(|name| !output.contains(name));
         sandbox.write(&name.replace(".data", ".out"), output);
     }
-    // perf shows none of these.
-    sandbox.perfcore("test-parser --skip stack,aux,branch.hw_index .").ok();
+    assert_eq!(unseen, [""; 0], "these seeds lack fields");
+    // perf shows none of these, and 6.1 only two of the three parts of a weight.
+    let more = if perf_is_6_1() { ",weight" } else { "" };
+    sandbox.perfcore(&format!("test-parser --skip stack,aux,branch.hw_index{more} .")).ok();
 }

@@ -19,7 +19,12 @@ fn verdict(file: &[u8]) -> String {
                 .shell(&format!("{line} {}", if line.contains('|') { "-" } else { "perf.data" }));
             let found: Value = serde_json::from_str(&ran.stdout).unwrap();
             assert_eq!(ran.status == Some(0), found["valid"] == true);
-            found["faults"][0]["kind"].as_str().unwrap_or(&found["valid"].to_string()).to_owned()
+            let first = found["faults"].as_array().unwrap().iter().find(|it| it["damage"] == true);
+            first
+                .map_or(&Value::Null, |fault| &fault["kind"])
+                .as_str()
+                .unwrap_or(&found["valid"].to_string())
+                .to_owned()
         });
     assert_eq!(direct, piped);
     sandbox.shell("perfcore repair perf.data; perfcore check perf.data.repaired").ok();
@@ -90,7 +95,9 @@ fn a_record_or_section_without_its_fields_is_refused() {
         });
         assert_eq!(verdict(&builder.file().unwrap()), wanted, "{kind:?}");
     }
-    let sections: [(Feature, &[u32]); 5] = [
+    let sections: [(Feature, &[u32]); 6] = [
+        // Its length covers the record that follows its fields.
+        (Feature::TOTAL_MEM, &[1, 0, K::FINISHED_ROUND.0, 8 << 16]),
         (Feature::HOSTNAME, &[4, 0x6161_6161]),
         (Feature::CMDLINE, &[2, 4, 0]),
         (Feature::NUMA_TOPOLOGY, &[1, 0]),
@@ -110,12 +117,24 @@ fn a_record_or_section_without_its_fields_is_refused() {
 }
 
 #[test]
+fn a_broken_line_in_a_tracepoints_format_is_refused() {
+    let place = |file: &[u8], text: &[u8]| file.windows(text.len()).position(|it| it == text);
+    let mut files = (0..).map(|seed| Dialect::Simpleperf.valid(&Heap::global(), seed).unwrap());
+    let sound = files.find(|file| place(file.bytes(), b"tracing").is_some()).unwrap();
+    for text in ["header_event", "format:", "field:u64", "offset:16;\tsize:8", "print fmt"] {
+        let mut file = sound.bytes().to_vec();
+        file[place(sound.bytes(), text.as_bytes()).unwrap()] += 1;
+        assert_eq!(verdict(&file), "malformed_section", "{text}");
+    }
+}
+
+#[test]
 #[cfg(feature = "zstd")]
 fn damage_to_a_size_is_always_refused() {
     let (sandbox, mut tried) = (Sandbox::new(), 0);
     for (dialect, seed) in Dialect::ALL.iter().cycle().zip(0..240) {
         let damaged = dialect.nearly_valid(&Heap::global(), seed).unwrap();
-        if damaged.damage() == Some("the size of a record") {
+        if matches!(damaged.damage(), Some("the size of a record" | "the size of an ID section")) {
             sandbox.write("perf.data", damaged.bytes());
             assert_eq!(sandbox.perfcore("check").status, Some(1), "{dialect:?} {seed}");
             tried += 1;
@@ -141,5 +160,5 @@ fn only_the_broken_public_recordings_are_refused() {
     let refused = corpus::recordings().into_iter().filter(is_refused);
     let mut names = Vec::from_iter(refused.map(|it| it.file_name().unwrap().display().to_string()));
     names.sort();
-    assert_eq!(names, [""; 0]);
+    assert_eq!(names, ["sleep.compressed2.pipe.data"], "only this has text after its records");
 }

@@ -28,7 +28,8 @@ mod records;
 mod sample;
 mod tables;
 mod template;
-#[cfg(all(test, feature = "zstd"))]
+#[cfg(test)]
+#[cfg(feature = "zstd")]
 mod tests;
 
 use crate::collections::Vec;

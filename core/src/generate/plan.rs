@@ -146,7 +146,7 @@ impl Generator {
             S::IP | S::TID | S::TIME | random.pick(&[S::IDENTIFIER, S::ID, S::ID | S::IDENTIFIER]);
         shared |= S(random.word() & (S::ADDR | S::STREAM_ID | S::CPU).0);
         let read_format = ReadFormat::ID | ReadFormat(random.word() & 0b11011);
-        for _ in 0..count {
+        for event in 0..count {
             let mut attr = Attr {
                 kind: random.pick(&[Attr::KIND_HARDWARE, Attr::KIND_SOFTWARE]),
                 config: random.below(6),
@@ -160,6 +160,9 @@ impl Generator {
             fields |= S(random.word() & random.word() & rare);
             // The kernel allows only one of the two.
             fields.set(S::WEIGHT, fields.has(S::WEIGHT) && !fields.has(S::WEIGHT_STRUCT));
+            if (1..self.group_size).contains(&event) {
+                fields.set(S::READ, self.attrs[0].sample_type.has(S::READ));
+            }
             if is_stat {
                 (fields, attr.flags) = (S::IDENTIFIER, AttrFlags::DISABLED);
                 attr.read_format = ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;

@@ -126,7 +126,9 @@ pub(super) const FEATURES: &[(F, u16, &str)] = &[
     // A header with no types, and only the empty string.
     (F::BPF_BTF, PERF | LITTLE, "4:1 4:1 4:28 2:60319 1:1 1:0 4:24 3*4:0 4:4 4:0"),
     (F::COMPRESSED, COMPRESSED | ALWAYS, "4:0 3*4:1 4:524288"),
-    (F::CPU_PMU_CAPS, PERF, "4:2 s:branches s:32 s:pmu_name s:$name"),
+    // Linux perf needs these to show the counters of branches.
+    (F::CPU_PMU_CAPS, PERF | ALWAYS,
+        "4:3 s:branch_counter_nr s:4 s:branch_counter_width s:2 s:pmu_name s:$name"),
     (F::CLOCK_DATA, PERF, "4:1 4:1 8:1700000000000000000 8:1000000000"),
     (F::HYBRID_TOPOLOGY, PERF | FILE, "4:2 s:cpu_core s:0-1 s:cpu_atom s:2-3"),
     (F::PMU_CAPS, PERF, "4:1 4:1 s:max_precise s:3 s:cpu_core"),

@@ -89,7 +89,8 @@ fn fault_of_own(metadata: &Metadata, record: &Record<'_>) -> Option<FaultKind> {
 fn known_tracepoints(metadata: &Metadata) -> Result<HashMap<u64, ()>> {
     let mut ids = HashMap::new(metadata.heap());
     let tracing_data = metadata.feature(Feature::TRACING_DATA).and_then(TracingData::parse);
-    for format in tracing_data.into_iter().flat_map(TracingData::formats) {
+    for format in tracing_data.into_iter().flat_map(TracingData::formats).filter(shape::fits_format)
+    {
         ids.insert(format.id, ())?;
     }
     Ok(ids)

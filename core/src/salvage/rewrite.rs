@@ -181,7 +181,8 @@ fn copy_features(original: &Metadata, copy: &mut Metadata) -> Result<()> {
 
 /// Makes new tracing data of the formats that are whole.
 fn copy_formats(data: TracingData<'_>, copy: &mut Metadata) -> Result<()> {
-    let (formats, long_size) = (&Vec::collect(copy.heap(), data.formats())?, data.long_size);
+    let (formats, long_size) =
+        (&Vec::collect(copy.heap(), data.formats().filter(shape::fits_format))?, data.long_size);
     let files =
         TracingFiles { long_size, page_size: 4096, header_page: b"", header_event: b"", formats };
     copy.encode_feature(Feature::TRACING_DATA, &mut |_, out| files.encode(out))

@@ -16,7 +16,7 @@
 //! | `?` | Older recorders stop here |
 
 use crate::bytes::{Bytes, Endian};
-use crate::format::tracing_data::TracingData;
+use crate::format::tracing_data::{FormatText, TracingData};
 use crate::format::{Feature as F, Record, RecordKind as K};
 
 struct Walk<'a> {
@@ -92,7 +92,12 @@ impl Walk<'_> {
 #[inline(never)]
 fn excess(shape: &str, bytes: Bytes<'_>, cpus: u64) -> Option<usize> {
     let mut walk = Walk { bytes, cpus, length: 0 };
-    walk.walk(shape.as_bytes()).map(|()| walk.bytes.rest().len())
+    walk.walk(shape.as_bytes())?;
+    // A false length may end where a later record starts, and hide those between.
+    let (rest, endian) = (walk.bytes.rest(), bytes.endian());
+    let hidden = Record::all(rest, endian).take_while(|record| record.kind.name().is_some());
+    let hides_records = hidden.map(|record| record.size()).sum::<usize>() == rest.len();
+    (rest.is_empty() || !hides_records).then_some(rest.len())
 }
 
 /// Whether a record has the fields of its type. One from the kernel comes without its trailer.
@@ -198,14 +203,39 @@ pub(super) fn fits_feature(feature: F, section: Bytes<'_>, cpus: u64) -> bool {
     excess(shape, section, cpus).is_some()
 }
 
-/// The section states its own byte order, after its magic and its version.
 pub(super) fn fits_tracing_data(section: &[u8]) -> bool {
-    let mut bytes = Bytes::new(section, Endian::Little);
-    let (Some(_), Some(_), Some(order @ (0 | 1))) =
-        (TracingData::parse(section), bytes.c_string(), bytes.u8())
-    else {
-        return false;
+    let after_headers = || {
+        // The section states its own byte order, after its magic and its version.
+        let mut bytes = Bytes::new(section, Endian::Little);
+        let order = bytes.c_string().and_then(|_| bytes.u8())?;
+        let endian = *[Endian::Little, Endian::Big].get(usize::from(order))?;
+        bytes = Bytes::new(bytes.rest().get(5..)?, endian);
+        for name in ["header_page", "header_event"] {
+            bytes.c_string().filter(|&found| found == name.as_bytes())?;
+            bytes.u64().and_then(|len| bytes.take(len))?;
+        }
+        excess("W(Q(b))W(zW(Q(b)))W(b)W(b)?Q(b)", bytes, 0)
     };
-    let rest = Bytes::new(bytes.rest(), if order == 0 { Endian::Little } else { Endian::Big });
-    excess("bwzQ(b)zQ(b)W(Q(b))W(zW(Q(b)))W(b)W(b)?Q(b)", rest, 0).is_some()
+    TracingData::parse(section).is_some_and(|data| data.formats().all(|it| fits_format(&it)))
+        && after_headers().is_some()
+}
+
+/// Whether each line of a tracepoint's format, from its ID up to how it is printed, is a field.
+pub(super) fn fits_format(format: &FormatText<'_>) -> bool {
+    let mut lines = format.text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).skip(2);
+    let is_field = |line: &[u8]| {
+        let mut parts = line.split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
+        let is_number = |part: Option<&[u8]>, key: &[u8]| {
+            let digits = part.and_then(|part| part.strip_prefix(key));
+            digits.is_some_and(|it| !it.is_empty() && it.iter().all(u8::is_ascii_digit))
+        };
+        parts.next().is_some_and(|part| part.starts_with(b"field"))
+            && is_number(parts.next(), b"offset:")
+            && is_number(parts.next(), b"size:")
+            && line.iter().all(|byte| matches!(byte, b' '..=b'~' | b'\t'))
+    };
+    lines.next() == Some(b"format:")
+        && lines
+            .take_while(|line| !line.starts_with(b"print fmt:"))
+            .all(|line| line.is_empty() || is_field(line))
 }

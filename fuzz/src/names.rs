@@ -1,0 +1,79 @@
+//! Names that come from no symbol table: jitdumps, Go's `pclntab`, and a recording's own.
+
+use perfcore_core::format::{AttrFlags, Feature, SampleType};
+use perfcore_core::module::{Inode, ModuleKind};
+use perfcore_core::symbols::{EMBEDDED_NAMES_FEATURE, NoFiles};
+use perfcore_core::write::Builder;
+use perfcore_core::{Endian, Heap};
+
+use crate::binaries::names;
+use crate::elf_builder::{self, Section, TEXT_ADDRESS, TEXT_OFFSET};
+use crate::{OneFile, budget, pipeline, within};
+
+const CODE: u64 = 0x10_0000;
+const KERNEL: u64 = 0xffff_ffff_8100_0000;
+const SAMPLES: u64 = 16;
+
+/// A process that forks, with samples in a program, in generated code and in the kernel. Their
+/// times are a little over a second.
+fn recording(has_jit_clock: bool) -> Builder {
+    let mut attr = Builder::usual_attr(SampleType::CALLCHAIN);
+    attr.flags.set(AttrFlags::USE_CLOCKID, has_jit_clock);
+    attr.clock_id = libc::CLOCK_MONOTONIC;
+    let mut builder = Builder::new(&Heap::global(), Endian::Little);
+    builder.add_event(b"event", attr).map(KERNEL, 0x1000, b"[kernel.kallsyms]_text");
+    builder.map(0x1000, 0x1000, b"/jit-1.dump").map(0x2000, 0x1000, b"/program");
+    builder.map(0x3000, 0x1000, b"[vdso]").map(CODE, 0x1000, b"//anon");
+    for step in 0..SAMPLES {
+        let stack = [KERNEL, CODE, 0x2000, 0x3000].map(|start| start + 8 * step);
+        builder.sample(1, &stack[step as usize % 3..]);
+        if step == SAMPLES / 2 {
+            builder.fork(2, 2);
+        }
+    }
+    builder
+}
+
+pub fn jit_dump(input: &[u8]) {
+    let recording = recording(input.len() % 5 != 4).file().unwrap();
+    let samples = within(budget(input), |heap| pipeline::report(heap, &recording, OneFile(input)));
+    assert!(samples.is_err() || samples == Ok(SAMPLES));
+}
+
+/// The input is perfcore's section of names, its blocks as a record, and each of simpleperf's tables.
+pub fn embedded_names(input: &[u8]) {
+    const NAMES_RECORD: Feature = Feature(243);
+    use Feature as F;
+    for feature in [EMBEDDED_NAMES_FEATURE, NAMES_RECORD, F::SIMPLEPERF_FILE, F::SIMPLEPERF_FILE2] {
+        let mut builder = recording(true);
+        if feature == NAMES_RECORD {
+            let later = builder.records.take();
+            builder.encode(|out, _, _| {
+                out.pipe_feature(feature, input.get(4..).unwrap_or_default())?;
+                out.bytes(&later)
+            });
+        } else {
+            builder.metadata.encode_feature(feature, &mut |_, out| out.bytes(input)).unwrap();
+        }
+        let recording = builder.file().unwrap();
+        let samples = within(budget(input), |heap| pipeline::report(heap, &recording, NoFiles));
+        assert!(samples.is_err() || samples == Ok(SAMPLES));
+    }
+}
+
+/// A byte that picks the word size and the byte order, and the table. The runtime's data says that
+/// the functions are the whole of `.text`.
+pub fn pclntab(input: &[u8]) {
+    const TABLE: u64 = 0x2_0000;
+    let Some((form, table)) = input.split_first() else { return };
+    let (is_64, is_big) = (form & 1 == 0, form & 2 != 0);
+    let binary = elf_builder::Builder { is_64, is_big, ..elf_builder::Builder::new() };
+    let mut runtime = [(0, 0); 23];
+    (runtime[0].0, runtime[21].0, runtime[22].0) = (TABLE, TEXT_ADDRESS + 0x100, TEXT_ADDRESS);
+    let runtime = Section::plain(".noptrdata", binary.pack(&runtime));
+    let table = Section { address: TABLE, ..Section::plain(".gopclntab", table) };
+    let file = binary.section(table).section(runtime).finish();
+    let (kind, offsets) =
+        (ModuleKind::File(Inode::default()), (0..17).map(|at| TEXT_OFFSET + 16 * at));
+    _ = within(budget(input), |heap| names(heap, &file, |_| Ok(kind), b"/a", offsets));
+}
