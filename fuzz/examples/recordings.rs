@@ -8,8 +8,8 @@ use perfcore_core::format::{Feature, Sample, SampleType};
 use perfcore_core::generate::Dialect;
 use perfcore_core::write::Builder;
 use perfcore_core::{Endian, Heap, Result};
-use perfcore_fuzz::SEPARATOR;
 use perfcore_fuzz::text::add_format;
+use perfcore_fuzz::{SEPARATOR, names};
 
 fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
     let (heap, arguments) = (Heap::global(), env::args().collect::<Vec<_>>());
@@ -27,10 +27,24 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
         let text = Vec::from_iter(lines).concat();
         write(format!("fields-{seed}"), &[&text[..], &text].join(SEPARATOR))?;
     }
-    // A seed that no longer reaches the code that it is for would go unnoticed.
+    // Seeds that give no names would leave their parsers nearly untried. The padding avoids the
+    // lengths for which the heap is small.
+    for (path, target) in [
+        ("jit_dump/lines", names::jit_dump as fn(&[u8]) -> usize),
+        ("embedded_names/perfcore", names::embedded_names),
+        ("embedded_names/simpleperf", names::embedded_names),
+        ("pclntab/go_1_2", names::pclntab),
+        ("pclntab/go_1_16", names::pclntab),
+        ("pclntab/go_1_20", names::pclntab),
+    ] {
+        let mut seed = fs::read(path)?;
+        seed.resize(seed.len().next_multiple_of(20), 0);
+        assert_ne!(target(&seed), 0, "{path}");
+    }
+    // The copy in the sixth sample holds five of seven frames, so the rest must have been borrowed.
     for machine in ["x86_64", "aarch64"] {
         let stacks = perfcore_fuzz::stacks::stacks(&fs::read(format!("cut_stacks/{machine}"))?)?;
-        assert!(stacks[0].len() == 7 && stacks[2] == stacks[0], "{machine}: {stacks:x?}");
+        assert!(stacks[0].len() == 7 && stacks[5] == stacks[0], "{machine}: {stacks:x?}");
     }
     let format = fs::read(format)?;
     for (index, path) in binaries.iter().enumerate() {

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| perfcore_fuzz::names::pclntab(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    perfcore_fuzz::names::pclntab(input);
+});

@@ -2,13 +2,13 @@
 
 use perfcore_core::format::{AttrFlags, Feature, SampleType};
 use perfcore_core::module::{Inode, ModuleKind};
-use perfcore_core::symbols::{EMBEDDED_NAMES_FEATURE, NoFiles};
+use perfcore_core::symbols::{EMBEDDED_NAMES_FEATURE, Locator, NoFiles};
 use perfcore_core::write::Builder;
-use perfcore_core::{Endian, Heap};
+use perfcore_core::{Endian, Heap, Key, Query, Session};
 
 use crate::binaries::names;
 use crate::elf_builder::{self, Section, TEXT_ADDRESS, TEXT_OFFSET};
-use crate::{OneFile, budget, pipeline, within};
+use crate::{OneFile, budget, within};
 
 const CODE: u64 = 0x10_0000;
 const KERNEL: u64 = 0xffff_ffff_8100_0000;
@@ -34,17 +34,30 @@ fn recording(has_jit_clock: bool) -> Builder {
     builder
 }
 
-pub fn jit_dump(input: &[u8]) {
-    let recording = recording(input.len() % 5 != 4).file().unwrap();
-    let samples = within(budget(input), |heap| pipeline::report(heap, &recording, OneFile(input)));
-    assert!(samples.is_err() || samples == Ok(SAMPLES));
+/// The number of frames that have a name. No sample may be lost.
+fn named_frames(input: &[u8], mut recording: Builder, files: impl Locator) -> usize {
+    let (recording, mut samples, mut named) = (recording.file().unwrap(), 0, 0);
+    let read = within(budget(input), |heap| {
+        let mut session = Session::with_locator(heap, Some(files))?;
+        session.samples(&&recording[..], Query::by([Key::Function]), &mut |sample| {
+            samples += 1;
+            named += sample.stack().filter(|frame| frame.function.is_some()).count();
+            Ok(())
+        })
+    });
+    assert!(read.is_err() || samples == SAMPLES);
+    named
+}
+
+/// This and the next two return how many addresses got a name.
+pub fn jit_dump(input: &[u8]) -> usize {
+    named_frames(input, recording(input.len() % 5 != 4), OneFile(input))
 }
 
 /// The input is perfcore's section of names, its blocks as a record, and each of simpleperf's tables.
-pub fn embedded_names(input: &[u8]) {
+pub fn embedded_names(input: &[u8]) -> usize {
     const NAMES_RECORD: Feature = Feature(243);
-    use Feature as F;
-    for feature in [EMBEDDED_NAMES_FEATURE, NAMES_RECORD, F::SIMPLEPERF_FILE, F::SIMPLEPERF_FILE2] {
+    let named_by = |feature| {
         let mut builder = recording(true);
         if feature == NAMES_RECORD {
             let later = builder.records.take();
@@ -55,17 +68,19 @@ pub fn embedded_names(input: &[u8]) {
         } else {
             builder.metadata.encode_feature(feature, &mut |_, out| out.bytes(input)).unwrap();
         }
-        let recording = builder.file().unwrap();
-        let samples = within(budget(input), |heap| pipeline::report(heap, &recording, NoFiles));
-        assert!(samples.is_err() || samples == Ok(SAMPLES));
-    }
+        named_frames(input, builder, NoFiles)
+    };
+    [EMBEDDED_NAMES_FEATURE, NAMES_RECORD, Feature::SIMPLEPERF_FILE, Feature::SIMPLEPERF_FILE2]
+        .into_iter()
+        .map(named_by)
+        .sum()
 }
 
 /// A byte that picks the word size and the byte order, and the table. The runtime's data says that
 /// the functions are the whole of `.text`.
-pub fn pclntab(input: &[u8]) {
+pub fn pclntab(input: &[u8]) -> usize {
     const TABLE: u64 = 0x2_0000;
-    let Some((form, table)) = input.split_first() else { return };
+    let Some((form, table)) = input.split_first() else { return 0 };
     let (is_64, is_big) = (form & 1 == 0, form & 2 != 0);
     let binary = elf_builder::Builder { is_64, is_big, ..elf_builder::Builder::new() };
     let mut runtime = [(0, 0); 23];
@@ -75,5 +90,6 @@ pub fn pclntab(input: &[u8]) {
     let file = binary.section(table).section(runtime).finish();
     let (kind, offsets) =
         (ModuleKind::File(Inode::default()), (0..17).map(|at| TEXT_OFFSET + 16 * at));
-    _ = within(budget(input), |heap| names(heap, &file, |_| Ok(kind), b"/a", offsets));
+    let found = within(budget(input), |heap| names(heap, &file, |_| Ok(kind), b"/a", offsets));
+    found.iter().flatten().flatten().count()
 }
