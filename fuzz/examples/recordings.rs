@@ -69,6 +69,7 @@ fn program(heap: &Heap, format: &[u8]) -> Result<Builder> {
     builder.thread(1, 1).comm(b"program", true).map(CODE, 0x2000, b"/program").fork(2, 2);
     for step in (0x400..0x700).step_by(0x60) {
         builder.sample(step, &[MODULE + 16, KERNEL + step, CODE + step, CODE + step + 0x20]);
+        builder.sample(step, &[CODE + step - 0x28, CODE + step]);
     }
     builder.event = 1;
     builder.encode(|out, layout, &origin| {
