@@ -38,7 +38,7 @@ fn throttling_and_unknown_records_are_said_and_are_no_damage() {
     }
     for kind in [RecordKind(50), RecordKind(200), RecordKind::SCHEDSTAT_CPU, RecordKind::TEXT_POKE]
     {
-        add(&mut builder, kind, 0, &[0; 4]);
+        add(&mut builder, kind, 0, &[0; 2]);
     }
     let sandbox = sandbox_with(&mut builder);
     for call in
