@@ -5,10 +5,11 @@ use std::{env, fs};
 // The instrumented build needs its runtime.
 use libfuzzer_sys as _;
 use perfcore_core::format::{Feature, Sample, SampleType};
+use perfcore_core::generate::Dialect;
 use perfcore_core::write::Builder;
-use perfcore_core::{Endian, Heap, Result, generate};
-use perfcore_fuzz::SEPARATOR;
+use perfcore_core::{Endian, Heap, Result};
 use perfcore_fuzz::text::add_format;
+use perfcore_fuzz::{SEPARATOR, names};
 
 fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
     let (heap, arguments) = (Heap::global(), env::args().collect::<Vec<_>>());
@@ -16,9 +17,34 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
         return Err("usage: recordings FOLDER FORMAT BINARY...".into());
     };
     let write = |name: String, bytes: &[u8]| fs::write(format!("{folder}/{name}"), bytes);
-    for seed in 0..40 {
-        write(format!("valid-{seed}"), generate::valid(&heap, seed)?.bytes())?;
-        write(format!("nearly-{seed}"), generate::nearly_valid(&heap, seed)?.bytes())?;
+    for (&dialect, seed) in Dialect::ALL.iter().cycle().zip(0..48) {
+        let (valid, nearly) = (dialect.valid(&heap, seed)?, dialect.nearly_valid(&heap, seed)?);
+        let name = if dialect == Dialect::Stat { "stat" } else { "valid" };
+        let parts = [valid.bytes()].into_iter().chain(valid.members().take(1));
+        write(format!("{name}-{seed}"), &Vec::from_iter(parts).join(SEPARATOR))?;
+        write(format!("nearly-{seed}"), nearly.bytes())?;
+        let lines = valid.expected().unwrap().split_inclusive(|&byte| byte == b'\n').take(3);
+        let text = Vec::from_iter(lines).concat();
+        write(format!("fields-{seed}"), &[&text[..], &text].join(SEPARATOR))?;
+    }
+    // Seeds that give no names would leave their parsers nearly untried. The padding avoids the
+    // lengths for which the heap is small.
+    for (path, target) in [
+        ("jit_dump/lines", names::jit_dump as fn(&[u8]) -> usize),
+        ("embedded_names/perfcore", names::embedded_names),
+        ("embedded_names/simpleperf", names::embedded_names),
+        ("pclntab/go_1_2", names::pclntab),
+        ("pclntab/go_1_16", names::pclntab),
+        ("pclntab/go_1_20", names::pclntab),
+    ] {
+        let mut seed = fs::read(path)?;
+        seed.resize(seed.len().next_multiple_of(20), 0);
+        assert_ne!(target(&seed), 0, "{path}");
+    }
+    // The copy in the sixth sample holds five of seven frames, so the rest must have been borrowed.
+    for machine in ["x86_64", "aarch64"] {
+        let stacks = perfcore_fuzz::stacks::stacks(&fs::read(format!("cut_stacks/{machine}"))?)?;
+        assert!(stacks[0].len() == 7 && stacks[5] == stacks[0], "{machine}: {stacks:x?}");
     }
     let format = fs::read(format)?;
     for (index, path) in binaries.iter().enumerate() {
@@ -43,6 +69,7 @@ fn program(heap: &Heap, format: &[u8]) -> Result<Builder> {
     builder.thread(1, 1).comm(b"program", true).map(CODE, 0x2000, b"/program").fork(2, 2);
     for step in (0x400..0x700).step_by(0x60) {
         builder.sample(step, &[MODULE + 16, KERNEL + step, CODE + step, CODE + step + 0x20]);
+        builder.sample(step, &[CODE + step - 0x28, CODE + step]);
     }
     builder.event = 1;
     builder.encode(|out, layout, &origin| {
