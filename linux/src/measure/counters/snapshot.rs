@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::thread::ThreadId;
 
 use perfcore_core::Endian;
 use perfcore_core::counter::Reading;
@@ -16,6 +15,11 @@ use crate::measure::{Event, Notes, Result, Scope, System, Target, sys, sysctl};
 /// On arm64, this bit of `config1` asks that the thread may read the counter.
 const ARM_USER_ACCESS: u64 = 2;
 
+thread_local! {
+    /// Saves a system call in each reading.
+    static OWN_TID: u32 = sys::own_tid();
+}
+
 /// What every descriptor had counted at one moment, by place and then by event.
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot(Vec<Option<Reading>>);
@@ -23,7 +27,7 @@ pub(crate) struct Snapshot(Vec<Option<Reading>>);
 /// The events that the thread which opened them can read directly.
 #[derive(Debug)]
 pub(super) struct Direct {
-    thread: ThreadId,
+    thread: u32,
     counters: Vec<Option<DirectCounter>>,
 }
 
@@ -70,7 +74,7 @@ impl Counters {
                 DirectCounter::map(open.files().next().filter(|_| uses_a_pmu(open))?)
             };
             counters.direct = Some(Direct {
-                thread: std::thread::current().id(),
+                thread: OWN_TID.with(|tid| *tid),
                 counters: counters.opened.events.iter().map(map).collect(),
             });
         }
@@ -84,7 +88,7 @@ impl Counters {
 
     /// Fills `snapshot` with one `read` for each group at each place, or none if it is read directly.
     pub(crate) fn take(&self, Snapshot(readings): &mut Snapshot) {
-        let direct = self.direct.as_ref().filter(|it| it.thread == std::thread::current().id());
+        let direct = self.direct.as_ref().filter(|it| it.thread == OWN_TID.with(|tid| *tid));
         readings.clear();
         for place in 0..self.opened.places.len() {
             for group in self.opened.events.chunk_by(|_, next| next.event.is_group_member) {
