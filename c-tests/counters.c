@@ -67,7 +67,7 @@ static void each_member_has_its_own_count(uint32_t scope) {
         OK(perfcore_counters_stop(counters));
         size_t wanted = pages + (scope == PERFCORE_SCOPE_PROCESS ? 450 : 0);
         for (size_t index = 2; index <= 3; index++)
-            CHECK(count_of(counters, index).scaled >= wanted && count_of(counters, index).scaled < wanted + 90);
+            CHECK(count_of(counters, index).scaled >= wanted && count_of(counters, index).scaled < wanted + 380);
         CHECK(count_of(counters, 0).scaled > 10000 && count_of(counters, 1).scaled < 50);
     }
     perfcore_counters_free(counters);

@@ -68,6 +68,26 @@ static void *walk_garbage(void *seed) {
     return NULL;
 }
 
+#define SIZE (256 << 10)
+
+static OPAQUE void framed(size_t size) { *(volatile char *)__builtin_alloca(size) = 0; }
+
+/* The thread's stack has no guard page. What is mapped below it is walked once, and then goes. */
+static void *walk_beside_a_neighbour(void *neighbour) {
+    uint64_t stack[DEPTH];
+    ucontext_t context = {0};
+    for (int n = 0; n < REGISTER_COUNT; n++) REGISTERS(context)[n] = (uintptr_t)neighbour + SIZE / 2;
+    REGISTERS(context)[PC] = (uintptr_t)real[0];
+    perfcore_local_backtrace(local, &context, stack, DEPTH);
+    CHECK(munmap(neighbour, SIZE) == 0);
+    REGISTERS(context)[SP] = (uintptr_t)stack;
+    for (uintptr_t offset = 0; offset < 64; offset++) {
+        REGISTERS(context)[PC] = (uintptr_t)framed + offset;
+        CHECK(perfcore_local_backtrace(local, &context, stack, DEPTH) >= 1);
+    }
+    return NULL;
+}
+
 /* Whatever an overflow has put in place of a return address, it is not shown as a caller. */
 static OPAQUE void overwrite_return_address(uintptr_t garbage) {
     uint64_t stack[DEPTH];
@@ -87,6 +107,11 @@ void test_corruption(void) {
     CHECK(raise(SIGUSR1) == 0 && real_count > 3);
     walk_garbage(NULL);
     CHECK(pthread_create(&thread, NULL, walk_garbage, (void *)1) == 0 && pthread_join(thread, NULL) == 0);
+    pthread_attr_t attributes;
+    char *both = mmap(NULL, 2 * SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(pthread_attr_init(&attributes) == 0 && pthread_attr_setstack(&attributes, both + SIZE, SIZE) == 0);
+    CHECK(pthread_create(&thread, &attributes, walk_beside_a_neighbour, both) == 0 && pthread_join(thread, NULL) == 0);
+    CHECK(munmap(both + SIZE, SIZE) == 0);
     static const char zeros[64];
     uintptr_t garbage[] = {0, 0x41414141, UINTPTR_MAX, (uintptr_t)&zeros[32]};
     for (int n = 0; n < 4; n++) overwrite_return_address(garbage[n]);

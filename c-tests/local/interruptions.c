@@ -2,12 +2,17 @@
  * x86-64 traps after every instruction. Other processors use a timer. SHOW_CUT=1 prints those that are cut. */
 #include "local.h"
 
+#include <alloca.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <time.h>
 
 static char handler_stack[64 << 10];
 static volatile uint64_t caller;
-static volatile size_t taken, whole, deepest;
+/* Code that is two calls below `caller`. */
+static volatile uintptr_t stepped, stepped_size;
+static volatile int is_compared;
+static volatile size_t taken, whole, skipped, deepest;
 
 static void handle(int number, siginfo_t *info, void *interrupted) {
     static uint64_t stack[DEPTH];
@@ -22,8 +27,9 @@ static void handle(int number, siginfo_t *info, void *interrupted) {
     if ((size_t)(top + 128 - bottom) > deepest) deepest = (size_t)(top + 128 - bottom);
     size_t place = place_of(caller, stack, depth);
     taken++, whole += place < depth;
-    if (place < depth) same_as_libunwind(stack, depth, 0);
-    else if (getenv("SHOW_CUT")) show("cut", stack, depth);
+    skipped += place == 1 && (uintptr_t)stack[0] - stepped < stepped_size;
+    if (place < depth && is_compared) same_as_libunwind(stack, depth, 0);
+    if (place == depth && getenv("SHOW_CUT")) show("cut", stack, depth);
 }
 
 static int compare(const void *left, const void *right) { return strcmp(left, right); }
@@ -42,16 +48,64 @@ static OPAQUE void work(void) {
     caller = 0;
 }
 
+#ifdef __x86_64__
+static void trap_each_step(int is_on) {
+    if (is_on) __asm__ volatile("pushfq\n orw $0x100, (%%rsp)\n popfq" ::: "memory");
+    else __asm__ volatile("pushfq\n andw $~0x100, (%%rsp)\n popfq" ::: "memory");
+}
+
+static OPAQUE void realigned(void) {
+    volatile char aligned[64] __attribute__((aligned(64)));
+    volatile char *block = alloca(taken % 64 + 1);
+    aligned[0] = 0;
+    *block = aligned[0];
+}
+
+/* Its frame is found through the frame pointer, so a callee's rule that gets that wrong hides it. */
+static OPAQUE void with_frame_pointer(void (*callee)(void)) {
+    volatile char *block = alloca(taken % 64 + 1);
+    caller = RETURNS_TO();
+    callee();
+    caller = 0;
+    *block = 0;
+}
+
+static OPAQUE void step_through(void (*callee)(void), size_t size) {
+    volatile char *block = alloca(taken % 64 + 1);
+    stepped = (uintptr_t)callee, stepped_size = size;
+    taken = whole = skipped = 0;
+    trap_each_step(1), with_frame_pointer(callee), trap_each_step(0);
+    *block = 0;
+}
+
+/* libunwind loses callers in these. */
+static void test_edges_of_frames(void) {
+    /* push %rbp; mov %rsp,%rbp; nop; pop %rbp; ret. And with no frame: nop; ret */
+    static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0x90, 0x5d, 0xc3, 0x90, 0xc3};
+    char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(page != MAP_FAILED);
+    memcpy(page, code, sizeof code);
+    is_compared = 0;
+    step_through(realigned, 0);
+    CHECK(taken > 10 && whole == taken);
+    step_through((void (*)(void))(uintptr_t)page, 7);
+    CHECK(taken > 5 && whole == taken && skipped == 0);
+    step_through((void (*)(void))(uintptr_t)(page + 7), 2);
+    CHECK(whole == taken - 1 && skipped == 0);
+    munmap(page, 4096);
+}
+#endif
+
 void test_interruptions(void) {
     stack_t other = {handler_stack, 0, sizeof handler_stack};
     CHECK(sigaltstack(&other, NULL) == 0);
-    taken = whole = 0;
 #ifdef __x86_64__
     on_signal(SIGTRAP, handle, SA_ONSTACK);
-    __asm__ volatile("pushfq\n orw $0x100, (%%rsp)\n popfq" ::: "memory");
-    work();
-    __asm__ volatile("pushfq\n andw $~0x100, (%%rsp)\n popfq" ::: "memory");
+    test_edges_of_frames();
+    taken = whole = 0, is_compared = 1;
+    trap_each_step(1), work(), trap_each_step(0);
 #else
+    taken = whole = 0, is_compared = 1;
     on_signal(SIGALRM, handle, SA_ONSTACK);
     /* One shot at a time, so that a slow machine still gets on with the work. */
     while (taken < 1000) {

@@ -215,8 +215,10 @@ pub struct Modules {
     strings: Strings,
     /// From the recording's table. Kernel code is listed by its name, and the rest by its path.
     listed_build_ids: HashMap<StringId, BuildId>,
-    /// For each module, the last process that mapped it, and the first mapping of its code.
-    users: HashMap<ModuleId, (u32, Option<CodeMapping>)>,
+    /// For each module: the last process that mapped it, the first mapping of its code, and how many
+    /// mappings had been noted at its last.
+    users: HashMap<ModuleId, (u32, Option<CodeMapping>, u64)>,
+    mappings: u64,
     /// The architecture of the recorded kernel, if that is known.
     pub arch: Arch,
     /// Whether the offsets in frames are link-time addresses, as for a single binary.
@@ -235,6 +237,7 @@ impl Modules {
             strings: Strings::new(heap),
             listed_build_ids: HashMap::new(heap),
             users: HashMap::new(heap),
+            mappings: 0,
             arch: Arch::Unknown,
             has_link_addresses: false,
             jit_dumps: HashMap::new(heap),
@@ -333,7 +336,15 @@ impl Modules {
         {
             id = self.number(Module { moved_to: Some(code.offset), ..self[id] })?;
         }
-        self.users.insert(id, (mmap.pid, self.code_mapping(id).or(code))).map(|_| id)
+        self.mappings += 1;
+        self.users.insert(id, (mmap.pid, self.code_mapping(id).or(code), self.mappings)).map(|_| id)
+    }
+
+    /// The modules that were last mapped after `id` was. Their numbers do not tell, being used again.
+    pub(crate) fn mapped_after(&self, id: ModuleId) -> impl Iterator<Item = ModuleId> + Clone {
+        let order = |id: ModuleId| (self.users.get(&id).map_or(0, |user| user.2), id);
+        let own = order(id);
+        (0..self.modules.len() as u32).map(ModuleId).filter(move |&other| order(other) > own)
     }
 
     /// The last process that mapped the module, through whose root the file may be found.

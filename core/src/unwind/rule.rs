@@ -163,7 +163,15 @@ impl Rule {
                 SavedAt::AtCfa(offset) => read(plus(cfa, offset)),
                 SavedAt::CfaPlus(offset) => Ok(plus(cfa, offset)),
                 SavedAt::Register(other) => frame.get(other).ok_or(End::BadStack),
-                SavedAt::AtExpression(id) => evaluate(id, Some(cfa)).and_then(read),
+                SavedAt::AtExpression(id) => evaluate(id, Some(cfa)).and_then(|address| {
+                    // In a realigned frame GCC says that the frame pointer is saved where it points,
+                    // and goes on saying so after it has been popped, and points elsewhere.
+                    let is_popped = register == arch.fp
+                        && matches!(self.cfa, Cfa::Register(..))
+                        && !self.is_signal
+                        && !(frame.sp()..cfa).contains(&address);
+                    if is_popped { frame.get(register).ok_or(End::BadStack) } else { read(address) }
+                }),
                 SavedAt::Expression(id) => evaluate(id, Some(cfa)),
             };
             match value {

@@ -75,14 +75,18 @@ impl Process for Local {
     }
 
     fn copy(&self, address: usize, buffer: &mut [u8]) -> bool {
-        let is_readable = probe::can_read(address, buffer.len());
-        if is_readable {
-            for (byte, at) in buffer.iter_mut().zip(address..) {
-                // SAFETY: the kernel has just read there.
-                *byte = unsafe { probe::read(at) };
+        let in_first_page = buffer.len().min(probe::PAGE - address % probe::PAGE);
+        let (first, second) = buffer.split_at_mut(in_first_page);
+        let parts = [(address, first), (address.wrapping_add(in_first_page), second)];
+        let copied = parts.map(|(start, part)| {
+            let is_readable = part.is_empty() || probe::can_read_page(start);
+            for (offset, byte) in part.iter_mut().enumerate().filter(|_| is_readable) {
+                // SAFETY: the kernel has just read from that page.
+                *byte = unsafe { probe::read(start + offset) };
             }
-        }
-        is_readable
+            is_readable
+        });
+        copied == [true; 2]
     }
 
     fn lend_scan_space(&self, scan: &mut dyn FnMut(&mut ScanSpace)) -> bool {

@@ -14,6 +14,8 @@ use super::probe::{self, PAGE};
 
 /// A stack pointer that is further below the top of a stack is not on it.
 const REACH: usize = if cfg!(target_pointer_width = "64") { 1 << 30 } else { 64 << 20 };
+/// The bytes below the stack pointer in which x86-64 code may keep registers.
+const RED_ZONE: usize = 128;
 /// Marks the lowest known page of a stack as its last.
 const IS_BOTTOM: usize = 1;
 /// Stands for the main thread, whose stack lasts as long as the process.
@@ -136,7 +138,8 @@ impl Stack for StackReader<'_> {
     fn enter(&self, sp: usize) {
         let own = self.stacks.own(sp);
         self.is_own.set(own.is_some());
-        own.inspect(|&(start, end)| self.set(start, end));
+        // Where a thread has no guard page, what lies further below may be a mapping that is gone.
+        own.inspect(|&(start, end)| self.set(start.max(sp.saturating_sub(RED_ZONE)), end));
     }
 
     #[inline]

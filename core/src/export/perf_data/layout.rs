@@ -111,12 +111,13 @@ fn extents(modules: &Modules, frames: &[Frame], heap: &Heap) -> Result<Vec<Optio
             ModuleKind::Vdso { .. } | ModuleKind::KernelFunction => (0, 0),
             _ => (below, 0),
         };
-        let slot = &mut places[frame.module.index()];
-        let offset = slot.map_or(lowest, |known| known.offset.min(lowest));
-        let end = slot.map_or(0, |known| known.offset.saturating_add(known.len));
+        let first = Place { start: 0, offset: lowest, len: 0, is_replaced: false };
+        let place = places[frame.module.index()].get_or_insert(first);
+        let end = place.offset.saturating_add(place.len).max(frame.offset.saturating_add(2));
+        place.offset = place.offset.min(lowest);
+        place.start = base.wrapping_add(place.offset);
         // The length is odd, so that no reader takes it for a loader's and compares it with the file.
-        let len = (end.max(frame.offset.saturating_add(2)) - offset) | 1;
-        *slot = Some(Place { start: base.wrapping_add(offset), offset, len, is_replaced: false });
+        place.len = (end - place.offset) | 1;
     }
     // Linux perf warns of a hidden kernel if a file does not say where that was.
     for id in modules.ids() {
@@ -140,20 +141,38 @@ fn as_first_mapped(modules: &Modules, id: ModuleId, extent: Place) -> Option<Pla
     holds_all.then_some(Place { start, offset, len, ..extent })
 }
 
+/// Whether perf.data has no field that would tell two files with one path apart.
+fn look_alike(modules: &Modules, one: ModuleId, other: ModuleId) -> bool {
+    match (
+        modules.build_id(one).zip(modules.build_id(other)),
+        modules[one].kind,
+        modules[other].kind,
+    ) {
+        (Some((one, other)), ..) => one == other,
+        (_, ModuleKind::File(one), ModuleKind::File(other)) => {
+            (one.number, one.digest) == (other.number, other.digest)
+        }
+        _ => true,
+    }
+}
+
+/// Whether only the stamp tells a file from one that was later at its path.
+pub fn has_look_alike(modules: &Modules, id: ModuleId) -> bool {
+    modules.mapped_after(id).any(|other| {
+        modules[other].path == modules[id].path
+            && modules[other].stamp != modules[id].stamp
+            && look_alike(modules, id, other)
+    })
+}
+
 /// Whether Linux perf would give a module's frames the names of later code.
 fn is_replaced(modules: &Modules, places: &[Option<Place>], id: ModuleId) -> bool {
     let module = &modules[id];
-    let mut later = modules.ids().skip(id.index() + 1).map(|other| (other, &modules[other]));
+    let mut later = modules.mapped_after(id).map(|other| (other, &modules[other]));
     match module.kind {
-        ModuleKind::File(inode) => later.any(|(other_id, other)| {
-            let is_same = match (modules.build_id(id), modules.build_id(other_id), other.kind) {
-                (Some(one), Some(other), _) => one == other,
-                (_, _, ModuleKind::File(it)) => {
-                    (it.number, it.digest) == (inode.number, inode.digest)
-                }
-                _ => true,
-            };
-            other.path == module.path && !is_same
+        ModuleKind::File(_) => later.any(|(other_id, other)| {
+            other.path == module.path
+                && (other.stamp != module.stamp || !look_alike(modules, id, other_id))
         }),
         ModuleKind::Generated(code) => {
             let is_next_process = |kind| matches!(kind, ModuleKind::Generated(it) if it.pid == code.pid && it.loaded == 0);

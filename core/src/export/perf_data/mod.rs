@@ -103,6 +103,10 @@ fn path_of(view: &View<'_>, id: ModuleId, place: &Place) -> Result<Vec<u8>> {
     let modules = view.namer.machine.modules();
     let mut path = Vec::from_slice(view.heap(), modules.path(id))?;
     if place.is_replaced && matches!(modules[id].kind, ModuleKind::File(_)) {
+        if layout::has_look_alike(modules, id) {
+            core::fmt::write(&mut path, format_args!(" (build {})", modules[id].stamp))
+                .map_err(|_| crate::Error::OutOfMemory)?;
+        }
         path.extend_from_slice(b" (deleted)")?;
     }
     Ok(path)

@@ -51,7 +51,8 @@ pub trait Process {
     /// The one that has code at `address` now.
     fn image(&self, address: usize) -> Option<Self::Image<'_>>;
 
-    /// Copies memory that may not exist, such as code that was generated.
+    /// Copies memory that may not exist, such as code that was generated. It fills what it can of a
+    /// buffer of a few bytes, and says whether that was all.
     fn copy(&self, address: usize, buffer: &mut [u8]) -> bool;
 
     /// Lends working memory to `scan`. False if all of it is in use.

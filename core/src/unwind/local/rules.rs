@@ -10,6 +10,7 @@ use super::super::{cfi, idioms};
 use super::step::WORD;
 use super::{Image, Mapped, Process};
 use crate::AddressRole::{self, ReturnAddress};
+use crate::arch::effect::Effect;
 use crate::arch::plt::StubReader;
 use crate::arch::{CallStyle, NATIVE};
 
@@ -98,21 +99,72 @@ pub(super) fn elsewhere(
 ) -> Found<'static> {
     let address = pc & !NATIVE.thumb_bit;
     let mut bytes = [0; 8 + 12];
-    let (before, after) = bytes.split_at_mut(8);
-    process.copy(address as usize, after);
-    process.copy(address.wrapping_sub(8) as usize, before);
+    process.copy(address.wrapping_sub(8) as usize, &mut bytes);
     let code = machine_code(Mapped { address: address.wrapping_sub(8), bytes: &bytes });
     if is_system_call(code, address, rule) {
         Found::Rule(&[])
     } else if role == ReturnAddress && !follows_call(code, pc) {
         Found::NoCaller
-    } else if role != ReturnAddress && !process.copy(address as usize, &mut [0]) {
+    } else if role == ReturnAddress {
+        record(rule)
+    } else if process.copy(address as usize, &mut [0]) {
+        at_edge(code, address, rule).unwrap_or_else(|| record(rule))
+    } else {
         // A call through a bad pointer has just faulted.
         *rule = idioms::entry_rule(NATIVE);
         Found::Rule(&[])
-    } else {
-        record(rule)
     }
+}
+
+/// As a function starts and ends, the frame pointer is its caller's. `None` at other instructions.
+fn at_edge(code: MachineCode<'_>, address: u64, rule: &mut Rule) -> Option<Found<'static>> {
+    *rule = match NATIVE.calls {
+        CallStyle::Push { at_edge, .. } => {
+            idioms::pushed_rule(NATIVE, at_edge(code.read(address.wrapping_sub(1))?)?)
+        }
+        CallStyle::Link if !NATIVE.callers_keep_records => return None,
+        CallStyle::Link => match (NATIVE.decode)(&code.read(address)?, false).0 {
+            Effect::Add { to, .. } if to == NATIVE.fp => return Some(Found::Nothing),
+            effect if effect == Effect::Return || effect.pushes(NATIVE.link) => {
+                idioms::entry_rule(NATIVE)
+            }
+            _ => return None,
+        },
+    };
+    Some(Found::Rule(&[]))
+}
+
+/// Whether the frame record that holds the return address `pc` was made by a function of the image.
+/// That is known if the call before `pc` is direct, and its target sets up a frame pointer.
+#[inline(never)]
+pub(super) fn made_record(image: &impl Image, pc: u64) -> bool {
+    let start = pc.wrapping_sub(if matches!(NATIVE.calls, CallStyle::Link) { 4 } else { 5 });
+    let code = machine_code(image.segment(start).unwrap_or_default());
+    let call = code.mapped.from(start).and_then(|it| it.get(..pc.wrapping_sub(start) as usize));
+    let mut is_made = false;
+    if let Some((call, find_references)) = call.zip(NATIVE.find_references) {
+        find_references(call, start, &mut |target, end| {
+            is_made |= end == Some(pc) && sets_frame_pointer(code, target);
+        });
+    }
+    is_made
+}
+
+fn sets_frame_pointer(code: MachineCode<'_>, mut address: u64) -> bool {
+    const PROLOGUE_LEN: usize = 16;
+    for _ in 0..PROLOGUE_LEN {
+        match code.read(address).map(|bytes| (NATIVE.decode)(&bytes, false)) {
+            Some((Effect::Add { to, from, .. }, ..)) if [to, from] == [NATIVE.fp, NATIVE.sp] => {
+                return true;
+            }
+            None
+            | Some((Effect::Jump(_) | Effect::Call | Effect::Return | Effect::DeadEnd, ..)) => {
+                break;
+            }
+            Some((_, len, _)) => address = address.wrapping_add_signed(len.into()),
+        }
+    }
+    false
 }
 
 #[inline(never)]

@@ -5,8 +5,8 @@ use core::mem::MaybeUninit;
 use super::frame::Frame;
 use super::retrace::Retrace;
 use super::step::kind;
-use super::steps::Steps;
-use super::{Process, SharedCache, Stack, Start};
+use super::steps::{Steps, inside};
+use super::{Process, SharedCache, Stack, Start, rules};
 use crate::AddressRole::ReturnAddress;
 use crate::arch::NATIVE;
 
@@ -52,6 +52,14 @@ pub fn backtrace(
             believed = depth;
         }
         let Some(caller) = caller else { return believed };
+        // Generated code that keeps no record has its caller's, which would hide that caller.
+        if step.kind() == kind::GENERATED {
+            let pc = caller.pc & process.address_mask();
+            let image = process.image(inside(pc, ReturnAddress));
+            if image.is_some_and(|image| rules::made_record(&image, pc as u64)) {
+                return believed;
+            }
+        }
         frame = caller;
     }
 }
