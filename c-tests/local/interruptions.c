@@ -27,7 +27,7 @@ static void handle(int number, siginfo_t *info, void *interrupted) {
     if ((size_t)(top + 128 - bottom) > deepest) deepest = (size_t)(top + 128 - bottom);
     size_t place = place_of(caller, stack, depth);
     taken++, whole += place < depth;
-    skipped += place == 1 && (uintptr_t)stack[0] - stepped < stepped_size;
+    skipped += place == 1 && depth > 1 && (uintptr_t)stack[0] - stepped < stepped_size;
     if (place < depth && is_compared) same_as_libunwind(stack, depth, 0);
     if (place == depth && getenv("SHOW_CUT")) show("cut", stack, depth);
 }
