@@ -448,6 +448,95 @@ static void processes_that_were_added_go_when_they_end(void) {
     CHECK(name(session, mapping.pid, 5000)->miss == PERFCORE_MISS_UNMAPPED);
 }
 
+static int count_first_name(void *count, const perfcore_sample *sample) {
+    if (SAME(symbol_of(sample->frames[0])->function, "alpha")) *(size_t *)count += SAME(sample->comm, "first") * sample->count;
+    return 0;
+}
+
+static void *load_omega(void *function) {
+    void *plugin = dlopen("./omega.so", RTLD_NOW);
+    CHECK(plugin && (*(toucher **)function = *(toucher **)dlsym(plugin, "entry")));
+    return plugin;
+}
+
+/* The sampler hears nothing of the second plugin, since another thread loads it. */
+static void adding_a_process_changes_only_later_samples(int drains) {
+    toucher *function;
+    pthread_t thread;
+    size_t count = 0;
+    void *plugin = dlopen("./alpha.so", RTLD_NOW);
+    CHECK(plugin && (function = *(toucher **)dlsym(plugin, "entry")) && !prctl(PR_SET_NAME, "first"));
+    start(0, PERFCORE_AGGREGATE), sample(faults(PERFCORE_SCOPE_THREAD));
+    fault(function, 10), dlclose(plugin), prctl(PR_SET_NAME, "second");
+    CHECK(!pthread_create(&thread, NULL, load_omega, &function) && !pthread_join(thread, &plugin));
+    for (int round = 0; round < 100; round++) OK(perfcore_session_add_process(session, getpid()));
+    CHECK(SAME(name(session, getpid(), (uintptr_t)function)->function, "omega"));
+    fault(function, 20);
+    OK(drains ? perfcore_sampler_drain(sampler) : perfcore_sampler_stop(sampler));
+    CHECK(SAME(name(session, getpid(), (uintptr_t)function)->function, "omega"));
+    look_for("omega");
+    OK(perfcore_session_walk(session, on_sample, NULL));
+    OK(perfcore_session_walk(session, count_first_name, &count));
+    CHECK((seen.hits == 20 || seen.hits == 21) && (count == 10 || count == 11));
+    dlclose(plugin);
+}
+
+static int count_fibers(void *count, const perfcore_sample *sample) { return *(int *)count += SAME(sample->comm, "fiber"), 0; }
+
+static void what_the_caller_described_stays(int samples) {
+    enum { MANY = 100, MADE_UP = 0x7fff0000 };
+    perfcore_mapping mapping = {sizeof mapping, "/described", .start = 4096, .length = 4096};
+    uint64_t address = (uintptr_t)touch;
+    perfcore_frame frame;
+    perfcore_stack stack = {sizeof stack, "runs", "fiber", &frame, 1, getpid(), .period = 1};
+    start(0, PERFCORE_AGGREGATE);
+    if (samples) sample(faults(PERFCORE_SCOPE_THREAD));
+    else OK(perfcore_session_add_process(session, getpid()));
+    OK(perfcore_session_locate(session, getpid(), &address, 1, 1, &frame));
+    for (mapping.pid = MADE_UP; mapping.pid < MADE_UP + MANY; mapping.pid++) OK(perfcore_session_add_mapping(session, &mapping));
+    for (int round = 0; round < 8; round++, stack.comm = NULL) {
+        int fibers = 0;
+        if (samples) OK(perfcore_sampler_drain(sampler));
+        for (int i = 0; i < MANY; i++) CHECK(name(session, MADE_UP + i, 5000)->miss == PERFCORE_MISS_NOT_FOUND);
+        if (round >= 4) {
+            OK(perfcore_session_forget(session));
+            continue;
+        }
+        for (stack.tid = MADE_UP - MANY; stack.tid < MADE_UP; stack.tid++) OK(perfcore_session_add_stack(session, &stack));
+        OK(perfcore_session_walk(session, count_fibers, &fibers));
+        CHECK(fibers == MANY);
+        OK(perfcore_session_clear(session));
+    }
+}
+
+static void adding_a_process_again_takes_no_memory(int samples) {
+    size_t before = 0;
+    start(0, 0);
+    if (samples) sample(faults(PERFCORE_SCOPE_THREAD));
+    for (int round = 0; round < 600; round++) {
+        OK(perfcore_session_add_process(session, getpid()));
+        before = round == 100 ? used(context) : before;
+    }
+    CHECK(used(context) < before + 4096);
+}
+
+static int count_own_switches(void *count, const perfcore_sample *sample) {
+    const perfcore_field *pid = perfcore_sample_field(sample, "prev_pid");
+    return *(int *)count += pid && pid->number == (uint64_t)getpid(), 0;
+}
+
+static void a_samplers_tracepoints_have_fields(void) {
+    int count = 0;
+    perfcore_session_options wanted = {sizeof wanted, .on_sample = count_own_switches, .user = &count};
+    perfcore_sampler_options options = faults(PERFCORE_SCOPE_THREAD);
+    start(0, 0), perfcore_session_free(session);
+    OK(perfcore_session_new(context, &wanted, &session));
+    options.events = "sched:sched_switch", sample(options);
+    for (int round = 0; round < 10; round++) usleep(1000);
+    OK(perfcore_sampler_stop(sampler));
+    CHECK(count > 0);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 3);
     for (uint32_t scope = PERFCORE_SCOPE_THREAD; scope <= PERFCORE_SCOPE_SYSTEM; scope++) {
@@ -468,6 +557,12 @@ int main(int argc, char **argv) {
     a_process_is_sampled_once_it_is_moved_into_a_cgroup(argv[2]);
     what_was_given_outlives_its_process();
     processes_that_were_added_go_when_they_end();
+    for (int variant = 0; variant < 2; variant++) {
+        adding_a_process_changes_only_later_samples(variant);
+        what_the_caller_described_stays(variant);
+        adding_a_process_again_takes_no_memory(variant);
+    }
+    a_samplers_tracepoints_have_fields();
     for (enum habit habit = 0; habit <= ONLY_DRAINS; habit++) memory_stays_flat(atoi(argv[1]), habit);
     finish();
     return 0;

@@ -1,5 +1,6 @@
 //! Finds addresses when only their process is known, as those of branches or of a caller's own stack.
 
+use super::threads::Life;
 use super::{Machine, ThreadId};
 use crate::module::{Frame, Level};
 use crate::{AddressRole, RuntimeAddress};
@@ -7,7 +8,8 @@ use crate::{AddressRole, RuntimeAddress};
 impl Machine {
     /// Some thread of a process, if one was ever met. Unlike `find_thread`, this adds none.
     pub fn any_thread(&self, pid: u32) -> Option<ThreadId> {
-        let other = || self.threads().iter().rposition(|thread| thread.pid == pid);
+        let other =
+            || self.threads().iter().rposition(|it| it.pid == pid && it.life != Life::Vacant);
         let main = self.last_thread(pid).filter(|&thread| self[thread].pid == pid);
         main.or_else(|| other().map(|index| ThreadId(index as u32)))
     }

@@ -3,6 +3,7 @@
 mod by_pid;
 mod jit;
 mod naming;
+mod present;
 mod recent;
 mod spaces;
 mod sweep;
@@ -10,6 +11,7 @@ mod threads;
 
 use core::fmt::Write;
 
+use crate::collections::Vec;
 use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Metadata, Mmap};
 use crate::format::{Record, RecordKind, Task};
 use crate::module::{Frame, Identity, KERNEL_NAME, Level, ModuleId, ModuleKind, Modules};
@@ -44,6 +46,11 @@ pub struct Machine {
     pub read_memory: Option<ReadMemory>,
     /// Set once any of its processes is one of the running system.
     pub is_running: Option<IsRunning>,
+    /// The ID of the clock of a sampler whose rings may hold records.
+    pub sampler_clock: Option<i32>,
+    /// What is ahead of those records, the oldest first, and whether it has been undone for them.
+    changes: Vec<present::Change>,
+    is_rewound: bool,
 }
 
 /// Fills a buffer from an address of a thread, as it is now. False if it cannot.
@@ -94,6 +101,9 @@ impl Machine {
             recent: RecentMappings::new(),
             read_memory: None,
             is_running: None,
+            sampler_clock: None,
+            changes: Vec::new(heap),
+            is_rewound: false,
         })
     }
 
@@ -176,6 +186,24 @@ impl Machine {
     /// Adds a mapping, in place of whatever it overlaps.
     pub fn map(&mut self, mmap: &Mmap<'_>) -> Result<()> {
         self.map_stamped(mmap, 0)
+    }
+
+    /// Adds a mapping that the caller knows of. A process that is made by this stays until
+    /// [`end_process`](Self::end_process).
+    pub fn map_described(&mut self, mmap: &Mmap<'_>) -> Result<()> {
+        if !mmap.is_kernel {
+            let index = self.threads.process(mmap.pid)? as usize;
+            let process = &self.threads.processes[index];
+            if process.space.is_empty() && !process.is_live {
+                // An earlier process with this ID must not lend it a name.
+                let first = self.find_thread(mmap.pid, mmap.pid)?;
+                if self[first].life != threads::Life::Running {
+                    self.threads.add(mmap.pid, mmap.pid, None)?;
+                }
+                self.threads.processes[index].is_described = true;
+            }
+        }
+        self.map(mmap)
     }
 
     /// Adds a mapping of a process that is running, whose file was found to be `identity`.

@@ -7,6 +7,9 @@
 //! The running system is asked whether a thread is gone, since its `EXIT` record may be lost, or
 //! never be sent to a sampler of another thread. By then its last samples may still lie in a ring,
 //! and need its mappings. So it stays until all that was in the rings has been taken in.
+//!
+//! The system knows nothing of the IDs that a caller makes up. So a process that the caller described
+//! stays until the caller ends it, and a thread that the caller named stays as long as its process.
 
 use super::threads::{Life, Process};
 use super::{LEVELS, Machine, ThreadId};
@@ -30,12 +33,13 @@ impl Machine {
         self.threads.all.len() - self.threads.vacant_threads.len() + self.modules.in_use()
     }
 
-    /// The ID of each process that is not known to have ended.
+    /// The ID of each of the system's processes that is not known to have ended.
     pub fn pids(&self) -> impl Iterator<Item = u32> {
         let is_current = |id: usize, tid| self.last_thread(tid).is_some_and(|it| it.index() == id);
         let threads = self.threads.all.iter().enumerate();
         threads
             .filter(move |&(id, it)| it.life == Life::Running && is_current(id, it.tid))
+            .filter(|(_, it)| !self.threads.processes[it.process as usize].is_described)
             .filter_map(|(_, thread)| (thread.pid == thread.tid).then_some(thread.pid))
     }
 
@@ -46,11 +50,23 @@ impl Machine {
         let process = self[thread].process;
         self.threads.set_mappings(process, Process::new(0), &mut self.spaces);
         for thread in self.threads.all.iter_mut().filter(|it| it.process == process) {
+            thread.is_named_by_caller = false;
             if thread.life == Life::Running {
                 thread.life = Life::Exited;
             }
         }
         Ok(())
+    }
+
+    /// Says that the caller has named a thread, which then stays as long as its process.
+    pub fn keep_name(&mut self, thread: ThreadId) {
+        let thread = &mut self.threads.all[thread.index()];
+        (thread.is_named_by_caller, thread.life) = (true, Life::Running);
+    }
+
+    /// Undoes every [`keep_name`](Self::keep_name).
+    pub fn release_names(&mut self) {
+        self.threads.all.iter_mut().for_each(|thread| thread.is_named_by_caller = false);
     }
 
     /// Says that every record from before the last sweep has been taken in.
@@ -72,10 +88,12 @@ impl Machine {
     /// module's number whether it is vacant now. After a failure, no module has been dropped.
     pub(crate) fn sweep(&mut self, mut roots: Roots, spared: usize) -> Result<Vec<bool>> {
         self.find_gone();
+        self.replaced_threads().for_each(|thread| roots.threads[thread.index()] = true);
         self.spare(&mut roots.threads, spared)?;
         self.sweep_threads(&roots.threads)?;
         self.sweep_thread_names()?;
         let generated = self.threads.processes.iter().filter_map(|process| process.jit);
+        let generated = generated.chain(self.replaced_jit_modules());
         let fixed = LEVELS.map(|level| self.unmapped(level));
         let image = self.kernel_image.map(|image| image.module);
         for module in self.spaces.modules().chain(generated).chain(fixed).chain(image) {
@@ -89,9 +107,15 @@ impl Machine {
         for thread in self.threads.all.iter_mut().filter(|it| it.life != Life::Vacant) {
             let process = &self.threads.processes[thread.process as usize];
             // One with no mappings is a thread of the kernel, or is known only as another's parent.
-            let is_live = is_sampled || process.is_live || process.space.is_empty();
+            let is_unmapped = process.space.is_empty();
+            let is_live = match thread.is_named_by_caller {
+                _ if process.is_described => false,
+                true => process.is_live || is_sampled && !is_unmapped,
+                false => process.is_live || is_sampled || is_unmapped,
+            };
+            let asked = if thread.is_named_by_caller { thread.pid } else { thread.tid };
             let is_gone = match self.is_running.filter(|_| is_live) {
-                Some(is_running) => !is_running(thread.tid),
+                Some(is_running) => !is_running(asked),
                 None => thread.life != Life::Running,
             };
             thread.life = match thread.life {
@@ -123,10 +147,11 @@ impl Machine {
         Ok(())
     }
 
-    /// A process that never had a thread was described by the caller, and stays.
+    /// A process goes with its last thread, unless the caller described it.
     fn sweep_threads(&mut self, is_kept: &[bool]) -> Result<()> {
         let threads = &mut self.threads;
-        let mut is_needed = Vec::filled(&self.heap, threads.processes.len(), false)?;
+        let mut is_needed =
+            Vec::collect(&self.heap, threads.processes.iter().map(|it| it.is_described))?;
         for (thread, &is_kept) in threads.all.iter().zip(is_kept) {
             is_needed[thread.process as usize] |= is_kept;
         }

@@ -24,6 +24,8 @@ pub struct Thread {
     pub(super) name: Option<StringId>,
     pub(super) process: u32,
     pub(super) life: Life,
+    /// Its ID may then be the caller's own, as a fiber's is, and mean nothing to the system.
+    pub(super) is_named_by_caller: bool,
 }
 
 /// How near a thread is to being swept away.
@@ -74,12 +76,19 @@ pub(super) struct Process {
     pub reused: Space,
     /// Whether it was read from the running system, which can be asked whether it has ended.
     pub is_live: bool,
+    /// Whether the caller made it, and so is the one to end it.
+    pub is_described: bool,
 }
 
 impl Process {
     pub fn new(born: u64) -> Self {
         let (space, reused) = (Space::EMPTY, Space::EMPTY);
-        Process { space, version: 0, born, jit: None, reused, is_live: false }
+        Process { space, version: 0, born, jit: None, reused, is_live: false, is_described: false }
+    }
+
+    pub fn free(self, spaces: &mut Spaces) {
+        spaces.free(self.space);
+        spaces.free(self.reused);
     }
 }
 
@@ -167,8 +176,9 @@ impl Threads {
         self.add(pid, tid, name)
     }
 
-    fn add(&mut self, pid: u32, tid: u32, name: Option<StringId>) -> Result<ThreadId> {
-        let thread = Thread { pid, tid, name, process: self.process(pid)?, life: Life::Running };
+    pub fn add(&mut self, pid: u32, tid: u32, name: Option<StringId>) -> Result<ThreadId> {
+        let (process, life) = (self.process(pid)?, Life::Running);
+        let thread = Thread { pid, tid, name, process, life, is_named_by_caller: false };
         self.by_tid.reserve(1)?;
         let id = ThreadId(place(&mut self.all, &mut self.vacant_threads, thread)?);
         self.by_tid.insert(tid, id)?;
@@ -237,8 +247,6 @@ impl Threads {
     }
 
     pub fn set_mappings(&mut self, process: u32, mappings: Process, spaces: &mut Spaces) {
-        let old = core::mem::replace(&mut self.processes[process as usize], mappings);
-        spaces.free(old.space);
-        spaces.free(old.reused);
+        core::mem::replace(&mut self.processes[process as usize], mappings).free(spaces);
     }
 }

@@ -1,7 +1,8 @@
 //! The signed values and the labels of stacks that a caller adds itself.
 //!
 //! All the values of one thread, stack and set of labels share a bucket. So an allocation and its
-//! free meet in one sum, and a profile that shrinks moves them together.
+//! free meet in one sum, and a profile that shrinks moves them together. A thread has other buckets
+//! under each of its names, so what is taken back after a rename is passed on to the earlier ones.
 
 use super::budget::{Budget, SHRUNK};
 use super::{Bucket, NO_PATH, Profile, Weight};
@@ -82,6 +83,16 @@ struct Cell {
     previous: u32,
 }
 
+/// A thread under one of its names.
+#[derive(Clone, Copy, Debug)]
+struct Alias {
+    thread: ThreadId,
+    /// The same thread under the name before, or `u32::MAX`.
+    previous: u32,
+    /// Whether one of its sums has stayed below 0, under this name or an earlier one.
+    has_debts: bool,
+}
+
 #[derive(Debug)]
 pub(super) struct Values {
     cells: Vec<Cell>,
@@ -89,8 +100,9 @@ pub(super) struct Values {
     newest: HashMap<u32, u32>,
     /// Each set of labels, encoded as one string.
     labels: Strings,
-    /// For a PID and a TID, the thread that their last stack was added to.
-    threads: HashMap<(u32, u32), ThreadId>,
+    /// For a PID and a TID, the alias that their last stack was added to.
+    threads: HashMap<(u32, u32), u32>,
+    aliases: Vec<Alias>,
     pub estimated_size: usize,
 }
 
@@ -101,6 +113,7 @@ impl Values {
             newest: HashMap::new(heap),
             labels: Strings::new(heap),
             threads: HashMap::new(heap),
+            aliases: Vec::new(heap),
             estimated_size: 0,
         }
     }
@@ -108,7 +121,27 @@ impl Values {
     /// Takes the sums and labels of a profile that was rebuilt from this one's.
     pub fn replace_sums(&mut self, mut rebuilt: Values) {
         core::mem::swap(&mut self.threads, &mut rebuilt.threads);
+        core::mem::swap(&mut self.aliases, &mut rebuilt.aliases);
         *self = rebuilt;
+    }
+
+    /// The index of a thread's alias. Threads with the same IDs and name share one.
+    fn alias(&mut self, machine: &Machine, thread: ThreadId) -> Result<usize> {
+        let ids = (machine[thread].pid, machine[thread].tid);
+        let previous = self.threads.get(&ids).copied().unwrap_or(u32::MAX);
+        let last = self.aliases.get(previous as usize).copied();
+        if last.is_some_and(|it| *machine.thread_label(it.thread) == *machine.thread_label(thread))
+        {
+            return Ok(previous as usize);
+        }
+        let (index, has_debts) =
+            (next_index(self.aliases.len())?, last.is_some_and(|it| it.has_debts));
+        self.aliases.push(Alias { thread, previous, has_debts })?;
+        self.threads.insert(ids, index).map(|_| index as usize)
+    }
+
+    fn cell(&self, bucket: u32, kind: u32) -> Option<usize> {
+        self.cells_of(bucket).find(|&at| self.cells[at].sum.kind == kind)
     }
 
     fn cells_of(&self, bucket: u32) -> impl Iterator<Item = usize> {
@@ -119,7 +152,7 @@ impl Values {
     }
 
     fn add(&mut self, bucket: u32, sum: Sum) -> Result<()> {
-        let known = self.cells_of(bucket).find(|&at| self.cells[at].sum.kind == sum.kind);
+        let known = self.cell(bucket, sum.kind);
         if let Some(Cell { sum: total, .. }) = known.map(|at| &mut self.cells[at]) {
             total.amount = total.amount.saturating_add(sum.amount);
             total.count = total.count.saturating_add(sum.count);
@@ -151,17 +184,38 @@ fn encode(heap: &Heap, labels: &[Label<'_>]) -> Result<Vec<u8>> {
 impl Profile {
     /// Adds all of a stack's values, or on failure none.
     pub fn add_values(&mut self, machine: &Machine, stack: &ValuedStack<'_>) -> Result<()> {
-        // A process that is described again gets new threads, but a free must still meet its allocation.
-        let ids = &machine[stack.thread];
-        let thread = self.values.threads.get_or_insert((ids.pid, ids.tid), stack.thread)?;
-        if *machine.thread_label(*thread) != *machine.thread_label(stack.thread) {
-            *thread = stack.thread;
-        }
-        let bucket = Bucket { event: VALUES, thread: *thread, tags: 0, path: NO_PATH };
+        let alias = self.values.alias(machine, stack.thread)?;
+        let thread = self.values.aliases[alias].thread;
+        let bucket = Bucket { event: VALUES, thread, tags: 0, path: NO_PATH };
         let labels = encode(self.heap(), stack.labels)?;
         let (frames, weight) = ((stack.top, stack.callers), Weight { period: 0, samples: 1 });
-        self.within_budget(&mut |it| it.add_sums(bucket, frames, weight, &labels, stack.sums))
-            .map(drop)
+        let index =
+            self.within_budget(&mut |it| it.add_sums(bucket, frames, weight, &labels, stack.sums))?;
+        stack.sums.iter().for_each(|sum| self.cancel_earlier(alias, index, sum.kind));
+        Ok(())
+    }
+
+    /// Sets a sum against those of the other sign that its thread has under earlier names.
+    fn cancel_earlier(&mut self, alias: usize, index: u32, kind: u32) {
+        let (bucket, values) = (self.buckets[index as usize].0, &mut self.values);
+        let Some(own) = values.cell(index, kind) else { return };
+        let Alias { mut previous, has_debts, .. } = values.aliases[alias];
+        let mut rest = values.cells[own].sum.amount;
+        while let Some(earlier) = values.aliases.get(previous as usize)
+            && (rest < 0 || rest > 0 && has_debts)
+        {
+            previous = earlier.previous;
+            // The bucket at `index` is the last of its path, so all the others are listed.
+            let other = self.earlier_buckets.get(&Bucket { thread: earlier.thread, ..bucket });
+            let other = other.and_then(|&other| values.cell(other, kind)).filter(|&at| at != own);
+            if let Some(amount) = other.map(|at| &mut values.cells[at].sum.amount) {
+                let opposite = amount.saturating_neg();
+                let moved = rest.clamp(opposite.min(0), opposite.max(0));
+                (*amount, rest) = (*amount + moved, rest - moved);
+            }
+        }
+        values.cells[own].sum.amount = rest;
+        values.aliases[alias].has_debts |= rest < 0;
     }
 
     /// Adds a bucket of `old` under this stack. One that has lost detail loses its labels too.
@@ -202,7 +256,7 @@ impl Profile {
 
     /// The threads that further values may be added to, though they may have no bucket yet.
     pub fn valued_threads(&self) -> impl Iterator<Item = ThreadId> {
-        self.values.threads.unordered_values().copied()
+        self.values.aliases.iter().map(|alias| alias.thread)
     }
 
     /// Each sum with the index of its bucket, in order of first appearance.

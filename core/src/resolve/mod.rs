@@ -171,7 +171,8 @@ impl Resolver {
         observer: &'a mut dyn Observer,
     ) -> impl Sink + 'a {
         let selects_all = self.selection.times.is_empty() && self.selection.cpus.is_empty();
-        let gives_flat_samples = selects_all && observer.takes_flat_samples();
+        let gives_flat_samples =
+            selects_all && !self.machine.is_rewound() && observer.takes_flat_samples();
         Pass { resolver: self, locator, observer, gives_flat_samples }
     }
 }

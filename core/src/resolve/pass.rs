@@ -84,6 +84,7 @@ impl Pass<'_> {
             self.resolver.faults.note(Fault::of(entry, FaultKind::ShortRecord));
             return Ok(());
         }
+        self.catch_up(sample.origin.time);
         let thread = self.resolver.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
         self.follow_jit(Some(sample.origin))?;
         let parsed = Parsed { entry, event, sample, thread };
@@ -97,6 +98,7 @@ impl Pass<'_> {
     fn other(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
         let record = &entry.record;
         let origin = trailer(metadata, record, entry.event);
+        self.catch_up(origin.and_then(|origin| origin.time));
         // A child inherits the code that its parent has at this moment.
         self.follow_jit(origin.filter(|_| record.kind == RecordKind::FORK))?;
         let resolver = &mut *self.resolver;
@@ -127,6 +129,14 @@ impl Pass<'_> {
         let thread = origin.map(|origin| resolver.machine.find_thread(origin.pid, origin.tid));
         let origin = origin.zip(thread.transpose()?);
         self.observer.other(metadata, &mut resolver.namer(self.locator), entry, origin)
+    }
+
+    /// Brings what was read from the running system up to a record's time.
+    #[inline]
+    fn catch_up(&mut self, time: Option<u64>) {
+        if let Some(time) = time.filter(|_| self.resolver.machine.is_rewound()) {
+            self.resolver.machine.catch_up(time);
+        }
     }
 
     /// Brings the generated code of a record's process up to the record's time.

@@ -13,10 +13,14 @@ const FEWEST_NEW: usize = 256;
 #[doc(hidden)]
 impl<L: Locator> Session<'_, L> {
     /// Takes in a record that was made from what the running system has now. The locator tells
-    /// which build each mapping is of.
-    pub fn apply_live(&mut self, record: &Record<'_>) -> Result<()> {
+    /// which build each mapping is of. With the `time` of a sampler's clock, it does not hold for
+    /// older records that come after a [rewind](crate::machine::Machine::rewind).
+    pub fn apply_live(&mut self, record: &Record<'_>, time: Option<u64>) -> Result<()> {
         self.resolver.symbolizer.start_round();
         self.resolver.machine.time = 0;
+        if self.resolver.machine.apply_present(record, time)? {
+            return Ok(());
+        }
         self.resolver.apply_live(&mut self.files, record, None).map(drop)
     }
 

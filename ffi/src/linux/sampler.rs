@@ -208,6 +208,7 @@ pub unsafe extern "C" fn perfcore_sampler_open(
         };
         *handle = Shared::new(session.heap(), new)?.into_handle();
         state.stage = Stage::Sampling;
+        state.core.machine_mut().sampler_clock = Some(sampling.clock as i32);
         Ok(())
     })
 }
@@ -234,7 +235,9 @@ pub unsafe extern "C" fn perfcore_sampler_drain(sampler: *mut perfcore_sampler) 
         state.expect(&[Stage::Sampling])?;
         state.extend_span();
         let source = &mut *sampler.source.borrow_mut();
+        state.core.machine_mut().rewind();
         let drained = source.drain(&mut |bytes| Ok(session.feed(state, bytes)?));
+        state.core.machine_mut().catch_up(u64::MAX);
         let recovered = drained.and_then(|()| source.recover_losses(&mut state.core));
         recovered.inspect_err(|_| state.stage = Stage::Broken)?;
         state.core.note_drained();
@@ -293,6 +296,7 @@ pub unsafe extern "C" fn perfcore_sampler_stop(sampler: *mut perfcore_sampler) -
         let (session, state) = (&sampler.session, &mut *sampler.session.state()?);
         let mut stopped = sampler.source.borrow().sampler().set_enabled(false);
         state.expect(&[Stage::Sampling, Stage::Broken])?;
+        state.core.machine_mut().rewind();
         if state.stage == Stage::Sampling && stopped.is_ok() {
             state.extend_span();
             stopped = sampler
@@ -304,6 +308,8 @@ pub unsafe extern "C" fn perfcore_sampler_stop(sampler: *mut perfcore_sampler) -
             session.context().warn(note);
         }
         let finished = session.conclude(state, &[], &mut |reader, sink| reader.finish(sink));
+        state.core.machine_mut().catch_up(u64::MAX);
+        state.core.machine_mut().sampler_clock = None;
         stopped?;
         finished
     })
@@ -315,6 +321,11 @@ pub unsafe extern "C" fn perfcore_sampler_free(sampler: *mut perfcore_sampler) {
     // In a child of `fork`, the addresses of the rings may hold something else by now.
     if checked!(sampler, sampler.opener.expect()) == PERFCORE_OK {
         // SAFETY: the header's rules.
-        unsafe { Shared::free(sampler) }
+        unsafe {
+            if let Ok(mut state) = (*sampler).session.state() {
+                state.core.machine_mut().sampler_clock = None;
+            }
+            Shared::free(sampler)
+        }
     }
 }

@@ -25,7 +25,8 @@ impl perfcore_session {
 /// Drops the sums and frees their memory, as a profiler does after each upload. Sampling goes on.
 ///
 /// It also frees the threads and processes that had ended by the call before, but for the last 64,
-/// with their modules and tables. A recording that was read to its end keeps its own. Strings,
+/// with their modules and tables. A recording that was read to its end keeps its own, and a thread
+/// that the caller named stays as long as its process. Strings,
 /// modules and frames that the session has given stay valid, and so take memory for as long as it
 /// lives: an agent that is given ever new ones calls `perfcore_session_forget` instead.
 #[unsafe(no_mangle)]
@@ -43,7 +44,8 @@ pub unsafe extern "C" fn perfcore_session_clear(session: *mut perfcore_session) 
 /// Like `perfcore_session_clear`, for a caller that is done with every string, module, frame and
 /// symbol that the session has given. They become invalid, and a module's `index` may be used again.
 ///
-/// Events stay. So do the tables of what is still mapped, and no ended thread is spared.
+/// Events stay. So do the tables of what is still mapped, and no ended thread is spared. In a live
+/// process, a thread whose ID the system does not know counts as ended, even if the caller named it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_forget(
     session: *mut perfcore_session,
@@ -53,6 +55,7 @@ pub unsafe extern "C" fn perfcore_session_forget(
         state.drop_sums();
         session.catalog.borrow_mut().forget();
         state.core.namer().symbolizer.forget_stored_strings();
+        state.core.machine_mut().release_names();
         state.core.sweep(&|_| false, 0);
         Ok(())
     })

@@ -100,7 +100,8 @@ pub unsafe extern "C" fn perfcore_session_add_stack(
 /// Adds values to the sums of a stack, beside any samples of a sampler or a recording. A call that fails
 /// adds nothing. The order of the labels does not matter.
 ///
-/// To take an amount back, add its negative with the same thread, frames and labels.
+/// To take an amount back, add its negative with the same thread, frames and labels. The thread may
+/// have been renamed meanwhile.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_add_values(
     session: *mut perfcore_session,
@@ -141,7 +142,11 @@ pub unsafe extern "C" fn perfcore_session_add_values(
             catalog.own_event(&state.legend, kind)?;
             sums.push(Sum { kind, amount, count: 1 })?;
         }
-        let thread = state.core.thread(stack.pid, stack.tid, raw::optional_text(stack.comm))?;
+        let comm = raw::optional_text(stack.comm);
+        let thread = state.core.thread(stack.pid, stack.tid, comm)?;
+        if comm.is_some() {
+            state.core.machine_mut().keep_name(thread);
+        }
         let stack = ValuedStack { thread, top, callers, sums: &sums, labels: &given_labels };
         Ok(state.core.add_values(&session.query, &stack)?)
     })

@@ -94,7 +94,7 @@ pub unsafe extern "C" fn perfcore_session_add_mapping(
             KERNEL_NAME => b"[kernel.kallsyms]_text",
             path => path,
         };
-        Ok(session.state()?.core.machine_mut().map(&mmap)?)
+        Ok(session.state()?.core.machine_mut().map_described(&mmap)?)
     })
 }
 

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use perfcore_core::format::SampleType;
 use perfcore_core::write::Builder;
 use perfcore_core::{Endian, Heap};
-use perfcore_ffi::session::clear::perfcore_session_clear;
+use perfcore_ffi::session::clear::*;
 use perfcore_ffi::session::profile::*;
 use perfcore_ffi::session::stacks::*;
 use perfcore_ffi::session::supply::*;
@@ -197,6 +197,46 @@ fn a_free_cancels_its_allocation_whatever_the_order_of_the_labels() {
         ok(library.add(&frames, &[(c"live", c"bytes", amount)], &[]));
     }
     assert_eq!([0, 1].map(|event| library.folded(event)), ["", "app;a;b 3\n"]);
+}
+
+#[test]
+fn amounts_cancel_whatever_their_thread_is_called_meanwhile() {
+    let mut random = fastrand::Rng::with_seed(8);
+    for least in [1, -50].repeat(20) {
+        let library = Library::with_names(0);
+        let frames = library.at(&[JIT, JIT + 0x11]);
+        let mut amounts: Vec<_> =
+            (0..8).map(|_| (random.usize(1..3), random.i64(least..100))).collect();
+        for sign in [1, -1] {
+            random.shuffle(&mut amounts);
+            for &(frame_count, amount) in &amounts {
+                let comm = random.choice([c"one", c"two", c"three"]).unwrap().as_ptr();
+                let frames = frames.as_ptr();
+                let stack =
+                    perfcore_stack { comm, frames, frame_count, pid: PID, tid: 9, ..sized() };
+                let (name, amount) = (c"live".as_ptr(), sign * amount);
+                let value = perfcore_value { name, unit: ptr::null(), amount };
+                ok(unsafe {
+                    perfcore_session_add_values(library.session, &stack, &value, 1, ptr::null(), 0)
+                });
+            }
+        }
+        let mut sums = Vec::new();
+        library.walk(&mut |sum| sums.push(sum.value));
+        assert!(sums.len() > 2 && sums.iter().all(|&sum| sum == 0), "{sums:?}");
+    }
+}
+
+#[test]
+fn a_process_that_is_described_again_stays() {
+    let library = Library::summing(0);
+    library.map(PID, c"/old", JIT, &[]);
+    ok(unsafe { perfcore_session_remove_process(library.session, PID) });
+    library.map(PID, c"/new", JIT, &[]);
+    for _ in 0..4 {
+        ok(unsafe { perfcore_session_forget(library.session) });
+        assert_eq!(text(unsafe { (*library.at(&[JIT])[0].module).path }), "/new");
+    }
 }
 
 #[test]

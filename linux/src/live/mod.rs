@@ -68,7 +68,9 @@ pub fn add_process(session: &mut Session<'_, impl Locator>, pid: u32) -> Result<
 /// One that has ended stays as it was.
 fn read_process(session: &mut Session<'_, impl Locator>, pid: u32) -> Result<()> {
     let layout = SampleLayout::new(&Attr::default())?;
-    apply(session, &synthesize_process(session.heap(), pid, None, &layout)?)
+    // The time comes first, so that what is mapped during the reading is newer, and is not undone.
+    let time = session.machine().sampler_clock.map(|clock| sys::clock(clock).as_nanos() as u64);
+    apply_as_of(session, &synthesize_process(session.heap(), pid, None, &layout)?, time)
 }
 
 /// Gives `session` the running kernel and its modules. Returns a warning if they are hidden.
@@ -80,5 +82,13 @@ pub fn add_kernel(session: &mut Session<'_, impl Locator>) -> Result<Option<Stri
 
 /// Gives `session` synthesized records.
 pub fn apply(session: &mut Session<'_, impl Locator>, records: &[u8]) -> Result<()> {
-    Ok(Record::all(records, Endian::NATIVE).try_for_each(|it| session.apply_live(&it))?)
+    apply_as_of(session, records, None)
+}
+
+fn apply_as_of(
+    session: &mut Session<'_, impl Locator>,
+    records: &[u8],
+    time: Option<u64>,
+) -> Result<()> {
+    Ok(Record::all(records, Endian::NATIVE).try_for_each(|it| session.apply_live(&it, time))?)
 }

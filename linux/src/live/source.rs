@@ -17,7 +17,7 @@ use perfcore_core::{Endian, Heap};
 
 use super::{Backlog, KernelMappings};
 use crate::measure::{Notes, Result, Sampler, Scope, System};
-use crate::measure::{describe_machine, processes_of, synthesize_process};
+use crate::measure::{describe_machine, describe_tracepoints, processes_of, synthesize_process};
 
 /// The longest wait between rounds. A record is passed on within two of them.
 pub const ROUND_INTERVAL: Duration = Duration::from_millis(200);
@@ -29,6 +29,7 @@ pub type Pipe<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
 pub fn pipe_header(heap: &Heap, system: &System, sampler: &Sampler) -> Result<Vec<u8>> {
     let mut metadata = sampler.metadata(heap)?;
     describe_machine(system, &mut metadata)?;
+    describe_tracepoints(sampler, &mut metadata)?;
     metadata.describe_events()?;
     let mut header = Vec::new(heap);
     Encoder::new(&mut header, Endian::NATIVE).pipe_start(&metadata)?;
