@@ -130,7 +130,8 @@ pub unsafe extern "C" fn perfcore_session_read_file(
 ///
 /// For the caller, pass `getpid()`. Call it again after the process has loaded more code. Each module
 /// gets the build ID that its file has now, and frames from before keep their own build. Samples that
-/// a sampler took before the call keep the mappings of their time. A name that the caller gave a thread stays.
+/// a sampler took before the call keep the mappings of their time. A name that the caller gave a
+/// thread stays.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_add_process(
     session: *mut perfcore_session,

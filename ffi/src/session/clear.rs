@@ -26,9 +26,9 @@ impl perfcore_session {
 ///
 /// It also frees the threads and processes that had ended by the call before, but for the last 64,
 /// with their modules and tables. A recording that was read to its end keeps its own, and a thread
-/// that the caller named stays as long as its process. Strings,
-/// modules and frames that the session has given stay valid, and so take memory for as long as it
-/// lives: an agent that is given ever new ones calls `perfcore_session_forget` instead.
+/// that the caller named stays as long as its process. Strings, modules and frames that the session
+/// has given stay valid, and so take memory for as long as it lives: an agent that is given ever new
+/// ones calls `perfcore_session_forget` instead.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn perfcore_session_clear(session: *mut perfcore_session) -> perfcore_status {
     checked!(session, {
