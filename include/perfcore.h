@@ -1097,7 +1097,8 @@ perfcore_status perfcore_session_add_stack(struct perfcore_session *session,
 // Adds values to the sums of a stack, beside any samples of a sampler or a recording. A call that fails
 // adds nothing. The order of the labels does not matter.
 //
-// To take an amount back, add its negative with the same thread, frames and labels.
+// To take an amount back, add its negative with the same thread, frames and labels. The thread may
+// have been renamed meanwhile.
 perfcore_status perfcore_session_add_values(struct perfcore_session *session,
                                             const struct perfcore_stack *stack,
                                             const struct perfcore_value *values,
@@ -1131,15 +1132,17 @@ perfcore_status perfcore_session_write(struct perfcore_session *session,
 // Drops the sums and frees their memory, as a profiler does after each upload. Sampling goes on.
 //
 // It also frees the threads and processes that had ended by the call before, but for the last 64,
-// with their modules and tables. A recording that was read to its end keeps its own. Strings,
-// modules and frames that the session has given stay valid, and so take memory for as long as it
-// lives: an agent that is given ever new ones calls `perfcore_session_forget` instead.
+// with their modules and tables. A recording that was read to its end keeps its own, and a thread
+// that the caller named stays as long as its process. Strings, modules and frames that the session
+// has given stay valid, and so take memory for as long as it lives: an agent that is given ever new
+// ones calls `perfcore_session_forget` instead.
 perfcore_status perfcore_session_clear(struct perfcore_session *session);
 
 // Like `perfcore_session_clear`, for a caller that is done with every string, module, frame and
 // symbol that the session has given. They become invalid, and a module's `index` may be used again.
 //
-// Events stay. So do the tables of what is still mapped, and no ended thread is spared.
+// Events stay. So do the tables of what is still mapped, and no ended thread is spared. In a live
+// process, a thread whose ID the system does not know counts as ended, even if the caller named it.
 perfcore_status perfcore_session_forget(struct perfcore_session *session);
 
 // Scales and sums `count` readings, exactly. A sum stops at `UINT64_MAX`.
@@ -1208,7 +1211,9 @@ perfcore_status perfcore_session_read_file(struct perfcore_session *session, con
 // Linux only. Takes the threads and mappings that a live process, or `PERFCORE_KERNEL`, has now.
 //
 // For the caller, pass `getpid()`. Call it again after the process has loaded more code. Each module
-// gets the build ID that its file has now, and frames from before keep their own build.
+// gets the build ID that its file has now, and frames from before keep their own build. Samples that
+// a sampler took before the call keep the mappings of their time. A name that the caller gave a
+// thread stays.
 perfcore_status perfcore_session_add_process(struct perfcore_session *session,
                                              uint32_t pid);
 
