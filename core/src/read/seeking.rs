@@ -121,14 +121,21 @@ impl Reader {
         let block_size = (self.heap.limit() / 64).clamp(1 << 10, 128 << 10);
         let mut buffer = Vec::filled(&self.heap, block_size, 0)?;
         let sequencer = &mut self.sequencer;
+        let mut may_look_ahead = sequencer.release == Release::Rounds;
         loop {
             // The main file of a directory holds what existed before the others began.
             let is_merging = parts.len() > 1 && parts[0].has_ended;
-            if sequencer.release == Release::Rounds && (is_merging || sequencer.is_backed_up()) {
-                for part in parts.iter_mut() {
-                    part.look_ahead(&sequencer.metadata, &mut buffer)?;
+            if may_look_ahead && (is_merging || sequencer.is_backed_up()) {
+                may_look_ahead = false;
+                let look = |part: &mut Part<'_>| part.look_ahead(&sequencer.metadata, &mut buffer);
+                match parts.iter_mut().try_for_each(look) {
+                    Ok(()) => sequencer.release = Release::Lookahead,
+                    // Compressed records need a second window for it. Without, only order is at risk.
+                    Err(Error::OutOfMemory) => {
+                        parts.iter_mut().for_each(|part| drop(part.earliest.take()));
+                    }
+                    Err(error) => return Err(error),
                 }
-                sequencer.release = Release::Lookahead;
             }
             let open_parts = parts.iter_mut().filter(|part| !part.has_ended);
             let Some(part) = open_parts.min_by_key(|part| part.earliest_to_come()) else {

@@ -44,6 +44,20 @@ fn nothing_is_held_back_and_memory_stays_bounded() {
     }
 }
 
+/// A session fills the room that it finds with detail, so none would be left for a window to grow in.
+#[test]
+fn under_a_limit_an_open_frame_needs_no_more_memory_after_its_first_block() {
+    let (mut random, heap) = (fastrand::Rng::with_seed(6), Heap::with_limit(2 << 20).unwrap());
+    let mut compressor = ZstdCompressor::new(&Heap::global()).unwrap();
+    let mut stream = ZstdStream::new(&heap);
+    feed(&mut stream, &compress(&mut compressor, &b"records ".repeat(100))).unwrap();
+    let _detail = heap.charge(heap.limit() - heap.used()).unwrap();
+    for _ in 0..40 {
+        let plain = mixture(&mut random, 50_000);
+        assert!(feed(&mut stream, &compress(&mut compressor, &plain)) == Ok(plain));
+    }
+}
+
 #[test]
 fn records_shrink_and_noise_still_fits_its_pieces() {
     let mut compressor = ZstdCompressor::new(&Heap::global()).unwrap();

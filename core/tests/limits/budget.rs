@@ -148,6 +148,37 @@ fn many_threads() {
     sweep(&recorded(1500, 30, 3, 750));
 }
 
+/// With no rounds the reader wants to look ahead, which takes a second window.
+#[test]
+#[cfg(feature = "zstd")]
+fn compressed_records() {
+    use perfcore_core::{decompress::ZstdCompressor, format::RecordKind};
+
+    let mut builder = Builder::new(&Heap::global(), Endian::NATIVE);
+    builder.add_event(b"event", Builder::usual_attr(SampleType::CALLCHAIN));
+    let mut file = builder.pipe().unwrap().to_vec();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..SAMPLES {
+        builder.sample(3, &[CODE + random.u64(..1 << 20); 100]);
+    }
+    let (records, mut compressor) =
+        (&builder.pipe().unwrap()[file.len()..], ZstdCompressor::new(&Heap::global()).unwrap());
+    let wrap = &mut |piece: &[u8]| {
+        file.extend(RecordKind::COMPRESSED.0.to_ne_bytes());
+        file.extend([0, 8 + piece.len() as u16].map(u16::to_ne_bytes).concat());
+        file.extend(piece);
+        Ok(())
+    };
+    compressor.compress(records, wrap).unwrap();
+
+    let results = (8..30).map(|step| {
+        walk(&mut Session::new(&Heap::with_limit(step * 100_000).unwrap()).unwrap(), &file)
+    });
+    let mut results = Vec::from_iter(results);
+    results.dedup();
+    assert_eq!(results, [Err(Error::OutOfMemory), Ok(SAMPLES)]);
+}
+
 #[test]
 fn a_stack_that_gets_hot_late_keeps_its_callers() {
     let mut builder = Builder::new(&Heap::global(), Endian::NATIVE);

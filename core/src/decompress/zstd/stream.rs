@@ -94,7 +94,7 @@ impl ZstdStream {
     /// call. After an error, even one from `output`, every later call returns the same error.
     pub fn feed(&mut self, mut input: &[u8], output: &mut ByteSink<'_>) -> Result<()> {
         loop {
-            match self.advance(&mut input, output) {
+            match self.take_window().and_then(|()| self.advance(&mut input, output)) {
                 Ok(true) => {}
                 Ok(false) => return Ok(()),
                 Err(error) => {
@@ -103,6 +103,22 @@ impl ZstdStream {
                 }
             }
         }
+    }
+
+    /// Under a limit, an open frame takes its window at the start. Later, what can be done without
+    /// would have the room, and the more of it the larger the limit is.
+    fn take_window(&mut self) -> Result<()> {
+        let is_open = self.expect == Expect::BlockHeader && self.content_left.is_none();
+        if !is_open || !self.history.heap().is_limited() {
+            return Ok(());
+        }
+        let most = self.most_history() + self.window.min(BLOCK_LIMIT);
+        self.history.reserve(most.saturating_sub(self.history.len()))
+    }
+
+    /// Waiting for half a window more keeps the cost of moving it in step with the output.
+    fn most_history(&self) -> usize {
+        self.window + self.window / 2
     }
 
     /// Fails if the input so far ends inside a header or a block. The frame itself may be open.
@@ -199,8 +215,7 @@ impl ZstdStream {
     }
 
     fn read_block(&mut self, kind: u32, size: usize, block: &[u8]) -> Result<&[u8]> {
-        // Waiting for half a window more keeps the cost of moving it in step with the output.
-        if self.end > self.window + self.window / 2 {
+        if self.end > self.most_history() {
             self.history.copy_within(self.end - self.window..self.end, 0);
             self.end = self.window;
         }
