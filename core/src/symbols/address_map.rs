@@ -83,6 +83,17 @@ impl<T: Copy + Default + PartialEq> AddressMap<T> {
         row.map(|&row| row.value).unwrap_or_default()
     }
 
+    /// Reads the memory that [`get`](Self::get) will. Nothing waits for the result, so the cache
+    /// misses of several calls overlap.
+    #[inline(always)]
+    pub fn prefetch(&self, address: u64) {
+        let Some(last) = self.buckets.len().checked_sub(2) else { return };
+        let from = self.buckets[self.bucket(address, last)] as usize;
+        for at in [from.wrapping_sub(1), from + 1, from + 3] {
+            core::hint::black_box(self.rows.get(at).map(|&row| row.start));
+        }
+    }
+
     /// Changes the value that holds at `address`, unless that is before the first.
     pub fn replace(&mut self, address: u64, value: T) {
         if let Some(at) = self.rows_up_to(address).checked_sub(1) {

@@ -127,6 +127,13 @@ impl<'a> Binary<'a> {
         self.symbolizer.describe((&mut self.files, &self.modules), frame, details, store, visit)
     }
 
+    /// As [`Symbolizer::prefetch`].
+    #[inline(always)]
+    pub fn prefetch(&self, addresses: &[u64], details: Details) {
+        let placed = addresses.iter().filter_map(|&address| self.placement.address(address));
+        self.symbolizer.prefetch(self.id, placed.map(|address| address.0), details);
+    }
+
     pub(super) fn frame(&self, address: LinkAddress) -> Frame {
         Frame { module: self.id, offset: address.0, role: AddressRole::ProgramCounter }
     }

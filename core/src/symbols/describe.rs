@@ -13,7 +13,10 @@ use super::sampled::{SampledSymbol, SampledSymbols};
 use super::spellings::Store;
 use super::{Locator, Miss, Symbolizer};
 use crate::Result;
-use crate::module::{Frame, ModuleKind, Modules};
+use crate::module::{Frame, ModuleId, ModuleKind, Modules};
+
+/// How many frames to [prefetch](Symbolizer::prefetch) at once. Their rows must stay in the cache.
+pub const PREFETCHED: usize = 32;
 
 /// What is wanted besides a frame's symbol. Both come from DWARF.
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,6 +82,29 @@ impl Symbolizer {
     /// given out again.
     pub fn forget_stored_strings(&mut self) {
         self.sampled.names.forget_copies();
+    }
+
+    /// Makes [`describe`](Self::describe) faster for the next few frames, which are at these offsets
+    /// of one module. In a large binary it mostly waits for memory, and here the waits overlap.
+    #[inline(always)]
+    pub fn prefetch(
+        &self,
+        module: ModuleId,
+        offsets: impl Iterator<Item = u64> + Clone,
+        details: Details,
+    ) {
+        if !self.sampled.recent.is_resting() {
+            return;
+        }
+        if let Some(Ok(names)) = self.loaded.get(&(module, 0))
+            && let Some(parts) = &names.table.hosts.parts
+        {
+            let addresses = offsets.clone().filter_map(|offset| names.placement.address(offset));
+            addresses.for_each(|address| parts.prefetch(address.0));
+        }
+        if details.lines || details.inlines {
+            self.debug_info.prefetch(module, offsets);
+        }
     }
 
     /// Visits the functions at a frame, innermost first, and gives each the frame's offset in the

@@ -102,6 +102,8 @@ impl DebugInfo {
         Ok(())
     }
 
+    pub fn prefetch(&self, _: crate::module::ModuleId, _: impl Iterator<Item = u64>) {}
+
     pub fn sites(
         &mut self,
         _: (&mut dyn Locator, &Modules),

@@ -41,7 +41,7 @@ mod zip;
 
 pub use binary::{AddressKind, Binary, BinaryFile};
 pub use demangle::{Form, demangle};
-pub use describe::Details;
+pub use describe::{Details, PREFETCHED};
 pub use generated::GeneratedCode;
 pub use image::{with_elf, with_image};
 pub use location::{Location, MOST_LOCATIONS, Site};

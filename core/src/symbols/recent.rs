@@ -90,6 +90,11 @@ impl RecentAnswers {
         Recalled::New
     }
 
+    /// Whether frames have lately not repeated.
+    pub fn is_resting(&self) -> bool {
+        self.hits.is_none()
+    }
+
     /// Ends a trial or a rest.
     #[cold]
     fn decide(&mut self) {

@@ -6,7 +6,7 @@ use core::ptr::null_mut;
 
 use perfcore_core::Result;
 use perfcore_core::collections::Vec;
-use perfcore_core::symbols::{MOST_LOCATIONS, NameTable, Site};
+use perfcore_core::symbols::{MOST_LOCATIONS, NameTable, PREFETCHED, Site};
 
 use super::options::{perfcore_binary_options, with_binary};
 use crate::context::{checked, perfcore_context};
@@ -84,6 +84,9 @@ pub unsafe extern "C" fn perfcore_symbolize(
         with_binary(context, options, |binary, details| {
             let (mut chain, mut sites) = (Chain::new(), Vec::new(&context.heap));
             for (index, &address) in addresses.iter().enumerate() {
+                if index.is_multiple_of(PREFETCHED) {
+                    binary.prefetch(&addresses[index..count.min(index + PREFETCHED)], details);
+                }
                 sites.clear();
                 // The text may move until the last string of an address is in it.
                 let miss = binary.describe(address, details, |site, at| sites.push((site, at)))?;

@@ -8,7 +8,7 @@ use core::ptr::{null, with_exposed_provenance};
 use perfcore_core::collections::Vec;
 use perfcore_core::module::Frame;
 use perfcore_core::resolve::Namer;
-use perfcore_core::symbols::{Details, Locator, Miss, Site};
+use perfcore_core::symbols::{Details, Locator, Miss, PREFETCHED, Site};
 use perfcore_core::{Error, Heap};
 use perfcore_miss::*;
 
@@ -223,8 +223,13 @@ pub unsafe extern "C" fn perfcore_session_symbolize(
         let slots = &mut *(core::ptr::from_mut(slots) as *mut [MaybeUninit<usize>]);
         let mut recent = RecentFrames::new(session.heap(), count);
         session.with_namer(&mut |namer| {
-            for (given, slot) in frames.iter().zip(&mut *slots) {
+            for (index, (given, slot)) in frames.iter().zip(&mut *slots).enumerate() {
                 let (frame, start) = (catalog.recognise(given)?, found.len());
+                if index.is_multiple_of(PREFETCHED) {
+                    let next = frames[index..].iter().take(PREFETCHED);
+                    let offsets = next.filter(|it| it.module == given.module).map(|it| it.offset);
+                    namer.symbolizer.prefetch(frame.module, offsets, details);
+                }
                 if *slot.write(recent.find_or_add(frame, start).unwrap_or(start)) != start {
                     continue;
                 }

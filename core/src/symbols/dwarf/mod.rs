@@ -28,7 +28,7 @@ use core::fmt;
 
 use super::location::{Depth, Site};
 use super::spellings::{Copies, Spellings, Store};
-use super::{Form, Location, Locator, Request, Symbolizer, Want};
+use super::{Form, Location, Locator, PREFETCHED, Request, Symbolizer, Want};
 use crate::collections::{Box, HashMap, StringId, Strings, Vec};
 use crate::module::{Frame, ModuleId, Modules};
 use crate::{Error, Heap, Result};
@@ -128,6 +128,20 @@ impl DebugInfo {
                 visit(Site { function, file, line, is_inlined })
             })
         })
+    }
+
+    /// Prefetches the rows of those offsets whose units have been read.
+    #[inline(always)]
+    pub fn prefetch(&self, module: ModuleId, offsets: impl Iterator<Item = u64>) {
+        let Some(Some(ModuleInfo { dwarf, .. })) = self.modules.get(&module) else { return };
+        let find = |offset| {
+            let address = dwarf.placement.address(offset)?.0.wrapping_add(dwarf.tables.bias);
+            Some((dwarf.tables.table_at(address)?, address))
+        };
+        // Finding a unit has branches that cannot be predicted, which would end the overlap.
+        let places =
+            heapless::Vec::<_, PREFETCHED>::from_iter(offsets.take(PREFETCHED).filter_map(find));
+        places.iter().for_each(|&(table, address)| table.prefetch(address));
     }
 
     /// Reads what is needed, and runs `run` with a frame's unit and DWARF's address for it, if any.
@@ -282,8 +296,7 @@ impl SourceMap {
         mut visit: impl FnMut(Site<usize>) -> Result<()>,
     ) -> Result<()> {
         let address = address.wrapping_add(self.tables.bias);
-        let table = self.tables.unit_at(address).and_then(|number| self.tables.get(number));
-        let Some(table) = table else { return Ok(()) };
+        let Some(table) = self.tables.table_at(address) else { return Ok(()) };
         table.visit(address, depth, |Site { function, file, line, is_inlined }| {
             let (function, file) = (self.copied.names.get(function), self.copied.paths.get(file));
             visit(Site { function, file, line, is_inlined })

@@ -32,9 +32,10 @@ impl Tables {
         (self.numbers.get(address) as usize).checked_sub(1)
     }
 
+    /// That unit's table, if it has been read.
     #[inline(always)]
-    pub fn get(&self, number: usize) -> Option<&UnitTable> {
-        self.units[number].as_ref()?.as_ref()
+    pub fn table_at(&self, address: u64) -> Option<&UnitTable> {
+        self.units[self.unit_at(address)?].as_ref()?.as_ref()
     }
 
     pub fn units_with_code(&self) -> impl Iterator<Item = usize> {

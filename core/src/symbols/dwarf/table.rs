@@ -90,6 +90,11 @@ impl UnitTable {
         visit(Site { function, file, line, is_inlined: false })
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, address: u64) {
+        self.rows.prefetch(address);
+    }
+
     /// The name of each inlined call.
     pub fn inlined_names(&self) -> impl Iterator<Item = StringId> {
         self.scopes.iter().filter(|scope| scope.caller != 0).map(|scope| scope.name)
