@@ -22,6 +22,7 @@ struct Named {
 thread_local! {
     /// The hardware counters that this thread used last. They are switched off when it turns
     /// to others, so that sets which take turns do not compete for the PMU.
+    #[allow(clippy::missing_const_for_thread_local, reason = "it is const, but not seen so on Android")]
     static IDLE: Cell<Weak<Mutex<Switched>>> = const { Cell::new(Weak::new()) };
 }
 

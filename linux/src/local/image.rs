@@ -7,9 +7,27 @@ use perfcore_core::unwind::local::{FrameTable, Image, Mapped};
 use super::probe::{self, PAGE};
 
 #[cfg(target_pointer_width = "32")]
-pub(super) use libc::{Elf32_Ehdr as Header, Elf32_Phdr as Segment};
+pub(super) use libc::Elf32_Phdr as Segment;
 #[cfg(target_pointer_width = "64")]
-pub(super) use libc::{Elf64_Ehdr as Header, Elf64_Phdr as Segment};
+pub(super) use libc::Elf64_Phdr as Segment;
+
+/// The flags of a segment. The `libc` crate lacks these and the ELF header for Android.
+pub(super) const PF_X: u32 = 1;
+const PF_R: u32 = 4;
+
+/// The start of the ELF header of this machine's class.
+#[repr(C)]
+struct Header {
+    e_ident: [u8; 16],
+    /// The type, the machine and the version.
+    _kind: [u32; 2],
+    _entry: usize,
+    e_phoff: usize,
+    _shoff: usize,
+    _flags: u32,
+    _sizes: [u16; 2],
+    e_phnum: u16,
+}
 
 /// The program headers of an image that is loaded.
 #[derive(Clone, Copy)]
@@ -30,7 +48,7 @@ impl Headers {
     pub unsafe fn at(start: usize) -> Option<Headers> {
         // SAFETY: see the function.
         let header = unsafe { &*std::ptr::with_exposed_provenance::<Header>(start) };
-        let (offset, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
+        let (offset, count) = (header.e_phoff, usize::from(header.e_phnum));
         let is_in_page = PAGE.checked_sub(offset)? >= count * size_of::<Segment>();
         if !header.e_ident.starts_with(b"\x7fELF")
             || !is_in_page
@@ -58,12 +76,12 @@ impl Headers {
 
     #[inline]
     pub fn code(self, address: usize) -> Option<Range<usize>> {
-        self.ranges(libc::PT_LOAD, libc::PF_X).find(|code| code.contains(&address))
+        self.ranges(libc::PT_LOAD, PF_X).find(|code| code.contains(&address))
     }
 
     #[inline]
     fn readable(self, address: usize) -> Option<Mapped<'static>> {
-        let range = self.ranges(libc::PT_LOAD, libc::PF_R).find(|it| it.contains(&address))?;
+        let range = self.ranges(libc::PT_LOAD, PF_R).find(|it| it.contains(&address))?;
         let start = std::ptr::with_exposed_provenance(range.start);
         // SAFETY: the loader mapped it, and it stays while the image's code is on a stack.
         let bytes = unsafe { std::slice::from_raw_parts(start, range.len()) };

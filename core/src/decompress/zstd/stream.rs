@@ -105,11 +105,10 @@ impl ZstdStream {
         }
     }
 
-    /// Under a limit, an open frame takes its window at the start. Later, what can be done without
-    /// would have the room, and the more of it the larger the limit is.
+    /// A frame of unknown size takes its window at the start. Under a limit, what can be done
+    /// without would later have the room, and the more of it the larger the limit is.
     fn take_window(&mut self) -> Result<()> {
-        let is_open = self.expect == Expect::BlockHeader && self.content_left.is_none();
-        if !is_open || !self.history.heap().is_limited() {
+        if self.expect != Expect::BlockHeader || self.content_left.is_some() {
             return Ok(());
         }
         let most = self.most_history() + self.window.min(BLOCK_LIMIT);

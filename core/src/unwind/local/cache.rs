@@ -89,7 +89,9 @@ impl SharedCache {
 /// Spreads the bits, so that no two keys differ just as two values do.
 #[inline(always)]
 fn key(address: usize, tag: u64) -> u64 {
-    (address as u64 ^ tag).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    let key = (address as u64 ^ tag).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    // Where a word has two halves, an entry can be torn between them. Each must then depend on all bits.
+    if usize::BITS < 64 { key ^ key >> 32 } else { key }
 }
 
 #[cfg(test)]

@@ -35,8 +35,9 @@ impl Frame {
     #[inline(always)]
     pub fn in_context(word: impl Fn(usize) -> Option<usize>, role: AddressRole) -> Option<Frame> {
         const THUMB_STATE: usize = 5;
-        let thumb =
-            if NATIVE.thumb_bit == 0 { 0 } else { word(CONTEXT_LEN - 1)? >> THUMB_STATE & 1 };
+        // It is the last word. A processor that is not supported has none.
+        let status = CONTEXT_LEN.saturating_sub(1);
+        let thumb = if NATIVE.thumb_bit == 0 { 0 } else { word(status)? >> THUMB_STATE & 1 };
         Some(Frame {
             pc: word(const { slot(NATIVE.pc) })? | thumb,
             sp: word(const { slot(NATIVE.sp) })?,
