@@ -24,6 +24,8 @@ use stack::Stacks;
 
 /// Holds the rules of 32,768 addresses.
 const CACHE_SIZE: usize = 512 << 10;
+/// A thread keeps its own while it is preempted, so more are in use than there are cores.
+const SCAN_SPACES: usize = 64;
 
 /// The unwinder that all threads share.
 pub struct Local {
@@ -41,9 +43,7 @@ impl Local {
         if !entry::IS_SUPPORTED {
             return Err(Error::Unsupported("unwinding in process on this processor"));
         }
-        // A thread holds one for microseconds, so few are in use unless each has a core.
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let spaces = (cores + 6).min(64).min(heap.cache_size() / size_of::<ScanSpace>()).max(1);
+        let spaces = (heap.cache_size() / size_of::<ScanSpace>()).clamp(1, SCAN_SPACES);
         let mut scan_spaces = Vec::with_capacity(heap, spaces)?;
         scan_spaces.extend((0..spaces).map(|_| Mutex::new(ScanSpace::new())))?;
         let local = Local {
