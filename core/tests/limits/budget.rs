@@ -154,22 +154,23 @@ fn many_threads() {
 fn compressed_records() {
     use perfcore_core::{decompress::ZstdCompressor, format::RecordKind};
 
-    let mut builder = Builder::new(&Heap::global(), Endian::NATIVE);
-    builder.add_event(b"event", Builder::usual_attr(SampleType::CALLCHAIN));
-    let mut file = builder.pipe().unwrap().to_vec();
+    let [mut plain, mut packed] = [(); 2].map(|()| {
+        let mut builder = Builder::new(&Heap::global(), Endian::NATIVE);
+        builder.add_event(b"event", Builder::usual_attr(SampleType::CALLCHAIN));
+        builder
+    });
+    let header_size = plain.pipe().unwrap().len();
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..SAMPLES {
-        builder.sample(3, &[CODE + random.u64(..1 << 20); 100]);
+        plain.sample(3, &[CODE + random.u64(..1 << 20); 100]);
     }
-    let (records, mut compressor) =
-        (&builder.pipe().unwrap()[file.len()..], ZstdCompressor::new(&Heap::global()).unwrap());
-    let wrap = &mut |piece: &[u8]| {
-        file.extend(RecordKind::COMPRESSED.0.to_ne_bytes());
-        file.extend([0, 8 + piece.len() as u16].map(u16::to_ne_bytes).concat());
-        file.extend(piece);
-        Ok(())
-    };
-    compressor.compress(records, wrap).unwrap();
+    packed.encode(|out, _, _| {
+        ZstdCompressor::new(&Heap::global())?
+            .compress(&plain.pipe()?[header_size..], &mut |piece| {
+                out.record(RecordKind::COMPRESSED, 0, &mut |out| out.bytes(piece))
+            })
+    });
+    let file = packed.pipe().unwrap();
 
     let results = (8..30).map(|step| {
         walk(&mut Session::new(&Heap::with_limit(step * 100_000).unwrap()).unwrap(), &file)

@@ -12,7 +12,7 @@ pub(super) use libc::Elf32_Phdr as Segment;
 pub(super) use libc::Elf64_Phdr as Segment;
 
 /// The flags of a segment. The `libc` crate lacks these and the ELF header for Android.
-pub(super) const PF_X: u32 = 1;
+const PF_X: u32 = 1;
 const PF_R: u32 = 4;
 
 /// The start of the ELF header of this machine's class.
@@ -75,8 +75,13 @@ impl Headers {
     }
 
     #[inline]
+    pub fn code_ranges(self) -> impl Iterator<Item = Range<usize>> {
+        self.ranges(libc::PT_LOAD, PF_X)
+    }
+
+    #[inline]
     pub fn code(self, address: usize) -> Option<Range<usize>> {
-        self.ranges(libc::PT_LOAD, PF_X).find(|code| code.contains(&address))
+        self.code_ranges().find(|code| code.contains(&address))
     }
 
     #[inline]

@@ -13,7 +13,7 @@ use perfcore_core::symbols::with_elf;
 use perfcore_core::unwind::local::FrameTable;
 use perfcore_core::{Error, Heap, Result};
 
-use super::image::{Headers, LoadedImage, PF_X, Program};
+use super::image::{Headers, LoadedImage, Program};
 use super::probe::{self, PAGE};
 use crate::file::FileSource;
 
@@ -91,7 +91,7 @@ impl Loader {
         let vdso = vdso.and_then(|start| unsafe { Headers::at(start) });
         let mut staying = Vec::new(heap);
         for headers in stay.chain(vdso) {
-            staying.extend(headers.ranges(libc::PT_LOAD, PF_X).map(|code| (code, headers)))?;
+            staying.extend(headers.code_ranges().map(|code| (code, headers)))?;
         }
         staying.sort_unstable_by_key(|(code, _)| code.start);
         Ok(Loader {

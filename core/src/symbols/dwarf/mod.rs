@@ -135,7 +135,7 @@ impl DebugInfo {
     pub fn prefetch(&self, module: ModuleId, offsets: impl Iterator<Item = u64>) {
         let Some(Some(ModuleInfo { dwarf, .. })) = self.modules.get(&module) else { return };
         let find = |offset| {
-            let address = dwarf.placement.address(offset)?.0.wrapping_add(dwarf.tables.bias);
+            let address = dwarf.address(offset)?;
             Some((dwarf.tables.table_at(address)?, address))
         };
         // Finding a unit has branches that cannot be predicted, which would end the overlap.
@@ -159,8 +159,7 @@ impl DebugInfo {
                 continue;
             };
             let Some(ModuleInfo { dwarf, copied }) = info else { return Ok(()) };
-            let Some(address) = dwarf.placement.address(offset) else { return Ok(()) };
-            let address = address.0.wrapping_add(dwarf.tables.bias);
+            let Some(address) = dwarf.address(offset) else { return Ok(()) };
             let Some(number) = dwarf.tables.unit_at(address) else { return Ok(()) };
             match &dwarf.tables.units[number] {
                 Some(Some(table)) => return run(dwarf, copied, table, address),

@@ -58,6 +58,12 @@ pub(super) struct ModuleDwarf {
 }
 
 impl ModuleDwarf {
+    /// DWARF's address for the offset of a frame.
+    #[inline(always)]
+    pub fn address(&self, offset: u64) -> Option<u64> {
+        Some(self.placement.address(offset)?.0.wrapping_add(self.tables.bias))
+    }
+
     /// Reads the sections, and finds out which unit has which addresses. The path of a supplement
     /// that is not found is added to `missing`.
     pub fn load(
