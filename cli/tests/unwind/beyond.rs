@@ -56,7 +56,8 @@ fn a_job_that_only_a_pointer_leads_to_is_no_obstacle() {
 #[test]
 #[ignore = "needs compiler, events"]
 fn a_recursion_is_continued_from_earlier_samples_to_its_true_depth() {
-    let sandbox = deep("-DONE_CALLER");
+    // Each sample must overlap the one before, so even a fast processor needs several on the way down.
+    let sandbox = deep("-DONE_CALLER -DTURNS_PER_LEVEL=400000");
     sandbox.perfcore(&format!("{RECORD} --call-graph dwarf,32768 --no-unwind ./deep both"));
     let mut stacks = stacks_with(&sandbox, "", "under_left");
     stacks.retain(|stack| stack.contains(";main;"));

@@ -12,11 +12,15 @@ static volatile unsigned work;
 FRAME void under_left(void) { SPIN(3000000); }
 FRAME void under_right(void) { SPIN(3000000); }
 
+#ifndef TURNS_PER_LEVEL
+#define TURNS_PER_LEVEL 30000
+#endif
+
 /* 100 KiB. Only on the left does it work on the way down, so only that is seen whole. */
 FRAME void descend(int depth, int is_left) {
     volatile char room[1000];
     room[depth] = 0;
-    if (is_left) SPIN(30000);
+    if (is_left) SPIN(TURNS_PER_LEVEL);
     if (depth) descend(depth - 1, is_left);
     else if (is_left) under_left();
     else under_right();
