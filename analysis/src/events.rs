@@ -1,5 +1,6 @@
 //! Finds the event that a user names.
 
+use perfcore_core::format::{OFF_CPU_TIME, WALL_TIME};
 use perfcore_core::{Text, WarningKind};
 
 use crate::{Recording, Result, Warn};
@@ -11,6 +12,11 @@ pub(crate) fn base_name(name: &[u8]) -> &[u8] {
         Some(colon) if name[colon + 1..].iter().all(is_modifier) => &name[..colon],
         _ => name,
     }
+}
+
+/// Whether a user's `wanted` means the event with this name.
+pub fn is_named(event: &[u8], wanted: &[u8]) -> bool {
+    event == wanted || base_name(event) == wanted
 }
 
 pub(crate) fn listed<'a>(names: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
@@ -38,8 +44,20 @@ impl Recording {
         let number = std::str::from_utf8(wanted).ok().and_then(|text| text.parse::<usize>().ok());
         let found = (all().find(|&at| name(at) == wanted))
             .or_else(|| all().find(|&at| base_name(name(at)) == wanted || Some(at + 1) == number));
-        let names = listed((0..totals.len()).map(name));
-        let known = Text(&names);
-        found.ok_or(self.error(format!("it has no event '{}'; choose from {known}", Text(wanted))))
+        found.map_or_else(|| self.event_named(wanted), Ok)
+    }
+
+    /// The index of the first event that has this name.
+    pub fn event_named(&self, wanted: &[u8]) -> Result<usize> {
+        let names = || self.metadata().events().iter().map(|event| event.name());
+        let advice = match [OFF_CPU_TIME, WALL_TIME].iter().any(|name| name.as_bytes() == wanted) {
+            true => {
+                "record with --off-cpu, or add -a or --switch-events to perf's sched:sched_switch"
+                    .into()
+            }
+            false => format!("choose from {}", Text(&listed(names()))),
+        };
+        let found = names().position(|name| is_named(name, wanted));
+        found.ok_or_else(|| self.error(format!("it has no event '{}'; {advice}", Text(wanted))))
     }
 }

@@ -59,6 +59,8 @@ pub mod sql;
 pub mod stat;
 #[doc(hidden)]
 pub mod suggest;
+#[doc(hidden)]
+pub mod wall;
 
 #[cfg(feature = "annotate")]
 #[doc(inline)]
@@ -67,6 +69,8 @@ pub use annotate::{AnnotateOptions, AnnotatedInstruction, Annotation, SourceLine
 #[doc(inline)]
 pub use diff::{Diff, DiffRow, diff};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use events::is_named;
 #[doc(inline)]
 pub use perfcore_core::{
     Export, Field, Format, Key, Measure, Miss, NamedFrame, NamedSample, NoCode, Query, Report, Row,

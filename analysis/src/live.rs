@@ -164,8 +164,8 @@ impl LiveSession {
         // The locator keeps files open, so it is replaced too.
         let locator = DiskLocator::new(self.files.clone());
         self.session = Session::with_locator(&Heap::global(), Some(locator))?;
-        self.session.reader.feed(&self.header, &mut |_: &Metadata, _: &Entry<'_>| Ok(()))?;
         live::follow_sampler(&mut self.session, Clock::default());
+        self.session.reader.feed(&self.header, &mut |_: &Metadata, _: &Entry<'_>| Ok(()))?;
         self.synthesizer.seed(&mut |bytes| live::apply(&mut self.session, bytes))?;
         let machine = self.session.machine();
         self.most_bytes = machine.estimated_size() + MOST_NEW_BYTES;

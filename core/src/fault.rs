@@ -49,6 +49,12 @@ pub enum FaultKind {
     MalformedEvent(&'static str),
     /// A feature section that lacks its fields.
     MalformedFeature(Feature),
+    /// Waits that were left out, since no record says when they ended.
+    WaitsWithoutEnd,
+    /// Waits during which records were lost, so that their threads may have run unseen.
+    WaitsOverLoss,
+    /// Waits that have no stack, since the recorder could measure user space only.
+    WaitsWithoutStacks,
 }
 
 impl FaultKind {
@@ -75,6 +81,9 @@ impl FaultKind {
             FaultKind::MalformedHeader(_) => "malformed_header",
             FaultKind::MalformedEvent(_) => "malformed_event",
             FaultKind::MalformedFeature(_) => "malformed_section",
+            FaultKind::WaitsWithoutEnd => "waits_without_end",
+            FaultKind::WaitsOverLoss => "waits_over_loss",
+            FaultKind::WaitsWithoutStacks => "waits_without_stacks",
         }
     }
 
@@ -89,6 +98,9 @@ impl FaultKind {
                 "record with --call-graph dwarf, or raise fp,FRAMES and kernel.perf_event_max_stack",
             ),
             FaultKind::NoFramePointers => Some("record with --call-graph dwarf"),
+            FaultKind::WaitsWithoutStacks => {
+                Some("record as root, or where kernel.perf_event_paranoid is at most 1")
+            }
             _ => None,
         }
     }
@@ -105,6 +117,9 @@ impl FaultKind {
                 | Self::Throttled(_)
                 | Self::FrameLimit(_)
                 | Self::NoFramePointers
+                | Self::WaitsWithoutEnd
+                | Self::WaitsOverLoss
+                | Self::WaitsWithoutStacks
         )
     }
 }
@@ -202,6 +217,17 @@ impl fmt::Display for Fault {
                 "frame pointers gave no caller in {}, which is nearly all",
                 counted("stack")
             ),
+            FaultKind::WaitsWithoutEnd => {
+                write!(f, "left out {} whose end was not recorded", counted("wait"))
+            }
+            FaultKind::WaitsOverLoss => {
+                write!(f, "records were lost during {}, which may be too long", counted("wait"))
+            }
+            FaultKind::WaitsWithoutStacks => write!(
+                f,
+                "only user space was measured, so no stack was taken in {}",
+                counted("wait")
+            ),
             FaultKind::MalformedHeader(why) => write!(f, "malformed at offset {offset}: {why}"),
             FaultKind::MalformedEvent(why) => write!(f, "malformed list of events: {why}"),
             FaultKind::MalformedFeature(feature) => write!(
@@ -225,7 +251,7 @@ impl fmt::Display for Counted {
 
 /// One [`Fault`] for each kind that was met. Allocates nothing.
 #[derive(Clone, Debug, Default)]
-pub struct Faults(heapless::Vec<Fault, 20>);
+pub struct Faults(heapless::Vec<Fault, 23>);
 
 impl Faults {
     #[doc(hidden)]

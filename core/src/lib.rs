@@ -92,6 +92,8 @@ pub mod tracepoint;
 #[doc(hidden)]
 pub mod unwind;
 #[doc(hidden)]
+pub mod wait;
+#[doc(hidden)]
 pub mod write;
 
 #[doc(hidden)]

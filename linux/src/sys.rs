@@ -22,6 +22,7 @@ mod kernel {
     pub const ENABLE: u32 = libc::_IO(b'$' as u32, 0) as u32;
     pub const DISABLE: u32 = libc::_IO(b'$' as u32, 1) as u32;
     pub const SET_OUTPUT: u32 = libc::_IO(b'$' as u32, 5) as u32;
+    pub const SET_FILTER: u32 = libc::_IOW::<*const libc::c_char>(b'$' as u32, 6) as u32;
     pub const PERF_FLAG_FD_CLOEXEC: u32 = 8;
 }
 
@@ -80,7 +81,7 @@ fn open_event(
 }
 
 fn control(event: &File, request: u32, argument: c_int) -> io::Result<()> {
-    // SAFETY: none of the requests that this module makes takes a pointer.
+    // SAFETY: none of the requests that come through here takes a pointer.
     checked(unsafe { libc::ioctl(event.as_raw_fd(), request as _, argument as c_ulong) }).map(drop)
 }
 
@@ -91,6 +92,14 @@ pub(crate) fn set_enabled(event: &File, enabled: bool) -> io::Result<()> {
 /// Sends the records of `event` to the ring of `owner`.
 pub(crate) fn share_ring(event: &File, owner: &File) -> io::Result<()> {
     control(event, kernel::SET_OUTPUT, owner.as_raw_fd())
+}
+
+/// Lets a tracepoint count only the hits whose fields pass `filter`.
+pub(crate) fn set_filter(event: &File, filter: &str) -> io::Result<()> {
+    let filter = std::ffi::CString::new(filter)?;
+    // SAFETY: the kernel only reads the string, which outlives the call.
+    checked(unsafe { libc::ioctl(event.as_raw_fd(), kernel::SET_FILTER as _, filter.as_ptr()) })
+        .map(drop)
 }
 
 /// The ID of the calling thread.

@@ -9,7 +9,7 @@ use perfcore_core::{Key, Query, Report, Text, Weight};
 use super::DiffOptions;
 use super::matching::{RowNames, UNKNOWN};
 use super::names::Meanings;
-use crate::events::base_name;
+use crate::events::is_named;
 use crate::{Recording, Result};
 
 /// One event of one recording, summed by names.
@@ -87,7 +87,7 @@ impl Recording {
         let mut events = Vec::from_iter(0..totals.len());
         events.retain(|&at| {
             let name = self.metadata().events()[at].name();
-            totals[at].samples != 0 && wanted.is_none_or(|it| it == name || it == base_name(name))
+            totals[at].samples != 0 && wanted.is_none_or(|it| is_named(name, it))
         });
         if events.is_empty() {
             let of = wanted.map(|name| format!(" of '{}'", Text(name))).unwrap_or_default();

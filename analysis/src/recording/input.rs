@@ -184,6 +184,7 @@ impl Input {
         reader: &mut Reader,
         report: &mut dyn FnMut(&Fault) -> perfcore_core::Result<()>,
     ) -> (u64, Result<()>) {
+        reader.derive_events(false);
         let (mut checker, mut outline) =
             (Checker::new(report), Outline::new(reader.metadata().heap()));
         let read = self.feed_and_copy(reader, &mut checker, &mut |bytes| outline.feed(bytes));
@@ -270,7 +271,7 @@ fn read_files(
     sink: &mut dyn Sink,
 ) -> perfcore_core::Result<()> {
     let size = files.iter().map(Source::size).sum();
-    let heap = reader.metadata().heap().clone();
+    let (heap, derives) = (reader.metadata().heap().clone(), reader.derives_events());
     let read = &mut |sink: &mut dyn Sink| {
         let (done, progress) = (Cell::new(0), RefCell::new(&mut *progress));
         let moved = &|from, to| {
@@ -289,6 +290,7 @@ fn read_files(
         && let Some(cores) = OtherCores::find()
     {
         let mut follower = Reader::new(&heap);
+        follower.derive_events(derives);
         follower.read_metadata(&files[0])?;
         if let Some(read) = read_ahead(cores, follower.into_metadata(), read, sink) {
             return read;

@@ -14,6 +14,7 @@ use perfcore_core::module::{Frame, ModuleId, ModuleKind};
 use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
 use perfcore_core::session::Feed;
+use perfcore_core::wait::is_summed_at_end;
 use perfcore_core::{Export, NamedSample, Query, Report, Session, Warning, WarningKind};
 use perfcore_linux::locate::{self, DiskLocator};
 
@@ -187,6 +188,7 @@ impl Recording {
             let event = entry.event.filter(|_| entry.record.kind == RecordKind::SAMPLE);
             if let Some(time) =
                 event.and_then(|at| metadata.events()[at].layout().time(&entry.record))
+                && !is_summed_at_end(time)
             {
                 (first, last) = (first.min(time), last.max(time));
             }

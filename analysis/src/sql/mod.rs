@@ -2,6 +2,7 @@
 
 #[cfg(feature = "sqlite")]
 mod database;
+mod fields;
 mod fingerprint;
 mod ids;
 mod rows;

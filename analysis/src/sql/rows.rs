@@ -14,6 +14,7 @@ use perfcore_core::session::unnamed_warnings;
 use perfcore_core::{Query, Result, Warning, WarningKind, Weight};
 
 use super::SqlValue::{Null, Number, Text};
+use super::fields::FieldRows;
 use super::fingerprint::Fingerprinter;
 use super::ids::{RowIds, ThreadIds};
 use super::{RowSink, SqlTable, SqlValue};
@@ -39,6 +40,7 @@ pub struct RowWriter<'a> {
     call_paths: Interner<(u32, u32, u64)>,
     /// For each path of the profile, the ID of its row, or 0 if it has none yet.
     call_path_ids: Vec<u32>,
+    fields: FieldRows,
     samples: u64,
     switches: u64,
 }
@@ -64,6 +66,7 @@ impl<'a> RowWriter<'a> {
             symbols: Vec::new(heap),
             call_paths: Interner::new(heap),
             call_path_ids: Vec::new(heap),
+            fields: FieldRows::new(heap),
             samples: 0,
             switches: 0,
         })
@@ -220,7 +223,7 @@ fn moment(origin: &SampleId) -> [SqlValue<'static>; 2] {
 impl Observer for RowWriter<'_> {
     fn sample(
         &mut self,
-        _: &Metadata,
+        metadata: &Metadata,
         namer: &mut Namer<'_>,
         resolved: &ResolvedSample<'_>,
     ) -> Result<()> {
@@ -241,7 +244,7 @@ impl Observer for RowWriter<'_> {
             )?;
             ((0, 0), 0)
         } else {
-            let path = self.profile.add(namer, resolved)?;
+            let path = self.profile.add(metadata, namer, resolved)?;
             (
                 self.symbol(namer, self.profile.split(path).0)?,
                 self.call_path(namer, resolved, path)?,
@@ -263,7 +266,8 @@ impl Observer for RowWriter<'_> {
             id, event, MACHINE, thread, comm, dso, symbol, offset, ip, time, cpu, ZERO, ZERO, ZERO,
             data_address, period, weight, transaction, source, ZERO, ZERO, call_path, ZERO, ZERO, ZERO,
         ];
-        self.out.row(SqlTable::Samples, &row)
+        self.out.row(SqlTable::Samples, &row)?;
+        self.fields.write((metadata, namer), (id, resolved), self.out)
     }
 
     fn other(

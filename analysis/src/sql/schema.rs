@@ -1,12 +1,13 @@
 //! The tables. Their names and columns are a stored format, which `VERSION` numbers.
 //!
-//! All but `recordings` and `symbol_totals` have exactly the columns of Linux perf's export.
+//! All but `recordings`, `symbol_totals` and `sample_fields` have exactly the columns of Linux perf's export.
 
 use SqlType::{Boolean, Integer, Key, Number, Reference, Text};
 
 use super::Dialect;
 
-pub const VERSION: u32 = 1;
+/// Version 1 lacks `sample_fields` and its view, which an append adds.
+pub const VERSION: u32 = 2;
 
 /// Recording N has the machine N, and in every other table the IDs from `(N - 1) * ID_SPAN + 1`.
 pub const ID_SPAN: u64 = 1_000_000_000_000;
@@ -100,10 +101,18 @@ tables! {
         ("thread_in_id", Reference(SqlTable::Threads)), ("comm_in_id", Reference(SqlTable::Comms)),
         ("flags", Integer),
     ],
+    SampleFields "sample_fields" [
+        ("id", Key), ("sample_id", Reference(SqlTable::Samples)), ("name", Text), ("number", Number),
+        ("text", Text),
+    ],
 }
 
-pub const INDEXES: &[(&str, &str)] =
-    &[("samples", "call_path_id"), ("samples", "symbol_id"), ("call_paths", "parent_id")];
+pub const INDEXES: &[(&str, &str)] = &[
+    ("samples", "call_path_id"),
+    ("samples", "symbol_id"),
+    ("call_paths", "parent_id"),
+    ("sample_fields", "sample_id"),
+];
 
 /// The rows that all recordings share.
 pub const FIXED_ROWS: &[(&str, &str)] = &[
@@ -144,6 +153,6 @@ impl SqlTable {
 
     /// Whether it grows with the length of a recording.
     pub fn is_streamed(self) -> bool {
-        matches!(self, SqlTable::Samples | SqlTable::ContextSwitches)
+        matches!(self, SqlTable::Samples | SqlTable::ContextSwitches | SqlTable::SampleFields)
     }
 }

@@ -12,6 +12,7 @@ const OTHER_VERSION: &str = "the database has another version of the schema; use
 const IS_LOADED: &str = "the database already has this recording; see its table recordings";
 const ROWS_FAILED: &str = "some rows could not be written, so none were kept";
 
+const FIELDS_VIEW: &str = include_str!("fields_view.sql");
 const HAS_FINGERPRINT: &str =
     "EXISTS (SELECT 1 FROM recordings JOIN new_recordings USING (fingerprint))";
 const NEXT_RECORDING: &str = "SELECT coalesce(max(id), 0) AS earlier FROM machines";
@@ -43,37 +44,43 @@ pub fn opening(dialect: Dialect, appends: bool) -> String {
 
 /// `samples` is the number of rows that were written to that table.
 pub fn closing(dialect: Dialect, appends: bool, samples: u64) -> String {
-    let other_version = format!("(SELECT max(version) FROM perfcore_schema) <> {VERSION}");
+    let other_version =
+        format!("EXISTS (SELECT 1 FROM perfcore_schema WHERE version <> {VERSION})");
     let conflicts = refuse_if(dialect, &other_version, OTHER_VERSION)
         + &refuse_if(dialect, HAS_FINGERPRINT, IS_LOADED);
-    let (copy, keys) = (copy_staged(dialect), postgresql_keys() + &indexes());
+    let (copy, keys) = (copy_staged(dialect), each(SqlTable::all(), postgresql_keys) + &indexes());
     let analyze = each(SqlTable::all(), |table| format!("ANALYZE {};\n", table.name()));
     match (dialect, appends) {
         (Dialect::Postgresql, false) => format!("{keys}{analyze}COMMIT;\n"),
         (Dialect::Postgresql, true) => format!(
             "{POSTGRESQL_LOCK}DO $$ DECLARE is_new boolean := NOT {}; BEGIN\n\
-             IF is_new THEN\n{}{}END IF;\n{conflicts}\
+             IF is_new THEN\n{}{}END IF;\n{}{conflicts}\
              CREATE TEMPORARY TABLE new_position ON COMMIT DROP AS {NEXT_RECORDING};\n{copy}\
              IF is_new THEN\n{keys}END IF;\nEND $$;\n{analyze}COMMIT;\n",
             postgresql_has("perfcore_schema"),
             refuse_if(dialect, &postgresql_has("samples"), IS_FOREIGN),
             create_schema(dialect),
+            postgresql_upgrade(),
         ),
         (Dialect::Sqlite, false) => sqlite_commit("0", samples),
         (Dialect::Sqlite, true) => {
-            let is_ours = "EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'perfcore_schema')";
             let schema = create_schema(dialect)
                 .replace("CREATE TABLE", "CREATE TABLE IF NOT EXISTS")
                 .replace("CREATE VIEW", "CREATE VIEW IF NOT EXISTS");
+            let has = |name| format!("EXISTS (SELECT 1 FROM sqlite_master WHERE name = '{name}')");
+            let is_foreign = format!(
+                "{} AND NOT {} OR {} AND NOT {}",
+                sqlite_has_tables(),
+                has("perfcore_schema"),
+                has("sample_fields"),
+                has("sample_fields_view")
+            );
             // The lock is taken before anything is read, or two loads could each wait for the other.
             format!(
-                "COMMIT;\nBEGIN IMMEDIATE;\n{SQLITE_PROBLEMS}{}{schema}{conflicts}\
+                "COMMIT;\nBEGIN IMMEDIATE;\n{SQLITE_PROBLEMS}{}{schema}\
+                 DELETE FROM perfcore_schema WHERE version = 1;\n{conflicts}\
                  CREATE TEMPORARY TABLE new_position AS {NEXT_RECORDING};\n{copy}{}",
-                refuse_if(
-                    dialect,
-                    &format!("{} AND NOT {is_ours}", sqlite_has_tables()),
-                    IS_FOREIGN
-                ),
+                refuse_if(dialect, &is_foreign, IS_FOREIGN),
                 sqlite_commit(&format!("(SELECT earlier * {ID_SPAN} FROM new_position)"), samples)
             )
         }
@@ -103,9 +110,9 @@ pub fn insert_into(dialect: Dialect) -> &'static str {
 }
 
 fn create_schema(dialect: Dialect) -> String {
-    let (insert, views) = (insert_into(dialect), include_str!("views.sql"));
+    let (insert, views) = (insert_into(dialect), [include_str!("views.sql"), FIELDS_VIEW].concat());
     let views = match dialect {
-        Dialect::Postgresql => views.to_owned(),
+        Dialect::Postgresql => views,
         Dialect::Sqlite => views.replace("to_hex(", "printf('%x', "),
     };
     format!(
@@ -159,17 +166,26 @@ fn postgresql_has(table: &str) -> String {
 }
 
 /// The streamed tables get no foreign keys, which every later append would check row by row.
-fn postgresql_keys() -> String {
-    each(SqlTable::all(), |table| {
-        let add = format!("ALTER TABLE {} ADD", table.name());
-        each(table.columns(Dialect::Postgresql), |(column, kind)| match kind {
-            SqlType::Key => format!("{add} PRIMARY KEY (id);\n"),
-            SqlType::Reference(target) if !table.is_streamed() => {
-                format!("{add} FOREIGN KEY ({column}) REFERENCES {};\n", target.name())
-            }
-            _ => String::new(),
-        })
+fn postgresql_keys(table: SqlTable) -> String {
+    let add = format!("ALTER TABLE {} ADD", table.name());
+    each(table.columns(Dialect::Postgresql), |(column, kind)| match kind {
+        SqlType::Key => format!("{add} PRIMARY KEY (id);\n"),
+        SqlType::Reference(target) if !table.is_streamed() => {
+            format!("{add} FOREIGN KEY ({column}) REFERENCES {};\n", target.name())
+        }
+        _ => String::new(),
     })
+}
+
+/// Brings a database of version 1 up to date. In SQLite, making whatever is missing does that.
+fn postgresql_upgrade() -> String {
+    format!(
+        "IF EXISTS (SELECT 1 FROM perfcore_schema WHERE version = 1) THEN\n{}{}{FIELDS_VIEW}{}\
+         UPDATE perfcore_schema SET version = {VERSION} WHERE version = 1;\nEND IF;\n",
+        create_table(SqlTable::SampleFields, Dialect::Postgresql, false),
+        postgresql_keys(SqlTable::SampleFields),
+        indexes()
+    )
 }
 
 // The sqlite3 program goes on after an error, and would commit what follows a rollback statement

@@ -33,6 +33,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         return Err(arguments.wrong_call("--group cannot be used with --freq or --verbose"));
     }
     let mut recording = recording::open(arguments)?;
+    recording.session.reader.derive_events(false);
     recording.input.read_metadata(&mut recording.session.reader)?;
     let (metadata, mut out) = (recording.metadata(), output::stdout());
     for members in metadata.groups().map(|members| &metadata.events()[members]) {

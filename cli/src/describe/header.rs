@@ -25,7 +25,7 @@ pub fn write(out: &mut dyn Write, reader: &Reader) -> io::Result<()> {
         writeln!(out, "# feat offset    : {}", offset.saturating_add(size))?;
     }
     write_machine(out, metadata)?;
-    for event in metadata.events() {
+    for event in metadata.recorded_events() {
         let ids: Vec<String> = event.ids().iter().map(u64::to_string).collect();
         let ids =
             if ids.is_empty() { String::new() } else { format!(", id = {{ {} }}", ids.join(", ")) };

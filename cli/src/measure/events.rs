@@ -1,4 +1,4 @@
-//! The `-e` flag.
+//! The `-e` flag, and those that narrow its tracepoints.
 
 use perfcore_linux::measure::event::{Category, list};
 use perfcore_linux::measure::{Error, Event, System, parse_events};
@@ -11,20 +11,41 @@ pub const EVENT_FLAG: Flag =
         .short('e')
         .value("EVENTS");
 
+pub const FILTER_FLAGS: &[Flag] = &[
+    Flag::new("filter", "Only the hits of the tracepoints in the last -e that pass this test of their fields, such as 'count > 200'").value("TEST"),
+    Flag::new("exclude-perf", "Leave out the hits of those tracepoints in perfcore itself"),
+];
+
 pub fn chosen_events(arguments: &Arguments, system: &System) -> Result<Vec<Event>> {
-    let mut events = Vec::new();
-    for list in arguments.values("event") {
-        parse_events(system, &list.to_string_lossy(), &mut events).map_err(
-            |error| match &error {
-                Error::UnknownEvent(name) => Failure::WrongCall(format!(
-                    "{error}{}; see `perfcore list`",
-                    suggestion(system, name)
-                )),
-                _ => error.into(),
-            },
-        )?;
+    let (mut events, mut last_list) = (Vec::new(), 0);
+    for (flag, value) in arguments.in_order() {
+        let value = value.unwrap_or_default().to_string_lossy();
+        match flag {
+            "event" => {
+                last_list = events.len();
+                add_events(system, &value, &mut events)?;
+            }
+            "filter" | "exclude-perf" if events.is_empty() => {
+                return Err(
+                    arguments.wrong_call(format_args!("put --{flag} after the -e of a tracepoint"))
+                );
+            }
+            "filter" => events[last_list..].iter_mut().try_for_each(|it| it.add_filter(&value))?,
+            "exclude-perf" => events[last_list..].iter_mut().try_for_each(Event::exclude_self)?,
+            _ => {}
+        }
     }
     Ok(events)
+}
+
+/// Appends the events of a list, or fails with a suggestion.
+pub fn add_events(system: &System, list: &str, events: &mut Vec<Event>) -> Result<()> {
+    parse_events(system, list, events).map_err(|error| match &error {
+        Error::UnknownEvent(name) => {
+            Failure::WrongCall(format!("{error}{}; see `perfcore list`", suggestion(system, name)))
+        }
+        _ => error.into(),
+    })
 }
 
 fn suggestion(system: &System, name: &str) -> String {

@@ -143,6 +143,12 @@ impl Arguments {
         self.occurrences(name).filter_map(|occurrence| occurrence.value.as_deref())
     }
 
+    /// The long name and the value of every flag, for those whose meaning depends on their order.
+    pub fn in_order(&self) -> impl Iterator<Item = (&'static str, Option<&OsStr>)> {
+        let given = self.occurrences.iter().filter(|occurrence| !occurrence.negated);
+        given.map(|occurrence| (occurrence.flag.long, occurrence.value.as_deref()))
+    }
+
     pub fn value(&self, name: &str) -> Option<&OsStr> {
         self.values(name).last()
     }

@@ -1,6 +1,7 @@
 //! The flags that shape a report's tables, and what text, JSON and the browser all make of them.
 
 pub mod graph_options;
+mod keys;
 
 use std::ffi::OsStr;
 
@@ -9,14 +10,13 @@ use perfcore_core::profile::{Needs, percent};
 use perfcore_core::report::{Cell, ReportTable, RowId};
 
 use crate::failure::Result;
-use crate::options::{Arguments, Flag, did_you_mean};
+use crate::options::{Arguments, Flag};
 use crate::recording;
 pub use graph_options::{GraphOptions, GraphStyle};
-
-pub const USUAL_KEYS: &str = "comm,dso,sym";
+pub use keys::{USUAL_KEYS, check_fields};
 
 pub const FLAGS: &[Flag] = &[
-    Flag::new("sort", "Columns (default: comm,dso,sym), from: overhead")
+    Flag::new("sort", "Columns (default: comm,dso,sym, or trace for tracepoints), from the fields of tracepoints and: overhead")
         .more_help(Key::LIST)
         .short('s')
         .value("KEYS"),
@@ -123,7 +123,7 @@ impl TableSettings {
 
     /// The query for all samples that the flags ask for. `keys` stands in for `--sort`.
     pub fn query(&self, arguments: &Arguments, keys: &str) -> Result<Query> {
-        let mut query = Query::by(parse_keys(arguments, keys)?)
+        let mut query = keys::parse(arguments, keys)?
             .children(self.children)
             .call_graphs(self.graph.style != GraphStyle::None && !self.is_json)
             .keeping(if self.shows_unwinding { Needs::STACKS } else { Needs::NOTHING })
@@ -169,17 +169,4 @@ fn parse_quantum(text: &str) -> Option<u64> {
     let unit = if unit.is_empty() { "ns" } else { unit.trim_start() };
     let power = ["ns", "us", "ms", "s"].iter().position(|&known| known == unit)?;
     digits.parse::<u64>().ok().filter(|&number| number != 0)?.checked_mul(1000u64.pow(power as u32))
-}
-
-fn parse_keys(arguments: &Arguments, keys: &str) -> Result<Vec<Key>> {
-    let given = arguments.value("sort").map_or(keys.into(), |list| list.to_string_lossy());
-    let list =
-        given.strip_prefix('+').map_or(given.to_string(), |added| format!("{USUAL_KEYS},{added}"));
-    // Rows are always ranked by overhead first.
-    let names = list.split([',', ' ']).filter(|name| !matches!(*name, "" | "overhead"));
-    let unknown = |name: &str| {
-        let hint = did_you_mean(name, Key::ALL.iter().map(|key| key.name()));
-        arguments.bad_value("sort", name.as_bytes(), &[&Key::LIST[2..], &hint].concat())
-    };
-    names.map(|name| Key::from_name(name).ok_or_else(|| unknown(name))).collect()
 }

@@ -57,7 +57,7 @@ impl BrowserOptions {
     ) -> Result<Self> {
         let mut tables = query.tables(metadata)?.to_vec();
         // Such an event only follows threads and mappings.
-        let is_dummy = |event: usize| metadata.events()[event].name().starts_with(b"dummy");
+        let is_dummy = |event: usize| metadata.events()[event].is_dummy();
         if !tables.iter().all(|events| events.clone().all(is_dummy)) {
             tables.retain(|events| !events.clone().all(is_dummy));
         }

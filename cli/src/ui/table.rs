@@ -32,6 +32,8 @@ pub struct HistogramTable {
     pub rows: Vec<HistogramRow>,
     /// For each event, what percentages are of.
     pub totals: Vec<Weight>,
+    /// The columns of names, each with its heading.
+    keys: Vec<(Key, String)>,
     widths: Vec<usize>,
 }
 
@@ -50,7 +52,6 @@ impl HistogramTable {
         events: &Range<usize>,
         search: &str,
     ) -> Result<Self> {
-        let keys = options.query.keys();
         let report = Report::new(
             view,
             &options.query,
@@ -59,14 +60,16 @@ impl HistogramTable {
         )?;
         let table = &report.tables[0];
         let totals = options.settings.totals(table).to_vec();
-        let mut widths: Vec<_> = keys.iter().map(|&key| key.heading().trim_start().len()).collect();
-        let searched = keys.iter().position(|&key| key == Key::Function);
+        let heading = |key| report.name_and_heading(key)[1].to_string().trim_start().to_owned();
+        let keys = Vec::from_iter(report.keys_of(table).map(|key| (key, heading(key))));
+        let mut widths: Vec<_> = keys.iter().map(|(_, heading)| heading.len()).collect();
+        let searched = keys.iter().position(|(key, _)| *key == Key::Function);
         let (mut rows, search) = (Vec::new(), search.to_ascii_lowercase());
         for id in options.settings.rows(&report, table) {
-            let names: Vec<_> = report
-                .fields(table, id)
-                .map(|field| field.to_string().trim_start().to_owned())
-                .collect();
+            let name = |(key, _): &(Key, _)| {
+                Some(report.field(table, id, *key)?.to_string().trim_start().to_owned())
+            };
+            let names = Vec::from_iter(keys.iter().map(name).map(Option::unwrap_or_default));
             let candidates = searched.map_or(&names[..], |at| &names[at..=at]);
             if !candidates.iter().any(|name| name.to_ascii_lowercase().contains(&search)) {
                 continue;
@@ -77,7 +80,7 @@ impl HistogramTable {
             let identity = names.iter().fold(0, |parent, name| identity(parent, name, address));
             rows.push(HistogramRow { id, identity, function, names });
         }
-        Ok(HistogramTable { report, rows, totals, widths })
+        Ok(HistogramTable { report, rows, totals, keys, widths })
     }
 
     pub fn summed(&self) -> &ReportTable {
@@ -113,8 +116,8 @@ impl HistogramTable {
                 line.add(Ink::of_share(share), &format_args!("{text:>width$}"));
             }
         }
-        for (at, &key) in options.query.keys().iter().enumerate() {
-            let text = row.map_or(key.heading().trim_start(), |row| &row.names[at]);
+        for (at, &(key, ref heading)) in self.keys.iter().enumerate() {
+            let text = row.map_or(heading, |row| &row.names[at]);
             let ink = match key {
                 _ if row.is_none() => Ink::Strong,
                 Key::Function if text.starts_with("[k]") => Ink::Kernel,
@@ -122,7 +125,7 @@ impl HistogramTable {
             };
             let share = if key == Key::Function { 2 } else { 5 };
             let room = self.widths[at].min(LEAST_NAME_WIDTH.max(columns / share));
-            match at + 1 == options.query.keys().len() {
+            match at + 1 == self.keys.len() {
                 true => line.add(ink, &format_args!("  {text}")),
                 false => line.add(Ink::Plain, &"  ").add_fitted(ink, text, room),
             };

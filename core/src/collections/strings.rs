@@ -85,6 +85,12 @@ impl Strings {
         Ok(id)
     }
 
+    /// The same strings with the same numbers, on `heap`.
+    pub fn copy_to(&self, heap: &Heap) -> Result<Strings> {
+        let mut copy = Strings::new(heap);
+        self.iter().try_for_each(|string| copy.intern(string).map(drop)).map(|()| copy)
+    }
+
     /// The string whose [index](StringId::index) this is.
     pub fn at(&self, index: u32) -> &[u8] {
         &self[StringId(index)]

@@ -8,32 +8,44 @@ use crate::Result;
 use crate::collections::{CompactSort, Vec, next_index};
 use crate::escape::JsonString;
 use crate::machine::ThreadId;
-use crate::profile::{Bucket, Profile};
+use crate::profile::{Bucket, Moment, Profile};
 
 const CATEGORIES: [(&str, &str); 3] = [("User", "yellow"), ("Kernel", "orange"), ("Other", "grey")];
 /// In nanoseconds. It spaces out samples that have no time.
 const DEFAULT_INTERVAL: u64 = 1_000_000;
 
+/// An event with waits gets a longer interval than usual if it would have more samples than this.
+const MOST_REPEATS: u64 = 1_000_000;
+
 /// The time and the bucket of the sample at `index` in a profile's timeline.
 fn sample(profile: &Profile, index: u32) -> (u64, Bucket) {
-    let (time, bucket) = profile.timeline()[index as usize];
+    let Moment { time, bucket, .. } = profile.timeline()[index as usize];
     let time = if time == u64::MAX { u64::from(index) * DEFAULT_INTERVAL } else { time };
     (time, profile.bucket(bucket as usize).0)
+}
+
+/// The nanoseconds before its time that such a sample stands for.
+fn length(profile: &Profile, index: u32) -> u64 {
+    u64::from(profile.timeline()[index as usize].microseconds) * 1000
 }
 
 /// Writes the wanted samples of the event with this index. The profile must have a timeline.
 pub fn write(view: &mut View<'_>, event: usize, title: &[u8], out: &mut dyn Write) -> Result<()> {
     let profile = view.profile;
+    let has_waits = view.metadata.events().get(event).is_some_and(|event| event.has_waits());
     // The format lists samples by thread.
     let mut samples = Vec::with_capacity(view.heap(), profile.timeline().len())?;
-    let mut start = u64::MAX;
+    let (mut start, mut total) = (u64::MAX, 0u64);
     for index in 0..next_index(profile.timeline().len())? {
         let (time, bucket) = sample(profile, index);
         if bucket.event as usize == event {
+            let length = if has_waits { length(profile, index) } else { 0 };
             samples.push((bucket.thread, index))?;
-            start = start.min(time);
+            (start, total) = (start.min(time.saturating_sub(length)), total.saturating_add(length));
         }
     }
+    // The format has no weights, so a wait is sampled as a clock would have sampled it.
+    let step = has_waits.then_some((total / MOST_REPEATS).max(DEFAULT_INTERVAL / 4));
     samples.sort_unstable();
     for own in samples.chunk_by_mut(|a, b| a.0 == b.0) {
         let time = |&(_, index): &(ThreadId, u32)| (sample(profile, index).0, index);
@@ -42,7 +54,7 @@ pub fn write(view: &mut View<'_>, event: usize, title: &[u8], out: &mut dyn Writ
         }
     }
     view.meet_names_of_stacks(event)?;
-    let interval = Milliseconds(usual_interval(profile, &samples));
+    let interval = Milliseconds(step.unwrap_or_else(|| usual_interval(profile, &samples)));
     write!(
         out,
         "{{\"meta\":{{\"version\":27,\"product\":{},\"interval\":{interval},\"startTime\":0,\
@@ -58,7 +70,7 @@ pub fn write(view: &mut View<'_>, event: usize, title: &[u8], out: &mut dyn Writ
     out.write_str("]},\n\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[")?;
     let mut comma = Comma::default();
     for samples in samples.chunk_by(|a, b| a.0 == b.0) {
-        write_thread(view, samples, start, &mut comma, out)?;
+        write_thread(view, samples, (start, step), &mut comma, out)?;
     }
     Ok(out.write_str("]}\n")?)
 }
@@ -75,23 +87,33 @@ fn usual_interval(profile: &Profile, samples: &[(ThreadId, u32)]) -> u64 {
     gaps.get(gaps.len() / 2).copied().filter(|&gap| gap != 0).unwrap_or(DEFAULT_INTERVAL)
 }
 
-/// Writes nothing if none of the samples is wanted.
+/// Writes nothing if none of the samples is wanted. With a `step`, each is written once for every
+/// so many nanoseconds that it stands for.
 fn write_thread(
     view: &mut View<'_>,
     samples: &[(ThreadId, u32)],
-    start: u64,
+    (start, step): (u64, Option<u64>),
     thread_comma: &mut Comma,
     out: &mut dyn Write,
 ) -> Result<()> {
     let mut tree = NameTree::new(view.heap(), Shape { threads: false, modules: true })?;
     let (mut placer, mut comma) = (Placer::new(view.heap()), Comma::default());
+    let (mut left_over, mut latest) = (0, 0);
     for &(_, index) in samples {
-        let (time, bucket) = sample(view.profile, index);
+        let (end, bucket) = sample(view.profile, index);
         if !view.keeps(&bucket)? {
             continue;
         }
-        let time = Milliseconds(time - start);
+        let due = left_over + length(view.profile, index);
+        let repeats;
+        (repeats, left_over) = step.map_or((1, 0), |step| (due / step, due % step));
+        if repeats == 0 {
+            continue;
+        }
+        let time =
+            |earlier: u64| (end - start).saturating_sub(earlier * step.unwrap_or(0)).max(latest);
         if !comma.is_needed {
+            let time = Milliseconds(time(repeats - 1));
             let machine = view.namer.machine;
             let thread = machine[bucket.thread];
             let (pid, tid) = (thread.pid.cast_signed(), thread.tid.cast_signed());
@@ -105,7 +127,10 @@ fn write_thread(
             )?;
         }
         let stack = placer.place(&mut tree, view, &bucket)? - 1;
-        write!(out, "{}[{stack},{time},0]", comma.next())?;
+        for earlier in (0..repeats).rev() {
+            write!(out, "{}[{stack},{},0]", comma.next(), Milliseconds(time(earlier)))?;
+        }
+        latest = end - start;
     }
     if comma.is_needed { write_tables(&tree, out) } else { Ok(()) }
 }

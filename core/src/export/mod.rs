@@ -12,7 +12,7 @@ mod tree;
 
 use core::fmt;
 
-use crate::format::{self, Attr};
+use crate::format;
 use crate::profile::{Legend, Needs, View, Weight};
 use crate::query::{Key, Query};
 use crate::{Error, Result};
@@ -150,10 +150,7 @@ impl PeriodUnit<'_> {
 
 impl<'a> From<&'a format::Event> for PeriodUnit<'a> {
     fn from(event: &'a format::Event) -> Self {
-        const TASK_CLOCK: u64 = 1;
-        let attr = event.attr();
-        let is_time = attr.kind == Attr::KIND_SOFTWARE && attr.config <= TASK_CLOCK;
-        PeriodUnit { name: event.name(), is_time }
+        PeriodUnit { name: event.name(), is_time: event.is_clock() || event.has_waits() }
     }
 }
 

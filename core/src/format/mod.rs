@@ -34,6 +34,8 @@ pub(crate) use file_header::{FileHeader, Preamble, Section};
 pub(crate) use layout::PlainSample;
 pub use layout::{SampleId, SampleLayout};
 pub use metadata::{Event, Metadata};
+#[doc(hidden)]
+pub use metadata::{OFF_CPU_TIME, OnCpu, SwitchEvents, SwitchIn, WALL_TIME, WaitEvents};
 pub use mmap::Mmap;
 pub use reading::{CounterValue, Reading};
 pub use record::{CpuMode, Record, RecordKind};

@@ -51,6 +51,11 @@ impl<'a> Words<'a> {
         Words { words: self.words.get(index..).unwrap_or_default(), ..self }
     }
 
+    /// The first `count` words, or all if there are fewer.
+    pub(crate) fn take(self, count: usize) -> Self {
+        Words { words: self.words.get(..count).unwrap_or(self.words), ..self }
+    }
+
     /// Every word.
     #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u64> + ExactSizeIterator + use<'a> {

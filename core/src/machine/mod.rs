@@ -310,6 +310,11 @@ impl Machine {
         self.threads.by_tid.get(&tid).copied()
     }
 
+    /// Whether a record has told of the end of the last thread that had this ID.
+    pub fn has_exited(&self, tid: u32) -> bool {
+        self.last_thread(tid).is_some_and(|id| self[id].life != threads::Life::Running)
+    }
+
     /// A thread's name, or its ID after a colon if it has none yet.
     #[inline]
     pub fn thread_label(&self, thread: ThreadId) -> ThreadLabel<'_> {

@@ -116,11 +116,11 @@ impl Observer for Batch<'_, '_> {
         namer: &mut Namer<'_>,
         resolved: &ResolvedSample<'_>,
     ) -> Result<()> {
-        if resolved.stack.is_empty() && self.may_wait() {
-            let tags = self.profile.tags_of(resolved)?;
+        if resolved.stack.is_empty() && resolved.wait.is_none() && self.may_wait() {
+            let tags = self.profile.tags_of(metadata, namer, resolved)?;
             return self.wait(namer, &resolved.into(), tags);
         }
-        self.profile.add(namer, resolved)?;
+        self.profile.add(metadata, namer, resolved)?;
         self.other.as_mut().map_or(Ok(()), |other| other.sample(metadata, namer, resolved))
     }
 
@@ -134,7 +134,9 @@ impl Observer for Batch<'_, '_> {
     }
 
     fn takes_flat_samples(&self) -> bool {
-        self.may_wait() && self.profile.resolution.tags == 0
+        // A flat sample has no raw data, and so no text to be grouped by.
+        let Profile { resolution, tags, .. } = &*self.profile;
+        self.may_wait() && resolution.tags.count_ones() == u32::from(tags.groups_by_text)
     }
 
     fn flat_sample(&mut self, namer: &mut Namer<'_>, sample: &FlatSample) -> Result<()> {

@@ -42,6 +42,8 @@ pub struct Dropped {
     pub callers: u64,
     /// Those that lost their address, and kept only their module.
     pub addresses: u64,
+    /// Those that lost the text of their tracepoint, of one of its fields, or of their waker.
+    pub texts: u64,
 }
 
 impl Profile {
@@ -53,7 +55,7 @@ impl Profile {
 
     /// What was given up for that.
     pub fn dropped(&self) -> Dropped {
-        let mut dropped = Dropped::default();
+        let mut dropped = Dropped { texts: self.tags.dropped, ..Dropped::default() };
         for (bucket, weight) in self.buckets().filter(|(bucket, _)| bucket.tags & SHRUNK != 0) {
             match has_address(&self.top(&bucket)) || !self.resolution.needs.has(Needs::FUNCTIONS) {
                 true => dropped.callers += weight.samples,
@@ -164,7 +166,7 @@ impl Profile {
                 _ => small.add_frames(bucket, top, &callers, weight)?,
             };
         }
-        self.timeline.iter_mut().for_each(|(_, at)| *at = new_indexes[*at as usize]);
+        self.timeline.iter_mut().for_each(|it| it.bucket = new_indexes[it.bucket as usize]);
         Profile {
             frames: self.frames,
             paths: self.paths,

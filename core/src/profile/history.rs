@@ -113,7 +113,7 @@ fn copy(
 impl Observer for History {
     fn sample(
         &mut self,
-        _: &Metadata,
+        metadata: &Metadata,
         namer: &mut Namer<'_>,
         resolved: &ResolvedSample<'_>,
     ) -> Result<()> {
@@ -124,7 +124,7 @@ impl Observer for History {
         self.counts.all += 1;
         self.counts.in_kernel += u64::from(is_kernel);
         let is_hidden = if is_kernel { self.hides_kernel } else { self.hides_user };
-        if is_hidden { Ok(()) } else { self.fresh.add(namer, resolved).map(drop) }
+        if is_hidden { Ok(()) } else { self.fresh.add(metadata, namer, resolved).map(drop) }
     }
 }
 

@@ -9,6 +9,7 @@ mod path_table;
 mod resolution;
 mod rounding;
 mod sites;
+mod tags;
 mod threads_by_comm;
 mod values;
 mod view;
@@ -16,9 +17,11 @@ mod view;
 use core::ops::AddAssign;
 
 use crate::collections::{HashMap, Interner, Vec, index_type, next_index};
+use crate::format::Metadata;
 use crate::machine::ThreadId;
 use crate::module::{Frame, Level};
 use crate::resolve::{FlatSample, Namer, ResolvedSample};
+use crate::wait::{State, Wait};
 use crate::{Heap, Result};
 pub(crate) use batch::Batch;
 pub use budget::Dropped;
@@ -27,8 +30,9 @@ pub use filter::{Filter, without_version};
 pub use history::History;
 pub use legend::{Legend, Span, ValueType};
 use path_table::{Edge, PathTable};
-pub use resolution::{Needs, ReadTag, Resolution};
+pub use resolution::{Needs, Resolution};
 pub use sites::{Detail, Function, FunctionId, Site, Sites};
+pub use tags::{ReadTag, TagSource, Tags};
 use threads_by_comm::ThreadsByComm;
 use values::Values;
 pub use values::{Label, LabelValue, Sum, VALUES, ValuedStack};
@@ -85,6 +89,17 @@ pub struct Bucket {
     pub path: PathId,
 }
 
+/// One sample on a timeline.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    /// When it was taken, or `u64::MAX` if that was not recorded.
+    pub time: u64,
+    /// The index of its bucket.
+    pub bucket: u32,
+    /// Its period, for an event whose periods are nanoseconds. It stops at 71 minutes.
+    pub microseconds: u32,
+}
+
 /// The offset of a frame that stands for no one place in its module. No symbol lies there.
 pub const ANYWHERE: u64 = u64::MAX;
 
@@ -104,10 +119,10 @@ pub struct Profile {
     buckets: Vec<(Bucket, Weight)>,
     /// The indexes of the buckets that are, or once were, not the last of their paths.
     earlier_buckets: HashMap<Bucket, u32>,
-    /// Lists of tags. Each link has the list before it, the tag's kind, and its value.
-    tags: Interner<(u32, u8, u64)>,
-    /// The time and the bucket of each sample, if the resolution has a timeline.
-    timeline: Vec<(u64, u32)>,
+    /// What else tells its buckets apart.
+    pub tags: Tags,
+    /// Each sample, if the resolution has a timeline.
+    timeline: Vec<Moment>,
     values: Values,
     resolution: Resolution,
     /// Makes every offset [`ANYWHERE`] if no function is told apart, and else none.
@@ -126,7 +141,7 @@ impl Profile {
             path_table: PathTable::new(heap)?,
             buckets: Vec::new(heap),
             earlier_buckets: HashMap::new(heap),
-            tags: Interner::new(heap),
+            tags: Tags::new(heap),
             timeline: Vec::new(heap),
             values: Values::new(heap),
             resolution,
@@ -148,15 +163,14 @@ impl Profile {
 
     /// The value of a bucket's tag. `kind` is the number of the sort key that asked for it.
     pub fn tag(&self, bucket: &Bucket, kind: u8) -> Option<u64> {
-        let link = |list: u32| self.tags.get(list as usize);
+        let link = |list: u32| self.tags.links.get(list as usize);
         let last = link(bucket.tags & !SHRUNK).filter(|_| bucket.event != VALUES);
         let mut links = core::iter::successors(last, |later| link(later.0));
         links.find(|link| link.1 == kind).map(|link| link.2)
     }
 
-    /// The time of each sample and the index of its bucket, in the order in which they came. The
-    /// time is `u64::MAX` if it was not recorded.
-    pub fn timeline(&self) -> &[(u64, u32)] {
+    /// The samples, in the order in which they came.
+    pub fn timeline(&self) -> &[Moment] {
         &self.timeline
     }
 
@@ -233,25 +247,62 @@ impl Profile {
 
     /// Adds a sample, and returns its path.
     #[inline]
-    pub fn add(&mut self, namer: &Namer<'_>, resolved: &ResolvedSample<'_>) -> Result<PathId> {
+    pub fn add(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+    ) -> Result<PathId> {
+        let mut weight = Weight { period: resolved.period, samples: 1 };
+        if let Some(wait) =
+            resolved.wait.filter(|it| self.resolution.splits_waits && it.runnable != 0)
+        {
+            // The wait counts as one sample, in the state in which it began.
+            let period = wait.runnable.min(weight.period);
+            let wait = Some(&Wait { state: State::Runnable, ..*wait });
+            self.add_part(
+                metadata,
+                namer,
+                &ResolvedSample { wait, ..*resolved },
+                Weight { period, samples: 0 },
+            )?;
+            weight.period -= period;
+        }
+        self.add_part(metadata, namer, resolved, weight)
+    }
+
+    #[inline]
+    fn add_part(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+        weight: Weight,
+    ) -> Result<PathId> {
+        let mut add = |profile: &mut Profile| profile.add_sample(metadata, namer, resolved, weight);
         let index = match self.budget {
-            Budget::Unlimited => self.add_sample(namer, resolved)?,
-            _ => self.within_budget(&mut |profile| profile.add_sample(namer, resolved))?,
+            Budget::Unlimited => add(self)?,
+            _ => self.within_budget(&mut add)?,
         };
         Ok(self.buckets[index as usize].0.path)
     }
 
     /// Returns the index of its bucket.
     #[inline(never)]
-    fn add_sample(&mut self, namer: &Namer<'_>, resolved: &ResolvedSample<'_>) -> Result<u32> {
+    fn add_sample(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        resolved: &ResolvedSample<'_>,
+        weight: Weight,
+    ) -> Result<u32> {
         let has_timeline = self.resolution.needs.has(Needs::TIMELINE);
         if has_timeline {
             self.timeline.reserve(1)?;
         }
         let top = self.coarse(namer.frame(resolved.thread, resolved.top));
-        let tags = self.tags_of(resolved)?;
+        let tags = self.tags_of(metadata, namer, resolved)?;
         let bucket = self.bucket_of(namer, &resolved.into(), tags)?;
-        let weight = Weight { period: resolved.period, samples: 1 };
         let index = if self.budget == Budget::Spent {
             self.add_to_module(bucket, top, !resolved.callers().is_empty(), weight)?
         } else {
@@ -259,7 +310,10 @@ impl Profile {
             self.add_to_callee(Bucket { path, ..bucket }, top, weight)?
         };
         if has_timeline {
-            self.timeline.push((resolved.fields.origin.time.unwrap_or(u64::MAX), index))?;
+            let time = resolved.fields.origin.time.unwrap_or(u64::MAX);
+            let microseconds =
+                (weight.period.saturating_add(500) / 1000).try_into().unwrap_or(u32::MAX);
+            self.timeline.push(Moment { time, bucket: index, microseconds })?;
         }
         Ok(index)
     }
@@ -285,17 +339,18 @@ impl Profile {
     }
 
     #[inline]
-    fn tags_of(&mut self, resolved: &ResolvedSample<'_>) -> Result<u32> {
-        let (mut list, mut kinds) = (NO_TAGS, self.resolution.tags);
-        while kinds != 0 {
-            let kind = kinds.trailing_zeros() as u8;
-            if let Some(Some(read)) = self.resolution.tag_readers.get(usize::from(kind)) {
-                list =
-                    self.tags.intern((list, kind, read(resolved, self.resolution.time_quantum)))?;
-            }
-            kinds &= kinds - 1;
-        }
-        Ok(list)
+    fn tags_of(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        sample: &ResolvedSample<'_>,
+    ) -> Result<u32> {
+        let Resolution { tags: kinds @ 1.., tag_readers, time_quantum, .. } = self.resolution
+        else {
+            return Ok(NO_TAGS);
+        };
+        let source = &mut TagSource { sample, time_quantum, metadata, namer, tags: &mut self.tags };
+        Tags::list(source, tag_readers, kinds)
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use core::ops::BitOr;
 
-use crate::resolve::ResolvedSample;
+use super::ReadTag;
 
 /// A set of things that a view needs of a profile. Whatever it does not need is summed away.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,10 +41,6 @@ impl BitOr for Needs {
     }
 }
 
-/// Takes from a sample the number by which a sort key tells it apart, such as its CPU. The second
-/// argument is [`Resolution::time_quantum`].
-pub type ReadTag = fn(&ResolvedSample<'_>, u64) -> u64;
-
 /// How finely a profile was summed. A query makes it, and the profile refuses a finer one.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resolution {
@@ -54,8 +50,12 @@ pub struct Resolution {
     pub max_stack: usize,
     /// For each sort key, its reader if it has one.
     pub tag_readers: &'static [Option<ReadTag>],
-    /// One bit for each of those readers that is used.
+    /// One bit for each of those readers that is used, and then one for each field of a tracepoint.
     pub tags: u64,
+    /// A hash of the names of those fields, and of whether tracepoints are grouped by their text.
+    pub fields: u64,
+    /// Whether a sleep is told apart from the wait for a CPU that follows it.
+    pub splits_waits: bool,
     /// The nanoseconds in a slice of time.
     pub time_quantum: u64,
     /// A hash of the times and CPUs whose samples were taken.
@@ -73,6 +73,7 @@ impl Resolution {
             && (!other.needs.has(Needs::STACKS) || self.max_stack == other.max_stack)
             && self.tags & other.tags == other.tags
             && (other.tags == 0 || self.time_quantum == other.time_quantum)
+            && (other.fields == 0 || self.fields == other.fields)
             && self.selection == other.selection
             && self.focus.is_none_or(|focus| other.focus == Some(focus))
     }

@@ -6,7 +6,8 @@ use crate::collections::{StringId, Strings, Vec};
 use crate::escape::Text;
 use crate::machine::{Machine, ThreadId};
 use crate::module::{Frame, Level};
-use crate::profile::{FunctionId, Needs, ReadTag, Site, View};
+use crate::profile::{FunctionId, Needs, ReadTag, Site, TagSource, View};
+use crate::wait::State;
 use crate::{Error, Result};
 
 /// One row of the table of keys.
@@ -26,8 +27,8 @@ pub(crate) struct Definition {
 /// Where the value of a key comes from.
 #[derive(Clone, Copy)]
 pub(crate) enum KeySource {
-    /// From a number in each sample, which the profile keeps as a tag.
-    Sample(ReadTag),
+    /// From a number in each sample, which the profile keeps as a tag, once for each number.
+    Sample(ReadTag, fn(&mut Texts, &mut View<'_>, ThreadId, u64) -> Result<KeyValue>),
     /// From the thread, once for each.
     Thread(fn(&mut Texts, &Machine, ThreadId) -> Result<KeyValue>),
     /// From the code, once for each function of each frame.
@@ -51,6 +52,14 @@ macro_rules! keys {
         #[non_exhaustive]
         pub enum Key {
             $($(#[$doc])* $key,)*
+            /// A field of a tracepoint, by its place among those of one query. See
+            /// [`Query::and_by_field`](crate::Query::and_by_field).
+            #[doc(hidden)]
+            TraceField(u8),
+        }
+
+        enum KeyIndex {
+            $($key,)*
         }
 
         impl Key {
@@ -62,7 +71,16 @@ macro_rules! keys {
 
             /// The name that `--sort` takes, which is also the key's field in JSON.
             pub fn name(self) -> &'static str {
-                [$($name),*][self as usize]
+                [$($name),*].get(usize::from(self.index())).unwrap_or(&"field")
+            }
+
+            /// Its row in the table, and the kind of its tag. The fields come after the last row.
+            #[doc(hidden)]
+            pub fn index(self) -> u8 {
+                match self {
+                    $(Key::$key => KeyIndex::$key as u8,)*
+                    Key::TraceField(index) => (Key::ALL.len() as u8).saturating_add(index),
+                }
             }
         }
 
@@ -89,7 +107,10 @@ keys! {
     /// The processor, or -1 if it was not recorded.
     Cpu "cpu" => Definition {
         heading: "CPU",
-        source: KeySource::Sample(|sample, _| sample.fields.origin.cpu.map_or(u64::MAX, u64::from)),
+        source: KeySource::Sample(
+            |it| Ok(Some(it.sample.fields.origin.cpu.map_or(u64::MAX, u64::from))),
+            Texts::number,
+        ),
         is_number: true,
         show: |field, f| write!(f, "{:03}", field.number()),
         ..NAME
@@ -148,9 +169,10 @@ keys! {
     /// The start of a [slice of time](crate::Query::time_quantum), or 0 if that was not recorded.
     Time "time" => Definition {
         heading: "Time",
-        source: KeySource::Sample(|sample, quantum| {
-            sample.fields.origin.time.map_or(0, |time| time - time % quantum)
-        }),
+        source: KeySource::Sample(
+            |it| Ok(Some(it.sample.fields.origin.time.map_or(0, |time| time - time % it.time_quantum))),
+            Texts::number,
+        ),
         is_number: true,
         show: |field, f| {
             let microseconds = field.value.number / 1000;
@@ -158,6 +180,51 @@ keys! {
         },
         ..NAME
     },
+    /// What the thread was doing: `running`, `runnable` while it waited for a CPU, `sleeping`,
+    /// `uninterruptible` or `unknown`.
+    State "state" => Definition {
+        heading: "State",
+        source: KeySource::Sample(
+            |it| Ok(Some(it.state() as u64)),
+            |texts, _, _, tag| texts.named(State::from_number(tag).name().as_bytes()),
+        ),
+        ..NAME
+    },
+    /// The name of the thread that ended a wait, or else text in brackets, such as `[interrupt: timer]`.
+    Waker "waker" => Definition { heading: "Waker", ..WAKER },
+    /// The same with the thread's ID, or with -1.
+    WakerTid "waker_tid" => Definition {
+        heading: "    Tid:Waker",
+        source: KeySource::Sample(read_waker, |texts, view, waiter, tag| {
+            let thread = view.profile.tags.waker(tag).err();
+            let tid = thread.map_or(u64::MAX, |id| view.namer.machine[id].tid.into());
+            Ok(KeyValue { number: tid, ..texts.waker(view, waiter, tag)? })
+        }),
+        needs: Needs::NOTHING,
+        ..TASK
+    },
+    /// What the kernel would print for a tracepoint. The rows of other events have no such field.
+    Trace "trace" => Definition { heading: "Trace output", ..TEXT },
+}
+
+/// The most fields of tracepoints in one query.
+pub(crate) const MOST_FIELDS: usize = 16;
+/// The most keys in one query.
+pub(crate) const MOST_KEYS: usize = Key::ALL.len() + MOST_FIELDS;
+
+const TEXT: Definition = Definition {
+    source: KeySource::Sample(
+        |it| it.text(),
+        |texts, view, _, tag| texts.named(view.profile.tags.text(tag)),
+    ),
+    ..NAME
+};
+
+const WAKER: Definition =
+    Definition { source: KeySource::Sample(read_waker, Texts::waker), ..NAME };
+
+fn read_waker(source: &mut TagSource<'_, '_>) -> Result<Option<u64>> {
+    source.waker().map(Some)
 }
 
 /// What most keys share.
@@ -182,10 +249,10 @@ const TASK: Definition = Definition {
 
 /// For each key, how a profile reads its tag from a sample.
 pub(crate) const TAG_READERS: [Option<ReadTag>; Key::ALL.len()] = {
-    assert!(Key::ALL.len() <= 64, "a resolution has one bit for each key");
+    assert!(MOST_KEYS <= 64, "a resolution has one bit for each key");
     let (mut readers, mut index) = ([None; Key::ALL.len()], 0);
     while index < readers.len() {
-        if let KeySource::Sample(read) = DEFINITIONS[index].source {
+        if let KeySource::Sample(read, _) = DEFINITIONS[index].source {
             readers[index] = Some(read);
         }
         index += 1;
@@ -195,7 +262,7 @@ pub(crate) const TAG_READERS: [Option<ReadTag>; Key::ALL.len()] = {
 
 impl Key {
     pub(crate) fn definition(self) -> &'static Definition {
-        &DEFINITIONS[self as usize]
+        DEFINITIONS.get(usize::from(self.index())).unwrap_or(&TEXT)
     }
 
     /// The key that perf's `--sort` knows by this name.
@@ -217,7 +284,7 @@ impl Key {
     /// Whether its value differs between samples of one thread with one stack.
     #[doc(hidden)]
     pub fn is_of_sample(self) -> bool {
-        matches!(self.definition().source, KeySource::Sample(_))
+        matches!(self.definition().source, KeySource::Sample(..))
     }
 }
 
@@ -256,6 +323,20 @@ impl KeyValue {
 }
 
 impl Texts {
+    fn number(&mut self, _: &mut View<'_>, _: ThreadId, tag: u64) -> Result<KeyValue> {
+        Ok(KeyValue::number(tag))
+    }
+
+    fn waker(&mut self, view: &mut View<'_>, waiter: ThreadId, tag: u64) -> Result<KeyValue> {
+        let waker = match view.profile.tags.waker(tag) {
+            Err(thread) => return self.named(&view.namer.machine.thread_label(thread)),
+            Ok(waker) => waker,
+        };
+        self.scratch.clear();
+        view.namer.write_waker(&waker, waiter, &mut self.scratch)?;
+        Ok(KeyValue { text: self.strings.intern(&self.scratch)?, ..KeyValue::default() })
+    }
+
     fn named(&mut self, name: &[u8]) -> Result<KeyValue> {
         Ok(KeyValue { text: self.strings.intern(name)?, ..KeyValue::default() })
     }

@@ -7,11 +7,11 @@ use core::ops::{Range, RangeInclusive};
 
 use foldhash::quality::FixedState;
 
-use crate::collections::Vec;
+use crate::collections::{Strings, Vec};
 use crate::format::Metadata;
-use crate::profile::{Detail, Filter, Needs, Resolution};
+use crate::profile::{Detail, Filter, Needs, Resolution, Tags};
 use crate::{Error, Heap, Result};
-pub(crate) use key::{Code, KeySource, KeyValue, Texts};
+pub(crate) use key::{Code, KeySource, KeyValue, MOST_KEYS, Texts};
 pub use key::{Field, Key, NamedFunction};
 
 /// Says which samples are wanted, and what is to be told apart in them.
@@ -27,7 +27,10 @@ pub use key::{Field, Key, NamedFunction};
 /// ```
 #[derive(Debug)]
 pub struct Query {
-    keys: heapless::Vec<Key, { Key::ALL.len() }>,
+    keys: heapless::Vec<Key, MOST_KEYS>,
+    /// The names of the keys that are fields of tracepoints.
+    field_names: Strings,
+    groups_by_text: bool,
     needs: Needs,
     has_children: bool,
     has_call_graphs: bool,
@@ -60,6 +63,8 @@ impl Query {
         let heap = &Heap::global();
         let query = Query {
             keys: heapless::Vec::new(),
+            field_names: Strings::new(heap),
+            groups_by_text: false,
             needs: Needs::NOTHING,
             has_children: false,
             has_call_graphs: false,
@@ -75,12 +80,23 @@ impl Query {
         keys.into_iter().fold(query, Query::and_by)
     }
 
-    pub(crate) fn and_by(mut self, key: Key) -> Query {
+    /// Adds a key after the others.
+    pub fn and_by(mut self, key: Key) -> Query {
         // There is room for each key once.
-        if !self.keys.contains(&key) {
+        let is_named = !matches!(key, Key::TraceField(index) if self.field_names.iter().count() <= usize::from(index) + 1);
+        if is_named && !self.keys.contains(&key) {
             let _ = self.keys.push(key);
         }
         self.keeping(key.definition().needs)
+    }
+
+    /// Adds a field of a tracepoint as a key, such as `next_comm`, or `sched_switch.next_comm` for
+    /// that event alone. [`Row::trace_field`](crate::Row::trace_field) gives its value. There may be 16.
+    pub fn and_by_field(mut self, name: impl AsRef<[u8]>) -> Result<Query> {
+        match self.field_names.intern(some(name.as_ref())?)?.index() - 1 {
+            key::MOST_FIELDS.. => Err(Error::OverLimit("the number of fields to sort by")),
+            index => Ok(self.and_by(Key::TraceField(index as u8))),
+        }
     }
 
     /// Whether callers are also credited with the samples of what they call. At first they are not.
@@ -149,6 +165,7 @@ impl Query {
     pub fn try_clone(&self) -> Result<Query> {
         Ok(Query {
             keys: self.keys.clone(),
+            field_names: self.field_names.copy_to(self.cpus.heap())?,
             times: Vec::collect(self.times.heap(), self.times.iter().cloned())?,
             cpus: Vec::collect(self.cpus.heap(), self.cpus.iter().cloned())?,
             filter: Filter::new(self.cpus.heap()).or(&self.filter)?,
@@ -173,6 +190,29 @@ impl Query {
     /// Also keeps what a view needs besides the keys.
     pub fn keeping(self, needs: Needs) -> Query {
         Query { needs: self.needs | needs, ..self }
+    }
+
+    /// Makes [`Key::Trace`] the only key of a recording that has nothing but tracepoints, as is
+    /// perf's default. The other keys still serve other recordings, and derived events.
+    pub fn grouping_by_text(self) -> Query {
+        Query { groups_by_text: true, ..self.and_by(Key::Trace) }
+    }
+
+    /// See [`grouping_by_text`](Self::grouping_by_text).
+    pub fn groups_by_text(&self) -> bool {
+        self.groups_by_text
+    }
+
+    /// The names of the fields among its keys, after the empty string.
+    pub fn field_names(&self) -> &Strings {
+        &self.field_names
+    }
+
+    /// Tells a new profile's tags what its resolution has only a hash of.
+    pub(crate) fn describe_tags(&self, tags: &mut Tags) -> Result<()> {
+        tags.field_names = self.field_names.copy_to(tags.field_names.heap())?;
+        tags.groups_by_text = self.groups_by_text;
+        Ok(())
     }
 
     /// Whether stacks are shown, with the names of their functions.
@@ -222,7 +262,16 @@ impl Query {
             needs,
             max_stack: self.depth(),
             tag_readers: &key::TAG_READERS,
-            tags: tagged.fold(0, |tags, &key| tags | 1 << key as u8),
+            tags: tagged.fold(0, |tags, &key| tags | 1 << key.index()),
+            fields: match self.keys.contains(&Key::Trace) || !self.field_names.is_empty() {
+                true => {
+                    self.field_names.iter().fold(self.groups_by_text.into(), |hash: u64, name| {
+                        hasher.hash_one((hash, name))
+                    })
+                }
+                false => 0,
+            },
+            splits_waits: self.keys.contains(&Key::State),
             time_quantum: self.time_quantum,
             selection: hasher.hash_one((&self.times[..], &self.cpus[..])),
             focus: is_focused.then(|| code.fold(0, |hash, name| hasher.hash_one((hash, name)))),

@@ -121,19 +121,37 @@ pub struct Reader {
     /// `None` for a pipe.
     header: Option<FileHeader>,
     stage: Stage,
+    derives_events: bool,
 }
 
 impl Reader {
     /// A reader that has seen nothing yet. Allocates nothing.
     pub fn new(heap: &Heap) -> Self {
         let sequencer = Sequencer::new(heap, Endian::NATIVE, Release::Rounds);
-        Reader { heap: heap.clone(), sequencer, header: None, stage: Stage::new(heap) }
+        Reader {
+            heap: heap.clone(),
+            sequencer,
+            header: None,
+            stage: Stage::new(heap),
+            derives_events: false,
+        }
     }
 
     /// Passes records on as they lie in the file, which needs no memory for ordering them.
     pub fn in_file_order(mut self) -> Self {
         self.sequencer.release = Release::AtOnce;
         self
+    }
+
+    /// Whether the metadata gets `offcpu-time` and `wall-time`, whose samples only a session makes.
+    #[doc(hidden)]
+    pub fn derive_events(&mut self, derives: bool) {
+        (self.derives_events, self.sequencer.metadata.may_derive) = (derives, derives);
+    }
+
+    #[doc(hidden)]
+    pub fn derives_events(&self) -> bool {
+        self.derives_events
     }
 
     /// The events and features seen so far.
@@ -170,6 +188,7 @@ impl Reader {
 
     fn begin(&mut self, endian: Endian, header: Option<FileHeader>) {
         self.sequencer = Sequencer::new(&self.heap, endian, self.sequencer.release);
+        self.sequencer.metadata.may_derive = self.derives_events;
         self.header = header;
     }
 

@@ -77,7 +77,7 @@ impl Reader {
         let Sequencer { metadata, faults, .. } = &mut self.sequencer;
         sections::read_events(source, header, metadata)?;
         sections::read_features(source, header, metadata, faults)?;
-        Ok(true)
+        metadata.derive_events(false).map(|()| true)
     }
 
     /// Reads a whole recording. Memory stays bounded even if the recording has no rounds.

@@ -58,7 +58,9 @@ impl RecordBatch {
                     let event = metadata.event_of(&record);
                     sink.record(metadata, &Entry { file, offset, ..Entry::new(record, event) })?;
                 }
-                SinkCall::Describe => sink.describe(metadata)?,
+                SinkCall::Describe => {
+                    metadata.derive_events(true).and_then(|()| sink.describe(metadata))?
+                }
                 SinkCall::Fault(ref fault) => sink.fault(fault)?,
                 SinkCall::Finish => sink.finish(metadata)?,
             }

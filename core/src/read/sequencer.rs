@@ -125,6 +125,7 @@ impl Sequencer {
         self.learn(&record, offset, sink)?;
         if !self.has_started && (record.kind.is_kernel() || record.kind.is_simpleperf()) {
             self.has_started = true;
+            self.metadata.derive_events(true)?;
             sink.describe(&self.metadata)?;
         }
         self.pass_on(record, self.metadata.event_of(&record), offset, sink)?;

@@ -60,7 +60,8 @@ impl Report {
     ) -> impl Iterator<Item = Option<RowId>> + 'a {
         let of_thread = self.values.of_thread(bucket);
         let of_sites = profile.stack(bucket.path).flat_map(|frame| self.values.of_frame(frame));
-        of_sites.map(move |of_code| table.rows.find(&(of_thread?, of_code?)).map(RowId))
+        of_sites
+            .map(move |of_code| table.rows.find(&self.values.row(of_thread?, of_code?)).map(RowId))
     }
 
     /// The row in whose own code a bucket's samples were taken.
@@ -71,7 +72,7 @@ impl Report {
         bucket: &Bucket,
     ) -> Option<RowId> {
         let of_code = self.values.of_own_site(profile.split(bucket.path).0)?;
-        table.rows.find(&(self.values.of_thread(bucket)?, of_code)).map(RowId)
+        table.rows.find(&self.values.row(self.values.of_thread(bucket)?, of_code)).map(RowId)
     }
 
     /// For each of `rows`, the indexes of the buckets of `event` that count towards it.
@@ -115,7 +116,7 @@ impl Report {
         // The parent and the function of each node.
         let mut keys = Interner::new(heap);
         let mut nodes = Vec::new(heap);
-        let of_code = Some(table.rows[row.0 as usize].1);
+        let lists = table.rows[row.0 as usize];
         for &index in buckets {
             let (bucket, weight) = profile.bucket(index as usize);
             let is_own = || self.own_row(table, profile, &bucket) == Some(row);
@@ -127,7 +128,9 @@ impl Report {
                 // A report that is not by function has one value for all the sites of a frame.
                 let mut is_row = false;
                 for site in view.load(frame)? {
-                    is_row = of_sites.next().map_or(is_row, |other| other == of_code);
+                    is_row = of_sites.next().map_or(is_row, |other| {
+                        other.is_some_and(|it| self.values.row(lists.0, it) == lists)
+                    });
                     if is_row {
                         (innermost, outermost) = (innermost.or(Some(stack.len())), stack.len());
                     }

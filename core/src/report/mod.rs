@@ -9,6 +9,7 @@ use core::ops::Range;
 
 use crate::Result;
 use crate::collections::{Interner, Vec};
+use crate::escape::Text;
 use crate::profile::{Bucket, View, Weight};
 use crate::query::{Field, Key, Query};
 pub use call_tree::{CallNode, CallTree, Direction};
@@ -166,14 +167,14 @@ impl Report {
         let Some(of_thread) = values.of_thread(bucket) else { return Ok(()) };
         let mut is_kept = false;
         if let Some(of_code) = values.of_own_site(view.profile.split(bucket.path).0) {
-            let row = table.add_row((of_thread, of_code))?;
+            let row = table.add_row(values.row(of_thread, of_code))?;
             table.cells[row * width + column].own += weight;
             is_kept = true;
         }
         let stack = view.profile.stack(bucket.path).take_while(|_| self.children);
         for (frame, depth) in stack.zip(0..) {
             for of_code in values.of_frame(frame).flatten() {
-                let row = table.add_row((of_thread, of_code))?;
+                let row = table.add_row(values.row(of_thread, of_code))?;
                 is_kept = true;
                 let marks = &mut table.marks[row];
                 marks.height = marks.height.max(depth);
@@ -225,6 +226,27 @@ impl Report {
     pub fn fields(&self, table: &ReportTable, row: RowId) -> impl Iterator<Item = Field<'_>> {
         let lists = table.rows[row.0 as usize];
         self.values.keys.iter().filter_map(move |&key| self.values.field(lists, key))
+    }
+
+    /// The query's keys that apply to a table's rows, or to some of them.
+    pub fn keys_of(&self, table: &ReportTable) -> impl Iterator<Item = Key> {
+        let applies = |&key: &Key| match table.rows.is_empty() {
+            true => !matches!(key, Key::Trace | Key::TraceField(_)),
+            false => table.rows.iter().any(|&lists| self.values.field(lists, key).is_some()),
+        };
+        self.values.keys.iter().copied().filter(applies)
+    }
+
+    /// The name of a key as `--sort` was given it, and the heading of its column.
+    pub fn name_and_heading(&self, key: Key) -> [Text<'_>; 2] {
+        match key {
+            Key::TraceField(index) => {
+                let name =
+                    self.values.field_names.iter().nth(usize::from(index) + 1).unwrap_or_default();
+                [Text(name), Text(name.rsplit(|&byte| byte == b'.').next().unwrap_or(name))]
+            }
+            _ => [key.name(), key.heading()].map(|text| Text(text.as_bytes())),
+        }
     }
 
     /// Whether callers are credited with the samples of what they call.

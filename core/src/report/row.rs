@@ -70,6 +70,13 @@ impl<'a> Row<'a> {
         self.report.field(self.table, self.id, key)
     }
 
+    /// The row's value for a field that was given to [`Query::and_by_field`](crate::Query::and_by_field),
+    /// if its event has that field.
+    pub fn trace_field(&self, name: impl AsRef<[u8]>) -> Option<Text<'a>> {
+        let index = self.report.values.field_names.find(name.as_ref())?.index().checked_sub(1)?;
+        Some(self.field(Key::TraceField(index as u8))?.text())
+    }
+
     /// The name of the module. Empty if the query lacks [`Key::Module`].
     pub fn module(&self) -> Text<'a> {
         self.field(Key::Module).map_or(Text(b""), |field| field.text())

@@ -8,7 +8,7 @@ use crate::collections::{HashMap, Interner, Strings, Vec, next_index};
 use crate::machine::ThreadId;
 use crate::module::Frame;
 use crate::profile::{Bucket, FrameId, Needs, View};
-use crate::query::{Code, Field, Key, KeySource, KeyValue, Query, Texts};
+use crate::query::{Code, Field, Key, KeySource, KeyValue, MOST_KEYS, Query, Texts};
 
 /// The number of the list of no values.
 const EMPTY: u32 = u32::MAX;
@@ -18,7 +18,9 @@ const FILTERED: u32 = u32::MAX - 1;
 /// Joins the buckets and frames of one profile with their values for the keys of one query.
 #[derive(Debug)]
 pub(super) struct Values {
-    pub keys: heapless::Vec<Key, { Key::ALL.len() }>,
+    pub keys: heapless::Vec<Key, MOST_KEYS>,
+    pub field_names: Strings,
+    groups_by_text: bool,
     /// What the keys themselves need.
     needs: Needs,
     texts: Texts,
@@ -39,6 +41,8 @@ impl Values {
         let needs = query.keys().iter().map(|key| key.definition().needs);
         Ok(Values {
             keys: query.keys().iter().copied().collect(),
+            field_names: query.field_names().copy_to(heap)?,
+            groups_by_text: query.groups_by_text(),
             needs: needs.fold(Needs::NOTHING, |all, more| all | more),
             texts: Texts { strings: Strings::new(heap), scratch: Vec::new(heap) },
             links: Interner::new(heap),
@@ -60,17 +64,23 @@ impl Values {
         found.copied().filter(|&list| list != FILTERED)
     }
 
-    pub fn add_thread(&mut self, view: &View<'_>, bucket: &Bucket) -> Result<Option<u32>> {
+    pub fn add_thread(&mut self, view: &mut View<'_>, bucket: &Bucket) -> Result<Option<u32>> {
         let machine = view.namer.machine;
         if self.of_threads.get(&(bucket.thread, bucket.tags)).is_none() {
             let is_wanted = view.filter.keeps_thread(machine, bucket.thread);
             let mut list = if is_wanted { EMPTY } else { FILTERED };
-            for &key in self.keys.iter().filter(|_| is_wanted) {
+            let is_by_text =
+                self.groups_by_text && view.profile.tag(bucket, Key::Trace.index()).is_some();
+            for &key in
+                self.keys.iter().filter(|&&key| is_wanted && (!is_by_text || key == Key::Trace))
+            {
                 let value = match key.definition().source {
                     KeySource::Thread(extract) => extract(&mut self.texts, machine, bucket.thread)?,
-                    KeySource::Sample(_) => {
-                        KeyValue::number(view.profile.tag(bucket, key as u8).unwrap_or(u64::MAX))
-                    }
+                    KeySource::Sample(_, name) => match view.profile.tag(bucket, key.index()) {
+                        Some(tag) => name(&mut self.texts, view, bucket.thread, tag)?,
+                        None if key.is_number() => KeyValue::number(u64::MAX),
+                        None => continue,
+                    },
                     KeySource::Code(_) => continue,
                 };
                 list = self.links.intern((list, key, value))?;
@@ -78,6 +88,14 @@ impl Values {
             self.of_threads.insert((bucket.thread, bucket.tags), list)?;
         }
         Ok(self.of_thread(bucket))
+    }
+
+    /// The row of a thread's and a site's values. A row that has only a text takes in all code.
+    #[inline]
+    pub fn row(&self, of_thread: u32, of_code: u32) -> (u32, u32) {
+        let is_by_text = self.groups_by_text
+            && self.links.get(of_thread as usize).is_some_and(|link| link.1 == Key::Trace);
+        (of_thread, if is_by_text { EMPTY } else { of_code })
     }
 
     #[inline]

@@ -6,16 +6,19 @@ mod observer;
 mod pass;
 mod stack;
 mod supplied;
+mod waits;
+mod waker;
 
 use core::ops::RangeInclusive;
 
-use crate::collections::{HashMap, Vec};
+use crate::collections::{CompactSort, HashMap, Vec};
 use crate::format::{CpuMode, Mmap, Record, SampleId};
 use crate::machine::{Machine, Roots};
 use crate::module::ModuleId;
 use crate::read::Sink;
 use crate::symbols::{Locator, Symbolizer};
 use crate::unwind::Tally;
+use crate::wait::WaitTracker;
 use crate::{Faults, Heap, Result};
 pub use callchain_check::CallchainCheck;
 use deferred::Waiting;
@@ -46,6 +49,23 @@ impl Selection {
         }
         holds(&self.times, origin.time) && holds(&self.cpus, origin.cpu)
     }
+
+    /// How many of the `nanoseconds` before a record's time are selected.
+    fn overlap(&self, origin: &SampleId, nanoseconds: u64) -> u64 {
+        let (Some(end), [_, ..]) = (origin.time, &self.times[..]) else {
+            return if self.includes(origin) { nanoseconds } else { 0 };
+        };
+        // The ranges are in order of their starts, and may overlap each other.
+        let (mut sum, mut start) = (0, end.saturating_sub(nanoseconds));
+        for range in &self.times {
+            let from = start.max(*range.start());
+            let to = end.min(range.end().saturating_add(1));
+            if from < to && self.includes(&SampleId { time: Some(from), ..*origin }) {
+                (sum, start) = (sum + (to - from), to);
+            }
+        }
+        sum
+    }
 }
 
 /// The state of one recording between its records. It joins each sample with the thread and the
@@ -59,6 +79,8 @@ pub(crate) struct Resolver {
     faults: Faults,
     pub stacks: Stacks,
     waiting: Waiting,
+    /// Set while waits are put together from context switches.
+    waits: Option<WaitTracker>,
     /// The last value of each counter that samples read, by its ID and thread.
     counter_values: HashMap<(u64, u32), u64>,
 }
@@ -77,6 +99,7 @@ impl Resolver {
             faults: Faults::default(),
             stacks: Stacks::new(heap),
             waiting: Waiting::new(heap),
+            waits: None,
             counter_values: HashMap::new(heap),
         })
     }
@@ -89,7 +112,8 @@ impl Resolver {
         max_frames: usize,
     ) -> Result<()> {
         let heap = self.selection.times.heap();
-        let times = Vec::collect(heap, times.iter().cloned())?;
+        let mut times = Vec::collect(heap, times.iter().cloned())?;
+        times.sort_compactly_by_key(|range| *range.start());
         let cpus = Vec::collect(heap, cpus.iter().cloned())?;
         self.selection = Selection { times, cpus, max_frames };
         Ok(())

@@ -1,11 +1,15 @@
 //! What a resolver hands to those who observe it.
 
+use core::fmt::Write;
+
 use super::StackEntry;
+use crate::escape::Text;
 use crate::format::{Metadata, Sample, SampleId};
 use crate::machine::{Machine, ThreadId};
-use crate::module::Frame;
+use crate::module::{Frame, Level};
 use crate::read::Entry;
 use crate::symbols::{Locator, Lookup, Symbolizer};
+use crate::wait::Wait;
 use crate::{Error, Result};
 
 /// One sample of one event, joined with its thread and its stack, but not yet with names. A sample that reads a group of counters gives one for each.
@@ -25,6 +29,8 @@ pub struct ResolvedSample<'a> {
     pub fields: &'a Sample<'a>,
     /// The record that they come from.
     pub entry: &'a Entry<'a>,
+    /// Set if it stands for time off the CPU, or for time between switches.
+    pub wait: Option<&'a Wait<'a>>,
 }
 
 impl ResolvedSample<'_> {
@@ -84,6 +90,19 @@ impl Namer<'_> {
     /// The symbol that a frame is in.
     pub fn lookup(&mut self, frame: Frame) -> Result<Lookup> {
         self.symbolizer.lookup(self.locator, self.machine.modules(), frame)
+    }
+
+    /// Serves as a tracepoint's [`KernelNamer`](crate::tracepoint::KernelNamer).
+    pub fn write_kernel_symbol(
+        &mut self,
+        thread: ThreadId,
+        address: u64,
+        out: &mut dyn Write,
+    ) -> Option<u64> {
+        let found =
+            self.lookup(self.frame(thread, StackEntry::exact(address, Level::Kernel))).ok()?;
+        write!(out, "{}", Text(self.symbolizer.name(found.symbol?).ok()?)).ok()?;
+        Some(found.offset)
     }
 }
 

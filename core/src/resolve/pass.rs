@@ -39,6 +39,7 @@ impl Sink for Pass<'_> {
         let Some(event) = entry.event else { return Ok(()) };
         let layout = metadata.events()[event].layout();
         if self.gives_flat_samples
+            && metadata.waits().is_none()
             && !self.resolver.machine.modules().has_jit_dumps()
             && let Some(PlainSample { ip, pid, tid, period, .. }) =
                 layout.parse_plain(&entry.record)
@@ -70,6 +71,7 @@ impl Sink for Pass<'_> {
         while let Some(tid) = self.resolver.waiting.any_thread() {
             self.release_waiting(metadata, tid, None)?;
         }
+        self.finish_waits(metadata)?;
         core::mem::take(&mut self.resolver.stacks.callchains).conclude(&mut self.resolver.faults);
         Ok(())
     }
@@ -121,6 +123,9 @@ impl Pass<'_> {
         }
         if let (Some(chain), Some(origin)) = (DeferredCallchain::parse(record), origin) {
             self.release_waiting(metadata, origin.tid, Some(chain))?;
+        }
+        if metadata.waits().is_some() {
+            self.track_other(metadata, entry, origin)?;
         }
         let resolver = &mut *self.resolver;
         if origin.is_some_and(|origin| !resolver.selection.includes(&origin)) {
@@ -182,22 +187,44 @@ impl Pass<'_> {
         parsed: Parsed<'_>,
         user_part: Words<'_>,
     ) -> Result<()> {
-        let Parsed { entry, event, sample, thread } = parsed;
-        let Resolver { machine, symbolizer, selection, stacks, counter_values, .. } = self.resolver;
+        if let Some(events) = metadata.waits() {
+            return self.deliver_among_waits((metadata, events), parsed, user_part);
+        }
+        let Resolver { machine, symbolizer, selection, stacks, .. } = self.resolver;
         let namer = &mut Namer { machine, symbolizer, locator: self.locator };
-        let (attr, is_selected) =
-            (metadata.events()[event].attr(), selection.includes(&sample.origin));
-        let top = StackEntry::sampled(sample, Level::from(entry.record.cpu_mode()));
+        let is_selected = selection.includes(&parsed.sample.origin);
         let max_frames = if is_selected { selection.max_frames } else { 0 };
-        let stack = stacks.build(namer, attr, parsed, user_part, max_frames)?;
+        stacks.build(
+            namer,
+            metadata.events()[parsed.event].attr(),
+            parsed,
+            user_part,
+            max_frames,
+        )?;
+        self.deliver_built(metadata, parsed, is_selected)
+    }
+
+    /// Shows the observer a sample whose stack was the last to be built.
+    #[inline(always)]
+    pub(super) fn deliver_built(
+        &mut self,
+        metadata: &Metadata,
+        parsed: Parsed<'_>,
+        is_selected: bool,
+    ) -> Result<()> {
+        let Parsed { entry, event, sample, thread } = parsed;
+        let Resolver { machine, symbolizer, stacks, counter_values, .. } = self.resolver;
+        let namer = &mut Namer { machine, symbolizer, locator: self.locator };
+        let attr = metadata.events()[event].attr();
         let mut resolved = ResolvedSample {
             event,
             period: sample.period,
             thread,
-            top,
-            stack,
+            top: StackEntry::sampled(sample, Level::from(entry.record.cpu_mode())),
+            stack: stacks.last_built(),
             fields: sample,
             entry,
+            wait: None,
         };
 
         let Some(reading) = &sample.reading else {

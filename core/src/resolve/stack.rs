@@ -71,9 +71,16 @@ impl Stacks {
     ) -> Result<&[StackEntry]> {
         if max_frames == 0 || !attr.sample_type.has(SampleType::CALLCHAIN | SampleType::STACK_USER)
         {
+            self.entries.clear();
             return Ok(&[]);
         }
         self.fill(namer, attr, parsed, deferred, max_frames).map(|()| &self.entries[..])
+    }
+
+    /// What [`build`](Self::build) returned last.
+    #[inline(always)]
+    pub(super) fn last_built(&self) -> &[StackEntry] {
+        &self.entries
     }
 
     #[inline(never)]

@@ -48,6 +48,12 @@ pub struct Session<'a, L = NoFiles> {
     population: usize,
 }
 
+fn new_reader(heap: &Heap) -> Reader {
+    let mut reader = Reader::new(heap);
+    reader.derive_events(true);
+    reader
+}
+
 impl Session<'_> {
     /// A session that has read nothing. All its memory comes from `heap`. If that has a limit,
     /// detail is dropped to fit, with a warning, and totals stay exact.
@@ -117,6 +123,7 @@ impl<'a, L: Locator> Session<'a, L> {
             (WarningKind::NotUnwound, self.resolver.stacks.dropped),
             (WarningKind::CallersDropped, dropped.callers),
             (WarningKind::FunctionsDropped, dropped.addresses),
+            (WarningKind::FieldsDropped, dropped.texts),
             (WarningKind::DebugInfoDropped, self.resolver.symbolizer.debug_info_dropped()),
         ];
         let faults = self.faults().map(|&fault| (WarningKind::Fault(fault), fault.count));
@@ -141,7 +148,7 @@ impl<L: Locator> Session<'_, L> {
     /// A session that asks `locator` for the files that it was not lent.
     pub fn with_locator(heap: &Heap, locator: Option<L>) -> Result<Self> {
         Ok(Session {
-            reader: Reader::new(heap),
+            reader: new_reader(heap),
             resolver: Resolver::new(heap)?,
             files: SuppliedFiles::new(heap, locator),
             profile: None,
@@ -198,7 +205,7 @@ impl<L: Locator> Session<'_, L> {
         let demangles = self.resolver.symbolizer.demangles();
         self.take_profile();
         self.files.release(&Modules::new(heap), &|_| true);
-        self.reader = Reader::new(heap);
+        self.reader = new_reader(heap);
         self.resolver = Resolver::new(heap)?;
         self.set_demangling(demangles);
         Ok(())
@@ -254,6 +261,7 @@ impl<L: Locator> Session<'_, L> {
             self.expected_stacks =
                 self.reader.data_section().is_none() || self.metadata().has_stacks();
             let mut profile = Profile::new(self.heap(), query.resolution(self.expected_stacks))?;
+            query.describe_tags(&mut profile.tags)?;
             if self.heap().is_limited() {
                 // The rest is for ordering records, and for symbols.
                 profile.set_budget(self.heap().limit() / 2);

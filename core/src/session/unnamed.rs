@@ -3,7 +3,7 @@
 use super::{Session, Warning, WarningKind};
 use crate::collections::{CompactSort, Vec};
 use crate::format::{Feature, SampleType};
-use crate::module::{Circumstances, ModuleId, Modules};
+use crate::module::{Circumstances, Level, ModuleId, Modules};
 use crate::profile::{Function, View, has_address, percent};
 use crate::query::Query;
 use crate::symbols::{Locator, Miss};
@@ -141,7 +141,11 @@ fn unnamed_samples(view: &View<'_>) -> Result<Vec<(ModuleId, u64)>> {
             }
             // Callers in no mapping are data, and those in a stripped file are to be expected.
             let is_usual = |miss| matches!(miss, Miss::Unmapped | Miss::Stripped | Miss::NoSymbol);
-            let counts = has_address(&profile.frames()[frame.index()])
+            let frame = &profile.frames()[frame.index()];
+            // A wait whose stack was not taken has the address 0.
+            let is_absent = frame.offset == 0 && module == namer.machine.unmapped(Level::User);
+            let counts = has_address(frame)
+                && !is_absent
                 && (depth == 0 || !namer.symbolizer.miss_reason(module).is_some_and(is_usual));
             if counts && core::mem::replace(&mut counted[module.index()], stamp) != stamp {
                 samples[module.index()].1 += weight.samples;

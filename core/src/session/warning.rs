@@ -97,6 +97,8 @@ pub enum WarningKind {
     SourceMissing,
     /// Source files were changed after their binary was built. The subject is the first of them.
     SourceNewer,
+    /// Samples are in a row `[other]` and not in that of their fields, to fit in the memory limit.
+    FieldsDropped,
 }
 
 /// Why a function has no instructions to show.
@@ -159,7 +161,7 @@ impl<'a> Warning<'a> {
         let case = self.circumstances;
         match self.kind {
             Fault(fault) => fault.kind.remedy(),
-            NotUnwound | CallersDropped | FunctionsDropped | DebugInfoDropped => {
+            NotUnwound | CallersDropped | FunctionsDropped | DebugInfoDropped | FieldsDropped => {
                 (!case.is_unlimited).then_some("raise --max-memory")
             }
             Unnamed { reason, .. } | NotAnnotated(NoCode::File(reason)) => reason.remedy_in(case),
@@ -197,6 +199,7 @@ impl<'a> Warning<'a> {
                 | CallersDropped
                 | FunctionsDropped
                 | DebugInfoDropped
+                | FieldsDropped
                 | Unnamed { reason: Miss::Unreadable(Error::OutOfMemory), .. }
         )
     }
@@ -234,6 +237,7 @@ impl fmt::Display for Warning<'_> {
             NotUnwound => return dropped("stack copies", "samples"),
             CallersDropped => return dropped("callers", "samples"),
             FunctionsDropped => return dropped("callers and functions", "samples"),
+            FieldsDropped => return dropped("fields", "samples"),
             DebugInfoDropped => return dropped("lines and inlined functions", "modules"),
             Unnamed { reason, percent: Some(share) } => {
                 write!(f, "no names for {share:.2}% of samples, in {subject}: {reason:#}")

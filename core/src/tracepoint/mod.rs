@@ -8,5 +8,5 @@ mod printf;
 mod syntax;
 mod values;
 
-pub use printer::{KernelNamer, Printer};
+pub use printer::{KernelNamer, Printer, field_of_event};
 pub use values::{FieldKind, FieldReader, FieldValue};

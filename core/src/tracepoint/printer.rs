@@ -32,7 +32,34 @@ struct ParsedFormats {
     kernel_strings: HashMap<u64, Vec<u8>>,
 }
 
+/// The field that `wanted` names in an event: `FIELD`, `TRACEPOINT.FIELD` or `SYSTEM:TRACEPOINT.FIELD`.
+pub fn field_of_event<'a>(wanted: &'a [u8], event: &[u8]) -> Option<&'a [u8]> {
+    let Some(dot) = wanted.iter().rposition(|&byte| byte == b'.') else { return Some(wanted) };
+    let own = event.split(|&byte| byte == b':').nth(1);
+    (wanted[..dot] == *event || Some(&wanted[..dot]) == own).then(|| &wanted[dot + 1..])
+}
+
 impl ParsedFormats {
+    /// A sample with its format. `None` if the event is no tracepoint, or the recording lacks that.
+    fn scope<'a>(
+        section: &'a mut Option<Self>,
+        metadata: &Metadata,
+        event: usize,
+        raw: &'a [u8],
+    ) -> Result<Option<RawSample<'a>>> {
+        let attr = metadata.events().get(event).map(|event| event.attr());
+        let Some(attr) = attr.filter(|attr| attr.kind == Attr::KIND_TRACEPOINT) else {
+            return Ok(None);
+        };
+        if section.is_none() {
+            let data = metadata.feature(Feature::TRACING_DATA).and_then(TracingData::parse);
+            *section = data.map(|data| Self::parse(metadata.heap(), data)).transpose()?;
+        }
+        let Some(ParsedFormats { formats, kernel_strings }) = &*section else { return Ok(None) };
+        let (format, endian) = (formats.get(&attr.config), metadata.endian());
+        Ok(format.map(|format| RawSample { format, kernel_strings, raw, endian, depth: 0 }))
+    }
+
     fn parse(heap: &Heap, data: TracingData<'_>) -> Result<Self> {
         let mut formats = HashMap::new(heap);
         let long_size = if data.long_size == 4 { 4 } else { 8 };
@@ -71,19 +98,10 @@ impl Printer {
         kernel_symbol: &mut KernelNamer<'_>,
         out: &mut dyn Write,
     ) -> Result<()> {
-        let attr = metadata.events().get(event).map(|event| event.attr());
-        let Some(attr) = attr.filter(|attr| attr.kind == Attr::KIND_TRACEPOINT) else {
+        let Printer { line, section } = self;
+        let Some(scope) = ParsedFormats::scope(section, metadata, event, raw)? else {
             return Ok(());
         };
-        if self.section.is_none() {
-            let data = metadata.feature(Feature::TRACING_DATA).and_then(TracingData::parse);
-            self.section =
-                data.map(|data| ParsedFormats::parse(self.line.0.heap(), data)).transpose()?;
-        }
-        let Some(ParsedFormats { formats, kernel_strings }) = &self.section else { return Ok(()) };
-        let Some(format) = formats.get(&attr.config) else { return Ok(()) };
-        let scope = RawSample { format, kernel_strings, raw, endian: metadata.endian(), depth: 0 };
-        let line = &mut self.line;
         line.reset()?;
         if printf::print(scope, kernel_symbol, line).is_none() {
             line.reset()?;
@@ -93,6 +111,52 @@ impl Printer {
         }
         let text = line.0.strip_suffix(b"\n").unwrap_or(&line.0);
         Ok(write_escaped(out, text, |c| c != '\t' && is_unprintable(c), write_visibly)?)
+    }
+
+    /// Whether the recording's formats had come by the last sample.
+    pub fn has_formats(&self) -> bool {
+        self.section.is_some()
+    }
+
+    /// Appends the value of one field, and returns false if the sample has none of this `name`. That
+    /// may have the event's name and a dot in front. A number that the kernel prints as a word, such
+    /// as `prev_state`, becomes that word.
+    pub fn print_field(
+        &mut self,
+        metadata: &Metadata,
+        (event, raw): (usize, &[u8]),
+        name: &[u8],
+        kernel_symbol: &mut KernelNamer<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<bool> {
+        let Printer { line, section } = self;
+        let Some(scope) = ParsedFormats::scope(section, metadata, event, raw)? else {
+            return Ok(false);
+        };
+        let Some(name) = field_of_event(name, metadata.events()[event].name()) else {
+            return Ok(false);
+        };
+        let field =
+            scope.format.fields.iter().find(|field| scope.format.strings[field.name] == *name);
+        let Some((field, bytes)) = field.and_then(|it| Some((it, it.bytes(raw, scope.endian)?)))
+        else {
+            return Ok(false);
+        };
+        line.reset()?;
+        if field.is_scalar() && printf::print(scope, kernel_symbol, line).is_some() {
+            let words = line.0.split(|byte| b" ,\n".contains(byte));
+            let mut values = words.filter_map(|word| word.strip_prefix(name)?.strip_prefix(b"="));
+            // If it is there twice, one of them is a part of some text.
+            if let (Some(word @ [b'A'..=b'Z' | b'a'..=b'z' | b'_', ..]), None) =
+                (values.next(), values.next())
+                && !word.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+            {
+                return out.extend_from_slice(word).map(|()| true);
+            }
+        }
+        line.reset()?;
+        write_value(field, bytes, scope.endian, line);
+        out.extend_from_slice(&line.0).map(|()| true)
     }
 }
 

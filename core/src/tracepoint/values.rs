@@ -50,6 +50,11 @@ impl<'a> FieldValue<'a> {
         elements(self.bytes, self.field.kind, self.endian).map(|number| number.bits)
     }
 
+    /// The number, or the first element, or else 0.
+    pub fn number(&self) -> u64 {
+        self.numbers().next().unwrap_or(0)
+    }
+
     /// The bytes before the first zero.
     pub fn text(&self) -> &'a [u8] {
         until_nul(self.bytes)
@@ -78,6 +83,27 @@ impl FieldReader {
         event: usize,
         raw: &'a [u8],
     ) -> Result<impl Iterator<Item = FieldValue<'a>> + use<'a>> {
+        let (names, fields) = self.fields(metadata, event)?;
+        // Real fields do not overlap. Without this bound, a made-up format could repeat the sample 512 times.
+        let (mut room, endian) = (4 * raw.len(), metadata.endian());
+        Ok(fields.iter().filter_map(move |field| {
+            let bytes = field.bytes(raw, endian)?;
+            room = room.checked_sub(bytes.len())?;
+            Some(FieldValue { name: &names[field.name], bytes, field, endian })
+        }))
+    }
+
+    /// The names of the fields that the samples of `event` have.
+    pub fn names(
+        &mut self,
+        metadata: &Metadata,
+        event: usize,
+    ) -> Result<impl Iterator<Item = &[u8]>> {
+        let (names, fields) = self.fields(metadata, event)?;
+        Ok(fields.iter().map(|field| &names[field.name]))
+    }
+
+    fn fields(&mut self, metadata: &Metadata, event: usize) -> Result<(&Strings, &[TraceField])> {
         let attr = metadata.events().get(event).map(|event| event.attr());
         let id = attr.filter(|attr| attr.kind == Attr::KIND_TRACEPOINT).map(|attr| attr.config);
         if id.is_some()
@@ -87,14 +113,7 @@ impl FieldReader {
             self.formats = Some(self.parse(metadata.heap(), data)?);
         }
         let FieldReader { names, formats } = &*self;
-        let fields = id.and_then(|id| formats.as_ref()?.get(&id)).map_or(&[][..], |it| it);
-        // Real fields do not overlap. Without this bound, a made-up format could repeat the sample 512 times.
-        let (mut room, endian) = (4 * raw.len(), metadata.endian());
-        Ok(fields.iter().filter_map(move |field| {
-            let bytes = field.bytes(raw, endian)?;
-            room = room.checked_sub(bytes.len())?;
-            Some(FieldValue { name: &names[field.name], bytes, field, endian })
-        }))
+        Ok((names, id.and_then(|id| formats.as_ref()?.get(&id)).map_or(&[][..], |it| it)))
     }
 
     fn parse(

@@ -40,7 +40,16 @@ impl Registers {
         Self::from_any(arch, abi, mask, &mut values.into_iter()).filter(Registers::is_frame)
     }
 
-    /// The same, whichever registers there are.
+    /// With nothing known but these two. A stack in the lowest 4 GiB is that of a 32-bit process.
+    pub fn at(kernel: Arch, pc: u64, sp: u64) -> Option<Registers> {
+        let abi = if sp > u32::MAX.into() { 2 } else { 1 };
+        let mut registers = Self::from_any(kernel, abi, 0, &mut core::iter::empty())?;
+        registers.set(registers.arch.pc, Some(pc));
+        registers.set(registers.arch.sp, Some(sp));
+        Some(registers)
+    }
+
+    /// The same as `from_perf`, whichever registers there are.
     pub(super) fn from_any(
         arch: Arch,
         abi: u64,

@@ -12,6 +12,9 @@ use perfcore_core::write::Encoder;
 pub struct Backlog {
     /// The events as the kernel's records have them.
     live: Metadata,
+    /// For each event, whether its samples in this process are left out.
+    excludes_self: Vec<bool>,
+    own_pid: u32,
     /// Whether copies of stacks may be cut, because the consumer keeps only their callchains.
     pub cuts_stacks: bool,
     /// The most bytes that may wait.
@@ -33,9 +36,11 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub(super) fn new(live: Metadata) -> Self {
+    pub(super) fn new(live: Metadata, excludes_self: Vec<bool>) -> Self {
         Backlog {
             live,
+            excludes_self,
+            own_pid: std::process::id(),
             cuts_stacks: false,
             limit: usize::MAX,
             sample_eighths: 7,
@@ -57,6 +62,13 @@ impl Backlog {
         self.waiting < self.limit / 8 * eighths
     }
 
+    fn is_excluded(&self, record: &Record<'_>) -> bool {
+        let event = self.live.event_of(record).filter(|&event| self.excludes_self[event]);
+        event.filter(|_| record.kind == RecordKind::SAMPLE).is_some_and(|event| {
+            SampleId::of(record, Some(self.live.events()[event].layout())).pid == self.own_pid
+        })
+    }
+
     /// Appends as much of a record to `out` as there is room for.
     pub(super) fn take(&mut self, record: &Record<'_>, out: &mut Encoder<'_>) -> Result<()> {
         if record.kind == RecordKind::LOST {
@@ -66,6 +78,9 @@ impl Backlog {
                 self.untold += count;
                 return Ok(());
             }
+        }
+        if self.is_excluded(record) {
+            return Ok(());
         }
         let is_frequent = matches!(
             record.kind,

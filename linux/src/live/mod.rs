@@ -48,6 +48,7 @@ fn is_running(tid: u32) -> bool {
 
 /// Tells `session` that its records will come from a sampler, with times by `clock`.
 pub fn follow_sampler(session: &mut Session<'_, DiskLocator>, clock: Clock) {
+    session.reader.derive_events(false);
     let machine = session.machine_mut();
     machine.read_memory = Some(read_memory);
     machine.is_running = Some(is_running);

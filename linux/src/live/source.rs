@@ -57,8 +57,9 @@ impl LiveSource {
         let layout = *metadata.events()[0].layout();
         sampler.set_enabled(true)?;
         let kernel_checked = Instant::now();
+        let backlog = Backlog::new(metadata, sampler.events().map(|it| it.excludes_self).collect());
         Ok(LiveSource {
-            rings: RingReader { sampler, backlog: Backlog::new(metadata) },
+            rings: RingReader { sampler, backlog },
             synthesizer: Synthesizer { heap: heap.clone(), scope, layout, kernel, kernel_checked },
         })
     }

@@ -72,6 +72,10 @@ fn leave_out_kernel(event: &mut Event, notes: &mut Notes) -> bool {
     }
     event.attr.flags |= F::EXCLUDE_KERNEL | F::EXCLUDE_HV;
     event.has_chosen_levels = true;
+    if event.wait_role.is_some() {
+        notes.add(super::waits::lack_of_stacks());
+        return true;
+    }
     event.add_modifiers("u");
     notes.add(format!("measuring user space only: {}", Permissions::current().explain(1)));
     if event.can_never_fire() {

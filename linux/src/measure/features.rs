@@ -81,8 +81,12 @@ fn write_lists(out: &mut Encoder<'_>, lists: &[String]) -> perfcore_core::Result
 
 /// Stores the formats of the tracepoints, without which their fields cannot be read.
 pub(crate) fn describe_tracepoints(sampler: &Sampler, metadata: &mut Metadata) -> Result<()> {
-    let mut tracepoints: Vec<_> =
-        sampler.events().filter_map(|it| it.tracepoint.as_ref()).collect();
+    // Those that are only there to find waits come last, and a recording leaves them out.
+    let mut tracepoints: Vec<_> = sampler
+        .events()
+        .take(metadata.events().len())
+        .filter_map(|it| it.tracepoint.as_ref())
+        .collect();
     tracepoints.sort_compactly_by_key(|tracepoint| (&tracepoint.system, &tracepoint.name));
     tracepoints.dedup();
     let Some(first) = tracepoints.first() else { return Ok(()) };

@@ -23,6 +23,7 @@ mod sampler;
 mod sampling;
 mod system;
 mod target;
+mod waits;
 
 use crate::sys;
 pub use crate::sys::{allow_raising_descriptor_limit, page_size, wait_readable};
@@ -40,4 +41,6 @@ pub use sampler::Sampler;
 pub use sampling::{CallGraph, Clock, LARGEST_COPY, Rate, Sampling};
 pub(crate) use system::sysctl;
 pub use system::{System, Topology, parse_cpu_list};
-pub use target::{CpuThread, Scope, Target, thread_name};
+pub use target::{CpuThread, Scope, Target, is_in_pid_namespace, thread_name};
+pub(crate) use waits::WaitRole;
+pub use waits::Waits;

@@ -249,7 +249,9 @@ fn open_at(
         Some(cgroup) => sys::perf_event_open_in(&attr, &cgroup.0, place.cpu, leader.flatten()),
         None => sys::perf_event_open(&attr, place.tid, place.cpu, leader.flatten()),
     };
-    attr.map(open).transpose()
+    let file = attr.map(open).transpose()?;
+    file.iter().filter(|_| target.measures(place)).try_for_each(|file| event.apply_filter(file))?;
+    Ok(file)
 }
 
 /// An event that takes no samples, and reports threads and mappings in the same layout as `attr`.

@@ -4,7 +4,8 @@ use perfcore_core::Arch;
 use perfcore_core::format::{AttrFlags as F, ReadFormat, SampleType as S};
 
 use super::system::sysctl;
-use super::{Cgroup, Error, Event, Notes, Result, Scope, System, Target, parse_events, sys};
+use super::{Cgroup, Error, Event, Notes, Result, Scope, System, Target, WaitRole, Waits};
+use super::{parse_events, sys};
 
 const DEFAULT_FREQUENCY: u64 = 4000;
 /// The default is lowered as far as this before copies of stacks are made smaller.
@@ -82,6 +83,8 @@ pub struct Sampling {
     pub sample_cpu: bool,
     /// Whether context switches are recorded.
     pub switch_events: bool,
+    /// How much is recorded of the time off the CPU.
+    pub waits: Waits,
     /// Whether the readings of `S` events have their enabled and running times.
     pub running_time: bool,
     /// Whether the kernel puts build IDs in the records of mappings.
@@ -108,7 +111,8 @@ impl Sampling {
     pub(super) fn fitted_to(&self, ring_bytes: usize, events: &[&Event]) -> Option<Sampling> {
         let frequency = |event: &&Event| match event.attr.flags.has(F::FREQ) {
             true => event.attr.period_or_frequency,
-            false if event.name == TRACKER_NAME => 0,
+            // Nobody knows how often threads will switch, and fewer samples would not help those.
+            false if event.name == TRACKER_NAME || event.wait_role.is_some() => 0,
             false => DEFAULT_FREQUENCY,
         };
         let mut samples = events.iter().map(frequency).fold(0, u64::saturating_add).max(1);
@@ -154,23 +158,34 @@ impl Sampling {
             )));
         }
         let mut events = events.to_vec();
+        self.waits.add_clock(system, &mut events)?;
+        let has_sched_switch = events
+            .iter()
+            .filter_map(|event| event.tracepoint.as_ref())
+            .any(|it| it.name == "sched_switch");
         events.iter_mut().for_each(|event| event.cgroup.clone_from(&self.cgroup));
         // Threads and mappings must be followed on every CPU. That holds outside a cgroup too, since
         // a process may map its code before it is moved in.
         let everywhere =
             events.iter().position(|event| event.cpus.is_none() && !event.is_group_member);
-        let tracker = everywhere.filter(|_| self.cgroup.is_none());
+        // A reader tells by the counters of `sched_switch` whether it has the switches of every CPU.
+        let tracker = everywhere
+            .filter(|_| self.cgroup.is_none() && !(has_sched_switch && target.cpus.is_some()));
         let sampled = events.len();
         if tracker.is_none() {
             parse_events(system, "dummy/period=1,name=dummy:u/u", &mut events)?;
         }
+        self.waits.add_events(system, target, &mut events)?;
         let mut common = S::IP | S::TID | S::TIME;
         // A thread that is born while perfcore attaches may get an event twice, under two IDs.
         let attaches = target.inherit && matches!(target.scope, Scope::Processes(_));
         common.set(S::IDENTIFIER, events.len() > 1 || attaches);
         let has_tracepoint = events.iter().any(|event| event.tracepoint.is_some());
         let by_cpu = target.scope == Scope::Everything || target.cpus.is_some();
-        common.set(S::CPU, self.sample_cpu || self.switch_events || by_cpu || has_tracepoint);
+        // Without these records, nothing would say when a thread of the target gets a CPU back.
+        let has_switches =
+            self.switch_events || self.waits != Waits::None || has_sched_switch && !by_cpu;
+        common.set(S::CPU, self.sample_cpu || has_switches || by_cpu || has_tracepoint);
         for group in events.chunk_by_mut(|_, next| next.is_group_member) {
             let is_read_by_leader = group.len() > 1 && group[0].attr.sample_type.has(S::READ);
             for event in group {
@@ -193,7 +208,7 @@ impl Sampling {
         *flags |= F::MMAP | F::MMAP2 | F::COMM | F::COMM_EXEC | F::TASK | F::KSYMBOL;
         flags.set(F::BUILD_ID, self.build_ids_in_mappings);
         let switcher = everywhere.unwrap_or(if self.cgroup.is_some() { 0 } else { sampled });
-        events[switcher].attr.flags.set(F::CONTEXT_SWITCH, self.switch_events);
+        events[switcher].attr.flags.set(F::CONTEXT_SWITCH, has_switches);
         Ok(events)
     }
 
@@ -240,6 +255,9 @@ impl Sampling {
             ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING,
             self.running_time,
         );
+        if event.wait_role.is_some_and(|role: WaitRole| role.choose_stack(attr)) {
+            return Ok(());
+        }
         let arch = || Arch::from_uname(&sys::uname().machine).info();
         match self.call_graph {
             CallGraph::None => {}

@@ -231,3 +231,10 @@ pub fn thread_name(tid: u32) -> Option<Vec<u8>> {
     name.pop();
     Some(name)
 }
+
+/// Whether this process has other IDs for threads than the kernel's own, as in most containers.
+pub fn is_in_pid_namespace() -> bool {
+    /// The kernel gives its first namespace this number on every machine.
+    const FIRST: &str = "pid:[4026531836]";
+    fs::read_link("/proc/self/ns/pid").is_ok_and(|name| name.as_os_str() != FIRST)
+}

@@ -8,27 +8,32 @@ mod identity;
 mod keep;
 mod perf_data;
 mod sampled;
+mod sleepers;
 mod unwinding;
+mod waits;
 mod writer;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use perfcore_core::Heap;
 use perfcore_core::collections::Vec;
-use perfcore_core::format::SampleType;
+use perfcore_core::format::{AttrFlags, SampleType};
 use perfcore_core::resolve::CallchainCheck;
 use perfcore_core::unwind::Tally;
 
 use crate::live::{Backlog, LiveSource, RingReader};
 use crate::locate::Cache;
-use crate::measure::{Error, Notes, Result, Sampler, System};
+use crate::measure::{Error, Event, Notes, Result, Sampler, System, WaitRole};
 use crate::measure::{describe_machine, describe_tracepoints};
+use crate::sys;
 pub use destination::Destination;
 pub use keep::CacheSummary;
 pub use perf_data::{EventUpdate, PerfDataWriter};
+use waits::RecordedWaits;
 use writer::RecordWriter;
 
 /// How long the end of a pipe is waited for before the command is ended.
@@ -89,6 +94,19 @@ pub struct RecordSummary {
 /// A round's share of the backlog, and its records.
 type Round = (usize, Vec<u8>);
 
+/// When the sampling began and ended, by the clock of its records.
+struct Span {
+    clock: libc::clockid_t,
+    start: u64,
+    end: Arc<OnceLock<u64>>,
+}
+
+impl Span {
+    fn start(clock: libc::clockid_t) -> Self {
+        Span { clock, start: sys::clock(clock).as_nanos() as u64, end: Arc::default() }
+    }
+}
+
 /// A recording in progress: joins the rings, on the caller's thread, to a `RecordWriter` on its own.
 /// Its descriptor becomes readable when [`Recorder::pump`] is urgent.
 #[derive(Debug)]
@@ -100,6 +118,7 @@ pub struct Recorder {
     /// Its result, and the samples that it wrote.
     writer: JoinHandle<(Result<RecordSummary>, u64)>,
     is_pipe: bool,
+    end: Arc<OnceLock<u64>>,
 }
 
 impl Recorder {
@@ -116,31 +135,47 @@ impl Recorder {
         let heap = Heap::global();
         options.unwind &=
             sampler.events().any(|event| event.attr.sample_type.has(SampleType::REGS_USER));
-        let change = if options.unwind { unwinding::as_stored } else { |attr| attr };
-        let mut stored = sampler.metadata_with(&heap, change)?;
-        describe_machine(system, &mut stored)?;
-        describe_tracepoints(&sampler, &mut stored)?;
+        let as_stored = |event: &Event| {
+            let mut attr =
+                if options.unwind { unwinding::as_stored(event.attr) } else { event.attr };
+            if !sampler.keeps_switches {
+                attr.flags.set(AttrFlags::CONTEXT_SWITCH, false);
+            }
+            match event.wait_role {
+                None => Some(attr),
+                Some(WaitRole::Stacks) => Some(waits::as_stored(attr)),
+                Some(_) => None,
+            }
+        };
+        let mut metadata = [sampler.metadata(&heap)?, sampler.metadata_with(&heap, &as_stored)?];
+        for metadata in &mut metadata {
+            describe_machine(system, metadata)?;
+            describe_tracepoints(&sampler, metadata)?;
+        }
+        let waits = RecordedWaits::new(&sampler, &metadata[0], &metadata[1]);
         let is_pipe = destination.is_pipe;
         let file = PerfDataWriter::new(&heap, destination, options.compress)?;
-        let mut writer =
-            RecordWriter::new(&heap, [sampler.metadata(&heap)?, stored], file, &options)?;
+        let mut writer = RecordWriter::new(&heap, metadata, file, waits, &options)?;
         let scope = sampler.scope().clone();
         let LiveSource { mut rings, synthesizer } =
             LiveSource::start(&heap, sampler, scope, notes)?;
+        let span = Span::start(rings.sampler.clock());
         rings.backlog.limit = rings.sampler.backlog_limit();
         rings.backlog.cuts_stacks = options.unwind;
         start_command(notes)?;
         // Copies of stacks fill the backlog in a second, and a command with many busy threads would
         // leave the unwinder only a small share of a CPU to catch up with.
         if rings.sampler.copies_stacks() {
-            crate::sys::raise_priority();
+            sys::raise_priority();
         }
         let (to_writer, filled) = mpsc::channel();
         let (emptied, from_writer) = mpsc::channel();
-        let work = move || (writer.run(synthesizer, filled, &emptied), writer.samples_written);
+        let end = span.end.clone();
+        let work =
+            move || (writer.run(synthesizer, &span, filled, &emptied), writer.samples_written);
         let writer = thread::Builder::new().spawn(work);
         let writer = writer.map_err(|error| Error::cannot("start a thread", error))?;
-        Ok(Recorder { rings, to_writer, from_writer, writer, is_pipe })
+        Ok(Recorder { rings, to_writer, from_writer, writer, is_pipe, end })
     }
 
     /// Empties the rings, and never waits. False if the recording cannot go on;
@@ -182,6 +217,7 @@ impl Recorder {
     /// `end_command` is called once the command's files are no longer needed. Where a pipe's reader
     /// is slow it is called sooner than that, with `true`.
     pub fn finish(mut self, end_command: &mut dyn FnMut(bool)) -> Result<RecordSummary> {
+        _ = self.end.set(sys::clock(self.rings.sampler.clock()).as_nanos() as u64);
         let stopped = self.rings.sampler.set_enabled(false).and_then(|()| self.send_round(true));
         let notes = self.rings.sampler.late_notes().to_vec();
         drop((self.to_writer, self.rings.sampler));
@@ -199,7 +235,7 @@ impl Recorder {
         let (summary, written) =
             self.writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         let Backlog { samples, dropped, not_unwound, .. } = self.rings.backlog;
-        match (summary, samples + dropped - written) {
+        match (summary, (samples + dropped).saturating_sub(written)) {
             (Err(Error::Refused(cause)), unwritten @ 1..) => {
                 Err(Error::Refused(format!("{cause} (up to {unwritten} samples were not written)")))
             }

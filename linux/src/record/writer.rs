@@ -4,17 +4,21 @@ use std::sync::mpsc::{Receiver, Sender};
 
 use perfcore_core::collections::Vec;
 use perfcore_core::format::event_name::GenericName;
-use perfcore_core::format::{Feature, Lost, Metadata, Record, RecordKind, Sample, SampleId};
+use perfcore_core::format::{CpuMode, Feature, Lost, Metadata, Record, RecordKind};
+use perfcore_core::format::{Sample, SampleId, Switch};
 use perfcore_core::machine::Machine;
 use perfcore_core::read::{Entry, Rounds, TimeQueue};
 use perfcore_core::symbols::EMBEDDED_NAMES_FEATURE;
+use perfcore_core::wait::{Wait, Waker};
 use perfcore_core::write::Encoder;
-use perfcore_core::{Endian, Heap, Text};
+use perfcore_core::{Endian, Fault, Faults, Heap, Text};
 
 use super::identity::identify_mappings;
 use super::sampled::SampledModules;
+use super::sleepers::add_sleepers;
 use super::unwinding::Unwinding;
-use super::{EventUpdate, PerfDataWriter, RecordOptions, RecordSummary, Round};
+use super::waits::RecordedWaits;
+use super::{EventUpdate, PerfDataWriter, RecordOptions, RecordSummary, Round, Span};
 use crate::live::Synthesizer;
 use crate::locate::{Cache, StoredNames};
 use crate::measure::Result;
@@ -33,6 +37,7 @@ pub(super) struct RecordWriter {
     names: StoredNames,
     sampled: SampledModules,
     unwinding: Option<Unwinding>,
+    waits: Option<RecordedWaits>,
     summary: RecordSummary,
     cache: Option<Cache>,
     /// The samples that have surely been written.
@@ -46,6 +51,7 @@ impl RecordWriter {
         heap: &Heap,
         [live, stored]: [Metadata; 2],
         file: PerfDataWriter,
+        waits: Option<RecordedWaits>,
         options: &RecordOptions,
     ) -> Result<Self> {
         let mut machine = Machine::new(heap)?;
@@ -54,6 +60,7 @@ impl RecordWriter {
             heap: heap.clone(),
             unwinding: options.unwind.then(|| Unwinding::new(heap, stored.arch())),
             names: StoredNames::new(&stored, file.is_pipe())?,
+            waits,
             live,
             stored,
             file,
@@ -73,12 +80,22 @@ impl RecordWriter {
     pub fn run(
         &mut self,
         mut synthesizer: Synthesizer,
+        span: &Span,
         filled: Receiver<Round>,
         emptied: &Sender<Round>,
     ) -> Result<RecordSummary> {
         self.start()?;
         synthesizer.seed(&mut |bytes| self.take_synthesized(bytes))?;
         self.file.flush()?;
+        if let Some(RecordedWaits { tracker, threads, .. }) = &mut self.waits {
+            let moment = (self.stored.arch(), span.clock, span.start);
+            add_sleepers(
+                tracker,
+                (&self.machine, &mut self.names.locator),
+                threads.as_deref(),
+                moment,
+            )?;
+        }
         // The last two rounds. Each is all released by the end of the next.
         let mut buffers = [Vec::new(&self.heap), Vec::new(&self.heap)];
         // Holds only where each record is in `buffers`, which saves copying its stack.
@@ -104,6 +121,7 @@ impl RecordWriter {
             _ = emptied.send((share, buffers[newest ^ 1].take()));
         }
         self.release(&mut queue, &buffers, u64::MAX)?;
+        self.finish_waits(span.end.get().copied())?;
         self.finish()
     }
 
@@ -131,6 +149,17 @@ impl RecordWriter {
             outcome.as_ref().map_err(|_| perfcore_core::Error::Stopped).copied()
         });
         outcome.and(drained.map_err(Into::into))?;
+        self.end_round()
+    }
+
+    /// Writes the waits of the threads that never woke.
+    fn finish_waits(&mut self, end: Option<u64>) -> Result<()> {
+        let Some(waits) = &mut self.waits else { return Ok(()) };
+        let mut faults = Faults::default();
+        waits.tracker.finish(end)?;
+        waits.tracker.conclude(&mut faults);
+        self.summary.notes.extend(faults.iter().map(Fault::to_string));
+        self.write_waits()?;
         self.end_round()
     }
 
@@ -194,43 +223,116 @@ impl RecordWriter {
             self.summary.throttled += u64::from(record.kind == RecordKind::THROTTLE);
             self.machine.time = layout.time(record).unwrap_or(0);
             self.machine.apply(record)?;
-            self.file.records().copy_record(record)?;
+            let is_switch = Switch::parse(record).is_some();
+            if !is_switch || self.waits.as_ref().is_none_or(|waits| waits.keeps_switches) {
+                self.file.records().copy_record(record)?;
+            }
+            if let Some(waits) = &mut self.waits {
+                waits.tracker.other(
+                    &self.machine,
+                    record,
+                    SampleId::parse_trailer(record, &layout),
+                )?;
+                self.write_waits()?;
+            }
         }
         if self.file.is_full() { self.end_round() } else { Ok(()) }
     }
 
     fn take_sample(&mut self, record: &Record<'_>, event: usize, sample: Sample<'_>) -> Result<()> {
-        let thread = self.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
-        self.summary.samples += 1;
-        let time = sample.origin.time.unwrap_or(0);
-        self.sample_times.get_or_insert([time; 2])[1] = time;
-        let is_unwound = self.unwinding.is_some();
-        let mut sample = sample;
         let (attr, mode) = (self.live.events()[event].attr(), record.cpu_mode());
-        if let Some(unwinding) = &mut self.unwinding {
-            let locator = &mut self.names.locator;
-            sample.callchain =
-                unwinding.callchain(locator, &self.machine, thread, attr, (&sample, mode))?;
+        let waits = self.waits.as_mut().filter(|waits| event >= waits.event);
+        let mut sample = sample;
+        if waits.as_ref().is_none_or(|waits| event == waits.event) {
+            let thread = self.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
+            if let Some(unwinding) = &mut self.unwinding {
+                let locator = &mut self.names.locator;
+                sample.callchain =
+                    unwinding.callchain(locator, &self.machine, thread, attr, (&sample, mode))?;
+            }
+            let (chains, user) =
+                ([sample.callchain, Default::default()], sample.user_callchain(mode));
+            self.summary.callchains.note(
+                &self.machine,
+                thread,
+                attr,
+                chains,
+                [user.get(0), user.get(1)],
+            );
         }
-        let chains = [sample.callchain, Default::default()];
-        let user = sample.user_callchain(mode);
-        self.summary.callchains.note(
-            &self.machine,
-            thread,
-            attr,
-            chains,
-            [user.get(0), user.get(1)],
-        );
+        if let Some(waits) = waits {
+            return Ok(waits.tracker.sample(
+                (&self.live, &self.machine),
+                event,
+                (&sample, mode),
+            )?);
+        }
+        let thread = self.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
         self.sampled.note(&self.machine, &mut self.names, thread, mode, &sample)?;
         if self.file.is_pipe() {
             self.sampled.announce_new(self.machine.modules(), &mut self.file.records())?;
         }
-        let out = &mut self.file.records();
-        Ok(if is_unwound {
-            out.sample(record.misc, &sample, self.stored.events()[event].layout())
-        } else {
-            out.copy_record(record)
-        }?)
+        let (out, layout) = (&mut self.file.records(), self.stored.events()[event].layout());
+        match layout == self.live.events()[event].layout() {
+            true => out.copy_record(record),
+            false => out.sample(record.misc, &sample, layout),
+        }?;
+        let time = sample.origin.time;
+        self.count_sample(time);
+        Ok(())
+    }
+
+    fn count_sample(&mut self, time: Option<u64>) {
+        self.summary.samples += 1;
+        self.sample_times.get_or_insert([time.unwrap_or(0); 2])[1] = time.unwrap_or(0);
+    }
+
+    /// Writes the waits that have ended.
+    fn write_waits(&mut self) -> Result<()> {
+        let Some(mut waits) = self.waits.take_if(|waits| !waits.tracker.made.is_empty()) else {
+            return Ok(());
+        };
+        let mut made = waits.tracker.made.take();
+        Record::all(&made, Endian::NATIVE)
+            .try_for_each(|record| self.write_wait(&mut waits, &record))?;
+        made.clear();
+        waits.tracker.made = made;
+        self.waits = Some(waits);
+        Ok(())
+    }
+
+    fn write_wait(&mut self, waits: &mut RecordedWaits, record: &Record<'_>) -> Result<()> {
+        let layout = *self.stored.events()[waits.event].layout();
+        let Some(sample) = Sample::parse(record, &layout) else { return Ok(()) };
+        let thread = self.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
+        self.sampled.note(&self.machine, &mut self.names, thread, record.cpu_mode(), &sample)?;
+        match Wait::parse(sample.raw, Endian::NATIVE).unwrap_or_default().waker {
+            Waker::Thread { pid, tid } => {
+                let mut origin = sample.origin;
+                (origin.pid, origin.tid) = (pid, tid);
+                let comm = waits.name_waker(&mut self.machine, &origin, &layout)?;
+                Record::all(&comm, Endian::NATIVE).try_for_each(|comm| {
+                    self.machine.apply(&comm).and_then(|_| self.file.records().copy_record(&comm))
+                })?;
+            }
+            Waker::Interrupt { callchain, .. } => {
+                let mut handler = sample;
+                (handler.ip, handler.callchain) = (None, callchain);
+                self.sampled.note(
+                    &self.machine,
+                    &mut self.names,
+                    thread,
+                    CpuMode::Kernel,
+                    &handler,
+                )?;
+            }
+            _ => {}
+        }
+        if self.file.is_pipe() {
+            self.sampled.announce_new(self.machine.modules(), &mut self.file.records())?;
+        }
+        self.count_sample(sample.origin.time);
+        Ok(self.file.records().copy_record(record)?)
     }
 
     /// What is written is in order, so a round may end anywhere.

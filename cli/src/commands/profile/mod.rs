@@ -1,6 +1,7 @@
 //! `perfcore profile`: `record` and a short report, in one step.
 
 mod screen;
+mod wall;
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
@@ -10,12 +11,12 @@ use std::path::Path;
 
 use super::record::{SAMPLING_FLAGS, record_into};
 use crate::failure::{Failure, Result};
-use crate::options::{Arguments, Command};
+use crate::options::{Arguments, Command, Flag};
 use crate::output;
 #[cfg(feature = "export")]
 use crate::output::export_file::ExportFile;
 use crate::recording::{self, SYMBOL_FLAGS};
-use perfcore::{Input, Key, Query, Warning, WarningKind};
+use perfcore::{Input, Key, Query, Recording, Warning, WarningKind};
 use perfcore_core::profile::Needs;
 
 pub static COMMAND: Command = Command {
@@ -26,8 +27,9 @@ pub static COMMAND: Command = Command {
     flags: &[
         SAMPLING_FLAGS,
         SYMBOL_FLAGS,
+        &[Flag::new("wall", "Show where each thread's time went, waiting as well as running")],
         #[cfg(feature = "export")]
-        &[crate::options::Flag::new("flamegraph", "Also draw a flame graph, as SVG").value("FILE")],
+        &[Flag::new("flamegraph", "Also draw a flame graph, as SVG").value("FILE")],
     ],
     perf_only: "",
     run,
@@ -47,20 +49,40 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let (recorded, status) = record_into(arguments, &file)?;
     let mut recording =
         recording::with_input(Input::from_file(file, Path::new("the recording"))?, arguments)?;
+    let is_wall = arguments.has("wall");
+    let hottest = Query::by([Key::Module, Key::Function]).children(true).inlines(false);
     // The flame graph has inlined functions.
-    let query = Query::by([Key::Module, Key::Function])
-        .children(true)
-        .keeping(Needs::ADDRESSES)
-        .inlines(false);
+    let query = if is_wall { perfcore::wall::query() } else { hottest }.keeping(Needs::ADDRESSES);
     #[cfg(feature = "export")]
     {
         recording.read(&query)?;
         if let Some(file) = flamegraph_file(arguments)?.filter(|_| !recording.session.is_empty()) {
-            let export = perfcore::Export::new(perfcore::Format::FlameGraph, Query::default());
+            let mut export = perfcore::Export::new(perfcore::Format::FlameGraph, Query::default());
+            if is_wall {
+                export = export
+                    .event(recording.event_named(perfcore_core::format::WALL_TIME.as_bytes())?);
+            }
             super::export::write_profile(file, &mut recording, &export.title(b"the recording"))?;
         }
     }
-    let report = recording.report(&query)?;
+    let mut out = output::stdout();
+    let warnings = if is_wall {
+        let threads = recording.thread_times(&query)?;
+        let warnings = warnings(&recording);
+        wall::write(&mut out, &threads, warnings.len()).map(|()| warnings)
+    } else {
+        let report = recording.report(&query)?;
+        let (warnings, view) = (warnings(&recording), &mut recording.session.view(&query)?);
+        screen::write(&mut out, view, &report, recorded.stacks.continued, warnings.len())
+            .map(|()| warnings)
+    }?;
+    out.flush()?;
+    warnings.iter().for_each(output::warn);
+    Ok(status)
+}
+
+/// As many as a screen has room for.
+fn warnings(recording: &Recording) -> Vec<String> {
     let (names, others): (Vec<_>, _) = recording.warnings().partition(Warning::is_about_names);
     let said = |warning: &Warning<'_>| match warning.kind {
         WarningKind::NoSamples => {
@@ -68,13 +90,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         }
         _ => warning.to_string(),
     };
-    let warnings: Vec<String> = others.iter().chain(names.iter().take(2)).map(said).collect();
-    let mut out = output::stdout();
-    let view = &mut recording.session.view(&query)?;
-    screen::write(&mut out, view, &report, recorded.stacks.continued, warnings.len())?;
-    out.flush()?;
-    warnings.iter().for_each(output::warn);
-    Ok(status)
+    others.iter().chain(names.iter().take(2)).map(said).collect()
 }
 
 #[cfg(feature = "export")]

@@ -124,7 +124,7 @@ fn main_line(tree: &CallTree, start: usize) -> impl Iterator<Item = usize> {
 }
 
 /// `Map<Key, Value>::find` as `Map::find`. Rust's leading `<Type as Trait>` stays.
-fn without_type_arguments(name: &[u8]) -> Vec<u8> {
+pub(super) fn without_type_arguments(name: &[u8]) -> Vec<u8> {
     let (mut short, mut depth, mut previous) = (Vec::new(), 0usize, b' ');
     for &byte in name {
         let follows_name = previous.is_ascii_alphanumeric() || b"_:".contains(&previous);
@@ -142,7 +142,7 @@ fn without_type_arguments(name: &[u8]) -> Vec<u8> {
     if depth == 0 { short } else { name.to_vec() }
 }
 
-fn shorten(text: String, width: usize) -> String {
+pub(super) fn shorten(text: String, width: usize) -> String {
     if text.chars().count() <= width {
         text
     } else {

@@ -1,7 +1,7 @@
 //! The flags of `record`.
 
 use perfcore_core::Arch;
-use perfcore_linux::measure::{CallGraph, LARGEST_COPY, Rate, Sampling, Scope, page_size};
+use perfcore_linux::measure::{CallGraph, LARGEST_COPY, Rate, Sampling, Scope, Waits, page_size};
 use perfcore_linux::record::{BuildIds, RecordOptions};
 
 use crate::failure::Result;
@@ -26,6 +26,10 @@ pub const OWN_FLAGS: &[Flag] = &[
         .short('z')
         .joined_value("LEVEL"),
     Flag::new("no-unwind", "With `--call-graph dwarf`, keep the copies of the stack instead"),
+    Flag::new(
+        "off-cpu",
+        "Also record each wait, with its stack and its waker, as the event offcpu-time",
+    ),
     Flag::new("switch-events", "Record context switches"),
     Flag::new("running-time", "Record the enabled and running times of `:S` events"),
     Flag::new("sample-cpu", "Record the CPU of each sample"),
@@ -51,8 +55,8 @@ pub const PERF_ONLY: &str = "-b/--branch-any -d/--data -D/--delay -G/--cgroup -I
     -j/--branch-filter -k/--clockid -n/--no-samples -P/--period -r/--realtime -R/--raw-samples -S/--snapshot -s/--stat \
     -u/--uid -W/--weight --aio --all-cgroups --all-kernel --all-user --aux-sample --buildid-all \
     --clang-opt --clang-path --code-page-size --control --data-page-size --debuginfod --dry-run \
-    --exclude-perf --filter --group --kcore --kernel-callchains --max-size --namespaces \
-    --no-buffering --off-cpu --overwrite --per-thread --phys-data --sample-identifier --strict-freq \
+    --group --kcore --kernel-callchains --max-size --namespaces \
+    --no-buffering --off-cpu-thresh --overwrite --per-thread --phys-data --sample-identifier --strict-freq \
     --switch-max-files --switch-output --switch-output-event --synth --tail-synthesize --threads \
     --timestamp-filename --transaction --user-callchains --user-regs --vmlinux";
 
@@ -117,7 +121,8 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
     // Most programs have no frame pointers, so callers that must be there are unwound.
     let can_unwind =
         Arch::from_uname(std::env::consts::ARCH.as_bytes()).info().register_mask.is_some();
-    let implied = match (arguments.has("-g"), wants_callers) {
+    let has_waits = arguments.has("off-cpu") || arguments.has("wall");
+    let implied = match (arguments.has("-g"), wants_callers || has_waits) {
         (false, false) => None,
         (false, true) if can_unwind => Some(CallGraph::StackCopy { bytes: 0 }),
         _ => Some(CallGraph::FramePointers { max_frames: 0 }),
@@ -134,6 +139,7 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
         )?,
         sample_cpu: arguments.has("sample-cpu"),
         switch_events: arguments.has("switch-events"),
+        waits: if has_waits { Waits::StacksAndWakers } else { Waits::None },
         running_time: arguments.has("running-time"),
         // The kernel lets this setting of a CPU's event leak into the records of other profilers.
         build_ids_in_mappings: has_build_ids_in_mappings(arguments) && *scope != Scope::Everything,

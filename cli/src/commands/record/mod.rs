@@ -15,7 +15,7 @@ use perfcore_linux::output::{OutputFile, Replace};
 use perfcore_linux::record::{Destination, RecordOptions, RecordSummary, Recorder};
 
 use crate::failure::{Failure, Result};
-use crate::measure::events::chosen_events;
+use crate::measure::events::{FILTER_FLAGS, chosen_events};
 use crate::measure::signals::Signals;
 use crate::measure::workload::{TARGET_FLAGS, Workload, say_notes, status_of};
 use crate::options::{Arguments, Command};
@@ -27,7 +27,7 @@ pub const COMMAND: Command = Command {
     summary: "Sample a command, running processes or the whole machine into perf.data",
     operands: "[--] [COMMAND [ARGUMENTS]]",
     runs_program: true,
-    flags: &[SAMPLING_FLAGS, TARGET_FLAGS, flags::OWN_FLAGS],
+    flags: &[SAMPLING_FLAGS, FILTER_FLAGS, TARGET_FLAGS, flags::OWN_FLAGS],
     perf_only: flags::PERF_ONLY,
     run,
 };

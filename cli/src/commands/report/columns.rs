@@ -16,7 +16,7 @@ enum ColumnKind {
 
 struct Column {
     content: ColumnKind,
-    heading: &'static str,
+    heading: String,
     /// For a figure, that of each event's share of the column.
     width: usize,
 }
@@ -38,7 +38,7 @@ impl<'a> Columns<'a> {
     ) -> Self {
         let columns = settings.figures(report).map(|(figure, heading)| {
             let width = if matches!(figure, Figure::Samples | Figure::Period) { 12 } else { 8 };
-            Column { content: ColumnKind::Figure(figure), heading, width }
+            Column { content: ColumnKind::Figure(figure), heading: heading.into(), width }
         });
         let totals = settings.totals(table);
         let separator = settings.separator.as_deref();
@@ -50,12 +50,9 @@ impl<'a> Columns<'a> {
                 this.write_key(&mut text, key, row);
                 text.chars().count()
             });
-            let width = widths.fold(key.heading().len(), usize::max);
-            this.columns.push(Column {
-                content: ColumnKind::Key(key),
-                heading: key.heading(),
-                width,
-            });
+            let heading = report.name_and_heading(key)[1].to_string();
+            let width = widths.fold(heading.len(), usize::max);
+            this.columns.push(Column { content: ColumnKind::Key(key), heading, width });
         }
         for (column, &width) in this.columns.iter_mut().zip(&settings.widths) {
             column.width = if width == 0 { column.width } else { width };
@@ -69,7 +66,7 @@ impl<'a> Columns<'a> {
             let is_key = matches!(content, ColumnKind::Key(_));
             let width = if is_key { *width } else { heading.len().max(width * self.totals.len()) };
             let padding = " ".repeat(width.saturating_sub(heading.len()));
-            let heading = &heading[..heading.len().min(width)];
+            let heading = String::from_iter(heading.chars().take(width));
             headings.push(if is_key {
                 format!("{heading}{padding}")
             } else {
@@ -93,7 +90,8 @@ impl<'a> Columns<'a> {
                 ColumnKind::Figure(figure) => figure,
                 ColumnKind::Key(key) => {
                     self.write_key(out, key, row);
-                    let is_ragged = key == Key::Function && at + 1 == self.columns.len();
+                    let is_ragged =
+                        matches!(key, Key::Function | Key::Trace) && at + 1 == self.columns.len();
                     fit(out, start, width, !is_ragged);
                     continue;
                 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use perfcore::{Field, Key};
+use perfcore::{Field, Key, Report};
 use perfcore_core::report::ReportTable;
 use perfcore_core::unwind::End;
 
@@ -30,9 +30,18 @@ pub fn write(out: &mut dyn Write, summary: &Summary, settings: &TableSettings) -
             })?;
             json.key("continued_stacks")?.literal(unwinding.continued)?;
         }
-        json.key("events")?.array(&summary.report.tables, |json, table| {
-            json.object(&mut |json| write_event(json, summary, settings, table))
-        })?;
+        // A recording of switches was not made for its waits, so `events` stays what was recorded.
+        let metadata = reader.metadata();
+        let has_switches = metadata.waits().is_some_and(|waits| waits.switches.is_some());
+        let (derived, events): (Vec<_>, _) = (summary.report.tables.iter())
+            .partition(|table| has_switches && metadata.events()[table.events.start].is_derived());
+        for (name, tables) in [("events", events), ("derived_events", derived)] {
+            if name == "events" || !tables.is_empty() {
+                json.key(name)?.array(tables, |json, table| {
+                    json.object(&mut |json| write_event(json, summary, settings, table))
+                })?;
+            }
+        }
         json.key("warnings")?.array(&summary.warnings, Json::string)
     })
 }
@@ -50,7 +59,10 @@ fn write_event(
     json.key("rows")?.array(settings.rows(&summary.report, table), |json, row| {
         let rank = summary.report.rank(&table.cells(row)[0]);
         json.object(&mut |json| {
-            summary.report.fields(table, row).try_for_each(|field| write_field(json, field))?;
+            summary
+                .report
+                .fields(table, row)
+                .try_for_each(|field| write_field(json, &summary.report, field))?;
             let own = table.cells(row)[0].own;
             json.key("samples")?.literal(own.samples)?;
             json.key("period")?.literal(own.period)?;
@@ -63,8 +75,13 @@ fn write_event(
     })
 }
 
-fn write_field(json: &mut Json<'_>, field: Field<'_>) -> io::Result<()> {
-    json.key(field.key().name())?;
+fn write_field(json: &mut Json<'_>, report: &Report, field: Field<'_>) -> io::Result<()> {
+    // A tracepoint may have a field of the same name as one of the figures.
+    let name = report.name_and_heading(field.key())[0].to_string();
+    let is_taken =
+        ["samples", "period", "children_samples", "children_period", "unknown", "inlined"]
+            .contains(&&name[..]);
+    json.key(&[if is_taken { "field." } else { "" }, &name].concat())?;
     if field.key().is_number() {
         json.literal(field.number())
     } else {

@@ -71,9 +71,16 @@ fn run(arguments: &Arguments) -> Result<u8> {
         return Err(arguments.wrong_call("perfcore lacks Linux perf's option -b/--branch-stack"));
     }
     let settings = TableSettings::parse(arguments, arguments.value("call-graph"))?;
-    let query = settings.query(arguments, table::USUAL_KEYS)?;
+    let mut query = settings.query(arguments, table::USUAL_KEYS)?;
+    if !arguments.has("sort") && !settings.is_json {
+        query = query.grouping_by_text();
+    }
     let viewer = viewers::choose(arguments, &["field-separator", "header", "unwind-stats"])?;
     let mut recording = recording::open(arguments)?;
+    // A pipe tells its events only as it is read.
+    if !recording.metadata().events().is_empty() {
+        table::check_fields(arguments, &query, recording.metadata())?;
+    }
     let query = recording::narrow(arguments, &mut recording, query)?;
     if arguments.has("dump-raw-trace") {
         return dump::run(recording);
@@ -140,6 +147,7 @@ fn summarize(
         query = query.keeping(viewer.needs() | stacks).children(false);
     }
     recording.read(&query)?;
+    table::check_fields(arguments, &query, recording.metadata())?;
     let report = recording.session.report_with(&query, &mut |view, report| {
         if viewer.is_some() || settings.is_json {
             return Ok(());

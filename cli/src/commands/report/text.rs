@@ -35,8 +35,9 @@ pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &TableSetting
         (Key::Comm, "comm", &filter.comms),
         (Key::Function, "symbol", &filter.symbols),
     ];
+    let fewest = 1 + usize::from(summary.query.groups_by_text());
     for (key, label, names) in filtered {
-        if let Some(name) = names.only().filter(|_| keys.contains(&key) && keys.len() > 1) {
+        if let Some(name) = names.only().filter(|_| keys.contains(&key) && keys.len() > fewest) {
             writeln!(preface, "# {label}: {}", Text(name))?;
             keys.retain(|&kept| kept != key);
         }
@@ -89,6 +90,7 @@ fn write_table(
     keys: &[Key],
 ) -> Result<()> {
     let totals = settings.totals(table);
+    let keys = &Vec::from_iter(report.keys_of(table).filter(|key| keys.contains(key)));
     let columns = Columns::new((report, table), settings, keys);
     let mut line = String::new();
     if !settings.is_quiet {

@@ -1,6 +1,6 @@
 //! The value of `-F`, and the fields that each kind of event shows by default.
 
-use perfcore_core::format::{Attr, Metadata, SampleType as S};
+use perfcore_core::format::{self, Attr, Metadata, SampleType as S};
 
 use crate::failure::Result;
 use crate::options::{Arguments, did_you_mean};
@@ -122,9 +122,9 @@ impl Choice {
         *self.edits.get(attr.kind as usize).unwrap_or(&self.edits[Attr::KIND_RAW as usize])
     }
 
-    pub fn fields_of(&self, attr: &Attr) -> Fields {
+    pub fn fields_of(&self, event: &format::Event) -> Fields {
         use ScriptField::*;
-        let has_stack = self.shows_stacks && attr.sample_type.has(S::CALLCHAIN | S::STACK_USER);
+        let (attr, has_stack) = (event.attr(), self.shows_stacks && event.has_stacks());
         let (is_tracepoint, edit) = (attr.kind == Attr::KIND_TRACEPOINT, self.edit(attr));
         let mut chosen =
             vec![Comm, Tid, Cpu, Time, Event, if is_tracepoint { Trace } else { Period }];

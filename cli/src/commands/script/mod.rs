@@ -18,7 +18,7 @@ use crate::output::{self, Lines};
 use crate::recording;
 use fields::{Choice, Fields};
 use frames::Frames;
-use perfcore::Query;
+use perfcore::{Query, is_named};
 
 pub static COMMAND: Command = Command {
     name: "script",
@@ -29,6 +29,12 @@ pub static COMMAND: Command = Command {
         recording::INPUT_FLAGS,
         &[
             Flag::new("fields", fields::HELP).short('F').value("LIST"),
+            Flag::new(
+                "event",
+                "Only this event, which may be a derived one such as wall-time; may be repeated",
+            )
+            .short('e')
+            .value("NAME"),
             Flag::new("hide-call-graph", "Show only the sampled address of each stack").short('G'),
             Flag::new("ns", "Show times in nanoseconds"),
             Flag::new("reltime", "Count times from the first sample"),
@@ -73,8 +79,10 @@ enum Epoch {
 struct Script<'a> {
     out: Lines,
     choice: Choice,
-    /// For each event seen so far.
-    fields: Vec<Fields>,
+    /// The names that `--event` gave.
+    wanted: Vec<&'a [u8]>,
+    /// For each event seen so far, its fields and whether its samples are shown.
+    fields: Vec<(Fields, bool)>,
     name_width: usize,
     filter: &'a Filter,
     frames: Frames,
@@ -114,6 +122,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let mut script = Script {
         out,
         choice,
+        wanted: arguments.values("event").map(|name| name.as_encoded_bytes()).collect(),
         fields: Vec::new(),
         name_width: 0,
         filter: &query.filter,
@@ -137,6 +146,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         return Err(recording.error(problem).into());
     }
     script.out.finish().and(unless_closed(read))?;
+    script.wanted.iter().try_for_each(|name| recording.event_named(name).map(drop))?;
     recording.session.find_gaps(query)?;
     recording.warnings().for_each(output::warn);
     Ok(0)
@@ -151,11 +161,17 @@ impl Script<'_> {
                 self.missing_field = self.choice.missing_field(metadata);
             }
             for event in &metadata.events()[self.fields.len()..] {
-                self.fields.push(self.choice.fields_of(event.attr()));
-                self.name_width = self.name_width.max(event.name().len());
+                // Programs that read perf's output expect each record once.
+                let is_shown = match self.wanted.is_empty() {
+                    true => !event.is_derived(),
+                    false => self.wanted.iter().any(|name| is_named(event.name(), name)),
+                };
+                self.fields.push((self.choice.fields_of(event), is_shown));
+                self.name_width =
+                    self.name_width.max(if is_shown { event.name().len() } else { 0 });
             }
         }
-        self.missing_field.map_or(Ok(self.fields[event]), |_| Err(perfcore_core::Error::Stopped))
+        self.missing_field.map_or(Ok(self.fields[event].0), |_| Err(perfcore_core::Error::Stopped))
     }
 }
 
@@ -167,7 +183,8 @@ impl Observer for Script<'_> {
         resolved: &ResolvedSample<'_>,
     ) -> perfcore_core::Result<()> {
         let fields = self.fields_of(metadata, resolved.event)?;
-        if fields.is_empty() || self.out.is_unread || !self.filter.keeps_sample(namer, resolved)? {
+        let is_hidden = fields.is_empty() || !self.fields[resolved.event].1;
+        if is_hidden || self.out.is_unread || !self.filter.keeps_sample(namer, resolved)? {
             return Ok(());
         }
         self.write_sample(metadata, namer, resolved, fields)?;

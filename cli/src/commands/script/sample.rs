@@ -5,9 +5,9 @@ use std::fmt;
 use perfcore_core::escape::Text;
 use perfcore_core::format::{Branch, CpuMode, Metadata, Record, Sample, SampleId};
 use perfcore_core::machine::ThreadId;
-use perfcore_core::module::Level;
 use perfcore_core::resolve::{Namer, ResolvedSample};
-use perfcore_core::{AddressRole, Result, RuntimeAddress};
+use perfcore_core::wait::{Wait, Waker};
+use perfcore_core::{Heap, Result};
 
 use super::fields::{Fields, ScriptField};
 use super::{Epoch, Script};
@@ -34,9 +34,10 @@ impl Script<'_> {
         }
         if fields.has(ScriptField::Trace) {
             let mut symbol = |address, out: &mut dyn fmt::Write| {
-                write_kernel_symbol(out, namer, resolved.thread, address)
+                namer.write_kernel_symbol(resolved.thread, address, out)
             };
             self.tracepoints.print(metadata, resolved.event, sample.raw, &mut symbol, out)?;
+            resolved.wait.map_or(Ok(()), |wait| write_wait(out, namer, wait, resolved.thread))?;
         }
         write_costs(out, sample, fields);
         if fields.has(ScriptField::Stack) {
@@ -120,17 +121,19 @@ fn mode_letter(mode: CpuMode) -> &'static str {
     }
 }
 
-fn write_kernel_symbol(
-    out: &mut dyn fmt::Write,
+fn write_wait(
+    out: &mut Lines,
     namer: &mut Namer<'_>,
-    thread: ThreadId,
-    address: u64,
-) -> Option<u64> {
-    let role = AddressRole::ProgramCounter;
-    let frame = namer.machine.frame(thread, Level::Kernel, RuntimeAddress(address), role);
-    let found = namer.lookup(frame).ok()?;
-    write!(out, "{}", Text(namer.symbolizer.name(found.symbol?).ok()?)).ok()?;
-    Some(found.offset)
+    wait: &Wait<'_>,
+    waiter: ThreadId,
+) -> Result<()> {
+    let mut waker = perfcore_core::collections::Vec::new(&Heap::global());
+    namer.write_waker(&wait.waker, waiter, &mut waker)?;
+    write!(out, "state={} runnable={} waker={}", wait.state.name(), wait.runnable, Text(&waker));
+    if let Waker::Thread { tid, .. } = wait.waker {
+        write!(out, " waker_tid={tid}");
+    }
+    Ok(())
 }
 
 fn write_costs(out: &mut Lines, sample: &Sample<'_>, fields: Fields) {

@@ -65,7 +65,7 @@ pub const REPORT_FLAGS: &[Flag] =
         .value("FILE")];
 
 pub const PERF_ONLY: &str = "-D/--delay -G/--cgroup -g/--group -M/--metrics -S/--sync -T/--transaction \
-    --all-kernel --all-user --control --cputype --filter --for-each-cgroup --hybrid-merge \
+    --all-kernel --all-user --control --cputype --for-each-cgroup --hybrid-merge \
     --interval-clear --iostat --log-fd --metric-no-group --metric-no-merge --metric-only \
     --no-csv-summary --no-merge --per-node --percore-show-thread --post --pre --quiet --smi-cost \
     --summary --table --td-level --topdown";

@@ -8,6 +8,7 @@ mod replay;
 use std::io::Write;
 
 use crate::failure::Result;
+use crate::measure::events::FILTER_FLAGS;
 use crate::measure::workload::TARGET_FLAGS;
 use crate::options::{self, Arguments, Command};
 use crate::output;
@@ -18,7 +19,7 @@ pub const COMMAND: Command = Command {
     summary: "Count the events of a command, running processes or the whole machine",
     operands: "[record | report] [--] [COMMAND [ARGUMENTS]]",
     runs_program: true,
-    flags: &[COUNTING_FLAGS, TARGET_FLAGS, LAYOUT_FLAGS, flags::PLAIN_FLAGS],
+    flags: &[COUNTING_FLAGS, FILTER_FLAGS, TARGET_FLAGS, LAYOUT_FLAGS, flags::PLAIN_FLAGS],
     perf_only: flags::PERF_ONLY,
     run,
 };
@@ -27,7 +28,7 @@ const RECORD: Command = Command {
     name: "stat record",
     summary: "Count events, and store the counts in perf.data",
     operands: "[--] [COMMAND [ARGUMENTS]]",
-    flags: &[COUNTING_FLAGS, TARGET_FLAGS, LAYOUT_FLAGS, flags::RECORD_FLAGS],
+    flags: &[COUNTING_FLAGS, FILTER_FLAGS, TARGET_FLAGS, LAYOUT_FLAGS, flags::RECORD_FLAGS],
     run: |arguments| count::run(arguments, true),
     ..COMMAND
 };

@@ -64,11 +64,12 @@ fn run(arguments: &Arguments) -> Result<u8> {
     query.filter.pids.clear();
     query.filter.tids.clear();
     let sites = Sites::new(&heap, query.detail(has_stacks));
+    crate::table::check_fields(arguments, &query, session.metadata())?;
     let options = BrowserOptions::new(query, settings, session.metadata(), has_stacks)?;
     if let Some(key) = options.query.keys().iter().find(|key| key.is_of_sample()) {
         return Err(arguments.wrong_call(format_args!(
             "top cannot sort by {}; record, and use `perfcore report`",
-            key.name()
+            if matches!(key, perfcore::Key::TraceField(_)) { "a field" } else { key.name() }
         )));
     }
     let mut history = History::new(&heap)?;

@@ -90,7 +90,7 @@ impl ProfileWriter<'_> {
         }
         // As text, since pprof drops a number that is 0, and scales the others.
         let thread = machine[bucket.thread];
-        let cpu = view.profile.tag(bucket, Key::Cpu as u8).unwrap_or(u64::MAX) as u32;
+        let cpu = view.profile.tag(bucket, Key::Cpu.index()).unwrap_or(u64::MAX) as u32;
         for (key, number) in [(b"pid", thread.pid), (b"tid", thread.tid), (b"cpu", cpu)] {
             if number != u32::MAX && is_free(key) {
                 let text = self.displayed(&number)?;

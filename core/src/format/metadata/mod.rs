@@ -1,6 +1,7 @@
 //! All that a recording says about itself.
 
 mod absorb;
+mod waits;
 
 use core::fmt::Write;
 use core::ops::Range;
@@ -10,6 +11,7 @@ use super::{Attr, BuildIdEntry, Feature, Record, RecordKind, SampleLayout, Sampl
 use crate::bytes::{Bytes, Endian};
 use crate::collections::{HashMap, Vec};
 use crate::{Arch, Error, Heap, Result};
+pub use waits::{OFF_CPU_TIME, OnCpu, SwitchEvents, SwitchIn, WALL_TIME, WaitEvents};
 
 /// The most events in a recording. One with every tracepoint of a kernel has about 3,000.
 const MAX_EVENTS: usize = 1 << 16;
@@ -22,6 +24,7 @@ pub struct Event {
     ids: Vec<u64>,
     name: Vec<u8>,
     has_stored_name: bool,
+    is_derived: bool,
     leader: usize,
 }
 
@@ -52,6 +55,20 @@ impl Event {
     pub fn leader(&self) -> usize {
         self.leader
     }
+
+    /// Whether its samples have callchains or copies of the stack.
+    pub fn has_stacks(&self) -> bool {
+        // Linux perf keeps the callchain of a wait in its raw data.
+        self.attr.sample_type.has(SampleType::CALLCHAIN | SampleType::STACK_USER)
+            || self.is_bpf_output()
+                && self.has_waits()
+                && self.attr.sample_type.has(SampleType::RAW)
+    }
+
+    /// Whether its samples are worked out from those of other events, as `wall-time`'s are.
+    pub fn is_derived(&self) -> bool {
+        self.is_derived
+    }
 }
 
 /// A recording's events and feature sections. In a pipe these arrive among the records, so the
@@ -62,12 +79,17 @@ pub struct Metadata {
     events: Vec<Event>,
     events_by_id: HashMap<u64, u32>,
     features: Vec<(Feature, Vec<u8>)>,
+    /// Whether `offcpu-time` and `wall-time` may yet be added.
+    pub(crate) may_derive: bool,
+    /// How many of the events they are.
+    derived: usize,
+    waits: Option<WaitEvents>,
 }
 
 impl Metadata {
     /// Whether the samples of some event have callchains or copies of the stack.
     pub fn has_stacks(&self) -> bool {
-        self.has_sample_field(SampleType::CALLCHAIN | SampleType::STACK_USER)
+        self.events.iter().any(Event::has_stacks)
     }
 
     /// Metadata with no events and no features.
@@ -78,6 +100,9 @@ impl Metadata {
             events: Vec::new(heap),
             events_by_id: HashMap::new(heap),
             features: Vec::new(heap),
+            may_derive: false,
+            derived: 0,
+            waits: None,
         }
     }
 
@@ -92,10 +117,16 @@ impl Metadata {
         self.endian
     }
 
-    /// The events, in the file's order.
+    /// The events, in the file's order. A session adds the [derived](Event::is_derived) ones.
     #[inline]
     pub fn events(&self) -> &[Event] {
         &self.events
+    }
+
+    /// The events before the first derived one.
+    #[doc(hidden)]
+    pub fn recorded_events(&self) -> &[Event] {
+        self.events.split(Event::is_derived).next().unwrap_or_default()
     }
 
     /// The indexes of each group's events. An event in no group is a group of one.
@@ -122,7 +153,7 @@ impl Metadata {
     #[inline(always)]
     pub fn event_of(&self, record: &Record<'_>) -> Option<usize> {
         let first = self.events.first().filter(|_| record.kind.is_kernel())?;
-        if self.events.len() == 1 {
+        if self.events.len() - self.derived == 1 {
             return Some(0);
         }
         // A recorder puts the ID at the same place for all events, and 0 in records that it makes.
@@ -227,6 +258,7 @@ impl Metadata {
             ids,
             name,
             has_stored_name: false,
+            is_derived: false,
             leader: index,
         })?;
         Ok(index)

@@ -1,6 +1,7 @@
 //! Events, from the names that users give them to the attributes that the kernel takes.
 
 mod catalog;
+mod filter;
 mod modifiers;
 mod pmu;
 mod resolve;
@@ -40,6 +41,12 @@ pub struct Event {
     pub whole: Option<Whole>,
     /// Set for a tracepoint.
     pub tracepoint: Option<Tracepoint>,
+    /// What a tracepoint's fields must be for a hit to count, in the kernel's language.
+    pub filter: Option<String>,
+    /// Whether the hits in this process are left out.
+    pub excludes_self: bool,
+    /// Set if it is only there to find waits.
+    pub(crate) wait_role: Option<super::WaitRole>,
     /// Set for a time that is measured without the kernel's events.
     pub tool: Option<Tool>,
     /// The generic event that this is, whatever its encoding.

@@ -8,16 +8,18 @@ mod successors;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use perfcore_core::format::{Attr, Metadata, Record, SampleLayout};
+use perfcore_core::collections::CompactSort;
+use perfcore_core::format::{Attr, AttrFlags, Metadata, Record, SampleLayout};
 use perfcore_core::{Endian, Heap};
 
 use super::diagnose::too_few_descriptors;
 use super::event::NEEDS_KERNEL;
 use super::hotplug::Hotplug;
-use super::open::Opened;
+use super::open::{OpenEvent, Opened};
 use super::processes::{processes_of, synthesize_process};
 use super::target::Purpose;
-use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, parse_events, sys};
+use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, WaitRole, Waits};
+use super::{parse_events, sys};
 use crate::memory::Memory;
 use duplicates::Duplicates;
 use rings::Rings;
@@ -38,6 +40,10 @@ pub struct Sampler {
     /// These become readable when the target's processes end.
     endings: Vec<OwnedFd>,
     drain_rings: DrainRings,
+    /// Samples the wake-ups of the whole machine, whatever the target is.
+    wakeups: Option<Box<Sampler>>,
+    /// Whether switch records were asked for, and are not only there for the waits.
+    pub(crate) keeps_switches: bool,
 }
 
 /// A way to empty the rings. It is a pointer so that a program links only those that it uses.
@@ -45,6 +51,8 @@ type DrainRings = fn(&mut Rings, &SampleLayout, &mut dyn FnMut(u32, &[u8]));
 
 /// What it takes besides the events, to wait for them and to read `/proc` and binaries.
 const SPARE_DESCRIPTORS: usize = 6;
+/// Room for about 4,000 wake-ups on each CPU.
+const WAKEUP_RING_BYTES: usize = 1 << 20;
 
 /// With none to spare, samples would have no mappings and no names.
 fn check_spare_descriptors(opened: &Opened) -> Result<()> {
@@ -69,8 +77,21 @@ impl Sampler {
         sampling: &Sampling,
         notes: &mut Notes,
     ) -> Result<Self> {
+        let mut wakeups = None;
+        if sampling.waits == Waits::StacksAndWakers {
+            match Sampler::open_wakeups(system, events, target, sampling) {
+                Ok(sampler) => wakeups = Some(Box::new(sampler)),
+                Err(error) => {
+                    let sampling = &Sampling { waits: Waits::Stacks, ..sampling.clone() };
+                    let sampler = Sampler::open(system, events, target, sampling, notes)?;
+                    notes.add(format!("waits will not name their wakers: {error}"));
+                    return Ok(sampler);
+                }
+            }
+        }
         let open = |events: &[Event], notes: &mut Notes| {
-            let events = sampling.configure(system, events, target, notes)?;
+            let mut events = sampling.configure(system, events, target, notes)?;
+            events.retain(|event| event.wait_role != Some(WaitRole::Wakeups));
             target.open(system, &events, Purpose::Sampling, notes)
         };
         let open_named = |name, notes: &mut Notes| {
@@ -79,10 +100,10 @@ impl Sampler {
         };
         let unsupported = |it: &Opened| it.events.iter().find_map(|open| open.unsupported.clone());
         let (mut opened, mut hotplug) = match events {
-            [] => open_named("cycles/name=cycles/P", notes)?,
+            [] if sampling.waits == Waits::None => open_named("cycles/name=cycles/P", notes)?,
             _ => open(events, notes)?,
         };
-        if events.is_empty() && unsupported(&opened).is_some() {
+        if events.is_empty() && sampling.waits == Waits::None && unsupported(&opened).is_some() {
             notes.add(
                 "this machine has no PMU that samples cycles, so cpu-clock is sampled instead",
             );
@@ -92,7 +113,17 @@ impl Sampler {
             return Err(error);
         }
 
-        if opened.events.iter().any(|open| open.event.can_never_fire()) {
+        let has_switches = |it: &Opened| {
+            it.events.iter().any(|open| open.event.attr.flags.has(AttrFlags::CONTEXT_SWITCH))
+        };
+        if sampling.waits != Waits::None && !has_switches(&opened) {
+            return Err(Error::cannot("record waits", "that takes Linux 4.3 or later"));
+        }
+        if opened
+            .events
+            .iter()
+            .any(|open| open.event.can_never_fire() && open.event.wait_role.is_none())
+        {
             notes.add(NEEDS_KERNEL);
         }
         if target.scope == Scope::Everything {
@@ -103,9 +134,43 @@ impl Sampler {
         // Only the kernel knows how much locked memory is left.
         let sampled: Vec<_> = opened.events.iter().map(|open| &open.event).collect();
         if let Some(fitted) = sampling.fitted_to(rings.ring_bytes(), &sampled) {
-            drop((rings, opened, hotplug));
+            drop((rings, opened, hotplug, wakeups));
             return Sampler::open(system, events, target, &fitted, notes);
         }
+        if let Some(wakeups) = &wakeups {
+            let watched = rings.wakeups.watch(wakeups.as_fd());
+            watched.map_err(|error| Error::cannot("watch the ring buffers", error))?;
+        }
+        let keeps_switches = sampling.switch_events || sampling.waits == Waits::None;
+        Ok(Sampler { wakeups, keeps_switches, ..Sampler::new(rings, opened, hotplug)? })
+    }
+
+    /// Opens only the event for wake-ups, whose records have the same form as those of the others.
+    fn open_wakeups(
+        system: &System,
+        events: &[Event],
+        target: &Target,
+        sampling: &Sampling,
+    ) -> Result<Self> {
+        let notes = &mut Notes::default();
+        let mut events = sampling.configure(system, events, target, notes)?;
+        events.retain(|event| event.wait_role == Some(WaitRole::Wakeups));
+        let everything = Target { scope: Scope::Everything, cpus: None, inherit: false };
+        let (mut opened, hotplug) = everything.open(system, &events, Purpose::Sampling, notes)?;
+        opened.events.iter().find_map(|open| open.unsupported.clone()).map_or(Ok(()), Err)?;
+        successors::reserve_ids(&mut opened);
+        let sizes = Sampling {
+            ring_pages: Some(WAKEUP_RING_BYTES / sys::page_size()),
+            ..Sampling::default()
+        };
+        Sampler::new(
+            Rings::map(&opened, &sizes, system.online_cpus().len(), notes)?,
+            opened,
+            hotplug,
+        )
+    }
+
+    fn new(rings: Rings, opened: Opened, hotplug: Hotplug) -> Result<Self> {
         // Without it, a CPU is noticed in the next round.
         _ = hotplug.descriptor().map(|uevents| rings.wakeups.watch(uevents));
         Ok(Sampler {
@@ -118,6 +183,8 @@ impl Sampler {
             latest: 0,
             endings: Vec::new(),
             drain_rings: |rings, _, visit| rings.drain(visit),
+            wakeups: None,
+            keeps_switches: true,
         })
     }
 
@@ -156,14 +223,31 @@ impl Sampler {
     /// record's time first, and shows the record some microseconds later.
     pub(crate) fn let_writers_finish(&self) {
         const WRITING_TIME: Duration = Duration::from_micros(200);
-        let clock = self.opened.events[0].event.attr.clock_id;
-        let age = sys::clock(clock).saturating_sub(Duration::from_nanos(self.latest));
+        let age = sys::clock(self.clock()).saturating_sub(Duration::from_nanos(self.latest));
         std::thread::sleep(WRITING_TIME.saturating_sub(age));
     }
 
     /// The events as the kernel took them.
     pub fn events(&self) -> impl Iterator<Item = &Event> {
-        self.opened.events.iter().map(|open| &open.event)
+        self.open_events().map(|open| &open.event)
+    }
+
+    fn open_events(&self) -> impl Iterator<Item = &OpenEvent> {
+        self.opened.events.iter().chain(self.wakeups.iter().flat_map(|it| &it.opened.events))
+    }
+
+    /// The running threads that events were opened on. `None` if the target is whatever runs.
+    pub(crate) fn attached_threads(&self) -> Option<Vec<u32>> {
+        let mut tids = Vec::from_iter(self.opened.places.iter().filter_map(|place| place.tid));
+        tids.sort_compactly();
+        tids.dedup();
+        tids.retain(|&tid| *self.scope() != Scope::Command(tid));
+        (*self.scope() != Scope::Everything).then_some(tids)
+    }
+
+    /// The clock of the times in records.
+    pub(crate) fn clock(&self) -> libc::clockid_t {
+        self.opened.events[0].event.attr.clock_id
     }
 
     /// Whether samples have copies of stacks.
@@ -178,19 +262,26 @@ impl Sampler {
 
     /// What is needed to parse the records.
     pub fn metadata(&self, heap: &Heap) -> Result<Metadata> {
-        self.metadata_with(heap, |attr| attr)
+        self.metadata_with(heap, &|event| Some(event.attr))
     }
 
-    /// The same for records that will be rewritten, as `change` does to each attribute.
-    pub(crate) fn metadata_with(&self, heap: &Heap, change: fn(Attr) -> Attr) -> Result<Metadata> {
+    /// The same for records that will be rewritten to fit the attributes that `change` gives. An
+    /// event that it gives none is left out, and its counters go to the event before it.
+    pub(crate) fn metadata_with(
+        &self,
+        heap: &Heap,
+        change: &dyn Fn(&Event) -> Option<Attr>,
+    ) -> Result<Metadata> {
         let mut metadata = Metadata::new(heap, Endian::NATIVE);
-        let mut leader = 0;
-        for open in &self.opened.events {
+        let (mut leader, mut index) = (0, 0);
+        for open in self.open_events() {
             let event = &open.event;
-            let index = metadata.add_event(change(event.attr))?;
-            leader = if event.is_group_member { leader } else { index };
-            metadata.set_name(index, event.name.as_bytes())?;
-            metadata.set_leader(index, leader);
+            if let Some(attr) = change(event) {
+                index = metadata.add_event(attr)?;
+                leader = if event.is_group_member { leader } else { index };
+                metadata.set_name(index, event.name.as_bytes())?;
+                metadata.set_leader(index, leader);
+            }
             open.states().try_for_each(|state| metadata.add_id(index, state.id))?;
         }
         Ok(metadata)
@@ -198,6 +289,7 @@ impl Sampler {
 
     /// Starts or stops sampling. A command's events start by themselves, when it does.
     pub fn set_enabled(&self, enabled: bool) -> Result<()> {
+        self.wakeups.iter().try_for_each(|it| it.set_enabled(enabled))?;
         if enabled { self.opened.start().map(drop) } else { self.opened.set_enabled(false) }
     }
 
@@ -205,6 +297,7 @@ impl Sampler {
     /// still to come is no older than any of the round before this one.
     pub fn drain(&mut self, visit: &mut dyn FnMut(&Record<'_>)) {
         self.rings.wakeups.clear();
+        self.wakeups.iter_mut().for_each(|it| it.drain(visit));
         let reopened = self.hotplug.follow(&mut self.opened);
         let Sampler { rings, opened, layout, duplicates, successors, latest, .. } = self;
         (self.drain_rings)(rings, layout, &mut |cpu, bytes| {
@@ -239,7 +332,8 @@ impl Sampler {
             self.opened.switch_place(place)?;
         }
         // A program that started there in the meantime would otherwise keep its parent's names.
-        for pid in processes_of(&Scope::Everything) {
+        let follows_threads = self.events().any(|event| event.attr.flags.has(AttrFlags::COMM));
+        for pid in processes_of(&Scope::Everything).into_iter().filter(|_| follows_threads) {
             let bytes = synthesize_process(&Heap::global(), pid, Some(self.latest), &self.layout)?;
             Record::all(&bytes, Endian::NATIVE).for_each(|record| visit(&record));
         }
@@ -269,7 +363,7 @@ impl Sampler {
     /// The records that found a ring full, or 0 before Linux 6.0. The `LOST` records fall short
     /// of this, since each is written only when a later record fits.
     pub fn lost(&self) -> u64 {
-        self.opened.events.iter().flat_map(|open| open.states()).map(|it| it.lost).sum()
+        self.open_events().flat_map(|open| open.states()).map(|it| it.lost).sum()
     }
 }
 
