@@ -42,6 +42,9 @@ pub mod annotate;
 #[cfg(feature = "diff")]
 #[doc(hidden)]
 pub mod diff;
+#[cfg(feature = "tracing")]
+#[doc(hidden)]
+pub mod durations;
 mod error;
 mod events;
 #[doc(hidden)]
@@ -52,6 +55,9 @@ pub mod live;
 #[doc(hidden)]
 pub mod page;
 mod recording;
+#[cfg(feature = "tracing")]
+#[doc(hidden)]
+pub mod sched;
 #[cfg(feature = "sql")]
 #[doc(hidden)]
 pub mod sql;
@@ -59,6 +65,9 @@ pub mod sql;
 pub mod stat;
 #[doc(hidden)]
 pub mod suggest;
+#[cfg(feature = "tracing")]
+#[doc(hidden)]
+pub mod trace;
 #[doc(hidden)]
 pub mod wall;
 

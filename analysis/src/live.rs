@@ -141,6 +141,12 @@ impl LiveSession {
         Ok(self.session.observe(&Query::default().call_graphs(true), feed, observer)?)
     }
 
+    /// Gives `observer` the records that still wait for their turn, which a restart would drop.
+    pub fn release_records(&mut self, observer: &mut dyn Observer) -> Result<()> {
+        let feed = &mut |reader: &mut Reader, sink: &mut dyn Sink| reader.finish(sink);
+        Ok(self.session.observe(&Query::default().call_graphs(true), feed, observer)?)
+    }
+
     /// Reads `/proc` again if records were lost, since some may have been of threads and mappings.
     pub fn recover_losses(&mut self) -> Result<()> {
         if mem::replace(&mut self.lost_before, self.lost) == self.lost

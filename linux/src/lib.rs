@@ -7,6 +7,7 @@
 //! ```text
 //! record -> live -+-> measure ----------+-> file, fork, memory, sys
 //!                 +-> locate -> output -+
+//! probe -> measure                       |
 //! local ---------------------------------+
 //! ```
 
@@ -27,6 +28,8 @@ pub mod measure;
 pub mod memory;
 #[doc(hidden)]
 pub mod output;
+#[doc(hidden)]
+pub mod probe;
 #[doc(hidden)]
 pub mod record;
 mod sys;

@@ -17,19 +17,25 @@ mod export;
 #[cfg(feature = "upkeep")]
 mod generate;
 mod list;
+#[cfg(feature = "tracing")]
+mod probe;
 mod profile;
 mod record;
 #[cfg(feature = "upkeep")]
 mod repair;
 mod report;
+#[cfg(feature = "tracing")]
+mod sched;
 mod script;
 mod stat;
 #[cfg(feature = "upkeep")]
 mod test_parser;
 #[cfg(feature = "tui")]
 mod top;
+#[cfg(feature = "tracing")]
+mod trace;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::Write;
 use std::path::Path;
@@ -38,7 +44,7 @@ use perfcore_core::escape::Text;
 use perfcore_linux::output::{OutputFile, Replace};
 
 use crate::failure::{Failure, Result};
-use crate::options::{self, Command, did_you_mean, man};
+use crate::options::{self, Arguments, Command, did_you_mean, man};
 use crate::output;
 
 const GROUPS: &[(&str, &[&Command])] = &[
@@ -46,6 +52,8 @@ const GROUPS: &[(&str, &[&Command])] = &[
     ("Measure", &[&record::COMMAND, &stat::COMMAND, &list::COMMAND]),
     #[cfg(feature = "tui")]
     ("Watch", &[&top::COMMAND]),
+    #[cfg(feature = "tracing")]
+    ("Trace", &[&sched::COMMAND, &trace::COMMAND, &probe::COMMAND]),
     (
         "Read a recording",
         &[
@@ -71,6 +79,18 @@ const GROUPS: &[(&str, &[&Command])] = &[
     ("Keep binaries", &[&archive::COMMAND, &buildid_cache::COMMAND]),
 ];
 
+/// Each is named by a command and its first operand.
+const SUBCOMMANDS: &[&Command] = &[
+    &stat::RECORD,
+    &stat::REPORT,
+    #[cfg(feature = "tracing")]
+    &sched::RECORD,
+    #[cfg(feature = "tracing")]
+    &sched::LATENCY,
+    #[cfg(feature = "tracing")]
+    &sched::TIMEHIST,
+];
+
 fn all() -> impl Iterator<Item = &'static Command> {
     GROUPS.iter().flat_map(|(_, commands)| commands.iter().copied())
 }
@@ -92,7 +112,9 @@ pub fn run(mut words: Vec<OsString>) -> Result<u8> {
             write_man_pages(words[1].as_ref())?
         }
         ("--help" | "-h" | "help", Some(topic)) => {
-            options::write_help(&mut out, find(&topic.to_string_lossy())?)?;
+            let command = find(&topic.to_string_lossy())?;
+            let inner = words.get(1).and_then(|word| subcommand(command, word));
+            write_help(&mut out, inner.unwrap_or(command))?;
         }
         // There is never a pager.
         ("--no-pager", _) => {
@@ -100,12 +122,12 @@ pub fn run(mut words: Vec<OsString>) -> Result<u8> {
             return run(words);
         }
         _ => {
-            let command = find(&name)?;
-            if let Some(arguments) = options::parse(command, words)? {
+            let (command, arguments) = parse(find(&name)?, words)?;
+            if let Some(arguments) = arguments {
                 drop(out);
                 return (command.run)(&arguments);
             }
-            options::write_help(&mut out, command)?;
+            write_help(&mut out, command)?;
         }
     }
     out.flush()?;
@@ -120,12 +142,52 @@ fn find(name: &str) -> Result<&'static Command> {
     })
 }
 
+fn subcommands(command: &Command) -> impl Iterator<Item = (&'static str, &'static Command)> {
+    let word = |inner: &Command| inner.name.strip_prefix(command.name)?.strip_prefix(' ');
+    SUBCOMMANDS.iter().filter_map(move |&inner| Some((word(inner)?, inner)))
+}
+
+fn subcommand(command: &Command, word: &OsStr) -> Option<&'static Command> {
+    subcommands(command).find(|&(name, _)| name == word).map(|(_, inner)| inner)
+}
+
+/// The command that is meant, and its arguments unless help was asked for.
+fn parse(
+    command: &'static Command,
+    mut words: Vec<OsString>,
+) -> Result<(&'static Command, Option<Arguments>)> {
+    let Some(arguments) = options::parse(command, words.clone())? else {
+        return Ok((command, None));
+    };
+    let at = words.len() - arguments.operands.len();
+    let is_program = words[..at].last().is_some_and(|word| word == "--");
+    match arguments.operands.first().and_then(|word| subcommand(command, word)) {
+        Some(inner) if !is_program => {
+            // Flags may stand on both sides of the word, so the line is read again without it.
+            words.remove(at);
+            Ok((inner, options::parse(inner, words)?))
+        }
+        _ => Ok((command, Some(arguments))),
+    }
+}
+
+fn write_help(out: &mut dyn Write, command: &Command) -> std::io::Result<()> {
+    options::write_help(out, command)?;
+    for (index, (word, inner)) in subcommands(command).enumerate() {
+        if index == 0 {
+            writeln!(out, "\nIts commands, which each have a --help:")?;
+        }
+        writeln!(out, "  {word:10}{}", inner.summary)?;
+    }
+    Ok(())
+}
+
 /// For `make install`.
 fn write_man_pages(folder: &Path) -> Result<()> {
-    let pages =
-        all().map(|command| (format!("perfcore-{}.1", command.name), man::command_page(command)));
+    let commands = || all().flat_map(|it| [it].into_iter().chain(subcommands(it).map(|it| it.1)));
+    let pages = commands().map(|it| (man::page_name(it) + ".1", man::command_page(it)));
     fs::create_dir_all(folder).map_err(Failure::io(folder))?;
-    for (name, page) in pages.chain([("perfcore.1".into(), man::overview_page(all()))]) {
+    for (name, page) in pages.chain([("perfcore.1".into(), man::overview_page(commands()))]) {
         let path = folder.join(name);
         OutputFile::write_public(&path, Replace::Outputs, page.as_bytes())
             .map_err(output::file::unwritable(&path))?;

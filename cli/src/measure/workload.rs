@@ -16,6 +16,9 @@ pub const TARGET_FLAGS: &[Flag] = &[
     Flag::new("tid", "Measure these running threads").short('t').value("TID,..."),
     Flag::new("all-cpus", "Measure everything that runs").short('a'),
     Flag::new("cpu", "Measure everything on these CPUs, such as 0-2,5").short('C').value("CPUS"),
+];
+
+pub const RUN_FLAGS: &[Flag] = &[
     Flag::new("no-inherit", "Do not follow new threads and processes").short('i'),
     Flag::new("duration", "Stop after this long").value("SECONDS"),
 ];
@@ -68,11 +71,21 @@ impl<'a> Workload<'a> {
         signals: &'a Signals,
         divert_stdout: bool,
     ) -> Result<Self> {
-        let (scope, cpus) = chosen_scope(arguments)?;
         let seconds = |text: &str| {
             Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|time| !time.is_zero())
         };
         let duration = arguments.converted("duration", "a number of seconds above 0", seconds)?;
+        Workload::lasting(duration, arguments, signals, divert_stdout)
+    }
+
+    /// The same for a command in which `--duration` means something else.
+    pub fn lasting(
+        duration: Option<Duration>,
+        arguments: &Arguments,
+        signals: &'a Signals,
+        divert_stdout: bool,
+    ) -> Result<Self> {
+        let (scope, cpus) = chosen_scope(arguments)?;
         let words = &arguments.operands;
         let child =
             (!words.is_empty()).then(|| Child::prepare(words, divert_stdout)).transpose()?;

@@ -16,10 +16,15 @@ fn start(name: &str, summary: &str, usage: &str) -> String {
     )
 }
 
+/// Such as `perfcore-stat-record`.
+pub fn page_name(command: &Command) -> String {
+    format!("perfcore-{}", command.name.replace(' ', "-"))
+}
+
 /// The page `perfcore-NAME(1)`.
 pub fn command_page(command: &Command) -> String {
     let usage = format!("perfcore {} [OPTIONS] {}", command.name, command.operands);
-    let mut page = start(&format!("perfcore-{}", command.name), command.summary, &usage);
+    let mut page = start(&page_name(command), command.summary, &usage);
     page += ".SH OPTIONS\n";
     for flag in command.all_flags().filter(|flag| !flag.help.is_empty()) {
         let names = escaped(synopsis(flag).trim());
@@ -38,7 +43,7 @@ pub fn overview_page<'a>(commands: impl Iterator<Item = &'a Command>) -> String 
     page += ".SH COMMANDS\n";
     for command in commands {
         let summary = escaped(command.summary);
-        page += &format!(".TP\n.BR perfcore\\-{} (1)\n{summary}\n", command.name);
+        page += &format!(".TP\n.BR {} (1)\n{summary}\n", page_name(command).replace('-', "\\-"));
     }
     page + ".SH EXIT STATUS\n0 with a result, 1 with none, and 2 for a wrong call.\n\
         A command that runs another program passes on that program's status.\n"

@@ -115,8 +115,6 @@ pub struct Arguments {
     command: &'static Command,
     occurrences: Vec<Occurrence>,
     pub operands: Vec<OsString>,
-    /// All that followed the command's name, for a command that has commands of its own.
-    pub words: Vec<OsString>,
 }
 
 impl Arguments {

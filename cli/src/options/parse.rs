@@ -11,8 +11,8 @@ use crate::failure::{Failure, Result};
 
 /// `None` if help was asked for.
 pub fn parse(command: &'static Command, words: Vec<OsString>) -> Result<Option<Arguments>> {
-    let mut parser = Parser::from_args(&words);
-    let mut arguments = Arguments { command, occurrences: Vec::new(), operands: Vec::new(), words };
+    let mut parser = Parser::from_args(words);
+    let mut arguments = Arguments { command, occurrences: Vec::new(), operands: Vec::new() };
     // `-x=` names the separator `=`.
     parser.set_short_equals(false);
     let wrong = |error: lexopt::Error| command.wrong_call(Text(error.to_string().as_bytes()));

@@ -3,6 +3,7 @@
 //! Word size and byte order are dealt with here, so that nothing above this module is generic.
 
 mod digest;
+mod entries;
 mod headers;
 mod layout;
 mod notes;
@@ -10,6 +11,7 @@ mod relocation;
 mod section;
 mod symbol;
 
+pub use entries::FunctionEntry;
 pub use notes::build_id_in_notes;
 pub use relocation::Relocation;
 pub use section::Section;

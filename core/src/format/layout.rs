@@ -1,5 +1,7 @@
 //! Where the fields of an event's records lie, worked out once for the event.
 
+use core::ops::RangeInclusive;
+
 use super::{Attr, AttrFlags, BranchSampleType, ReadFormat, Record, RecordKind, SampleType as S};
 use crate::bytes::Bytes;
 use crate::{Error, Result};
@@ -199,6 +201,20 @@ pub(super) fn word_if(present: bool, bytes: &mut Bytes<'_>) -> Option<Option<u64
 }
 
 impl SampleId {
+    /// Whether it is from one of these times and CPUs. An empty list holds all.
+    #[inline]
+    pub(crate) fn is_within(
+        &self,
+        times: &[RangeInclusive<u64>],
+        cpus: &[RangeInclusive<u32>],
+    ) -> bool {
+        fn holds<T: PartialOrd>(ranges: &[RangeInclusive<T>], value: Option<T>) -> bool {
+            ranges.is_empty()
+                || value.is_some_and(|value| ranges.iter().any(|range| range.contains(&value)))
+        }
+        holds(times, self.time) && holds(cpus, self.cpu)
+    }
+
     /// Reads the fields at the end of a kernel record that is not a sample.
     pub fn parse_trailer(record: &Record<'_>, layout: &SampleLayout) -> Option<SampleId> {
         let mut bytes = record.bytes();

@@ -9,6 +9,7 @@ use foldhash::quality::FixedState;
 
 use crate::collections::{Strings, Vec};
 use crate::format::Metadata;
+use crate::format::SampleId;
 use crate::profile::{Detail, Filter, Needs, Resolution, Tags};
 use crate::{Error, Heap, Result};
 pub(crate) use key::{Code, KeySource, KeyValue, MOST_KEYS, Texts};
@@ -196,6 +197,11 @@ impl Query {
     /// perf's default. The other keys still serve other recordings, and derived events.
     pub fn grouping_by_text(self) -> Query {
         Query { groups_by_text: true, ..self.and_by(Key::Trace) }
+    }
+
+    /// Whether a record is from its times and CPUs.
+    pub fn selects(&self, origin: &SampleId) -> bool {
+        origin.is_within(&self.times, &self.cpus)
     }
 
     /// See [`grouping_by_text`](Self::grouping_by_text).

@@ -43,11 +43,7 @@ struct Selection {
 impl Selection {
     #[inline]
     fn includes(&self, origin: &SampleId) -> bool {
-        fn holds<T: PartialOrd>(ranges: &[RangeInclusive<T>], value: Option<T>) -> bool {
-            ranges.is_empty()
-                || value.is_some_and(|value| ranges.iter().any(|range| range.contains(&value)))
-        }
-        holds(&self.times, origin.time) && holds(&self.cpus, origin.cpu)
+        origin.is_within(&self.times, &self.cpus)
     }
 
     /// How many of the `nanoseconds` before a record's time are selected.

@@ -66,6 +66,13 @@ pub enum Clock {
     Tai = libc::CLOCK_TAI,
 }
 
+impl Clock {
+    /// Nanoseconds.
+    pub fn now(self) -> u64 {
+        sys::clock(self as libc::clockid_t).as_nanos() as u64
+    }
+}
+
 /// The settings of a [`Sampler`](super::Sampler).
 #[derive(Clone, Debug, Default)]
 pub struct Sampling {

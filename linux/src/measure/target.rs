@@ -123,6 +123,15 @@ impl Target {
         Ok(cpus.iter().copied().map(Some).collect())
     }
 
+    /// How many threads each get events of their own.
+    pub fn thread_count(&self) -> usize {
+        match &self.scope {
+            Scope::Processes(pids) => pids.iter().map(|&pid| threads_of(pid).len()).sum(),
+            Scope::Threads(tids) => tids.len(),
+            _ => 1,
+        }
+    }
+
     /// The CPUs that would be counted on: those that are online, and those that are not.
     pub fn online_and_offline(&self, system: &System) -> (Vec<u32>, Vec<u32>) {
         let online = system.online_cpus();

@@ -15,8 +15,13 @@ pub const SAMPLING_FLAGS: &[Flag] = &[
     Flag::new("count", "Take a sample once in this many events").short('c').value("PERIOD"),
     Flag::new("", "Record callers, by frame pointers").short('g'),
     Flag::new("call-graph", "Record callers: `fp[,FRAMES]` by frame pointers, or `dwarf[,BYTES]` by unwinding a copy of the stack (default: what memory allows, up to 65528)").value("MODE"),
-    Flag::new("mmap-pages", "The pages in each CPU's ring buffer, or a size with B, K, M or G").short('m').value("PAGES"),
+    RING_FLAG,
 ];
+
+pub const RING_FLAG: Flag =
+    Flag::new("mmap-pages", "The pages in each CPU's ring buffer, or a size with B, K, M or G")
+        .short('m')
+        .value("PAGES");
 
 pub const OWN_FLAGS: &[Flag] = &[
     Flag::new("output", "Write to this file (default perf.data), or with `-` to standard output")
@@ -73,6 +78,10 @@ fn parse_pages(text: &str) -> Option<usize> {
     let page = page_size() as u64;
     let bytes = || scaled_number(text, &[('B', 1), ('K', 1 << 10), ('M', 1 << 20), ('G', 1 << 30)]);
     scaled_number(text, &[]).or_else(|| Some(bytes()?.div_ceil(page)))?.try_into().ok()
+}
+
+pub fn ring_pages(arguments: &Arguments) -> Result<Option<usize>> {
+    arguments.converted("mmap-pages", "a number of pages, or a size such as 4M", parse_pages)
 }
 
 fn parse_call_graph(text: &str) -> Option<CallGraph> {
@@ -132,11 +141,7 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
         call_graph: call_graph.or(implied).unwrap_or_default(),
         stores_copies: arguments.has("no-unwind"),
         has_busy_reader: false,
-        ring_pages: arguments.converted(
-            "mmap-pages",
-            "a number of pages, or a size such as 4M",
-            parse_pages,
-        )?,
+        ring_pages: ring_pages(arguments)?,
         sample_cpu: arguments.has("sample-cpu"),
         switch_events: arguments.has("switch-events"),
         waits: if has_waits { Waits::StacksAndWakers } else { Waits::None },

@@ -10,16 +10,18 @@ use std::path::Path;
 
 use perfcore_linux::file::shown;
 use perfcore_linux::locate::Cache;
-use perfcore_linux::measure::{Notes, Sampler, Scope};
+use perfcore_linux::measure::{CallGraph, Event, Notes, Sampler, Scope};
 use perfcore_linux::output::{OutputFile, Replace};
 use perfcore_linux::record::{Destination, RecordOptions, RecordSummary, Recorder};
 
 use crate::failure::{Failure, Result};
 use crate::measure::events::{FILTER_FLAGS, chosen_events};
 use crate::measure::signals::Signals;
-use crate::measure::workload::{TARGET_FLAGS, Workload, say_notes, status_of};
+use crate::measure::workload::{RUN_FLAGS, TARGET_FLAGS, Workload, say_notes, status_of};
 use crate::options::{Arguments, Command};
 use crate::output::{self, file::is_stdout};
+#[cfg(feature = "tracing")]
+pub use flags::{RING_FLAG, ring_pages};
 pub use flags::{SAMPLING_FLAGS, sampling};
 
 pub const COMMAND: Command = Command {
@@ -27,10 +29,20 @@ pub const COMMAND: Command = Command {
     summary: "Sample a command, running processes or the whole machine into perf.data",
     operands: "[--] [COMMAND [ARGUMENTS]]",
     runs_program: true,
-    flags: &[SAMPLING_FLAGS, FILTER_FLAGS, TARGET_FLAGS, flags::OWN_FLAGS],
+    flags: &[SAMPLING_FLAGS, FILTER_FLAGS, TARGET_FLAGS, RUN_FLAGS, flags::OWN_FLAGS],
     perf_only: flags::PERF_ONLY,
-    run,
+    run: |arguments| record_to_output(arguments, Purpose::AsFlagsSay),
 };
+
+/// What a command adds to the flags.
+pub enum Purpose {
+    AsFlagsSay,
+    /// Callers are recorded even if no flag asks for them.
+    Profile,
+    /// These events too, on the whole machine.
+    #[cfg_attr(not(feature = "tracing"), allow(dead_code))]
+    Scheduler(Vec<Event>),
+}
 
 /// Opens the output named by `-o`, where `-` is standard output.
 pub(super) fn destination(path: &Path) -> Result<Destination> {
@@ -50,12 +62,13 @@ pub(super) fn destination(path: &Path) -> Result<Destination> {
     })
 }
 
-fn run(arguments: &Arguments) -> Result<u8> {
+/// Records into the file that `-o` names.
+pub fn record_to_output(arguments: &Arguments, purpose: Purpose) -> Result<u8> {
     let path = arguments.path("output").unwrap_or_else(|| "perf.data".into());
     let cache = Cache::new(None).filter(|_| !arguments.has("no-buildid-cache"));
     let options = RecordOptions { cache: cache.clone(), ..flags::options(arguments)? };
     let (summary, status) =
-        record(arguments, options, &mut || destination(&path), is_stdout(&path), false)?;
+        record(arguments, options, &mut || destination(&path), is_stdout(&path), purpose)?;
     if !arguments.has("quiet") {
         summary::warn_of_losses(&summary);
         summary::tell_result(&summary, &path, cache.as_ref());
@@ -68,7 +81,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
 pub fn record_into(arguments: &Arguments, file: &File) -> Result<(RecordSummary, u8)> {
     let mut open =
         || Ok(Destination::new(OutputFile::from_file(file.try_clone()?), "the recording"));
-    record(arguments, flags::options(arguments)?, &mut open, false, true)
+    record(arguments, flags::options(arguments)?, &mut open, false, Purpose::Profile)
 }
 
 fn record(
@@ -76,10 +89,10 @@ fn record(
     options: RecordOptions,
     open_output: &mut dyn FnMut() -> Result<Destination>,
     divert_stdout: bool,
-    wants_callers: bool,
+    purpose: Purpose,
 ) -> Result<(RecordSummary, u8)> {
     let (system, quiet) = (crate::measure::system(), arguments.has("quiet"));
-    let events = chosen_events(arguments, &system)?;
+    let mut events = chosen_events(arguments, &system)?;
     let signals = Signals::catch()?;
     let mut workload = Workload::prepare(arguments, &signals, divert_stdout)?;
     let target = &mut workload.target;
@@ -87,7 +100,16 @@ fn record(
     target.inherit &=
         !matches!(target.scope, Scope::Threads(_)) || arguments.switch("no-inherit").is_some();
 
-    let sampling = sampling(arguments, &target.scope, wants_callers)?;
+    if matches!(purpose, Purpose::Scheduler(_)) {
+        target.scope = Scope::Everything;
+    }
+    let mut sampling = sampling(arguments, &target.scope, matches!(purpose, Purpose::Profile))?;
+    if let Purpose::Scheduler(own) = purpose {
+        events.splice(..0, own);
+        if !matches!(sampling.call_graph, CallGraph::StackCopy { .. }) {
+            sampling.ring_pages.get_or_insert(crate::measure::busy_ring_pages());
+        }
+    }
     let mut notes = Notes::default();
     let sampler = Sampler::open(&system, &events, target, &sampling, &mut notes)?;
     let destination = open_output()?;

@@ -61,7 +61,8 @@ impl Tracepoint {
     }
 }
 
-fn mount_point(machine: &System) -> Result<PathBuf> {
+/// Where tracefs is mounted.
+pub fn mount_point(machine: &System) -> Result<PathBuf> {
     let usual = ["kernel/tracing", "kernel/debug/tracing"].map(|path| machine.path(path));
     let mounts = fs::read_to_string("/proc/mounts").unwrap_or_default();
     let mounted = mounts.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
