@@ -106,7 +106,7 @@ impl Calls {
             if unended.is_some() {
                 thread.strings.clear();
             }
-            thread.was_told = false;
+            (thread.was_told, thread.is_in_exec) = (false, false);
             unended
         } else if event.is_tracepoint(EXIT) {
             // A program for another ABI has other numbers, and `sigreturn` has lost its own.

@@ -144,7 +144,7 @@ fn write_argument(
         _ if is_descriptor && signed == libc::AT_FDCWD.into() => out.write_str("CWD"),
         _ if is_descriptor => write!(out, "{}", value as i32),
         _ if HEXADECIMAL.split(' ').any(|known| known == name) => write!(out, "{unsigned:#x}"),
-        "umode_t" => write!(out, "0{:o}", value as u16),
+        "umode_t" if value as u16 != 0 => write!(out, "0{:o}", value as u16),
         "size_t" | "u32" | "__u32" | "u64" | "__u64" => write!(out, "{unsigned}"),
         _ if kind.starts_with("unsigned") => write!(out, "{unsigned}"),
         _ => write!(out, "{signed}"),

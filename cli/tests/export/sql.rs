@@ -4,9 +4,10 @@ use perfcore_core::format::{RecordKind, SampleType};
 use perfcore_core::write::Builder;
 
 use crate::databases::{Database, Postgres, Route, documented_queries};
+use crate::support::scheduler::Scheduler;
 use crate::*;
 
-const SCENARIOS: [fn(Route<'_>); 8] = [
+const SCENARIOS: [fn(Route<'_>); 10] = [
     rows_are_those_of_the_recording,
     flags_narrow_the_rows,
     names_stay_text,
@@ -14,6 +15,8 @@ const SCENARIOS: [fn(Route<'_>); 8] = [
     appends_may_run_at_once,
     refusals_change_nothing,
     context_switches_name_both_threads,
+    tracepoints_and_waits_have_their_fields,
+    an_append_upgrades_the_first_schema,
     documented_queries_give_their_answers,
 ];
 
@@ -74,7 +77,7 @@ fn rows_are_those_of_the_recording(route: Route<'_>) {
     assert_eq!(db.query("SELECT * FROM threads_view WHERE tid = 2"), ["2|1|host|1|1|2"]);
     assert_eq!(db.query("SELECT comm, c_time FROM comms WHERE exec_flag"), ["app|1000001000"]);
     assert_eq!(db.query("SELECT short_name FROM dsos_view WHERE id > 0"), ["[kernel.kallsyms]"]);
-    assert_eq!(db.query("SELECT version FROM perfcore_schema"), ["1"]);
+    assert_eq!(db.query("SELECT version FROM perfcore_schema"), ["2"]);
     // Databases hold this value, so it may never change.
     assert_eq!(
         db.query("SELECT label, fingerprint FROM recordings"),
@@ -165,7 +168,7 @@ fn refusals_change_nothing(route: Route<'_>) {
     db.load("").ok();
     refuses("-i 7.data", "--append");
     refuses("--append --label again -i piped.data", "already has this recording");
-    db.query("UPDATE perfcore_schema SET version = 2");
+    db.query("UPDATE perfcore_schema SET version = 3");
     refuses("--append -i 7.data", "another version");
 
     Database::new(&sandbox, route).query("CREATE TABLE samples (id integer)");
@@ -192,6 +195,35 @@ fn context_switches_name_both_threads(route: Route<'_>) {
         db.query("SELECT tid_out, comm_out, tid_in, comm_in, flags FROM context_switches_view ORDER BY id"),
         ["1|app|2|worker|out preempt", "1|app|2|worker|in"]
     );
+}
+
+fn tracepoints_and_waits_have_their_fields(route: Route<'_>) {
+    let sandbox = Scheduler::known([b"app", b"a'\\\n$$", b"other"]).sandbox();
+    let db = Database::new(&sandbox, route);
+    db.load("").ok();
+    let fields = |event: &str| {
+        let rows = format!("event = '{event}' AND time < 2014000000 ORDER BY name");
+        db.query(&format!("SELECT name, number, text FROM sample_fields_view WHERE {rows}"))
+    };
+    assert_eq!(fields("sched:sched_waking"), ["comm||app", "pid|10|"]);
+    assert_eq!(
+        fields("offcpu-time"),
+        ["runnable|3000000|", "state||sleeping", "waker|11|a'\\\n$$"]
+    );
+}
+
+fn an_append_upgrades_the_first_schema(route: Route<'_>) {
+    let sandbox = Scheduler::known([b"app", b"holder", b"other"]).sandbox();
+    write_numbered(&sandbox, 7, 3);
+    let db = Database::new(&sandbox, route);
+    db.load("-i 7.data").ok();
+    let to_first = "DROP VIEW sample_fields_view; DROP TABLE sample_fields; UPDATE perfcore_schema SET version = 1";
+    to_first.split("; ").for_each(|statement| _ = db.query(statement));
+    db.load("--append").ok();
+    assert_eq!(db.query("SELECT version FROM perfcore_schema"), ["2"]);
+    assert_eq!(db.query("SELECT count(*) FROM recordings"), ["2"]);
+    let woken = "SELECT number FROM sample_fields_view WHERE name = 'pid' ORDER BY time";
+    assert_eq!(db.query(woken), ["10", "11"]);
 }
 
 fn documented_queries_give_their_answers(route: Route<'_>) {

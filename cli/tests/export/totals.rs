@@ -10,7 +10,8 @@ use crate::*;
 /// For each event that has samples, its number, and the samples and period that the rows hold.
 fn reported(sandbox: &Sandbox, flags: &str) -> Vec<(u64, u64, u64)> {
     let report = sandbox.perfcore(&format!("report --json --no-children -s comm {flags}")).json();
-    let events = report["events"].as_array().unwrap().iter().zip(1..);
+    let lists = ["events", "derived_events"].map(|list| report[list].as_array());
+    let events = lists.into_iter().flatten().flatten().zip(1..);
     let sum = |event: &Value, field: &str| {
         event["rows"].as_array().unwrap().iter().map(|row| row[field].as_u64().unwrap()).sum()
     };

@@ -8,6 +8,7 @@
 
 #[path = "../../../core/tests/limits/corpus.rs"]
 pub mod corpus;
+pub mod scheduler;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

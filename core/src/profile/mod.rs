@@ -257,16 +257,14 @@ impl Profile {
         if let Some(wait) =
             resolved.wait.filter(|it| self.resolution.splits_waits && it.runnable != 0)
         {
+            let awake = Wait { state: State::Runnable, ..*wait };
+            let awake = &ResolvedSample { wait: Some(&awake), ..*resolved };
+            if wait.runnable >= weight.period {
+                return self.add_part(metadata, namer, awake, weight);
+            }
             // The wait counts as one sample, in the state in which it began.
-            let period = wait.runnable.min(weight.period);
-            let wait = Some(&Wait { state: State::Runnable, ..*wait });
-            self.add_part(
-                metadata,
-                namer,
-                &ResolvedSample { wait, ..*resolved },
-                Weight { period, samples: 0 },
-            )?;
-            weight.period -= period;
+            self.add_part(metadata, namer, awake, Weight { period: wait.runnable, samples: 0 })?;
+            weight.period -= wait.runnable;
         }
         self.add_part(metadata, namer, resolved, weight)
     }

@@ -298,6 +298,11 @@ pub(crate) struct KeyValue {
     pub function: Option<NamedFunction>,
 }
 
+impl KeyValue {
+    pub const EMPTY: KeyValue =
+        KeyValue { text: StringId::EMPTY, suffix_len: 0, number: 0, function: None };
+}
+
 /// The function that a value names. Two of one name are still two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]

@@ -67,7 +67,9 @@ impl<'a> Row<'a> {
 
     /// The row's value for a key, if the query has that key.
     pub fn field(&self, key: Key) -> Option<Field<'a>> {
-        self.report.field(self.table, self.id, key)
+        // An event that is no tracepoint has an empty text.
+        let empty = || self.report.values.empty_field(key).filter(|_| key == Key::Trace);
+        self.report.field(self.table, self.id, key).or_else(empty)
     }
 
     /// The row's value for a field that was given to [`Query::and_by_field`](crate::Query::and_by_field),

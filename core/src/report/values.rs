@@ -164,4 +164,10 @@ impl Values {
         }
         Some(Field { key, value: &link.2, strings: &self.texts.strings })
     }
+
+    /// `None` if the query lacks the key.
+    pub fn empty_field(&self, key: Key) -> Option<Field<'_>> {
+        let empty = Field { key, value: &KeyValue::EMPTY, strings: &self.texts.strings };
+        self.keys.contains(&key).then_some(empty)
+    }
 }

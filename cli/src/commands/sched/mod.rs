@@ -68,7 +68,7 @@ fn warn(recording: &Recording, timeline: &Timeline) {
     recording.warnings().for_each(output::warn);
     if let gaps @ 1.. = timeline.gaps {
         output::warn(format_args!(
-            "{}: {gaps} switches are missing, so the times around them are left out",
+            "{}: left out the times around switches that were not recorded ({gaps})",
             recording.input.name()
         ));
     }

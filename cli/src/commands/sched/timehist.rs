@@ -154,14 +154,16 @@ fn write_stack(
 ) -> perfcore_core::Result<()> {
     let (mut count, detail) = (0, Detail { inlines: true, ..Detail::default() });
     sample.stack.iter().try_for_each(|&entry| {
-        namer.visit_functions(namer.frame(sample.thread, entry), detail, &mut |location| {
-            let name = location.function;
+        let frame = namer.frame(sample.thread, entry);
+        let symbol = namer.lookup(frame)?.symbol;
+        let own = symbol.map_or(Ok(&b"[unknown]"[..]), |id| namer.symbolizer.name(id))?.to_vec();
+        namer.visit_functions(frame, detail, &mut |location| {
+            let name = if location.is_inlined { location.function } else { &own };
             let is_scheduler = matches!(name, b"schedule" | b"__schedule" | b"preempt_schedule")
                 || name.starts_with(b"perf_trace_");
             if count < most && !(count == 0 && is_scheduler) {
                 out.raw(if count == 0 { "" } else { " <- " });
-                out.name(if name.is_empty() { b"[unknown]" } else { name }, 0);
-                out.raw(if location.is_inlined { " (inlined)" } else { "" });
+                out.name(name, 0).raw(if location.is_inlined { " (inlined)" } else { "" });
                 count += 1;
             }
             Ok(())

@@ -1,0 +1,84 @@
+//! Time off the CPU, `sched`, `trace`, `probe`, and the fields of tracepoints.
+
+#![cfg(feature = "tracing")]
+#![allow(clippy::unwrap_used)]
+
+mod derived;
+mod fields;
+mod guests;
+mod model;
+mod probe;
+mod recorded;
+mod sched;
+#[path = "../support/mod.rs"]
+mod support;
+mod trace;
+
+use std::collections::BTreeMap;
+
+use support::Sandbox;
+
+/// A sandbox with `./waits`, built by this compiler with no frame pointers.
+fn with_program(compiler: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("waits.c", include_str!("waits.c"));
+    let flags = "-O2 -fomit-frame-pointer -fasynchronous-unwind-tables -pthread";
+    sandbox.shell(&format!("{compiler} {flags} waits.c -o waits")).ok();
+    sandbox
+}
+
+fn text(sandbox: &Sandbox, name: &str) -> String {
+    String::from_utf8_lossy(&sandbox.read(name)).into_owned()
+}
+
+/// The periods of an event in `report --json`, by the values of `keys` with spaces between them.
+fn periods(report: &serde_json::Value, event: &str, keys: &str) -> BTreeMap<String, u64> {
+    let events = ["events", "derived_events"].map(|list| report[list].as_array());
+    let found = events.into_iter().flatten().flatten().find(|it| it["name"] == event);
+    let mut sums = BTreeMap::new();
+    for row in found.unwrap_or_else(|| panic!("no {event}: {report}"))["rows"].as_array().unwrap() {
+        let value = |key: &str| row[key].as_str().map_or(row[key].to_string(), str::to_owned);
+        let values = Vec::from_iter(keys.split(',').map(value));
+        *sums.entry(values.join(" ")).or_default() += row["period"].as_u64().unwrap();
+    }
+    sums
+}
+
+/// The same from `perf.data`.
+fn report(sandbox: &Sandbox, event: &str, keys: &str, flags: &str) -> BTreeMap<String, u64> {
+    let line = format!("report --json --no-children -g none --sort {keys} {flags}");
+    periods(&sandbox.perfcore(&line).json(), event, keys)
+}
+
+/// The weight of the folded stacks that have `part`.
+fn weight(folded: &str, part: &str) -> f64 {
+    let stacks = folded.lines().filter(|line| line.contains(part));
+    stacks.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+/// Compares folded `wall-time` with what `waits rounds` has printed.
+#[track_caller]
+fn assert_shares_are_true(folded: &str, truth: &str) {
+    let steps = truth.lines().filter_map(|line| line.split_once(' '));
+    let steps = Vec::from_iter(steps.map(|(name, time)| (name, time.parse::<f64>().unwrap())));
+    let measured = |name| weight(folded, &format!(";main;{name}"));
+    let true_total: f64 = steps.iter().map(|step| step.1).sum();
+    let total: f64 = steps.iter().map(|step| measured(step.0)).sum();
+    assert_eq!(steps.len(), 3);
+    for (name, time) in steps {
+        let (share, expected) = (measured(name) / total, time / true_total);
+        assert!((share - expected).abs() < 0.05, "{name}: {share}, not {expected}\n{folded}");
+    }
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no '{part}' in:\n{text}");
+}
+
+/// The words of the first line that has `part`.
+#[track_caller]
+fn words_of<'a>(text: &'a str, part: &str) -> Vec<&'a str> {
+    assert_has(text, part);
+    text.lines().find(|line| line.contains(part)).unwrap().split_whitespace().collect()
+}
