@@ -12,7 +12,7 @@ DIST ?= dist
 x86_64-unknown-linux-musl: FEATURES += disasm-x86 disasm-riscv
 
 # A stripped binary that aborts on panic has no use for unwind tables.
-SMALL = -Cforce-unwind-tables=no -Clinker=rust-lld -Clink-arg=--icf=all
+SMALL = -Cforce-unwind-tables=no -Clinker=rust-lld -Clink-arg=--icf=all -Clink-arg=-O2
 SMALL += -Clink-arg=--script=cli/no-unwind-tables.ld
 # cli/src/runtime/backtrace.rs replaces one function of libunwind, whose other parts the linker reads too.
 SMALL += --cfg no_unwind_tables -Clink-arg=--allow-multiple-definition
@@ -25,7 +25,10 @@ armv7-unknown-linux-musleabihf: SMALL += -Ctarget-feature=+thumb-mode
 
 static: $(TARGETS)
 
-# No optional feature, and size before speed.
+# No optional feature, and size before speed. These flags turn repeated instructions, and the saving
+# of registers, into shared functions.
+minimal: export RUSTFLAGS += -Cllvm-args=-enable-machine-outliner=always -Cllvm-args=-machine-outliner-reruns=4
+minimal: export RUSTFLAGS += -Cllvm-args=-homogeneous-prolog-epilog
 minimal:
 	$(MAKE) static FEATURES= PROFILE=minimal DIST=$(DIST)/minimal TARGETS="$(MINIMAL_TARGETS)"
 

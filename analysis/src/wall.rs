@@ -1,9 +1,8 @@
 //! Sums up `wall-time` by thread, and there by state, place and waker.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
 
-use perfcore_core::collections::CompactSort;
+use perfcore_core::collections::{CompactSort, Strings};
 use perfcore_core::module::Level;
 use perfcore_core::profile::{Bucket, Needs, View, without_version};
 use perfcore_core::wait::{State, Waker};
@@ -59,35 +58,43 @@ impl Recording {
     }
 }
 
+/// Counts from 0, in the order in which keys are first given.
+fn index_of(keys: &mut Strings, parts: &[&[u8]]) -> perfcore_core::Result<usize> {
+    // The empty string is there from the start, and the last byte keeps a key from being that.
+    Ok(keys.intern(&[&parts.join(&0)[..], b"\0"].concat())?.index() - 1)
+}
+
 fn sum(view: &mut View<'_>) -> perfcore_core::Result<Vec<ThreadTime>> {
     let (profile, machine) = (view.profile, view.namer.machine);
     let event = view.metadata.waits().and_then(|events| events.wall_time).map(|(event, _)| event);
-    let mut by_name = BTreeMap::<_, (BTreeSet<_>, BTreeMap<_, u64>)>::new();
+    let [mut names, mut rows, mut tids] = [(); 3].map(|()| Strings::new(view.heap()));
+    let (mut all, mut activities) = (Vec::<ThreadTime>::new(), Vec::new());
+    let (mut threads, mut first) = (0, None);
     for (bucket, weight) in profile.buckets().filter(|it| Some(it.0.event as usize) == event) {
+        let (name, tid) = (machine.thread_label(bucket.thread), machine[bucket.thread].tid);
+        let at = index_of(&mut names, &[&name])?;
+        if at == all.len() {
+            all.push(ThreadTime { name: name.to_vec(), first_tid: tid, ..ThreadTime::default() });
+        }
+        if index_of(&mut tids, &[&name, &tid.to_ne_bytes()])? == threads {
+            threads += 1;
+            all[at].count += 1;
+        }
+        all[at].nanoseconds = all[at].nanoseconds.saturating_add(weight.period);
+        first = Some(first.unwrap_or((bucket.thread, tid)).min((bucket.thread, tid)));
+
         let state = State::from_number(profile.tag(&bucket, Key::State.index()).unwrap_or(0));
-        let (threads, activities) =
-            by_name.entry(machine.thread_label(bucket.thread).to_vec()).or_default();
-        threads.insert((bucket.thread, machine[bucket.thread].tid));
-        let (functions, waker) = match state {
-            State::Running => (functions(view, &bucket, false)?, Vec::new()),
-            State::Runnable => (functions(view, &bucket, true)?, Vec::new()),
-            _ => (functions(view, &bucket, true)?, waker(view, &bucket)?),
-        };
-        *activities.entry((state as u64, functions, waker)).or_default() += weight.period;
+        let functions = functions(view, &bucket, state != State::Running)?;
+        let is_awake = matches!(state, State::Running | State::Runnable);
+        let waker = if is_awake { Vec::new() } else { waker(view, &bucket)? };
+        let row = index_of(&mut rows, &[&name, &[state as u8], &waker, &functions.join(&0)])?;
+        if row == activities.len() {
+            activities.push((at, Activity { state, functions, waker, nanoseconds: 0 }));
+        }
+        activities[row].1.nanoseconds += weight.period;
     }
-    let first = by_name.values().filter_map(|(threads, _)| threads.first().copied()).min();
-    let mut all = Vec::new();
-    for (name, (threads, activities)) in by_name {
-        let activities = activities.into_iter().map(|((state, functions, waker), nanoseconds)| {
-            Activity { state: State::from_number(state), functions, waker, nanoseconds }
-        });
-        let mut activities = Vec::from_iter(activities);
-        activities.sort_compactly_by_key(|activity| Reverse(activity.nanoseconds));
-        let nanoseconds = activities.iter().map(|activity| activity.nanoseconds).sum();
-        let tids = BTreeSet::from_iter(threads.iter().map(|&(_, tid)| tid));
-        let first_tid = threads.first().map_or(0, |&(_, tid)| tid);
-        all.push(ThreadTime { name, count: tids.len(), first_tid, nanoseconds, activities });
-    }
+    activities.sort_compactly_by_key(|(_, activity)| Reverse(activity.nanoseconds));
+    activities.into_iter().for_each(|(at, activity)| all[at].activities.push(activity));
     // A thread has its parent's name until it takes its own, or starts a program.
     let longest =
         all.iter().map(|thread| thread.nanoseconds / thread.count as u64).max().unwrap_or(0);

@@ -1,8 +1,6 @@
 //! Follows every thread through wake-ups and switches. Threads go by the kernel's own IDs here.
 
-use std::collections::BTreeMap;
-
-use perfcore_core::collections::{HashMap, Vec};
+use perfcore_core::collections::{CompactSort, HashMap, Vec};
 use perfcore_core::wait::{State, TaskState};
 use perfcore_core::{Heap, Result};
 
@@ -70,7 +68,8 @@ impl Timeline {
 
     /// Each CPU that has had a switch, in order, with its idle task.
     pub fn cpus(&self) -> impl Iterator<Item = (u32, &Task)> {
-        let cpus = BTreeMap::from_iter(self.idle.unordered_values().copied());
+        let mut cpus = std::vec::Vec::from_iter(self.idle.unordered_values().copied());
+        cpus.sort_compactly();
         cpus.into_iter().map(|(cpu, index)| (cpu, &self.tasks[index]))
     }
 

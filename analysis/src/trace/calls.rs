@@ -1,7 +1,8 @@
 //! Joins the entry of each system call with its exit.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
+use perfcore_core::collections::CompactSort;
 use perfcore_core::format::{Comm, Metadata, Record, RecordKind, Task};
 use perfcore_core::resolve::{Namer, ResolvedSample};
 use perfcore_core::tracepoint::FieldReader;
@@ -65,14 +66,14 @@ impl Thread {
 #[derive(Debug)]
 pub struct Calls {
     choice: Choice,
-    threads: BTreeMap<u32, Thread>,
+    threads: HashMap<u32, Thread>,
     fields: FieldReader,
 }
 
 impl Calls {
     #[allow(missing_docs)]
     pub fn new(heap: &Heap, choice: Choice) -> Self {
-        Calls { choice, threads: BTreeMap::new(), fields: FieldReader::new(heap) }
+        Calls { choice, threads: HashMap::new(), fields: FieldReader::new(heap) }
     }
 
     /// Takes a sample of an event that the choice gave, and returns the call that is over with it.
@@ -151,6 +152,8 @@ impl Calls {
             let call = Call { strings: thread.strings.clone(), ..call.clone() };
             Some((call, std::mem::replace(&mut thread.was_told, true)))
         });
-        blocked.filter(|(call, _)| self.choice.has(&call.syscall)).collect()
+        let mut blocked = Vec::from_iter(blocked.filter(|it| self.choice.has(&it.0.syscall)));
+        blocked.sort_compactly_by_key(|(call, _)| (call.entry, call.tid));
+        blocked
     }
 }

@@ -1,7 +1,6 @@
 //! Which system calls are wanted, and the events that tell of them.
 
-use std::collections::BTreeSet;
-
+use perfcore_core::collections::CompactSort;
 use perfcore_core::format::SampleType;
 use perfcore_linux::measure::event::matches_glob;
 use perfcore_linux::measure::{Error, Event, Result, System, parse_events};
@@ -15,17 +14,25 @@ pub(super) const EXIT: &str = "raw_syscalls:sys_exit";
 /// The kernel takes a filter of at most a page.
 const MOST_FILTERED: usize = 200;
 
+fn distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
+    items.sort_compactly();
+    items.dedup();
+    items
+}
+
 /// At first it holds every call.
 #[derive(Debug)]
 pub struct Choice {
     pub(super) table: Table,
-    wanted: BTreeSet<&'static str>,
-    unwanted: BTreeSet<&'static str>,
+    /// Both are sorted.
+    wanted: Vec<&'static str>,
+    unwanted: Vec<&'static str>,
 }
 
 impl Default for Choice {
     fn default() -> Self {
-        Choice { table: Table::native(), wanted: BTreeSet::new(), unwanted: BTreeSet::new() }
+        Choice { table: Table::native(), wanted: Vec::new(), unwanted: Vec::new() }
     }
 }
 
@@ -38,7 +45,8 @@ impl Choice {
             let hint = did_you_mean(pattern, names());
             return Err(Error::Invalid(format!("unknown system call '{pattern}'{hint}")));
         }
-        if is_wanted { &mut self.wanted } else { &mut self.unwanted }.extend(matching);
+        let list = if is_wanted { &mut self.wanted } else { &mut self.unwanted };
+        *list = distinct(list.iter().copied().chain(matching));
         Ok(())
     }
 
@@ -48,8 +56,8 @@ impl Choice {
     }
 
     pub(super) fn has(&self, call: &Syscall) -> bool {
-        (self.wanted.is_empty() || self.wanted.contains(call.name))
-            && !self.unwanted.contains(call.name)
+        (self.wanted.is_empty() || self.wanted.binary_search(&call.name).is_ok())
+            && self.unwanted.binary_search(&call.name).is_err()
     }
 
     /// Lets through all that is wanted. A number means one call to a 32-bit process and another to
@@ -57,16 +65,21 @@ impl Choice {
     fn kernel_filter(&self) -> Option<String> {
         let numbers = |is_had| {
             let calls = self.table.all().filter(|call| self.has(call) == is_had);
-            BTreeSet::from_iter(calls.map(|call| call.number))
+            distinct(calls.map(|call| call.number))
         };
+        let (had, lacked) = (numbers(true), numbers(false));
         let (tests, joint): (Vec<_>, _) = if self.wanted.is_empty() {
             (
-                numbers(false).difference(&numbers(true)).map(|id| format!("id!={id}")).collect(),
+                lacked
+                    .iter()
+                    .filter(|id| !had.contains(id))
+                    .map(|id| format!("id!={id}"))
+                    .collect(),
                 "&&",
             )
         } else {
             // `sigreturn` has lost its number by the time it ends.
-            (numbers(true).iter().chain(&[-1]).map(|id| format!("id=={id}")).collect(), "||")
+            (had.iter().chain(&[-1]).map(|id| format!("id=={id}")).collect(), "||")
         };
         (1..=MOST_FILTERED).contains(&tests.len()).then(|| tests.join(joint))
     }
@@ -93,7 +106,7 @@ impl Choice {
     pub fn path_events(&self, system: &System, signatures: &mut Signatures) -> Result<Vec<Event>> {
         let calls = self.table.all().filter(|call| self.has(call));
         let mut events = Vec::new();
-        for entry in BTreeSet::from_iter(calls.map(|call| call.entry)) {
+        for entry in distinct(calls.map(|call| call.entry)) {
             if signatures.has_strings(entry) {
                 parse_events(system, &format!("syscalls:sys_enter_{entry}"), &mut events)?;
             }

@@ -1,6 +1,6 @@
 //! The arguments of system calls. Their names and types are in the running kernel's tracefs.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -60,13 +60,13 @@ impl Signature {
 #[derive(Debug)]
 pub struct Signatures {
     folder: PathBuf,
-    known: BTreeMap<&'static str, Option<Signature>>,
+    known: HashMap<&'static str, Option<Signature>>,
 }
 
 impl Signatures {
     #[allow(missing_docs)]
     pub fn new(tracefs: &Path) -> Self {
-        Signatures { folder: tracefs.join("events/syscalls"), known: BTreeMap::new() }
+        Signatures { folder: tracefs.join("events/syscalls"), known: HashMap::new() }
     }
 
     fn read(&mut self, entry: &'static str) -> Option<&Signature> {

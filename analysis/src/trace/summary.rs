@@ -1,6 +1,6 @@
 //! Sums up system calls by thread.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use perfcore_core::collections::CompactSort;
 
@@ -26,13 +26,13 @@ pub struct ThreadSums {
     pub comm: Vec<u8>,
     /// Entries and exits.
     pub events: u64,
-    pub calls: BTreeMap<Syscall, CallSums>,
+    pub calls: HashMap<Syscall, CallSums>,
 }
 
 /// The calls of all threads.
 #[derive(Debug, Default)]
 pub struct Summary {
-    running: BTreeMap<u32, ThreadSums>,
+    running: HashMap<u32, ThreadSums>,
     ended: Vec<ThreadSums>,
 }
 

@@ -1,6 +1,5 @@
 //! The names of system calls. `tools/make-syscall-tables` writes the tables.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 /// The tables of this family of processors: for 32-bit processes, and for 64-bit ones.
@@ -17,7 +16,7 @@ const TABLES: [&str; 2] = if cfg!(any(target_arch = "x86", target_arch = "x86_64
 };
 
 /// A system call of one ABI.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Syscall {
     /// Empty if it is not known.
     pub name: &'static str,
@@ -36,9 +35,9 @@ impl fmt::Display for Syscall {
     }
 }
 
-/// Every system call that a process of this machine can make.
+/// Every system call that a process of this machine can make, in order of word size and number.
 #[derive(Debug)]
-pub(super) struct Table(BTreeMap<(bool, i64), Syscall>);
+pub(super) struct Table(Vec<Syscall>);
 
 impl Table {
     pub fn native() -> Table {
@@ -46,7 +45,7 @@ impl Table {
     }
 
     fn parse(texts: [&'static str; 2]) -> Table {
-        let mut calls = BTreeMap::new();
+        let mut calls = Vec::new();
         for (text, is_64_bit) in texts.into_iter().zip([false, true]) {
             let mut number = 0;
             for word in text.split_ascii_whitespace() {
@@ -55,7 +54,7 @@ impl Table {
                     continue;
                 }
                 let (name, entry) = word.split_once(':').unwrap_or((word, word));
-                calls.insert((is_64_bit, number), Syscall { name, entry, number, is_64_bit });
+                calls.push(Syscall { name, entry, number, is_64_bit });
                 number += 1;
             }
         }
@@ -64,11 +63,13 @@ impl Table {
 
     pub fn find(&self, number: i64, is_64_bit: bool) -> Syscall {
         let unknown = Syscall { name: "", entry: "", number, is_64_bit };
-        self.0.get(&(is_64_bit, number)).copied().unwrap_or(unknown)
+        let found =
+            self.0.binary_search_by_key(&(is_64_bit, number), |it| (it.is_64_bit, it.number));
+        found.map_or(unknown, |index| self.0[index])
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Syscall> {
-        self.0.values()
+        self.0.iter()
     }
 }
 
@@ -88,6 +89,7 @@ mod tests {
         ] {
             assert_eq!(table.find(number as _, is_64_bit).name, name);
         }
+        assert!(table.0.is_sorted_by_key(|call| (call.is_64_bit, call.number)));
         assert_eq!(table.find(9999, is_64_bit).to_string(), "syscall_9999");
     }
 

@@ -1,10 +1,9 @@
 //! The functions of a program or library that can be probed.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use perfcore_core::Heap;
-use perfcore_core::collections::Vec as Bytes;
+use perfcore_core::collections::{CompactSort, Vec as Bytes};
 use perfcore_core::elf::{Elf, FunctionEntry};
 use perfcore_core::profile::without_version;
 use perfcore_core::symbols::demangle;
@@ -39,15 +38,17 @@ pub(super) fn entries(path: &Path, definition: &Definition) -> Result<Vec<(PathB
     let refusal = |cause: &str| {
         Error::cannot(format_args!("probe {} in {}", definition.function, shown(path)), cause)
     };
-    let (mut offsets, mut is_indirect, mut is_thumb) = (BTreeSet::new(), false, false);
+    let (mut offsets, mut is_indirect, mut is_thumb) = (Vec::new(), false, false);
     let visited = visit(path, &mut |entry, shown| {
         if wanted == shown || wanted == without_version(entry.name) {
-            offsets.insert(entry.offset.0);
+            offsets.push(entry.offset.0);
             is_indirect |= entry.is_indirect;
             is_thumb |= entry.is_thumb;
         }
     });
     let is_go = visited.map_err(|cause| refusal(&cause))?;
+    offsets.sort_compactly();
+    offsets.dedup();
     let is_plain = |path: &PathBuf| {
         path.to_str().is_some_and(|text| !text.contains(|c: char| c.is_whitespace() || c == '#'))
     };
