@@ -1,5 +1,9 @@
 //! `recordings FOLDER FORMAT BINARY...` writes seeds for the targets that read perf.data.
 
+#[allow(dead_code)]
+#[path = "../../cli/tests/support/scheduler.rs"]
+mod scheduler;
+
 use std::{env, fs};
 
 // The instrumented build needs its runtime.
@@ -46,6 +50,8 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
         let stacks = perfcore_fuzz::stacks::stacks(&fs::read(format!("cut_stacks/{machine}"))?)?;
         assert!(stacks[0].len() == 7 && stacks[5] == stacks[0], "{machine}: {stacks:x?}");
     }
+    let switches = scheduler::Scheduler::known([b"app", b"holder", b"other"]).builder.file()?;
+    write("named-switches".into(), &switches)?;
     let format = fs::read(format)?;
     for (index, path) in binaries.iter().enumerate() {
         let mut builder = program(&heap, &format)?;

@@ -125,6 +125,16 @@ impl Sandbox {
     }
 }
 
+impl scheduler::Scheduler {
+    /// A folder with `perf.data` and `kallsyms`.
+    pub fn sandbox(&mut self) -> Sandbox {
+        let sandbox = Sandbox::new();
+        sandbox.write("perf.data", self.builder.file().unwrap());
+        sandbox.write("kallsyms", scheduler::KALLSYMS);
+        sandbox
+    }
+}
+
 pub fn run(command: &mut Command) -> Ran {
     if command.get_envs().all(|(name, _)| name != "DEBUGINFOD_URLS") {
         command.env_remove("DEBUGINFOD_URLS");

@@ -172,12 +172,4 @@ impl Scheduler {
         it.at(25, 0).switch(SLEEPING, LOCK, 0);
         it
     }
-
-    /// A folder with `perf.data` and `kallsyms`.
-    pub fn sandbox(&mut self) -> super::Sandbox {
-        let sandbox = super::Sandbox::new();
-        sandbox.write("perf.data", self.builder.file().unwrap());
-        sandbox.write("kallsyms", KALLSYMS);
-        sandbox
-    }
 }

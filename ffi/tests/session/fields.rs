@@ -326,3 +326,18 @@ fn features_are_there_in_a_callback() {
         }
     }
 }
+
+#[test]
+fn waits_are_samples_of_an_ordinary_event() {
+    let builder = &mut scheduler::Scheduler::known([b"app", b"holder", b"other"]).builder;
+    for bytes in [builder.file().unwrap(), builder.pipe().unwrap()] {
+        let mut waits = Vec::new();
+        each_sample(&bytes, |_, sample| {
+            if text(unsafe { (*sample.event).name }) == "offcpu-time" {
+                let milliseconds = sample.period / scheduler::MILLISECOND;
+                waits.push(format!("{} {milliseconds} {}", text(sample.comm), sample.frame_count));
+            }
+        });
+        assert_eq!(waits, ["app 11 2", "app 4 2", "holder 7 2", "other 6 2"]);
+    }
+}

@@ -4,6 +4,9 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "every call keeps the rules of perfcore.h")]
 
 mod fields;
+#[allow(dead_code)]
+#[path = "../../../cli/tests/support/scheduler.rs"]
+mod scheduler;
 mod values;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
