@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use perfcore_core::collections::{CompactSort, Strings};
 use perfcore_core::module::Level;
-use perfcore_core::profile::{Bucket, Needs, View, without_version};
+use perfcore_core::profile::{Bucket, Function, FunctionId, Needs, View, without_version};
 use perfcore_core::wait::{State, Waker};
 use perfcore_core::{Key, Query};
 
@@ -76,9 +76,13 @@ fn sum(view: &mut View<'_>) -> perfcore_core::Result<Vec<ThreadTime>> {
         if at == all.len() {
             all.push(ThreadTime { name: name.to_vec(), first_tid: tid, ..ThreadTime::default() });
         }
-        if index_of(&mut tids, &[&name, &tid.to_ne_bytes()])? == threads {
+        // A thread has its parent's name until it takes its own, or starts a program.
+        let is_last_name =
+            machine.last_thread(tid).is_some_and(|it| *machine.thread_label(it) == *name);
+        if is_last_name && index_of(&mut tids, &[&name, &tid.to_ne_bytes()])? == threads {
             threads += 1;
             all[at].count += 1;
+            all[at].first_tid = if all[at].count == 1 { tid } else { all[at].first_tid.min(tid) };
         }
         all[at].nanoseconds = all[at].nanoseconds.saturating_add(weight.period);
         first = Some(first.unwrap_or((bucket.thread, tid)).min((bucket.thread, tid)));
@@ -95,7 +99,7 @@ fn sum(view: &mut View<'_>) -> perfcore_core::Result<Vec<ThreadTime>> {
     }
     activities.sort_compactly_by_key(|(_, activity)| Reverse(activity.nanoseconds));
     activities.into_iter().for_each(|(at, activity)| all[at].activities.push(activity));
-    // A thread has its parent's name until it takes its own, or starts a program.
+    all.iter_mut().for_each(|thread| thread.count = thread.count.max(1));
     let longest =
         all.iter().map(|thread| thread.nanoseconds / thread.count as u64).max().unwrap_or(0);
     all.retain(|thread| thread.nanoseconds >= longest / 1000);
@@ -111,12 +115,12 @@ fn sum(view: &mut View<'_>) -> perfcore_core::Result<Vec<ThreadTime>> {
     Ok(all)
 }
 
-/// For a wait, a library's own functions are left out, up to the one that the program called.
-fn functions(
+/// The functions of a bucket's stack that are outside the kernel, innermost first, and how many at
+/// the start are those of a library that the others called.
+pub(crate) fn user_stack(
     view: &mut View<'_>,
     bucket: &Bucket,
-    is_wait: bool,
-) -> perfcore_core::Result<Vec<Vec<u8>>> {
+) -> perfcore_core::Result<(Vec<(FunctionId, Function)>, usize)> {
     let (profile, machine) = (view.profile, view.namer.machine);
     let mut stack = Vec::new();
     for frame in profile.stack(bucket.path) {
@@ -130,7 +134,17 @@ fn functions(
     let caller = stack.iter().position(|(_, function)| Some(function.module) != module);
     let is_library =
         module.is_some_and(|id| machine.modules().name(id).windows(3).any(|part| part == b".so"));
-    let first = caller.filter(|_| is_wait && is_library).map_or(0, |caller| caller - 1);
+    Ok((stack, caller.filter(|_| is_library).unwrap_or(0)))
+}
+
+/// For a wait, a library's own functions are left out, up to the one that the program called.
+fn functions(
+    view: &mut View<'_>,
+    bucket: &Bucket,
+    is_wait: bool,
+) -> perfcore_core::Result<Vec<Vec<u8>>> {
+    let (machine, (stack, in_library)) = (view.namer.machine, user_stack(view, bucket)?);
+    let first = if is_wait { in_library.saturating_sub(1) } else { 0 };
     let mut names = Vec::new();
     for &(id, function) in
         stack.iter().skip(first).take(if is_wait { WAIT_DEPTH } else { RUN_DEPTH })

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use perfcore_core::export::{Kind, NameTree, PeriodUnit, Shape};
 use perfcore_core::profile::{Needs, View};
+use perfcore_core::wait::State;
 use perfcore_core::{Key, Query, Report, Text, Weight};
 
 use super::DiffOptions;
 use super::matching::{RowNames, UNKNOWN};
 use super::names::Meanings;
 use crate::events::is_named;
+use crate::wall::user_stack;
 use crate::{Recording, Result};
 
 /// One event of one recording, summed by names.
@@ -51,7 +53,11 @@ impl EventSums {
         let report = Report::new(view, &Query::by(Self::KEYS), &[events], false)?;
         let mut rows = BTreeMap::<_, Weight>::new();
         let mut meanings = Meanings::new(view.namer.machine.modules());
-        for row in report.rows_of(event) {
+        let has_waits = view.metadata.events()[event].has_waits();
+        if has_waits {
+            add_by_place(view, event, &mut rows, &mut meanings)?;
+        }
+        for row in report.rows_of(event).filter(|_| !has_waits) {
             let found = row.field(Key::Function).and_then(|field| field.function());
             let known = found.map(|function| *view.sites.function(function.id));
             if known.is_some_and(|function| function.is_named()) {
@@ -78,10 +84,45 @@ impl EventSums {
     }
 }
 
+/// Every wait ends in the kernel's scheduler, so it goes by the function that has caused it.
+fn add_by_place(
+    view: &mut View<'_>,
+    event: usize,
+    rows: &mut BTreeMap<RowNames, Weight>,
+    meanings: &mut Meanings,
+) -> perfcore_core::Result<()> {
+    let (profile, machine) = (view.profile, view.namer.machine);
+    for (bucket, weight) in profile.buckets().filter(|it| it.0.event as usize == event) {
+        let top = view.load(profile.split(bucket.path).0)?.last().map(|site| site.function);
+        let Some(mut id) = top else { continue };
+        if !view.keeps(&bucket)? {
+            continue;
+        } else if profile.tag(&bucket, Key::State.index()) != Some(State::Running as u64) {
+            let (stack, in_library) = user_stack(view, &bucket)?;
+            id = stack.get(in_library).map_or(id, |caller| caller.0);
+        }
+        let (function, name) =
+            (*view.sites.function(id), view.name(id)?.unwrap_or(UNKNOWN).to_vec());
+        if function.is_named() {
+            meanings.add(view.namer.symbolizer, &name)?;
+        }
+        let module = machine.modules().name(function.module);
+        let names = [machine.thread_label(bucket.thread).to_vec(), module.into(), name];
+        *rows.entry((names, function.level.letter())).or_default() += weight;
+    }
+    Ok(())
+}
+
 #[doc(hidden)]
 impl Recording {
     /// The sums of each wanted event that has samples. `query` is from [`EventSums::query`].
     pub fn event_sums(&mut self, query: &Query, options: &DiffOptions) -> Result<Vec<EventSums>> {
+        let (asked, mut query) = (query, query.try_clone()?);
+        // A pipe tells its events only as it is read.
+        if self.metadata().waits().is_some() || self.metadata().events().is_empty() {
+            query = query.and_by(Key::State).call_graphs(true);
+        }
+        let query = &query;
         self.read(query)?;
         let (totals, wanted) = (self.session.totals()?, options.event.as_deref());
         let mut events = Vec::from_iter(0..totals.len());
@@ -96,7 +137,7 @@ impl Recording {
             return Err(self.error(problem));
         }
         let sum = |view: &mut View<'_>| -> perfcore_core::Result<Vec<_>> {
-            events.iter().map(|&at| EventSums::new(view, query, at, options.is_relative)).collect()
+            events.iter().map(|&at| EventSums::new(view, asked, at, options.is_relative)).collect()
         };
         self.session.prepare(query, &mut |view| sum(view).map(drop))?;
         let sums = sum(&mut self.session.view(query)?)?;

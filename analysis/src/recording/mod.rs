@@ -9,7 +9,7 @@ use std::io::Write;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use perfcore_core::format::{Metadata, RecordKind};
+use perfcore_core::format::{Metadata, RecordKind, Sample};
 use perfcore_core::module::{Frame, ModuleId, ModuleKind};
 use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
@@ -181,16 +181,18 @@ impl Recording {
         Ok(Vec::from_iter(modules))
     }
 
-    /// The times of the first and the last sample.
+    /// The times of the first and the last sample. A wait counts from its start.
     pub fn time_span(&mut self) -> Result<RangeInclusive<u64>> {
         let (mut first, mut last) = (u64::MAX, 0);
         let mut widen = |metadata: &Metadata, entry: &Entry<'_>| {
             let event = entry.event.filter(|_| entry.record.kind == RecordKind::SAMPLE);
+            let Some(event) = event.map(|at| &metadata.events()[at]) else { return Ok(()) };
             if let Some(time) =
-                event.and_then(|at| metadata.events()[at].layout().time(&entry.record))
-                && !is_summed_at_end(time)
+                event.layout().time(&entry.record).filter(|&it| !is_summed_at_end(it))
             {
-                (first, last) = (first.min(time), last.max(time));
+                let wait = event.has_waits().then(|| Sample::parse(&entry.record, event.layout()));
+                let start = time.saturating_sub(wait.flatten().map_or(0, |wait| wait.period));
+                (first, last) = (first.min(start), last.max(time));
             }
             Ok(())
         };

@@ -38,6 +38,10 @@ impl Call {
         Some(self.exit?.0.saturating_sub(self.entry?.0))
     }
 
+    fn is_exec(&self) -> bool {
+        self.syscall.name.starts_with("execve")
+    }
+
     /// The number of the error that it failed with.
     pub fn error(&self) -> Option<i32> {
         let result = self.exit?.1;
@@ -47,6 +51,7 @@ impl Call {
 
 #[derive(Debug, Default)]
 struct Thread {
+    pid: u32,
     open: Option<Call>,
     /// Whether that call was given out as one that blocks.
     was_told: bool,
@@ -86,6 +91,7 @@ impl Calls {
         let (event, origin) = (&metadata.events()[sample.event], sample.fields.origin);
         let (time, tid) = (origin.time.unwrap_or(0), origin.tid);
         let thread = self.threads.entry(tid).or_default();
+        thread.pid = origin.pid;
         let (mut number, mut arguments, mut result) = (0, [0; 6], 0);
         for field in self.fields.read(metadata, sample.event, sample.fields.raw)? {
             match field.name {
@@ -113,7 +119,7 @@ impl Calls {
             // A program for another ABI has other numbers, and `sigreturn` has lost its own.
             let was_in_exec = std::mem::take(&mut thread.is_in_exec);
             let is_same = |call: &Call| match was_in_exec {
-                true => call.syscall.name.starts_with("execve"),
+                true => call.is_exec(),
                 false => number == -1 || call.syscall == syscall,
             };
             let without_entry = || match was_in_exec {
@@ -124,7 +130,7 @@ impl Calls {
                 false => (number != -1).then(new),
             };
             let call = thread.take_open().filter(is_same).or_else(without_entry);
-            call.map(|call| Call { exit: Some((time, result)), comm: comm(), ..call })
+            call.map(|call| Call { exit: Some((time, result)), tid, comm: comm(), ..call })
         } else {
             None
         };
@@ -137,7 +143,13 @@ impl Calls {
             // The next exit may be that of a later call.
             self.threads.clear();
         } else if let Some(comm) = Comm::parse(record).filter(|comm| comm.is_exec) {
-            self.threads.entry(comm.tid).or_default().is_in_exec = true;
+            // A thread that starts a program takes over the ID of its process.
+            let is_caller =
+                |it: &Thread| it.pid == comm.pid && it.open.as_ref().is_some_and(Call::is_exec);
+            let mut caller = self.threads.get(&comm.tid).is_some_and(is_caller).then_some(comm.tid);
+            caller = caller.or_else(|| Some(*self.threads.iter().find(|it| is_caller(it.1))?.0));
+            let thread = caller.and_then(|tid| self.threads.remove(&tid)).unwrap_or_default();
+            self.threads.insert(comm.tid, Thread { is_in_exec: true, ..thread });
         }
         let task = Task::parse(record).filter(|_| record.kind == RecordKind::EXIT)?;
         self.threads.remove(&task.tid)?.take_open().filter(|call| self.choice.has(&call.syscall))

@@ -13,15 +13,21 @@ const NOT_TEXT: [&str; 4] = ["buf", "list", "shmaddr", "u_msg_ptr"];
 /// Numbers that are addresses or bits.
 const HEXADECIMAL: &str = "addr arg arg2 arg3 arg4 arg5 brk clone_flags cmd flag flags mask \
     new_addr newsp off options start tls val3";
-/// Calls that a 64-bit kernel has no tracepoint for, each with one that takes the same arguments.
-const ALIKE: [(&str, &str); 7] = [
-    ("fcntl64", "fcntl"),
-    ("fstat64", "newfstat"),
-    ("fstatat64", "newfstatat"),
-    ("lstat64", "newlstat"),
-    ("mmap_pgoff", "mmap"),
-    ("sendfile", "sendfile64"),
-    ("stat64", "newstat"),
+/// The common calls of 32-bit processes that a kernel may have no tracepoint for.
+const BUILT_IN: [(&str, &str); 13] = [
+    ("access", "char * filename,int mode"),
+    ("dup2", "int oldfd,int newfd"),
+    ("fcntl64", "int fd,unsigned cmd,long arg"),
+    ("fstat64", "int fd,void * statbuf"),
+    ("fstatat64", "int dfd,char * filename,void * statbuf,int flag"),
+    ("lstat64", "char * filename,void * statbuf"),
+    ("mmap2", "long addr,size_t len,long prot,long flags,int fd,size_t pgoff"),
+    ("open", "char * filename,int flags,umode_t mode"),
+    ("poll", "void * ufds,unsigned nfds,int timeout_msecs"),
+    ("readlink", "char * path,char * buf,int bufsiz"),
+    ("rt_sigreturn", ""),
+    ("sigreturn", ""),
+    ("stat64", "char * filename,void * statbuf"),
 ];
 
 #[derive(Debug)]
@@ -39,11 +45,14 @@ struct Signature {
 impl Signature {
     /// From lines such as `field:const char * filename; offset:24; ...`.
     fn parse(format: &str) -> Signature {
-        let mut signature = Signature::default();
         let declarations =
             format.lines().filter_map(|line| line.trim().strip_prefix("field:")?.split(';').next());
-        let fields = declarations.filter_map(|text| text.rsplit_once(' '));
-        for (kind, name) in fields.skip_while(|(_, name)| name.starts_with("common_")).skip(1) {
+        Signature::new(&mut declarations.skip_while(|it| it.contains(" common_")).skip(1))
+    }
+
+    fn new(declarations: &mut dyn Iterator<Item = &str>) -> Signature {
+        let mut signature = Signature::default();
+        for (kind, name) in declarations.filter_map(|text| text.rsplit_once(' ')) {
             match name.strip_prefix("__").and_then(|name| name.strip_suffix("_val")) {
                 Some(name) => signature.has_strings |= !NOT_TEXT.contains(&name),
                 None => {
@@ -72,19 +81,21 @@ impl Signatures {
     fn read(&mut self, entry: &'static str) -> Option<&Signature> {
         let path = || self.folder.join(format!("sys_enter_{entry}/format"));
         let read = || Some(Signature::parse(&std::fs::read_to_string(path()).ok()?));
-        self.known.entry(entry).or_insert_with(read).as_ref()
+        let built_in =
+            || Some(Signature::new(&mut BUILT_IN.iter().find(|it| it.0 == entry)?.1.split(',')));
+        self.known.entry(entry).or_insert_with(|| read().or_else(built_in)).as_ref()
     }
 
     pub(super) fn has_strings(&mut self, entry: &'static str) -> bool {
         self.read(entry).is_some_and(|signature| signature.has_strings)
     }
 
-    fn parameters(&mut self, Syscall { entry, .. }: Syscall) -> Option<&[Parameter]> {
-        let alike = ALIKE.iter().find(|pair| pair.0 == entry).map(|pair| pair.1);
+    fn parameters(&mut self, Syscall { name, entry, .. }: Syscall) -> Option<&[Parameter]> {
+        let built_in = BUILT_IN.iter().map(|pair| pair.0).find(|&known| known == name);
         // These differ from the plain ones only in the size of a time or of an ID.
         let wider = ["_time32", "32", "16"].iter().find_map(|suffix| entry.strip_suffix(suffix));
         let entry =
-            [entry].into_iter().chain(alike).chain(wider).find(|it| self.read(it).is_some());
+            [entry].into_iter().chain(built_in).chain(wider).find(|it| self.read(it).is_some());
         Some(&self.read(entry?)?.parameters)
     }
 
@@ -123,7 +134,7 @@ fn write_argument(
     value: u64,
     out: &mut dyn Write,
 ) -> fmt::Result {
-    let name = if (call.syscall.name, &**name) == ("mmap2", "off") { "pgoff" } else { name };
+    let name = name.as_str();
     write!(out, "{name}: ")?;
     let string = call.strings.iter().find(|(known, _)| known == name.as_bytes());
     if let Some((_, text)) = string.filter(|_| value != 0 && !NOT_TEXT.contains(&name)) {

@@ -1,5 +1,6 @@
 //! The `-e` flag, and those that narrow its tracepoints.
 
+use perfcore_core::format::{OFF_CPU_TIME, WALL_TIME};
 use perfcore_linux::measure::event::{Category, list};
 use perfcore_linux::measure::{Error, Event, System, parse_events};
 
@@ -41,6 +42,11 @@ pub fn chosen_events(arguments: &Arguments, system: &System) -> Result<Vec<Event
 /// Appends the events of a list, or fails with a suggestion.
 pub fn add_events(system: &System, list: &str, events: &mut Vec<Event>) -> Result<()> {
     parse_events(system, list, events).map_err(|error| match &error {
+        Error::UnknownEvent(name) if [OFF_CPU_TIME, WALL_TIME].contains(&&**name) => {
+            Failure::WrongCall(format!(
+                "{name} is not chosen with -e; use `perfcore record --off-cpu`"
+            ))
+        }
         Error::UnknownEvent(name) => {
             Failure::WrongCall(format!("{error}{}; see `perfcore list`", suggestion(system, name)))
         }

@@ -87,7 +87,8 @@ fn refuse(command: &Command, given: &str) -> Failure {
     if let Some(names) = command.perf_only.split(' ').find(|names| names.split('/').any(is_given)) {
         return command.wrong_call(format_args!("perfcore lacks Linux perf's option {names}"));
     }
-    let known: Vec<String> = command.all_flags().map(|flag| format!("--{}", flag.long)).collect();
+    let long = command.all_flags().filter(|flag| !flag.long.is_empty());
+    let known: Vec<String> = long.map(|flag| format!("--{}", flag.long)).collect();
     let hint = did_you_mean(given, known.iter().map(String::as_str));
     command.wrong_call(format_args!("unknown option {}{hint}", Text(given.as_bytes())))
 }

@@ -56,6 +56,7 @@ fn every_view_takes_the_derived_events() {
     let folded = run("export --format folded -e offcpu-time");
     assert_eq!(weight(&folded, "app;main;lock"), 11e6, "{folded}");
     assert_has(&run("report --stdio --sort waker"), "of event 'offcpu-time'");
+    assert_eq!(run("report -e wall-time").matches("of event").count(), 1);
     assert_has(&run("diff perf.data perf.data"), "offcpu-time");
     assert_has(&run("export --format flamegraph -e wall-time"), r#"data-period="59000000""#);
     let firefox = sandbox.perfcore("export --format firefox -e wall-time --comms other").json();

@@ -2,6 +2,7 @@
 
 use crate::derived::known;
 use crate::support::Sandbox;
+use crate::support::scheduler::Scheduler;
 use crate::{assert_has, report, words_of};
 
 #[test]
@@ -19,6 +20,10 @@ fn a_report_groups_by_text_and_sorts_by_any_field() {
     let table =
         sandbox.perfcore("report --stdio -n --no-children -g none -s sched_switch.next_comm").ok();
     assert_eq!(words_of(&table, "holder")[1], "2");
+    assert!(!table.contains("wall-time"));
+    let odd = Scheduler::known(["größe".as_bytes(), b"a\n", b"other"]).sandbox();
+    let table = odd.perfcore("report --stdio -g none -s prev_comm").ok();
+    assert!(table.contains(" größe") && table.contains(r" a\n"), "{table}");
     sandbox.perfcore("report --stdio -s next_pdi").assert_says(2, "next_pid");
 }
 

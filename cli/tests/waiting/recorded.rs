@@ -1,5 +1,6 @@
 //! `record --off-cpu` and `profile --wall` on this machine.
 
+use crate::support::Sandbox;
 use crate::{assert_has, assert_shares_are_true, report, weight, with_program, words_of};
 
 const FOLDED: &str = "export --format folded -e";
@@ -40,6 +41,7 @@ fn one_screen_names_the_lock_and_its_holder() {
     assert_eq!([row[3], row[row.len() - 1]], ["sleeping", "rebuilder"], "{screen}");
     assert_has(&screen, "<- rebuild_table");
     assert!(screen.lines().count() <= 45, "{screen}");
+    assert_has(&screen, "\nwaits (thread ");
 }
 
 #[test]
@@ -62,7 +64,7 @@ fn a_deadlock_has_the_time_until_the_end() {
             perfcore record -N --off-cpu --duration 0.3 -p $!"
         ))
         .ok();
-    let wakers = report(&sandbox, "offcpu-time", "comm,waker", "");
+    let wakers = report(&sandbox, "offcpu-time", "comm,waker", "--time 0%-50%");
     assert_eq!(Vec::from_iter(wakers.keys()), ["rebuilder [never woken]", "waits [never woken]"]);
     let folded = sandbox.perfcore(&format!("{FOLDED} offcpu-time")).ok();
     assert_eq!(weight(&folded, ";take_both;"), weight(&folded, ""), "{folded}");
@@ -100,4 +102,29 @@ fn losses_among_many_switches_are_counted() {
         &sandbox.perfcore("report --stdio -g none").ok(),
         &format!("Total Lost Samples: {lost}"),
     );
+}
+
+#[test]
+#[ignore = "needs compiler, root, tracefs"]
+fn a_diff_names_the_function_whose_waits_have_changed() {
+    let sandbox = with_program("cc");
+    sandbox.perfcore("record -N --off-cpu ./waits calls 1").assert_says(3, "");
+    sandbox.perfcore("record -N --off-cpu -i ./waits rounds 5").ok();
+    let diff = sandbox.perfcore("diff -e offcpu-time -c delta -q").ok();
+    assert_has(diff.lines().next().unwrap(), "[.] look_up");
+    // With -i no record tells of that thread's name.
+    assert!(report(&sandbox, "offcpu-time", "waker", "").contains_key("rebuilder"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_clock_of_user_space_loses_no_time_in_the_kernel() {
+    let sandbox = Sandbox::new();
+    let copy = "dd if=/dev/zero of=/dev/null bs=1M count=10000";
+    sandbox
+        .perfcore(&format!("record -N --off-cpu -g -e cpu-clock:u,task-clock -F 1000 {copy}"))
+        .ok();
+    let running = report(&sandbox, "wall-time", "state", "")["running"] as f64;
+    let clocked = report(&sandbox, "task-clock", "comm", "")["dd"] as f64;
+    assert!((0.8..3.0).contains(&(running / clocked)), "{running} of {clocked}");
 }

@@ -126,3 +126,14 @@ fn losses_are_counted() {
     let ran = with_program("cc").shell(&format!("perfcore trace -s -m 8 {work}"));
     assert!(words_of(&ran.stderr, "records were lost")[2].parse::<u64>().unwrap() > 9000);
 }
+
+#[test]
+#[ignore = "needs compiler, root, tracefs"]
+fn an_exec_from_a_second_thread_is_one_call() {
+    let trace = with_program("cc").perfcore("trace -e execve ./waits exec 0").stderr;
+    let lines = Vec::from_iter(trace.lines());
+    assert!(
+        lines.len() == 2 && lines[1].contains(" ms): sleep/") && lines[1].ends_with("= 0"),
+        "{trace}"
+    );
+}

@@ -1,4 +1,4 @@
-/* Waits in ways whose lengths it measures itself. Usage: waits rounds|deadlock|compete|bounce|calls COUNT */
+/* Waits in ways whose lengths it measures itself. Usage: waits rounds|deadlock|compete|bounce|exec|calls COUNT */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
@@ -68,6 +68,7 @@ APART void bounce(sem_t *mine, sem_t *theirs) {
 static void *second_thread(void *mode) {
     pthread_setname_np(pthread_self(), "rebuilder");
     if (!strcmp(mode, "deadlock")) take_both(&cache, &table, &asked, &taken);
+    if (!strcmp(mode, "exec")) execl("/bin/sleep", "sleep", "0.1", NULL);
     if (!strcmp(mode, "bounce")) bounce(&asked, &taken);
     for (int i = 0; i < count && !strcmp(mode, "compete"); i++) compute();
     for (int i = 0; i < count && !strcmp(mode, "rounds"); i++) sem_wait(&asked), rebuild_table();

@@ -18,7 +18,7 @@ use crate::module::ModuleId;
 use crate::read::Sink;
 use crate::symbols::{Locator, Symbolizer};
 use crate::unwind::Tally;
-use crate::wait::WaitTracker;
+use crate::wait::{KernelTime, WaitTracker};
 use crate::{Faults, Heap, Result};
 pub use callchain_check::CallchainCheck;
 use deferred::Waiting;
@@ -77,6 +77,7 @@ pub(crate) struct Resolver {
     waiting: Waiting,
     /// Set while waits are put together from context switches.
     waits: Option<WaitTracker>,
+    kernel_time: KernelTime,
     /// The last value of each counter that samples read, by its ID and thread.
     counter_values: HashMap<(u64, u32), u64>,
 }
@@ -96,6 +97,7 @@ impl Resolver {
             stacks: Stacks::new(heap),
             waiting: Waiting::new(heap),
             waits: None,
+            kernel_time: KernelTime::new(heap),
             counter_values: HashMap::new(heap),
         })
     }

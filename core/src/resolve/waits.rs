@@ -9,11 +9,12 @@
 use super::pass::{Parsed, Pass};
 use super::{Namer, ResolvedSample, Resolver, StackEntry};
 use crate::collections::Vec;
-use crate::format::{AttrFlags, Context, CpuMode, Metadata, OnCpu, Record, Sample, SampleId};
+use crate::format::{AttrFlags, Comm, Context, CpuMode, Metadata, OnCpu, Record, Sample, SampleId};
 use crate::format::{RecordKind, SampleType, WaitEvents, Words};
 use crate::module::Level;
 use crate::read::Entry;
 use crate::wait::{State, Wait, WaitTracker, Waker, is_summed_at_end, unpack_bpf_sample};
+use crate::write::Encoder;
 use crate::{AddressRole, Endian, Fault, FaultKind, Result};
 
 /// The stack as a callchain, in which a marker comes before each address that follows no call.
@@ -31,6 +32,17 @@ fn to_callchain(stack: &[StackEntry], words: &mut Vec<[u8; 8]>) -> Result<()> {
         words.extend(marker.into_iter().chain([entry.address.0]).map(u64::to_ne_bytes))?;
     }
     Ok(())
+}
+
+/// Whether the recording has every wait as a sample, and a clock that leaves out the kernel.
+fn misses_kernel_time(metadata: &Metadata) -> bool {
+    let Some(&WaitEvents { off_cpu, switches: None, wall_time: Some((_, OnCpu::Clock(clock))) }) =
+        metadata.waits()
+    else {
+        return false;
+    };
+    let events = metadata.events();
+    !events[off_cpu].is_bpf_output() && events[clock].attr().flags.has(AttrFlags::EXCLUDE_KERNEL)
 }
 
 impl Pass<'_> {
@@ -54,6 +66,20 @@ impl Pass<'_> {
         origin: Option<SampleId>,
     ) -> Result<()> {
         self.start_waits(metadata);
+        if let Some(origin) = origin.filter(|_| misses_kernel_time(metadata)) {
+            let (record, kernel_time) = (&entry.record, &mut self.resolver.kernel_time);
+            match record.kind {
+                RecordKind::LOST => kernel_time.lose_records(),
+                RecordKind::COMM if Comm::parse(record).is_some_and(|comm| comm.is_exec) => {
+                    self.deliver_kernel_time(metadata, entry, origin, 0)?
+                }
+                RecordKind::EXIT => {
+                    self.deliver_kernel_time(metadata, entry, origin, 0)?;
+                    self.resolver.kernel_time.forget(origin.tid);
+                }
+                _ => {}
+            }
+        }
         let Resolver { waits: Some(tracker), machine, .. } = self.resolver else { return Ok(()) };
         tracker.other(machine, &entry.record, origin)?;
         self.deliver_made(metadata, entry)
@@ -81,6 +107,10 @@ impl Pass<'_> {
     ) -> Result<()> {
         let Parsed { entry, event, sample, thread } = parsed;
         let recorded = &metadata.events()[event];
+        let is_clock = matches!(events.wall_time, Some((_, OnCpu::Clock(it))) if it == event);
+        if (recorded.has_waits() || is_clock) && misses_kernel_time(metadata) {
+            self.deliver_kernel_time(metadata, entry, sample.origin, sample.period)?;
+        }
         if recorded.has_waits() {
             return self.deliver_wait(metadata, entry, event, *sample);
         }
@@ -104,7 +134,7 @@ impl Pass<'_> {
             running = recorded.is_cycles().then(|| tracker.take_running_time(&sample.origin));
         }
         let period = match events.wall_time {
-            Some((_, OnCpu::Clock(clock))) if clock == event => sample.period,
+            _ if is_clock => sample.period,
             Some((_, OnCpu::Cycles)) if recorded.is_cycles() => {
                 let has_frequency = recorded.attr().flags.has(AttrFlags::FREQ);
                 let interval = 1_000_000_000u64.checked_div(recorded.attr().period_or_frequency);
@@ -134,6 +164,33 @@ impl Pass<'_> {
             self.observer.sample(metadata, namer, &resolved)?;
         }
         self.deliver_made(metadata, entry)
+    }
+
+    /// Adds to `wall-time` what a thread has spent in the kernel, before something that has lasted
+    /// for `length` at the time of `origin`.
+    fn deliver_kernel_time(
+        &mut self,
+        metadata: &Metadata,
+        cause: &Entry<'_>,
+        mut origin: SampleId,
+        length: u64,
+    ) -> Result<()> {
+        let time = origin.time.filter(|&time| time != 0 && origin.tid.cast_signed() > 0);
+        let Some((time, events)) = time.zip(metadata.waits()) else { return Ok(()) };
+        let period = self.resolver.kernel_time.account(origin.tid, time, length)?;
+        let mut raw = Vec::new(metadata.heap());
+        if period != 0 {
+            let running = Wait { state: State::Running, runnable: 0, waker: Waker::NotNeeded };
+            running.encode(&mut Encoder::new(&mut raw, Endian::NATIVE))?;
+            origin.time = Some(time.saturating_sub(length));
+            let misc = CpuMode::User as u16;
+            let record =
+                Record { kind: RecordKind::SAMPLE, misc, body: &[], endian: Endian::NATIVE };
+            let entry = &Entry { record, event: Some(events.off_cpu), ..*cause };
+            let sample = Sample { origin, ip: Some(0), period, raw: &raw, ..Sample::default() };
+            self.deliver_wait(metadata, entry, events.off_cpu, sample)?;
+        }
+        Ok(())
     }
 
     /// Delivers the samples that the tracker has made. `cause` is the record that completed them.

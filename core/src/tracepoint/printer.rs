@@ -142,6 +142,9 @@ impl Printer {
         else {
             return Ok(false);
         };
+        if field.is_text && !field.is_scalar() && !field.is_unsigned_char {
+            return out.extend_from_slice(until_nul(bytes)).map(|()| true);
+        }
         line.reset()?;
         if field.is_scalar() && printf::print(scope, kernel_symbol, line).is_some() {
             let words = line.0.split(|byte| b" ,\n".contains(byte));

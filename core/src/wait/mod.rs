@@ -10,6 +10,7 @@
 //! The recorder and the reader make such samples with the same [`WaitTracker`].
 
 mod bpf;
+mod kernel_time;
 mod scheduler;
 mod tracker;
 
@@ -19,6 +20,7 @@ use crate::format::Words;
 use crate::write::Encoder;
 pub use bpf::is_summed_at_end;
 pub(crate) use bpf::unpack_bpf_sample;
+pub(crate) use kernel_time::KernelTime;
 pub use scheduler::{SchedSwitch, SchedWakeup, TaskState};
 pub use tracker::{Sleeper, WaitTracker};
 

@@ -149,6 +149,11 @@ impl WaitTracker {
         event == self.events.stacks
     }
 
+    /// Whether the switches of this thread are recorded.
+    pub fn follows(&self, tid: u32) -> bool {
+        self.tracks.get(&tid).is_some()
+    }
+
     /// `None` for the idle thread, and for one that has exited and is only being cleared away.
     fn track(&mut self, machine: &Machine, pid: u32, tid: u32) -> Result<Option<&mut Track>> {
         if tid.cast_signed() <= 0 || machine.has_exited(tid) {

@@ -208,7 +208,9 @@ impl Probes {
         let mut lines = log.lines().rev().skip(1);
         let is_ours = lines.next().is_some_and(|line| line.trim().ends_with(probe.line().trim()));
         let reason = lines.next().and_then(|line| line.split_once("error: ")).filter(|_| is_ours);
-        let cause = match (error.kind(), &probe.file, reason) {
+        let is_unknown = reason.is_some_and(|(_, reason)| reason.contains("address or symbol"));
+        let kind = if is_unknown { ErrorKind::NotFound } else { error.kind() };
+        let cause = match (kind, &probe.file, reason) {
             (ErrorKind::NotFound, Some(_), _) if !self.list_of(probe).exists() => {
                 "this kernel has no probes in programs; it needs CONFIG_UPROBE_EVENTS".into()
             }

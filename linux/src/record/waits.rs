@@ -68,9 +68,12 @@ impl RecordedWaits {
         let label = machine.thread_label(thread);
         let is_due = match self.outsiders.get(&origin.tid) {
             Some(&read_at) => now.saturating_sub(read_at) > NAME_LIFE,
-            None => matches!(label, ThreadLabel::Number(_)),
+            None => matches!(label, ThreadLabel::Number(_)) || !self.tracker.follows(origin.tid),
         };
         if is_due {
+            if self.outsiders.len() == self.outsiders.capacity() {
+                self.outsiders.retain(|_, read_at| now.saturating_sub(*read_at) <= NAME_LIFE);
+            }
             self.outsiders.insert(origin.tid, now);
             if let Some(name) = thread_name(origin.tid).filter(|name| **name != *label) {
                 let mut comm = Comm::default();

@@ -11,6 +11,7 @@ use std::path::Path;
 
 use super::record::{SAMPLING_FLAGS, record_into};
 use crate::failure::{Failure, Result};
+use crate::measure::workload::{RUN_FLAGS, TARGET_FLAGS, chosen_scope};
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
 #[cfg(feature = "export")]
@@ -22,10 +23,12 @@ use perfcore_core::profile::Needs;
 pub static COMMAND: Command = Command {
     name: "profile",
     summary: "Run a command, and show its hottest functions with their callers",
-    operands: "[--] COMMAND [ARGUMENTS]",
+    operands: "[--] [COMMAND [ARGUMENTS]]",
     runs_program: true,
     flags: &[
         SAMPLING_FLAGS,
+        TARGET_FLAGS,
+        RUN_FLAGS,
         SYMBOL_FLAGS,
         &[Flag::new("wall", "Show where each thread's time went, waiting as well as running")],
         #[cfg(feature = "export")]
@@ -36,8 +39,8 @@ pub static COMMAND: Command = Command {
 };
 
 fn run(arguments: &Arguments) -> Result<u8> {
-    if arguments.operands.is_empty() {
-        return Err(arguments.wrong_call("name the command to profile"));
+    if arguments.operands.is_empty() && chosen_scope(arguments)?.0.is_none() {
+        return Err(arguments.wrong_call("name the command to profile, or give -p or -a"));
     }
     let file = scratch_file().map_err(|error| {
         let cause = output::cause(&error);

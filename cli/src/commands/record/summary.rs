@@ -38,6 +38,7 @@ pub fn warn_of_losses(summary: &RecordSummary) {
 pub fn warn_of_gaps(summary: &RecordSummary) {
     /// Some stacks always end early, as those of a process that is being loaded.
     const NOTABLE_SHARE: f64 = 0.01;
+    const NOTABLE_COUNT: u64 = 5;
     let RecordSummary { not_unwound, stacks, .. } = *summary;
     summary.notes.iter().for_each(output::warn);
     if not_unwound > 0 {
@@ -45,9 +46,8 @@ pub fn warn_of_gaps(summary: &RecordSummary) {
             "unwinding fell behind, so {not_unwound} samples lack their callers; sample less often, or use --no-unwind"
         ));
     }
-    for end in
-        End::ALL.into_iter().filter(|&end| end != End::Whole && stacks.share(end) >= NOTABLE_SHARE)
-    {
+    let is_notable = |end| stacks.share(end) >= NOTABLE_SHARE && stacks.count(end) >= NOTABLE_COUNT;
+    for end in End::ALL.into_iter().filter(|&end| end != End::Whole && is_notable(end)) {
         output::warn(format_args!(
             "{:.1}% of stacks {}{}",
             100.0 * stacks.share(end),

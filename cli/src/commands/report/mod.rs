@@ -39,6 +39,9 @@ pub static COMMAND: Command = Command {
         #[cfg(any(feature = "tui", feature = "html"))]
         crate::listing::CODE_FLAGS,
         &[
+            Flag::new("event", "In text and JSON, only the table of this event, such as wall-time")
+                .short('e')
+                .value("NAME"),
             Flag::new("stats", "Only count the records of each type"),
             Flag::new("unwind-stats", "End with the share of unwound stacks that is whole"),
             #[cfg(feature = "tui")]
@@ -75,7 +78,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
     if !arguments.has("sort") && !settings.is_json {
         query = query.grouping_by_text();
     }
-    let viewer = viewers::choose(arguments, &["field-separator", "header", "unwind-stats"])?;
+    let viewer =
+        viewers::choose(arguments, &["field-separator", "header", "unwind-stats", "event"])?;
     let mut recording = recording::open(arguments)?;
     // A pipe tells its events only as it is read.
     if !recording.metadata().events().is_empty() {
@@ -148,7 +152,7 @@ fn summarize(
     }
     recording.read(&query)?;
     table::check_fields(arguments, &query, recording.metadata())?;
-    let report = recording.session.report_with(&query, &mut |view, report| {
+    let mut report = recording.session.report_with(&query, &mut |view, report| {
         if viewer.is_some() || settings.is_json {
             return Ok(());
         }
@@ -156,6 +160,10 @@ fn summarize(
         text::write_tables(&mut std::io::sink(), view, report, settings, query.keys())
             .map_err(|_| perfcore_core::Error::OutOfMemory)
     })?;
+    if let Some(name) = arguments.value("event") {
+        let event = recording.event_named(name.as_encoded_bytes())?;
+        report.tables.retain(|table| table.events.contains(&event));
+    }
     let mut warnings = recording::warnings(&recording, arguments);
     if recording.metadata().has_sample_field(SampleType::BRANCH_STACK)
         && !arguments.has("no-branch-stack")

@@ -74,7 +74,10 @@ pub fn write_tables(
     keys: &[Key],
 ) -> Result<()> {
     for table in &report.tables {
-        if table.totals.iter().any(|total| total.samples != 0) {
+        // A derived event has none of a tracepoint's fields.
+        let is_derived = view.metadata.events()[table.events.start].is_derived();
+        let is_blank = is_derived && report.keys_of(table).next().is_none();
+        if !is_blank && table.totals.iter().any(|total| total.samples != 0) {
             write_table(out, view, (report, table), settings, keys)?;
             writeln!(out, "\n")?;
         }

@@ -66,9 +66,16 @@ fn record(arguments: &Arguments) -> Result<u8> {
 
 fn warn(recording: &Recording, timeline: &Timeline) {
     recording.warnings().for_each(output::warn);
+    if timeline.span.is_none() {
+        output::warn(format_args!(
+            "{}: no switch is within --cpu and --time",
+            recording.input.name()
+        ));
+    }
     if let gaps @ 1.. = timeline.gaps {
         output::warn(format_args!(
-            "{}: left out the times around switches that were not recorded ({gaps})",
+            "{}: left out {gaps} of the times, next to switches that were not recorded; \
+            if no record was lost and all CPUs were recorded, the kernel hides some threads",
             recording.input.name()
         ));
     }

@@ -23,6 +23,7 @@ const CALL_WIDTH: usize = 80;
 pub struct Trace {
     /// What is yet to be written out.
     pub text: String,
+    pub has_samples: bool,
     calls: Calls,
     signatures: Signatures,
     /// The first so many events are tracepoints that were asked for.
@@ -48,6 +49,7 @@ impl Trace {
         let has_both = arguments.has("with-summary");
         Trace {
             text: String::new(),
+            has_samples: false,
             calls,
             signatures,
             tracepoints,
@@ -132,7 +134,7 @@ impl Observer for Trace {
         sample: &ResolvedSample<'_>,
     ) -> Result<()> {
         let SampleId { tid, time, .. } = sample.fields.origin;
-        self.epoch = self.epoch.or(time);
+        (self.epoch, self.has_samples) = (self.epoch.or(time), true);
         if sample.event >= self.tracepoints {
             // Threads outside this container all have the ID 0, and cannot be told apart.
             let call = if tid == 0 { None } else { self.calls.sample(metadata, namer, sample)? };

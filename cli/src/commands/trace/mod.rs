@@ -147,6 +147,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
             None => output::Stderr.write_all(text.as_bytes()).map_err(Failure::from),
         }
     };
+    if target.scope == Scope::Everything && !arguments.has("all-cpus") && !arguments.has("cpu") {
+        output::say("tracing the whole machine until Ctrl-C; name a command, or give -p, for less");
+    }
     workload.start()?;
     let mut follow = || -> Result<()> {
         loop {
@@ -168,6 +171,13 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let status = status_of(workload.finish());
     followed?;
     say_notes(&mut session.notes, false);
+    if !trace.has_samples
+        && matches!(workload.target.scope, Scope::Processes(_) | Scope::Threads(_))
+    {
+        output::warn(
+            "no chosen call began or ended; `perfcore profile --wall -p` shows where a process waits",
+        );
+    }
     if let lost @ 1.. = session.lost {
         output::warn(format_args!(
             "{lost} records were lost, so calls are missing; name fewer with -e, or give the rings more room with -m"
