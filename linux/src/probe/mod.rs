@@ -153,8 +153,7 @@ impl Probes {
             }
         };
         if files.len() > MOST_NAMESAKES {
-            let cause =
-                format_args!("{} functions have that name; give a mangled one", files.len());
+            let cause = format!("{} functions have that name; give a mangled one", files.len());
             return Err(Error::cannot(format_args!("probe {}", first.function), cause));
         }
         for (index, file) in files.into_iter().enumerate() {
@@ -165,7 +164,7 @@ impl Probes {
             let mut probe = Probe { file, ..first.clone() };
             if index == 0 && is_taken(&probe) && !numbers_repeats {
                 let name = probe.name();
-                let cause = format_args!(
+                let cause = format!(
                     "it is there already; delete it with `perfcore probe -d {name}`, or name the new one as NAME=FUNCTION"
                 );
                 return Err(Error::cannot(format_args!("add {name}"), cause));
