@@ -79,18 +79,18 @@ fn boot(guest: Guest, narrow: Option<&str>) {
 
 #[test]
 #[ignore = "needs cross, arm64-guest"]
-fn arm64() {
+fn waits_and_calls_on_arm64() {
     boot(Guest::Arm64, Some(Guest::Armhf.gcc()));
 }
 
 #[test]
 #[ignore = "needs compiler, cross, amd64-guest"]
-fn amd64() {
+fn waits_and_calls_on_amd64() {
     boot(Guest::Amd64, Some("i686-linux-gnu-gcc"));
 }
 
 #[test]
 #[ignore = "needs cross, armhf-guest"]
-fn armhf() {
+fn waits_and_calls_on_armhf() {
     boot(Guest::Armhf, None);
 }

@@ -92,8 +92,7 @@ fn a_container_has_its_wakers() {
 #[ignore = "needs compiler, root"]
 fn losses_among_many_switches_are_counted() {
     let sandbox = with_program("cc");
-    // The recorder is stopped, so that the rings overflow however fast it is.
-    let work = "sh -c 'kill -STOP $PPID; taskset -c 0 ./waits bounce 5000; kill -CONT $PPID'";
+    let work = crate::unwatched("taskset -c 0 ./waits bounce 5000");
     let ran = sandbox.shell(&format!("perfcore record -N --off-cpu -m 1M {work}"));
     ran.assert_says(0, "records were lost");
     let lost = words_of(&ran.stderr, "records were lost;")[2];

@@ -122,7 +122,7 @@ fn a_call_that_hangs_is_shown_before_it_returns() {
 #[test]
 #[ignore = "needs compiler, root, tracefs"]
 fn losses_are_counted() {
-    let work = "sh -c 'kill -STOP $PPID; ./waits calls 5000; kill -CONT $PPID'";
+    let work = crate::unwatched("./waits calls 5000");
     let ran = with_program("cc").shell(&format!("perfcore trace -s -m 8 {work}"));
     assert!(words_of(&ran.stderr, "records were lost")[2].parse::<u64>().unwrap() > 9000);
 }
