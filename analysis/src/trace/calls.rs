@@ -155,17 +155,25 @@ impl Calls {
         self.threads.remove(&task.tid)?.take_open().filter(|call| self.choice.has(&call.syscall))
     }
 
-    /// The calls that began before `time` and have not returned, each with whether this has
-    /// returned it before.
-    pub fn blocked(&mut self, time: u64) -> Vec<(Call, bool)> {
-        let is_old = |call: &&Call| call.entry.is_some_and(|(start, _)| start <= time);
-        let blocked = self.threads.values_mut().filter_map(|thread| {
-            let call = thread.open.as_ref().filter(is_old)?;
-            let call = Call { strings: thread.strings.clone(), ..call.clone() };
-            Some((call, std::mem::replace(&mut thread.was_told, true)))
-        });
-        let mut blocked = Vec::from_iter(blocked.filter(|it| self.choice.has(&it.0.syscall)));
-        blocked.sort_compactly_by_key(|(call, _)| (call.entry, call.tid));
+    /// The calls that began before `time` and have not returned. It gives each only once.
+    pub fn newly_blocked(&mut self, time: u64) -> Vec<Call> {
+        let is_old = |call: &Call| call.entry.is_some_and(|(start, _)| start <= time);
+        let mut blocked = Vec::new();
+        for thread in self.threads.values_mut().filter(|thread| !thread.was_told) {
+            if let Some(call) =
+                thread.open.as_ref().filter(|it| is_old(it) && self.choice.has(&it.syscall))
+            {
+                blocked.push(Call { strings: thread.strings.clone(), ..call.clone() });
+                thread.was_told = true;
+            }
+        }
+        blocked.sort_compactly_by_key(|call| (call.entry, call.tid));
         blocked
+    }
+
+    /// All calls that have not returned, in no order.
+    pub fn open(&self) -> impl Iterator<Item = &Call> {
+        let open = self.threads.values().filter_map(|thread| thread.open.as_ref());
+        open.filter(|call| self.choice.has(&call.syscall))
     }
 }

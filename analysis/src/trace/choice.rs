@@ -93,11 +93,12 @@ impl Choice {
             ),
             other => other,
         })?;
+        let filter = self.kernel_filter();
         for event in &mut events {
             // Any one register brings the word size of the process with it.
             event.attr.sample_type |= SampleType::REGS_USER;
             event.attr.sample_regs_user = 1;
-            self.kernel_filter().iter().try_for_each(|filter| event.add_filter(filter))?;
+            filter.iter().try_for_each(|filter| event.add_filter(filter))?;
         }
         Ok(events)
     }

@@ -62,11 +62,10 @@ impl Backlog {
         self.waiting < self.limit / 8 * eighths
     }
 
-    fn is_excluded(&self, record: &Record<'_>) -> bool {
-        let event = self.live.event_of(record).filter(|&event| self.excludes_self[event]);
-        event.filter(|_| record.kind == RecordKind::SAMPLE).is_some_and(|event| {
-            SampleId::of(record, Some(self.live.events()[event].layout())).pid == self.own_pid
-        })
+    fn is_excluded(&self, record: &Record<'_>, event: usize) -> bool {
+        self.excludes_self[event]
+            && record.kind == RecordKind::SAMPLE
+            && SampleId::of(record, Some(self.live.events()[event].layout())).pid == self.own_pid
     }
 
     /// Appends as much of a record to `out` as there is room for.
@@ -79,7 +78,8 @@ impl Backlog {
                 return Ok(());
             }
         }
-        if self.is_excluded(record) {
+        let event = self.live.event_of(record);
+        if event.is_some_and(|event| self.is_excluded(record, event)) {
             return Ok(());
         }
         let is_frequent = matches!(
@@ -92,7 +92,7 @@ impl Backlog {
             return Ok(());
         }
         self.samples += u64::from(record.kind == RecordKind::SAMPLE);
-        let event = self.live.event_of(record).filter(|&event| {
+        let event = event.filter(|&event| {
             self.cuts_stacks && self.live.events()[event].attr().sample_stack_user != 0
         });
         let layout = event.map(|event| self.live.events()[event].layout());

@@ -147,15 +147,14 @@ impl Recorder {
                 Some(_) => None,
             }
         };
-        let mut metadata = [sampler.metadata(&heap)?, sampler.metadata_with(&heap, &as_stored)?];
-        for metadata in &mut metadata {
-            describe_machine(system, metadata)?;
-            describe_tracepoints(&sampler, metadata)?;
-        }
-        let waits = RecordedWaits::new(&sampler, &metadata[0], &metadata[1]);
+        let (mut live, mut stored) =
+            (sampler.metadata(&heap)?, sampler.metadata_with(&heap, &as_stored)?);
+        describe_machine(system, &mut stored)?;
+        describe_tracepoints(&sampler, &mut stored)?;
+        let waits = RecordedWaits::new(system, &sampler, &mut live, &stored)?;
         let is_pipe = destination.is_pipe;
         let file = PerfDataWriter::new(&heap, destination, options.compress)?;
-        let mut writer = RecordWriter::new(&heap, metadata, file, waits, &options)?;
+        let mut writer = RecordWriter::new(&heap, [live, stored], file, waits, &options)?;
         let scope = sampler.scope().clone();
         let LiveSource { mut rings, synthesizer } =
             LiveSource::start(&heap, sampler, scope, notes)?;

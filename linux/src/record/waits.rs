@@ -10,7 +10,8 @@ use perfcore_core::wait::WaitTracker;
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Result};
 
-use crate::measure::{Sampler, WaitRole, is_in_pid_namespace, thread_name};
+use crate::measure::{self, Sampler, System, WaitRole, is_in_pid_namespace, thread_name};
+use crate::measure::{describe_machine, describe_tracepoints};
 
 /// How long the name of a thread that is not followed is believed, in nanoseconds.
 const NAME_LIFE: u64 = 1_000_000_000;
@@ -36,9 +37,17 @@ pub(super) struct RecordedWaits {
 
 impl RecordedWaits {
     /// `None` if the sampler takes no waits.
-    pub fn new(sampler: &Sampler, live: &Metadata, stored: &Metadata) -> Option<Self> {
+    pub fn new(
+        system: &System,
+        sampler: &Sampler,
+        live: &mut Metadata,
+        stored: &Metadata,
+    ) -> measure::Result<Option<Self>> {
         let index = |role| sampler.events().position(|event| event.wait_role == Some(role));
-        let event = index(WaitRole::Stacks)?;
+        let Some(event) = index(WaitRole::Stacks) else { return Ok(None) };
+        // The tracker needs the kernel's version, and the formats of tracepoints that are not stored.
+        describe_machine(system, live)?;
+        describe_tracepoints(sampler, live)?;
         let events = SwitchEvents {
             stacks: event,
             sched_switch: index(WaitRole::States),
@@ -52,7 +61,13 @@ impl RecordedWaits {
         let keeps_switches =
             stored.events().iter().any(|it| it.attr().flags.has(AttrFlags::CONTEXT_SWITCH));
         let threads = sampler.attached_threads();
-        Some(RecordedWaits { tracker, event, threads, keeps_switches, outsiders: HashMap::new() })
+        Ok(Some(RecordedWaits {
+            tracker,
+            event,
+            threads,
+            keeps_switches,
+            outsiders: HashMap::new(),
+        }))
     }
 
     /// Makes a `COMM` record for a waker whose name no record of the kernel's will tell.

@@ -241,26 +241,8 @@ impl RecordWriter {
 
     fn take_sample(&mut self, record: &Record<'_>, event: usize, sample: Sample<'_>) -> Result<()> {
         let (attr, mode) = (self.live.events()[event].attr(), record.cpu_mode());
-        let waits = self.waits.as_mut().filter(|waits| event >= waits.event);
-        let mut sample = sample;
-        if waits.as_ref().is_none_or(|waits| event == waits.event) {
-            let thread = self.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
-            if let Some(unwinding) = &mut self.unwinding {
-                let locator = &mut self.names.locator;
-                sample.callchain =
-                    unwinding.callchain(locator, &self.machine, thread, attr, (&sample, mode))?;
-            }
-            let (chains, user) =
-                ([sample.callchain, Default::default()], sample.user_callchain(mode));
-            self.summary.callchains.note(
-                &self.machine,
-                thread,
-                attr,
-                chains,
-                [user.get(0), user.get(1)],
-            );
-        }
-        if let Some(waits) = waits {
+        // The tracepoints that serve the tracker have no stack to unwind.
+        if let Some(waits) = self.waits.as_mut().filter(|waits| event > waits.event) {
             return Ok(waits.tracker.sample(
                 (&self.live, &self.machine),
                 event,
@@ -268,6 +250,28 @@ impl RecordWriter {
             )?);
         }
         let thread = self.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
+        let mut sample = sample;
+        if let Some(unwinding) = &mut self.unwinding {
+            let locator = &mut self.names.locator;
+            sample.callchain =
+                unwinding.callchain(locator, &self.machine, thread, attr, (&sample, mode))?;
+        }
+        let chains = [sample.callchain, Default::default()];
+        let user = sample.user_callchain(mode);
+        self.summary.callchains.note(
+            &self.machine,
+            thread,
+            attr,
+            chains,
+            [user.get(0), user.get(1)],
+        );
+        if let Some(waits) = self.waits.as_mut().filter(|waits| event == waits.event) {
+            return Ok(waits.tracker.sample(
+                (&self.live, &self.machine),
+                event,
+                (&sample, mode),
+            )?);
+        }
         self.sampled.note(&self.machine, &mut self.names, thread, mode, &sample)?;
         if self.file.is_pipe() {
             self.sampled.announce_new(self.machine.modules(), &mut self.file.records())?;

@@ -107,20 +107,19 @@ impl Trace {
     /// Shows once each call that has long been blocking at the time `now`.
     pub fn tell_of_blocked(&mut self, now: u64) {
         let age = PATIENCE.saturating_add(self.shortest);
-        let blocked = self.calls.blocked(now.saturating_sub(age)).into_iter();
-        blocked.filter(|it| !it.1).for_each(|(call, _)| _ = self.write_call(&call, age, None));
+        for call in self.calls.newly_blocked(now.saturating_sub(age)) {
+            _ = self.write_call(&call, age, None);
+        }
     }
 
     /// The calls that still block count with the time that they have taken by `now`.
     pub fn finish(&mut self, now: u64) {
-        for (call, was_told) in self.calls.blocked(u64::MAX) {
-            let age = call.entry.map_or(0, |(start, _)| now.saturating_sub(start));
-            self.summary.iter_mut().for_each(|summary| summary.add(&call, Some(age)));
-            if !was_told {
-                _ = self.write_call(&call, age, None);
-            }
+        let age = |call: &Call| call.entry.map_or(0, |(start, _)| now.saturating_sub(start));
+        for call in self.calls.newly_blocked(u64::MAX) {
+            _ = self.write_call(&call, age(&call), None);
         }
-        if let Some(summary) = self.summary.take() {
+        if let Some(mut summary) = self.summary.take() {
+            self.calls.open().for_each(|call| summary.add(call, Some(age(call))));
             _ = summary::write(&mut self.text, &summary.into_threads());
         }
     }
