@@ -14,8 +14,7 @@ use crate::{AMPLE, budget, within};
 /// Stores a format whose ID is 7, and returns the attributes of its event.
 pub fn add_format(metadata: &mut Metadata, text: &[u8], long_size: u8) -> Result<Attr> {
     let formats = &[FormatText { system: b"fuzz", name: b"fuzz", id: 7, text }];
-    let files =
-        TracingFiles { long_size, page_size: 4096, header_page: b"", header_event: b"", formats };
+    let files = TracingFiles::of_formats(long_size, formats);
     metadata.encode_feature(Feature::TRACING_DATA, &mut |_, out| files.encode(out))?;
     let mut attr = Builder::usual_attr(SampleType::RAW);
     (attr.kind, attr.config) = (Attr::KIND_TRACEPOINT, 7);

@@ -102,6 +102,11 @@ pub(crate) fn set_filter(event: &File, filter: &str) -> io::Result<()> {
         .map(drop)
 }
 
+/// The time by a clock, as records have it.
+pub(crate) fn nanoseconds(id: libc::clockid_t) -> u64 {
+    clock(id).as_nanos() as u64
+}
+
 /// The ID of the calling thread.
 pub fn own_tid() -> u32 {
     // SAFETY: the call has no arguments, and cannot fail.

@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use std::path::{Path, PathBuf};
 
 use perfcore_core::escape::Text;
+use perfcore_linux::measure::event::field_declarations;
 
 use super::{Call, Syscall, errors, flags};
 
@@ -45,9 +46,9 @@ struct Signature {
 impl Signature {
     /// From lines such as `field:const char * filename; offset:24; ...`.
     fn parse(format: &str) -> Signature {
-        let declarations =
-            format.lines().filter_map(|line| line.trim().strip_prefix("field:")?.split(';').next());
-        Signature::new(&mut declarations.skip_while(|it| it.contains(" common_")).skip(1))
+        Signature::new(
+            &mut field_declarations(format).skip_while(|it| it.contains(" common_")).skip(1),
+        )
     }
 
     fn new(declarations: &mut dyn Iterator<Item = &str>) -> Signature {

@@ -14,7 +14,7 @@ mod record;
 mod stat;
 mod usage;
 
-use support::{Guest, Sandbox};
+use support::{Guest, Sandbox, assert_has, text};
 
 /// A sandbox with the sources of the test programs, and `./work` built for a guest or this machine.
 fn with_programs(guest: Option<Guest>) -> Sandbox {
@@ -29,10 +29,6 @@ fn with_programs(guest: Option<Guest>) -> Sandbox {
 
 /// A shell function that waits until a test holds, for a minute at most.
 const AWAIT: &str = "await() { n=0; until eval \"$1\"; do sleep 0.05; n=$((n+1)); [ $n -lt 1200 ] || exit 9; done; }";
-
-fn text(sandbox: &Sandbox, name: &str) -> String {
-    String::from_utf8_lossy(&sandbox.read(name)).into_owned()
-}
 
 /// The counts of an event in CSV with no leading columns.
 fn counts(csv: &str, event: &str) -> Vec<f64> {
@@ -62,9 +58,4 @@ fn share_of_whole_stacks(script: &str) -> f64 {
 #[track_caller]
 fn assert_near(value: f64, expected: f64) {
     assert!((value / expected - 1.0).abs() < 0.05, "{value} is not within 5% of {expected}");
-}
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no '{part}' in:\n{text}");
 }

@@ -135,6 +135,15 @@ impl scheduler::Scheduler {
     }
 }
 
+pub fn text(sandbox: &Sandbox, name: &str) -> String {
+    String::from_utf8_lossy(&sandbox.read(name)).into_owned()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no '{part}' in:\n{text}");
+}
+
 pub fn run(command: &mut Command) -> Ran {
     if command.get_envs().all(|(name, _)| name != "DEBUGINFOD_URLS") {
         command.env_remove("DEBUGINFOD_URLS");

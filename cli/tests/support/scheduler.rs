@@ -68,13 +68,7 @@ impl Scheduler {
         ];
         let formats =
             &texts.each_ref().map(|it| FormatText::parse(b"sched", it.as_bytes()).unwrap());
-        let files = TracingFiles {
-            long_size: 8,
-            page_size: 4096,
-            header_page: b"",
-            header_event: b"",
-            formats,
-        };
+        let files = TracingFiles::of_formats(8, formats);
         builder
             .metadata
             .encode_feature(Feature::TRACING_DATA, &mut |_, out| files.encode(out))

@@ -20,8 +20,7 @@ use perfcore_core::{Endian, Heap};
 fn print(text: &[u8], endian: Endian, long_size: u8, raw: &[u8]) -> String {
     let heap = Heap::global();
     let formats = &[FormatText::parse(b"test", text).unwrap()];
-    let files =
-        TracingFiles { long_size, page_size: 4096, header_page: b"", header_event: b"", formats };
+    let files = TracingFiles::of_formats(long_size, formats);
     let (mut section, mut metadata) = (Vec::new(&heap), Metadata::new(&heap, endian));
     files.encode(&mut Encoder::new(&mut section, endian)).unwrap();
     metadata.set_feature(Feature::TRACING_DATA, section).unwrap();

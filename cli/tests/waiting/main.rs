@@ -16,7 +16,7 @@ mod trace;
 
 use std::collections::BTreeMap;
 
-use support::Sandbox;
+use support::{Sandbox, assert_has, text};
 
 /// A sandbox with `./waits`, built by this compiler with no frame pointers.
 fn with_program(compiler: &str) -> Sandbox {
@@ -31,10 +31,6 @@ fn with_program(compiler: &str) -> Sandbox {
 fn unwatched(work: &str) -> String {
     let until_stopped = r#"while grep -qv ") T " /proc/$PPID/task/*/stat; do sleep 0.01; done"#;
     format!("sh -c 'kill -STOP $PPID; {until_stopped}; {work}; kill -CONT $PPID'")
-}
-
-fn text(sandbox: &Sandbox, name: &str) -> String {
-    String::from_utf8_lossy(&sandbox.read(name)).into_owned()
 }
 
 /// The periods of an event in `report --json`, by the values of `keys` with spaces between them.
@@ -72,11 +68,6 @@ fn assert_shares_are_true(folded: &str, truth: &str) {
         let found = weight(folded, &format!(";main;{step}")) / true_time;
         assert!((least..1.25).contains(&found), "{step} has {found} of its time\n{folded}");
     }
-}
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no '{part}' in:\n{text}");
 }
 
 /// The words of the first line that has `part`.

@@ -120,6 +120,14 @@ pub struct TracingFiles<'a> {
     pub formats: &'a [FormatText<'a>],
 }
 
+impl<'a> TracingFiles<'a> {
+    /// With nothing but the formats, which is all that it takes to read fields.
+    #[doc(hidden)]
+    pub fn of_formats(long_size: u8, formats: &'a [FormatText<'a>]) -> Self {
+        TracingFiles { long_size, page_size: 4096, header_page: b"", header_event: b"", formats }
+    }
+}
+
 impl TracingFiles<'_> {
     /// Appends the section.
     pub fn encode(&self, out: &mut Encoder<'_>) -> Result<()> {

@@ -65,9 +65,15 @@ impl Filter {
     /// Whether the thread's samples are wanted.
     pub fn keeps_thread(&self, machine: &Machine, id: ThreadId) -> bool {
         let thread = &machine[id];
-        (self.pids.is_empty() || self.pids.contains(&thread.pid))
-            && (self.tids.is_empty() || self.tids.contains(&thread.tid))
+        self.keeps_ids(Some(thread.pid), thread.tid)
             && (self.comms.is_empty() || lists(&self.comms, &machine.thread_label(id)))
+    }
+
+    /// The same by its IDs alone. `pid` is `None` if its process is not known.
+    #[inline]
+    pub fn keeps_ids(&self, pid: Option<u32>, tid: u32) -> bool {
+        (self.pids.is_empty() || pid.is_some_and(|pid| self.pids.contains(&pid)))
+            && (self.tids.is_empty() || self.tids.contains(&tid))
     }
 
     /// Whether the module's code is wanted.

@@ -180,8 +180,7 @@ impl Pass<'_> {
         let period = self.resolver.kernel_time.account(origin.tid, time, length)?;
         let mut raw = Vec::new(metadata.heap());
         if period != 0 {
-            let running = Wait { state: State::Running, runnable: 0, waker: Waker::NotNeeded };
-            running.encode(&mut Encoder::new(&mut raw, Endian::NATIVE))?;
+            Wait::RUNNING.encode(&mut Encoder::new(&mut raw, Endian::NATIVE))?;
             origin.time = Some(time.saturating_sub(length));
             let misc = CpuMode::User as u16;
             let record =

@@ -183,7 +183,6 @@ fn copy_features(original: &Metadata, copy: &mut Metadata) -> Result<()> {
 fn copy_formats(data: TracingData<'_>, copy: &mut Metadata) -> Result<()> {
     let (formats, long_size) =
         (&Vec::collect(copy.heap(), data.formats().filter(shape::fits_format))?, data.long_size);
-    let files =
-        TracingFiles { long_size, page_size: 4096, header_page: b"", header_event: b"", formats };
+    let files = TracingFiles::of_formats(long_size, formats);
     copy.encode_feature(Feature::TRACING_DATA, &mut |_, out| files.encode(out))
 }

@@ -33,6 +33,11 @@ pub struct TraceField {
 }
 
 impl TraceField {
+    /// Whether it is an array of `char`.
+    pub fn is_string(&self) -> bool {
+        self.is_text && !self.is_scalar() && !self.is_unsigned_char
+    }
+
     /// From a line such as `field:char comm[16]; offset:8; size:16; signed:0;`.
     pub fn parse(line: &str, long_size: u8, strings: &mut Strings) -> Result<Option<TraceField>> {
         let value = |key| line.split(';').find_map(|part| part.trim_ascii().strip_prefix(key));

@@ -142,7 +142,7 @@ impl Printer {
         else {
             return Ok(false);
         };
-        if field.is_text && !field.is_scalar() && !field.is_unsigned_char {
+        if field.is_string() {
             return out.extend_from_slice(until_nul(bytes)).map(|()| true);
         }
         line.reset()?;

@@ -35,7 +35,7 @@ impl<'a> FieldValue<'a> {
     pub fn kind(&self) -> FieldKind {
         match self.field {
             field if field.is_scalar() => FieldKind::Number,
-            field if field.is_text && !field.is_unsigned_char => FieldKind::Text,
+            field if field.is_string() => FieldKind::Text,
             _ => FieldKind::Array,
         }
     }

@@ -87,6 +87,10 @@ pub struct Wait<'a> {
 }
 
 impl<'a> Wait<'a> {
+    /// For time on a CPU that no sample of a clock stands for.
+    pub(crate) const RUNNING: Self =
+        Wait { state: State::Running, runnable: 0, waker: Waker::NotNeeded };
+
     /// From the raw data of a sample. docs/formats.md has the layout.
     pub fn parse(raw: &'a [u8], endian: Endian) -> Option<Self> {
         let mut bytes = Bytes::new(raw, endian);

@@ -67,10 +67,8 @@ impl<'a> SchedSwitch<'a> {
 
 /// A sample of `sched:sched_waking`, `sched:sched_wakeup` or `sched:sched_wakeup_new`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct SchedWakeup<'a> {
-    /// The name of the thread that is woken.
-    pub comm: &'a [u8],
-    /// The kernel's own ID of that thread.
+pub struct SchedWakeup {
+    /// The kernel's own ID of the thread that is woken.
     pub pid: u32,
     /// Whether an interrupt's handler did the waking. The sample's thread then only happened to run.
     pub is_from_hardirq: bool,
@@ -78,13 +76,12 @@ pub struct SchedWakeup<'a> {
     pub is_from_softirq: bool,
 }
 
-impl<'a> SchedWakeup<'a> {
+impl SchedWakeup {
     /// `None` if it does not name a thread.
-    pub fn parse(fields: &mut dyn Iterator<Item = FieldValue<'a>>) -> Option<Self> {
+    pub fn parse(fields: &mut dyn Iterator<Item = FieldValue<'_>>) -> Option<Self> {
         let (mut wakeup, mut pid) = (SchedWakeup::default(), None);
         for field in fields {
             match field.name {
-                b"comm" => wakeup.comm = field.text(),
                 b"pid" => pid = Some(field.number() as u32),
                 b"common_flags" => {
                     wakeup.is_from_hardirq = field.number() & TRACE_FLAG_HARDIRQ != 0;

@@ -348,7 +348,7 @@ impl WaitTracker {
         time: u64,
     ) -> Result<()> {
         let wakeup = SchedWakeup::parse(&mut self.fields.read(metadata, event, sample.raw)?);
-        let Some(SchedWakeup { pid: woken, is_from_hardirq, is_from_softirq, .. }) = wakeup else {
+        let Some(SchedWakeup { pid: woken, is_from_hardirq, is_from_softirq }) = wakeup else {
             return Ok(());
         };
         let track = self.tid_of(woken).and_then(|tid| self.tracks.get_mut(&tid));
@@ -414,8 +414,7 @@ impl WaitTracker {
             return Ok(());
         }
         self.raw.clear();
-        let wait = Wait { state: State::Running, runnable: 0, waker: Waker::NotNeeded };
-        wait.encode(&mut Encoder::new(&mut self.raw, Endian::NATIVE))?;
+        Wait::RUNNING.encode(&mut Encoder::new(&mut self.raw, Endian::NATIVE))?;
         let sample = Sample { origin, period, raw: &self.raw, ..Sample::default() };
         Encoder::new(&mut self.made, Endian::NATIVE).sample(
             CpuMode::User as u16,

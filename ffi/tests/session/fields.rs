@@ -144,13 +144,7 @@ fn traced(endian: Endian, format: &str, raw: &dyn Fn(&mut Encoder<'_>) -> Result
     (attr.kind, attr.config) = (Attr::KIND_TRACEPOINT, 9);
     let mut builder = recording(endian, attr);
     let formats = &[FormatText::parse(b"test", format.as_bytes()).unwrap()];
-    let files = TracingFiles {
-        long_size: 8,
-        page_size: 4096,
-        header_page: b"",
-        header_event: b"",
-        formats,
-    };
+    let files = TracingFiles::of_formats(8, formats);
     builder
         .metadata
         .encode_feature(Feature::TRACING_DATA, &mut |_, out| files.encode(out))

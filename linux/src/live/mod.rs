@@ -70,7 +70,7 @@ pub fn add_process(session: &mut Session<'_, impl Locator>, pid: u32) -> Result<
 fn read_process(session: &mut Session<'_, impl Locator>, pid: u32) -> Result<()> {
     let layout = SampleLayout::new(&Attr::default())?;
     // The time comes first, so that what is mapped during the reading is newer, and is not undone.
-    let time = session.machine().sampler_clock.map(|clock| sys::clock(clock).as_nanos() as u64);
+    let time = session.machine().sampler_clock.map(sys::nanoseconds);
     apply_as_of(session, &synthesize_process(session.heap(), pid, None, &layout)?, time)
 }
 

@@ -69,7 +69,7 @@ pub enum Clock {
 impl Clock {
     /// Nanoseconds.
     pub fn now(self) -> u64 {
-        sys::clock(self as libc::clockid_t).as_nanos() as u64
+        sys::nanoseconds(self as libc::clockid_t)
     }
 }
 

@@ -34,8 +34,7 @@ pub enum Waits {
 impl Waits {
     /// Appends a clock for `wall-time`, if there is none.
     pub(super) fn add_clock(self, system: &System, events: &mut Vec<Event>) -> Result<()> {
-        let is_clock = |it: &Event| it.attr.kind == Attr::KIND_SOFTWARE && it.attr.config <= 1;
-        if self == Waits::None || events.iter().any(is_clock) {
+        if self == Waits::None || events.iter().any(|event| event.attr.is_clock()) {
             return Ok(());
         }
         parse_events(system, "cpu-clock", events)

@@ -103,7 +103,7 @@ struct Span {
 
 impl Span {
     fn start(clock: libc::clockid_t) -> Self {
-        Span { clock, start: sys::clock(clock).as_nanos() as u64, end: Arc::default() }
+        Span { clock, start: sys::nanoseconds(clock), end: Arc::default() }
     }
 }
 
@@ -216,7 +216,7 @@ impl Recorder {
     /// `end_command` is called once the command's files are no longer needed. Where a pipe's reader
     /// is slow it is called sooner than that, with `true`.
     pub fn finish(mut self, end_command: &mut dyn FnMut(bool)) -> Result<RecordSummary> {
-        _ = self.end.set(sys::clock(self.rings.sampler.clock()).as_nanos() as u64);
+        _ = self.end.set(sys::nanoseconds(self.rings.sampler.clock()));
         let stopped = self.rings.sampler.set_enabled(false).and_then(|()| self.send_round(true));
         let notes = self.rings.sampler.late_notes().to_vec();
         drop((self.to_writer, self.rings.sampler));

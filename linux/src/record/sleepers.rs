@@ -54,7 +54,7 @@ pub(super) fn add_sleepers(
         let mut origin = SampleId::default();
         (origin.pid, origin.tid, origin.time) = (machine[thread].pid, tid, Some(start));
         let callchain = Words::new(callchain.as_flattened(), Endian::NATIVE);
-        let seen_at = sys::clock(clock).as_nanos() as u64;
+        let seen_at = sys::nanoseconds(clock);
         tracker.add_sleeper(machine, &Sleeper { origin, state, callchain, seen_at })?;
     }
     Ok(())

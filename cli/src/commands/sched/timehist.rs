@@ -3,7 +3,7 @@
 use perfcore::Query;
 use perfcore::sched::{Action, Step, Task};
 use perfcore_core::escape::Text;
-use perfcore_core::profile::{Detail, Filter};
+use perfcore_core::profile::Detail;
 use perfcore_core::resolve::{Namer, ResolvedSample};
 
 use super::{Milliseconds, Seconds, label, summary};
@@ -51,11 +51,6 @@ struct History<'a> {
     has_heading: bool,
 }
 
-fn is_wanted(filter: &Filter, task: &Task) -> bool {
-    (filter.tids.is_empty() || filter.tids.contains(&task.tid))
-        && (filter.pids.is_empty() || task.pid.is_some_and(|pid| filter.pids.contains(&pid)))
-}
-
 fn run(arguments: &Arguments) -> Result<u8> {
     let mut recording = recording::open(arguments)?;
     let query = recording::narrow(arguments, &mut recording, Query::default())?;
@@ -66,7 +61,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let depth = if frames == 0 { 0 } else { frames.saturating_add(SCHEDULER_FRAMES) };
     let mut history = History { out: Lines::default(), arguments, frames, has_heading: false };
     let (has_wakeups, has_migrations) = (arguments.has("wakeups"), arguments.has("migrations"));
-    let is_wanted = |task: &Task| is_wanted(&query.filter, task);
+    let is_wanted = |task: &Task| query.filter.keeps_ids(task.pid, task.tid);
 
     recording::stream(&mut recording);
     let followed = recording.follow_scheduler(&query, depth, &mut |step, namer| {

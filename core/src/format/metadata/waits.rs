@@ -60,6 +60,15 @@ pub struct WaitEvents {
 }
 
 #[doc(hidden)]
+impl Attr {
+    /// Whether it is `cpu-clock` or `task-clock`.
+    pub fn is_clock(&self) -> bool {
+        const TASK_CLOCK: u64 = 1;
+        self.kind == Attr::KIND_SOFTWARE && self.config <= TASK_CLOCK
+    }
+}
+
+#[doc(hidden)]
 impl Event {
     /// Whether it is the tracepoint with this name, whatever its modifiers.
     pub fn is_tracepoint(&self, name: &str) -> bool {
@@ -75,8 +84,7 @@ impl Event {
 
     /// Whether its periods are nanoseconds on a CPU.
     pub fn is_clock(&self) -> bool {
-        const TASK_CLOCK: u64 = 1;
-        self.attr.kind == Attr::KIND_SOFTWARE && self.attr.config <= TASK_CLOCK
+        self.attr.is_clock()
     }
 
     /// Whether it is `offcpu-time` or `wall-time`.

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 
-use super::Event;
+use super::{Event, field_declarations};
 use crate::measure::{Error, Result, is_in_pid_namespace, sys, thread_name};
 
 impl Event {
@@ -41,8 +41,7 @@ impl Event {
         };
         sys::set_filter(file, filter).map_err(|_| {
             let format = fs::read_to_string(tracepoint.file("format")).unwrap_or_default();
-            let declarations = format.lines().filter_map(|line| line.trim().strip_prefix("field:")?.split(';').next());
-            let names = declarations.filter_map(|text| text.rsplit([' ', '*']).next()?.split('[').next());
+            let names = field_declarations(&format).filter_map(|text| text.rsplit([' ', '*']).next()?.split('[').next());
             let names = Vec::from_iter(names).join(", ");
             io::Error::other(format!(
                 "the kernel refuses the filter '{filter}'; compare fields as in 'a > 1 && b ~ \"x*\"', from: {names}"

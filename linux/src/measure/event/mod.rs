@@ -17,7 +17,7 @@ pub use catalog::{Category, Listed, list};
 pub(super) use pmu::Pmu;
 pub use resolve::parse_events;
 pub use sum::Sum;
-pub use tracefs::{Tracepoint, matches_glob, mount_point as tracefs};
+pub use tracefs::{Tracepoint, field_declarations, matches_glob, mount_point as tracefs};
 
 /// Something to count or sample.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -91,6 +91,11 @@ fn denied(tracefs: &std::path::Path) -> Error {
     ))
 }
 
+/// Such as `const char * filename`, for each field in a tracepoint's format.
+pub fn field_declarations(format: &str) -> impl Iterator<Item = &str> {
+    format.lines().filter_map(|line| line.trim().strip_prefix("field:")?.split(';').next())
+}
+
 /// Whether `text` fits `pattern`, in which `*` is any text and `?` is any byte.
 pub fn matches_glob(pattern: &str, text: &str) -> bool {
     let (mut pattern, mut text) = (pattern.as_bytes(), text.as_bytes());
