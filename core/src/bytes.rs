@@ -14,6 +14,18 @@ impl Endian {
     pub const NATIVE: Endian =
         if cfg!(target_endian = "big") { Endian::Big } else { Endian::Little };
 
+    pub(crate) fn for_gimli(self) -> gimli::RunTimeEndian {
+        match self {
+            Endian::Little => gimli::RunTimeEndian::Little,
+            Endian::Big => gimli::RunTimeEndian::Big,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn u32(self, bytes: [u8; 4]) -> u32 {
+        if self == Endian::Big { u32::from_be_bytes(bytes) } else { u32::from_le_bytes(bytes) }
+    }
+
     /// The number that up to eight bytes hold.
     #[doc(hidden)]
     #[inline]

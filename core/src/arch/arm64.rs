@@ -2,9 +2,9 @@
 
 use object::elf;
 
-use super::effect::{Effect, bit, directed, field, first_word, signed_field};
+use super::effect::{Effect, Timing, bit, directed, field, first_word, signed_field};
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, ReadCode, UNKNOWN, VisitReference, in_order};
+use super::{Arch, ArchInfo, Patch, ReadCode, UNKNOWN, VisitReference, in_order};
 
 const LR: u8 = 30;
 /// As the operand of a load or a store, this number means zero instead.
@@ -15,7 +15,10 @@ pub const ARM64: ArchInfo = ArchInfo {
     unames: &["aarch64", "aarch64_be", "arm64"],
     word_size: 8,
     elf_machine: elf::EM_AARCH64,
-    absolute_relocations: &[(elf::R_AARCH64_ABS64, 8), (elf::R_AARCH64_ABS32, 4)],
+    dwarf_relocations: &[
+        (elf::R_AARCH64_ABS64, Patch::Set, 8),
+        (elf::R_AARCH64_ABS32, Patch::Set, 4),
+    ],
     plt_stub,
     plt_headers: &[(b"\xf0\x7b\xbf\xa9", 32)],
     lone_jump,
@@ -29,7 +32,7 @@ pub const ARM64: ArchInfo = ArchInfo {
     fp: 29,
     pc: 32,
     link: LR,
-    decode: |code, _| (decode(first_word(code)), 4, false),
+    decode: |code, _| (decode(first_word(code)), 4, Timing::Always),
     follows_call,
     // `mov x0, x0; bl`, entered at the call.
     ends_goroutine: |read, address| {
@@ -56,10 +59,7 @@ fn plt_stub(code: &mut StubReader<'_>) -> Option<StubJump> {
     let load = code.word(0xffc0_03ff, 0xf940_0211)?;
     let pages = ((adrp >> 5 & 0x7_ffff) << 13 | (adrp >> 29 & 3) << 11) as i32 >> 11;
     let offset = u64::from(load >> 10 & 0xfff) * 8 % 4096;
-    Some(StubJump {
-        slot: page.wrapping_add_signed(i64::from(pages) << 12) + offset,
-        size_limit: 24,
-    })
+    Some(StubJump::through(page.wrapping_add_signed(i64::from(pages) << 12) + offset, 24))
 }
 
 fn lone_jump(code: &[u8]) -> Option<i64> {

@@ -37,10 +37,24 @@ pub enum Effect {
     Call,
     Jump(i32),
     MayJump(i32),
+    /// To this offset in the aligned 256 MiB that hold the instruction.
+    JumpInRegion(u32),
+    /// To a case of a `switch`, or as a tail call.
+    JumpToRegister,
     Return,
     /// Makes so many instructions conditional.
     Condition(u8),
     DeadEnd,
+}
+
+/// When an instruction has its effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    Always,
+    /// On a condition of its own.
+    Conditional,
+    /// After the next instruction, which is its delay slot.
+    Delayed,
 }
 
 impl Effect {
@@ -60,7 +74,12 @@ impl Effect {
     }
 
     pub fn pushes(&self, register: u8) -> bool {
-        matches!(self, Effect::Transfer { is_load: false, registers, step: ..0, .. } if registers.contains(&register))
+        self.saves(register) && matches!(self, Effect::Transfer { step: ..0, .. })
+    }
+
+    /// Whether this stores a register on the stack.
+    pub fn saves(&self, register: u8) -> bool {
+        matches!(self, Effect::Transfer { is_load: false, registers, .. } if registers.contains(&register))
     }
 
     /// Whether this lowers the stack pointer, and does not save the link register.

@@ -6,18 +6,30 @@
 pub(crate) mod arm;
 mod arm64;
 pub(crate) mod effect;
+mod mips;
 pub(crate) mod plt;
 mod riscv;
 mod x86;
 
 use object::elf;
 
-use effect::{Effect, Instruction};
+use crate::Endian;
+use effect::{Effect, Instruction, Timing};
 use plt::{StubJump, StubReader};
 
 /// The first row that matches counts, so `arm64` comes before `arm*`.
-pub(crate) const ARCHITECTURES: &[&ArchInfo] =
-    &[&x86::X86_64, &arm64::ARM64, &arm::ARM, &x86::X86, &riscv::RISCV32, &riscv::RISCV64];
+pub(crate) const ARCHITECTURES: &[&ArchInfo] = &[
+    &x86::X86_64,
+    &arm64::ARM64,
+    &arm::ARM,
+    &x86::X86,
+    &riscv::RISCV32,
+    &riscv::RISCV64,
+    &mips::MIPS,
+    &mips::MIPSEL,
+    &mips::MIPS64,
+    &mips::MIPS64EL,
+];
 
 /// The one that this code runs on, if it can unwind itself there.
 pub(crate) const NATIVE: &ArchInfo = if cfg!(target_arch = "x86_64") {
@@ -50,38 +62,55 @@ pub enum Arch {
     /// Any other, or one that was not recorded.
     #[default]
     Unknown,
+    /// 32-bit big-endian MIPS.
+    Mips,
+    /// 32-bit little-endian MIPS.
+    MipsEl,
+    /// 64-bit big-endian MIPS.
+    Mips64,
+    /// 64-bit little-endian MIPS.
+    Mips64El,
 }
 
 impl Arch {
-    /// From the machine name that `uname -m` prints.
+    /// From the machine name that `uname -m` prints. Where that does not tell the byte order, as on
+    /// MIPS, it is that of this machine.
     pub fn from_uname(machine: &[u8]) -> Arch {
+        Arch::from_uname_in(machine, Endian::NATIVE)
+    }
+
+    pub(crate) fn from_uname_in(machine: &[u8], endian: Endian) -> Arch {
         let is_match = |name: &&str| match name.strip_suffix('*') {
             Some(prefix) => machine.starts_with(prefix.as_bytes()),
             None => machine == name.as_bytes(),
         };
-        find(&|info| info.unames.iter().any(is_match)).id
+        closest(&|info| info.unames.iter().any(is_match), 0, endian)
     }
 
-    pub(crate) fn from_elf(machine: elf::Machine, word_size: u8) -> Arch {
+    pub(crate) fn from_elf(machine: elf::Machine, word_size: u8, endian: Endian) -> Arch {
         // The class only chooses among rows: an x32 binary is a 32-bit file of x86-64 code.
-        let rows = ARCHITECTURES.iter().filter(|info| info.elf_machine == machine);
-        rows.min_by_key(|info| info.word_size != word_size).map_or(Arch::Unknown, |info| info.id)
+        closest(&|info| info.elf_machine == machine, word_size, endian)
     }
 
     /// What is known of it.
     #[doc(hidden)]
     pub fn info(self) -> &'static ArchInfo {
-        find(&|info| info.id == self)
+        ARCHITECTURES.iter().copied().find(|info| info.id == self).unwrap_or(&UNKNOWN)
     }
 }
 
-#[inline]
-fn find(is_wanted: &dyn Fn(&ArchInfo) -> bool) -> &'static ArchInfo {
-    ARCHITECTURES.iter().copied().find(|info| is_wanted(info)).unwrap_or(&UNKNOWN)
+/// Of the wanted rows, the first of those that come closest to a word size and a byte order.
+fn closest(is_wanted: &dyn Fn(&ArchInfo) -> bool, word_size: u8, endian: Endian) -> Arch {
+    let rows = ARCHITECTURES.iter().filter(|info| is_wanted(info));
+    let best = rows.min_by_key(|info| (info.word_size != word_size, info.endian != endian));
+    best.map_or(Arch::Unknown, |info| info.id)
 }
 
 /// Reads four little-endian bytes of a binary's code. `None` outside it.
 pub(crate) type ReadCode<'a> = dyn Fn(u64) -> Option<u32> + 'a;
+
+/// Reads a word of a thread's stack. `None` outside its copy.
+pub(crate) type ReadStack<'a> = dyn Fn(u64) -> Option<u64> + 'a;
 
 /// Finds the addresses that some code, which is at an address, reaches by their distance.
 pub(crate) type FindReferences = fn(&[u8], u64, &mut VisitReference<'_>);
@@ -98,20 +127,24 @@ pub struct ArchInfo {
     pub(crate) unames: &'static [&'static str],
     /// The size of a pointer and of a `long`.
     pub word_size: u8,
+    /// The byte order of the stacks and binaries that can be unwound.
+    pub(crate) endian: Endian,
 
     // Binaries.
     pub(crate) elf_machine: elf::Machine,
-    /// The bit of a code address that chooses a second instruction set, or 0.
+    /// The bit of a code address that chooses a second instruction set (Thumb, or MIPS16), or 0.
     pub thumb_bit: u64,
-    /// The relocations that place DWARF in a kernel module, and how many bytes each sets.
+    /// The relocations that place DWARF in a kernel module, and how many bytes each changes.
     #[cfg_attr(not(feature = "dwarf"), allow(dead_code))]
-    pub(crate) absolute_relocations: &'static [(elf::RelocationType, usize)],
+    pub(crate) dwarf_relocations: &'static [(elf::RelocationType, Patch, u8)],
     /// Decodes a PLT stub as far as its jump.
     pub(crate) plt_stub: fn(&mut StubReader<'_>) -> Option<StubJump>,
     /// How the resolver's stub at the head of a lazy PLT starts, and its length.
     pub(crate) plt_headers: &'static [(&'static [u8], u64)],
     /// If all that a function does is jump, how far from its start it lands.
     pub(crate) lone_jump: fn(&[u8]) -> Option<i64>,
+    /// How far from a program's entry point the call to its C library may end.
+    pub(crate) entry_code_len: u64,
 
     // Registers in samples.
     /// The names that perf prints, between spaces, from this bit of the mask on.
@@ -122,6 +155,8 @@ pub struct ArchInfo {
     pub register_mask: Option<u64>,
     /// The one that it asks for beside a callchain, which lacks the caller of a leaf. Or 0.
     pub link_mask: u64,
+    /// Whether the kernel follows frame pointers in user space.
+    pub has_user_callchains: bool,
     /// What a kernel's 32-bit and 64-bit processes are.
     pub(crate) process_archs: [Arch; 2],
     /// The register that each bit of the mask selects.
@@ -135,9 +170,12 @@ pub struct ArchInfo {
     /// The register that holds the return address: on x86, the caller's program counter.
     pub(crate) link: u8,
     pub(crate) calls: CallStyle,
-    /// The effect and the length of an instruction, and whether it has a condition of its own. It is
-    /// told whether the code is Thumb.
-    pub(crate) decode: fn(&Instruction, bool) -> (Effect, i32, bool),
+    /// The effect of an instruction, its length, and when it acts. It is told whether the code is Thumb.
+    pub(crate) decode: fn(&Instruction, bool) -> (Effect, i32, Timing),
+    /// That of the main instruction set. A second one has 2.
+    pub(crate) instruction_alignment: u8,
+    /// From the 64 bytes around a sampled address, if that lacks the Thumb bit.
+    pub(crate) seems_thumb: fn(&[u8; 64]) -> bool,
     /// Whether a call ends at an address, which has its Thumb bit.
     pub(crate) follows_call: fn(&ReadCode<'_>, u64) -> bool,
     /// Whether an address is the one in `runtime.goexit` that a goroutine pretends to be called from.
@@ -172,6 +210,8 @@ pub struct ArchInfo {
     pub(crate) signal_trampolines: &'static [(&'static [u8], i32)],
     /// That distance for the vDSO's trampolines, without and with `SA_SIGINFO`.
     pub(crate) vdso_trampolines: Option<[i32; 2]>,
+    /// Tells those two apart, from the stack pointer.
+    pub(crate) has_siginfo: fn(&ReadStack<'_>, u64) -> bool,
     /// The register in each word there.
     pub(crate) signal_context: &'static [u8],
     /// The system call `exit`, as `clone` makes it when a thread's function returns.
@@ -183,6 +223,11 @@ impl ArchInfo {
     #[inline]
     pub(crate) fn wrap(&self, value: u64) -> u64 {
         value & (u64::MAX >> (64 - 8 * self.word_size))
+    }
+
+    /// Whether code that never returns is unwound from its prologue. Elsewhere frame records serve.
+    pub(crate) fn has_prologue_scan(&self) -> bool {
+        matches!(self.calls, CallStyle::Link) && !self.callers_keep_records
     }
 }
 
@@ -198,6 +243,19 @@ pub(crate) enum CallStyle {
     },
     /// In the link register.
     Link,
+}
+
+/// What a relocation does with a symbol's address.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Patch {
+    Set,
+    Add,
+    Subtract,
+}
+
+impl Patch {
+    /// In place of a width: that of the LEB128 number which is there.
+    pub const LEB128: u8 = 0;
 }
 
 /// In a list of registers, one that unwinding has no use for.
@@ -218,16 +276,19 @@ const UNKNOWN: ArchInfo = ArchInfo {
     id: Arch::Unknown,
     unames: &[],
     word_size: 8,
+    endian: Endian::Little,
     elf_machine: elf::EM_NONE,
     thumb_bit: 0,
-    absolute_relocations: &[],
+    dwarf_relocations: &[],
     plt_stub: |_| None,
     plt_headers: &[],
     lone_jump: |_| None,
+    entry_code_len: 64,
     register_names: (0, ""),
     register_prefix: 'r',
     register_mask: None,
     link_mask: 0,
+    has_user_callchains: true,
     process_archs: [Arch::Unknown; 2],
     dwarf_numbers: &[],
     sp: 0,
@@ -235,7 +296,9 @@ const UNKNOWN: ArchInfo = ArchInfo {
     pc: 0,
     link: 0,
     calls: CallStyle::Link,
-    decode: |_, _| (Effect::DeadEnd, 4, false),
+    decode: |_, _| (Effect::DeadEnd, 4, Timing::Always),
+    instruction_alignment: 4,
+    seems_thumb: |_| false,
     follows_call: |_, _| false,
     ends_goroutine: |_, _| false,
     find_references: None,
@@ -250,6 +313,7 @@ const UNKNOWN: ArchInfo = ArchInfo {
     address_bits: &[],
     signal_trampolines: &[],
     vdso_trampolines: None,
+    has_siginfo: |_, _| false,
     signal_context: &[],
     thread_exits: &[],
 };
@@ -262,11 +326,12 @@ mod tests {
     fn no_row_hides_another() {
         for info in ARCHITECTURES {
             for name in info.unames {
-                assert_eq!(Arch::from_uname(name.replace('*', "v7l").as_bytes()), info.id);
+                let name = name.replace('*', "v7l");
+                assert_eq!(Arch::from_uname_in(name.as_bytes(), info.endian), info.id);
             }
-            assert_eq!(Arch::from_elf(info.elf_machine, info.word_size), info.id);
+            assert_eq!(Arch::from_elf(info.elf_machine, info.word_size, info.endian), info.id);
         }
-        assert_eq!(Arch::from_elf(elf::EM_X86_64, 4), Arch::X86_64);
+        assert_eq!(Arch::from_elf(elf::EM_X86_64, 4, Endian::Little), Arch::X86_64);
         assert_eq!(Arch::from_uname(b"x86_6"), Arch::Unknown);
     }
 }

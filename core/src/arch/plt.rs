@@ -2,13 +2,26 @@
 
 /// A stub's jump through the global offset table.
 pub struct StubJump {
-    /// The address of the pointer that it jumps through.
-    pub slot: u64,
+    pub callee: Callee,
     /// The most that such a stub takes up, if no other follows sooner.
     pub size_limit: usize,
 }
 
-/// Takes instructions off the start of what may be a stub. They are little-endian.
+impl StubJump {
+    pub fn through(slot: u64, size_limit: usize) -> Self {
+        StubJump { callee: Callee::InSlot(slot), size_limit }
+    }
+}
+
+/// How a stub says where it goes.
+pub enum Callee {
+    /// By the address of the pointer that it jumps through.
+    InSlot(u64),
+    /// By the index of a dynamic symbol.
+    Symbol(u32),
+}
+
+/// Takes instructions off the start of what may be a stub. They are read as little-endian.
 pub struct StubReader<'a> {
     pub rest: &'a [u8],
     /// The address of `rest`.

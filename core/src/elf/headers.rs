@@ -31,10 +31,12 @@ fn parse_as<'a, H: FileHeader<Endian = Endianness>>(
     }
     let raw = H::parse(start).map_err(|_| Error::Corrupt(WHAT))?;
     let endian = raw.endian().map_err(|_| Error::Corrupt(WHAT))?;
+    let word_size = if raw.is_type_64() { 8 } else { 4 };
+    let byte_order = if raw.is_big_endian() { Endian::Big } else { Endian::Little };
     let header = Header {
-        arch: Arch::from_elf(raw.e_machine(endian), if raw.is_type_64() { 8 } else { 4 }),
-        endian: if raw.is_big_endian() { Endian::Big } else { Endian::Little },
-        word_size: if raw.is_type_64() { 8 } else { 4 },
+        arch: Arch::from_elf(raw.e_machine(endian), word_size, byte_order),
+        endian: byte_order,
+        word_size,
         kind: raw.e_type(endian),
         entry: LinkAddress(raw.e_entry(endian).into()),
     };

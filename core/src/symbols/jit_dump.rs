@@ -65,7 +65,9 @@ impl DumpHeader {
     /// The ELF number of the processor, its byte order and its word size.
     pub fn processor(&self) -> (u16, Endian, u8) {
         let machine = self.field(3) as u16;
-        let arch = Arch::from_elf(object::elf::Machine(machine), 8);
+        // The number does not tell the two sizes of MIPS apart, and the smaller is the usual one.
+        let usual = if machine == object::elf::EM_MIPS.0 { 4 } else { 8 };
+        let arch = Arch::from_elf(object::elf::Machine(machine), usual, self.endian);
         (machine, self.endian, if arch.info().word_size == 4 { 4 } else { 8 })
     }
 

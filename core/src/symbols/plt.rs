@@ -4,13 +4,13 @@
 //! slot that it jumps through, and the relocation of that slot names it.
 
 use super::table::read_string;
-use crate::arch::plt::StubReader;
+use crate::arch::plt::{self, StubReader};
 use crate::bytes::{Bytes, until_nul};
 use crate::collections::{CompactSort, HashMap, Vec, next_index};
 use crate::elf::{Elf, Relocation};
 use crate::{Arch, Heap, LinkAddress, Result};
 
-const SECTIONS: [&str; 5] = [".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"];
+const SECTIONS: [&str; 6] = [".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt", ".MIPS.stubs"];
 /// A file has two or three. A hostile one may list the same relocations many times.
 const RELOCATION_SECTION_LIMIT: usize = 8;
 
@@ -73,8 +73,12 @@ impl Stubs {
             let stored = binary.read_word(&mut Bytes::new(&stored, binary.header().endian));
             return Ok(relocation.addend.or(stored).map(Callee::PickedBy));
         }
+        self.named(binary, relocation.symbol)
+    }
+
+    fn named(&mut self, binary: &Elf<'_>, symbol: u32) -> Result<Option<Callee>> {
         let Some(table) = binary.dynamic_symbols() else { return Ok(None) };
-        let symbol = binary.symbol(&table, relocation.symbol)?;
+        let symbol = binary.symbol(&table, symbol)?;
         // Real names are each in the file once, which bounds what hostile ones can cost.
         let has_room = self.names.len() as u64 <= binary.source().size();
         let Some(symbol) = symbol.filter(|_| has_room) else { return Ok(None) };
@@ -116,9 +120,14 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<Stubs> {
             if let Some(previous) = found.stubs.last_mut().filter(|stub| stub.address < address) {
                 previous.size = previous.size.min(address - previous.address);
             }
-            by_slot.insert(jump.slot, found.stubs.len())?;
+            let callee = match jump.callee {
+                plt::Callee::InSlot(slot) => {
+                    by_slot.insert(slot, found.stubs.len()).map(|_| None)?
+                }
+                plt::Callee::Symbol(symbol) => found.named(binary, symbol)?,
+            };
             let size = jump.size_limit.min(code.len() - at) as u64;
-            found.stubs.push(Stub { address, size, callee: None })?;
+            found.stubs.push(Stub { address, size, callee })?;
             at = (code.len() - reader.rest.len()).next_multiple_of(4);
         }
     }

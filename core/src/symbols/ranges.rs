@@ -1,19 +1,19 @@
 //! Where functions start and end, from the unwinding tables that stripping leaves in a binary.
 
-use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian};
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame};
 use gimli::{Reader, UnwindSection};
 use object::elf::{PT_ARM_EXIDX, PT_GNU_EH_FRAME};
 
 use super::image::tolerate;
 use super::table::{Binding, SymbolIndex, SymbolRow};
 use crate::elf::Elf;
-use crate::{Endian, LinkAddress, Result};
+use crate::{LinkAddress, Result};
 
 /// A table of symbols without names, one for each function that the binary can unwind.
 pub(super) fn read(binary: &Elf<'_>) -> Result<SymbolIndex> {
     let mut table = SymbolIndex::new(binary.heap());
     // An object file's tables have no addresses yet.
-    if binary.header().endian == Endian::Little && !binary.is_relocatable() {
+    if !binary.is_relocatable() {
         for add in [add_eh_frame, add_debug_frame, add_exidx] {
             // One broken table does not cost the others.
             let _ = tolerate(add(&mut table, binary))?;
@@ -33,12 +33,12 @@ fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
             let [1, 0x1b, _, _, a, b, c, d] = binary.read_loaded(header.address, 8)?[..] else {
                 return Ok(());
             };
-            let distance = i64::from(i32::from_le_bytes([a, b, c, d])) + 4;
+            let distance = i64::from(binary.header().endian.u32([a, b, c, d]) as i32) + 4;
             let address = LinkAddress(header.address.0.wrapping_add_signed(distance));
             (address, binary.read_loaded(address, u64::MAX)?)
         }
     };
-    let mut section = EhFrame::new(&bytes, LittleEndian);
+    let mut section = EhFrame::new(&bytes, binary.header().endian.for_gimli());
     section.set_address_size(binary.header().word_size);
     add_entries(table, &section, address)
 }
@@ -46,7 +46,7 @@ fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
 fn add_debug_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
     let Some(section) = binary.section(".debug_frame") else { return Ok(()) };
     let bytes = binary.section_bytes(section)?;
-    let mut section = DebugFrame::new(&bytes, LittleEndian);
+    let mut section = DebugFrame::new(&bytes, binary.header().endian.for_gimli());
     section.set_address_size(binary.header().word_size);
     add_entries(table, &section, LinkAddress(0))
 }
@@ -74,7 +74,8 @@ fn add_entries<R: Reader>(
 /// An entry of `.ARM.exidx` reaches to the next. One that says "cannot unwind" stands for any
 /// amount of code that was compiled without tables, and so is no function.
 fn add_exidx(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
-    const CANNOT_UNWIND: [u8; 4] = 1u32.to_le_bytes();
+    const CANNOT_UNWIND: u32 = 1;
+    let endian = binary.header().endian;
     let index = binary.segments().iter().find(|it| it.kind == PT_ARM_EXIDX);
     let Some(index) = index.filter(|_| binary.header().arch.info().has_exidx) else {
         return Ok(());
@@ -84,8 +85,8 @@ fn add_exidx(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
         binary.read_loaded(index.address, index.file_size)?.as_chunks().0.as_chunks().0
     {
         // The offset has 31 bits.
-        let start = place.wrapping_add_signed(i32::from_le_bytes(offset) << 1 >> 1) & !1;
-        let size = if rule == CANNOT_UNWIND { 0 } else { u64::MAX };
+        let start = place.wrapping_add_signed((endian.u32(offset) as i32) << 1 >> 1) & !1;
+        let size = if endian.u32(rule) == CANNOT_UNWIND { 0 } else { u64::MAX };
         table.entries.push(SymbolRow::new(start.into(), size, 0, Binding::Local, 0))?;
         place = place.wrapping_add(8);
     }

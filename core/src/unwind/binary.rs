@@ -5,6 +5,7 @@ use core::ops::Range;
 use super::callers::{Callers, Searched, Sites};
 use super::cfi::FrameTable;
 use super::ehabi::ExceptionTables;
+use super::functions::Functions;
 use super::idioms;
 use super::region::{CodeRegions, MachineCode, Mapped};
 use super::rule::Rule;
@@ -14,9 +15,9 @@ use crate::collections::Vec;
 use crate::elf::Elf;
 use crate::module::{ModuleId, Modules};
 use crate::symbols::{KeptFile, Locator, Placement, Request, Want, Window, with_elf, with_image};
-use crate::{AddressRole, Endian, Error, Heap, LinkAddress, Result};
+use crate::{AddressRole, Error, Heap, LinkAddress, Result};
 
-const STUB_SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+const STUB_SECTIONS: [&str; 5] = [".plt", ".plt.sec", ".plt.got", ".iplt", ".MIPS.stubs"];
 
 /// The way to modules' files.
 pub(super) struct Files<'a> {
@@ -101,6 +102,7 @@ pub(super) struct UnwindInfo {
     debug_frame: Option<Option<FrameTable>>,
     code: Option<CodeRegions>,
     data: Option<CodeRegions>,
+    functions: Option<Functions>,
     is_fixed: bool,
     pub callers: Callers,
 }
@@ -112,7 +114,7 @@ impl UnwindInfo {
         files.open(image, &mut kept, &mut |elf, may_stay| {
             let header = elf.header();
             let arch = header.arch.info();
-            if arch.register_mask.is_none() || header.endian != Endian::Little {
+            if arch.register_mask.is_none() || header.endian != arch.endian {
                 return Err(Error::Unsupported("the binary's architecture"));
             }
             let binary = binary.insert(UnwindInfo {
@@ -131,6 +133,7 @@ impl UnwindInfo {
                 debug_frame: None,
                 code: None,
                 data: None,
+                functions: None,
                 is_fixed: header.kind == object::elf::ET_EXEC,
                 callers: Callers::new(elf.heap()),
             });
@@ -167,11 +170,17 @@ impl UnwindInfo {
         }
         if let Some(table) = &self.eh_frame {
             let file = self.kept.and_then(|file| files.locator.kept(file));
-            if let Some(rule) = table.rule(arch, inside, file, expressions)? {
-                return Ok(Some(rule));
+            match table.rule(arch, inside, file, expressions)? {
+                // RISC-V's vDSO marks its signal trampoline, and does not say where the registers are.
+                Some(rule) if rule.is_signal && rule.place(rule.link).is_none() => {
+                    self.load_code(files)?;
+                    return Ok(idioms::system_call_rule(self.code(files), address));
+                }
+                Some(rule) => return Ok(Some(rule)),
+                None => {}
             }
         }
-        if call_adjustment != 0 && idioms::ends_start_up(self.entry, inside) {
+        if call_adjustment != 0 && idioms::ends_start_up(arch, self.entry, inside) {
             return Ok(Some(Rule::outermost(arch)));
         }
         self.load_code(files)?;
@@ -191,6 +200,8 @@ impl UnwindInfo {
         if let Some(stubs) = self.stubs.iter().find(|stubs| stubs.contains(&inside)) {
             return Ok(idioms::stub_rule(code, stubs.start, inside));
         }
+        self.load_functions(files)?;
+        let code = self.code(files);
         let tables = self.exception_tables.as_ref().map(ExceptionTables::view);
         let is_sampled = role == AddressRole::ProgramCounter;
         Ok(match (arch.calls, tables.and_then(|tables| tables.rule(inside))) {
@@ -202,7 +213,8 @@ impl UnwindInfo {
             (_, Some(rule)) if role == AddressRole::ReturnAddress || rule.is_signal => Some(rule),
             (CallStyle::Link, rule) => {
                 let is_stub = &|address| self.stubs.iter().any(|it| it.contains(&address));
-                let scan = Scan { code, tables, is_stub };
+                let function = self.functions.as_ref().and_then(|it| it.start_of(inside));
+                let scan = Scan { code, tables, function, is_stub };
                 scan.rule(&mut ScanSpace::new(), address | thumb, role)
                     .cloned()
                     .or(rule.map(Rule::into_guess))
@@ -276,6 +288,16 @@ impl UnwindInfo {
     fn load_code(&mut self, files: &mut Files<'_>) -> Result<()> {
         if self.code.is_none() {
             self.code = Some(self.load_segments(files, true)?);
+        }
+        Ok(())
+    }
+
+    fn load_functions(&mut self, files: &mut Files<'_>) -> Result<()> {
+        if self.functions.is_none() && self.arch.has_prologue_scan() {
+            let mut functions = Functions::new(files.heap);
+            files
+                .open(&self.image, &mut None, &mut |elf, _| functions.read(elf).map(|()| false))?;
+            self.functions = Some(functions);
         }
         Ok(())
     }

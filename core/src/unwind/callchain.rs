@@ -22,7 +22,8 @@ impl<'a> OuterChain<'a> {
     /// Retraces the kernel's steps, as far as they lie in the copy.
     pub fn find(registers: &Registers, stack: &StackMemory<'_>, chain: Words<'a>) -> Option<Self> {
         // 32-bit ARM has several kinds of record, and the kernel follows one that is obsolete.
-        let [(fp, _)] = *registers.arch.frame_records else { return None };
+        // On RISC-V it also reads the link register, so its steps cannot be counted.
+        let [(fp, 0)] = *registers.arch.frame_records else { return None };
         let mut record = registers.get(fp)?;
         for index in 1..chain.len() {
             let link = record.wrapping_add(registers.arch.word_size.into());

@@ -1,6 +1,6 @@
 //! DWARF call frame information: `.eh_frame`, with or without its header, and `.debug_frame`.
 
-use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian, UnwindSection, Vendor};
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, UnwindSection, Vendor};
 use object::elf::PT_GNU_EH_FRAME;
 
 use super::cfi_program;
@@ -9,7 +9,7 @@ use super::rule::Rule;
 use crate::arch::ArchInfo;
 use crate::collections::Vec;
 use crate::elf::Elf;
-use crate::{Result, Source};
+use crate::{Endian, Result, Source};
 
 /// The longest entry that is interpreted, which bounds the time spent on one address.
 const ENTRY_LIMIT: usize = 1 << 20;
@@ -32,19 +32,20 @@ pub struct FrameTable {
     index: Index,
     is_debug_frame: bool,
     address_size: u8,
+    endian: Endian,
 }
 
 /// Evaluates `$body` with `$name` as gimli's view of `$bytes`, which has two types.
 macro_rules! with_section {
-    ($is_debug_frame:expr, $size:expr, $bytes:expr, |$name:ident| $body:expr) => {
+    ($is_debug_frame:expr, $size:expr, $endian:expr, $bytes:expr, |$name:ident| $body:expr) => {
         if $is_debug_frame {
-            with_section!(DebugFrame as $name, $size, $bytes, $body)
+            with_section!(DebugFrame as $name, $size, $endian, $bytes, $body)
         } else {
-            with_section!(EhFrame as $name, $size, $bytes, $body)
+            with_section!(EhFrame as $name, $size, $endian, $bytes, $body)
         }
     };
-    ($type:ident as $name:ident, $size:expr, $bytes:expr, $body:expr) => {{
-        let mut $name = $type::new($bytes, LittleEndian);
+    ($type:ident as $name:ident, $size:expr, $endian:expr, $bytes:expr, $body:expr) => {{
+        let mut $name = $type::new($bytes, $endian.for_gimli());
         $name.set_address_size($size);
         // This only adds the instruction that marks signed return addresses.
         $name.set_vendor(Vendor::AArch64);
@@ -55,18 +56,19 @@ macro_rules! with_section {
 impl FrameTable {
     /// With `may_stay`, a large one is not copied out of its file.
     pub fn eh_frame(elf: &Elf<'_>, may_stay: bool) -> Result<Option<Self>> {
-        let section = elf.section(".eh_frame");
+        let (section, endian) = (elf.section(".eh_frame"), elf.header().endian);
         if let Some(header) = elf.segments().iter().find(|it| it.kind == PT_GNU_EH_FRAME) {
             let (address, bytes) =
                 (header.address.0, elf.read_loaded(header.address, header.file_size)?);
             if let Some([USUAL_HEADER, pointer, _]) = bytes.as_chunks().0.first_chunk() {
-                let start = relative(address.wrapping_add(4), *pointer);
+                let start = relative(address.wrapping_add(4), *pointer, endian);
                 let len = section.map_or(u64::MAX, |section| section.size);
                 return Ok(Some(FrameTable {
                     section: Region::loaded(elf, start, len, may_stay)?,
                     index: Index::Header { address, bytes },
                     is_debug_frame: false,
                     address_size: elf.header().word_size,
+                    endian,
                 }));
             }
         }
@@ -84,12 +86,14 @@ impl FrameTable {
             index: Index::Built(Vec::new(elf.heap())),
             is_debug_frame,
             address_size: elf.header().word_size,
+            endian: elf.header().endian,
         };
         let bases = BaseAddresses::default().set_eh_frame(section.address.0);
         let mut starts = Vec::new(elf.heap());
         with_section!(
             is_debug_frame,
             table.address_size,
+            table.endian,
             table.section.bytes().unwrap_or_default(),
             |section| {
                 let mut entries = section.entries(&bases);
@@ -121,7 +125,8 @@ impl FrameTable {
                 starts[..starts.partition_point(|entry| entry.0 <= address)].last().copied()
             }
             Index::Header { address: base, bytes } => {
-                let (start, entry) = search_header(Mapped { address: *base, bytes }, address)?;
+                let (start, entry) =
+                    search_header(Mapped { address: *base, bytes }, self.endian, address)?;
                 Some((start, entry.checked_sub(self.section.address)?.try_into().ok()?))
             }
         }
@@ -186,7 +191,7 @@ impl FrameTable {
         }
         output.rotate_left(entry_len);
         *offset = output.len() - entry_len;
-        output[*offset + 4..][..4].copy_from_slice(&(*offset as u32 + 4).to_le_bytes());
+        self.endian.store(*offset as u64 + 4, &mut output[*offset + 4..][..4]);
         Ok(true)
     }
 
@@ -201,28 +206,32 @@ impl FrameTable {
         let mut start = [0; 256];
         let read = self.section.read(file, address, &mut start);
         let (words, _) = start.as_chunks();
-        let len @ 8..ENTRY_LIMIT = (u32::from_le_bytes(words[0]) as usize).saturating_add(4) else {
+        let len @ 8..ENTRY_LIMIT = (self.endian.u32(words[0]) as usize).saturating_add(4) else {
             return Ok(None);
         };
         let at = output.len();
         output.extend_from_slice(&start[..read.min(len)])?;
         output.resize(at + len, 0)?;
         let whole = len <= read || self.section.read(file, address, &mut output[at..]) == len;
-        Ok(whole.then_some(u32::from_le_bytes(words[1])))
+        Ok(whole.then_some(self.endian.u32(words[1])))
     }
 }
 
-fn relative(base: u64, offset: [u8; 4]) -> u64 {
-    base.wrapping_add_signed(i32::from_le_bytes(offset).into())
+fn relative(base: u64, offset: [u8; 4], endian: Endian) -> u64 {
+    base.wrapping_add_signed((endian.u32(offset) as i32).into())
 }
 
 /// From `.eh_frame_hdr`: where the last function starts that does so at or before `address`, and the
 /// address of its entry.
-pub(super) fn search_header(header: Mapped<'_>, address: u64) -> Option<(u64, u64)> {
+pub(super) fn search_header(
+    header: Mapped<'_>,
+    endian: Endian,
+    address: u64,
+) -> Option<(u64, u64)> {
     let table = header.bytes.get(HEADER_LEN..).filter(|_| header.bytes[..4] == USUAL_HEADER)?;
     let (pairs, _) = table.as_chunks().0.as_chunks::<2>();
-    let before = pairs.partition_point(|pair| relative(header.address, pair[0]) <= address);
-    Some(pairs[..before].last()?.map(|it| relative(header.address, it)).into())
+    let before = pairs.partition_point(|pair| relative(header.address, pair[0], endian) <= address);
+    Some(pairs[..before].last()?.map(|it| relative(header.address, it, endian)).into())
 }
 
 /// Makes `rule` that of `address`, from the entry at `offset`. False if that has none for it.
@@ -236,7 +245,7 @@ pub(super) fn entry_rule(
     rule: &mut Rule,
 ) -> bool {
     let bases = BaseAddresses::default().set_eh_frame(section.address);
-    with_section!(is_debug_frame, address_size, section.bytes, |section| {
+    with_section!(is_debug_frame, address_size, arch.endian, section.bytes, |section| {
         let entry = section.fde_from_offset(&bases, offset.into(), UnwindSection::cie_from_offset);
         entry.as_ref().is_ok_and(|entry| {
             entry.contains(address)

@@ -5,14 +5,14 @@
 
 use gimli::{
     BaseAddresses, CallFrameInstruction as Instruction, CallFrameInstructionIter, EndianSlice,
-    FrameDescriptionEntry, LittleEndian, Register, UnwindExpression, UnwindSection,
+    FrameDescriptionEntry, Register, RunTimeEndian, UnwindExpression, UnwindSection,
 };
 
 use super::expression::ExpressionId;
 use super::rule::{Cfa, Rule, SavedAt};
 use crate::arch::ArchInfo;
 
-pub(super) type CfiReader<'a> = EndianSlice<'a, LittleEndian>;
+pub(super) type CfiReader<'a> = EndianSlice<'a, RunTimeEndian>;
 
 /// The most states that are remembered at once. Each costs one more pass over the instructions.
 const REMEMBERED_LIMIT: u32 = 8;

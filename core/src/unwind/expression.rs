@@ -1,6 +1,6 @@
 //! The DWARF expressions that call frame information uses, evaluated in fixed storage.
 
-use gimli::{EndianSlice, LittleEndian, Reader, constants as dw};
+use gimli::{EndianSlice, Reader, constants as dw};
 
 use super::stack::StackMemory;
 use super::{End, Registers};
@@ -59,7 +59,8 @@ pub(super) fn evaluate(
     let unused_bits = 64 - 8 * frame.arch.word_size;
     let signed = |value: u64| ((value << unused_bits) as i64) >> unused_bits;
     let mut values = heapless::Vec::<u64, 16>::from_iter(cfa);
-    let mut input = EndianSlice::new(code, LittleEndian);
+    let endian = frame.arch.endian.for_gimli();
+    let mut input = EndianSlice::new(code, endian);
     for _ in 0..STEP_LIMIT {
         let Ok(byte) = input.read_u8() else { return values.pop().ok_or(End::NoRule) };
         let peek = |depth| values.iter().rev().nth(depth).copied().ok_or(End::NoRule);
@@ -114,8 +115,7 @@ pub(super) fn evaluate(
                         if operation == dw::DW_OP_skip || values.pop().ok_or(End::NoRule)? != 0 {
                             let to =
                                 (code.len() - input.len()).wrapping_add_signed(distance.into());
-                            input =
-                                EndianSlice::new(code.get(to..).ok_or(End::NoRule)?, LittleEndian);
+                            input = EndianSlice::new(code.get(to..).ok_or(End::NoRule)?, endian);
                         }
                     }
                     _ => return Err(End::NoRule),

@@ -20,8 +20,7 @@ pub(super) fn system_call_rule(code: MachineCode<'_>, address: u64) -> Option<Ru
 /// The rule for a return into a vDSO whose image is missing. The vDSO calls nothing outside itself,
 /// so that can only be its signal trampoline.
 pub(super) fn vdso_trampoline_rule(frame: &Registers, stack: &StackMemory<'_>) -> Option<Rule> {
-    // With `SA_SIGINFO`, an x86 handler's second argument points just past its third.
-    let has_info = stack.word(frame.sp().wrapping_add(4)) == Ok(frame.sp().wrapping_add(12));
+    let has_info = (frame.arch.has_siginfo)(&|address| stack.word(address).ok(), frame.sp());
     Some(signal_rule(frame.arch, frame.arch.vdso_trampolines?[usize::from(has_info)]))
 }
 
@@ -61,9 +60,8 @@ pub(super) fn entry_rule(arch: &ArchInfo) -> Rule {
 }
 
 /// Whether an address is that of the call with which a program's start-up code ends.
-pub(super) fn ends_start_up(entry: u64, inside: u64) -> bool {
-    const ENTRY_CODE_LEN: u64 = 64;
-    entry != 0 && inside.wrapping_sub(entry) < ENTRY_CODE_LEN
+pub(super) fn ends_start_up(arch: &ArchInfo, entry: u64, inside: u64) -> bool {
+    entry != 0 && inside.wrapping_sub(entry) < arch.entry_code_len
 }
 
 /// The rule for a function that has pushed so many words after its return address, and changed

@@ -18,6 +18,7 @@ mod ehabi;
 mod end;
 mod expression;
 mod frame_pointer;
+mod functions;
 mod idioms;
 mod known;
 pub mod local;

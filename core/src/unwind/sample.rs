@@ -90,7 +90,7 @@ impl Unwinder {
         state: &UserState<'_>,
     ) -> Result<Option<Registers>> {
         let (mut best, mut most) = (None, 0);
-        for arch in [Arch::X86_64, Arch::Arm64] {
+        for arch in [Arch::Mips, Arch::MipsEl, Arch::RiscV64, Arch::X86_64, Arch::Arm64] {
             let Some(registers) = state.registers(arch) else { continue };
             let locate = &mut |address| machine.file_offset(state.thread, address);
             let mut walk = self.walk(locator, machine.modules(), locate, &registers, &[]);
@@ -133,7 +133,7 @@ impl Unwinder {
                 *start = machine.read_memory?(machine[thread].tid, wanted, bytes).then_some(wanted);
             }
             let word = bytes.get(at..at + usize::from(registers.arch.word_size))?;
-            start.map(|_| crate::Endian::Little.load(word))
+            start.map(|_| registers.arch.endian.load(word))
         };
         let is_live = machine.read_memory.is_some();
         let limit = if is_live { LIVE_SEARCH_LIMIT } else { FILE_SEARCH_LIMIT };

@@ -1,6 +1,7 @@
 //! The copy of a thread's stack, which is the only memory that a sample has.
 
 use super::{End, Registers};
+use crate::Endian;
 
 const TOUCHED_LINES: usize = 128;
 
@@ -10,6 +11,7 @@ pub(super) struct StackMemory<'a> {
     start: u64,
     bytes: &'a [u8],
     word_size: u8,
+    endian: Endian,
     /// Stands in beyond the copy.
     pub beyond: Option<&'a ReadWord<'a>>,
 }
@@ -29,6 +31,7 @@ impl<'a> StackMemory<'a> {
             start: registers.sp(),
             bytes,
             word_size: registers.arch.word_size,
+            endian: registers.arch.endian,
             beyond: None,
         }
     }
@@ -37,9 +40,10 @@ impl<'a> StackMemory<'a> {
     pub fn word(&self, address: u64) -> Result<u64, End> {
         let at = address.checked_sub(self.start).ok_or(End::BadStack)?;
         let rest = usize::try_from(at).ok().and_then(|at| self.bytes.get(at..)).unwrap_or_default();
-        match self.word_size {
-            4 => rest.first_chunk().map(|word| u32::from_le_bytes(*word).into()),
-            _ => rest.first_chunk().map(|word| u64::from_le_bytes(*word)),
+        match (self.word_size, self.endian) {
+            (4, endian) => rest.first_chunk().map(|word| endian.u32(*word).into()),
+            (_, Endian::Little) => rest.first_chunk().map(|word| u64::from_le_bytes(*word)),
+            (_, Endian::Big) => rest.first_chunk().map(|word| u64::from_be_bytes(*word)),
         }
         .or_else(|| self.beyond?(address))
         .ok_or(End::ShortCopy)

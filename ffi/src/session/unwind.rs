@@ -20,6 +20,12 @@ pub const PERFCORE_ARCH_X86_64: u32 = 2;
 pub const PERFCORE_ARCH_ARM: u32 = 3;
 /// An architecture: arm64. Its registers are x0 to x30, sp and pc.
 pub const PERFCORE_ARCH_ARM64: u32 = 4;
+/// An architecture: 64-bit RISC-V. Its registers are pc, and x1 to x31.
+pub const PERFCORE_ARCH_RISCV64: u32 = 5;
+/// An architecture: 32-bit big-endian MIPS. Its registers are pc, and $1 to $31. An odd pc means MIPS16.
+pub const PERFCORE_ARCH_MIPS: u32 = 6;
+/// An architecture: the same, little-endian.
+pub const PERFCORE_ARCH_MIPSEL: u32 = 7;
 
 /// A stopped thread, in the form of `PERF_SAMPLE_REGS_USER` and `PERF_SAMPLE_STACK_USER`.
 #[repr(C)]
@@ -67,6 +73,9 @@ fn registers(arch: u32, mask: u64, values: &[u64]) -> Outcome<Registers> {
         PERFCORE_ARCH_X86_64 => Arch::X86_64,
         PERFCORE_ARCH_ARM => Arch::Arm,
         PERFCORE_ARCH_ARM64 => Arch::Arm64,
+        PERFCORE_ARCH_RISCV64 => Arch::RiscV64,
+        PERFCORE_ARCH_MIPS => Arch::Mips,
+        PERFCORE_ARCH_MIPSEL => Arch::MipsEl,
         _ => return Err(Failure::invalid("`arch` is no PERFCORE_ARCH_ value")),
     };
     Registers::from_perf(arch, u64::from(arch.info().word_size / 4), mask, values.iter().copied())

@@ -5,9 +5,9 @@ mod thumb;
 
 use object::elf;
 
-use super::effect::{Effect, Instruction, first_word};
+use super::effect::{Effect, Instruction, Timing, first_word};
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, ReadCode, UNKNOWN, in_order};
+use super::{Arch, ArchInfo, Patch, ReadCode, UNKNOWN, in_order};
 
 pub const SP: u8 = 13;
 pub const LR: u8 = 14;
@@ -19,8 +19,8 @@ pub const ARM: ArchInfo = ArchInfo {
     word_size: 4,
     elf_machine: elf::EM_ARM,
     thumb_bit: 1,
-    absolute_relocations: &[(elf::R_ARM_ABS32, 4)],
-    plt_stub: |code| Some(StubJump { slot: plt_slot(code)?.into(), size_limit: 20 }),
+    dwarf_relocations: &[(elf::R_ARM_ABS32, Patch::Set, 4)],
+    plt_stub: |code| Some(StubJump::through(plt_slot(code)?.into(), 20)),
     plt_headers: &[(b"\x04\xe0\x2d\xe5", 20)],
     register_names: (11, "fp ip sp lr pc"),
     register_mask: Some(0xffff),
@@ -36,6 +36,7 @@ pub const ARM: ArchInfo = ArchInfo {
     pc: PC,
     link: LR,
     decode,
+    seems_thumb,
     follows_call,
     // Clang uses r7 in Thumb code. GCC points at the return address.
     frame_records: &[(11, 0), (7, 0), (11, 4)],
@@ -55,13 +56,24 @@ pub const ARM: ArchInfo = ArchInfo {
     ..UNKNOWN
 };
 
-fn decode(code: &Instruction, is_thumb: bool) -> (Effect, i32, bool) {
+fn decode(code: &Instruction, is_thumb: bool) -> (Effect, i32, Timing) {
     let word = first_word(code);
     match word & 0xffff {
-        _ if !is_thumb => (a32::decode(word), 4, word >> 28 < 0xe),
-        half @ ..0xe800 => (thumb::decode_short(half), 2, false),
-        _ => (thumb::decode_long(word.rotate_left(16)), 4, false),
+        _ if !is_thumb && word >> 28 < 0xe => (a32::decode(word), 4, Timing::Conditional),
+        _ if !is_thumb => (a32::decode(word), 4, Timing::Always),
+        half @ ..0xe800 => (thumb::decode_short(half), 2, Timing::Always),
+        _ => (thumb::decode_long(word.rotate_left(16)), 4, Timing::Always),
     }
+}
+
+/// Most ARM words are unconditional arithmetic, loads or stores, whose top byte is rare in Thumb code.
+fn seems_thumb(nearby: &[u8; 64]) -> bool {
+    let is_arm = |word: &&[u8; 4]| match word[3] {
+        0xe0..=0xe5 => true,
+        // Vector loads and stores, which is all that `memcpy` has for long stretches.
+        top => top == 0xf4 && word[2] & 0xd0 == 0,
+    };
+    nearby.as_chunks::<4>().0.iter().filter(is_arm).count() < 4
 }
 
 fn follows_call(read: &ReadCode<'_>, address: u64) -> bool {

@@ -4,16 +4,16 @@ mod decode;
 
 use object::elf;
 
-use super::effect::Effect;
+use super::effect::{Effect, Timing};
 use super::plt::{StubJump, StubReader};
-use super::{Arch, ArchInfo, CallStyle, ReadCode, UNKNOWN, UNUSED, VisitReference};
+use super::{Arch, ArchInfo, CallStyle, Patch, ReadCode, UNKNOWN, UNUSED, VisitReference};
 
 pub const X86: ArchInfo = ArchInfo {
     id: Arch::X86,
     unames: &["x86", "i386", "i486", "i586", "i686", "i786"],
     word_size: 4,
     elf_machine: elf::EM_386,
-    absolute_relocations: &[(elf::R_386_32, 4)],
+    dwarf_relocations: &[(elf::R_386_32, Patch::Set, 4)],
     plt_stub: |code| plt_stub(code, false),
     plt_headers: &[(b"\xff\x35", 16), (b"\xff\xb3", 16)],
     lone_jump,
@@ -48,6 +48,8 @@ pub const X86: ArchInfo = ArchInfo {
     frame_records: &[(5, 0)],
     signal_trampolines: &[(b"\x58\xb8\x77\0\0\0\xcd\x80", 20), (b"\xb8\xad\0\0\0\xcd\x80", 176)],
     vdso_trampolines: Some([20, 176]),
+    // The handler's second argument points just past its third.
+    has_siginfo: |read, sp| read(sp.wrapping_add(4)) == Some(sp.wrapping_add(12)),
     // Two words about the trap come before the program counter.
     signal_context: &[7, 6, 5, 4, 3, 2, 1, 0, UNUSED, UNUSED, 8],
     thread_exits: &[b"\x89\xc3\x31\xc0\x40\xcd\x80"],
@@ -59,7 +61,11 @@ pub const X86_64: ArchInfo = ArchInfo {
     unames: &["x86_64", "amd64"],
     word_size: 8,
     elf_machine: elf::EM_X86_64,
-    absolute_relocations: &[(elf::R_X86_64_64, 8), (elf::R_X86_64_32, 4), (elf::R_X86_64_32S, 4)],
+    dwarf_relocations: &[
+        (elf::R_X86_64_64, Patch::Set, 8),
+        (elf::R_X86_64_32, Patch::Set, 4),
+        (elf::R_X86_64_32S, Patch::Set, 4),
+    ],
     plt_stub: |code| plt_stub(code, true),
     register_mask: Some(0xff_01ff),
     // The flags and the segment registers lie between `rip` and `r8`.
@@ -73,7 +79,7 @@ pub const X86_64: ArchInfo = ArchInfo {
     link: 16,
     decode: |code, _| {
         let (effect, len) = decode::decode(code).unwrap_or((Effect::DeadEnd, 1));
-        (effect, len, false)
+        (effect, len, Timing::Always)
     },
     // i386 takes addresses relative to a register, which a search cannot follow.
     find_references: Some(find_references),
@@ -109,7 +115,7 @@ fn plt_stub(code: &mut StubReader<'_>, is_64_bit: bool) -> Option<StubJump> {
         false if is_from_table => (code.got as u32).wrapping_add_signed(displacement).into(),
         false => (displacement as u32).into(),
     };
-    Some(StubJump { slot, size_limit: if is_retpoline { 32 } else { 16 } })
+    Some(StubJump::through(slot, if is_retpoline { 32 } else { 16 }))
 }
 
 fn lone_jump(code: &[u8]) -> Option<i64> {

@@ -197,7 +197,8 @@ impl Metadata {
 
     /// The architecture of the kernel.
     pub fn arch(&self) -> Arch {
-        self.text(Feature::ARCH).map_or(Arch::Unknown, Arch::from_uname)
+        self.text(Feature::ARCH)
+            .map_or(Arch::Unknown, |name| Arch::from_uname_in(name, self.endian()))
     }
 
     /// The version of the kernel, as `uname -r` prints it.

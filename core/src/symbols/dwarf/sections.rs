@@ -3,6 +3,7 @@
 use gimli::{DwarfPackageSections, DwarfSections, EndianSlice, RunTimeEndian, SectionId};
 
 use super::allowance::unless_damaged;
+use crate::arch::Patch;
 use crate::bytes::Bytes;
 use crate::collections::Vec;
 use crate::elf::{Elf, Relocation};
@@ -40,11 +41,7 @@ impl<T> Sections<T> {
         let contents = load(&mut |id| {
             Ok(read_section(file, name(id), symbols).inspect(|bytes| size += bytes.len())?)
         })?;
-        let endian = match file.header().endian {
-            Endian::Little => RunTimeEndian::Little,
-            Endian::Big => RunTimeEndian::Big,
-        };
-        Ok(Sections { contents, endian, size })
+        Ok(Sections { contents, endian: file.header().endian.for_gimli(), size })
     }
 }
 
@@ -110,16 +107,16 @@ fn read_section(file: &Elf<'_>, name: Option<&str>, symbols: &[u64]) -> Result<V
     let list =
         file.sections().iter().find(|list| list.holds_relocations() && list.info as usize == index);
     if let Some(list) = list.filter(|_| !symbols.is_empty()) {
-        let absolute = file.header().arch.info().absolute_relocations;
-        if absolute.is_empty() {
+        let known = file.header().arch.info().dwarf_relocations;
+        if known.is_empty() {
             return Err(Error::Unsupported("relocating DWARF for this architecture"));
         }
         file.visit_relocations(list, &mut |relocation| {
             // The other kinds locate variables.
-            let Some(&(_, width)) = absolute.iter().find(|it| it.0 == relocation.kind) else {
+            let Some(&(_, patch, width)) = known.iter().find(|it| it.0 == relocation.kind) else {
                 return Ok(());
             };
-            apply(relocation, width, symbols, endian, &mut contents)
+            apply(relocation, (patch, width), symbols, endian, &mut contents)
                 .ok_or(Error::Corrupt("a relocation of DWARF"))
         })?;
     }
@@ -128,14 +125,35 @@ fn read_section(file: &Elf<'_>, name: Option<&str>, symbols: &[u64]) -> Result<V
 
 fn apply(
     relocation: Relocation,
-    width: usize,
+    (patch, width): (Patch, u8),
     symbols: &[u64],
     endian: Endian,
     contents: &mut [u8],
 ) -> Option<()> {
-    let place = contents.get_mut(usize::try_from(relocation.place).ok()?..)?.get_mut(..width)?;
+    let place = contents.get_mut(usize::try_from(relocation.place).ok()?..)?;
+    let is_leb128 = width == Patch::LEB128;
+    let len = match is_leb128 {
+        true => 1 + place.iter().take(10).position(|&byte| byte < 0x80)?,
+        false => width.into(),
+    };
+    let place = place.get_mut(..len)?;
     let addend = relocation.addend.or_else(|| Bytes::new(place, endian).u32().map(u64::from))?;
     let value = symbols.get(relocation.symbol as usize)?.wrapping_add(addend);
-    endian.store(value, place);
+    let old = match is_leb128 {
+        true => place.iter().rfold(0, |number, &byte| number << 7 | u64::from(byte & 0x7f)),
+        false => endian.load(place),
+    };
+    let new = match patch {
+        Patch::Set => value,
+        Patch::Add => old.wrapping_add(value),
+        Patch::Subtract => old.wrapping_sub(value),
+    };
+    if is_leb128 {
+        for (index, byte) in place.iter_mut().enumerate() {
+            *byte = *byte & 0x80 | (new >> (7 * index)) as u8 & 0x7f;
+        }
+    } else {
+        endian.store(new, place);
+    }
     Some(())
 }

@@ -64,14 +64,16 @@ pub(super) fn in_image<'a>(
     {
         return Found::Rule(entry.section.bytes);
     }
-    if role == ReturnAddress && idioms::ends_start_up(image.entry() & !NATIVE.thumb_bit, inside) {
+    if role == ReturnAddress
+        && idioms::ends_start_up(NATIVE, image.entry() & !NATIVE.thumb_bit, inside)
+    {
         return Found::Nothing;
     }
     let tables = exception_index(image);
     if from_stub_or_tables(code, tables, inside, role, rule) {
         return Found::Rule(&[]);
     }
-    let scan = Scan { code, tables, is_stub: &|address| is_stub(code, address) };
+    let scan = Scan { code, tables, function: None, is_stub: &|address| is_stub(code, address) };
     let mut is_found = false;
     let has_scanned = process.lend_scan_space(&mut |space| {
         if let Some(scanned) = scan.rule(space, pc, role) {
@@ -192,7 +194,8 @@ fn frame_entry(image: &impl Image, address: u64) -> Option<FrameEntry<'_>> {
         let function = function.wrapping_add(bias);
         return Some(FrameEntry { function, section: table.section()?, offset, bias });
     }
-    let (function, entry) = cfi::search_header(image.table(PT_GNU_EH_FRAME.0)?, address)?;
+    let (function, entry) =
+        cfi::search_header(image.table(PT_GNU_EH_FRAME.0)?, NATIVE.endian, address)?;
     let section = image.segment(entry)?;
     Some(FrameEntry { function, section, offset: (entry - section.address) as usize, bias: 0 })
 }

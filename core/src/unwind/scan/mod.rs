@@ -1,6 +1,6 @@
 //! Makes a rule for code that has no tables, by following its instructions.
 //!
-//! Most 32-bit ARM code has none, the tables that there are hold only at calls, and neither musl nor
+//! Most 32-bit ARM and MIPS code has none, ARM's own tables hold only at calls, and neither musl nor
 //! the arm64 vDSO has any. A scan tracks the few registers that matter, either from an address on to a
 //! return or from a prologue to the address.
 
@@ -9,14 +9,17 @@ mod state;
 use super::ehabi::ExceptionIndex;
 use super::region::MachineCode;
 use super::rule::{Cfa, Rule};
-use crate::arch::effect::{Effect, Instruction};
-use crate::arch::{ArchInfo, CallStyle};
+use crate::arch::ArchInfo;
+use crate::arch::effect::{Effect, Instruction, Timing};
 use crate::{AddressRole, Arch};
 use state::ScanState;
 
 const INSTRUCTION_LIMIT: usize = 4096;
 /// How far back a prologue is looked for.
 const PROLOGUE_REACH: u64 = 8192;
+/// How many instructions may lie between the one that makes a frame and the one that saves the link
+/// register in it.
+const SAVE_REACH: usize = 64;
 
 /// Where a scan is to end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +29,19 @@ enum Goal {
     /// The same, but past calls, one of which may in truth never return.
     AnyReturn,
     Address(u64),
+    /// At a `switch` in the body of a function, whose cases cannot be followed. They have its frame.
+    Switch,
+}
+
+/// Where a scan is to begin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Start {
+    /// At the address whose rule is wanted.
+    Here,
+    /// At the symbol of its function.
+    Symbol,
+    /// At what looks like the prologue of its function.
+    Prologue,
 }
 
 /// The working memory of a scan, which is too large for the stack of a signal handler.
@@ -91,6 +107,8 @@ impl ScanSpace {
 pub(super) struct Scan<'a> {
     pub code: MachineCode<'a>,
     pub tables: Option<ExceptionIndex<'a>>,
+    /// Where the function starts that holds the address, if a symbol tells.
+    pub function: Option<u64>,
     /// Whether an address is in the PLT.
     pub is_stub: &'a dyn Fn(u64) -> bool,
 }
@@ -105,22 +123,35 @@ impl Scan<'_> {
     ) -> Option<&'a Rule> {
         let arch = self.code.arch;
         let is_sampled = role == AddressRole::ProgramCounter;
-        let is_thumb =
-            arch.thumb_bit != 0 && (address & 3 != 0 || is_sampled && self.seems_thumb(address));
+        let nearby = || self.code.read(address.wrapping_sub(24)).unwrap_or([0; 64]);
+        let is_thumb = arch.thumb_bit != 0
+            && (address & 3 != 0 || is_sampled && (arch.seems_thumb)(&nearby()));
         let address = address & !arch.thumb_bit;
-        let goals = [Goal::NearReturn, Goal::AnyReturn, Goal::Address(address), Goal::NearReturn];
+        let tries = [
+            (Start::Here, Goal::NearReturn),
+            (Start::Here, Goal::AnyReturn),
+            (Start::Symbol, Goal::Address(address)),
+            (Start::Prologue, Goal::Address(address)),
+            (Start::Prologue, Goal::Switch),
+            (Start::Here, Goal::NearReturn),
+        ];
         space.window.start = None;
         // The stack is aligned to eight bytes at a function's start and at its calls. The division
         // routines of libgcc call each other without that care, and so get the last try.
-        for &goal in if is_sampled { &goals[..3] } else { &goals[1..] } {
-            let start = match goal {
-                Goal::Address(_) => self
-                    .prologue_before(&mut space.window, address, is_thumb)
-                    .map(|start| (start, AddressRole::ProgramCounter)),
-                _ => Some((address, role)),
+        for &(start, goal) in if is_sampled { &tries[..5] } else { &tries[1..] } {
+            let at = match start {
+                Start::Here => Some(address),
+                Start::Symbol => self.function,
+                // Without a symbol, a sample may be in a later function that has no prologue.
+                _ if goal == Goal::Switch && is_sampled && self.function.is_none() => None,
+                Start::Prologue => self.prologue_before(&mut space.window, address, is_thumb),
             };
-            let Some((start, role)) = start else { continue };
-            space.begin(arch, start, role);
+            let Some(at) = at else { continue };
+            space.begin(
+                arch,
+                at,
+                if start == Start::Here { role } else { AddressRole::ProgramCounter },
+            );
             if self.search(space, is_thumb, goal).is_some() {
                 let is_odd = matches!(space.rule.cfa, Cfa::Register(base, size) if base == arch.sp && size % 8 != 0);
                 if !is_odd || is_sampled || goal == Goal::NearReturn {
@@ -136,6 +167,7 @@ impl Scan<'_> {
     fn search(&self, space: &mut ScanSpace, is_thumb: bool, goal: Goal) -> Option<()> {
         let arch = self.code.arch;
         let mut budget = 0..INSTRUCTION_LIMIT;
+        let seeks_return = matches!(goal, Goal::NearReturn | Goal::AnyReturn);
         while let Some(mut at) = space.resume() {
             let mut conditional = 0u8;
             let found = loop {
@@ -145,11 +177,22 @@ impl Scan<'_> {
                     break state.undone(rule);
                 }
                 let Some(code) = window.instruction(self.code, at) else { break None };
-                let (effect, len, has_condition) = (arch.decode)(code, is_thumb);
-                let is_conditional = conditional > 0 || has_condition;
+                let (mut effect, len, timing) = (arch.decode)(code, is_thumb);
+                let is_conditional = conditional > 0 || timing == Timing::Conditional;
                 conditional = conditional.saturating_sub(1);
                 let target = |distance: i32| at.wrapping_add_signed(distance.into());
                 let mut next = target(len);
+                if timing == Timing::Delayed {
+                    let Some(code) = window.instruction(self.code, next) else { break None };
+                    let (in_slot, len, _) = (arch.decode)(code, is_thumb);
+                    next = next.wrapping_add(len as u64);
+                    if !state.apply(&in_slot) {
+                        break None;
+                    }
+                }
+                if let Effect::JumpInRegion(offset) = effect {
+                    effect = Effect::Jump(offset as i32 - (at & 0x0fff_ffff) as i32);
+                }
                 match effect {
                     Effect::Jump(to) | Effect::MayJump(to)
                         if is_conditional || effect != Effect::Jump(to) =>
@@ -160,29 +203,22 @@ impl Scan<'_> {
                     }
                     // A conditional change to the stack is part of a return. It is taken where a
                     // return is the goal, and is otherwise passed by.
-                    _ if is_conditional && matches!(goal, Goal::Address(_)) => {}
+                    _ if is_conditional && !seeks_return => {}
                     // A call did not return, and this is the next function.
                     _ if effect.pushes(arch.link) && state.has_lost_link() => break None,
-                    Effect::Nothing => {}
                     Effect::Condition(count) => conditional = count,
-                    Effect::Add { to, from, by } => state.add(to, from, by),
-                    Effect::HoldSize(register, size) => state.size = Some((register, size)),
-                    Effect::AddSize { from, is_up } => state.add_size(from, is_up),
-                    Effect::Overwrite(register) => state.overwrite(register),
-                    Effect::Transfer { is_load, registers, at, step } => {
-                        state.transfer(is_load, &registers, at, step);
-                    }
-                    Effect::Leave => {
-                        state.add(arch.sp, arch.fp, 0);
-                        state.pop(arch.fp);
-                    }
                     Effect::Jump(to) if (self.is_stub)(target(to)) => state.return_to_link(),
                     Effect::Jump(to) => match space.is_new(target(to)) {
                         true => next = target(to),
                         false => break None,
                     },
                     Effect::Return => state.return_to_link(),
-                    Effect::Call if matches!(goal, Goal::Address(_)) => state.pass_call(),
+                    Effect::JumpToRegister if goal == Goal::Switch && state.has_saved_link() => {
+                        state.pass_call();
+                        break state.undone(rule);
+                    }
+                    Effect::JumpToRegister if state.has_dropped_frame() => state.return_to_link(),
+                    Effect::Call if !seeks_return => state.pass_call(),
                     Effect::Call => {
                         if self.tables.is_some_and(|tables| state.follow_tables(tables, at)) {
                             break state.rule(rule);
@@ -193,11 +229,11 @@ impl Scan<'_> {
                         }
                         break None;
                     }
-                    Effect::MayJump(_) | Effect::DeadEnd => break None,
+                    _ if state.apply(&effect) => {}
+                    _ => break None,
                 }
                 if space.state.has_left() {
-                    let is_goal = !matches!(goal, Goal::Address(_));
-                    break space.state.rule(&mut space.rule).filter(|()| is_goal);
+                    break space.state.rule(&mut space.rule).filter(|()| seeks_return);
                 }
                 at = next;
             };
@@ -208,8 +244,8 @@ impl Scan<'_> {
         None
     }
 
-    /// The last push of the link register before `address`, or what makes room for arguments just
-    /// before that.
+    /// The last instruction before `address` that saves the link register, or what makes room for
+    /// that. ARM pushes it, and may have made room for arguments just before.
     #[inline(never)]
     fn prologue_before(
         &self,
@@ -218,29 +254,18 @@ impl Scan<'_> {
         is_thumb: bool,
     ) -> Option<u64> {
         let arch = self.code.arch;
-        if arch.callers_keep_records || matches!(arch.calls, CallStyle::Push { .. }) {
+        if !arch.has_prologue_scan() {
             return None;
         }
-        let step = if is_thumb { 2 } else { 4 };
+        let step = if is_thumb { 2 } else { arch.instruction_alignment.into() };
         let mut before = (step..PROLOGUE_REACH).step_by(step as usize).map_while(|back| {
-            let at = address.checked_sub(back)?;
+            let at = address.checked_sub(back).filter(|&at| Some(at) >= self.function)?;
             Some((at, (arch.decode)(window.instruction(self.code, at)?, is_thumb).0))
         });
-        let (push, _) = before.find(|(_, effect)| effect.pushes(arch.link))?;
-        let room = before.take(4).find(|(_, effect)| effect.makes_room(arch.sp, arch.link));
-        Some(room.map_or(push, |(at, _)| at))
-    }
-
-    /// A sample does not hold the processor's mode. Most ARM words are unconditional arithmetic,
-    /// loads or stores, whose top byte is rare in Thumb code.
-    fn seems_thumb(&self, address: u64) -> bool {
-        let nearby = self.code.read::<64>(address.wrapping_sub(24)).unwrap_or([0; 64]);
-        let is_arm = |word: &&[u8; 4]| match word[3] {
-            0xe0..=0xe5 => true,
-            // Vector loads and stores, which is all that `memcpy` has for long stretches.
-            top => top == 0xf4 && word[2] & 0xd0 == 0,
-        };
-        nearby.as_chunks::<4>().0.iter().filter(is_arm).count() < 4
+        let (save, effect) = before.find(|(_, effect)| effect.saves(arch.link))?;
+        let push = effect.pushes(arch.link).then_some(save);
+        let mut near = before.take(if push.is_some() { 4 } else { SAVE_REACH });
+        near.find(|(_, effect)| effect.makes_room(arch.sp, arch.link)).map(|(at, _)| at).or(push)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The registers and the stack, in terms of what they held where the scan began.
 
-use crate::arch::effect::directed;
+use crate::arch::effect::{Effect, directed};
 use crate::arch::{ArchInfo, CallStyle};
 use crate::unwind::ehabi::ExceptionIndex;
 use crate::unwind::rule::{Cfa, Rule, SavedAt};
@@ -39,7 +39,7 @@ pub struct ScanState {
     /// The last register that the second frame pointer was copied to, and its value.
     parked: Option<(u8, Tracked)>,
     /// The last register that may have been given the size of the frame, and that size.
-    pub size: Option<(u8, i32)>,
+    size: Option<(u8, i32)>,
 }
 
 impl ScanState {
@@ -66,6 +66,7 @@ impl ScanState {
     }
 
     fn set(&mut self, register: u8, value: Tracked) {
+        self.size = self.size.filter(|&(holder, _)| holder != register);
         if register == self.arch.pc {
             self.destination = self.destination.or(Some(value));
         } else if let Some(slot) = self.values.iter_mut().find(|(number, _)| *number == register) {
@@ -81,7 +82,32 @@ impl ScanState {
         }
     }
 
-    pub fn add(&mut self, to: u8, from: u8, by: i32) {
+    /// False for an effect that changes the flow of control.
+    #[inline(never)]
+    pub fn apply(&mut self, effect: &Effect) -> bool {
+        match *effect {
+            Effect::Nothing => {}
+            Effect::Add { to, from, by } => self.add(to, from, by),
+            Effect::HoldSize(register, size) => {
+                self.overwrite(register);
+                self.size = Some((register, size));
+            }
+            Effect::AddSize { from, is_up } => self.add_size(from, is_up),
+            Effect::Overwrite(register) => self.overwrite(register),
+            Effect::Transfer { is_load, ref registers, at, step } => {
+                self.transfer(is_load, registers, at, step);
+            }
+            Effect::Leave => {
+                self.add(self.arch.sp, self.arch.fp, 0);
+                self.pop(self.arch.fp);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn add(&mut self, to: u8, from: u8, by: i32) {
+        let size = self.size.filter(|&(holder, _)| holder == from);
         let mut value = self.sum(from, by);
         // Thumb's frame pointer also takes the number of a system call, and waits in another register
         // meanwhile. That may have begun before the scan did.
@@ -96,20 +122,21 @@ impl ScanState {
             _ => {}
         }
         self.set(to, value);
+        self.size = size.map(|(_, size)| (to, size.wrapping_add(by))).or(self.size);
     }
 
-    pub fn add_size(&mut self, from: u8, is_up: bool) {
+    fn add_size(&mut self, from: u8, is_up: bool) {
         match self.size.filter(|&(register, _)| register == from) {
             Some((_, size)) => self.add(self.arch.sp, self.arch.sp, directed(is_up, size)),
             None => self.overwrite(self.arch.sp),
         }
     }
 
-    pub fn overwrite(&mut self, register: u8) {
+    fn overwrite(&mut self, register: u8) {
         self.set(register, Tracked::Unknown);
     }
 
-    pub fn transfer(&mut self, is_load: bool, registers: &[u8], at: i32, step: i32) {
+    fn transfer(&mut self, is_load: bool, registers: &[u8], at: i32, step: i32) {
         let sp = self.arch.sp;
         let word = self.arch.word_size.into();
         for (&register, offset) in registers.iter().zip((at..).step_by(word)) {
@@ -126,7 +153,7 @@ impl ScanState {
         self.add(sp, sp, step);
     }
 
-    pub fn pop(&mut self, register: u8) {
+    fn pop(&mut self, register: u8) {
         self.transfer(true, &[register], 0, self.arch.word_size.into());
     }
 
@@ -155,6 +182,20 @@ impl ScanState {
 
     pub fn has_lost_link(&self) -> bool {
         self.get(self.arch.link) == Some(Tracked::Unknown)
+    }
+
+    pub fn has_saved_link(&self) -> bool {
+        self.stores.iter().any(|&(_, value)| value == Tracked::Sum(self.arch.link, 0))
+    }
+
+    /// Whether the link register was loaded from a part of the stack that is now free.
+    pub fn has_dropped_frame(&self) -> bool {
+        match (self.get(self.arch.link), self.get(self.arch.sp)) {
+            (Some(Tracked::Loaded(from, at)), Some(Tracked::Sum(base, sp))) => {
+                from == base && at < sp
+            }
+            _ => false,
+        }
     }
 
     pub fn has_left(&self) -> bool {
