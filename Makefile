@@ -1,5 +1,6 @@
 # Add each target first: rustup target add TARGET, or tools/add-rust-target TARGET
-TARGETS ?= x86_64-unknown-linux-musl aarch64-unknown-linux-musl armv7-unknown-linux-musleabihf
+TARGETS ?= x86_64-unknown-linux-musl aarch64-unknown-linux-musl armv7-unknown-linux-musleabihf \
+	armv5te-unknown-linux-musleabi i686-unknown-linux-musl riscv64gc-unknown-linux-musl mipsel-unknown-linux-musl
 MINIMAL_TARGETS ?= $(TARGETS)
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
@@ -10,6 +11,8 @@ DIST ?= dist
 
 # Only the build for hosts has room for the disassemblers of other machines.
 x86_64-unknown-linux-musl: FEATURES += disasm-x86 disasm-riscv
+i686-unknown-linux-musl: FEATURES += disasm-x86
+riscv64gc-unknown-linux-musl: FEATURES += disasm-riscv
 
 # A stripped binary that aborts on panic has no use for unwind tables.
 SMALL = -Cforce-unwind-tables=no -Clinker=rust-lld -Clink-arg=--icf=all -Clink-arg=-O2
@@ -17,7 +20,9 @@ SMALL += -Clink-arg=--script=cli/no-unwind-tables.ld
 # cli/src/runtime/backtrace.rs replaces one function of libunwind, whose other parts the linker reads too.
 SMALL += --cfg no_unwind_tables -Clink-arg=--allow-multiple-definition
 # Rust links the ARM targets at fixed addresses anyway. It saves 230 kB of relocations.
-x86_64-unknown-linux-musl: SMALL += -Crelocation-model=static
+x86_64-unknown-linux-musl i686-unknown-linux-musl: SMALL += -Crelocation-model=static
+# Rust would link these two with a shared musl.
+riscv64gc-unknown-linux-musl mipsel-unknown-linux-musl: SMALL += -Ctarget-feature=+crt-static -Clink-self-contained=yes
 # Every ARMv7 core runs Thumb-2, which is a quarter smaller. rustc warns that the flag is unstable.
 armv7-unknown-linux-musleabihf: SMALL += -Ctarget-feature=+thumb-mode
 
