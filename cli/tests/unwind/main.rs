@@ -4,6 +4,8 @@
 
 mod answers;
 mod beyond;
+mod gdb;
+mod stepping;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -41,6 +41,8 @@ pub enum Effect {
     JumpInRegion(u32),
     /// To a case of a `switch`, or as a tail call.
     JumpToRegister,
+    /// To one of the instructions from this distance on.
+    JumpInTable(i32),
     Return,
     /// Makes so many instructions conditional.
     Condition(u8),

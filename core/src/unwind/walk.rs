@@ -218,6 +218,12 @@ impl StackWalk<'_> {
         in_chain: bool,
     ) -> Result<core::result::Result<LocatedFrame, End>> {
         let frame = &position.registers;
+        // Frame pointers are rare on these machines. A sampled function whose code gave no rule
+        // has most likely made no record, and another's would skip its caller.
+        let is_sampled = position.frame.role == AddressRole::ProgramCounter;
+        if is_sampled && end == End::NoRule && frame.arch.has_prologue_scan() {
+            return Ok(Err(end));
+        }
         let mut recorded = None;
         for &record in frame.arch.frame_records {
             match frame_pointer::guess(frame, &self.stack, record) {

@@ -16,7 +16,8 @@ pub fn decode(word: u32) -> Effect {
         0b101 => Effect::Jump(8 + 4 * signed_field(word, 0, 24)),
         _ if is(0x0fff_fff0, 0x012f_ff30) => Effect::Call,
         _ if is(0x0fff_fff0, 0x012f_ff10) && word as u8 & 0xf == LR => Effect::Return,
-        _ if is(0x0fff_fff0, 0x012f_ff10) || is(0x0ff0_00f0, 0x07f0_00f0) => Effect::DeadEnd,
+        _ if is(0x0fff_fff0, 0x012f_ff10) => Effect::JumpToRegister,
+        _ if is(0x0ff0_00f0, 0x07f0_00f0) => Effect::DeadEnd,
         _ if is(0x0fff_0000, 0x092d_0000) || is(0x0fff_0000, 0x08bd_0000) => {
             Effect::push_or_pop(is_load, word)
         }
@@ -36,7 +37,7 @@ pub fn decode(word: u32) -> Effect {
             Effect::Add { to: target, from: base, by: directed(is_up, amount as i32) }
         }
         // `add pc, pc, register` picks one of the instructions that follow.
-        _ if is(0x0fff_f010, 0x008f_f000) => Effect::Jump(8),
+        _ if is(0x0fff_f010, 0x008f_f000) => Effect::JumpInTable(8),
         // `mov`
         _ if is(0x0fef_0ff0, 0x01a0_0000) => {
             Effect::Add { to: target, from: word as u8 & 0xf, by: 0 }
@@ -49,7 +50,7 @@ pub fn decode(word: u32) -> Effect {
             Effect::Overwrite(target)
         }
         0b010 | 0b011 if is_load && target == PC && !is(0x0200_0010, 0x0200_0010) => {
-            Effect::DeadEnd
+            Effect::JumpToRegister
         }
         _ => Effect::Nothing,
     }

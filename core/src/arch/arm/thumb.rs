@@ -18,7 +18,8 @@ pub fn decode_short(half: u32) -> Effect {
         0x46 => Effect::Add { to: any_target, from: any_source, by: 0 },
         0x47 if bit(half, 7) => Effect::Call,
         0x47 if any_source == LR => Effect::Return,
-        0x47 | 0xde => Effect::DeadEnd,
+        0x47 => Effect::JumpToRegister,
+        0xde => Effect::DeadEnd,
         0x90..0xa0 => Effect::transfer(bit(half, 11), &[middle], 4 * byte, 0),
         0xa8..0xb0 => Effect::Add { to: middle, from: SP, by: 4 * byte },
         0xb0 => {
@@ -46,7 +47,7 @@ pub fn decode_long(word: u32) -> Effect {
     match word >> 16 {
         0xe92d | 0xe8bd => Effect::push_or_pop(is_load, word),
         // `tbb` and `tbh`
-        _ if is(0xfff0_ffe0, 0xe8d0_f000) => Effect::DeadEnd,
+        _ if is(0xfff0_ffe0, 0xe8d0_f000) => Effect::JumpToRegister,
         // `ldrd` and `strd`
         _ if is(0xfe4f_0000, 0xe84d_0000) && !is(0x0120_0000, 0) => {
             let offset = directed(bit(word, 23), 4 * field(word, 0, 8));
@@ -58,7 +59,7 @@ pub fn decode_long(word: u32) -> Effect {
             let offset = directed(bit(word, 9), field(word, 0, 8));
             Effect::indexed(is_load, &[loaded], offset, bit(word, 10), bit(word, 8))
         }
-        _ if is(0xff70_f000, 0xf850_f000) => Effect::DeadEnd,
+        _ if is(0xff70_f000, 0xf850_f000) => Effect::JumpToRegister,
         0xec00..0xee00 => a32::vector_push_or_pop(word),
         0xf000..0xf800 if bit(word, 15) => decode_branch(word),
         // From here on, the program counter as a target marks a comparison.

@@ -55,6 +55,9 @@ pub struct ScanSpace {
     /// The branch at hand.
     state: ScanState,
     rule: Rule,
+    /// Whether the nearest prologue must be that of the function at hand: a symbol bounds it, or it
+    /// calls. Otherwise it may be a leaf that follows another function's call which never returns.
+    has_prologue: bool,
 }
 
 impl ScanSpace {
@@ -68,6 +71,7 @@ impl ScanSpace {
             window: CodeWindow { start: None, bytes: [0; 256] },
             state: ScanState::new(arch),
             rule: Rule::outermost(arch),
+            has_prologue: false,
         }
     }
 
@@ -136,14 +140,14 @@ impl Scan<'_> {
             (Start::Here, Goal::NearReturn),
         ];
         space.window.start = None;
+        space.has_prologue = !is_sampled || self.function.is_some();
         // The stack is aligned to eight bytes at a function's start and at its calls. The division
         // routines of libgcc call each other without that care, and so get the last try.
         for &(start, goal) in if is_sampled { &tries[..5] } else { &tries[1..] } {
             let at = match start {
                 Start::Here => Some(address),
                 Start::Symbol => self.function,
-                // Without a symbol, a sample may be in a later function that has no prologue.
-                _ if goal == Goal::Switch && is_sampled && self.function.is_none() => None,
+                _ if goal == Goal::Switch && !space.has_prologue => None,
                 Start::Prologue => self.prologue_before(&mut space.window, address, is_thumb),
             };
             let Some(at) = at else { continue };
@@ -190,8 +194,18 @@ impl Scan<'_> {
                         break None;
                     }
                 }
-                if let Effect::JumpInRegion(offset) = effect {
-                    effect = Effect::Jump(offset as i32 - (at & 0x0fff_ffff) as i32);
+                match effect {
+                    Effect::JumpToRegister | Effect::JumpInTable(_)
+                        if goal == Goal::Switch && state.has_saved_link() =>
+                    {
+                        state.pass_call();
+                        break state.undone(rule);
+                    }
+                    Effect::JumpInTable(to) => effect = Effect::Jump(to),
+                    Effect::JumpInRegion(offset) => {
+                        effect = Effect::Jump(offset as i32 - (at & 0x0fff_ffff) as i32);
+                    }
+                    _ => {}
                 }
                 match effect {
                     Effect::Jump(to) | Effect::MayJump(to)
@@ -213,13 +227,12 @@ impl Scan<'_> {
                         false => break None,
                     },
                     Effect::Return => state.return_to_link(),
-                    Effect::JumpToRegister if goal == Goal::Switch && state.has_saved_link() => {
-                        state.pass_call();
-                        break state.undone(rule);
-                    }
                     Effect::JumpToRegister if state.has_dropped_frame() => state.return_to_link(),
-                    Effect::Call if !seeks_return => state.pass_call(),
+                    Effect::JumpToRegister if is_conditional => {}
+                    Effect::Call if !seeks_return && space.has_prologue => state.pass_call(),
+                    Effect::Call if !seeks_return => break None,
                     Effect::Call => {
+                        space.has_prologue |= goal == Goal::NearReturn && !state.has_saved_link();
                         if self.tables.is_some_and(|tables| state.follow_tables(tables, at)) {
                             break state.rule(rule);
                         }

@@ -237,9 +237,14 @@ impl ScanState {
             _ => None,
         })?;
         *rule = Rule::new(cfa, arch.link).into_guess();
+        // An epilogue has freed what lies below the stack pointer.
+        let lowest = match cfa {
+            Cfa::Register(base, size) if base == arch.sp => size.wrapping_neg(),
+            _ => i32::MIN,
+        };
         for register in (0..arch.pc).filter(|&register| register != arch.sp) {
             let saved = self.stores.iter().find_map(|&store| match store {
-                (Tracked::Sum(_, offset), value) if value == Tracked::Sum(register, 0) => {
+                (Tracked::Sum(_, offset), value) if value == Tracked::Sum(register, 0) && offset >= lowest => {
                     Some(SavedAt::AtCfa(offset))
                 }
                 _ => None,
@@ -267,7 +272,12 @@ impl ScanState {
             _ => None,
         };
         *rule = Rule::new(Cfa::Register(base, cfa), arch.pc).into_guess();
-        rule.set(arch.pc, place(self.destination?)?);
+        let destination = match self.destination? {
+            // It was saved through the stack pointer, and loaded through the frame pointer.
+            Tracked::Loaded(..) if base != arch.sp && self.has_saved_link() => Tracked::Sum(arch.link, 0),
+            destination => destination,
+        };
+        rule.set(arch.pc, place(destination)?);
         for register in (0..arch.pc).filter(|&register| register != arch.sp) {
             rule.set(register, self.get(register).and_then(place).unwrap_or(SavedAt::Lost));
         }
