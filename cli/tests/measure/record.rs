@@ -113,6 +113,16 @@ fn stacks_are_unwound_into_a_file_forty_times_smaller_than_perfs() {
 
 #[test]
 #[ignore = "needs compiler, root"]
+fn a_kernel_that_cannot_copy_stacks_still_gives_a_profile() {
+    let sandbox = with_programs(None);
+    sandbox.shell("cc -DNO_REGISTERS -shared -fPIC old_kernel.c -o old.so -ldl").ok();
+    let ran = sandbox.shell("LD_PRELOAD=./old.so perfcore profile -e cpu-clock ./work spin 100");
+    ran.assert_says(0, "this kernel cannot copy stacks");
+    assert_has(&ran.stdout, "loop");
+}
+
+#[test]
+#[ignore = "needs compiler, root"]
 fn a_kernel_as_old_as_3_10_is_asked_for_less() {
     let sandbox = with_programs(None);
     sandbox.shell("cc -shared -fPIC old_kernel.c -o old.so -ldl").ok();

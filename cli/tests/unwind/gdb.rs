@@ -61,7 +61,8 @@ impl Debugger {
     }
 
     pub fn memory(&mut self, range: std::ops::Range<u64>) -> Vec<u8> {
-        let piece = |at: u64| self.ask_for_bytes(&format!("m{at:x},{:x}", 2000.min(range.end - at)));
+        let piece =
+            |at: u64| self.ask_for_bytes(&format!("m{at:x},{:x}", 2000.min(range.end - at)));
         range.clone().step_by(2000).flat_map(piece).collect()
     }
 }

@@ -20,8 +20,12 @@ struct Machine {
     numbers: [usize; 3],
 }
 
-const MIPS: Machine =
-    Machine { triple: "mips-linux-gnu", qemu: "qemu-mips", arch: Arch::Mips, numbers: [37, 29, 31] };
+const MIPS: Machine = Machine {
+    triple: "mips-linux-gnu",
+    qemu: "qemu-mips",
+    arch: Arch::Mips,
+    numbers: [37, 29, 31],
+};
 const MIPSEL: Machine =
     Machine { triple: "mipsel-linux-gnu", qemu: "qemu-mipsel", arch: Arch::MipsEl, ..MIPS };
 const RISCV: Machine = Machine {
@@ -64,7 +68,8 @@ fn moments(sandbox: &Sandbox, machine: &Machine) -> Vec<Moment> {
     let (size, endian): (u8, Endian) = (elf.header().word_size, elf.header().endian);
     let exit = symbol(b"_exit");
     let call_sites = addresses_of(sandbox, machine, "jal[rxc]*|bal|bgezal|bl|blx|bl(eq|ne)");
-    let [jumps, branches] = ["j|jr|jal[rx]?", "b[a-z0-9]*"].map(|it| addresses_of(sandbox, machine, it));
+    let [jumps, branches] =
+        ["j|jr|jal[rx]?", "b[a-z0-9]*"].map(|it| addresses_of(sandbox, machine, it));
     let mut debugger = Debugger::start(sandbox, machine.qemu, "./program");
     debugger.run_to(symbol(b"main"));
     let (mut moments, mut seen) = (Vec::new(), HashSet::new());
@@ -102,7 +107,8 @@ fn moments(sandbox: &Sandbox, machine: &Machine) -> Vec<Moment> {
             }
             let mask = if machine.arch == Arch::Arm { 0xffff } else { 0xffff_ffff };
             moments.push(Moment {
-                registers: Registers::from_perf(machine.arch, (size / 4).into(), mask, values).unwrap(),
+                registers: Registers::from_perf(machine.arch, (size / 4).into(), mask, values)
+                    .unwrap(),
                 stack: debugger.memory(sp..top),
                 frames: [at].into_iter().chain(calls.iter().rev().map(|call| call.0)).collect(),
             });
@@ -144,7 +150,8 @@ fn cut_stacks(file: &[u8], moments: &[Moment]) -> Vec<String> {
     if std::env::var("DIAG").is_ok() {
         let mut m = std::collections::BTreeMap::<String, usize>::new();
         cut.iter().for_each(|c| *m.entry(c.clone()).or_default() += 1);
-        wrong.iter().for_each(|w| println!("WRONG {w}")); m.iter().for_each(|(a, n)| println!("CUT {a} {n}"));
+        wrong.iter().for_each(|w| println!("WRONG {w}"));
+        m.iter().for_each(|(a, n)| println!("CUT {a} {n}"));
         return vec![];
     }
     assert!(wrong.is_empty(), "{} are wrong: {wrong:#?}", wrong.len());
@@ -162,7 +169,10 @@ fn check(machine: &Machine, flags: &str) {
         {triple}-strip no-tables -o stripped"
     );
     sandbox.shell(&build).ok();
-    if let Ok(d) = std::env::var("DIAG") { let n = format!("{d}/{triple}{}", flags.replace(' ', "")); sandbox.shell(&format!("if [ -f {n}.big ]; then cp {n}.big program; {triple}-objcopy {tables} program no-tables; {triple}-strip no-tables -o stripped; else cp program {n}; fi")).ok(); }
+    if let Ok(d) = std::env::var("DIAG") {
+        let n = format!("{d}/{triple}{}", flags.replace(' ', ""));
+        sandbox.shell(&format!("if [ -f {n}.big ]; then cp {n}.big program; {triple}-objcopy {tables} program no-tables; {triple}-strip no-tables -o stripped; else cp program {n}; fi")).ok();
+    }
     let moments = moments(&sandbox, machine);
     assert!(moments.len() > 3000, "{}", moments.len());
     for (file, percent) in [("program", 1), ("no-tables", 1), ("stripped", 3)] {

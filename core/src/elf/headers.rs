@@ -52,6 +52,7 @@ fn parse_as<'a, H: FileHeader<Endian = Endianness>>(
         segments,
         sections,
         section_names,
+        exported: None,
         is_cut,
         has_unplaced_code: false,
         offset_in_file: None,

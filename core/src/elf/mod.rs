@@ -3,6 +3,7 @@
 //! Word size and byte order are dealt with here, so that nothing above this module is generic.
 
 mod digest;
+mod dynamic;
 mod entries;
 mod headers;
 mod layout;
@@ -20,7 +21,7 @@ pub use symbol::{Symbol, SymbolTable};
 use object::elf;
 
 use crate::collections::Vec;
-use crate::{Arch, Endian, FileOffset, Heap, LinkAddress, Result, Source};
+use crate::{Arch, Endian, Error, FileOffset, Heap, LinkAddress, Result, Source};
 
 /// The first bytes of every ELF file.
 pub const MAGIC: [u8; 4] = elf::ELFMAG;
@@ -85,6 +86,8 @@ pub struct Elf<'a> {
     segments: Vec<Segment>,
     sections: Vec<Section>,
     section_names: Vec<u8>,
+    /// The dynamic symbols, if there are no sections to find them by.
+    exported: Option<SymbolTable>,
     /// Whether the file ends before its section table does.
     pub(crate) is_cut: bool,
     /// Whether some of a module's code follows stubs that the kernel adds, so that the file does
@@ -100,6 +103,11 @@ impl<'a> Elf<'a> {
         let mut elf = headers::parse(heap, source)?;
         if elf.is_relocatable() {
             elf.lay_out_as_module()?;
+        } else if elf.sections.is_empty() && !elf.is_cut {
+            elf.exported = match elf.read_dynamic_segment() {
+                Err(Error::Truncated(_)) => None,
+                read => read?,
+            };
         }
         Ok(elf)
     }

@@ -52,7 +52,7 @@ impl Elf<'_> {
 
     /// The table of exported and imported symbols, `.dynsym`.
     pub fn dynamic_symbols(&self) -> Option<SymbolTable> {
-        self.symbol_table(elf::SHT_DYNSYM)
+        self.symbol_table(elf::SHT_DYNSYM).or(self.exported)
     }
 
     fn symbol_table(&self, kind: elf::SectionType) -> Option<SymbolTable> {
@@ -63,9 +63,12 @@ impl Elf<'_> {
     }
 
     /// The section that holds a symbol. Undefined and absolute symbols have none.
-    pub fn section_of(&self, symbol: &Symbol) -> Option<&Section> {
-        let ordinary = (1..elf::SHN_LORESERVE).contains(&symbol.section.0);
-        self.sections.get(usize::from(symbol.section.0)).filter(|_| ordinary)
+    pub fn section_of(&self, symbol: &Symbol) -> Option<Section> {
+        match symbol.section.0 {
+            0 | elf::SHN_LORESERVE.. => None,
+            _ if self.exported.is_some() => self.segment_at(symbol.address),
+            index => self.sections.get(usize::from(index)).copied(),
+        }
     }
 
     /// Visits every entry in order, without holding the table in memory.

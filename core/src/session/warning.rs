@@ -290,6 +290,12 @@ impl fmt::Display for Warning<'_> {
                     }
                     NoCode::TooLarge => f.write_str("it has a function of more than 4 MiB"),
                     NoCode::NotInFile => f.write_str("the file lacks the code of a function"),
+                    NoCode::Disassembler(Error::Unsupported(_)) if !f.alternate() => {
+                        return f.write_str(
+                            "perfcore has no disassembler for its processor; give --objdump PATH, \
+                             with an objdump for that one, such as mips-linux-gnu-objdump",
+                        );
+                    }
                     NoCode::Disassembler(error) if f.alternate() => write!(f, "{error}"),
                     NoCode::Disassembler(error) => {
                         return write!(f, "{error}, or give --objdump PATH");

@@ -180,7 +180,8 @@ impl UnwindInfo {
                 None => {}
             }
         }
-        if call_adjustment != 0 && idioms::ends_start_up(arch, self.entry, inside) {
+        let ends_start_up = call_adjustment != 0 && idioms::ends_start_up(arch, self.entry, inside);
+        if ends_start_up || inside == self.entry {
             return Ok(Some(Rule::outermost(arch)));
         }
         self.load_code(files)?;

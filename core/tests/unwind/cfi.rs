@@ -181,11 +181,14 @@ fn the_mask_for_recording_gives_enough_registers() {
         (Arch::Arm, 1, 15),
         (Arch::Arm64, 2, 32),
         (Arch::Arm64, 1, 32),
+        (Arch::RiscV64, 2, 0),
+        (Arch::Mips, 1, 0),
+        (Arch::Mips64El, 1, 0),
     ] {
         let values = (0..).map(|index| 100 * index);
         let registers = Registers::from_perf(arch, abi, arch.info().register_mask.unwrap(), values);
         assert_eq!(registers.unwrap().pc().0, 100 * pc);
     }
     assert!(Registers::from_perf(Arch::X86_64, 2, 1 << 8, [1]).is_none());
-    assert_eq!(Arch::RiscV64.info().register_mask, None);
+    assert!(Registers::from_perf(Arch::Mips64, 2, u64::MAX, 0..).is_none());
 }

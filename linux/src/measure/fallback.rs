@@ -29,12 +29,12 @@ fn set_clock(attr: &mut Attr, is_monotonic: bool) {
 }
 
 /// Tries a part alone on the plainest event, since `EINVAL` does not say what was at fault.
-fn is_unknown_to_kernel(switch: Switch) -> bool {
+fn refusal(switch: Switch) -> Option<io::Error> {
     let mut attr = Attr::default();
     attr.kind = Attr::KIND_SOFTWARE;
     attr.flags = F::DISABLED | F::EXCLUDE_KERNEL;
     switch(&mut attr, true);
-    sys::perf_event_open(&attr, Some(0), None, None).is_err_and(|error| is_unsupported(&error))
+    sys::perf_event_open(&attr, Some(0), None, None).err()
 }
 
 /// Changes `event` so that it may open in spite of `error`. False if nothing is left to give up.
@@ -61,6 +61,7 @@ pub(super) fn ask_for_less(
             event.attr.sample_max_stack = 0;
             true
         }
+        Some(libc::ENOSYS) => leave_out_copies(&mut event.attr, notes),
         _ => is_unsupported(error) && suit_pmu(event, place),
     }
 }
@@ -95,12 +96,27 @@ fn leave_out_kernel_callers(attr: &mut Attr) -> bool {
     helps
 }
 
+/// Each processor's kernel learnt to sample registers at its own time.
+fn leave_out_copies(attr: &mut Attr, notes: &mut Notes) -> bool {
+    let helps = attr.sample_type.has(SampleType::STACK_USER) && refusal(|_, _| {}).is_none();
+    if helps {
+        attr.sample_type.set(SampleType::REGS_USER | SampleType::STACK_USER, false);
+        attr.flags.set(F::EXCLUDE_CALLCHAIN_USER, false);
+        (attr.sample_regs_user, attr.sample_stack_user) = (0, 0);
+        notes.add(
+            "this kernel cannot copy stacks, so callers in user space may be missing; \
+             on MIPS that takes Linux 5.13",
+        );
+    }
+    helps
+}
+
 fn suit_older_kernel(attr: &mut Attr, notes: &mut Notes) -> bool {
     let before = *attr;
     for (switch, loss) in ADDITIONS {
         let mut without = *attr;
         switch(&mut without, false);
-        if without != *attr && is_unknown_to_kernel(switch) {
+        if without != *attr && refusal(switch).is_some_and(|error| is_unsupported(&error)) {
             *attr = without;
             if !loss.is_empty() {
                 notes.add(format!("this kernel is older than Linux {loss}"));

@@ -20,12 +20,18 @@ pub(super) fn as_stored(mut attr: Attr) -> Attr {
 pub(super) struct Unwinding {
     unwinder: Unwinder,
     kernel: Arch,
+    own_pid: u32,
     callchain: Vec<[u8; 8]>,
 }
 
 impl Unwinding {
     pub fn new(heap: &Heap, kernel: Arch) -> Self {
-        Unwinding { unwinder: Unwinder::new(heap), kernel, callchain: Vec::new() }
+        Unwinding {
+            unwinder: Unwinder::new(heap),
+            kernel,
+            own_pid: std::process::id(),
+            callchain: Vec::new(),
+        }
     }
 
     pub fn tally(&self) -> Tally {
@@ -41,7 +47,7 @@ impl Unwinding {
         attr: &Attr,
         (sample, mode): (&Sample<'_>, CpuMode),
     ) -> Result<Words<'_>> {
-        let Unwinding { unwinder, kernel, callchain } = self;
+        let Unwinding { unwinder, kernel, own_pid, callchain } = self;
         let own = sample.user_callchain(mode);
         let kernel_part = sample.callchain.iter().take_while(|&word| word != Context::USER);
         callchain.clear();
@@ -56,7 +62,10 @@ impl Unwinding {
         };
         let state = UserState { arch: *kernel, attr, sample, thread, callchain: own };
         let wants_copy = attr.sample_type.has(SampleType::STACK_USER);
-        if !unwinder.unwind_sample(locator, machine, &state, add)? {
+        // Unwinding the recorder's own stacks would make more of them, until a slow device does
+        // nothing else.
+        let is_recorder = wants_copy && sample.origin.pid == *own_pid;
+        if is_recorder || !unwinder.unwind_sample(locator, machine, &state, add)? {
             // If the thread is exiting, or its copy was dropped to catch up, no caller is checked.
             let mut role = AddressRole::ProgramCounter;
             for address in own.iter().take(if wants_copy { 1 } else { usize::MAX }) {

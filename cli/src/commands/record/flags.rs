@@ -128,12 +128,13 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
         parse_call_graph,
     )?;
     // Most programs have no frame pointers, so callers that must be there are unwound.
-    let can_unwind =
-        Arch::from_uname(std::env::consts::ARCH.as_bytes()).info().register_mask.is_some();
+    let arch = Arch::from_uname(std::env::consts::ARCH.as_bytes()).info();
+    let can_unwind = arch.register_mask.is_some();
     let has_waits = arguments.has("off-cpu") || arguments.has("wall");
     let implied = match (arguments.has("-g"), wants_callers || has_waits) {
         (false, false) => None,
         (false, true) if can_unwind => Some(CallGraph::StackCopy { bytes: 0 }),
+        _ if !arch.has_user_callchains => Some(CallGraph::StackCopy { bytes: 0 }),
         _ => Some(CallGraph::FramePointers { max_frames: 0 }),
     };
     Ok(Sampling {

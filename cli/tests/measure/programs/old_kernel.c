@@ -13,6 +13,9 @@ long syscall(long number, long a, long b, long c, long d, long e, long f) {
             if (words[at]) return errno = E2BIG, -1;
         if (e >> 3 || words[5] >> 23 || attr->sample_type >> 16 || attr->read_format >> 4)
             return errno = EINVAL, -1;
+#ifdef NO_REGISTERS
+        if (attr->sample_type & PERF_SAMPLE_REGS_USER) return errno = ENOSYS, -1;
+#endif
         if (attr->inherit && attr->sample_type & PERF_SAMPLE_READ) return errno = EINVAL, -1;
         if (attr->type == PERF_TYPE_SOFTWARE && attr->config >= PERF_COUNT_SW_DUMMY)
             return errno = ENOENT, -1;

@@ -22,8 +22,12 @@ const PC: u8 = 32;
 /// `li v0, NUMBER; syscall`
 const SIGRETURN: [u32; 2] = [0x2402_1017, 0xc];
 const RT_SIGRETURN: [u32; 2] = [0x2402_1061, 0xc];
-/// The same for `exit`, after `move a0, v0` in each of its two spellings.
-const EXITS: [[u32; 3]; 2] = [[0x40_2025, 0x2402_0fa1, 0xc], [0x40_2021, 0x2402_0fa1, 0xc]];
+/// The same for `exit`, after `move a0, v0` in each of its two spellings. glibc first restores `gp`.
+const EXITS: [[u32; 3]; 3] = [
+    [0x40_2025, 0x2402_0fa1, 0xc],
+    [0x40_2021, 0x2402_0fa1, 0xc],
+    [0x8fbc_001c, 0x40_2025, 0x2402_0fa1],
+];
 
 /// The row of a 32-bit machine. A signal's context has 64 bits for each register, of which the low
 /// half is `$low` bytes in.
@@ -64,7 +68,11 @@ macro_rules! mips32 {
             vdso_trampolines: Some([32 + $low, 184 + $low]),
             has_siginfo: |read, sp| has_siginfo(read, sp, $low),
             signal_context: &SIGNAL_CONTEXT,
-            thread_exits: &[&bytes::<12>(&EXITS[0], $endian), &bytes::<12>(&EXITS[1], $endian)],
+            thread_exits: &[
+                &bytes::<12>(&EXITS[0], $endian),
+                &bytes::<12>(&EXITS[1], $endian),
+                &bytes::<12>(&EXITS[2], $endian),
+            ],
             ..UNKNOWN
         }
     };

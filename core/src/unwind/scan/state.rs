@@ -244,7 +244,9 @@ impl ScanState {
         };
         for register in (0..arch.pc).filter(|&register| register != arch.sp) {
             let saved = self.stores.iter().find_map(|&store| match store {
-                (Tracked::Sum(_, offset), value) if value == Tracked::Sum(register, 0) && offset >= lowest => {
+                (Tracked::Sum(_, offset), value)
+                    if value == Tracked::Sum(register, 0) && offset >= lowest =>
+                {
                     Some(SavedAt::AtCfa(offset))
                 }
                 _ => None,
@@ -274,7 +276,9 @@ impl ScanState {
         *rule = Rule::new(Cfa::Register(base, cfa), arch.pc).into_guess();
         let destination = match self.destination? {
             // It was saved through the stack pointer, and loaded through the frame pointer.
-            Tracked::Loaded(..) if base != arch.sp && self.has_saved_link() => Tracked::Sum(arch.link, 0),
+            Tracked::Loaded(..) if base != arch.sp && self.has_saved_link() => {
+                Tracked::Sum(arch.link, 0)
+            }
             destination => destination,
         };
         rule.set(arch.pc, place(destination)?);
