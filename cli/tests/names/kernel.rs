@@ -108,6 +108,12 @@ fn names_travel_from_armhf() {
     names_travel_from(Guest::Armhf);
 }
 
+#[test]
+#[ignore = "needs cross, codecs, riscv64-guest"]
+fn names_travel_from_riscv64() {
+    names_travel_from(Guest::Riscv64);
+}
+
 const IN_KERNEL: &str = "dd if=/dev/urandom of=/dev/null bs=1M count=60";
 
 #[test]

@@ -99,7 +99,8 @@ fn discarded_code_has_no_lines() {
 #[ignore = "needs compiler, cross"]
 fn a_modules_dwarf_is_relocated() {
     let sandbox = sandbox();
-    for guest in Guest::ALL {
+    // The helpers that i686 code calls have no lines.
+    for guest in Guest::ALL.into_iter().filter(|&guest| guest != Guest::I686) {
         // Each function is at the start of a section of its own.
         sandbox
             .shell(&format!("{} -O1 -g -ffunction-sections -c spin.c -o spin.ko", guest.gcc()))

@@ -32,7 +32,8 @@ fn calls(disassembly: &str) -> impl Iterator<Item = u64> {
     let calls =
         disassembly.lines().filter(|line| !line.contains("get_pc_thunk")).filter_map(|line| {
             let mut words = line.split_whitespace().skip(1);
-            matches!(words.next()?, "call" | "bl" | "blx").then(|| words.next())?
+            matches!(words.next()?, "call" | "bl" | "blx" | "jal" | "jalr")
+                .then(|| words.take_while(|word| !word.starts_with('<')).last())?
         });
     calls.filter_map(|target| u64::from_str_radix(target, 16).ok())
 }
@@ -49,7 +50,7 @@ fn every_kind_of_plt_names_its_callee() {
          __attribute__((ifunc(\"pick\"), visibility(\"hidden\"))) void picked_at_load(void);
          void caller(void) { one(); two(); three(); picked_at_load(); taken = two; }",
     );
-    let [amd64, arm64, armhf] = Guest::ALL;
+    let [amd64, arm64, armhf, riscv64, ..] = Guest::ALL;
     let builds = [
         (amd64, ""),
         (amd64, "-fcf-protection -Wl,-z,ibtplt,-z,now"),
@@ -67,6 +68,7 @@ fn every_kind_of_plt_names_its_callee() {
         (armhf, ""),
         (armhf, "-marm -Wl,--long-plt"),
         (armhf, "-B. -fuse-ld=lld"),
+        (riscv64, ""),
     ];
     sandbox.shell("ln -s $(command -v ld.lld) ld.lld").ok();
     for (guest, flags) in builds {
@@ -82,6 +84,29 @@ fn every_kind_of_plt_names_its_callee() {
         let expected = ["one", "two", "three", "picked_at_load"]
             .map(|name| [(); 2].map(|()| format!("{name}@plt")));
         assert_eq!(names, expected, "{build}");
+    }
+}
+
+#[test]
+#[ignore = "needs cross"]
+fn both_kinds_of_mips_stub_name_their_callee() {
+    let sandbox = sandbox();
+    sandbox.write("calls.c", "int rand(void); int main(void) { return rand() + 1; }");
+    for triple in ["mips-linux-gnu", "mipsel-linux-gnu"] {
+        // A PLT's entry has a symbol from objdump, and a lazy stub has its callee's.
+        for (flags, find) in [
+            ("-fno-pie -no-pie -mplt", "objdump -d calls | grep '<rand@plt>:'"),
+            ("", "objdump -T calls | grep -w rand"),
+        ] {
+            let found = sandbox
+                .shell(&format!("{triple}-gcc -O1 {flags} calls.c -o calls; {triple}-{find}"))
+                .ok();
+            let stub = u64::from_str_radix(&found[..8], 16).unwrap();
+            let mut probe = Probe::new(&sandbox, "calls");
+            for address in stub..stub + 16 {
+                assert_eq!(probe.name(address).as_deref(), Some("rand@plt"), "{triple} {flags}");
+            }
+        }
     }
 }
 

@@ -81,10 +81,11 @@ pub fn extent(sandbox: &Sandbox, file: &str, function: &str) -> std::ops::Range<
     let line = sandbox.shell(&format!("readelf -sW {file} | grep ' {function}$'")).ok();
     let fields: Vec<_> = line.split_whitespace().collect();
     let start = u64::from_str_radix(fields[1], 16).unwrap()
-        & !u64::from(fields[1].len() == 8 && is_arm(sandbox, file));
+        & !u64::from(fields[1].len() == 8 && has_thumb_bit(sandbox, file));
     start..start + fields[2].parse::<u64>().unwrap()
 }
 
-fn is_arm(sandbox: &Sandbox, file: &str) -> bool {
-    sandbox.read(file)[18] == 40
+/// ARM, or little-endian MIPS.
+fn has_thumb_bit(sandbox: &Sandbox, file: &str) -> bool {
+    matches!(sandbox.read(file)[18], 40 | 8)
 }

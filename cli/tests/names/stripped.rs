@@ -65,11 +65,48 @@ fn a_digest_tells_builds_apart_that_have_no_id() {
     assert_eq!(["diff same same", "diff other same"].map(has_ranges), [true, false]);
 }
 
+/// As `sstrip` does.
+fn remove_section_table(sandbox: &Sandbox, name: &str) {
+    let mut file = sandbox.read(name);
+    let its_offset = if file[4] == 2 { 40..48 } else { 32..36 };
+    file[its_offset].fill(0);
+    sandbox.write(name, file);
+}
+
+#[test]
+#[ignore = "needs compiler, linkers, cross"]
+fn exported_functions_keep_their_names_without_a_section_table() {
+    let sandbox = sandbox();
+    for gcc in [
+        "gcc",
+        "gcc -fuse-ld=lld",
+        "gcc -fuse-ld=mold",
+        "mips-linux-gnu-gcc",
+        "mipsel-linux-gnu-gcc -mips16",
+    ] {
+        sandbox
+            .shell(&format!("{gcc} -O1 -shared -fPIC spin.c -o whole.so; cp whole.so spin.so"))
+            .ok();
+        remove_section_table(&sandbox, "spin.so");
+        let mut probe = Probe::new(&sandbox, "spin.so");
+        for (function, name) in [
+            ("before", Some("before")),
+            ("hidden_spin", None),
+            ("spin", Some("spin")),
+            ("tiny", Some("tiny")),
+        ] {
+            for address in extent(&sandbox, "whole.so", function) {
+                assert_eq!(probe.name(address).as_deref(), name, "{gcc}");
+            }
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs compiler, cross"]
 fn each_kind_of_unwinding_table_has_the_start_of_a_function() {
     let sandbox = sandbox();
-    let [amd64, arm64, armhf] = Guest::ALL.map(Guest::gcc);
+    let [amd64, arm64, armhf, ..] = Guest::ALL.map(Guest::gcc);
     let debug_frame = "-g -fno-asynchronous-unwind-tables";
     for (gcc, flags, keeps_sections, has_table) in [
         (amd64, "", false, true),
@@ -77,15 +114,13 @@ fn each_kind_of_unwinding_table_has_the_start_of_a_function() {
         (arm64, "", true, true),
         (armhf, "-funwind-tables -Wl,--no-merge-exidx-entries", true, true),
         (armhf, "", true, false),
+        ("mips-linux-gnu-gcc", "-fasynchronous-unwind-tables", false, true),
     ] {
         let strip = gcc.replace("gcc", "strip");
         sandbox.shell(&format!("{gcc} {flags} -shared -fPIC spin.c -o whole.so")).ok();
         sandbox.shell(&format!("{strip} --keep-section=.debug_frame whole.so -o spin.so")).ok();
         if !keeps_sections {
-            const SECTION_TABLE_OFFSET: std::ops::Range<usize> = 40..48;
-            let mut file = sandbox.read("spin.so");
-            file[SECTION_TABLE_OFFSET].fill(0);
-            sandbox.write("spin.so", file);
+            remove_section_table(&sandbox, "spin.so");
         }
         let (hidden, mut probe) =
             (extent(&sandbox, "whole.so", "hidden_spin"), Probe::new(&sandbox, "spin.so"));

@@ -8,7 +8,11 @@
 
 #[path = "../../../core/tests/limits/corpus.rs"]
 pub mod corpus;
+mod guest;
 pub mod scheduler;
+
+#[allow(unused_imports)]
+pub use guest::Guest;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -116,10 +120,17 @@ impl Sandbox {
         self.in_guest_with(&[], guest, line)
     }
 
-    /// The same, with flags for `tools/run-in-guest`.
+    /// Puts a guest's C library in this folder, and returns the compiler of programs that use it.
+    pub fn with_shared_libc(&self, guest: Guest) -> String {
+        let (gcc, loader) = (guest.gcc(), guest.loader());
+        let libraries = format!("/usr/{}/lib", gcc.trim_end_matches("-gcc"));
+        self.shell(&format!("mkdir lib; cp {libraries}/{loader} {libraries}/libc.so.6 lib")).ok();
+        format!("{gcc} -Wl,-I/job/lib/{loader},-rpath,/job/lib")
+    }
+
+    /// Like `in_guest`, with flags for `tools/run-in-guest`.
     pub fn in_guest_with(&self, flags: &[&str], guest: Guest, line: &str) -> Ran {
-        let binary = workspace().join("dist").join(guest.rust_target()).join("perfcore");
-        std::fs::copy(binary, self.path("perfcore")).expect("run `make static` first");
+        std::fs::copy(guest.binary(), self.path("perfcore")).expect("run `make static` first");
         let mut command = Command::new(workspace().join("tools/run-in-guest"));
         run(command.args(flags).arg(guest.debian_name()).arg(self.0.path()).arg(line))
     }
@@ -151,32 +162,4 @@ pub fn run(command: &mut Command) -> Ran {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Ran { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Guest {
-    Amd64,
-    Arm64,
-    Armhf,
-}
-
-impl Guest {
-    pub const ALL: [Guest; 3] = [Guest::Amd64, Guest::Arm64, Guest::Armhf];
-
-    pub fn debian_name(self) -> &'static str {
-        ["amd64", "arm64", "armhf"][self as usize]
-    }
-
-    pub fn rust_target(self) -> &'static str {
-        match self {
-            Guest::Amd64 => "x86_64-unknown-linux-musl",
-            Guest::Arm64 => "aarch64-unknown-linux-musl",
-            Guest::Armhf => "armv7-unknown-linux-musleabihf",
-        }
-    }
-
-    /// The C compiler for this guest's programs.
-    pub fn gcc(self) -> &'static str {
-        ["x86_64-linux-gnu-gcc", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"][self as usize]
-    }
 }

@@ -23,7 +23,7 @@ fn starts_with(stack: &[String], pattern: &str) -> bool {
 /// Whether the stack goes on, through the C library, to where its thread began.
 fn is_whole(stack: &[String]) -> bool {
     match stack {
-        [.., main, _, _, entry] if main == "main" => entry == "_start",
+        [.., main, _, _, entry] if main == "main" => entry.ends_with("_start"),
         [.., function, _, _] => function == "in_thread",
         _ => false,
     }

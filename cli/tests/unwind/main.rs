@@ -18,8 +18,7 @@ const RUN_ALL: &str = r#"sh -c 'for program in t-*; do ./$program; done'"#;
 const SCRIPT: &str = "perfcore script -F comm,ip,sym --no-inline";
 
 /// Builds `stacks.c` once for each name and command.
-fn build(programs: &[(&str, String)]) -> Sandbox {
-    let sandbox = Sandbox::new();
+fn build(sandbox: Sandbox, programs: &[(&str, String)]) -> Sandbox {
     sandbox.write("stacks.c", include_str!("stacks.c"));
     for (name, compiler) in programs {
         sandbox.shell(&format!("{compiler} -O2 -fomit-frame-pointer stacks.c -o {name}")).ok();
@@ -58,22 +57,21 @@ fn x86_stacks_are_whole() {
         ("t-i386", format!("i686-linux-gnu-gcc {i686_libraries}")),
         ("t-i386-static", "i686-linux-gnu-gcc -static".into()),
     ];
-    let sandbox = build(&programs);
+    let sandbox = build(Sandbox::new(), &programs);
     sandbox.shell(&record("perfcore")).ok();
     check(&sandbox, &programs, "");
 }
 
 /// Records on the device, and reads on this machine.
-fn check_in_guest<'a>(guest: Guest, loader: &str, variants: &[(&'a str, &str)]) {
-    let dynamic = format!("{} -Wl,-I/job/lib/{loader},-rpath,/job/lib", guest.gcc());
+fn check_in_guest<'a>(guest: Guest, variants: &[(&'a str, &str)]) {
+    let sandbox = Sandbox::new();
+    let dynamic = sandbox.with_shared_libc(guest);
     let program = |&(name, flags): &(&'a str, &str)| {
         let is_static = flags.split(' ').any(|flag| flag == "-static");
         (name, format!("{} {flags}", if is_static { guest.gcc() } else { &dynamic }))
     };
     let programs: Vec<_> = variants.iter().map(program).collect();
-    let sandbox = build(&programs);
-    let libraries = format!("/usr/{}/lib", guest.gcc().trim_end_matches("-gcc"));
-    sandbox.shell(&format!("mkdir lib; cp {libraries}/{loader} {libraries}/libc.so.6 lib")).ok();
+    let sandbox = build(sandbox, &programs);
     // An emulated CPU's clock runs on during the other's turn, which can use up a whole phase.
     println!("{}", sandbox.in_guest(guest, &record("taskset 1 ./perfcore")).ok());
     sandbox.shell("ln -s . job").ok();
@@ -88,7 +86,7 @@ fn arm64_stacks_are_whole() {
         ("t-static", "-static"),
         ("t-signed", "-static -mbranch-protection=standard"),
     ];
-    check_in_guest(Guest::Arm64, "ld-linux-aarch64.so.1", &variants);
+    check_in_guest(Guest::Arm64, &variants);
 }
 
 #[test]
@@ -101,13 +99,42 @@ fn armv7_stacks_are_whole() {
         ("t-exidx-arm", "-static -funwind-tables -marm"),
         ("t-debug-frame", "-g"),
     ];
-    check_in_guest(Guest::Armhf, "ld-linux-armhf.so.3", &variants);
+    check_in_guest(Guest::Armhf, &variants);
+}
+
+#[test]
+#[ignore = "needs cross, armv5-guest"]
+fn armv5_stacks_are_whole() {
+    check_in_guest(Guest::Armv5, &[("t-dynamic", ""), ("t-static", "-static")]);
+}
+
+#[test]
+#[ignore = "needs cross, riscv64-guest"]
+fn riscv_stacks_are_whole() {
+    let variants = [
+        ("t-no-tables", ""),
+        ("t-static", "-static"),
+        ("t-eh-frame", "-fasynchronous-unwind-tables"),
+    ];
+    check_in_guest(Guest::Riscv64, &variants);
+}
+
+#[test]
+#[ignore = "needs cross, mipsel-guest"]
+fn mips_stacks_are_whole() {
+    let variants = [
+        ("t-no-tables", ""),
+        ("t-static", "-static"),
+        ("t-debug-frame", "-g"),
+        ("t-mips16", "-mips16 -minterlink-mips16"),
+    ];
+    check_in_guest(Guest::Mipsel, &variants);
 }
 
 #[test]
 #[ignore = "needs compiler, root, perf"]
 fn the_compressed_copies_of_linux_perf_are_unwound() {
-    let sandbox = build(&[("t-dynamic", "gcc".into())]);
+    let sandbox = build(Sandbox::new(), &[("t-dynamic", "gcc".into())]);
     sandbox.shell(&format!("perf record {SAMPLING} -z -o perf.data ./t-dynamic")).ok();
     Stacks::parse(&sandbox.shell(SCRIPT).ok()).check_all("t-dynamic");
 }

@@ -97,10 +97,6 @@ fn moments(sandbox: &Sandbox, machine: &Machine) -> Vec<Moment> {
             calls.push((after, sp));
         }
         last = at;
-        if at >= ARM_HELPERS {
-            debugger.run_to(after);
-            continue;
-        }
         if seen.insert(pc) {
             if machine.arch != Arch::Arm {
                 values[0] = pc;
@@ -113,7 +109,8 @@ fn moments(sandbox: &Sandbox, machine: &Machine) -> Vec<Moment> {
                 frames: [at].into_iter().chain(calls.iter().rev().map(|call| call.0)).collect(),
             });
         }
-        debugger.step();
+        // QEMU does not stop at the first instruction after one of those.
+        if at >= ARM_HELPERS { debugger.run_to(after) } else { debugger.step() }
     }
 }
 

@@ -198,6 +198,8 @@ pub struct ArchInfo {
     pub(crate) second_fp: Option<u8>,
     /// A register through which epilogues restore the stack pointer.
     pub(crate) sp_scratch: Option<u8>,
+    /// Leaf functions that the kernel puts in every process, with no record of their mapping.
+    pub(crate) kernel_helpers: core::ops::Range<u64>,
     /// Whether binaries have `.ARM.exidx`.
     pub(crate) has_exidx: bool,
     /// Where return addresses may be signed: the sizes of an address space, largest first. The
@@ -309,6 +311,7 @@ const UNKNOWN: ArchInfo = ArchInfo {
     callers_keep_records: false,
     second_fp: None,
     sp_scratch: None,
+    kernel_helpers: 0..0,
     has_exidx: false,
     address_bits: &[],
     signal_trampolines: &[],

@@ -50,11 +50,30 @@ impl StackWalk<'_> {
         visit: &mut VisitFrame<'_>,
     ) -> Result<(End, Option<LocatedFrame>)> {
         visit(registers.pc(), AddressRole::ProgramCounter)?;
-        let Some(mut first) = self.position(*registers, AddressRole::ProgramCounter)? else {
-            return Ok((End::NoBinary, None));
+        let first = match registers.arch.kernel_helpers.contains(&registers.pc().0) {
+            true => self.caller_of_helper(registers, visit)?,
+            false => self.position(*registers, AddressRole::ProgramCounter)?,
         };
-        self.trail.push(Step { sp: registers.sp(), pc: registers.pc(), frame: first.frame })?;
+        let Some(mut first) = first else { return Ok((End::NoBinary, None)) };
+        self.trail.push(Step { sp: registers.sp(), pc: first.registers.pc(), frame: first.frame })?;
         Ok((self.climb(&mut first, visit)?, Some(first)))
+    }
+
+    /// Visits the frame that the link register leads to.
+    #[cold]
+    fn caller_of_helper(
+        &mut self,
+        registers: &Registers,
+        visit: &mut VisitFrame<'_>,
+    ) -> Result<Option<LocatedFrame>> {
+        let (arch, mut caller) = (registers.arch, *registers);
+        caller.set(arch.pc, registers.get(arch.link));
+        caller.set(arch.link, None);
+        let caller = self.position(caller, AddressRole::ReturnAddress)?;
+        if let Some(caller) = &caller {
+            visit(caller.registers.pc(), AddressRole::ReturnAddress)?;
+        }
+        Ok(caller)
     }
 
     /// Visits the callers of `last`, which becomes the last of them.

@@ -240,7 +240,7 @@ impl RecordWriter {
     }
 
     fn take_sample(&mut self, record: &Record<'_>, event: usize, sample: Sample<'_>) -> Result<()> {
-        let (attr, mode) = (self.live.events()[event].attr(), record.cpu_mode());
+        let (attr, mut mode) = (self.live.events()[event].attr(), record.cpu_mode());
         // The tracepoints that serve the tracker have no stack to unwind.
         if let Some(waits) = self.waits.as_mut().filter(|waits| event > waits.event) {
             return Ok(waits.tracker.sample(
@@ -258,6 +258,12 @@ impl RecordWriter {
         }
         let chains = [sample.callchain, Default::default()];
         let user = sample.user_callchain(mode);
+        let mut misc = record.misc;
+        // A MIPS kernel gives no address of its own for a switch or a tracepoint.
+        if sample.ip == Some(0) && mode == CpuMode::Kernel && !user.is_empty() {
+            (sample.ip, mode) = (user.get(0), CpuMode::User);
+            misc = misc & !(CpuMode::Kernel as u16) | mode as u16;
+        }
         self.summary.callchains.note(
             &self.machine,
             thread,
@@ -279,7 +285,7 @@ impl RecordWriter {
         let (out, layout) = (&mut self.file.records(), self.stored.events()[event].layout());
         match layout == self.live.events()[event].layout() {
             true => out.copy_record(record),
-            false => out.sample(record.misc, &sample, layout),
+            false => out.sample(misc, &sample, layout),
         }?;
         let time = sample.origin.time;
         self.count_sample(time);

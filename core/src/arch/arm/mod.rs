@@ -42,6 +42,9 @@ pub const ARM: ArchInfo = ArchInfo {
     frame_records: &[(11, 0), (7, 0), (11, 4)],
     second_fp: Some(7),
     sp_scratch: Some(4),
+    // Before ARMv6K, all thread-local storage and atomics go through these. The one below them, for
+    // 64-bit atomics, has a frame.
+    kernel_helpers: 0xffff_0fa0..0xffff_1000,
     has_exidx: true,
     signal_trampolines: &[
         (b"\x77\x70\xa0\xe3\0\0\0\xef", 32),

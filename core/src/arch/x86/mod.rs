@@ -34,6 +34,8 @@ pub const X86: ArchInfo = ArchInfo {
         // At `ret`, or at the first or the second of `push %rbp; mov %rsp,%rbp`.
         at_edge: |code| match code {
             [_, 0xc3, ..] | [_, 0x55, 0x48, 0x89, 0xe5] | [_, 0x55, 0x89, 0xe5, _] => Some(0),
+            // `__x86.get_pc_thunk`, which only loads its return address.
+            [_, 0x8b, _, 0x24, 0xc3] => Some(0),
             [0x55, 0x48, 0x89, 0xe5, _] | [0x55, 0x89, 0xe5, ..] => Some(1),
             _ => None,
         },

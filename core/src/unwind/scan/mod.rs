@@ -219,7 +219,7 @@ impl Scan<'_> {
                     // return is the goal, and is otherwise passed by.
                     _ if is_conditional && !seeks_return => {}
                     // A call did not return, and this is the next function.
-                    _ if effect.pushes(arch.link) && state.has_lost_link() => break None,
+                    _ if effect.saves(arch.link) && state.has_lost_link() => break None,
                     Effect::Condition(count) => conditional = count,
                     Effect::Jump(to) if (self.is_stub)(target(to)) => state.return_to_link(),
                     Effect::Jump(to) => match space.is_new(target(to)) {
