@@ -116,6 +116,15 @@
 // An architecture: arm64. Its registers are x0 to x30, sp and pc.
 #define PERFCORE_ARCH_ARM64 4
 
+// An architecture: 64-bit RISC-V. Its registers are pc, and x1 to x31.
+#define PERFCORE_ARCH_RISCV64 5
+
+// An architecture: 32-bit big-endian MIPS. Its registers are pc, and $1 to $31. An odd pc means MIPS16.
+#define PERFCORE_ARCH_MIPS 6
+
+// An architecture: the same, little-endian.
+#define PERFCORE_ARCH_MIPSEL 7
+
 // A format: lines of "thread;outer;inner period" for one event, as flame graph tools read.
 #define PERFCORE_FORMAT_FOLDED 0
 

@@ -91,6 +91,8 @@ fn unwind_stacks(heap: &Heap, input: &[u8]) -> Result<()> {
     let (sp_bit, pc_bit) = match header.arch {
         Arch::Arm => (13, 15),
         Arch::Arm64 => (31, 32),
+        Arch::Mips | Arch::MipsEl => (29, 0),
+        Arch::RiscV32 | Arch::RiscV64 => (2, 0),
         _ => (7, 8),
     };
     let (mut modules, mut unwinder) = (Modules::new(heap), Unwinder::new(heap));

@@ -55,7 +55,11 @@ impl StackWalk<'_> {
             false => self.position(*registers, AddressRole::ProgramCounter)?,
         };
         let Some(mut first) = first else { return Ok((End::NoBinary, None)) };
-        self.trail.push(Step { sp: registers.sp(), pc: first.registers.pc(), frame: first.frame })?;
+        self.trail.push(Step {
+            sp: registers.sp(),
+            pc: first.registers.pc(),
+            frame: first.frame,
+        })?;
         Ok((self.climb(&mut first, visit)?, Some(first)))
     }
 

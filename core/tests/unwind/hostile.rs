@@ -10,8 +10,18 @@ use crate::{LEAF, MIDDLE, OUTER, arm};
 #[test]
 fn nothing_panics_or_runs_on() {
     let (mut random, mut callers) = (fastrand::Rng::with_seed(7), 0);
-    for _ in 0..1500 {
-        let arch = random.choice([Arch::X86, Arch::X86_64, Arch::Arm, Arch::Arm64]).unwrap();
+    for _ in 0..2500 {
+        let arch = random
+            .choice([
+                Arch::X86,
+                Arch::X86_64,
+                Arch::Arm,
+                Arch::Arm64,
+                Arch::MipsEl,
+                Arch::RiscV32,
+                Arch::RiscV64,
+            ])
+            .unwrap();
         let form = random.choice([Form::WithHeader, Form::WithoutHeader, Form::Debug]).unwrap();
         let mut noise =
             |len| std::iter::repeat_with(|| random.u8(..)).take(len).collect::<Vec<_>>();
@@ -36,9 +46,9 @@ fn nothing_panics_or_runs_on() {
                 let near = random.choice([LEAF, MIDDLE, OUTER, SP, JIT, VDSO, 0, !0xff]).unwrap();
                 near + (random.u64(..0x100) & random.choice([!0, !7, 0xf0]).unwrap())
             };
-            let others = [6, 7, 11, 13, 14, 29, 30, 31].map(|bit| (bit, value()));
+            let others = [6, 7, 11, 13, 14, 29, 30, 31, 1, 8].map(|bit| (bit, value()));
             let (pc, stack) = (value(), [(); 80].map(|()| value()));
-            let (frames, _) = process.unwind(pc, &others[..random.usize(..=8)], &stack);
+            let (frames, _) = process.unwind(pc, &others[..random.usize(..=10)], &stack);
             assert!((1..=FRAME_LIMIT).contains(&frames.len()));
             callers += frames.len() - 1;
         }

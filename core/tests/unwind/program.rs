@@ -22,7 +22,7 @@ pub struct Program {
 }
 
 fn word_size(arch: Arch) -> usize {
-    if matches!(arch, Arch::X86 | Arch::Arm) { 4 } else { 8 }
+    if matches!(arch, Arch::X86 | Arch::Arm | Arch::MipsEl | Arch::RiscV32) { 4 } else { 8 }
 }
 
 pub fn words(size: usize, values: &[u64]) -> Vec<u8> {
@@ -68,8 +68,14 @@ impl Program {
             [fields.concat(), words(size, &[1])].concat()
         });
         let segments: Vec<u8> = segments.collect();
-        let machine = [(Arch::X86, 3), (Arch::X86_64, 62), (Arch::Arm, 40), (Arch::Arm64, 183)];
-        let machine = machine.iter().find(|known| known.0 == arch).unwrap().1;
+        let machine = match arch {
+            Arch::X86 => 3,
+            Arch::X86_64 => 62,
+            Arch::Arm => 40,
+            Arch::Arm64 => 183,
+            Arch::MipsEl => 8,
+            _ => 243,
+        };
         let [word, loads, count] =
             [size, self.segments.len(), self.sections.len()].map(|n| n as u64);
         let header = [
@@ -148,7 +154,9 @@ impl Process {
         let (kernel, sp_bit, pc_bit) = match self.arch {
             Arch::X86 | Arch::X86_64 => (Arch::X86_64, 7, 8),
             Arch::Arm => (Arch::Arm64, 13, 32),
-            _ => (Arch::Arm64, 31, 32),
+            Arch::Arm64 => (Arch::Arm64, 31, 32),
+            Arch::MipsEl => (Arch::Mips64El, 29, 0),
+            _ => (Arch::RiscV64, 2, 0),
         };
         let mut values = [0; 33];
         for &(bit, value) in [(sp_bit, SP), (pc_bit, pc)].iter().chain(others) {

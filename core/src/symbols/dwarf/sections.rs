@@ -157,3 +157,20 @@ fn apply(
     }
     Some(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_difference_of_labels_keeps_the_length_of_its_leb128() {
+        let mut contents = [0x80, 0x80, 0, 9];
+        for (patch, symbol) in [(Patch::Set, 0), (Patch::Subtract, 1)] {
+            let kind = object::elf::RelocationType(0);
+            let relocation = Relocation { place: 0, kind, symbol, addend: Some(0) };
+            let labels = [(1 << 30) + 300, 1 << 30];
+            apply(relocation, (patch, Patch::LEB128), &labels, Endian::Little, &mut contents);
+        }
+        assert_eq!(contents, [0xac, 0x82, 0, 9]);
+    }
+}
