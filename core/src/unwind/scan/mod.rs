@@ -15,8 +15,8 @@ use crate::{AddressRole, Arch};
 use state::ScanState;
 
 const INSTRUCTION_LIMIT: usize = 4096;
-/// How far back a prologue is looked for.
-const PROLOGUE_REACH: u64 = 8192;
+/// How far back a prologue is looked for. An interpreter's loop is about that long.
+const PROLOGUE_REACH: u64 = 64 << 10;
 /// How many instructions may lie between the one that makes a frame and the one that saves the link
 /// register in it.
 const SAVE_REACH: usize = 64;
@@ -141,6 +141,7 @@ impl Scan<'_> {
         ];
         space.window.start = None;
         space.has_prologue = !is_sampled || self.function.is_some();
+        let mut prologue = None;
         // The stack is aligned to eight bytes at a function's start and at its calls. The division
         // routines of libgcc call each other without that care, and so get the last try.
         for &(start, goal) in if is_sampled { &tries[..5] } else { &tries[1..] } {
@@ -148,7 +149,9 @@ impl Scan<'_> {
                 Start::Here => Some(address),
                 Start::Symbol => self.function,
                 _ if goal == Goal::Switch && !space.has_prologue => None,
-                Start::Prologue => self.prologue_before(&mut space.window, address, is_thumb),
+                Start::Prologue => *prologue.get_or_insert_with(|| {
+                    self.prologue_before(&mut space.window, address, is_thumb)
+                }),
             };
             let Some(at) = at else { continue };
             space.begin(
