@@ -118,6 +118,12 @@ impl CodeMapping {
     /// The smallest page of any machine.
     pub(crate) const PAGE_SIZE: u64 = 4096;
 
+    /// Whether all of `other`'s part of the file is in this one's.
+    fn holds(self, other: CodeMapping) -> bool {
+        let skipped = other.offset.checked_sub(self.offset);
+        skipped.is_some_and(|skipped| skipped.saturating_add(other.len) <= self.len)
+    }
+
     /// `None` for a mapping that no loader would make of an ELF file's code.
     fn of(mmap: &Mmap<'_>) -> Option<Self> {
         const READ_AND_EXECUTE: u32 = 5;
@@ -328,11 +334,15 @@ impl Modules {
     ///
     /// That is another one if the same code now comes from elsewhere in the file. `patchelf` moves
     /// code, and keeps the path, the inode and the build ID.
+    ///
+    /// It is also another for a different part of the file, if the record is a bare `MMAP`. Before
+    /// 2019 simpleperf did not mark data in those, and its tables count from the start of a mapping.
     pub fn note_mapping(&mut self, mut id: ModuleId, mmap: &Mmap<'_>) -> Result<ModuleId> {
         let code = CodeMapping::of(mmap).filter(|_| matches!(self[id].kind, ModuleKind::File(_)));
+        let is_bare = mmap.inode == 0 && mmap.flags == 0 && mmap.build_id.is_none();
         if let Some((first, code)) = self.code_mapping(id).zip(code)
-            && first.len == code.len
             && first.offset != code.offset
+            && (first.len == code.len || is_bare && !first.holds(code))
         {
             id = self.number(Module { moved_to: Some(code.offset), ..self[id] })?;
         }

@@ -6,7 +6,7 @@
 use core::fmt::Write;
 
 use super::{Machine, Mapping, ThreadId};
-use crate::collections::Vec;
+use crate::collections::{CompactSort, Vec};
 use crate::module::{Generated, ModuleId, ModuleKind};
 use crate::{Error, Result};
 
@@ -25,15 +25,41 @@ impl Machine {
         parent: Option<ModuleId>,
         stamp: u32,
     ) -> Result<ModuleId> {
-        let process = &mut self.threads.processes[index];
+        let process = &self.threads.processes[index];
         if let Some(module) = process.jit {
             return Ok(module);
         }
+        let generated = Generated { pid, born: process.born, parent, loaded: 0 };
+        let module = self.generated_module(generated, stamp)?;
+        Ok(*self.threads.processes[index].jit.insert(module))
+    }
+
+    fn generated_module(&mut self, generated: Generated, stamp: u32) -> Result<ModuleId> {
         let (mut path, mut name) = (Vec::new(&self.heap), Vec::new(&self.heap));
+        let pid = generated.pid;
         let written = write!(path, "/tmp/perf-{pid}.map").and(write!(name, "[JIT] tid {pid}"));
         written.map_err(|_| Error::OutOfMemory)?;
-        let kind = ModuleKind::Generated(Generated { pid, born: process.born, parent, loaded: 0 });
-        Ok(*process.jit.insert(self.modules.add_stamped(kind, (&path, &name), None, stamp)?))
+        self.modules.add_stamped(ModuleKind::Generated(generated), (&path, &name), None, stamp)
+    }
+
+    /// Takes the process, start and end of generated functions that may have no recorded mapping.
+    /// simpleperf stores a perf map so.
+    pub(crate) fn list_code(&mut self, functions: &[(u32, u64, u64)]) -> Result<()> {
+        for &(pid, start, end) in functions {
+            let module = self.generated_module(Generated { pid, ..Generated::default() }, 0)?;
+            let mapping = Mapping { start, end, offset: start, module, is_executable: true };
+            self.listed_code.push((pid, mapping))?;
+        }
+        self.listed_code.sort_compactly_by_key(|(pid, mapping)| (*pid, mapping.start));
+        Ok(())
+    }
+
+    /// The one of those that holds an address of `thread`.
+    pub(super) fn listed_mapping(&self, thread: ThreadId, address: u64) -> Option<Mapping> {
+        let wanted = (self[thread].pid, address);
+        let before = self.listed_code.partition_point(|(pid, it)| (*pid, it.start) <= wanted);
+        let &(pid, mapping) = self.listed_code[..before].last()?;
+        (pid == wanted.0 && mapping.contains(address)).then_some(mapping)
     }
 
     /// From now on, `start..end` of a thread's process holds the code that was `loaded` then.

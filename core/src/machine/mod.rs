@@ -37,6 +37,8 @@ pub struct Machine {
     /// The kernel image is kept apart, since old recorders let it cover the modules too.
     kernel_image: Option<Mapping>,
     kernel_modules: Space,
+    /// Generated functions that count where nothing is mapped, in order of process and address.
+    listed_code: Vec<(u32, Mapping)>,
     kernel_version: u64,
     last_version: u64,
     /// The time of the next record that is no sample, or 0 if it has none.
@@ -95,6 +97,7 @@ impl Machine {
             spaces: Spaces::new(heap),
             kernel_image: None,
             kernel_modules: Space::EMPTY,
+            listed_code: Vec::new(heap),
             kernel_version: 0,
             last_version: 0,
             time: 0,
@@ -371,10 +374,12 @@ impl Machine {
                 ModuleKind::Generated(_) => self.jit_mapping(thread, found, address),
                 _ => found,
             });
-        // The kernel's image is not remembered: it may have modules on top of it.
-        let image =
-            || self.kernel_image.filter(|it| level == Level::Kernel && it.contains(address));
-        found.inspect(|&found| self.recent.add(version, address, found)).or_else(image)
+        // These are not remembered: they may have mappings on top of them.
+        let beneath = || match level {
+            Level::Kernel => self.kernel_image.filter(|it| it.contains(address)),
+            _ => self.listed_mapping(thread, address),
+        };
+        found.inspect(|&found| self.recent.add(version, address, found)).or_else(beneath)
     }
 
     /// The place in the code that an address stands for.

@@ -94,6 +94,7 @@ impl Machine {
         self.sweep_thread_names()?;
         let generated = self.threads.processes.iter().filter_map(|process| process.jit);
         let generated = generated.chain(self.replaced_jit_modules());
+        let generated = generated.chain(self.listed_code.iter().map(|(_, it)| it.module));
         let fixed = LEVELS.map(|level| self.unmapped(level));
         let image = self.kernel_image.map(|image| image.module);
         for module in self.spaces.modules().chain(generated).chain(fixed).chain(image) {

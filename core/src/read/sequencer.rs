@@ -15,7 +15,8 @@ pub(super) enum Release {
     Rounds,
     /// The reader knows the times of all records to come, and calls [`Sequencer::release`].
     Lookahead,
-    /// The end does, since the build IDs there say which binaries may unwind the stacks.
+    /// The end does, since the build IDs there say which binaries may unwind the stacks, and
+    /// simpleperf's tables what the frames are.
     BuildIds,
 }
 

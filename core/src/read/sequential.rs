@@ -43,6 +43,12 @@ fn needs_late_build_ids(header: &FileHeader, metadata: &Metadata) -> bool {
         && !attrs.any(|attr| attr.flags.has(AttrFlags::BUILD_ID))
 }
 
+/// Whether only a file's end has simpleperf's tables, which tell what its samples are in.
+fn needs_late_tables(header: &FileHeader) -> bool {
+    let tables = [Feature::SIMPLEPERF_FILE, Feature::SIMPLEPERF_FILE2];
+    header.data.size != 0 && header.features().any(|feature| tables.contains(&feature))
+}
+
 /// Marks the records that have to be passed on before those IDs have come.
 struct BeforeBuildIds<'a>(&'a mut dyn Sink);
 
@@ -117,7 +123,7 @@ impl Reader {
                 Err(error) => return Err(error),
             }
             if self.sequencer.release == Release::Rounds
-                && needs_late_build_ids(&header, self.metadata())
+                && (needs_late_build_ids(&header, self.metadata()) || needs_late_tables(&header))
             {
                 self.sequencer.await_build_ids();
             }

@@ -96,20 +96,43 @@ impl Containers {
                         none.insert(Box::new(heap, CompressedRecords::new(heap, record.endian))?)
                     }
                 };
-                inflater.feed(record, emit)?;
+                // simpleperf splits a large record first, and then compresses the pieces.
+                inflater.feed(record, &mut |piece| {
+                    let covered = emit(piece)?;
+                    if let Piece::Record(record) = piece
+                        && !record.kind.is_kernel()
+                    {
+                        open_inner(&mut self.split_pieces, record, emit)?;
+                    }
+                    Ok(covered)
+                })?;
                 inflater.error.map_or(Ok(()), |error| {
                     emit(Piece::Fault(FaultKind::CompressedBlock(error), 1)).map(drop)
                 })
             }
-            RecordKind::SIMPLEPERF_SPLIT => self.split_pieces.extend_from_slice(record.body),
-            RecordKind::SIMPLEPERF_SPLIT_END => {
-                let joined = self.split_pieces.take();
-                let whole = Record::parse(&joined, record.endian);
-                emit(whole.map_or(Piece::Fault(FaultKind::ShortRecord, 1), Piece::Record)).map(drop)
-            }
-            _ => Ok(()),
+            _ => open_inner(&mut self.split_pieces, record, emit),
         }
     }
+}
+
+/// Joins the pieces of a split record. No recorder nests containers any deeper, so one that is met
+/// here is damage.
+fn open_inner(pieces: &mut Vec<u8>, record: Record<'_>, emit: Emit<'_>) -> Result<()> {
+    use RecordKind as K;
+    let joined;
+    let whole = match record.kind {
+        K::SIMPLEPERF_SPLIT => return pieces.extend_from_slice(record.body),
+        K::SIMPLEPERF_SPLIT_END => {
+            joined = pieces.take();
+            Record::parse(&joined, record.endian).filter(|whole| {
+                whole.size() == joined.len()
+                    && !matches!(whole.kind, K::COMPRESSED | K::COMPRESSED2 | K::SIMPLEPERF_SPLIT)
+            })
+        }
+        K::COMPRESSED | K::COMPRESSED2 => None,
+        _ => return Ok(()),
+    };
+    emit(whole.map_or(Piece::Fault(FaultKind::ShortRecord, 1), Piece::Record)).map(drop)
 }
 
 /// All the blocks of a stream are one zstd frame, and records straddle them.

@@ -150,8 +150,8 @@ impl Resolver {
         self.stacks.unwinder.renew_search_limit();
         let machine = &self.machine;
         self.counter_values.remove_if(|&(_, tid)| tid != 0 && machine.last_thread(tid).is_none());
-        let names_swept = self.symbolizer.sweep(machine.modules(), is_vacant);
-        swept.and(names_swept)
+        self.symbolizer.sweep(is_vacant);
+        swept.map(drop)
     }
 
     /// Takes in a record of the running system, and returns false if it is malformed. `time` is its

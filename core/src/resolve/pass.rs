@@ -64,7 +64,8 @@ impl Sink for Pass<'_> {
         if is_doubted.contains(&true) {
             self.resolver.forget_modules(self.locator, &|id| is_doubted[id.index()]);
         }
-        self.resolver.symbolizer.add_metadata(metadata)
+        self.resolver.symbolizer.add_metadata(metadata)?;
+        self.resolver.machine.list_code(&self.resolver.symbolizer.take_listed_code())
     }
 
     fn finish(&mut self, metadata: &Metadata) -> Result<()> {

@@ -105,15 +105,10 @@ impl Symbolizer {
     }
 
     /// Frees what is left of modules that no longer exist. Symbols may get new numbers.
-    pub(crate) fn sweep(
-        &mut self,
-        modules: &Modules,
-        is_vacant: &dyn Fn(ModuleId) -> bool,
-    ) -> Result<()> {
+    pub(crate) fn sweep(&mut self, is_vacant: &dyn Fn(ModuleId) -> bool) {
         self.dumps.remove_if(|&id| is_vacant(id));
         self.expect_new_code();
         self.sampled.sweep();
-        self.recorded.sweep(modules)
     }
 
     /// Lets the tables that did not fit be tried again.
@@ -177,8 +172,13 @@ impl Symbolizer {
         self.recorded.add_metadata(metadata)
     }
 
-    /// Takes in the records that carry names, and ignores others. The tables of simpleperf before
-    /// 2019 also need the `MMAP` and `MMAP2` records, since they count from where code was mapped.
+    /// The process, start and end of each function that those features have newly brought from a
+    /// perf map.
+    pub(crate) fn take_listed_code(&mut self) -> Vec<(u32, u64, u64)> {
+        self.recorded.listed_code.take()
+    }
+
+    /// Takes in the records that carry names, and ignores others.
     pub fn add_record(&mut self, record: &Record<'_>) -> Result<()> {
         self.recorded.add_record(record)
     }

@@ -4,7 +4,6 @@ mod blocks;
 mod embedded;
 mod encode;
 mod simpleperf;
-mod sweep;
 mod writer;
 
 pub(crate) use blocks::NameBlocks;
@@ -61,8 +60,8 @@ pub(super) struct Recorded {
     pub round: u64,
     /// The files that old versions of simpleperf refer to by number.
     numbered: HashMap<u64, FileKey>,
-    /// For each path, the offset of its latest mapping of code.
-    code_offsets: HashMap<StringId, u64>,
+    /// The process, start and end of each function from a perf map, until the machine takes them.
+    pub listed_code: Vec<(u32, u64, u64)>,
     /// For each feature, how much of it has been read.
     progress: [usize; 3],
     pub kallsyms: Vec<u8>,
@@ -83,7 +82,7 @@ impl Recorded {
             has_jit_clock: false,
             round: 1,
             numbered: HashMap::new(heap),
-            code_offsets: HashMap::new(heap),
+            listed_code: Vec::new(heap),
             progress: [0; 3],
             kallsyms: Vec::new(heap),
             vdso: Vec::new(heap),
@@ -176,7 +175,8 @@ impl Recorded {
             let key = (self.strings.find(path)?, start);
             let listed = self.listed.get_mut(&key)?;
             let mapped = || {
-                self.code_offsets.get(&key.0).copied().or((listed.base_address == 0).then_some(0))
+                let offset = modules.code_mapping(id).map(|mapping| mapping.offset);
+                offset.or((listed.base_address == 0).then_some(0))
             };
             let address = offset
                 .wrapping_sub(listed.base_offset.or_else(mapped)?)

@@ -2,13 +2,15 @@
 
 use super::Recorded;
 use crate::bytes::{Bytes, until_nul};
-use crate::format::{Mmap, Record, RecordKind};
+use crate::collections::Vec;
+use crate::format::{Record, RecordKind};
 use crate::symbols::table::SymbolIndex;
 use crate::{Endian, Result};
 
 /// The types of file whose symbols are not simply at the offsets of frames.
 const KERNEL_MODULE: u64 = 1;
 const ELF_FILE: u64 = 2;
+const PERF_MAP: u64 = 4;
 
 impl Recorded {
     /// The oldest: a record for each file and each symbol, and one with all of kallsyms.
@@ -33,11 +35,6 @@ impl Recorded {
                     add(&mut listed.table, address, size, until_nul(bytes.rest()))?;
                 }
             }
-            RecordKind::MMAP | RecordKind::MMAP2 => {
-                if let Some(mmap) = Mmap::parse(record).filter(Mmap::is_executable) {
-                    self.code_offsets.insert(self.strings.intern(mmap.path)?, mmap.file_offset)?;
-                }
-            }
             _ => {}
         }
         Ok(())
@@ -54,8 +51,32 @@ impl Recorded {
         match kind {
             ELF_FILE => self.list(path, 0, address, offset),
             KERNEL_MODULE => self.list(path, 0, address, offset.or(Some(0))),
+            PERF_MAP => {
+                let mut whole = Vec::from_slice(self.vdso.heap(), b"/tmp/")?;
+                whole.extend_from_slice(path)?;
+                self.list(&whole, 0, 0, Some(0))
+            }
             _ => self.list(path, 0, 0, Some(0)),
         }
+    }
+
+    /// Adds a file's table. `symbols` gives the address, size and name of each.
+    fn add_file(
+        &mut self,
+        (path, kind): (&[u8], u64),
+        (address, offset): (u64, Option<u64>),
+        symbols: &mut dyn Iterator<Item = (u64, u64, &[u8])>,
+    ) -> Result<()> {
+        let pid = process_of_map(path).filter(|_| kind == PERF_MAP);
+        let (key, _) = self.list_file(path, kind, address, offset)?;
+        let Some(listed) = self.listed.get_mut(&key) else { return Ok(()) };
+        for (address, size, name) in symbols {
+            add(&mut listed.table, address, size, name)?;
+            if let Some(pid) = pid {
+                self.listed_code.push((pid, address, address.saturating_add(size)))?;
+            }
+        }
+        Ok(())
     }
 
     /// The second: a feature with a structure for each file.
@@ -66,16 +87,14 @@ impl Recorded {
             else {
                 continue;
             };
-            fn symbol<'a>(bytes: &mut Bytes<'a>) -> Option<(u64, u32, &'a [u8])> {
-                Some((bytes.u64()?, bytes.u32()?, bytes.c_string()?))
+            fn symbol<'a>(bytes: &mut Bytes<'a>) -> Option<(u64, u64, &'a [u8])> {
+                Some((bytes.u64()?, bytes.u32()?.into(), bytes.c_string()?))
             }
             let mut symbols = file;
             let whole = (0..count).map_while(|_| symbol(&mut file)).count();
             let offset = file.u64().filter(|_| whole == count as usize);
-            let (_, table) = self.list_file(path, kind.into(), address, offset)?;
-            for (address, size, name) in (0..count).map_while(|_| symbol(&mut symbols)) {
-                add(table, address, size.into(), name)?;
-            }
+            let symbols = &mut (0..count).map_while(|_| symbol(&mut symbols));
+            self.add_file((path, kind.into()), (address, offset), symbols)?;
         }
         Ok(section.len())
     }
@@ -90,15 +109,20 @@ impl Recorded {
             let (kind, address) = (file.field(2).number, file.field(3).number);
             let details = ProtoMessage(file.field(if kind == ELF_FILE { 6 } else { 7 }).bytes);
             let offset = details.field(1).number;
-            let (_, table) = self.list_file(file.field(1).bytes, kind, address, Some(offset))?;
-            for symbol in file.fields().filter(|field| field.tag == 4) {
+            let symbols = &mut file.fields().filter(|field| field.tag == 4).map(|symbol| {
                 let [address, size, name] =
                     [1, 2, 3].map(|tag| ProtoMessage(symbol.bytes).field(tag));
-                add(table, address.number, size.number, name.bytes)?;
-            }
+                (address.number, size.number, name.bytes)
+            });
+            self.add_file((file.field(1).bytes, kind), (address, Some(offset)), symbols)?;
         }
         Ok(section.len())
     }
+}
+
+/// The number in `perf-PID.map`.
+fn process_of_map(path: &[u8]) -> Option<u32> {
+    str::from_utf8(path.strip_prefix(b"perf-")?.strip_suffix(b".map")?).ok()?.parse().ok()
 }
 
 fn add(table: &mut SymbolIndex, address: u64, size: u64, name: &[u8]) -> Result<()> {
