@@ -73,6 +73,9 @@
 // A feature: demangling of C++. Rust's names are demangled in every build.
 #define PERFCORE_FEATURE_CPP_DEMANGLE 32
 
+// A feature: dex files, and hiding the frames of Android's runtime.
+#define PERFCORE_FEATURE_JAVA 64
+
 // A session's flag: sum the samples by stack, for `perfcore_session_walk` and `_write`.
 #define PERFCORE_AGGREGATE 1
 
@@ -82,6 +85,9 @@
 
 // A session's flag: leave names as the symbol table has them.
 #define PERFCORE_KEEP_MANGLED 4
+
+// A session's flag: keep the frames of Android's runtime that are next to a Java method.
+#define PERFCORE_SHOW_ART_FRAMES 16
 
 // A frame's flag: its address follows a call, and is looked up one byte earlier.
 #define PERFCORE_RETURN_ADDRESS 1
@@ -653,7 +659,8 @@ typedef int (*perfcore_sample_fn)(void *user, const struct perfcore_sample *samp
 typedef struct perfcore_session_options {
     // `sizeof` this struct.
     size_t size;
-    // `PERFCORE_AGGREGATE`, `PERFCORE_SEARCH_DISK` and `PERFCORE_KEEP_MANGLED`.
+    // `PERFCORE_AGGREGATE`, `PERFCORE_SEARCH_DISK`, `PERFCORE_KEEP_MANGLED` and
+    // `PERFCORE_SHOW_ART_FRAMES`.
     uint32_t flags;
     // The most frames of a sample, or 0 for all. With 1, nothing is unwound.
     uint32_t max_frames;

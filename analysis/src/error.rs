@@ -42,6 +42,12 @@ impl Error {
         Error { message: Error::about(path, &self.message).message, ..self }
     }
 
+    /// The same error, with more about its cause.
+    #[cfg(feature = "java")]
+    pub(crate) fn because(self, reason: &str) -> Error {
+        Error { message: format!("{}: {reason}", self.message), ..self }
+    }
+
     /// The same error, with what to do about it.
     pub(crate) fn advising(self, advice: &'static str) -> Error {
         Error { advice: Some(advice), ..self }

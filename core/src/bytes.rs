@@ -102,6 +102,19 @@ impl<'a> Bytes<'a> {
         Some(Bytes::new(self.take(len)?, self.endian))
     }
 
+    /// Reads an unsigned LEB128 number, which protocol buffers call a varint.
+    pub(crate) fn varint(&mut self) -> Option<u64> {
+        let mut number = 0;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte = self.u8()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(number);
+            }
+        }
+        None
+    }
+
     /// Reads a string and the zero that ends it, and returns the string.
     pub fn c_string(&mut self) -> Option<&'a [u8]> {
         let string = self.take(self.rest.iter().position(|&byte| byte == 0)?);

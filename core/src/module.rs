@@ -214,6 +214,18 @@ impl Module {
 /// The name of the kernel image in recordings and reports.
 pub const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
 
+/// simpleperf puts the methods that ART has compiled into many small files. If `path` is one of
+/// those, the name that stands for all of its kind.
+#[cfg(feature = "java")]
+pub(crate) fn jit_cache_name(path: &[u8]) -> Option<&'static [u8]> {
+    let has = |part: &[u8]| path.windows(part.len()).any(|window| window == part);
+    match () {
+        () if has(b"_jit_app_cache:") => Some(b"[JIT app cache]"),
+        () if has(b"_jit_zygote_cache:") => Some(b"[JIT zygote cache]"),
+        () => crate::bytes::file_name(path).starts_with(b"TemporaryFile").then_some(b"[JIT cache]"),
+    }
+}
+
 /// Every module of a recording or a live system.
 #[derive(Debug)]
 pub struct Modules {
@@ -229,6 +241,9 @@ pub struct Modules {
     pub arch: Arch,
     /// Whether the offsets in frames are link-time addresses, as for a single binary.
     pub(crate) has_link_addresses: bool,
+    /// Whether those that hold compiled Java get their [`jit_cache_name`].
+    #[cfg(feature = "java")]
+    pub(crate) joins_jit_caches: bool,
     /// For a process's generated code, the module that is its jitdump.
     jit_dumps: HashMap<ModuleId, ModuleId>,
     /// The numbers of modules that were swept away, which new ones get.
@@ -246,6 +261,8 @@ impl Modules {
             mappings: 0,
             arch: Arch::Unknown,
             has_link_addresses: false,
+            #[cfg(feature = "java")]
+            joins_jit_caches: false,
             jit_dumps: HashMap::new(heap),
             vacant: Vec::new(heap),
         }

@@ -80,6 +80,8 @@ pub const PERFCORE_FEATURE_ZSTD: u32 = 8;
 pub const PERFCORE_FEATURE_DWARF: u32 = 16;
 /// A feature: demangling of C++. Rust's names are demangled in every build.
 pub const PERFCORE_FEATURE_CPP_DEMANGLE: u32 = 32;
+/// A feature: dex files, and hiding the frames of Android's runtime.
+pub const PERFCORE_FEATURE_JAVA: u32 = 64;
 
 /// The `PERFCORE_FEATURE_` bits of this build.
 #[unsafe(no_mangle)]
@@ -91,6 +93,7 @@ pub extern "C" fn perfcore_features() -> u32 {
         (cfg!(feature = "zstd"), PERFCORE_FEATURE_ZSTD),
         (cfg!(feature = "dwarf"), PERFCORE_FEATURE_DWARF),
         (cfg!(feature = "cpp-demangle"), PERFCORE_FEATURE_CPP_DEMANGLE),
+        (cfg!(feature = "java"), PERFCORE_FEATURE_JAVA),
     ];
     features.iter().filter(|(is_built, _)| *is_built).map(|(_, bit)| bit).sum()
 }

@@ -14,6 +14,8 @@ pub struct RecordingBuilder {
     files: locate::Options,
     max_memory: Option<usize>,
     keeps_mangled: bool,
+    #[cfg(feature = "java")]
+    pub(super) java: super::java::JavaChoices,
     /// A pointer, so that a program which never asks for downloads has no code for them.
     allow_downloads: Option<fn(&mut DiskLocator)>,
 }
@@ -90,6 +92,8 @@ impl RecordingBuilder {
         self.allow_downloads.inspect(|allow| allow(&mut locator));
         let mut session = Session::with_locator(&heap, Some(locator))?;
         session.set_demangling(!self.keeps_mangled);
+        #[cfg(feature = "java")]
+        self.java.apply(&mut session)?;
         Ok(Recording { input, session, files, was_read: false })
     }
 }

@@ -3,6 +3,8 @@
 mod ahead;
 mod builder;
 mod input;
+#[cfg(feature = "java")]
+mod java;
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -171,7 +173,9 @@ impl Recording {
 
     /// Shows `visit` every place that a sample or its stack is in, each time that it is met.
     pub fn sampled_frames(&mut self, visit: &mut dyn FnMut(Frame)) -> Result<()> {
-        self.observe(&Query::default().call_graphs(true), &mut FrameVisitor(visit)).map(drop)
+        let mut query = Query::default().call_graphs(true);
+        query.keeps_recorded_stacks = true;
+        self.observe(&query, &mut FrameVisitor(visit))
     }
 
     /// The modules of those places.

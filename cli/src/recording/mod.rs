@@ -6,7 +6,7 @@ mod selection;
 
 use std::path::{Path, PathBuf};
 
-use perfcore::{Input, Recording};
+use perfcore::{Input, Recording, RecordingBuilder as Builder};
 
 use crate::failure::Result;
 use crate::options::{Arguments, Flag};
@@ -30,6 +30,9 @@ pub const SYMBOL_FLAGS: &[Flag] = &[
     Flag::new("kallsyms", "A copy of the recorded system's /proc/kallsyms").value("FILE"),
     Flag::new("buildid-dir", "The cache of binaries (default: ~/.debug)").value("DIR"),
     Flag::new("demangle", "Show C++ and Rust names as in the source (default; or --no-demangle)"),
+    Flag::new("show-art-frames", "Keep the frames of Android's runtime next to Java methods"),
+    Flag::new("proguard-mapping-file", "Restore Java names from a mapping.txt; may be repeated")
+        .value("FILE"),
     Flag::ignored("demangle-kernel"),
 ];
 
@@ -63,7 +66,6 @@ pub fn input_or_operand(arguments: &Arguments) -> Result<Input> {
 }
 
 pub fn with_input(mut input: Input, arguments: &Arguments) -> Result<Recording> {
-    use perfcore::RecordingBuilder as Builder;
     let mut builder = Recording::builder().demangle(arguments.switch("demangle") != Some(false));
     if cfg!(feature = "dwarf") {
         builder = builder.debuginfod(true);
@@ -83,9 +85,30 @@ pub fn with_input(mut input: Input, arguments: &Arguments) -> Result<Recording> 
     for (flag, set) in paths {
         builder = arguments.path(flag).into_iter().fold(builder, set);
     }
+    builder = with_java(builder, arguments)?;
     input.reads_ahead = !runtime::is_memory_scarce();
     input.progress = progress::meter();
     Ok(builder.with_input(input)?)
+}
+
+#[cfg(feature = "java")]
+fn with_java(builder: Builder, arguments: &Arguments) -> Result<Builder> {
+    // simpleperf has no flag for this either, and takes these words for yes.
+    let hides = std::env::var("REMOVE_R8_SYNTHESIZED_FRAME")
+        .is_ok_and(|value| ["1", "y", "yes", "on", "true"].contains(&&*value));
+    let files = arguments.values("proguard-mapping-file").map(PathBuf::from);
+    let builder = files.fold(builder, Builder::proguard_mapping_file);
+    Ok(builder.show_art_frames(arguments.has("show-art-frames")).hide_synthesized_frames(hides))
+}
+
+#[cfg(not(feature = "java"))]
+fn with_java(builder: Builder, arguments: &Arguments) -> Result<Builder> {
+    match ["show-art-frames", "proguard-mapping-file"].into_iter().find(|it| arguments.has(it)) {
+        Some(flag) => {
+            Err(arguments.wrong_call(format_args!("--{flag}: this build lacks the feature `java`")))
+        }
+        None => Ok(builder),
+    }
 }
 
 /// For a command that writes while it reads. It leaves a pipe soon after its output is closed, and

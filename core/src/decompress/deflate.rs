@@ -47,6 +47,11 @@ impl Inflater {
     }
 }
 
+#[cfg(feature = "java")]
+pub(super) fn read_bare(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {
+    Inflater::new(heap)?.read(input, 0, sink).map(drop)
+}
+
 pub(super) fn read_zlib(heap: &Heap, input: &[u8], sink: &mut ByteSink<'_>) -> Result<()> {
     let header = Bytes::new(input, Endian::Big).u16().ok_or(Error::Truncated("the zlib header"))?;
     if header % 31 != 0 || input[0] & 0xf != METHOD_DEFLATE {

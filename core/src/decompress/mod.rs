@@ -80,6 +80,12 @@ pub fn zlib(heap: &Heap, input: &[u8], limit: usize) -> Result<Vec<u8>> {
     collect(heap, limit, &mut |sink| deflate::read_zlib(heap, input, sink))
 }
 
+/// Decompresses bare DEFLATE, as zip archives hold, to at most `limit` bytes.
+#[cfg(feature = "java")]
+pub(crate) fn inflate(heap: &Heap, input: &[u8], limit: usize) -> Result<Vec<u8>> {
+    collect(heap, limit, &mut |sink| deflate::read_bare(heap, input, sink))
+}
+
 fn collect(
     heap: &Heap,
     limit: usize,

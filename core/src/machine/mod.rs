@@ -348,6 +348,22 @@ impl Machine {
         recent.or_else(|| self.search(thread, space, version, level, address.0))
     }
 
+    /// The lowest mapping of `thread`'s process that `is_wanted`. It looks at all until then.
+    #[cfg(feature = "java")]
+    pub(crate) fn find_mapping(
+        &self,
+        thread: ThreadId,
+        is_wanted: &mut dyn FnMut(&Mapping) -> bool,
+    ) -> Option<Mapping> {
+        self.spaces.scan(&self.process(thread).space, is_wanted)
+    }
+
+    /// Whether the files of compiled Java that are mapped from now on share a name in reports.
+    #[cfg(feature = "java")]
+    pub(crate) fn join_jit_caches(&mut self, joins: bool) {
+        self.modules.joins_jit_caches = joins;
+    }
+
     /// The module and the place in its file that an address of `thread`'s process stands for, if
     /// code may run there.
     #[inline]

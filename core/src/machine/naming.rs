@@ -89,5 +89,11 @@ pub(super) fn user_module(
         _ if mmap.protection & SIMPLEPERF_JIT != 0 => (ModuleKind::File(Inode::default()), start),
         _ => (ModuleKind::File(mmap.into()), mmap.file_offset),
     };
-    Ok((modules.add_stamped(kind, (path, file_name(path)), build_id, stamp)?, offset))
+    let name = file_name(path);
+    #[cfg(feature = "java")]
+    let name = match modules.joins_jit_caches && mmap.protection & SIMPLEPERF_JIT != 0 {
+        true => crate::module::jit_cache_name(path).unwrap_or(name),
+        false => name,
+    };
+    Ok((modules.add_stamped(kind, (path, name), build_id, stamp)?, offset))
 }

@@ -95,6 +95,20 @@ impl Spaces {
         self.path(space.0, address).map(|node| node.mapping).find(|found| found.contains(address))
     }
 
+    /// The lowest mapping that `is_wanted`. It looks at all until then.
+    #[cfg(feature = "java")]
+    pub fn scan(
+        &self,
+        space: &Space,
+        is_wanted: &mut dyn FnMut(&Mapping) -> bool,
+    ) -> Option<Mapping> {
+        let &MappingNode { mapping, children: [low, high], .. } =
+            self.nodes.get(space.0 as usize)?;
+        (self.scan(&Space(low), is_wanted))
+            .or_else(|| is_wanted(&mapping).then_some(mapping))
+            .or_else(|| self.scan(&Space(high), is_wanted))
+    }
+
     /// The module of each mapping in any space.
     pub fn modules(&self) -> impl Iterator<Item = ModuleId> {
         self.nodes.iter().filter(|node| node.owners != 0).map(|node| node.mapping.module)

@@ -200,7 +200,8 @@ impl Sites {
         }
         self.by_symbol.resize(self.by_symbol.len().max(symbol.index() + 1), None)?;
         // A JIT moves a function and compiles it anew, so only its name tells it from others.
-        if matches!(namer.machine.modules()[frame.module].kind, ModuleKind::Generated(_)) {
+        let is_java = cfg!(feature = "java") && modules.name(frame.module).starts_with(b"[JIT ");
+        if is_java || matches!(module.kind, ModuleKind::Generated(_)) {
             function.address = 0;
         } else {
             function.address = namer.symbolizer.address(symbol);

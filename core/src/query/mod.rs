@@ -46,6 +46,9 @@ pub struct Query {
     pub grouping: Option<bool>,
     #[doc(hidden)]
     pub filter: Filter,
+    /// Whether an observer sees every frame of Android's Java as it was recorded.
+    #[doc(hidden)]
+    pub keeps_recorded_stacks: bool,
 }
 
 /// All samples, with nothing told apart.
@@ -77,6 +80,7 @@ impl Query {
             cpus: Vec::new(heap),
             grouping: Some(false),
             filter: Filter::new(heap),
+            keeps_recorded_stacks: false,
         };
         keys.into_iter().fold(query, Query::and_by)
     }
@@ -235,6 +239,13 @@ impl Query {
     pub fn depth(&self) -> usize {
         let reads = self.has_children || self.has_call_graphs || self.needs.has(Needs::STACKS);
         if reads { self.max_stack } else { 0 }
+    }
+
+    /// Whether sums give a sample in Android's runtime to its Java method. A table that has neither
+    /// functions nor callers tells whose machine code ran, as Linux perf's does.
+    #[cfg(feature = "java")]
+    pub(crate) fn credits_java(&self) -> bool {
+        self.depth() != 0 || self.resolution(false).needs.has(Needs::FUNCTIONS)
     }
 
     /// How frames are named, in a recording that has stacks or has none.

@@ -2,6 +2,8 @@
 
 mod callchain_check;
 mod deferred;
+#[cfg(feature = "java")]
+mod java;
 mod observer;
 mod pass;
 mod stack;
@@ -115,6 +117,23 @@ impl Resolver {
         let cpus = Vec::collect(heap, cpus.iter().cloned())?;
         self.selection = Selection { times, cpus, max_frames };
         Ok(())
+    }
+
+    /// Whether the stacks of Java are rewritten, if the recording has any. Call it after `select`.
+    #[cfg(feature = "java")]
+    pub fn want_java(&mut self, is_wanted: bool) {
+        self.stacks.java.is_wanted = is_wanted;
+        self.stacks.java.depth = self.selection.max_frames;
+        self.machine.join_jit_caches(is_wanted);
+        self.look_for_java();
+    }
+
+    #[cfg(feature = "java")]
+    fn look_for_java(&mut self) {
+        self.stacks.java.is_active = self.stacks.java.is_wanted && self.symbolizer.has_java();
+        if self.stacks.java.is_active {
+            self.selection.max_frames = usize::MAX;
+        }
     }
 
     /// Forgets which files were found and which were not, so that they are searched for again.

@@ -38,15 +38,21 @@ impl ResolvedSample<'_> {
     /// instructions older than the callchain's first, and takes its place.
     #[inline]
     pub fn callers(&self) -> &[StackEntry] {
-        match self.stack {
-            [first, callers @ ..] if first.level == self.top.level => callers,
-            callers => callers,
-        }
+        callers_of(self.top, self.stack)
     }
 
     /// The sampled instruction, and then its callers.
     pub fn entries(&self) -> impl Iterator<Item = StackEntry> {
         core::iter::once(self.top).chain(self.callers().iter().copied())
+    }
+}
+
+/// See [`ResolvedSample::callers`].
+#[inline]
+pub(super) fn callers_of(top: StackEntry, stack: &[StackEntry]) -> &[StackEntry] {
+    match stack {
+        [first, callers @ ..] if first.level == top.level => callers,
+        callers => callers,
     }
 }
 

@@ -40,6 +40,7 @@ impl Sink for Pass<'_> {
         let layout = metadata.events()[event].layout();
         if self.gives_flat_samples
             && metadata.waits().is_none()
+            && !self.resolver.stacks.rewrites()
             && !self.resolver.machine.modules().has_jit_dumps()
             && let Some(PlainSample { ip, pid, tid, period, .. }) =
                 layout.parse_plain(&entry.record)
@@ -65,6 +66,8 @@ impl Sink for Pass<'_> {
             self.resolver.forget_modules(self.locator, &|id| is_doubted[id.index()]);
         }
         self.resolver.symbolizer.add_metadata(metadata)?;
+        #[cfg(feature = "java")]
+        self.resolver.look_for_java();
         self.resolver.machine.list_code(&self.resolver.symbolizer.take_listed_code())
     }
 
@@ -217,12 +220,15 @@ impl Pass<'_> {
         let Resolver { machine, symbolizer, stacks, counter_values, .. } = self.resolver;
         let namer = &mut Namer { machine, symbolizer, locator: self.locator };
         let attr = metadata.events()[event].attr();
+        let top = StackEntry::sampled(sample, Level::from(entry.record.cpu_mode()));
+        let (top, stack) =
+            if is_selected { stacks.shown(namer, thread, top)? } else { (top, &[][..]) };
         let mut resolved = ResolvedSample {
             event,
             period: sample.period,
             thread,
-            top: StackEntry::sampled(sample, Level::from(entry.record.cpu_mode())),
-            stack: stacks.last_built(),
+            top,
+            stack,
             fields: sample,
             entry,
             wait: None,

@@ -3,6 +3,7 @@
 use super::{CallchainCheck, Namer, Parsed};
 use crate::collections::Vec;
 use crate::format::{Attr, BranchSampleType, Context, Metadata, Sample, SampleType, Words};
+use crate::machine::ThreadId;
 use crate::module::Level;
 use crate::unwind::{Unwinder, UserState};
 use crate::{AddressRole, Arch, Error, Heap, Result, RuntimeAddress};
@@ -34,6 +35,8 @@ pub(crate) struct Stacks {
     entries: Vec<StackEntry>,
     pub unwinder: Unwinder,
     pub callchains: CallchainCheck,
+    #[cfg(feature = "java")]
+    pub java: super::java::JavaStacks,
     /// The samples that were not unwound, since the tables or the wait for build IDs did not fit in memory.
     pub dropped: u64,
     /// How many more will not be.
@@ -49,6 +52,8 @@ impl Stacks {
             entries,
             unwinder,
             callchains: CallchainCheck::default(),
+            #[cfg(feature = "java")]
+            java: super::java::JavaStacks::new(heap),
             dropped: 0,
             pause: 0,
             arch: Arch::Unknown,
@@ -68,19 +73,44 @@ impl Stacks {
         parsed: Parsed<'_>,
         deferred: Words<'_>,
         max_frames: usize,
-    ) -> Result<&[StackEntry]> {
+    ) -> Result<()> {
         if max_frames == 0 || !attr.sample_type.has(SampleType::CALLCHAIN | SampleType::STACK_USER)
         {
             self.entries.clear();
-            return Ok(&[]);
+            return Ok(());
         }
-        self.fill(namer, attr, parsed, deferred, max_frames).map(|()| &self.entries[..])
+        self.fill(namer, attr, parsed, deferred, max_frames)
     }
 
-    /// What [`build`](Self::build) returned last.
+    /// What [`build`](Self::build) made last.
     #[inline(always)]
     pub(super) fn last_built(&self) -> &[StackEntry] {
         &self.entries
+    }
+
+    /// Whether [`shown`](Self::shown) may change anything.
+    #[inline(always)]
+    pub(super) fn rewrites(&self) -> bool {
+        #[cfg(feature = "java")]
+        return self.java.is_active;
+        #[cfg(not(feature = "java"))]
+        false
+    }
+
+    /// The sampled instruction and the stack that was built last, as an observer gets them.
+    #[inline(always)]
+    #[cfg_attr(not(feature = "java"), allow(unused_variables))]
+    pub(super) fn shown(
+        &mut self,
+        namer: &mut Namer<'_>,
+        thread: ThreadId,
+        top: StackEntry,
+    ) -> Result<(StackEntry, &[StackEntry])> {
+        #[cfg(feature = "java")]
+        if self.rewrites() {
+            return self.java.rewrite(namer, thread, (top, &self.entries));
+        }
+        Ok((top, &self.entries))
     }
 
     #[inline(never)]

@@ -149,7 +149,8 @@ impl Pass<'_> {
         {
             let Resolver { machine, symbolizer, stacks, .. } = self.resolver;
             let top = StackEntry::sampled(sample, entry.record.cpu_mode().into());
-            let stack = stacks.last_built();
+            let namer = &mut Namer { machine, symbolizer, locator: self.locator };
+            let (top, stack) = stacks.shown(namer, thread, top)?;
             let resolved = ResolvedSample {
                 event,
                 period,
@@ -160,7 +161,6 @@ impl Pass<'_> {
                 entry,
                 wait: None,
             };
-            let namer = &mut Namer { machine, symbolizer, locator: self.locator };
             self.observer.sample(metadata, namer, &resolved)?;
         }
         self.deliver_made(metadata, entry)
@@ -257,8 +257,9 @@ impl Pass<'_> {
         let thread = machine.find_thread(sample.origin.pid, sample.origin.tid)?;
         let namer = &mut Namer { machine, symbolizer, locator: self.locator };
         let parsed = Parsed { entry, event, sample, thread };
-        let stack = stacks.build(namer, &attr, parsed, Words::default(), selection.max_frames)?;
+        stacks.build(namer, &attr, parsed, Words::default(), selection.max_frames)?;
         let top = StackEntry::sampled(sample, entry.record.cpu_mode().into());
+        let (top, stack) = stacks.shown(namer, thread, top)?;
         let wall_time = metadata.waits().and_then(|events| Some(events.wall_time?.0));
         for event in
             [(wait.state != State::Running).then_some(event), wall_time].into_iter().flatten()

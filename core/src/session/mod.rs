@@ -1,6 +1,8 @@
 //! The one object that holds a recording's state, from its bytes to its views.
 
 mod direct;
+#[cfg(feature = "java")]
+mod java;
 mod live;
 mod samples;
 mod unnamed;
@@ -202,12 +204,12 @@ impl<L: Locator> Session<'_, L> {
     /// Forgets the recording, and keeps the files.
     pub fn restart(&mut self) -> Result<()> {
         let heap = &self.heap().clone();
-        let demangles = self.resolver.symbolizer.demangles();
         self.take_profile();
         self.files.release(&Modules::new(heap), &|_| true);
         self.reader = new_reader(heap);
-        self.resolver = Resolver::new(heap)?;
-        self.set_demangling(demangles);
+        let mut fresh = Resolver::new(heap)?;
+        fresh.symbolizer.take_options(&mut self.resolver.symbolizer);
+        self.resolver = fresh;
         Ok(())
     }
 
@@ -219,6 +221,8 @@ impl<L: Locator> Session<'_, L> {
         observer: &mut dyn Observer,
     ) -> Result<()> {
         self.resolver.select(&query.times, &query.cpus, query.depth())?;
+        #[cfg(feature = "java")]
+        self.resolver.want_java(!query.keeps_recorded_stacks);
         self.forget_view();
         feed(&mut self.reader, &mut self.resolver.sink(&mut self.files, observer))
     }
@@ -232,6 +236,8 @@ impl<L: Locator> Session<'_, L> {
         observer: Option<&mut dyn Observer>,
     ) -> Result<()> {
         self.resolver.select(&query.times, &query.cpus, query.depth())?;
+        #[cfg(feature = "java")]
+        self.resolver.want_java(query.credits_java());
         // Rounding reads symbols along with the samples. So all that identifies the binaries must
         // be known by now, which in a pipe or a file of simpleperf's may come among the records.
         // And under a limit, symbols must wait for the memory that ordering records needs.

@@ -84,8 +84,13 @@ impl<L: Locator> Session<'_, L> {
         self.profile.as_ref().is_some_and(|profile| profile.resolution().covers(&wanted))
     }
 
-    /// Whether they lost detail that a reading for `query` alone might have room for.
+    /// Whether they lost detail that a reading for `query` alone might have room for, or credit Java
+    /// methods where it would not.
     pub fn is_too_fine_for(&self, query: &Query) -> bool {
+        #[cfg(feature = "java")]
+        if self.resolver.stacks.java.is_active && !query.credits_java() {
+            return true;
+        }
         self.profile.as_ref().is_some_and(|profile| {
             profile.dropped() != Default::default()
                 && !query.resolution(self.has_stacks()).covers(profile.resolution())

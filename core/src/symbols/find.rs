@@ -65,6 +65,20 @@ impl Symbolizer {
         place: ModuleOffset,
         is_hit: bool,
     ) -> Result<Found<SymbolId>> {
+        let found = self.ask_sources(locator, modules, place, is_hit)?;
+        #[cfg(feature = "java")]
+        found.map_or(Ok(()), |symbol| self.retrace(modules, symbol))?;
+        Ok(found)
+    }
+
+    #[inline(always)]
+    fn ask_sources(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        place: ModuleOffset,
+        is_hit: bool,
+    ) -> Result<Found<SymbolId>> {
         let id = place.module;
         if modules[id].kind == ModuleKind::KernelFunction {
             return self.sampled.add(place, place.offset, (0, 0), modules.path(id)).map(Ok);
@@ -141,28 +155,30 @@ impl Symbolizer {
         }
         let library = self.archives.get(&id).and_then(|libraries| libraries.at(place.offset));
         let (start, path) = library.unwrap_or((0, modules.path(id)));
-        let names =
-            loop {
-                match self.loaded.get(&(id, start)) {
-                    Some(Ok(names)) => break names,
-                    Some(Err(miss)) => return Ok(Err(*miss)),
-                    None => self.loaded.reserve(1)?,
-                }
-                let used = heap.used();
-                let names =
-                    match (Loader { heap, locator: files, modules, id, path, recorded_kallsyms })
-                        .load()
-                    {
-                        // One large table that does not fit is no reason to go without the others.
-                        Err(Error::OutOfMemory) => Err(NO_ROOM),
-                        Ok(Ok(_)) if heap.is_crowded() => Err(NO_ROOM),
-                        result => result?,
-                    };
-                if names.is_ok() {
-                    self.tables.push((heap.used().saturating_sub(used), (id, start)))?;
-                }
-                self.loaded.insert((id, start), names)?;
+        let names = loop {
+            match self.loaded.get(&(id, start)) {
+                Some(Ok(names)) => break names,
+                Some(Err(miss)) => return Ok(Err(*miss)),
+                None => self.loaded.reserve(1)?,
+            }
+            let used = heap.used();
+            let loader = Loader { heap, locator: files, modules, id, path, recorded_kallsyms };
+            let loaded = match () {
+                #[cfg(feature = "java")]
+                () if self.recorded.dex_file(path).is_some() => loader.load_dex(&self.recorded),
+                () => loader.load(),
             };
+            let names = match loaded {
+                // One large table that does not fit is no reason to go without the others.
+                Err(Error::OutOfMemory) => Err(NO_ROOM),
+                Ok(Ok(_)) if heap.is_crowded() => Err(NO_ROOM),
+                result => result?,
+            };
+            if names.is_ok() {
+                self.tables.push((heap.used().saturating_sub(used), (id, start)))?;
+            }
+            self.loaded.insert((id, start), names)?;
+        };
         let Some(address) = names.placement.address(place.offset - start) else {
             return Ok(Err(Miss::NoSymbol));
         };

@@ -6,7 +6,7 @@ use crate::{Error, Heap, Result, Source};
 /// Also the longest line. Longer ones are skipped.
 const BUFFER_SIZE: usize = 32 << 10;
 const SIZE_LIMIT: u64 = 1 << 30;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Visits each line, without its ending, until `visit` returns false. CR and LF each end one.
 pub(super) fn visit_lines(

@@ -57,7 +57,7 @@ impl Names {
         self.gap == Miss::NoSymbol
     }
 
-    fn listed(table: SymbolIndex, shift: u64) -> Self {
+    pub fn listed(table: SymbolIndex, shift: u64) -> Self {
         let stubs = Stubs::new(table.text.heap());
         Names::new(Placement::Shifted(shift), table, stubs, Miss::NoSymbol)
     }

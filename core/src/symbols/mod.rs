@@ -16,6 +16,8 @@ mod generated;
 mod go;
 mod host_cache;
 mod image;
+#[cfg(feature = "java")]
+mod java;
 mod jit;
 mod jit_dump;
 mod jit_map;
@@ -44,6 +46,8 @@ pub use demangle::{Form, demangle};
 pub use describe::{Details, PREFETCHED};
 pub use generated::GeneratedCode;
 pub use image::{with_elf, with_image};
+#[cfg(feature = "java")]
+pub(crate) use java::CodeKind;
 pub use location::{Location, MOST_LOCATIONS, Site};
 pub use locator::{Accept, KeptFile, Locator, NoFiles, Origin, Request, Want};
 pub use miss::Miss;

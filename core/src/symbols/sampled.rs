@@ -33,6 +33,8 @@ pub(super) struct SampledSymbol {
     pub raw_name: StringId,
     /// Whether it is only a range of an unwinding table, with a name made from its address.
     pub is_range: bool,
+    #[cfg(feature = "java")]
+    pub retraced: super::java::Retraced,
 }
 
 /// The symbols that were hit.
@@ -185,6 +187,8 @@ impl SampledSymbols {
             size,
             raw_name,
             is_range: false,
+            #[cfg(feature = "java")]
+            retraced: super::java::Retraced::NotYet,
         })?;
         self.by_start.insert(key, id)?;
         Ok(id)

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "dwarf")]
 use super::dwarf::DebugInfo;
+#[cfg(feature = "java")]
+use super::java::{JavaCache, JavaOptions};
 use super::jit::JitDump;
 use super::load::{Found, Names};
 #[cfg(not(feature = "dwarf"))]
@@ -51,6 +53,10 @@ pub struct Symbolizer {
     /// The size of each table in `loaded`, where the heap counts, and its key.
     pub(super) tables: Vec<(usize, (ModuleId, u64))>,
     has_given_up: bool,
+    #[cfg(feature = "java")]
+    pub(crate) java: JavaOptions,
+    #[cfg(feature = "java")]
+    pub(super) java_cache: JavaCache,
 }
 
 impl Symbolizer {
@@ -69,6 +75,10 @@ impl Symbolizer {
             debug_info: DebugInfo::new(heap),
             tables: Vec::new(heap),
             has_given_up: false,
+            #[cfg(feature = "java")]
+            java: JavaOptions::new(heap),
+            #[cfg(feature = "java")]
+            java_cache: JavaCache::new(heap),
         }
     }
 
@@ -82,10 +92,17 @@ impl Symbolizer {
         self.sampled.names.demangles
     }
 
+    /// Takes over what the user chose for `other`, which is about to be dropped.
+    pub(crate) fn take_options(&mut self, other: &mut Symbolizer) {
+        self.set_demangling(other.demangles());
+        #[cfg(feature = "java")]
+        core::mem::swap(&mut self.java, &mut other.java);
+    }
+
     /// Forgets all that came from files, and which were not found. Symbols get new numbers.
     pub(crate) fn forget_files(&mut self) {
         let mut fresh = Symbolizer::new(&self.heap);
-        fresh.set_demangling(self.demangles());
+        fresh.take_options(self);
         // What was known of a dump at which time cannot be learnt again.
         Symbolizer { recorded: self.recorded, dumps: self.dumps, .. } =
             core::mem::replace(self, fresh);
@@ -101,7 +118,15 @@ impl Symbolizer {
         self.unfound_early.remove_if(|&id| is_forgotten(id));
         self.sampled.forget_modules(is_forgotten);
         self.debug_info.forget_modules(is_forgotten);
+        self.forget_java();
         self.recorded.round += 1;
+    }
+
+    fn forget_java(&mut self) {
+        #[cfg(feature = "java")]
+        {
+            self.java_cache = JavaCache::new(&self.heap);
+        }
     }
 
     /// Frees what is left of modules that no longer exist. Symbols may get new numbers.
@@ -169,6 +194,7 @@ impl Symbolizer {
 
     /// Takes in the names in a recording's features. Call it again if more features arrive.
     pub fn add_metadata(&mut self, metadata: &Metadata) -> Result<()> {
+        self.forget_java();
         self.recorded.add_metadata(metadata)
     }
 

@@ -13,7 +13,7 @@ pub(super) const NAME_LIMIT: usize = 16 << 10;
 /// How many symbols may lie between an address and the start of a symbol that encloses them.
 const NESTING_LIMIT: usize = 32;
 /// How many entries a search looks back over. Folding identical code makes hundreds of aliases.
-const ALIAS_LIMIT: usize = 1024;
+pub(super) const ALIAS_LIMIT: usize = 1024;
 
 /// How widely a symbol is seen. Among aliases, the greatest is preferred.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

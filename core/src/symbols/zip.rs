@@ -31,6 +31,17 @@ pub(super) fn member<'a>(
     entry.map(|entry| entry.open(archive)).transpose()
 }
 
+/// The contents of the member with this name, which may be compressed.
+#[cfg(feature = "java")]
+pub(super) fn unpack(heap: &Heap, archive: &dyn Source, name: &[u8]) -> Result<Option<Vec<u8>>> {
+    let directory = read_directory(heap, archive)?;
+    let Some(entry) = entries(&directory).find(|entry| entry.name == name) else { return Ok(None) };
+    let window: &dyn Source = &entry.open(archive)?;
+    let bytes = window.read_vec(heap, 0, entry.len, "the archive")?;
+    let limit = bytes.len().saturating_mul(64).min(crate::elf::DECOMPRESSED_LIMIT);
+    Ok(Some(if entry.stored { bytes } else { crate::decompress::inflate(heap, &bytes, limit)? }))
+}
+
 /// The libraries of one APK, by their offsets in it. That is all that Linux perf records of them.
 #[derive(Debug)]
 pub(super) struct Libraries {
@@ -93,13 +104,18 @@ fn read_directory(heap: &Heap, archive: &dyn Source) -> Result<Vec<u8>> {
 }
 
 fn stored_entries(directory: &[u8]) -> impl Iterator<Item = ZipMember<'_>> {
+    entries(directory).filter(|entry| entry.stored)
+}
+
+fn entries(directory: &[u8]) -> impl Iterator<Item = ZipMember<'_>> {
     let mut bytes = Bytes::new(directory, Endian::Little);
-    core::iter::from_fn(move || ZipMember::parse(&mut bytes)).filter(|entry| entry.stored)
+    core::iter::from_fn(move || ZipMember::parse(&mut bytes))
 }
 
 struct ZipMember<'a> {
     name: &'a [u8],
     stored: bool,
+    /// Its length in the archive.
     len: u64,
     header_offset: u64,
 }
@@ -108,8 +124,9 @@ impl<'a> ZipMember<'a> {
     fn parse(bytes: &mut Bytes<'a>) -> Option<Self> {
         bytes.take(10).filter(|start| start.starts_with(b"PK\x01\x02"))?;
         let stored = bytes.u16()? == 0;
-        bytes.take(12)?;
-        let len = bytes.u32()?.into();
+        bytes.take(8)?;
+        let (packed_len, plain_len) = (bytes.u32()?, bytes.u32()?);
+        let len = if stored { plain_len } else { packed_len }.into();
         let (name_len, extra_len, comment_len) = (bytes.u16()?, bytes.u16()?, bytes.u16()?);
         bytes.take(8)?;
         let header_offset = bytes.u32()?.into();

@@ -55,13 +55,16 @@ pub const PERFCORE_AGGREGATE: u32 = 1;
 pub const PERFCORE_SEARCH_DISK: u32 = 2;
 /// A session's flag: leave names as the symbol table has them.
 pub const PERFCORE_KEEP_MANGLED: u32 = 4;
+/// A session's flag: keep the frames of Android's runtime that are next to a Java method.
+pub const PERFCORE_SHOW_ART_FRAMES: u32 = 16;
 
 /// What a session does with samples, and where it looks for files.
 #[repr(C)]
 pub struct perfcore_session_options {
     /// `sizeof` this struct.
     pub size: usize,
-    /// `PERFCORE_AGGREGATE`, `PERFCORE_SEARCH_DISK` and `PERFCORE_KEEP_MANGLED`.
+    /// `PERFCORE_AGGREGATE`, `PERFCORE_SEARCH_DISK`, `PERFCORE_KEEP_MANGLED` and
+    /// `PERFCORE_SHOW_ART_FRAMES`.
     pub flags: u32,
     /// The most frames of a sample, or 0 for all. With 1, nothing is unwound.
     pub max_frames: u32,
@@ -207,7 +210,10 @@ pub unsafe extern "C" fn perfcore_session_new(
         let (session, options, heap) = (session?, raw::options(options)?, &context.heap);
         raw::known_flags(
             options.flags,
-            PERFCORE_AGGREGATE | PERFCORE_SEARCH_DISK | PERFCORE_KEEP_MANGLED,
+            PERFCORE_AGGREGATE
+                | PERFCORE_SEARCH_DISK
+                | PERFCORE_KEEP_MANGLED
+                | PERFCORE_SHOW_ART_FRAMES,
         )?;
         let paths = [options.symfs, options.vmlinux, options.kallsyms, options.buildid_dir];
         let paths = paths.map(|path| raw::optional_text(path));
@@ -217,6 +223,8 @@ pub unsafe extern "C" fn perfcore_session_new(
         }
         let mut core = Session::with_locator(heap, None)?;
         core.set_demangling(options.flags & PERFCORE_KEEP_MANGLED == 0);
+        #[cfg(feature = "java")]
+        core.show_art_frames(options.flags & PERFCORE_SHOW_ART_FRAMES != 0);
         let state = State {
             stage: Stage::Fresh,
             core,

@@ -62,6 +62,12 @@ pub(super) struct Recorded {
     numbered: HashMap<u64, FileKey>,
     /// The process, start and end of each function from a perf map, until the machine takes them.
     pub listed_code: Vec<(u32, u64, u64)>,
+    /// By path, where the dex files start in each file that has some.
+    #[cfg(feature = "java")]
+    dex_starts: HashMap<StringId, Vec<u64>>,
+    /// Whether there is a table for interpreted or JIT-compiled Java.
+    #[cfg(feature = "java")]
+    pub has_java: bool,
     /// For each feature, how much of it has been read.
     progress: [usize; 3],
     pub kallsyms: Vec<u8>,
@@ -83,6 +89,10 @@ impl Recorded {
             round: 1,
             numbered: HashMap::new(heap),
             listed_code: Vec::new(heap),
+            #[cfg(feature = "java")]
+            dex_starts: HashMap::new(heap),
+            #[cfg(feature = "java")]
+            has_java: false,
             progress: [0; 3],
             kallsyms: Vec::new(heap),
             vdso: Vec::new(heap),

@@ -10,6 +10,8 @@ use crate::{Endian, Result};
 /// The types of file whose symbols are not simply at the offsets of frames.
 const KERNEL_MODULE: u64 = 1;
 const ELF_FILE: u64 = 2;
+#[cfg(feature = "java")]
+const DEX_FILE: u64 = 3;
 const PERF_MAP: u64 = 4;
 
 impl Recorded {
@@ -92,7 +94,15 @@ impl Recorded {
             }
             let mut symbols = file;
             let whole = (0..count).map_while(|_| symbol(&mut file)).count();
-            let offset = file.u64().filter(|_| whole == count as usize);
+            let rest = if whole == count as usize { file.rest() } else { &[] };
+            let offset = Bytes::new(rest, Endian::Little).u64();
+            #[cfg(feature = "java")]
+            {
+                // The number of dex files comes first.
+                let starts =
+                    crate::format::Words::new(rest.get(4..).unwrap_or_default(), Endian::Little);
+                self.note_java((path, kind.into()), &mut starts.iter())?;
+            }
             let symbols = &mut (0..count).map_while(|_| symbol(&mut symbols));
             self.add_file((path, kind.into()), (address, offset), symbols)?;
         }
@@ -114,9 +124,35 @@ impl Recorded {
                     [1, 2, 3].map(|tag| ProtoMessage(symbol.bytes).field(tag));
                 (address.number, size.number, name.bytes)
             });
-            self.add_file((file.field(1).bytes, kind), (address, Some(offset)), symbols)?;
+            let path = file.field(1).bytes;
+            self.add_file((path, kind), (address, Some(offset)), symbols)?;
+            #[cfg(feature = "java")]
+            self.note_java((path, kind), &mut ProtoMessage(file.field(5).bytes).numbers(1))?;
         }
         Ok(section.len())
+    }
+}
+
+#[cfg(feature = "java")]
+impl Recorded {
+    /// Notes whether a file has Java, and where the dex files start in one that is interpreted.
+    fn note_java(
+        &mut self,
+        (path, kind): (&[u8], u64),
+        starts: &mut dyn Iterator<Item = u64>,
+    ) -> Result<()> {
+        self.has_java |= kind == DEX_FILE || crate::module::jit_cache_name(path).is_some();
+        if kind == DEX_FILE {
+            let (path, none) = (self.strings.intern(path)?, Vec::new(self.vdso.heap()));
+            self.dex_starts.get_or_insert(path, none)?.extend(starts)?;
+        }
+        Ok(())
+    }
+
+    /// Where the dex files start in the file at `path`, and the methods that are stored for it.
+    pub fn dex_file(&self, path: &[u8]) -> Option<(&[u64], &SymbolIndex)> {
+        let path = self.strings.find(path)?;
+        Some((self.dex_starts.get(&path)?, &self.listed.get(&(path, 0))?.table))
     }
 }
 
@@ -153,7 +189,7 @@ impl<'a> ProtoMessage<'a> {
     fn fields(self) -> impl Iterator<Item = ProtoField<'a>> {
         let mut input = Bytes::new(self.0, Endian::Little);
         core::iter::from_fn(move || {
-            let (key, number) = (varint(&mut input)?, varint(&mut input)?);
+            let (key, number) = (input.varint()?, input.varint()?);
             let bytes = match key & 7 {
                 0 => &[],
                 2 => input.take(number)?,
@@ -163,20 +199,18 @@ impl<'a> ProtoMessage<'a> {
         })
     }
 
+    /// A repeated number, whether or not it is packed.
+    #[cfg(feature = "java")]
+    fn numbers(self, tag: u64) -> impl Iterator<Item = u64> {
+        self.fields().filter(move |field| field.tag == tag).flat_map(|field| {
+            let mut packed = Bytes::new(field.bytes, Endian::Little);
+            let single = field.bytes.is_empty().then_some(field.number);
+            single.into_iter().chain(core::iter::from_fn(move || packed.varint()))
+        })
+    }
+
     /// A field that is missing is zero and empty.
     fn field(self, tag: u64) -> ProtoField<'a> {
         self.fields().find(|field| field.tag == tag).unwrap_or_default()
     }
-}
-
-fn varint(bytes: &mut Bytes<'_>) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..u64::BITS).step_by(7) {
-        let byte = bytes.u8()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
 }
