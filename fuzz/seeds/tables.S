@@ -12,6 +12,28 @@
 #if defined lines
 dump
 
+#elif defined dex || defined cdex
+// The class La; with the method b.
+#if defined dex
+#define DATA start
+start: .asciz "dex\n035"
+#else
+#define DATA data
+start: .asciz "cdex001"
+#endif
+    .fill 24; .long end - start, 0x70, 0x12345678, 0, 0, 0
+    .long 2, 1f - start, 1, 2f - start, 0, 0, 0, 0, 1, 3f - start, 1, 4f - start, end - data, data - start
+1:  .long 5f - DATA, 6f - DATA
+2:  .long 0
+3:  .long 0, 1
+4:  .long 0, 1, -1, 0, -1, 0, 7f - DATA, 0
+data: .long 0
+5:  .asciz "\3La;"
+6:  .asciz "\1b"
+8:  .short 0, 16 << 5; .long 0, 0, 16; .fill 32
+7:  .byte 0, 0, 1, 0, 0, 1; .uleb128 8b - DATA
+end:
+
 #elif defined perfcore
 .macro block kind, path, words:vararg
     .long \kind, 9f - 8f

@@ -73,6 +73,7 @@ fn list_code(binary: &Elf<'_>) -> Result<()> {
 }
 
 pub fn apk(input: &[u8]) {
+    crate::names::dex(input);
     for path in [&b"/base.apk"[..], b"/base.apk!/lib/arm64-v8a/liba.so"] {
         let (kind, offsets) = (ModuleKind::File(Inode::default()), (0..16).map(|step| step * 200));
         _ = within(budget(input), |heap| names(heap, input, |_| Ok(kind), path, offsets));

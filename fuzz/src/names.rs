@@ -1,4 +1,4 @@
-//! Names that come from no symbol table: jitdumps, Go's `pclntab`, and a recording's own.
+//! Names that come from no symbol table: jitdumps, Go's `pclntab`, Java's, and a recording's own.
 
 use perfcore_core::format::{AttrFlags, Feature, SampleType};
 use perfcore_core::module::{Inode, ModuleKind};
@@ -35,10 +35,22 @@ fn recording(has_jit_clock: bool) -> Builder {
 }
 
 /// The number of frames that have a name. No sample may be lost.
-fn named_frames(input: &[u8], mut recording: Builder, files: impl Locator) -> usize {
+fn named_frames(input: &[u8], recording: Builder, files: impl Locator) -> usize {
+    retraced_frames(input, recording, files, b"a -> a:")
+}
+
+/// The same with a ProGuard mapping.
+fn retraced_frames(
+    input: &[u8],
+    mut recording: Builder,
+    files: impl Locator,
+    mapping: &[u8],
+) -> usize {
     let (recording, mut samples, mut named) = (recording.file().unwrap(), 0, 0);
     let read = within(budget(input), |heap| {
         let mut session = Session::with_locator(heap, Some(files))?;
+        session.add_proguard_mapping(&mapping)?;
+        session.hide_synthesized_frames(true);
         session.samples(&&recording[..], Query::by([Key::Function]), &mut |sample| {
             samples += 1;
             named += sample.stack().filter(|frame| frame.function.is_some()).count();
@@ -74,6 +86,34 @@ pub fn embedded_names(input: &[u8]) -> usize {
         .into_iter()
         .map(named_by)
         .sum()
+}
+
+/// Samples all over a file at `path` that starts with a dex file. `stored` are the number of its
+/// stored methods, and those.
+fn java_recording(path: &[u8], stored: &[u8]) -> Builder {
+    let mut builder = Builder::new(&Heap::global(), Endian::Little);
+    builder.add_event(b"event", Builder::usual_attr(SampleType::CALLCHAIN)).map(CODE, 0x1000, path);
+    for step in 0..SAMPLES {
+        builder.sample(1, &[0, 8, 16, 24].map(|offset| CODE + 32 * step + offset));
+    }
+    let file = [path, b"\0\x03\0\0\0", &[0; 8], stored, b"\x01\0\0\0", &[0; 8]].concat();
+    let table = [&(file.len() as u32).to_le_bytes(), &file[..]].concat();
+    let metadata = &mut builder.metadata;
+    metadata.encode_feature(Feature::SIMPLEPERF_FILE, &mut |_, out| out.bytes(&table)).unwrap();
+    builder
+}
+
+/// The input is a dex file, and an archive that holds one.
+pub fn dex(input: &[u8]) {
+    for path in [&b"/a.dex"[..], b"/base.apk!/classes.dex"] {
+        named_frames(input, java_recording(path, &[0; 4]), OneFile(input));
+    }
+}
+
+/// The input is a mapping, for a recording of the method `a.b`.
+pub fn proguard(input: &[u8]) {
+    let stored = [&[1, 0, 0, 0][..], &[0; 8], b"\x40\0\0\0a.b\0"].concat();
+    retraced_frames(input, java_recording(b"/a.dex", &stored), NoFiles, input);
 }
 
 /// A byte that picks the word size and the byte order, and the table. The runtime's data says that

@@ -51,8 +51,9 @@ fn with_address_respelled(line: &[u8]) -> Vec<u8> {
 }
 
 /// The text is read as kallsyms and as a JIT map, and again with a BOM, CRLF, blank lines and its
-/// addresses spelt otherwise.
+/// addresses spelt otherwise. It is also read as a ProGuard mapping.
 pub fn symbol_lists(input: &[u8]) {
+    crate::names::proguard(input);
     const BOM: &[u8] = "\u{feff}".as_bytes();
     let lines = input.strip_prefix(BOM).unwrap_or(input).split(|&b| b == b'\n');
     let lines: Vec<_> = lines.map(with_address_respelled).collect();

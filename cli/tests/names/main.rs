@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod android;
 mod attaching;
 mod caches;
 mod jit;

@@ -167,18 +167,51 @@ fn an_unknown_sample_field_is_refused_by_its_bit() {
     assert_eq!(read(&file), Err(Error::UnknownSampleField(40)));
 }
 
-#[test]
-fn split_records_are_joined() {
+/// A recording of one sample, which is changed and then cut into pieces.
+fn split(change: fn(&mut Vec<u8>), has_end: bool) -> Builder {
     let mut builder = two_events(Endian::Little);
     builder.records.clear();
-    let whole = builder.sample(1, &[1, 2, 3]).records.take();
+    let mut whole = builder.sample(1, &[1, 2, 3]).records.take().to_vec();
+    change(&mut whole);
     for piece in whole.chunks(20) {
         builder.encode(|out, _, _| {
             out.record(RecordKind::SIMPLEPERF_SPLIT, 0, &mut |out| out.bytes(piece))
         });
     }
-    builder.encode(|out, _, _| out.record(RecordKind::SIMPLEPERF_SPLIT_END, 0, &mut |_| Ok(())));
-    assert_eq!(read(&builder.file().unwrap()).unwrap().samples.len(), 1);
+    if has_end {
+        builder
+            .encode(|out, _, _| out.record(RecordKind::SIMPLEPERF_SPLIT_END, 0, &mut |_| Ok(())));
+    }
+    builder
+}
+
+#[test]
+fn split_records_are_joined_or_counted_whether_or_not_they_are_compressed() {
+    for is_compressed in [false, cfg!(feature = "zstd")] {
+        let cases = [
+            (split(|_| {}, true), None),
+            (split(|_| {}, false), Some(FaultKind::Truncated)),
+            (split(|whole| _ = whole.pop(), true), Some(FaultKind::ShortRecord)),
+            (split(|whole| whole.extend_from_within(..), true), Some(FaultKind::ShortRecord)),
+        ];
+        for (mut builder, fault) in cases {
+            if is_compressed {
+                compress(&mut builder, RecordKind::COMPRESSED);
+            }
+            let got = read(&builder.file().unwrap()).unwrap();
+            assert_eq!(got.samples.len(), usize::from(fault.is_none()));
+            assert!(got.faults.iter().map(|it| it.0).eq(fault), "{:?}", got.faults);
+        }
+    }
+}
+
+#[test]
+#[cfg(feature = "zstd")]
+fn blocks_inside_blocks_are_counted() {
+    let mut builder = two_events(Endian::Little);
+    (0..2).for_each(|_| compress(&mut builder, RecordKind::COMPRESSED));
+    let got = read(&builder.file().unwrap()).unwrap();
+    assert!(matches!(got.faults[..], [(FaultKind::ShortRecord, ..)]), "{:?}", got.faults);
 }
 
 /// Packs the records as stored blocks of one zstd frame that never ends, 37 bytes to a record.

@@ -61,9 +61,9 @@ pub(super) fn add_methods(
             }
             _ => return Err(Error::Unsupported("this version of dex")),
         };
-        allowance.spend(len)?;
         let start = start.checked_sub(skipped).ok_or(CORRUPT)?;
         let bytes = &file.read_vec(table.text.heap(), start, len, WHAT)?;
+        allowance.spend(len)?;
         let data = if is_compact { word(DATA + 4) } else { 0 };
         let dex = Dex { header: &header, bytes, start, data, is_compact };
         for class in 0..word(CLASS_DEFS) {
