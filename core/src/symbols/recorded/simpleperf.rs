@@ -94,14 +94,13 @@ impl Recorded {
             }
             let mut symbols = file;
             let whole = (0..count).map_while(|_| symbol(&mut file)).count();
-            let rest = if whole == count as usize { file.rest() } else { &[] };
-            let offset = Bytes::new(rest, Endian::Little).u64();
+            let is_whole = whole == count as usize;
+            let offset = { file }.u64().filter(|_| is_whole);
             #[cfg(feature = "java")]
             {
-                // The number of dex files comes first.
-                let starts =
-                    crate::format::Words::new(rest.get(4..).unwrap_or_default(), Endian::Little);
-                self.note_java((path, kind.into()), &mut starts.iter())?;
+                let count = file.u32().filter(|_| is_whole).unwrap_or(0);
+                let starts = &mut (0..count).map_while(|_| file.u64());
+                self.note_java((path, kind.into()), starts)?;
             }
             let symbols = &mut (0..count).map_while(|_| symbol(&mut symbols));
             self.add_file((path, kind.into()), (address, offset), symbols)?;
