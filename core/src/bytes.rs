@@ -103,6 +103,7 @@ impl<'a> Bytes<'a> {
     }
 
     /// Reads an unsigned LEB128 number, which protocol buffers call a varint.
+    #[inline(never)]
     pub(crate) fn varint(&mut self) -> Option<u64> {
         let mut number = 0;
         for shift in (0..u64::BITS).step_by(7) {

@@ -44,6 +44,7 @@ impl Machine {
 
     /// Takes the process, start and end of generated functions that may have no recorded mapping.
     /// simpleperf stores a perf map so.
+    #[cold]
     pub(crate) fn list_code(&mut self, functions: &[(u32, u64, u64)]) -> Result<()> {
         for &(pid, start, end) in functions {
             let module = self.generated_module(Generated { pid, ..Generated::default() }, 0)?;

@@ -17,7 +17,7 @@ use super::{Namer, StackEntry};
 use crate::collections::Vec;
 use crate::machine::ThreadId;
 use crate::module::{Frame, Level};
-use crate::symbols::CodeKind;
+use crate::symbols::{CodeKind, SymbolId};
 use crate::{AddressRole, Error, Heap, Result};
 
 #[derive(Clone, Copy)]
@@ -48,6 +48,7 @@ impl JavaStacks {
     }
 
     /// What stands for a sample's instruction and its stack.
+    #[cold]
     #[inline(never)]
     pub fn rewrite(
         &mut self,
@@ -58,13 +59,13 @@ impl JavaStacks {
         let callers = callers_of(top, stack);
         self.frames.clear();
         for mut entry in core::iter::once(top).chain(callers.iter().copied()) {
-            let module = namer.frame(thread, entry).module;
+            let module = frame_of(namer, thread, entry).module;
             let kind = namer.symbolizer.code_kind(namer.machine.modules(), module)?;
             // An interpreted caller is at its call, which may be the method's first instruction.
             if kind == CodeKind::Interpreted {
                 entry.role = AddressRole::ProgramCounter;
             }
-            let frame = namer.frame(thread, entry);
+            let frame = frame_of(namer, thread, entry);
             self.frames.push(JavaFrame {
                 entry,
                 frame,
@@ -93,9 +94,8 @@ impl JavaStacks {
         let frames = &mut self.frames[..];
         for at in 0..frames.len() {
             if is_java(frames[at].kind) {
-                let (callees, callers) = frames.split_at_mut(at);
-                hide_run(namer, &mut callees.iter_mut().rev())?;
-                hide_run(namer, &mut callers.iter_mut().skip(1))?;
+                hide_run(namer, frames, at, -1)?;
+                hide_run(namer, frames, at, 1)?;
             }
         }
         // What a trampoline calls is a native method of the program, even if ART implements it.
@@ -122,11 +122,11 @@ impl JavaStacks {
                 };
             if let Some(address) = bytecode {
                 entry = StackEntry::exact(address.0, Level::User);
-                frame = namer.frame(thread, entry);
+                frame = frame_of(namer, thread, entry);
                 // A method that moves on to its compiled code has not called itself.
                 if let Some(caller) = self.frames.get(at + 1)
                     && caller.frame.module == frame.module
-                    && namer.lookup(caller.frame)?.symbol == namer.lookup(frame)?.symbol
+                    && symbol_of(namer, caller.frame)? == symbol_of(namer, frame)?
                 {
                     return Ok(None);
                 }
@@ -134,9 +134,20 @@ impl JavaStacks {
         }
         let is_hidden = namer.symbolizer.java.hides_synthesized
             && (is_java(kind) || kind == CodeKind::Compiled)
-            && namer.lookup(frame)?.symbol.is_some_and(|it| namer.symbolizer.is_synthesized(it));
+            && symbol_of(namer, frame)?.is_some_and(|it| namer.symbolizer.is_synthesized(it));
         Ok((!is_hidden).then_some(entry))
     }
+}
+
+/// One copy of what is inlined elsewhere, to save room.
+#[inline(never)]
+fn frame_of(namer: &Namer<'_>, thread: ThreadId, entry: StackEntry) -> Frame {
+    namer.frame(thread, entry)
+}
+
+#[inline(never)]
+fn symbol_of(namer: &mut Namer<'_>, frame: Frame) -> Result<Option<SymbolId>> {
+    Ok(namer.lookup(frame)?.symbol)
 }
 
 /// Code that was compiled ahead of time does not count, as in simpleperf.
@@ -144,12 +155,20 @@ fn is_java(kind: CodeKind) -> bool {
     matches!(kind, CodeKind::Interpreted | CodeKind::Jit)
 }
 
-/// Hides frames for as long as they are ART's.
-fn hide_run(namer: &mut Namer<'_>, frames: &mut dyn Iterator<Item = &mut JavaFrame>) -> Result<()> {
-    for it in
-        frames.take_while(|it| !it.is_hidden && !is_java(it.kind) && it.entry.level == Level::User)
+/// Hides the frames on one side of `at`, for as long as they are ART's.
+fn hide_run(
+    namer: &mut Namer<'_>,
+    frames: &mut [JavaFrame],
+    mut at: usize,
+    step: isize,
+) -> Result<()> {
+    while let Some(it) = frames.get_mut(at.wrapping_add_signed(step))
+        && !it.is_hidden
+        && !is_java(it.kind)
+        && it.entry.level == Level::User
     {
-        let symbol = namer.lookup(it.frame)?.symbol;
+        at = at.wrapping_add_signed(step);
+        let symbol = symbol_of(namer, it.frame)?;
         it.is_trampoline =
             symbol.is_some_and(|id| namer.symbolizer.raw_name(id).ends_with(b"jni_trampoline"));
         it.is_hidden = it.is_trampoline || it.kind == CodeKind::Runtime;

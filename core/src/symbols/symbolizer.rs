@@ -122,6 +122,7 @@ impl Symbolizer {
         self.recorded.round += 1;
     }
 
+    #[cold]
     fn forget_java(&mut self) {
         #[cfg(feature = "java")]
         {

@@ -245,6 +245,7 @@ impl SymbolIndex {
     }
 
     /// The name of an entry that is not deferred.
+    #[inline(never)]
     pub fn stored_name(&self, entry: &SymbolRow) -> &[u8] {
         let rest = self.text.get(entry.name as usize..).unwrap_or_default();
         until_nul(&rest[..rest.len().min(NAME_LIMIT)])

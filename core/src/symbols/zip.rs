@@ -33,6 +33,7 @@ pub(super) fn member<'a>(
 
 /// The contents of the member with this name, which may be compressed.
 #[cfg(feature = "java")]
+#[cold]
 pub(super) fn unpack(heap: &Heap, archive: &dyn Source, name: &[u8]) -> Result<Option<Vec<u8>>> {
     let directory = read_directory(heap, archive)?;
     let Some(entry) = entries(&directory).find(|entry| entry.name == name) else { return Ok(None) };

@@ -9,6 +9,7 @@
 //! Android 9 to 14 also keep "compact" dex files in a vdex. Several of those share one section of
 //! data, which the offsets of strings, class data and code count from.
 
+use super::append;
 use crate::bytes::{Bytes, until_nul};
 use crate::collections::Vec;
 use crate::symbols::table::{NAME_LIMIT, SymbolIndex};
@@ -42,6 +43,7 @@ impl Allowance {
 }
 
 /// Adds the methods of the dex files that start at `starts`, named as in `java.lang.Integer.intValue`.
+#[cold]
 pub(super) fn add_methods(
     table: &mut SymbolIndex,
     file: &dyn Source,
@@ -91,12 +93,14 @@ impl<'a> Dex<'a> {
     }
 
     /// An entry of one of the header's tables.
+    #[inline(never)]
     fn entry(&self, table: usize, size: u64, index: u64) -> Option<Bytes<'a>> {
         let [count, offset] = [table, table + 4].map(|at| &self.header[at..at + 4]);
         let index = Some(index).filter(|&index| index < Endian::Little.load(count))?;
         self.at(Endian::Little.load(offset) + index * size)
     }
 
+    #[cold]
     fn string(&self, index: u32) -> Option<&'a [u8]> {
         let offset = self.entry(STRING_IDS, 4, index.into())?.u32()?;
         let mut text = self.at(self.data + u64::from(offset))?;
@@ -106,6 +110,7 @@ impl<'a> Dex<'a> {
     }
 
     /// The class, as in `java/lang/Integer`, and the method's own name.
+    #[cold]
     fn method(&self, index: u64) -> Option<(&'a [u8], &'a [u8])> {
         let mut method = self.entry(METHOD_IDS, 8, index)?;
         let (class, _prototype, name) = (method.u16()?, method.u16()?, method.u32()?);
@@ -114,6 +119,7 @@ impl<'a> Dex<'a> {
     }
 
     /// The file offset and the size of the instructions of a code item.
+    #[cold]
     fn bytecode(&self, item: u64) -> Option<(u64, u64)> {
         const HAS_LONG_COUNT: u16 = 1 << 4;
         let item = self.data.checked_add(item)?;
@@ -134,6 +140,7 @@ impl<'a> Dex<'a> {
         code.take(2 * units).map(|_| (self.start + offset as u64, 2 * units))
     }
 
+    #[cold]
     fn add_class(
         &self,
         table: &mut SymbolIndex,
@@ -165,9 +172,10 @@ impl<'a> Dex<'a> {
                 let (class, method) = self.method(index).ok_or(CORRUPT)?;
                 let (offset, size) = self.bytecode(code).ok_or(CORRUPT)?;
                 name.clear();
-                name.extend(class.iter().map(|&byte| if byte == b'/' { b'.' } else { byte }))?;
-                name.push(b'.')?;
-                name.extend_from_slice(method)?;
+                for part in class.split(|&byte| byte == b'/') {
+                    append(&mut name, &[part, b"."])?;
+                }
+                append(&mut name, &[method])?;
                 allowance.spend(16 + name.len() as u64)?;
                 table.add_sized(offset, size, &name)?;
             }

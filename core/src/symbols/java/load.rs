@@ -3,8 +3,8 @@
 //! A dex file has no build ID, so it is looked for only at its path, and must agree with all that
 //! the recording does know: the offset of each dex file in it, and each stored method.
 
-use super::{SHARED, dex};
-use crate::collections::{Vec, next_index};
+use super::{SHARED, append, dex};
+use crate::collections::{CompactSort, Vec, next_index};
 use crate::symbols::image::tolerate;
 use crate::symbols::load::{Found, Loader, Names};
 use crate::symbols::recorded::Recorded;
@@ -14,6 +14,7 @@ use crate::{Heap, Result, Source};
 
 impl Loader<'_> {
     /// The methods of the dex files that the recording lists in this module.
+    #[cold]
     pub fn load_dex(self, recorded: &Recorded) -> Result<Found<Names>> {
         let Some((starts @ [_, ..], stored)) = recorded.dex_file(self.path) else {
             return Ok(Err(Miss::NoSymbol));
@@ -43,6 +44,7 @@ impl Loader<'_> {
     }
 }
 
+#[cold]
 fn read(
     heap: &Heap,
     file: &dyn Source,
@@ -62,6 +64,7 @@ fn read(
 }
 
 /// Whether each stored method is in the file, at the same offset and with the same size.
+#[cold]
 fn has_all(table: &SymbolIndex, stored: &SymbolIndex) -> bool {
     stored.entries.iter().filter(|wanted| wanted.size() != 0).all(|wanted| {
         let sharers = table.find(wanted.address).unwrap_or_default();
@@ -76,15 +79,18 @@ fn has_all(table: &SymbolIndex, stored: &SymbolIndex) -> bool {
 
 /// Methods with equal bytecode may share it, and nothing tells which of them ran. The first stands
 /// for all, and its name says so.
+#[cold]
 fn mark_shared_code(table: &mut SymbolIndex) -> Result<()> {
     let mut entries = table.entries.take();
     for sharers in entries.chunk_by_mut(|one, other| one.address == other.address) {
-        let Some(&first) = sharers.iter().min_by_key(|it| it.name) else { continue };
-        let name = table.stored_name(&first);
+        // Names are stored in the order of the file.
+        sharers.sort_compactly_by_key(|it| it.name);
+        let name = table.stored_name(&sharers[0]);
         if sharers.iter().any(|other| table.stored_name(other) != name) {
-            let name = Vec::from_slice(table.text.heap(), name)?;
+            let marked = &mut Vec::new(table.text.heap());
+            append(marked, &[name, SHARED, &[0]])?;
             let at = next_index(table.text.len())?;
-            [&name, SHARED, &[0]].iter().try_for_each(|part| table.text.extend_from_slice(part))?;
+            append(&mut table.text, &[marked])?;
             sharers.iter_mut().for_each(|sharer| sharer.name = at);
         }
     }

@@ -36,13 +36,14 @@ pub(super) struct DexMethods {
     by_name: HashMap<u64, u32>,
     /// How many modules have been looked at, and the paths of those that were taken in.
     seen: usize,
-    paths: HashMap<StringId, ()>,
+    paths: HashMap<u64, ()>,
     /// Where a method is in a process, by its index and the PID. 0 if it is not mapped there.
     addresses: HashMap<(u64, u32), u64>,
     steps: u64,
 }
 
 impl DexMethods {
+    #[cold]
     pub fn new(heap: &Heap) -> Self {
         DexMethods {
             all: Vec::new(heap),
@@ -54,9 +55,10 @@ impl DexMethods {
         }
     }
 
+    #[cold]
     fn add(&mut self, path: StringId, table: &SymbolIndex) -> Result<()> {
         for entry in &table.entries {
-            let name = FixedState::default().hash_one(table.stored_name(entry));
+            let name = hash_of(table.stored_name(entry));
             let first = self.by_name.get_or_insert(name, NONE)?;
             match self.all.get_mut(*first as usize).filter(|known| known.path == path) {
                 // Overloads have one name, and the first in the file stands for all.
@@ -74,7 +76,7 @@ impl DexMethods {
     /// The address of a method's bytecode in the process of `thread`.
     fn address(&mut self, machine: &Machine, thread: ThreadId, name: &[u8]) -> Result<Option<u64>> {
         let modules = machine.modules();
-        let first = self.by_name.get(&FixedState::default().hash_one(name));
+        let first = self.by_name.get(&hash_of(name));
         let mut index = first.copied().unwrap_or(NONE);
         for _ in 0..MOST_NAMESAKES {
             let Some(&Method { path, offset, next }) = self.all.get(index as usize) else { break };
@@ -107,6 +109,11 @@ impl DexMethods {
     }
 }
 
+#[inline(never)]
+fn hash_of(name: &[u8]) -> u64 {
+    FixedState::default().hash_one(name)
+}
+
 impl Symbolizer {
     /// Where the process of `thread` has the bytecode of the JIT-compiled method at `frame`.
     pub(crate) fn bytecode_of(
@@ -129,6 +136,7 @@ impl Symbolizer {
         Ok(self.java_cache.methods.address(machine, thread, name)?.map(RuntimeAddress))
     }
 
+    #[cold]
     fn add_dex_methods(
         &mut self,
         locator: &mut dyn Locator,
@@ -137,7 +145,7 @@ impl Symbolizer {
     ) -> Result<()> {
         let path = modules[module].path;
         if self.code_kind(modules, module)? != CodeKind::Interpreted
-            || self.java_cache.methods.paths.insert(path, ())?.is_some()
+            || self.java_cache.methods.paths.insert(path.index() as u64, ())?.is_some()
         {
             return Ok(());
         }

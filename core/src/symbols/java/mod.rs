@@ -1,5 +1,7 @@
 //! Java in Android's runtime, ART: which modules hold it, and what its methods are called.
 
+// What runs once for a file or a symbol is marked `#[cold]`, which keeps its code small.
+
 mod dex;
 mod load;
 mod methods;
@@ -90,13 +92,15 @@ impl Symbolizer {
 
     /// Gives a Java method the name that it had in its source, if the mapping knows that.
     pub(super) fn retrace(&mut self, modules: &Modules, id: SymbolId) -> Result<()> {
-        if self.java.mapping.is_empty()
-            || self.sampled.symbols[id.index()].retraced != Retraced::NotYet
-            || matches!(
-                self.code_kind(modules, self.module(id))?,
-                CodeKind::Runtime | CodeKind::Native
-            )
-        {
+        let is_done = self.java.mapping.is_empty()
+            || self.sampled.symbols[id.index()].retraced != Retraced::NotYet;
+        if is_done { Ok(()) } else { self.retrace_new(modules, id) }
+    }
+
+    #[cold]
+    fn retrace_new(&mut self, modules: &Modules, id: SymbolId) -> Result<()> {
+        if let CodeKind::Runtime | CodeKind::Native = self.code_kind(modules, self.module(id))? {
+            self.sampled.symbols[id.index()].retraced = Retraced::Done;
             return Ok(());
         }
         let stored = self.raw_name(id);
@@ -105,7 +109,7 @@ impl Symbolizer {
         let symbol = &mut self.sampled.symbols[id.index()];
         let mut retraced = Retraced::Done;
         if let Some((mut name, is_synthesized)) = original {
-            name.extend_from_slice(mark)?;
+            append(&mut name, &[mark])?;
             symbol.raw_name = self.sampled.names.strings.intern(&name)?;
             retraced = if is_synthesized { Retraced::Synthesized } else { retraced };
         }
@@ -119,7 +123,13 @@ impl Symbolizer {
     }
 }
 
+#[inline(never)]
+fn append(text: &mut Vec<u8>, parts: &[&[u8]]) -> Result<()> {
+    parts.iter().try_for_each(|part| text.extend_from_slice(part))
+}
+
 /// `a.B.run` for `void a.B.run(int)`, as some versions of ART name compiled methods.
+#[inline(never)]
 fn without_signature(name: &[u8]) -> &[u8] {
     let Some(end) = name.iter().position(|&byte| byte == b'(') else { return name };
     name[..end].rsplit(u8::is_ascii_whitespace).next().unwrap_or(name)

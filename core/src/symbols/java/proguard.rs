@@ -9,11 +9,12 @@
 //!       # {"id":"com.android.tools.r8.synthesized"}        R8 added what is on the line above
 //! ```
 
-use super::without_signature;
+use super::{append, without_signature};
 use crate::collections::{HashMap, StringId, Strings, Vec};
 use crate::symbols::lines::{BYTE_ORDER_MARK, visit_lines};
 use crate::{Error, Heap, Result, Source};
 
+const WRONG: Error = Error::NotThisFormat("a ProGuard mapping");
 const SYNTHESIZED: &[u8] = b"com.android.tools.r8.synthesized";
 /// How many of the methods that share a short name are shown.
 const MOST_SHOWN: usize = 3;
@@ -67,54 +68,60 @@ impl ProguardMapping {
 
     /// Adds a file. If that is no mapping, `refused` is shown the first line that cannot be in one.
     pub fn add(&mut self, file: &dyn Source, refused: &mut dyn FnMut(&[u8])) -> Result<()> {
-        const WRONG: Error = Error::NotThisFormat("a ProGuard mapping");
         let (mut class, mut last) = (StringId::EMPTY, None::<Line>);
         visit_lines(&self.strings.heap().clone(), file, &mut |text| {
-            // Files that were joined have the mark in the middle.
-            let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-            if matches!(text, [] | [b'#', ..]) {
-                let is_mark = text.windows(SYNTHESIZED.len()).any(|part| part == SYNTHESIZED);
-                last.iter_mut().for_each(|last| last.original.is_synthesized |= is_mark);
-                return Ok(true);
+            let added = self.add_line(text, &mut class, &mut last);
+            if added == Err(WRONG) {
+                refused(text);
             }
-            let arrow = text.windows(2).rposition(|pair| pair == b"->").unwrap_or(0);
-            let (left, right) = (text[..arrow].trim_ascii(), text.get(arrow + 2..));
-            let right = right.unwrap_or_default().trim_ascii();
-            let is_word =
-                |text: &[u8]| !text.is_empty() && !text.iter().any(u8::is_ascii_whitespace);
-            let next = match right.strip_suffix(b":").map(<[u8]>::trim_ascii) {
-                Some(short) if is_word(left) && is_word(short) => {
-                    class = self.strings.intern(left)?;
-                    let key = (StringId::EMPTY, self.strings.intern(short)?);
-                    Some(Line {
-                        key,
-                        original: Original::new(class),
-                        inlined_at: None,
-                        callee: None,
-                    })
-                }
-                None if class != StringId::EMPTY && !left.is_empty() && !right.is_empty() => {
-                    self.method(class, (left, right), &mut last)?
-                }
-                _ => {
-                    refused(text);
-                    return Err(WRONG);
-                }
-            };
-            self.keep(core::mem::replace(&mut last, next)).map(|()| true)
+            added.map(|()| true)
         })?;
         self.keep(last)?;
         if class == StringId::EMPTY { Err(WRONG) } else { Ok(()) }
     }
 
+    /// Takes a line of the members of `class`, or the line that starts another.
+    #[cold]
+    fn add_line(
+        &mut self,
+        text: &[u8],
+        class: &mut StringId,
+        last: &mut Option<Line>,
+    ) -> Result<()> {
+        // Files that were joined have the mark in the middle.
+        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        if matches!(text, [] | [b'#', ..]) {
+            let is_mark = text.windows(SYNTHESIZED.len()).any(|part| part == SYNTHESIZED);
+            last.iter_mut().for_each(|last| last.original.is_synthesized |= is_mark);
+            return Ok(());
+        }
+        let arrow = text.windows(2).rposition(|pair| pair == b"->").unwrap_or(0);
+        let (left, right) = (text[..arrow].trim_ascii(), text.get(arrow + 2..));
+        let right = right.unwrap_or_default().trim_ascii();
+        let is_word = |text: &[u8]| !text.is_empty() && !text.iter().any(u8::is_ascii_whitespace);
+        let next = match right.strip_suffix(b":").map(<[u8]>::trim_ascii) {
+            Some(short) if is_word(left) && is_word(short) => {
+                *class = self.strings.intern(left)?;
+                let key = (StringId::EMPTY, self.strings.intern(short)?);
+                Some(Line { key, original: Original::new(*class), inlined_at: None, callee: None })
+            }
+            None if *class != StringId::EMPTY && !left.is_empty() && !right.is_empty() => {
+                self.method(*class, (left, right), last)?
+            }
+            _ => return Err(WRONG),
+        };
+        self.keep(core::mem::replace(last, next))
+    }
+
     /// A member's line, unless it is a field. It takes `last` if that was inlined into it.
+    #[cold]
     fn method(
         &mut self,
         class: StringId,
         (left, short): (&[u8], &[u8]),
         last: &mut Option<Line>,
     ) -> Result<Option<Line>> {
-        if !left.contains(&b'(') {
+        if !left.contains(&b'(') || without_signature(left).is_empty() {
             return Ok(None);
         }
         let key = (class, self.strings.intern(short)?);
@@ -134,6 +141,7 @@ impl ProguardMapping {
     }
 
     /// A later class replaces an earlier one. A method of the source goes before one that R8 added.
+    #[cold]
     fn keep(&mut self, line: Option<Line>) -> Result<()> {
         let Some((key, new)) = line.map(|line| (line.key, line.best())) else { return Ok(()) };
         let known = self.originals.get_or_insert(key, new)?;
@@ -148,29 +156,28 @@ impl ProguardMapping {
     }
 
     /// The original of a name such as `a.b.c`, and whether R8 added the method.
+    #[cold]
     pub fn original(&self, name: &[u8]) -> Result<Option<(Vec<u8>, bool)>> {
         let find = |scope, short| self.originals.get(&(scope, self.strings.find(short)?));
         let Some(dot) = name.iter().rposition(|&byte| byte == b'.') else { return Ok(None) };
         let Some(class) = find(StringId::EMPTY, &name[..dot]) else { return Ok(None) };
-        let mut text = Vec::from_slice(self.strings.heap(), &self.strings[class.names[0]])?;
+        let (mut text, class_name) = (Vec::new(self.strings.heap()), &self.strings[class.names[0]]);
         let Some(method) = find(class.names[0], &name[dot + 1..]) else {
-            text.extend_from_slice(&name[dot..])?;
+            append(&mut text, &[class_name, &name[dot..]])?;
             return Ok(Some((text, class.is_synthesized)));
         };
-        text.push(b'.')?;
-        // A method that was moved from another class comes with that one's name.
-        if self.strings[method.names[0]].contains(&b'.') {
-            text.clear();
-        }
-        for (index, &name) in method.names.iter().enumerate() {
-            if name != StringId::EMPTY {
-                text.extend_from_slice(if index == 0 { b"" } else { b"|" })?;
-                text.extend_from_slice(if index < MOST_SHOWN {
-                    &self.strings[name]
-                } else {
-                    b"..."
-                })?;
-            }
+        for (index, &name) in
+            method.names.iter().take_while(|&&it| it != StringId::EMPTY).enumerate()
+        {
+            let name = &self.strings[name];
+            let parts: [&[u8]; 3] = match index {
+                // A method that was moved from another class comes with that one's name.
+                0 if name.contains(&b'.') => [b"", b"", name],
+                0 => [class_name, b".", name],
+                1..MOST_SHOWN => [b"", b"|", name],
+                _ => [b"", b"|", b"..."],
+            };
+            append(&mut text, &parts)?;
         }
         Ok(Some((text, method.is_synthesized)))
     }

@@ -14,6 +14,9 @@ const ELF_FILE: u64 = 2;
 const DEX_FILE: u64 = 3;
 const PERF_MAP: u64 = 4;
 
+/// The address, size and name of a function.
+type Symbol<'a> = (u64, u64, &'a [u8]);
+
 impl Recorded {
     /// The oldest: a record for each file and each symbol, and one with all of kallsyms.
     pub(super) fn add_simpleperf_record(&mut self, record: &Record<'_>) -> Result<()> {
@@ -42,6 +45,7 @@ impl Recorded {
         Ok(())
     }
 
+    #[cold]
     fn list_file(
         &mut self,
         path: &[u8],
@@ -62,17 +66,18 @@ impl Recorded {
         }
     }
 
-    /// Adds a file's table. `symbols` gives the address, size and name of each.
-    fn add_file(
+    /// Adds a file's table.
+    #[cold]
+    fn add_file<'a>(
         &mut self,
         (path, kind): (&[u8], u64),
         (address, offset): (u64, Option<u64>),
-        symbols: &mut dyn Iterator<Item = (u64, u64, &[u8])>,
+        next_symbol: &mut dyn FnMut() -> Option<Symbol<'a>>,
     ) -> Result<()> {
         let pid = process_of_map(path).filter(|_| kind == PERF_MAP);
         let (key, _) = self.list_file(path, kind, address, offset)?;
         let Some(listed) = self.listed.get_mut(&key) else { return Ok(()) };
-        for (address, size, name) in symbols {
+        while let Some((address, size, name)) = next_symbol() {
             add(&mut listed.table, address, size, name)?;
             if let Some(pid) = pid {
                 self.listed_code.push((pid, address, address.saturating_add(size)))?;
@@ -89,7 +94,7 @@ impl Recorded {
             else {
                 continue;
             };
-            fn symbol<'a>(bytes: &mut Bytes<'a>) -> Option<(u64, u64, &'a [u8])> {
+            fn symbol<'a>(bytes: &mut Bytes<'a>) -> Option<Symbol<'a>> {
                 Some((bytes.u64()?, bytes.u32()?.into(), bytes.c_string()?))
             }
             let mut symbols = file;
@@ -100,10 +105,10 @@ impl Recorded {
             {
                 let count = file.u32().filter(|_| is_whole).unwrap_or(0);
                 let starts = &mut (0..count).map_while(|_| file.u64());
-                self.note_java((path, kind.into()), starts)?;
+                self.note_java((path, kind.into()), &mut || starts.next())?;
             }
             let symbols = &mut (0..count).map_while(|_| symbol(&mut symbols));
-            self.add_file((path, kind.into()), (address, offset), symbols)?;
+            self.add_file((path, kind.into()), (address, offset), &mut || symbols.next())?;
         }
         Ok(section.len())
     }
@@ -124,9 +129,14 @@ impl Recorded {
                 (address.number, size.number, name.bytes)
             });
             let path = file.field(1).bytes;
-            self.add_file((path, kind), (address, Some(offset)), symbols)?;
+            self.add_file((path, kind), (address, Some(offset)), &mut || symbols.next())?;
             #[cfg(feature = "java")]
-            self.note_java((path, kind), &mut ProtoMessage(file.field(5).bytes).numbers(1))?;
+            {
+                // The numbers are packed, as the third version of protocol buffers has them.
+                let packed = ProtoMessage(file.field(5).bytes).field(1).bytes;
+                let mut starts = Bytes::new(packed, Endian::Little);
+                self.note_java((path, kind), &mut || starts.varint())?;
+            }
         }
         Ok(section.len())
     }
@@ -135,15 +145,16 @@ impl Recorded {
 #[cfg(feature = "java")]
 impl Recorded {
     /// Notes whether a file has Java, and where the dex files start in one that is interpreted.
+    #[cold]
     fn note_java(
         &mut self,
         (path, kind): (&[u8], u64),
-        starts: &mut dyn Iterator<Item = u64>,
+        next_start: &mut dyn FnMut() -> Option<u64>,
     ) -> Result<()> {
         self.has_java |= kind == DEX_FILE || crate::module::jit_cache_name(path).is_some();
         if kind == DEX_FILE {
             let (path, none) = (self.strings.intern(path)?, Vec::new(self.vdso.heap()));
-            self.dex_starts.get_or_insert(path, none)?.extend(starts)?;
+            self.dex_starts.get_or_insert(path, none)?.extend(core::iter::from_fn(next_start))?;
         }
         Ok(())
     }
@@ -198,17 +209,8 @@ impl<'a> ProtoMessage<'a> {
         })
     }
 
-    /// A repeated number, whether or not it is packed.
-    #[cfg(feature = "java")]
-    fn numbers(self, tag: u64) -> impl Iterator<Item = u64> {
-        self.fields().filter(move |field| field.tag == tag).flat_map(|field| {
-            let mut packed = Bytes::new(field.bytes, Endian::Little);
-            let single = field.bytes.is_empty().then_some(field.number);
-            single.into_iter().chain(core::iter::from_fn(move || packed.varint()))
-        })
-    }
-
     /// A field that is missing is zero and empty.
+    #[inline(never)]
     fn field(self, tag: u64) -> ProtoField<'a> {
         self.fields().find(|field| field.tag == tag).unwrap_or_default()
     }
