@@ -118,6 +118,12 @@ impl CodeMapping {
     /// The smallest page of any machine.
     pub(crate) const PAGE_SIZE: u64 = 4096;
 
+    /// Whether all of `other`'s part of the file is in this one's.
+    fn holds(self, other: CodeMapping) -> bool {
+        let skipped = other.offset.checked_sub(self.offset);
+        skipped.is_some_and(|skipped| skipped.saturating_add(other.len) <= self.len)
+    }
+
     /// `None` for a mapping that no loader would make of an ELF file's code.
     fn of(mmap: &Mmap<'_>) -> Option<Self> {
         const READ_AND_EXECUTE: u32 = 5;
@@ -208,6 +214,18 @@ impl Module {
 /// The name of the kernel image in recordings and reports.
 pub const KERNEL_NAME: &[u8] = b"[kernel.kallsyms]";
 
+/// simpleperf puts the methods that ART has compiled into many small files. If `path` is one of
+/// those, the name that stands for all of its kind.
+#[cfg(feature = "java")]
+pub(crate) fn jit_cache_name(path: &[u8]) -> Option<&'static [u8]> {
+    let has = |part: &[u8]| path.windows(part.len()).any(|window| window == part);
+    match () {
+        () if has(b"_jit_app_cache:") => Some(b"[JIT app cache]"),
+        () if has(b"_jit_zygote_cache:") => Some(b"[JIT zygote cache]"),
+        () => crate::bytes::file_name(path).starts_with(b"TemporaryFile").then_some(b"[JIT cache]"),
+    }
+}
+
 /// Every module of a recording or a live system.
 #[derive(Debug)]
 pub struct Modules {
@@ -223,6 +241,9 @@ pub struct Modules {
     pub arch: Arch,
     /// Whether the offsets in frames are link-time addresses, as for a single binary.
     pub(crate) has_link_addresses: bool,
+    /// Whether those that hold compiled Java get their [`jit_cache_name`].
+    #[cfg(feature = "java")]
+    pub(crate) joins_jit_caches: bool,
     /// For a process's generated code, the module that is its jitdump.
     jit_dumps: HashMap<ModuleId, ModuleId>,
     /// The numbers of modules that were swept away, which new ones get.
@@ -240,6 +261,8 @@ impl Modules {
             mappings: 0,
             arch: Arch::Unknown,
             has_link_addresses: false,
+            #[cfg(feature = "java")]
+            joins_jit_caches: false,
             jit_dumps: HashMap::new(heap),
             vacant: Vec::new(heap),
         }
@@ -328,11 +351,15 @@ impl Modules {
     ///
     /// That is another one if the same code now comes from elsewhere in the file. `patchelf` moves
     /// code, and keeps the path, the inode and the build ID.
+    ///
+    /// It is also another for a different part of the file, if the record is a bare `MMAP`. Before
+    /// 2019 simpleperf did not mark data in those, and its tables count from the start of a mapping.
     pub fn note_mapping(&mut self, mut id: ModuleId, mmap: &Mmap<'_>) -> Result<ModuleId> {
         let code = CodeMapping::of(mmap).filter(|_| matches!(self[id].kind, ModuleKind::File(_)));
+        let is_bare = mmap.inode == 0 && mmap.flags == 0 && mmap.build_id.is_none();
         if let Some((first, code)) = self.code_mapping(id).zip(code)
-            && first.len == code.len
             && first.offset != code.offset
+            && (first.len == code.len || is_bare && !first.holds(code))
         {
             id = self.number(Module { moved_to: Some(code.offset), ..self[id] })?;
         }

@@ -37,6 +37,8 @@ pub struct Machine {
     /// The kernel image is kept apart, since old recorders let it cover the modules too.
     kernel_image: Option<Mapping>,
     kernel_modules: Space,
+    /// Generated functions that count where nothing is mapped, in order of process and address.
+    listed_code: Vec<(u32, Mapping)>,
     kernel_version: u64,
     last_version: u64,
     /// The time of the next record that is no sample, or 0 if it has none.
@@ -95,6 +97,7 @@ impl Machine {
             spaces: Spaces::new(heap),
             kernel_image: None,
             kernel_modules: Space::EMPTY,
+            listed_code: Vec::new(heap),
             kernel_version: 0,
             last_version: 0,
             time: 0,
@@ -345,6 +348,22 @@ impl Machine {
         recent.or_else(|| self.search(thread, space, version, level, address.0))
     }
 
+    /// The lowest mapping of `thread`'s process that `is_wanted`. It looks at all until then.
+    #[cfg(feature = "java")]
+    pub(crate) fn find_mapping(
+        &self,
+        thread: ThreadId,
+        is_wanted: &mut dyn FnMut(&Mapping) -> bool,
+    ) -> Option<Mapping> {
+        self.spaces.scan(&self.process(thread).space, is_wanted)
+    }
+
+    /// Whether the files of compiled Java that are mapped from now on share a name in reports.
+    #[cfg(feature = "java")]
+    pub(crate) fn join_jit_caches(&mut self, joins: bool) {
+        self.modules.joins_jit_caches = joins;
+    }
+
     /// The module and the place in its file that an address of `thread`'s process stands for, if
     /// code may run there.
     #[inline]
@@ -371,10 +390,12 @@ impl Machine {
                 ModuleKind::Generated(_) => self.jit_mapping(thread, found, address),
                 _ => found,
             });
-        // The kernel's image is not remembered: it may have modules on top of it.
-        let image =
-            || self.kernel_image.filter(|it| level == Level::Kernel && it.contains(address));
-        found.inspect(|&found| self.recent.add(version, address, found)).or_else(image)
+        // These are not remembered: they may have mappings on top of them.
+        let beneath = || match level {
+            Level::Kernel => self.kernel_image.filter(|it| it.contains(address)),
+            _ => self.listed_mapping(thread, address),
+        };
+        found.inspect(|&found| self.recent.add(version, address, found)).or_else(beneath)
     }
 
     /// The place in the code that an address stands for.

@@ -2,6 +2,8 @@
 
 mod callchain_check;
 mod deferred;
+#[cfg(feature = "java")]
+mod java;
 mod observer;
 mod pass;
 mod stack;
@@ -117,6 +119,23 @@ impl Resolver {
         Ok(())
     }
 
+    /// Whether the stacks of Java are rewritten, if the recording has any. Call it after `select`.
+    #[cfg(feature = "java")]
+    pub fn want_java(&mut self, is_wanted: bool) {
+        self.stacks.java.is_wanted = is_wanted;
+        self.stacks.java.depth = self.selection.max_frames;
+        self.machine.join_jit_caches(is_wanted);
+        self.look_for_java();
+    }
+
+    #[cfg(feature = "java")]
+    fn look_for_java(&mut self) {
+        self.stacks.java.is_active = self.stacks.java.is_wanted && self.symbolizer.has_java();
+        if self.stacks.java.is_active {
+            self.selection.max_frames = usize::MAX;
+        }
+    }
+
     /// Forgets which files were found and which were not, so that they are searched for again.
     pub fn forget_files(&mut self) {
         self.symbolizer.forget_files();
@@ -150,8 +169,8 @@ impl Resolver {
         self.stacks.unwinder.renew_search_limit();
         let machine = &self.machine;
         self.counter_values.remove_if(|&(_, tid)| tid != 0 && machine.last_thread(tid).is_none());
-        let names_swept = self.symbolizer.sweep(machine.modules(), is_vacant);
-        swept.and(names_swept)
+        self.symbolizer.sweep(is_vacant);
+        swept.map(drop)
     }
 
     /// Takes in a record of the running system, and returns false if it is malformed. `time` is its

@@ -2,13 +2,20 @@
 
 use super::Recorded;
 use crate::bytes::{Bytes, until_nul};
-use crate::format::{Mmap, Record, RecordKind};
+use crate::collections::Vec;
+use crate::format::{Record, RecordKind};
 use crate::symbols::table::SymbolIndex;
 use crate::{Endian, Result};
 
 /// The types of file whose symbols are not simply at the offsets of frames.
 const KERNEL_MODULE: u64 = 1;
 const ELF_FILE: u64 = 2;
+#[cfg(feature = "java")]
+const DEX_FILE: u64 = 3;
+const PERF_MAP: u64 = 4;
+
+/// The address, size and name of a function.
+type Symbol<'a> = (u64, u64, &'a [u8]);
 
 impl Recorded {
     /// The oldest: a record for each file and each symbol, and one with all of kallsyms.
@@ -33,16 +40,12 @@ impl Recorded {
                     add(&mut listed.table, address, size, until_nul(bytes.rest()))?;
                 }
             }
-            RecordKind::MMAP | RecordKind::MMAP2 => {
-                if let Some(mmap) = Mmap::parse(record).filter(Mmap::is_executable) {
-                    self.code_offsets.insert(self.strings.intern(mmap.path)?, mmap.file_offset)?;
-                }
-            }
             _ => {}
         }
         Ok(())
     }
 
+    #[cold]
     fn list_file(
         &mut self,
         path: &[u8],
@@ -54,8 +57,33 @@ impl Recorded {
         match kind {
             ELF_FILE => self.list(path, 0, address, offset),
             KERNEL_MODULE => self.list(path, 0, address, offset.or(Some(0))),
+            PERF_MAP => {
+                let mut whole = Vec::from_slice(self.vdso.heap(), b"/tmp/")?;
+                whole.extend_from_slice(path)?;
+                self.list(&whole, 0, 0, Some(0))
+            }
             _ => self.list(path, 0, 0, Some(0)),
         }
+    }
+
+    /// Adds a file's table.
+    #[cold]
+    fn add_file<'a>(
+        &mut self,
+        (path, kind): (&[u8], u64),
+        (address, offset): (u64, Option<u64>),
+        next_symbol: &mut dyn FnMut() -> Option<Symbol<'a>>,
+    ) -> Result<()> {
+        let pid = process_of_map(path).filter(|_| kind == PERF_MAP);
+        let (key, _) = self.list_file(path, kind, address, offset)?;
+        let Some(listed) = self.listed.get_mut(&key) else { return Ok(()) };
+        while let Some((address, size, name)) = next_symbol() {
+            add(&mut listed.table, address, size, name)?;
+            if let Some(pid) = pid {
+                self.listed_code.push((pid, address, address.saturating_add(size)))?;
+            }
+        }
+        Ok(())
     }
 
     /// The second: a feature with a structure for each file.
@@ -66,16 +94,21 @@ impl Recorded {
             else {
                 continue;
             };
-            fn symbol<'a>(bytes: &mut Bytes<'a>) -> Option<(u64, u32, &'a [u8])> {
-                Some((bytes.u64()?, bytes.u32()?, bytes.c_string()?))
+            fn symbol<'a>(bytes: &mut Bytes<'a>) -> Option<Symbol<'a>> {
+                Some((bytes.u64()?, bytes.u32()?.into(), bytes.c_string()?))
             }
             let mut symbols = file;
             let whole = (0..count).map_while(|_| symbol(&mut file)).count();
-            let offset = file.u64().filter(|_| whole == count as usize);
-            let (_, table) = self.list_file(path, kind.into(), address, offset)?;
-            for (address, size, name) in (0..count).map_while(|_| symbol(&mut symbols)) {
-                add(table, address, size.into(), name)?;
+            let is_whole = whole == count as usize;
+            let offset = { file }.u64().filter(|_| is_whole);
+            #[cfg(feature = "java")]
+            {
+                let count = file.u32().filter(|_| is_whole).unwrap_or(0);
+                let starts = &mut (0..count).map_while(|_| file.u64());
+                self.note_java((path, kind.into()), &mut || starts.next())?;
             }
+            let symbols = &mut (0..count).map_while(|_| symbol(&mut symbols));
+            self.add_file((path, kind.into()), (address, offset), &mut || symbols.next())?;
         }
         Ok(section.len())
     }
@@ -90,15 +123,52 @@ impl Recorded {
             let (kind, address) = (file.field(2).number, file.field(3).number);
             let details = ProtoMessage(file.field(if kind == ELF_FILE { 6 } else { 7 }).bytes);
             let offset = details.field(1).number;
-            let (_, table) = self.list_file(file.field(1).bytes, kind, address, Some(offset))?;
-            for symbol in file.fields().filter(|field| field.tag == 4) {
+            let symbols = &mut file.fields().filter(|field| field.tag == 4).map(|symbol| {
                 let [address, size, name] =
                     [1, 2, 3].map(|tag| ProtoMessage(symbol.bytes).field(tag));
-                add(table, address.number, size.number, name.bytes)?;
+                (address.number, size.number, name.bytes)
+            });
+            let path = file.field(1).bytes;
+            self.add_file((path, kind), (address, Some(offset)), &mut || symbols.next())?;
+            #[cfg(feature = "java")]
+            {
+                // The numbers are packed, as the third version of protocol buffers has them.
+                let packed = ProtoMessage(file.field(5).bytes).field(1).bytes;
+                let mut starts = Bytes::new(packed, Endian::Little);
+                self.note_java((path, kind), &mut || starts.varint())?;
             }
         }
         Ok(section.len())
     }
+}
+
+#[cfg(feature = "java")]
+impl Recorded {
+    /// Notes whether a file has Java, and where the dex files start in one that is interpreted.
+    #[cold]
+    fn note_java(
+        &mut self,
+        (path, kind): (&[u8], u64),
+        next_start: &mut dyn FnMut() -> Option<u64>,
+    ) -> Result<()> {
+        self.has_java |= kind == DEX_FILE || crate::module::jit_cache_name(path).is_some();
+        if kind == DEX_FILE {
+            let (path, none) = (self.strings.intern(path)?, Vec::new(self.vdso.heap()));
+            self.dex_starts.get_or_insert(path, none)?.extend(core::iter::from_fn(next_start))?;
+        }
+        Ok(())
+    }
+
+    /// Where the dex files start in the file at `path`, and the methods that are stored for it.
+    pub fn dex_file(&self, path: &[u8]) -> Option<(&[u64], &SymbolIndex)> {
+        let path = self.strings.find(path)?;
+        Some((self.dex_starts.get(&path)?, &self.listed.get(&(path, 0))?.table))
+    }
+}
+
+/// The number in `perf-PID.map`.
+fn process_of_map(path: &[u8]) -> Option<u32> {
+    str::from_utf8(path.strip_prefix(b"perf-")?.strip_suffix(b".map")?).ok()?.parse().ok()
 }
 
 fn add(table: &mut SymbolIndex, address: u64, size: u64, name: &[u8]) -> Result<()> {
@@ -129,7 +199,7 @@ impl<'a> ProtoMessage<'a> {
     fn fields(self) -> impl Iterator<Item = ProtoField<'a>> {
         let mut input = Bytes::new(self.0, Endian::Little);
         core::iter::from_fn(move || {
-            let (key, number) = (varint(&mut input)?, varint(&mut input)?);
+            let (key, number) = (input.varint()?, input.varint()?);
             let bytes = match key & 7 {
                 0 => &[],
                 2 => input.take(number)?,
@@ -140,19 +210,8 @@ impl<'a> ProtoMessage<'a> {
     }
 
     /// A field that is missing is zero and empty.
+    #[inline(never)]
     fn field(self, tag: u64) -> ProtoField<'a> {
         self.fields().find(|field| field.tag == tag).unwrap_or_default()
     }
-}
-
-fn varint(bytes: &mut Bytes<'_>) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..u64::BITS).step_by(7) {
-        let byte = bytes.u8()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
 }
