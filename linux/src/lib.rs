@@ -5,12 +5,13 @@
 //! no stable Rust interface, and so its modules are hidden. Each imports only from those to its right:
 //!
 //! ```text
-//! record -> live -+-> measure ----------+-> file, fork, memory, sys
+//! record -> live -+-> measure ----------+-> advice, file, fork, memory, process, sys
 //!                 +-> locate -> output -+
 //! probe -> measure                       |
 //! local ---------------------------------+
 //! ```
 
+mod advice;
 #[doc(hidden)]
 pub mod cores;
 pub mod file;
@@ -30,6 +31,8 @@ pub mod memory;
 pub mod output;
 #[doc(hidden)]
 pub mod probe;
+#[doc(hidden)]
+pub mod process;
 #[doc(hidden)]
 pub mod record;
 mod sys;

@@ -36,15 +36,12 @@ mod top;
 mod trace;
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::io::Write;
-use std::path::Path;
 
 use perfcore_core::escape::Text;
-use perfcore_linux::output::{OutputFile, Replace};
 
 use crate::failure::{Failure, Result};
-use crate::options::{self, Arguments, Command, did_you_mean, man};
+use crate::options::{self, Arguments, Command, did_you_mean};
 use crate::output;
 
 const GROUPS: &[(&str, &[&Command])] = &[
@@ -108,8 +105,28 @@ pub fn run(mut words: Vec<OsString>) -> Result<u8> {
             writeln!(out, "perfcore version {}", env!("CARGO_PKG_VERSION"))?;
         }
         ("--help" | "-h" | "help", None) => write_overview(&mut out)?,
-        ("help", Some(flag)) if flag == "--man" && words.len() == 2 => {
-            write_man_pages(words[1].as_ref())?
+        ("help", Some(flag)) if flag == "--man" || flag == "--completions" => {
+            let flag = Text(flag.as_encoded_bytes());
+            match &words[1..] {
+                #[cfg(feature = "upkeep")]
+                [folder] => write_manual(words[0] == "--man", folder.as_ref())?,
+                _ if cfg!(feature = "upkeep") => {
+                    return Err(Failure::WrongCall(format!(
+                        "{flag} takes one folder, to write its files to"
+                    )));
+                }
+                _ => {
+                    return Err(Failure::WrongCall(format!(
+                        "{flag} needs a build with the feature `upkeep`"
+                    )));
+                }
+            }
+        }
+        #[cfg(feature = "android")]
+        (crate::measure::app::INSIDE_FLAG, Some(descriptors)) => {
+            drop(out);
+            crate::measure::app::enter(descriptors)?;
+            return run(words.split_off(1));
         }
         ("--help" | "-h" | "help", Some(topic)) => {
             let command = find(&topic.to_string_lossy())?;
@@ -182,14 +199,27 @@ fn write_help(out: &mut dyn Write, command: &Command) -> std::io::Result<()> {
     Ok(())
 }
 
-/// For `make install`.
-fn write_man_pages(folder: &Path) -> Result<()> {
-    let commands = || all().flat_map(|it| [it].into_iter().chain(subcommands(it).map(|it| it.1)));
-    let pages = commands().map(|it| (man::page_name(it) + ".1", man::command_page(it)));
-    fs::create_dir_all(folder).map_err(Failure::io(folder))?;
-    for (name, page) in pages.chain([("perfcore.1".into(), man::overview_page(commands()))]) {
+/// For `make install`: what `help --man` or `help --completions` writes.
+#[cfg(feature = "upkeep")]
+fn write_manual(is_pages: bool, folder: &std::path::Path) -> Result<()> {
+    use options::{completion, man};
+    use perfcore_linux::output::{OutputFile, Replace};
+    let mut commands = Vec::new();
+    for command in all() {
+        commands.push(command);
+        commands.extend(subcommands(command).map(|it| it.1));
+    }
+    let mut files = Vec::new();
+    if is_pages {
+        files.extend(commands.iter().map(|it| (man::page_name(it) + ".1", man::command_page(it))));
+        files.push(("perfcore.1".into(), man::overview_page(commands.into_iter())));
+    } else {
+        files.extend(completion::scripts(&commands));
+    }
+    std::fs::create_dir_all(folder).map_err(Failure::io(folder))?;
+    for (name, text) in files {
         let path = folder.join(name);
-        OutputFile::write_public(&path, Replace::Outputs, page.as_bytes())
+        OutputFile::write_public(&path, Replace::Outputs, text.as_bytes())
             .map_err(output::file::unwritable(&path))?;
     }
     Ok(())

@@ -1,5 +1,7 @@
 //! What the commands that run or watch programs share.
 
+#[cfg(feature = "android")]
+pub mod app;
 pub mod events;
 pub mod signals;
 pub mod workload;

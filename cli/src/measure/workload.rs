@@ -16,6 +16,10 @@ pub const TARGET_FLAGS: &[Flag] = &[
     Flag::new("tid", "Measure these running threads").short('t').value("TID,..."),
     Flag::new("all-cpus", "Measure everything that runs").short('a'),
     Flag::new("cpu", "Measure everything on these CPUs, such as 0-2,5").short('C').value("CPUS"),
+    #[cfg(feature = "android")]
+    Flag::new("app", "Measure the processes of this Android app, once it runs").value("PACKAGE"),
+    #[cfg(not(feature = "android"))]
+    Flag::ignored("app").value("PACKAGE"),
 ];
 
 pub const RUN_FLAGS: &[Flag] = &[
@@ -37,6 +41,9 @@ pub struct Workload<'a> {
     signals: &'a Signals,
     pub duration: Option<Duration>,
     pub started: Instant,
+    /// The app whose processes were found by their name, unless warnings are not wanted.
+    #[cfg(feature = "android")]
+    app: Option<String>,
 }
 
 fn ids(arguments: &Arguments, flag: &str) -> Result<Option<Vec<u32>>> {
@@ -55,6 +62,12 @@ fn ids(arguments: &Arguments, flag: &str) -> Result<Option<Vec<u32>>> {
 pub fn chosen_scope(arguments: &Arguments) -> Result<(Option<Scope>, Option<Vec<u32>>)> {
     let cpus = arguments.converted("cpu", "a list such as 0-2,5", parse_cpu_list)?;
     let by_cpu = arguments.has("all-cpus") || cpus.is_some();
+    if arguments.has("app") && (by_cpu || !cfg!(feature = "android")) {
+        return Err(arguments.wrong_call(match cfg!(feature = "android") {
+            true => "choose one of --app, and -a or -C",
+            false => "--app needs a build with the feature `android`",
+        }));
+    }
     let scope = match (ids(arguments, "pid")?, ids(arguments, "tid")?, by_cpu) {
         (Some(pids), None, false) => Some(Scope::Processes(pids)),
         (None, Some(tids), false) => Some(Scope::Threads(tids)),
@@ -86,6 +99,15 @@ impl<'a> Workload<'a> {
         divert_stdout: bool,
     ) -> Result<Self> {
         let (scope, cpus) = chosen_scope(arguments)?;
+        // With -p or -t, `--app` only says as whom to measure.
+        #[cfg(feature = "android")]
+        let (scope, app) = match scope {
+            Some(scope) => (Some(scope), None),
+            None => {
+                let app = arguments.parsed("app", "text")?.filter(|_| !arguments.has("quiet"));
+                (super::app::await_processes(arguments, signals)?, app)
+            }
+        };
         let words = &arguments.operands;
         let child =
             (!words.is_empty()).then(|| Child::prepare(words, divert_stdout)).transpose()?;
@@ -95,7 +117,15 @@ impl<'a> Workload<'a> {
         // For the opening of a FIFO. It is set again at the start.
         stop_waiting_at(duration.and_then(|time| Instant::now().checked_add(time)));
         let target = Target { scope, cpus, inherit: !arguments.has("no-inherit") };
-        Ok(Workload { target, child, signals, duration, started: Instant::now() })
+        Ok(Workload {
+            target,
+            child,
+            signals,
+            duration,
+            started: Instant::now(),
+            #[cfg(feature = "android")]
+            app,
+        })
     }
 
     /// Starts the clock and the command.
@@ -130,6 +160,10 @@ impl<'a> Workload<'a> {
 
     /// Ends the command if it still runs. That it then dies of our signal is no failure of its own.
     pub fn finish(&mut self) -> Option<Exit> {
+        #[cfg(feature = "android")]
+        if let (Some(package), Scope::Processes(pids)) = (&self.app, &self.target.scope) {
+            super::app::warn_of_latecomers(package, pids);
+        }
         let child = self.child.as_mut()?;
         let stops_before = self.signals.stop_requests();
         let was_stopped = child.exit().is_none() || stops_before > 0;

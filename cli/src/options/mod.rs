@@ -1,8 +1,13 @@
 //! Command lines. Each command lists its flags in tables, which drive both parsing and help.
 
+#[cfg(feature = "upkeep")]
+pub mod completion;
 mod help;
+#[cfg(feature = "upkeep")]
 pub mod man;
 mod parse;
+#[cfg(feature = "android")]
+mod simpleperf;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;

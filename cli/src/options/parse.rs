@@ -17,6 +17,21 @@ pub fn parse(command: &'static Command, words: Vec<OsString>) -> Result<Option<A
     parser.set_short_equals(false);
     let wrong = |error: lexopt::Error| command.wrong_call(Text(error.to_string().as_bytes()));
     while let Some(argument) = parser.next().map_err(wrong)? {
+        #[cfg(feature = "android")]
+        let argument = match super::simpleperf::meaning(command, &argument) {
+            None => argument,
+            Some("") => continue,
+            Some(ours) => match ours.split_once('=') {
+                None => Arg::Long(ours),
+                Some((long, value)) => {
+                    // It goes first, so that a value which the user gives wins.
+                    let (flag, negated) = find_long(command, long)?;
+                    let value = Some(value.into());
+                    arguments.occurrences.insert(0, Occurrence { flag, negated, value });
+                    continue;
+                }
+            },
+        };
         let (flag, negated) = match argument {
             Arg::Short('h') | Arg::Long("help") => return Ok(None),
             Arg::Short(short) => (find_short(command, short)?, false),

@@ -8,8 +8,33 @@ use perfcore_linux::output::{OutputFile, Replace, is_link_to, remove_unfinished_
 
 use crate::failure::Failure;
 
+#[cfg(feature = "android")]
+static STAND_IN: std::sync::OnceLock<std::fs::File> = std::sync::OnceLock::new();
+
+/// From now on `file` is the output, whatever its path. Another process has opened it for this one.
+#[cfg(feature = "android")]
+pub fn stand_in(file: std::fs::File) {
+    _ = STAND_IN.set(file);
+}
+
+fn inherited() -> Option<io::Result<OutputFile>> {
+    #[cfg(feature = "android")]
+    if let Some(file) = STAND_IN.get() {
+        return Some(file.try_clone().map(OutputFile::from_file));
+    }
+    None
+}
+
+/// Opens the file at `path`, to add text to its end.
+pub fn append(path: &Path) -> io::Result<OutputFile> {
+    inherited().unwrap_or_else(|| OutputFile::append(path))
+}
+
 /// Starts the file at `path`, where `-` stands for standard output.
 pub fn create(path: &Path, replace: Replace) -> io::Result<OutputFile> {
+    if let Some(file) = inherited() {
+        return file;
+    }
     if path == Path::new("-") {
         return Ok(OutputFile::from_file(io::stdout().as_fd().try_clone_to_owned()?.into()));
     }

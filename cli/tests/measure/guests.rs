@@ -4,7 +4,7 @@ use crate::support::{Guest, Sandbox};
 use crate::{assert_has, assert_near, counts, samples, share_of_whole_stacks, text, with_programs};
 
 /// Each step leaves its output in a file of its name.
-const STEP: &str = r#"step() { name=$1; shift; "$@" >$name 2>&1; echo "status $?" >>$name; }"#;
+pub const STEP: &str = r#"step() { name=$1; shift; "$@" >$name 2>&1; echo "status $?" >>$name; }"#;
 
 /// One boot runs all of this.
 const STEPS: &str = r#"

@@ -5,6 +5,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(feature = "android")]
+mod android;
+#[cfg(feature = "upkeep")]
+mod completions;
 mod coverage;
 mod endings;
 mod files;

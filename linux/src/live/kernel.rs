@@ -11,6 +11,7 @@ use perfcore_core::module::KERNEL_NAME;
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
+use crate::advice::{become_root, set_sysctl};
 use crate::locate::{kernel_build_id, module_build_id};
 use crate::measure::{Records, Result, sysctl};
 use crate::sys;
@@ -47,9 +48,12 @@ impl KernelMappings {
     pub fn warning(&self) -> Option<String> {
         let cause = || match sysctl("kptr_restrict") {
             Some(level @ 1..) => {
-                format!("kernel.kptr_restrict is {level}; run `sudo sysctl kernel.kptr_restrict=0`")
+                format!(
+                    "kernel.kptr_restrict is {level}; run {}",
+                    set_sysctl("kernel.kptr_restrict", &0)
+                )
             }
-            _ => "/proc/kallsyms gives no addresses; run as root".into(),
+            _ => format!("/proc/kallsyms gives no addresses; {}", become_root()),
         };
         self.anchor.is_none().then(|| format!("kernel functions will have no names: {}", cause()))
     }

@@ -11,13 +11,14 @@ use perfcore_core::module::ModuleKind;
 use perfcore_core::symbols::{Request, Want};
 
 use super::debuginfod::{self, Servers};
-use super::jit::JitProcess;
+use super::jit::{ANDROID_FOLDERS, JitProcess};
 use super::running::{self, module_key};
 use super::symfs::SymfsIndex;
 use super::{
     Cache, Options, Role, as_path, beneath, fanned_out, key, name_of, recorded_path, spellings,
     uncompressed,
 };
+use crate::advice::is_android;
 use crate::file::{children, mapped_range, with_suffix};
 
 const DEBUG_ROOT: &str = "usr/lib/debug";
@@ -272,10 +273,16 @@ impl Candidates {
     fn jit_files(&self, request: &Request<'_>) -> Vec<PathBuf> {
         let path = recorded_path(request);
         let mut paths = Vec::new();
-        if request.want == Want::JitMap && self.options.symfs.is_none() {
-            paths.extend(JitProcess::running_for(request).map(|it| it.tmp().join(it.map_name())));
+        let is_own_map = request.want == Want::JitMap && self.options.symfs.is_none();
+        if let Some(process) = is_own_map.then(|| JitProcess::running_for(request)).flatten() {
+            for folder in process.map_folders() {
+                paths.push(process.in_root(&folder).join(process.map_name()));
+            }
         }
         paths.extend(self.in_roots(request, path));
+        if let Some(name) = path.file_name().filter(|_| is_own_map && is_android()) {
+            paths.extend(ANDROID_FOLDERS.map(|folder| Path::new(folder).join(name)));
+        }
         paths.extend(path.file_name().into_iter().flat_map(|name| self.loose(name)));
         paths
     }

@@ -201,7 +201,7 @@ impl DiskLocator {
             return false;
         }
         let held = self.held.as_ref().and_then(|held| held.jit_process(request));
-        let process = held.map(|it| it.0).or_else(|| JitProcess::running_for(request));
+        let process = held.or_else(|| JitProcess::running_for(request));
         let recording = self.recording.as_ref().map(|about| (about, self.began));
         let inode = self.recorded_inode(request);
         file.file().metadata().is_ok_and(|about| {

@@ -35,7 +35,7 @@ enum Contents {
         identity: Identity,
         written: Option<SystemTime>,
     },
-    /// The folder in which a process that generates code would write its perf map.
+    /// A folder in which a process that generates code may write its perf map.
     Tmp(JitProcess),
 }
 
@@ -154,10 +154,12 @@ impl HeldFiles {
             return known;
         }
         let process = JitProcess::running(pid)?;
-        if let Ok(file) = process.open_tmp() {
-            self.0
-                .retain(|held| !matches!(held.contents, Contents::Tmp(it) if it.is_same(&process)));
-            self.add(HeldFile { file, path: "/tmp".into(), contents: Contents::Tmp(process) });
+        for path in process.map_folders() {
+            let Ok(file) = process.open_folder(&path) else { continue };
+            self.0.retain(|held| {
+                !matches!(held.contents, Contents::Tmp(it) if it.is_same(&process) && held.path == path)
+            });
+            self.add(HeldFile { file, path, contents: Contents::Tmp(process) });
         }
         Some(process.stamp())
     }
@@ -192,22 +194,24 @@ impl HeldFiles {
         self.0.push_back(held);
     }
 
-    /// What is known of the process that wrote a wanted map or dump, and where its map would be.
-    pub(super) fn jit_process(&self, request: &Request<'_>) -> Option<(JitProcess, PathBuf)> {
+    /// What is known of the process that wrote a wanted map or dump.
+    pub(super) fn jit_process(&self, request: &Request<'_>) -> Option<JitProcess> {
         self.0.iter().rev().find_map(|held| match held.contents {
-            Contents::Tmp(process) if process.may_be(request) => {
-                Some((process, held.handle().join(process.map_name())))
-            }
+            Contents::Tmp(process) if process.may_be(request) => Some(process),
             _ => None,
         })
     }
 
     /// The paths of those that may be the wanted file.
     pub(super) fn paths(&self, request: &Request<'_>) -> Vec<PathBuf> {
-        if request.want == Want::JitMap {
-            return Vec::from_iter(self.jit_process(request).map(|it| it.1));
-        }
-        self.0.iter().rev().filter(|held| held.may_be(request)).map(HeldFile::handle).collect()
+        let latest = self.jit_process(request);
+        let path = |held: &HeldFile| match held.contents {
+            Contents::Tmp(process) => {
+                latest.filter(|it| it.is_same(&process)).map(|it| held.handle().join(it.map_name()))
+            }
+            Contents::Mapped { .. } => Some(held.handle()),
+        };
+        self.0.iter().rev().filter(|held| held.may_be(request)).filter_map(path).collect()
     }
 }
 

@@ -4,17 +4,22 @@
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use perfcore_core::module::ModuleKind;
 use perfcore_core::symbols::Request;
 
+use super::own_path;
 use crate::file::text_of;
+use crate::process::{name_of, package_in};
 use crate::sys::{self, clock};
 
 /// Some file systems keep only whole seconds.
 const SLACK: Duration = Duration::from_secs(1);
+
+/// Where Android has perf maps: simpleperf's place for a program that is no app, and ART's.
+pub(super) const ANDROID_FOLDERS: [&str; 2] = ["/data/local/tmp", "/data/misc/trace"];
 
 /// A process that was seen running.
 #[derive(Clone, Copy, Debug)]
@@ -96,13 +101,27 @@ impl JitProcess {
         format!("perf-{}.map", self.inner_pid)
     }
 
-    /// Its `/tmp`, which in a container is its own.
-    pub fn tmp(&self) -> PathBuf {
-        format!("/proc/{}/root/tmp", self.pid).into()
+    /// The folders in which it may write its perf map, as it knows them.
+    pub fn map_folders(&self) -> Vec<PathBuf> {
+        let mut folders = vec!["/tmp".into()];
+        if self.in_root(ANDROID_FOLDERS[0].as_ref()).exists() {
+            // An app may write only to its own folder.
+            let package = Path::new("/data/data").join(own_path(package_in(&name_of(self.pid))));
+            folders.push(package);
+            folders.extend(ANDROID_FOLDERS.map(PathBuf::from));
+        }
+        folders
     }
 
-    pub fn open_tmp(&self) -> io::Result<File> {
-        OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(self.tmp())
+    /// The way to one of its folders, which in a container are its own.
+    pub fn in_root(&self, folder: &Path) -> PathBuf {
+        format!("/proc/{}/root{}", self.pid, folder.display()).into()
+    }
+
+    /// Android's folders may be passed through but not listed, so this asks for no access.
+    pub fn open_folder(&self, folder: &Path) -> io::Result<File> {
+        let flags = libc::O_DIRECTORY | libc::O_PATH;
+        OpenOptions::new().read(true).custom_flags(flags).open(self.in_root(folder))
     }
 }
 

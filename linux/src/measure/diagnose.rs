@@ -1,13 +1,13 @@
 //! Turns the kernel's few error numbers into a cause and the command that mends it.
 
 use std::io;
-use std::path::Path;
 
 use perfcore_core::format::{Attr, AttrFlags};
 
 use super::system::{read_field, sysctl};
 use super::target::status_field;
 use super::{CpuThread, Error, Event, sys};
+use crate::advice::{become_root, is_android, set_sysctl};
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON: u64 = 1 << 38;
@@ -28,7 +28,7 @@ impl Permissions {
         Permissions {
             paranoid: sysctl("perf_event_paranoid"),
             is_privileged: capabilities.unwrap_or(0) & (CAP_SYS_ADMIN | CAP_PERFMON) != 0,
-            is_android: Path::new("/system/bin/setprop").exists(),
+            is_android: is_android(),
             has_seccomp_filter: status("Seccomp").is_some_and(|mode| mode == "2"),
         }
     }
@@ -43,8 +43,8 @@ impl Permissions {
                 format!("kernel.perf_event_paranoid is {level}; run `adb root` first")
             }
             Some(level) => format!(
-                "kernel.perf_event_paranoid is {level}; run as root, or run \
-                 `sudo sysctl kernel.perf_event_paranoid={needed}`"
+                "kernel.perf_event_paranoid is {level}; run as root, or run {}",
+                set_sysctl("kernel.perf_event_paranoid", &needed)
             ),
             None if self.is_android => "SELinux forbids it; run `adb root` first".into(),
             None if self.has_seccomp_filter => {
@@ -103,9 +103,9 @@ pub(super) fn open_failure(
         libc::EINVAL if event.needs_core_pmu() && !is_safe_in_nmi(&event.attr) => {
             "a PMU can use only the monotonic clocks; choose one of those, or sample cpu-clock".into()
         }
-        libc::ENFILE => "the system has run out of open files; raise it with `sudo sysctl fs.file-max=NUMBER`".into(),
+        libc::ENFILE => format!("the system has run out of open files; raise it with {}", set_sysctl("fs.file-max", &"NUMBER")),
         libc::ESRCH => format!("there is no thread {}", place.tid.unwrap_or(0)),
-        libc::EOVERFLOW => "callchains may not be that deep; raise the limit with `sudo sysctl kernel.perf_event_max_stack=FRAMES`".into(),
+        libc::EOVERFLOW => format!("callchains may not be that deep; raise the limit with {}", set_sysctl("kernel.perf_event_max_stack", &"FRAMES")),
         libc::EBUSY => "another program holds the PMU exclusively; stop it first".into(),
         libc::ENOENT | libc::ENODEV | libc::ENXIO if event.needs_core_pmu() => {
             "this machine has no PMU that counts it, as is usual in a virtual machine; use `-e cpu-clock`, or see `perfcore list`".into()
@@ -157,7 +157,12 @@ fn denial(event: &Event, place: CpuThread) -> String {
             if !permissions.is_privileged
                 && owner(tid).is_some_and(|user| user != sys::effective_user()) =>
         {
-            format!("thread {tid} belongs to another user; run as that user or as root")
+            let other = if permissions.is_android {
+                "give --app if its app is debuggable"
+            } else {
+                "as that user"
+            };
+            format!("thread {tid} belongs to another user; {}, or {other}", become_root())
         }
         Some(_) if event.tracepoint.is_some() => permissions.explain(-1),
         Some(_) if event.attr.flags.has(AttrFlags::EXCLUDE_KERNEL) => permissions.explain(2),

@@ -41,6 +41,6 @@ pub use sampler::Sampler;
 pub use sampling::{CallGraph, Clock, LARGEST_COPY, Rate, Sampling};
 pub(crate) use system::sysctl;
 pub use system::{System, Topology, parse_cpu_list};
-pub use target::{CpuThread, Scope, Target, is_in_pid_namespace, thread_name};
+pub use target::{CpuThread, Scope, Target, is_in_pid_namespace, status_field, thread_name};
 pub(crate) use waits::WaitRole;
 pub use waits::Waits;

@@ -6,6 +6,7 @@ use perfcore_core::format::{AttrFlags as F, ReadFormat, SampleType as S};
 use super::system::sysctl;
 use super::{Cgroup, Error, Event, Notes, Result, Scope, System, Target, WaitRole, Waits};
 use super::{parse_events, sys};
+use crate::advice::set_sysctl;
 
 const DEFAULT_FREQUENCY: u64 = 4000;
 /// The default is lowered as far as this before copies of stacks are made smaller.
@@ -241,8 +242,8 @@ impl Sampling {
                 let allowed = wanted.min(highest());
                 if allowed < wanted {
                     notes.add(format!(
-                        "sampling at {allowed} Hz, not {wanted} Hz; raise the limit with \
-                         `sudo sysctl kernel.perf_event_max_sample_rate={wanted}`"
+                        "sampling at {allowed} Hz, not {wanted} Hz; raise the limit with {}",
+                        set_sysctl("kernel.perf_event_max_sample_rate", &wanted)
                     ));
                 }
                 (true, allowed)

@@ -7,6 +7,7 @@ use super::hotplug::Hotplug;
 use super::open::Opened;
 use super::system::{read_cpu_list, read_field};
 use super::{Error, Event, Notes, Result, System, sys};
+use crate::process::numbers_in;
 use perfcore_core::collections::CompactSort;
 
 /// The threads that are measured.
@@ -215,13 +216,9 @@ fn runs_own_code(tid: u32) -> bool {
     }
 }
 
-pub(super) fn status_field(tid: u32, key: &str) -> Option<String> {
+/// A field of a live thread's `status` in `/proc`.
+pub fn status_field(tid: u32, key: &str) -> Option<String> {
     read_field(format!("/proc/{tid}/status"), key)
-}
-
-fn numbers_in(folder: &str) -> Vec<u32> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 /// Every process that can be seen.

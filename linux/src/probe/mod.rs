@@ -8,6 +8,7 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use crate::advice::become_root;
 use crate::file::{cause, shown};
 use crate::measure::event::{matches_glob, tracefs};
 use crate::measure::{Error, Result, System};
@@ -230,6 +231,8 @@ impl Probes {
 }
 
 fn remedy(error: &io::Error) -> String {
-    let remedy = if error.kind() == ErrorKind::PermissionDenied { "; run as root" } else { "" };
-    format!("{}{remedy}", cause(error))
+    match error.kind() {
+        ErrorKind::PermissionDenied => format!("{}; {}", cause(error), become_root()),
+        _ => cause(error),
+    }
 }

@@ -39,8 +39,22 @@ pub static COMMAND: Command = Command {
 };
 
 fn run(arguments: &Arguments) -> Result<u8> {
-    if arguments.operands.is_empty() && chosen_scope(arguments)?.0.is_none() {
+    if arguments.operands.is_empty()
+        && chosen_scope(arguments)?.0.is_none()
+        && !arguments.has("app")
+    {
         return Err(arguments.wrong_call("name the command to profile, or give -p or -a"));
+    }
+    #[cfg(feature = "android")]
+    if let Some(status) = super::record::delegate(arguments, &|| {
+        use output::file::{create, unwritable};
+        let replace = perfcore_linux::output::Replace::Outputs;
+        arguments
+            .path("flamegraph")
+            .map(|it| create(&it, replace).map_err(unwritable(&it)))
+            .transpose()
+    })? {
+        return Ok(status);
     }
     let file = scratch_file().map_err(|error| {
         let cause = output::cause(&error);

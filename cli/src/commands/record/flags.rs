@@ -155,7 +155,8 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
 
 pub fn options(arguments: &Arguments) -> Result<RecordOptions> {
     let level = arguments.converted("compression-level", "a level from 0 to 22", |text| {
-        text.parse().ok().filter(|&level: &u8| level <= 22)
+        // simpleperf spells it `-z=3`.
+        text.strip_prefix('=').unwrap_or(text).parse().ok().filter(|&level: &u8| level <= 22)
     })?;
     Ok(RecordOptions {
         compress: arguments.has("compression-level") && level != Some(0),

@@ -15,6 +15,8 @@ use perfcore_linux::output::{OutputFile, Replace};
 use perfcore_linux::record::{Destination, RecordOptions, RecordSummary, Recorder};
 
 use crate::failure::{Failure, Result};
+#[cfg(feature = "android")]
+use crate::measure::app;
 use crate::measure::events::{FILTER_FLAGS, chosen_events};
 use crate::measure::signals::Signals;
 use crate::measure::workload::{RUN_FLAGS, TARGET_FLAGS, Workload, say_notes, status_of};
@@ -45,18 +47,22 @@ pub enum Purpose {
 }
 
 /// Opens the output named by `-o`, where `-` is standard output.
-pub(super) fn destination(path: &Path) -> Result<Destination> {
-    let is_dash = path == Path::new("-");
+pub(super) fn create_recording(path: &Path) -> Result<OutputFile> {
     if is_stdout(path) && io::stdout().is_terminal() {
         return Err(Failure::WrongCall(
             "a recording is not text; send `-o -` to a pipe or a file".into(),
         ));
     }
-    let file = output::file::create(path, Replace::AsOld).map_err(|error| {
+    output::file::create(path, Replace::AsOld).map_err(|error| {
         let (path, cause) = (shown(path), output::cause(&error));
         Failure::NoResult(format!("cannot write {path}: {cause}; choose another place with -o"))
-    })?;
-    Ok(match is_dash {
+    })
+}
+
+/// The same, for a recorder to write to.
+pub(super) fn destination(path: &Path) -> Result<Destination> {
+    let file = create_recording(path)?;
+    Ok(match path == Path::new("-") {
         true => Destination::pipe(file, "standard output"),
         false => Destination::new(file, &shown(path).to_string()),
     })
@@ -66,7 +72,14 @@ pub(super) fn destination(path: &Path) -> Result<Destination> {
 pub fn record_to_output(arguments: &Arguments, purpose: Purpose) -> Result<u8> {
     let path = arguments.path("output").unwrap_or_else(|| "perf.data".into());
     let cache = Cache::new(None).filter(|_| !arguments.has("no-buildid-cache"));
+    // The cache would be in the app's folder.
+    #[cfg(feature = "android")]
+    let cache = cache.filter(|_| !app::is_inside());
     let options = RecordOptions { cache: cache.clone(), ..flags::options(arguments)? };
+    #[cfg(feature = "android")]
+    if let Some(status) = delegate(arguments, &|| create_recording(&path).map(Some))? {
+        return Ok(status);
+    }
     let (summary, status) =
         record(arguments, options, &mut || destination(&path), is_stdout(&path), purpose)?;
     if !arguments.has("quiet") {
@@ -74,6 +87,17 @@ pub fn record_to_output(arguments: &Arguments, purpose: Purpose) -> Result<u8> {
         summary::tell_result(&summary, &path, cache.as_ref());
     }
     Ok(status)
+}
+
+/// [`app::delegate`], for a command with [`SAMPLING_FLAGS`].
+#[cfg(feature = "android")]
+pub fn delegate(
+    arguments: &Arguments,
+    open_output: &dyn Fn() -> Result<Option<OutputFile>>,
+) -> Result<Option<u8>> {
+    // A slip should show before the wait for the app.
+    sampling(arguments, &Scope::Everything, false)?;
+    app::delegate(arguments, open_output)
 }
 
 /// Records the operand command with its callers into an empty `file`, as [`SAMPLING_FLAGS`] say.

@@ -48,7 +48,7 @@ pub const RECORD: Command = Command {
 };
 
 fn record(arguments: &Arguments) -> Result<u8> {
-    if arguments.has("pid") || arguments.has("tid") {
+    if ["pid", "tid", "app"].iter().any(|flag| arguments.has(flag)) {
         let problem =
             "delays show only if all threads are recorded; give -p or -t to `sched timehist`";
         return Err(arguments.wrong_call(problem));

@@ -73,6 +73,13 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
     let printer = CountPrinter { shows_error: runs > 1, ..flags::printer(arguments)? };
     let aggregation = flags::aggregation(arguments)?.unwrap_or(Aggregation::All);
     let scale = arguments.switch("scale") != Some(false);
+    #[cfg(feature = "android")]
+    if let Some(status) = crate::measure::app::delegate(arguments, &|| match stores {
+        true => super::super::record::create_recording(&path).map(Some),
+        false => flags::open_output(arguments),
+    })? {
+        return Ok(status);
+    }
     let mut stat = StatCommand {
         arguments,
         system: crate::measure::system(),
@@ -325,6 +332,8 @@ fn snapshot(counters: &Counters, elapsed: Duration, exit: Option<Exit>) -> Snaps
 fn title(arguments: &Arguments, target: &Target) -> Vec<u8> {
     let given = |flag| arguments.values(flag).collect::<Vec<_>>().join(OsStr::new(","));
     let (before, subject) = match &target.scope {
+        #[cfg(feature = "android")]
+        Scope::Processes(_) if !arguments.has("pid") => ("app '", given("app")),
         Scope::Processes(_) => ("process id '", given("pid")),
         Scope::Threads(_) => ("thread id '", given("tid")),
         Scope::Command(_) => ("'", arguments.operands.join(OsStr::new(" "))),

@@ -116,7 +116,7 @@ pub fn open_output(arguments: &Arguments) -> Result<Option<OutputFile>> {
         // A program that made an empty file for the counts may read them through its descriptor.
         let is_empty = path.metadata().is_ok_and(|found| found.len() == 0);
         match arguments.has("append") || is_empty {
-            true => OutputFile::append(&path),
+            true => output::file::append(&path),
             false => output::file::create(&path, Replace::Outputs),
         }
         .map_err(output::file::unwritable(&path))

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use crate::advice::{as_root, become_root, is_android};
 use crate::file::shown;
 use crate::measure::system::{names_in, read_value};
 use crate::measure::{Error, Result, System};
@@ -79,16 +80,22 @@ pub fn mount_point(machine: &System) -> Result<PathBuf> {
             Err(_) => {}
         }
     }
-    let unmounted = "tracefs is not mounted; run `sudo mount -t tracefs none /sys/kernel/tracing`";
+    let unmounted = format!(
+        "tracefs is not mounted; run {}",
+        as_root("mount -t tracefs none /sys/kernel/tracing")
+    );
     Err(failure.unwrap_or_else(|| Error::cannot("find tracepoints", unmounted)))
 }
 
 fn denied(tracefs: &std::path::Path) -> Error {
     let tracefs = shown(tracefs);
-    Error::Refused(format!(
-        "cannot read the tracepoints in {tracefs}: permission denied; run as root, or run \
-         `sudo mount -o remount,mode=750,gid=$(id -g) {tracefs}`"
-    ))
+    let mut remedy = become_root().to_owned();
+    // On Android it is SELinux that forbids it.
+    if !is_android() {
+        remedy += ", or run ";
+        remedy += &as_root(&format!("mount -o remount,mode=750,gid=$(id -g) {tracefs}"));
+    }
+    Error::Refused(format!("cannot read the tracepoints in {tracefs}: permission denied; {remedy}"))
 }
 
 /// Such as `const char * filename`, for each field in a tracepoint's format.

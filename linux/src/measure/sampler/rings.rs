@@ -9,6 +9,7 @@ use std::os::fd::AsFd;
 use perfcore_core::collections::CompactSort;
 
 use super::ring::Ring;
+use crate::advice::set_sysctl;
 use crate::measure::open::Opened;
 use crate::measure::sampling::SMALLEST_COPY;
 use crate::measure::sys::{self, Wakeups};
@@ -83,9 +84,11 @@ impl Rings {
         let kib = |pages| pages * (page_size / 1024);
         // The allowance is for each CPU that is `online`, and a ring has one more page for its control words.
         let remedy = format!(
-            "raise the limit on locked memory with `ulimit -l unlimited` or \
-             `sudo sysctl kernel.perf_event_mlock_kb={}`",
-            (kib(pages + 1) * cpus.len()).div_ceil(online)
+            "raise the limit on locked memory with `ulimit -l unlimited` or {}",
+            set_sysctl(
+                "kernel.perf_event_mlock_kb",
+                &(kib(pages + 1) * cpus.len()).div_ceil(online)
+            )
         );
         let wakeups =
             Wakeups::new().map_err(|error| Error::cannot("watch the ring buffers", error))?;
