@@ -1,3 +1,4 @@
+# docs/installing.md describes `make static` and `make dist`.
 # Add each target first: rustup target add TARGET, or tools/add-rust-target TARGET
 TARGETS ?= x86_64-unknown-linux-musl aarch64-unknown-linux-musl armv7-unknown-linux-musleabihf \
 	armv5te-unknown-linux-musleabi i686-unknown-linux-musl riscv64gc-unknown-linux-musl mipsel-unknown-linux-musl
@@ -9,10 +10,12 @@ FEATURES ?= portable
 PROFILE ?= dist
 DIST ?= dist
 
-# Only the build for hosts has room for the disassemblers of other machines.
-x86_64-unknown-linux-musl: FEATURES += disasm-x86 disasm-riscv
-i686-unknown-linux-musl: FEATURES += disasm-x86
-riscv64gc-unknown-linux-musl: FEATURES += disasm-riscv
+# Each binary has its own machine's disassembler. Only the one for hosts has room for all the others.
+x86_64-unknown-linux-musl.disassemblers = disasm-x86 disasm-riscv
+i686-unknown-linux-musl.disassemblers = disasm-x86
+riscv64gc-unknown-linux-musl.disassemblers = disasm-riscv
+# FEATURES on the command line is the whole set.
+features_of = $(FEATURES) $(if $(findstring command,$(origin FEATURES)),,$($(1).disassemblers))
 
 # A stripped binary that aborts on panic has no use for unwind tables.
 SMALL = -Cforce-unwind-tables=no -Clinker=rust-lld -Clink-arg=--icf=all -Clink-arg=-O2
@@ -21,10 +24,17 @@ SMALL += -Clink-arg=--script=cli/no-unwind-tables.ld
 SMALL += --cfg no_unwind_tables -Clink-arg=--allow-multiple-definition
 # Rust links the ARM targets at fixed addresses anyway. It saves 230 kB of relocations.
 x86_64-unknown-linux-musl i686-unknown-linux-musl: SMALL += -Crelocation-model=static
-# Rust would link these two with a shared musl.
-riscv64gc-unknown-linux-musl mipsel-unknown-linux-musl: SMALL += -Ctarget-feature=+crt-static -Clink-self-contained=yes
 # Every ARMv7 core runs Thumb-2, which is a quarter smaller. rustc warns that the flag is unstable.
 armv7-unknown-linux-musleabihf: SMALL += -Ctarget-feature=+thumb-mode
+
+# The messages of panics name source files. These flags give them the same names on every machine.
+CRATE_SOURCES = $(or $(CARGO_HOME),$(HOME)/.cargo)/registry/src
+STD_SOURCES = $(shell $(RUSTC) --print sysroot)/lib/rustlib/src/rust
+REMAP = '--remap-path-prefix=$(CRATE_SOURCES)=/crates', \
+	'--remap-path-prefix=$(STD_SOURCES)=/rustc/$(shell $(RUSTC) -vV | sed -n 's/^commit-hash: //p')'
+
+# Unlike RUSTFLAGS, this adds to the flags in .cargo/config.toml, and allows a space in a path.
+rust_flags = --config "target.$(1).rustflags=[$(foreach flag,$(2),'$(flag)',) $(REMAP)]"
 
 .PHONY: static minimal bench bench-library $(TARGETS)
 
@@ -38,8 +48,8 @@ minimal:
 	$(MAKE) static FEATURES= PROFILE=minimal DIST=$(DIST)/minimal TARGETS="$(MINIMAL_TARGETS)"
 
 $(TARGETS):
-	RUSTFLAGS="$(SMALL) $(RUSTFLAGS)" $(CARGO) build --locked --profile $(PROFILE) --package perfcore --target $@ \
-		--no-default-features --features "$(FEATURES)"
+	env -u RUSTFLAGS $(CARGO) build --locked --profile $(PROFILE) --package perfcore --target $@ \
+		--no-default-features --features "$(call features_of,$@)" $(call rust_flags,$@,$(SMALL) $(RUSTFLAGS))
 	install -D $(CARGO_TARGET_DIR)/$@/$(PROFILE)/perfcore $(DIST)/$@/perfcore
 
 RECORDINGS ?= $(CARGO_TARGET_DIR)/recordings
@@ -58,6 +68,7 @@ bench: $(RECORDINGS)/dwarf.data bench-library
 	bench/waiting $(DIST)/$(BENCH_TARGET)/perfcore
 
 include ffi/install.mk
+include packaging/dist.mk
 
 # The C library beside libunwind and libbacktrace. It needs Debian's libunwind-dev and libc6-dbg.
 BENCH_CC = $(CC) -O2 -g -Wall -Wextra -Iinclude

@@ -5,10 +5,14 @@ LIBRARY ?= full
 TARGET ?=
 CROSS_COMPILE ?=
 OBJCOPY ?= $(CROSS_COMPILE)objcopy
+NM ?= $(OBJCOPY:objcopy=nm)
 CBINDGEN ?= cbindgen
 HEADER ?= include/perfcore.h
 RUSTC ?= rustc
 PERFCORE ?= $(CARGO_TARGET_DIR)/release/perfcore
+# A program that runs on this machine, to write the manual pages and the completions.
+HOST_PERFCORE ?= $(PERFCORE)
+PKG_CONFIG_PREFIX ?= $(PREFIX)
 ifeq ($(origin CC),default)
 CC = $(if $(CROSS_COMPILE),$(CROSS_COMPILE)gcc,cc)
 endif
@@ -50,8 +54,13 @@ SHARED_FLAGS += -Wl,-z,max-page-size=16384,-z,common-page-size=16384
 endif
 # lld knows this only since version 19.
 UNGROUP = $(shell $(LD) --help | grep -om1 -e --force-group-allocation)
+# On MIPS and RISC-V, GNU ld 2.40 spoils relocations when it drops sections from an object, and the
+# sections of attributes must be merged. There it is the program's link that drops what is unused.
+SECTIONS = $(if $(filter mips% riscv%,$(TRIPLE)),$(foreach kind,text rodata data,'--unique=.$(kind).*'),--gc-sections --unique)
+# MIPS reaches local symbols by other relocations than global ones, so there they get a prefix instead.
+HIDE = $(if $(filter mips%,$(TRIPLE)),--redefine-syms "$(OUT)/renamed",--keep-global-symbols "$(OUT)/exports")
 
-FILL = sed -e 's|@VERSION@|$(VERSION)|g' -e 's|@PREFIX@|$(PREFIX)|g' \
+FILL = sed -e 's|@VERSION@|$(VERSION)|g' -e 's|@PREFIX@|$(PREFIX)|g' -e 's|@PKG_CONFIG_PREFIX@|$(PKG_CONFIG_PREFIX)|g' \
 	-e 's|@PREFIX_TO_LIBDIR@|$(shell realpath -ms --relative-to="$(PREFIX)" "$(LIBDIR)")|g' \
 	-e 's|@SONAME@|$(SONAME)|g' -e 's|@SYSTEM_LIBS@|$(SYSTEM_LIBS)|g' \
 	-e 's|@LIBDIR_TO_PREFIX@|$(shell realpath -ms --relative-to="$(LIBDIR)" "$(PREFIX)")|g'
@@ -68,16 +77,21 @@ print-%:
 library-object:
 	CARGO_PROFILE_DIST_OPT_LEVEL=$(OPT_LEVEL) $(CARGO) rustc --locked --profile dist \
 		--package perfcore-ffi --crate-type staticlib --target-dir "$(CARGO_TARGET_DIR)" \
-		$(if $(TARGET),--target $(TARGET)) --no-default-features --features "$(LIBRARY_FEATURES)"
+		$(if $(TARGET),--target $(TARGET)) --no-default-features --features "$(LIBRARY_FEATURES)" \
+		$(if $(IS_RELEASE),$(call rust_flags,$(TRIPLE)))
 	mkdir -p "$(OUT)"
 	cp "$(CARGO_TARGET_DIR)/$(TARGET)/dist/libperfcore_ffi.a" "$(OUT)/rust.a"
 	grep -o 'perfcore_[a-z_]*(' include/perfcore.h | tr -d '(' >"$(OUT)/declared"
 	LC_ALL=C grep -aowFf "$(OUT)/declared" "$(OUT)/rust.a" | sort -u >"$(OUT)/exports"
-	$(LD) -r --gc-sections $(UNGROUP) --unique -S $$(sed 's/^/-u /' "$(OUT)/exports") \
+	$(LD) -r $(SECTIONS) $(UNGROUP) -S $$(sed 's/^/-u /' "$(OUT)/exports") \
 		-o "$(OUT)/linked.o" "$(OUT)/rust.a" $($(LIBRARY).bundled)
 	$(OBJCOPY) --wildcard --weaken-symbol '_ZN9libunwind*' "$(OUT)/linked.o"
-	$(OBJCOPY) -R .llvmbc -R .llvmcmd -R .llvm_addrsig --keep-global-symbols "$(OUT)/exports" \
-		"$(OUT)/linked.o" "$(OUT)/perfcore.o"
+ifneq ($(filter mips%,$(TRIPLE)),)
+	$(OBJCOPY) -R .llvmbc "$(OUT)/linked.o"
+	$(NM) -g --defined-only -P "$(OUT)/linked.o" | cut -d' ' -f1 | grep -vxFf "$(OUT)/exports" | \
+		sed 's/.*/& __perfcore.&/' >"$(OUT)/renamed"
+endif
+	$(OBJCOPY) -R .llvmbc -R .llvmcmd -R .llvm_addrsig $(HIDE) "$(OUT)/linked.o" "$(OUT)/perfcore.o"
 	rm "$(OUT)/rust.a" "$(OUT)/linked.o"
 
 library: library-object
@@ -108,12 +122,18 @@ endif
 	install -m 644 $(OUT)/*.cmake "$(DESTDIR)$(LIBDIR)/cmake/perfcore"
 	install -m 644 $(OUT)/perfcore.3 "$(DESTDIR)$(PREFIX)/share/man/man3"
 
-# The program is always the build machine's, since it writes its own manual pages.
+MANUAL = $(CARGO_TARGET_DIR)/manual/$(TRIPLE)
+SHARE = $(DESTDIR)$(PREFIX)/share
+
 install-program:
 ifeq ($(origin PERFCORE),file)
 	$(CARGO) build --locked --release --package perfcore
 endif
 	install -D $(PERFCORE) "$(DESTDIR)$(PREFIX)/bin/perfcore"
-	mkdir -p $(CARGO_TARGET_DIR)/man
-	$(PERFCORE) help --man $(CARGO_TARGET_DIR)/man
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man1" $(CARGO_TARGET_DIR)/man/*.1
+	rm -rf $(MANUAL)
+	$(HOST_PERFCORE) help --man $(MANUAL)
+	$(HOST_PERFCORE) help --completions $(MANUAL)
+	install -D -m 644 -t "$(SHARE)/man/man1" $(MANUAL)/*.1
+	install -D -m 644 $(MANUAL)/perfcore.bash "$(SHARE)/bash-completion/completions/perfcore"
+	install -D -m 644 -t "$(SHARE)/zsh/site-functions" $(MANUAL)/_perfcore
+	install -D -m 644 -t "$(SHARE)/fish/vendor_completions.d" $(MANUAL)/perfcore.fish
