@@ -56,6 +56,7 @@ pub unsafe extern "C" fn perfcore_local_new(
 }
 
 /// A call would be a frame of its own, and would hide the caller's registers.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "arm"))]
 macro_rules! jump_to_backtrace {
     ($instruction:literal) => {
         core::arch::naked_asm!(

@@ -47,12 +47,17 @@ impl Debugger {
 
     pub fn run_to(&mut self, address: u64) {
         assert_eq!(self.ask(&format!("Z0,{address:x},4")), b"OK");
-        assert_eq!(self.ask("c")[0], b'T');
+        self.resume("c");
         assert_eq!(self.ask(&format!("z0,{address:x},4")), b"OK");
     }
 
     pub fn step(&mut self) {
-        assert_eq!(self.ask("s")[0], b'T');
+        self.resume("s");
+    }
+
+    /// A stop for any other signal than `SIGTRAP` is a crash.
+    fn resume(&mut self, how: &str) {
+        assert!(self.ask(how).starts_with(b"T05"));
     }
 
     /// In gdb's order, and the machine's byte order.

@@ -198,8 +198,9 @@ pub struct ArchInfo {
     pub(crate) second_fp: Option<u8>,
     /// A register through which epilogues restore the stack pointer.
     pub(crate) sp_scratch: Option<u8>,
-    /// Leaf functions that the kernel puts in every process, with no record of their mapping.
-    pub(crate) kernel_helpers: core::ops::Range<u64>,
+    /// The start and the end of leaf functions that the kernel puts in every process, with no record
+    /// of their mapping.
+    pub(crate) kernel_helpers: [u64; 2],
     /// Whether binaries have `.ARM.exidx`.
     pub(crate) has_exidx: bool,
     /// Where return addresses may be signed: the sizes of an address space, largest first. The
@@ -311,7 +312,7 @@ const UNKNOWN: ArchInfo = ArchInfo {
     callers_keep_records: false,
     second_fp: None,
     sp_scratch: None,
-    kernel_helpers: 0..0,
+    kernel_helpers: [0; 2],
     has_exidx: false,
     address_bits: &[],
     signal_trampolines: &[],

@@ -50,7 +50,8 @@ impl StackWalk<'_> {
         visit: &mut VisitFrame<'_>,
     ) -> Result<(End, Option<LocatedFrame>)> {
         visit(registers.pc(), AddressRole::ProgramCounter)?;
-        let first = match registers.arch.kernel_helpers.contains(&registers.pc().0) {
+        let [helpers, their_end] = registers.arch.kernel_helpers;
+        let first = match (helpers..their_end).contains(&registers.pc().0) {
             true => self.caller_of_helper(registers, visit)?,
             false => self.position(*registers, AddressRole::ProgramCounter)?,
         };
