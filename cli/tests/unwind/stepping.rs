@@ -93,6 +93,9 @@ fn moments(sandbox: &Sandbox, machine: &Machine) -> Vec<Moment> {
         top = top.max(sp + 16);
         if calls.last() == Some(&(at, sp)) {
             calls.pop();
+        } else if at >= ARM_HELPERS && after == last + 4 {
+            // `mov lr, pc` and a jump make a call too.
+            calls.push((after, sp));
         } else if call_sites.contains(&last) && at != after && (last..=last + 8).contains(&after) {
             calls.push((after, sp));
         }
@@ -144,13 +147,6 @@ fn cut_stacks(file: &[u8], moments: &[Moment]) -> Vec<String> {
             cut.push(format!("{:x}", found[found.len() - 1]));
         }
     }
-    if std::env::var("DIAG").is_ok() {
-        let mut m = std::collections::BTreeMap::<String, usize>::new();
-        cut.iter().for_each(|c| *m.entry(c.clone()).or_default() += 1);
-        wrong.iter().for_each(|w| println!("WRONG {w}"));
-        m.iter().for_each(|(a, n)| println!("CUT {a} {n}"));
-        return vec![];
-    }
     assert!(wrong.is_empty(), "{} are wrong: {wrong:#?}", wrong.len());
     cut
 }
@@ -166,14 +162,9 @@ fn check(machine: &Machine, flags: &str) {
         {triple}-strip no-tables -o stripped"
     );
     sandbox.shell(&build).ok();
-    if let Ok(d) = std::env::var("DIAG") {
-        let n = format!("{d}/{triple}{}", flags.replace(' ', ""));
-        sandbox.shell(&format!("if [ -f {n}.big ]; then cp {n}.big program; {triple}-objcopy {tables} program no-tables; {triple}-strip no-tables -o stripped; else cp program {n}; fi")).ok();
-    }
     let moments = moments(&sandbox, machine);
     assert!(moments.len() > 3000, "{}", moments.len());
     for (file, percent) in [("program", 1), ("no-tables", 1), ("stripped", 3)] {
-        println!("\nFILE {triple}{} {file} {}", flags.replace(' ', ""), moments.len());
         let cut = cut_stacks(&sandbox.read(file), &moments);
         println!("{triple} {flags}, {file}: {} of {} are cut", cut.len(), moments.len());
         assert!(100 * cut.len() <= percent * moments.len(), "{cut:?}");

@@ -106,7 +106,7 @@ int main(int count, char **words) {
         if (fork() == 0) start_dump(0), run(code, 3), load(code, "second", 2), run(code, 1);
         wait(NULL);
     } else if (!strcmp(way, "churn")) {
-        start_dump(1);
+        start_dump(0);
         for (int index = 1; index < 2000; index++) load(code, "never_ran", index);
         load(code, "last", 2000), run(code, 3);
     } else {

@@ -222,7 +222,7 @@ impl Scan<'_> {
                     // return is the goal, and is otherwise passed by.
                     _ if is_conditional && !seeks_return => {}
                     // A call did not return, and this is the next function.
-                    _ if effect.saves(arch.link) && state.has_lost_link() => break None,
+                    _ if state.is_next_prologue(&effect) => break None,
                     Effect::Condition(count) => conditional = count,
                     Effect::Jump(to) if (self.is_stub)(target(to)) => state.return_to_link(),
                     Effect::Jump(to) => match space.is_new(target(to)) {
@@ -274,14 +274,24 @@ impl Scan<'_> {
             return None;
         }
         let step = if is_thumb { 2 } else { arch.instruction_alignment.into() };
-        let mut before = (step..PROLOGUE_REACH).step_by(step as usize).map_while(|back| {
+        let before = (step..PROLOGUE_REACH).step_by(step as usize).map_while(|back| {
             let at = address.checked_sub(back).filter(|&at| Some(at) >= self.function)?;
             Some((at, (arch.decode)(window.instruction(self.code, at)?, is_thumb).0))
         });
-        let (save, effect) = before.find(|(_, effect)| effect.saves(arch.link))?;
-        let push = effect.pushes(arch.link).then_some(save);
-        let mut near = before.take(if push.is_some() { 4 } else { SAVE_REACH });
-        near.find(|(_, effect)| effect.makes_room(arch.sp, arch.link)).map(|(at, _)| at).or(push)
+        // A save with no room before it is a spill of the register, or the middle of an instruction.
+        let (mut push, mut reach) = (None, 0usize);
+        for (at, effect) in before {
+            if reach > 0 && effect.makes_room(arch.sp, arch.link) {
+                return Some(at);
+            }
+            match (push, reach) {
+                (Some(_), 0) => break,
+                (None, _) if effect.pushes(arch.link) => (push, reach) = (Some(at), 4),
+                (None, _) if effect.saves(arch.link) => reach = SAVE_REACH,
+                _ => reach = reach.saturating_sub(1),
+            }
+        }
+        push
     }
 }
 

@@ -36,6 +36,8 @@ pub struct ScanState {
     destination: Option<Tracked>,
     /// On x86, the highest stack pointer at any call so far, from where the scan began.
     highest_call: i32,
+    /// Whether the stack pointer was lowered after the last call.
+    has_grown: bool,
     /// The last register that the second frame pointer was copied to, and its value.
     parked: Option<(u8, Tracked)>,
     /// The last register that may have been given the size of the frame, and that size.
@@ -52,6 +54,7 @@ impl ScanState {
             stores: heapless::Vec::new(),
             destination: None,
             highest_call: -1,
+            has_grown: false,
             parked: None,
             size: None,
         }
@@ -107,6 +110,7 @@ impl ScanState {
     }
 
     fn add(&mut self, to: u8, from: u8, by: i32) {
+        self.has_grown |= to == self.arch.sp && to == from && by < 0;
         let size = self.size.filter(|&(holder, _)| holder == from);
         let mut value = self.sum(from, by);
         // Thumb's frame pointer also takes the number of a system call, and waits in another register
@@ -158,6 +162,7 @@ impl ScanState {
     }
 
     pub fn pass_call(&mut self) {
+        self.has_grown = false;
         match (self.arch.calls, self.sum(self.arch.sp, 0)) {
             (CallStyle::Link, _) => self.overwrite(self.arch.link),
             (_, Tracked::Sum(base, offset)) if base == self.arch.sp => {
@@ -180,8 +185,11 @@ impl ScanState {
         }
     }
 
-    pub fn has_lost_link(&self) -> bool {
-        self.get(self.arch.link) == Some(Tracked::Unknown)
+    /// Whether this saves, in a new frame, a link register that a call has overwritten.
+    pub fn is_next_prologue(&self, effect: &Effect) -> bool {
+        let link = self.arch.link;
+        self.get(link) == Some(Tracked::Unknown)
+            && (effect.pushes(link) || effect.saves(link) && self.has_grown)
     }
 
     pub fn has_saved_link(&self) -> bool {
