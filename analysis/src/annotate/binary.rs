@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -152,6 +153,18 @@ impl CodeFile {
                 let machine = (core as &dyn Source).read_vec(heap, 18, 2, "the ELF header")?;
                 let processor = (endian.load(&machine) as u16, endian, word_size);
                 objdump::copy(&&image::around(code, address, processor)[..])
+            }
+            // objdump looks only in sections, which `sstrip` removes.
+            (None, Some(copy)) if self.sections.is_empty() && self.image.is_none() => {
+                let Header { endian, word_size, .. } = self.header;
+                let mut header = [0; 52];
+                copy.read_exact_at(&mut header, 0).map_err(|_| Error::Io)?;
+                let processor = (endian.load(&header[18..20]) as u16, endian, word_size);
+                let mut file = image::around(code, address, processor);
+                // The flags tell the version of the instruction set.
+                let flags = 24 + 3 * usize::from(word_size)..28 + 3 * usize::from(word_size);
+                file[flags.clone()].copy_from_slice(&header[flags]);
+                objdump::copy(&&file[..])
             }
             (None, copy) => copy.as_ref().and_then(|it| it.try_clone().ok()).ok_or(Error::Io),
         }

@@ -6,6 +6,8 @@ mod choice;
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::process::Command;
+
 use serde_json::Value;
 use support::{Guest, Sandbox, assert_has, run, text};
 
@@ -72,12 +74,12 @@ fn samples(report: &Value, is_wanted: &dyn Fn(&str, &str) -> bool) -> u64 {
     rows.map(|row| row["samples"].as_u64().unwrap()).sum()
 }
 
-/// `flags` give the dynamic program a PLT. `jump` is the start of the instruction that closes a loop.
-fn check(guest: Guest, flags: &str, jump: &str) -> Sandbox {
+/// `jump` is the start of the instruction that closes a loop.
+fn check(guest: Guest, jump: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("chain.c", include_str!("chain.c"));
     let build = format!(
-        "{0} -O2 -static chain.c -o static; {1} -O2 {flags} chain.c -o dynamic",
+        "{0} -O2 -static chain.c -o static; {1} -O2 chain.c -o dynamic",
         guest.gcc(),
         sandbox.with_shared_libc(guest)
     );
@@ -96,7 +98,6 @@ fn check(guest: Guest, flags: &str, jump: &str) -> Sandbox {
             ["static", "dynamic"].iter().for_each(|program| assert_whole(&script, program));
         }
     }
-    assert_ne!(samples(&json("unwound.json"), &|_, name| name == "rand_r@plt"), 0);
 
     let in_module = |dso: &str| dso == "[lz4_compress]" || dso.starts_with("[virtio");
     let named =
@@ -112,9 +113,15 @@ fn check(guest: Guest, flags: &str, jump: &str) -> Sandbox {
     assert_has(&on_host(&format!("{annotate} {objdump}")).ok(), jump);
     if guest == Guest::Mipsel {
         assert_has(&text(&sandbox, "listing"), "no disassembler for its processor; give --objdump");
+        // As `sstrip` leaves it. The recording has the function's name.
+        let mut file = sandbox.read("static");
+        file[32..36].fill(0);
+        sandbox.write("static", file);
+        assert_has(&on_host(&format!("{annotate} {objdump}")).ok(), jump);
     } else {
         assert_has(&text(&sandbox, "listing"), jump);
         assert_eq!(on_host(annotate).ok(), text(&sandbox, "listing"));
+        assert_has(&on_host(&annotate.replace("static", "dynamic")).ok(), "<rand_r@plt>");
     }
     sandbox
 }
@@ -122,27 +129,70 @@ fn check(guest: Guest, flags: &str, jump: &str) -> Sandbox {
 #[test]
 #[ignore = "needs cross, riscv64-guest"]
 fn riscv64_device() {
-    check(Guest::Riscv64, "", " bnez");
+    check(Guest::Riscv64, " bnez");
 }
 
 #[test]
 #[ignore = "needs cross, mipsel-guest"]
 fn mipsel_device() {
-    let sandbox = check(Guest::Mipsel, "-fno-pie -no-pie -mplt", " bnez");
+    let sandbox = check(Guest::Mipsel, " bnez");
     // This kernel follows no frame pointers, so `-g` unwinds.
     assert_whole(&sandbox.perfcore("script -i g.data -F comm,ip,sym").ok(), "static");
+}
+
+/// The kernel does not save the frame pointer there, so a sample has that of an earlier interrupt.
+#[test]
+#[ignore = "needs cross, mipsel-guest"]
+fn a_system_call_on_mips_skips_no_caller() {
+    let sandbox = Sandbox::new();
+    sandbox.write("reads.c", include_str!("reads.c"));
+    let gcc = format!("{} -O0 -static reads.c", Guest::Mipsel.gcc());
+    sandbox.shell(&format!("{gcc} -o plain; {gcc} -fasynchronous-unwind-tables -o tables")).ok();
+    sandbox
+        .in_guest(Guest::Mipsel, "./perfcore record -N -F 500 -g sh -c './plain; ./tables'")
+        .ok();
+    let script = sandbox.perfcore("script -F comm,ip,sym").ok();
+    for program in ["plain", "tables"] {
+        let mut stacks = stacks(&script, program);
+        stacks.retain(|stack| stack.contains(&"inner"));
+        let is_right =
+            |stack: &Vec<_>| stack.windows(4).any(|it| it == ["inner", "middle", "outer", "main"]);
+        assert!(stacks.len() > 50 && stacks.iter().all(is_right), "{program}: {stacks:?}");
+    }
+}
+
+/// Nothing calls musl's start-up code there, so the stack ends with no return address.
+#[test]
+#[ignore = "needs cross, riscv64-guest"]
+fn stacks_with_musl_are_whole_on_riscv() {
+    let sandbox = Sandbox::new();
+    sandbox.write("chain.c", include_str!("chain.c"));
+    let mut rustc = Command::new("rustc");
+    rustc.args(["--print", "target-libdir", "--target", Guest::Riscv64.rust_target()]);
+    let musl = format!("{}/self-contained", run(&mut rustc).ok().trim());
+    let gcc = Guest::Riscv64.gcc();
+    sandbox
+        .shell(&format!(
+            "{gcc} -O0 -static -nostdlib '{musl}/crt1.o' chain.c '{musl}/libc.a' -lgcc -o chain"
+        ))
+        .ok();
+    let said = sandbox
+        .in_guest(Guest::Riscv64, "./perfcore record -N -F 500 --call-graph dwarf ./chain; true")
+        .ok();
+    let share = said.split_once("% of them whole").unwrap().0.rsplit(' ').next().unwrap();
+    assert!(share.parse::<f64>().unwrap() >= 95.0, "{said}");
 }
 
 #[test]
 #[ignore = "needs cross, armv5-guest"]
 fn armv5_device() {
-    check(Guest::Armv5, "", " bne ");
+    check(Guest::Armv5, " bne ");
 }
 
 #[test]
 #[ignore = "needs cross, i686-guest"]
 fn i686_device() {
-    check(Guest::I686, "", " jne ");
+    check(Guest::I686, " jne ");
 }
 
 /// The guest's own processor is newer, and has a floating-point unit.

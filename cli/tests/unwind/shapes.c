@@ -54,13 +54,28 @@ FRAME unsigned library(void) {
     return puts(text) + fflush(stdout);
 }
 
+/* A leaf whose cases are reached through a table. */
+FRAME void interpret(void) {
+    for (unsigned turn = 0;; turn++) {
+        switch (turn) {
+        case 0: work += 3; break;
+        case 1: work ^= 5; break;
+        case 2: work <<= 1; break;
+        case 3: work -= 9; break;
+        case 4: work *= 7; break;
+        case 5: return;
+        default: __builtin_unreachable();
+        }
+    }
+}
+
 /* As a daemon's main loop, it never returns, and its cases are reached through a table. */
 FRAME __attribute__((noreturn)) void serve(void) {
     for (unsigned turn = 0;; turn++) {
         switch (leaf(0) - work + turn) {
         case 0: work += indirect_tail_call(1); break;
         case 1: work += early_return(0) + early_return(1); break;
-        case 2: work += recurse(4); break;
+        case 2: work += recurse(4), interpret(); break;
         case 3: work += leaf_with_frame(1) + large_frame(2) + huge_frame(3); break;
         case 4: work += grows(30); break;
         case 5: work += variadic(6, 1, 2, 3, 4, 5, 6); break;

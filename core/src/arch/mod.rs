@@ -157,6 +157,9 @@ pub struct ArchInfo {
     pub link_mask: u64,
     /// Whether the kernel follows frame pointers in user space.
     pub has_user_callchains: bool,
+    /// The instruction for a system call, and a bit for each register that the kernel does not save
+    /// there. A sample in the call has what those held at some earlier interrupt.
+    pub(crate) stale_registers: Option<([u8; 4], u64)>,
     /// What a kernel's 32-bit and 64-bit processes are.
     pub(crate) process_archs: [Arch; 2],
     /// The register that each bit of the mask selects.
@@ -213,8 +216,8 @@ pub struct ArchInfo {
     pub(crate) signal_trampolines: &'static [(&'static [u8], i32)],
     /// That distance for the vDSO's trampolines, without and with `SA_SIGINFO`.
     pub(crate) vdso_trampolines: Option<[i32; 2]>,
-    /// Tells those two apart, from the stack pointer.
-    pub(crate) has_siginfo: fn(&ReadStack<'_>, u64) -> bool,
+    /// Tells those two apart, from the stack pointer. `None` if that is not sure.
+    pub(crate) has_siginfo: fn(&ReadStack<'_>, u64) -> Option<bool>,
     /// The register in each word there.
     pub(crate) signal_context: &'static [u8],
     /// The system call `exit`, as `clone` makes it when a thread's function returns.
@@ -292,6 +295,7 @@ const UNKNOWN: ArchInfo = ArchInfo {
     register_mask: None,
     link_mask: 0,
     has_user_callchains: true,
+    stale_registers: None,
     process_archs: [Arch::Unknown; 2],
     dwarf_numbers: &[],
     sp: 0,
@@ -317,7 +321,7 @@ const UNKNOWN: ArchInfo = ArchInfo {
     address_bits: &[],
     signal_trampolines: &[],
     vdso_trampolines: None,
-    has_siginfo: |_, _| false,
+    has_siginfo: |_, _| Some(false),
     signal_context: &[],
     thread_exits: &[],
 };

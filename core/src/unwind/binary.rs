@@ -142,9 +142,40 @@ impl UnwindInfo {
         Ok(binary.map(|binary| UnwindInfo { kept, ..binary }))
     }
 
-    /// The rule at a file offset, from the most exact source that covers it. The offset of a return
-    /// address keeps its Thumb bit.
+    /// The rule at a file offset, which keeps its Thumb bit if it is a return address.
     pub fn rule(
+        &mut self,
+        files: &mut Files<'_>,
+        offset: u64,
+        role: AddressRole,
+        expressions: &mut Vec<u8>,
+    ) -> Result<Option<Rule>> {
+        let mut rule = self.most_exact_rule(files, offset, role, expressions)?;
+        if let (Some(rule), Some((system_call, _))) = (&mut rule, self.arch.stale_registers)
+            && let Some(before) = self.address(offset.wrapping_sub(4))
+        {
+            self.load_code(files)?;
+            rule.has_stale_registers = self.code(files).read(before) == Some(system_call);
+        }
+        Ok(rule)
+    }
+
+    /// The same from the prologue alone, for a frame whose frame pointer is not known.
+    pub fn rule_from_sp(
+        &mut self,
+        files: &mut Files<'_>,
+        offset: u64,
+        role: AddressRole,
+    ) -> Result<Option<Rule>> {
+        self.load_code(files)?;
+        self.load_functions(files)?;
+        let Some(inside) = self.address(offset.wrapping_sub(2)) else { return Ok(None) };
+        let function = self.functions.as_ref().and_then(|it| it.start_of(inside));
+        let scan = Scan { code: self.code(files), tables: None, function, is_stub: &|_| false };
+        Ok(scan.rule_from_sp(&mut ScanSpace::new(), inside.wrapping_add(2), role).cloned())
+    }
+
+    fn most_exact_rule(
         &mut self,
         files: &mut Files<'_>,
         offset: u64,

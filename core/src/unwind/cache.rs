@@ -36,6 +36,12 @@ impl RuleKey {
             frame.offset.checked_mul(1 << 9)? | frame.role.call_adjustment() << 8 | arch as u64;
         Some(RuleKey([packed as u32, (packed >> 32) as u32, frame.module.index() as u32]))
     }
+
+    /// The key of the same frame's rule from the stack pointer. No architecture's number has this bit.
+    fn for_sp(self) -> RuleKey {
+        let RuleKey([low, high, module]) = self;
+        RuleKey([low | 0x80, high, module])
+    }
 }
 
 /// A map from a code address to its unwind rule, over each module's [`UnwindInfo`]. Equal rules are
@@ -68,15 +74,33 @@ impl RuleCache {
         }
     }
 
+    /// A rule that needs no frame pointer.
+    #[cold]
+    pub fn rule_from_sp(&mut self, files: &mut Files<'_>, frame: Frame) -> Result<RuleOrEnd> {
+        let key = RuleKey::new(frame, files.arch.id).map(RuleKey::for_sp);
+        if let Some(&found) = key.and_then(|key| self.found.get(&key)) {
+            return Ok(found);
+        }
+        let Some(binary) = self.binaries.at(files, frame.module, frame.offset)? else {
+            return Ok(Err(End::NoBinary));
+        };
+        let rule = binary.rule_from_sp(files, frame.offset, frame.role)?;
+        self.keep(files.heap, key, rule)
+    }
+
     #[inline(never)]
     fn find_rule(&mut self, files: &mut Files<'_>, frame: Frame) -> Result<RuleOrEnd> {
         let Some(binary) = self.binaries.at(files, frame.module, frame.offset)? else {
             return Ok(Err(End::NoBinary));
         };
         let rule = binary.rule(files, frame.offset, frame.role, &mut self.expressions)?;
+        self.keep(files.heap, RuleKey::new(frame, files.arch.id), rule)
+    }
+
+    fn keep(&mut self, heap: &Heap, key: Option<RuleKey>, rule: Option<Rule>) -> Result<RuleOrEnd> {
         let found = rule.map(|rule| self.rules.intern(rule)).transpose()?.ok_or(End::NoRule);
-        if let Some(key) = RuleKey::new(frame, files.arch.id) {
-            remember(files.heap, &mut self.found, key, found);
+        if let Some(key) = key {
+            remember(heap, &mut self.found, key, found);
         }
         Ok(found)
     }

@@ -20,7 +20,7 @@ pub(super) fn system_call_rule(code: MachineCode<'_>, address: u64) -> Option<Ru
 /// The rule for a return into a vDSO whose image is missing. The vDSO calls nothing outside itself,
 /// so that can only be its signal trampoline.
 pub(super) fn vdso_trampoline_rule(frame: &Registers, stack: &StackMemory<'_>) -> Option<Rule> {
-    let has_info = (frame.arch.has_siginfo)(&|address| stack.word(address).ok(), frame.sp());
+    let has_info = (frame.arch.has_siginfo)(&|address| stack.word(address).ok(), frame.sp())?;
     Some(signal_rule(frame.arch, frame.arch.vdso_trampolines?[usize::from(has_info)]))
 }
 
@@ -62,6 +62,20 @@ pub(super) fn entry_rule(arch: &ArchInfo) -> Rule {
 /// Whether an address is that of the call with which a program's start-up code ends.
 pub(super) fn ends_start_up(arch: &ArchInfo, entry: u64, inside: u64) -> bool {
     entry != 0 && inside.wrapping_sub(entry) < arch.entry_code_len
+}
+
+/// Whether the stack pointer is where the kernel left it for a new program: at `argc`, and the
+/// pointers to as many arguments, which lie further up.
+pub(super) fn is_at_arguments(frame: &Registers, stack: &StackMemory<'_>) -> bool {
+    let (sp, size) = (frame.sp(), u64::from(frame.arch.word_size));
+    let word = |index: u64| stack.word(sp.wrapping_add(index * size)).ok();
+    let is_string =
+        |index| word(index).is_some_and(|it| (1..1 << 21).contains(&it.wrapping_sub(sp)));
+    word(0).is_some_and(|count| {
+        (1..1024).contains(&count) && word(count + 1) == Some(0) && (1..=count).all(is_string)
+            // The environment follows, and its first string comes right after the arguments.
+            && word(count + 2).is_some_and(|next| next == 0 || Some(next) > word(count))
+    })
 }
 
 /// The rule for a function that has pushed so many words after its return address, and changed

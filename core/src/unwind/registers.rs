@@ -106,6 +106,11 @@ impl Registers {
         }
     }
 
+    /// Takes one bit for each register.
+    pub(super) fn forget(&mut self, registers: u64) {
+        self.known &= !registers;
+    }
+
     /// Copies the upper values only where they exist, which makes the usual copy short enough to inline.
     #[inline]
     pub(super) fn copy_from(&mut self, other: &Registers) {

@@ -40,6 +40,8 @@ pub(super) struct Rule {
     pub is_guess: bool,
     /// Whether it is from `.debug_frame`, where Go describes a switch of stacks as an ordinary frame.
     pub is_debug_frame: bool,
+    /// Whether a sample here may be in a system call, and so have stale registers.
+    pub has_stale_registers: bool,
 }
 
 impl Rule {
@@ -53,6 +55,7 @@ impl Rule {
             is_signal: false,
             is_guess: false,
             is_debug_frame: false,
+            has_stale_registers: false,
         }
     }
 

@@ -4,6 +4,7 @@ use super::binary::Files;
 use super::cache::{RuleCache, RuleOrEnd};
 use super::callchain::OuterChain;
 use super::known::Step;
+use super::rule::Cfa;
 use super::stack::{ReadWord, StackMemory};
 use super::{End, FRAME_LIMIT, Locate, Registers, VisitFrame, frame_pointer, idioms};
 use crate::collections::Vec;
@@ -56,6 +57,11 @@ impl StackWalk<'_> {
             false => self.position(*registers, AddressRole::ProgramCounter)?,
         };
         let Some(mut first) = first else { return Ok((End::NoBinary, None)) };
+        if let Some((_, stale)) = registers.arch.stale_registers
+            && first.rule.is_ok_and(|rule| self.cache.rules[rule as usize].has_stale_registers)
+        {
+            first.registers.forget(stale);
+        }
         self.trail.push(Step {
             sp: registers.sp(),
             pc: first.registers.pc(),
@@ -100,6 +106,12 @@ impl StackWalk<'_> {
                 Ok(rule) => self.follow_rule(position, rule, caller)?,
                 Err(reason) => Err(reason),
             };
+            if step == Err(End::BadStack) && self.lacks_frame_pointer(position) {
+                step = match self.cache.rule_from_sp(&mut self.files, position.frame)? {
+                    Ok(rule) => self.follow_rule(position, rule, caller)?,
+                    Err(reason) => Err(reason),
+                };
+            }
             let was_in_chain = core::mem::replace(&mut in_chain, step.is_err());
             if let Err(reason @ (End::NoRule | End::NoBinary)) = step {
                 self.has_guessed = true;
@@ -140,6 +152,14 @@ impl StackWalk<'_> {
             position.rule = Ok(self.cache.rules.intern(rule)?);
         }
         Ok(())
+    }
+
+    /// Whether the rule counts from a register whose value is not known, and the code may tell another.
+    fn lacks_frame_pointer(&self, position: &LocatedFrame) -> bool {
+        let frame = &position.registers;
+        let cfa = position.rule.map(|rule| self.cache.rules[rule as usize].cfa);
+        frame.arch.has_prologue_scan()
+            && matches!(cfa, Ok(Cfa::Register(base, _)) if frame.get(base).is_none())
     }
 
     fn is_signal(&self, position: &LocatedFrame) -> bool {
@@ -225,7 +245,15 @@ impl StackWalk<'_> {
             return Ok(Err(End::Whole));
         }
         let role = if is_call { AddressRole::ReturnAddress } else { AddressRole::ProgramCounter };
-        let Some(entered) = self.enter(registers, role)? else { return wrong };
+        let entered = self.enter(registers, role)?;
+        // musl's start-up code only jumps on RISC-V and arm64, so its link register is no caller.
+        if is_guess && idioms::is_at_arguments(registers, &self.stack) {
+            let rule = entered.and_then(|(_, rule)| rule.ok());
+            if !rule.is_some_and(|rule| self.cache.rules[rule as usize].is_outermost()) {
+                return Ok(Err(End::Whole));
+            }
+        }
+        let Some(entered) = entered else { return wrong };
         (caller.frame, caller.rule) = entered;
         if is_guess && !self.was_called(caller)?.unwrap_or_else(|| self.may_be_code(caller)) {
             return wrong;

@@ -31,6 +31,10 @@ pub fn decode(word: u32) -> Effect {
             let offset = directed(is_up, field(word, 8, 4) << 4 | field(word, 0, 4));
             Effect::indexed(!bit(word, 5), &[target, target + 1], offset, before, keep)
         }
+        // `sub pc, REGISTER, #N` enters a helper of the kernel: that for thread-local storage as a
+        // tail call, and those for atomics after `mov lr, pc`.
+        _ if is(0x0ff0_ffff, 0x0240_f01f) => Effect::Return,
+        _ if is(0x0ff0_ffff, 0x0240_f03f) || is(0x0ff0_ffff, 0x0240_f05f) => Effect::Call,
         // `add` and `sub` of a constant
         _ if is(0x0fe0_0000, 0x0280_0000) || is(0x0fe0_0000, 0x0240_0000) => {
             let amount = (word & 0xff).rotate_right(2 * field(word, 8, 4) as u32);

@@ -19,13 +19,14 @@ const RA: u8 = 31;
 /// DWARF has no number for it. This is that of the first floating-point register.
 const PC: u8 = 32;
 
+const SYSCALL: u32 = 0xc;
 /// `li v0, NUMBER; syscall`
-const SIGRETURN: [u32; 2] = [0x2402_1017, 0xc];
-const RT_SIGRETURN: [u32; 2] = [0x2402_1061, 0xc];
+const SIGRETURN: [u32; 2] = [0x2402_1017, SYSCALL];
+const RT_SIGRETURN: [u32; 2] = [0x2402_1061, SYSCALL];
 /// The same for `exit`, after `move a0, v0` in each of its two spellings. glibc first restores `gp`.
 const EXITS: [[u32; 3]; 3] = [
-    [0x40_2025, 0x2402_0fa1, 0xc],
-    [0x40_2021, 0x2402_0fa1, 0xc],
+    [0x40_2025, 0x2402_0fa1, SYSCALL],
+    [0x40_2021, 0x2402_0fa1, SYSCALL],
     [0x8fbc_001c, 0x40_2025, 0x2402_0fa1],
 ];
 
@@ -48,6 +49,7 @@ macro_rules! mips32 {
             // `$26` and `$27` are the kernel's, which warns if they are asked for.
             register_mask: Some(0xf3ff_ffff),
             has_user_callchains: false,
+            stale_registers: Some((bytes(&[SYSCALL], $endian), 0xff << 16 | 1 << FP)),
             process_archs: [$id, Arch::Unknown],
             dwarf_numbers: &{
                 let mut numbers = in_order::<32>(32);
@@ -141,12 +143,14 @@ fn follows_call(read: &ReadCode<'_>, address: u64, endian: Endian) -> bool {
     address & 3 != 2 && [2, 4, 6, 8].into_iter().any(ends_here)
 }
 
-/// With `SA_SIGINFO`, a `ucontext_t` with no flags and no link lies here, and the interrupted stack
-/// is just above it.
-fn has_siginfo(read: &ReadStack<'_>, sp: u64, low: u64) -> bool {
-    let at = |offset: u64| read(sp.wrapping_add(offset));
-    let interrupted = at(192 + 8 * u64::from(SP) + low).and_then(|it| it.checked_sub(sp));
-    at(152) == Some(0) && at(156) == Some(0) && interrupted.is_some_and(|size| size < 4096)
+/// Each kind of frame has its own size, and its own place for the interrupted stack pointer, which is
+/// at most 32 bytes and an alignment above the frame.
+fn has_siginfo(read: &ReadStack<'_>, sp: u64, low: u64) -> Option<bool> {
+    let [is_plain, has_info] = [(32, 632), (184, 784)].map(|(context, size): (u64, u64)| {
+        let interrupted = read(sp.wrapping_add(context + 8 + 8 * u64::from(SP) + low));
+        interrupted.is_some_and(|it| it.wrapping_sub(sp).wrapping_sub(size) < 48)
+    });
+    (is_plain != has_info).then_some(has_info)
 }
 
 fn plt_stub(code: &mut StubReader<'_>, endian: Endian) -> Option<StubJump> {
@@ -165,4 +169,25 @@ fn plt_stub(code: &mut StubReader<'_>, endian: Endian) -> Option<StubJump> {
     take(!0, 0x0320_f809)?;
     let symbol = take(0xefff_0000, 0x2418_0000)? & 0xffff;
     Some(StubJump { callee: Callee::Symbol(symbol), size_limit: 16 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signal_frame_is_known_by_its_size_or_not_at_all() {
+        const SP: u64 = 0x7000_0000;
+        let told = |in_plain: u64, in_other: u64| {
+            let read = |address| match address - SP {
+                272 => Some(SP + in_plain),
+                424 => Some(SP + in_other),
+                _ => Some(0),
+            };
+            has_siginfo(&read, SP, 0)
+        };
+        assert_eq!(told(664, 1000), Some(false));
+        assert_eq!(told(1000, 816), Some(true));
+        assert_eq!([told(664, 816), told(9000, 9000)], [None; 2]);
+    }
 }

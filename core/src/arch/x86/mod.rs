@@ -51,7 +51,7 @@ pub const X86: ArchInfo = ArchInfo {
     signal_trampolines: &[(b"\x58\xb8\x77\0\0\0\xcd\x80", 20), (b"\xb8\xad\0\0\0\xcd\x80", 176)],
     vdso_trampolines: Some([20, 176]),
     // The handler's second argument points just past its third.
-    has_siginfo: |read, sp| read(sp.wrapping_add(4)) == Some(sp.wrapping_add(12)),
+    has_siginfo: |read, sp| Some(read(sp.wrapping_add(4)) == Some(sp.wrapping_add(12))),
     // Two words about the trap come before the program counter.
     signal_context: &[7, 6, 5, 4, 3, 2, 1, 0, UNUSED, UNUSED, 8],
     thread_exits: &[b"\x89\xc3\x31\xc0\x40\xcd\x80"],

@@ -4,6 +4,7 @@
 //! the arm64 vDSO has any. A scan tracks the few registers that matter, either from an address on to a
 //! return or from a prologue to the address.
 
+mod prologue;
 mod state;
 
 use super::ehabi::ExceptionIndex;
@@ -15,11 +16,6 @@ use crate::{AddressRole, Arch};
 use state::ScanState;
 
 const INSTRUCTION_LIMIT: usize = 4096;
-/// How far back a prologue is looked for. An interpreter's loop is about that long.
-const PROLOGUE_REACH: u64 = 64 << 10;
-/// How many instructions may lie between the one that makes a frame and the one that saves the link
-/// register in it.
-const SAVE_REACH: usize = 64;
 
 /// Where a scan is to end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +27,8 @@ enum Goal {
     Address(u64),
     /// At a `switch` in the body of a function, whose cases cannot be followed. They have its frame.
     Switch,
+    /// The same in a function that never saves the link register.
+    SwitchOfLeaf,
 }
 
 /// Where a scan is to begin.
@@ -55,9 +53,8 @@ pub struct ScanSpace {
     /// The branch at hand.
     state: ScanState,
     rule: Rule,
-    /// Whether the nearest prologue must be that of the function at hand: a symbol bounds it, or it
-    /// calls. Otherwise it may be a leaf that follows another function's call which never returns.
-    has_prologue: bool,
+    /// Whether the function at hand is known to call, with its link register saved.
+    calls: bool,
 }
 
 impl ScanSpace {
@@ -71,7 +68,7 @@ impl ScanSpace {
             window: CodeWindow { start: None, bytes: [0; 256] },
             state: ScanState::new(arch),
             rule: Rule::outermost(arch),
-            has_prologue: false,
+            calls: false,
         }
     }
 
@@ -125,48 +122,84 @@ impl Scan<'_> {
         address: u64,
         role: AddressRole,
     ) -> Option<&'a Rule> {
-        let arch = self.code.arch;
-        let is_sampled = role == AddressRole::ProgramCounter;
-        let nearby = || self.code.read(address.wrapping_sub(24)).unwrap_or([0; 64]);
-        let is_thumb = arch.thumb_bit != 0
-            && (address & 3 != 0 || is_sampled && (arch.seems_thumb)(&nearby()));
-        let address = address & !arch.thumb_bit;
+        let plain = address & !self.code.arch.thumb_bit;
         let tries = [
             (Start::Here, Goal::NearReturn),
             (Start::Here, Goal::AnyReturn),
-            (Start::Symbol, Goal::Address(address)),
-            (Start::Prologue, Goal::Address(address)),
+            (Start::Symbol, Goal::Address(plain)),
+            (Start::Prologue, Goal::Address(plain)),
             (Start::Prologue, Goal::Switch),
+            (Start::Symbol, Goal::SwitchOfLeaf),
             (Start::Here, Goal::NearReturn),
         ];
+        let tries = if role == AddressRole::ProgramCounter { &tries[..6] } else { &tries[1..] };
+        self.first_rule(space, address, role, tries).then_some(&space.rule)
+    }
+
+    /// A rule that counts from the stack pointer, if the function's frame has one size throughout.
+    pub fn rule_from_sp<'a>(
+        &self,
+        space: &'a mut ScanSpace,
+        address: u64,
+        role: AddressRole,
+    ) -> Option<&'a Rule> {
+        let (arch, is_thumb) = (self.code.arch, self.is_thumb(address, role));
+        let plain = address & !arch.thumb_bit;
+        let tries = [(Start::Prologue, Goal::Address(plain)), (Start::Prologue, Goal::Switch)];
+        let is_found = self.first_rule(space, address, role, &tries)
+            && matches!(space.rule.cfa, Cfa::Register(base, _) if base == arch.sp)
+            && !self.may_grow(&mut space.window, plain, is_thumb);
+        is_found.then_some(&space.rule)
+    }
+
+    fn is_thumb(&self, address: u64, role: AddressRole) -> bool {
+        let arch = self.code.arch;
+        let nearby = || self.code.read(address.wrapping_sub(24)).unwrap_or([0; 64]);
+        arch.thumb_bit != 0
+            && (address & 3 != 0
+                || role == AddressRole::ProgramCounter && (arch.seems_thumb)(&nearby()))
+    }
+
+    /// Whether the nearest prologue must be that of the function at hand. Otherwise that may be a leaf,
+    /// which follows another function's call that never returns.
+    fn owns_prologue(&self, space: &ScanSpace) -> bool {
+        space.calls || self.function.is_some()
+    }
+
+    /// Whether one of `tries` leaves a rule in `space`.
+    fn first_rule(
+        &self,
+        space: &mut ScanSpace,
+        address: u64,
+        role: AddressRole,
+        tries: &[(Start, Goal)],
+    ) -> bool {
+        let (arch, is_thumb) = (self.code.arch, self.is_thumb(address, role));
+        let is_sampled = role == AddressRole::ProgramCounter;
+        let address = address & !arch.thumb_bit;
         space.window.start = None;
-        space.has_prologue = !is_sampled || self.function.is_some();
+        space.calls = !is_sampled;
         let mut prologue = None;
-        // The stack is aligned to eight bytes at a function's start and at its calls. The division
-        // routines of libgcc call each other without that care, and so get the last try.
-        for &(start, goal) in if is_sampled { &tries[..5] } else { &tries[1..] } {
+        tries.iter().any(|&(start, goal)| {
             let at = match start {
+                _ if goal == Goal::Switch && !self.owns_prologue(space) => None,
+                _ if goal == Goal::SwitchOfLeaf && (space.calls || prologue != Some(None)) => None,
                 Start::Here => Some(address),
                 Start::Symbol => self.function,
-                _ if goal == Goal::Switch && !space.has_prologue => None,
                 Start::Prologue => *prologue.get_or_insert_with(|| {
                     self.prologue_before(&mut space.window, address, is_thumb)
                 }),
             };
-            let Some(at) = at else { continue };
-            space.begin(
-                arch,
-                at,
-                if start == Start::Here { role } else { AddressRole::ProgramCounter },
-            );
-            if self.search(space, is_thumb, goal).is_some() {
+            let Some(at) = at else { return false };
+            let role = if start == Start::Here { role } else { AddressRole::ProgramCounter };
+            space.begin(arch, at, role);
+            self.search(space, is_thumb, goal).is_some() && {
+                // The stack is aligned to eight bytes at a function's start and at its calls. The
+                // division routines of libgcc call each other without that care, and get the last try.
                 let is_odd = matches!(space.rule.cfa, Cfa::Register(base, size) if base == arch.sp && size % 8 != 0);
-                if !is_odd || is_sampled || goal == Goal::NearReturn {
-                    return Some(&space.rule);
-                }
+                !is_odd || is_sampled || goal == Goal::NearReturn
             }
-        }
-        None
+        })
     }
 
     /// Leaves the rule in `space`.
@@ -174,6 +207,7 @@ impl Scan<'_> {
     fn search(&self, space: &mut ScanSpace, is_thumb: bool, goal: Goal) -> Option<()> {
         let arch = self.code.arch;
         let mut budget = 0..INSTRUCTION_LIMIT;
+        let owns_prologue = self.owns_prologue(space);
         let seeks_return = matches!(goal, Goal::NearReturn | Goal::AnyReturn);
         while let Some(mut at) = space.resume() {
             let mut conditional = 0u8;
@@ -204,6 +238,11 @@ impl Scan<'_> {
                         state.pass_call();
                         break state.undone(rule);
                     }
+                    Effect::JumpToRegister | Effect::JumpInTable(_)
+                        if goal == Goal::SwitchOfLeaf =>
+                    {
+                        break state.undone(rule).filter(|()| !state.has_saved_link());
+                    }
                     Effect::JumpInTable(to) => effect = Effect::Jump(to),
                     Effect::JumpInRegion(offset) => {
                         effect = Effect::Jump(offset as i32 - (at & 0x0fff_ffff) as i32);
@@ -232,10 +271,10 @@ impl Scan<'_> {
                     Effect::Return => state.return_to_link(),
                     Effect::JumpToRegister if state.has_dropped_frame() => state.return_to_link(),
                     Effect::JumpToRegister if is_conditional => {}
-                    Effect::Call if !seeks_return && space.has_prologue => state.pass_call(),
+                    Effect::Call if !seeks_return && owns_prologue => state.pass_call(),
                     Effect::Call if !seeks_return => break None,
                     Effect::Call => {
-                        space.has_prologue |= goal == Goal::NearReturn && !state.has_saved_link();
+                        space.calls |= goal == Goal::NearReturn && !state.has_saved_link();
                         if self.tables.is_some_and(|tables| state.follow_tables(tables, at)) {
                             break state.rule(rule);
                         }
@@ -258,40 +297,6 @@ impl Scan<'_> {
             }
         }
         None
-    }
-
-    /// The last instruction before `address` that saves the link register, or what makes room for
-    /// that. ARM pushes it, and may have made room for arguments just before.
-    #[inline(never)]
-    fn prologue_before(
-        &self,
-        window: &mut CodeWindow,
-        address: u64,
-        is_thumb: bool,
-    ) -> Option<u64> {
-        let arch = self.code.arch;
-        if !arch.has_prologue_scan() {
-            return None;
-        }
-        let step = if is_thumb { 2 } else { arch.instruction_alignment.into() };
-        let before = (step..PROLOGUE_REACH).step_by(step as usize).map_while(|back| {
-            let at = address.checked_sub(back).filter(|&at| Some(at) >= self.function)?;
-            Some((at, (arch.decode)(window.instruction(self.code, at)?, is_thumb).0))
-        });
-        // A save with no room before it is a spill of the register, or the middle of an instruction.
-        let (mut push, mut reach) = (None, 0usize);
-        for (at, effect) in before {
-            if reach > 0 && effect.makes_room(arch.sp, arch.link) {
-                return Some(at);
-            }
-            match (push, reach) {
-                (Some(_), 0) => break,
-                (None, _) if effect.pushes(arch.link) => (push, reach) = (Some(at), 4),
-                (None, _) if effect.saves(arch.link) => reach = SAVE_REACH,
-                _ => reach = reach.saturating_sub(1),
-            }
-        }
-        push
     }
 }
 
