@@ -64,18 +64,26 @@ pub(super) fn ends_start_up(arch: &ArchInfo, entry: u64, inside: u64) -> bool {
     entry != 0 && inside.wrapping_sub(entry) < arch.entry_code_len
 }
 
-/// Whether the stack pointer is where the kernel left it for a new program: at `argc`, and the
-/// pointers to as many arguments, which lie further up.
+/// Whether the stack pointer is where the kernel left it for a new program: at `argc`, as many
+/// pointers to arguments, those to the environment, and an auxiliary vector with the size of a page.
 pub(super) fn is_at_arguments(frame: &Registers, stack: &StackMemory<'_>) -> bool {
+    const AT_PAGESZ: u64 = 6;
+    const POINTER_LIMIT: u64 = 4096;
     let (sp, size) = (frame.sp(), u64::from(frame.arch.word_size));
     let word = |index: u64| stack.word(sp.wrapping_add(index * size)).ok();
-    let is_string =
-        |index| word(index).is_some_and(|it| (1..1 << 21).contains(&it.wrapping_sub(sp)));
-    word(0).is_some_and(|count| {
-        (1..1024).contains(&count) && word(count + 1) == Some(0) && (1..=count).all(is_string)
-            // The environment follows, and its first string comes right after the arguments.
-            && word(count + 2).is_some_and(|next| next == 0 || Some(next) > word(count))
-    })
+    // The index of the zero that ends a list of pointers to further up the stack.
+    let end_of_list = |first| {
+        let end = (first..POINTER_LIMIT).find(|&index| word(index).is_none_or(|it| it <= sp));
+        end.filter(|&index| word(index) == Some(0))
+    };
+    let Some(count @ 1..POINTER_LIMIT) = word(0) else { return false };
+    end_of_list(1) == Some(count + 1)
+        && end_of_list(count + 2).is_some_and(|end| {
+            (end + 1..end + 64).step_by(2).any(|index| {
+                word(index) == Some(AT_PAGESZ)
+                    && word(index + 1).is_some_and(|page| page >= 4096 && page.is_power_of_two())
+            })
+        })
 }
 
 /// The rule for a function that has pushed so many words after its return address, and changed
