@@ -29,7 +29,7 @@ record='./perfcore record -N -e cpu-clock -F 500'
 both="sh -c './static; ./dynamic; true'"
 eval $record --call-graph dwarf -o unwound.data $both
 eval $record --call-graph dwarf --no-unwind -o copies.data $both
-$record -F 2000 -o module.data dd $copy
+$record -F 2000 --call-graph fp -o module.data dd $copy
 $record -g -o g.data sh -c './static; true'
 $record --off-cpu -o waits.data sh -c 'sleep 0.2; true'
 for name in unwound copies module; do
@@ -99,10 +99,12 @@ fn check(guest: Guest, jump: &str) -> Sandbox {
         }
     }
 
-    let in_module = |dso: &str| dso == "[lz4_compress]" || dso.starts_with("[virtio");
-    let named =
-        samples(&json("module.json"), &|dso, name| in_module(dso) && !name.starts_with("0x"));
-    assert!(named >= 10 && named == samples(&json("module.json"), &|dso, _| in_module(dso)));
+    // The disk's driver runs with interrupts off, so it is mostly seen as a caller.
+    let script = text(&sandbox, "module.script");
+    let is_in_module = |line: &&str| line.contains("lz4_compress") || line.contains("virtio_");
+    let frames: Vec<_> = script.lines().filter(is_in_module).collect();
+    assert!(frames.len() >= 10 && !frames.concat().contains("[unknown]"), "{frames:?}");
+    println!("{} frames in modules", frames.len());
 
     let waits =
         on_host("report -i waits.data --json -e offcpu-time --no-children --sort dso,sym").json();
@@ -170,10 +172,11 @@ fn stacks_with_musl_are_whole_on_riscv() {
     let mut rustc = Command::new("rustc");
     rustc.args(["--print", "target-libdir", "--target", Guest::Riscv64.rust_target()]);
     let musl = format!("{}/self-contained", run(&mut rustc).ok().trim());
+    // Debian 12's linker crashes on the debug sections of a newer musl.
     let gcc = Guest::Riscv64.gcc();
     sandbox
         .shell(&format!(
-            "{gcc} -O0 -static -nostdlib '{musl}/crt1.o' chain.c '{musl}/libc.a' -lgcc -o chain"
+            "{gcc} -O0 -Wl,-S -static -nostdlib '{musl}/crt1.o' chain.c '{musl}/libc.a' -lgcc -o chain"
         ))
         .ok();
     let said = sandbox
