@@ -29,14 +29,15 @@ record='./perfcore record -N -e cpu-clock -F 500'
 both="sh -c './static; ./dynamic; true'"
 eval $record --call-graph dwarf -o unwound.data $both
 eval $record --call-graph dwarf --no-unwind -o copies.data $both
-$record -F 2000 --call-graph fp -o module.data dd $copy
+# With no throttling, an emulated kernel that follows many stray frame pointers does nothing else.
+$record -F 1000 --call-graph fp,8 -o module.data dd $copy
 $record -g -o g.data sh -c './static; true'
 $record --off-cpu -o waits.data sh -c 'sleep 0.2; true'
 for name in unwound copies module; do
     ./perfcore script -i $name.data -F comm,ip,sym,dso >$name.script
     ./perfcore report -i $name.data --json --sort dso,sym >$name.json
 done
-./perfcore annotate -i unwound.data --stdio --no-source -d static loop >listing 2>&1 || true
+./perfcore annotate -i unwound.data --stdio --no-source -d static loop >listing 2>said || true
 grep 'oom_kill 0' /sys/fs/cgroup/small/memory.events
 mkdir bin; cp /bin/busybox bin
 for module in $(find /lib/modules -name 'lz4_compress.ko*' -o -name 'virtio_*.ko'); do
@@ -114,7 +115,7 @@ fn check(guest: Guest, jump: &str) -> Sandbox {
     let annotate = "annotate -i unwound.data --stdio --no-source -d static loop";
     assert_has(&on_host(&format!("{annotate} {objdump}")).ok(), jump);
     if guest == Guest::Mipsel {
-        assert_has(&text(&sandbox, "listing"), "no disassembler for its processor; give --objdump");
+        assert_has(&text(&sandbox, "said"), "no disassembler for its processor; give --objdump");
         // As `sstrip` leaves it. The recording has the function's name.
         let mut file = sandbox.read("static");
         file[32..36].fill(0);
