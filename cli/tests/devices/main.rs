@@ -20,7 +20,7 @@ if modprobe zram 2>/dev/null; then
     echo lz4 >/sys/block/zram0/comp_algorithm; echo 64M >/sys/block/zram0/disksize
     copy='if=perfcore of=/dev/zram0 bs=64k oflag=direct'
 else
-    copy='if=/dev/vda of=/dev/null bs=512 count=20000 iflag=direct'
+    copy='if=/dev/vda of=/dev/null bs=512 count=50000 iflag=direct'
 fi
 mount -t cgroup2 none /sys/fs/cgroup; cd /sys/fs/cgroup
 echo +memory >cgroup.subtree_control; mkdir small; echo 16M >small/memory.max; echo $$ >small/cgroup.procs
@@ -29,7 +29,6 @@ record='./perfcore record -N -e cpu-clock -F 500'
 both="sh -c './static; ./dynamic; true'"
 eval $record --call-graph dwarf -o unwound.data $both
 eval $record --call-graph dwarf --no-unwind -o copies.data $both
-# With no throttling, an emulated kernel that follows many stray frame pointers does nothing else.
 $record -F 1000 --call-graph fp,8 -o module.data dd $copy
 $record -g -o g.data sh -c './static; true'
 $record --off-cpu -o waits.data sh -c 'sleep 0.2; true'
@@ -132,7 +131,9 @@ fn check(guest: Guest, jump: &str) -> Sandbox {
 #[test]
 #[ignore = "needs cross, riscv64-guest"]
 fn riscv64_device() {
-    check(Guest::Riscv64, " bnez");
+    let sandbox = check(Guest::Riscv64, " bnez");
+    // Its kernel is not asked to follow frame pointers, so `-g` unwinds.
+    assert_whole(&sandbox.perfcore("script -i g.data -F comm,ip,sym").ok(), "static");
 }
 
 #[test]

@@ -155,7 +155,7 @@ pub struct ArchInfo {
     pub register_mask: Option<u64>,
     /// The one that it asks for beside a callchain, which lacks the caller of a leaf. Or 0.
     pub link_mask: u64,
-    /// Whether the kernel follows frame pointers in user space.
+    /// Whether the kernel can be asked to follow frame pointers in user space.
     pub has_user_callchains: bool,
     /// The instruction for a system call, and a bit for each register that the kernel does not save
     /// there. A sample in the call has what those held at some earlier interrupt.

@@ -51,6 +51,8 @@ pub const RISCV64: ArchInfo = ArchInfo {
         "pc ra sp gp tp t0 t1 t2 s0 s1 a0 a1 a2 a3 a4 a5 a6 a7 s2 s3 s4 s5 s6 s7 s8 s9 s10 s11 t3 t4 t5 t6",
     ),
     register_mask: Some(0xffff_ffff),
+    // Linux 6.12 follows whatever `s0` holds, and can lock up if it does so at a context switch.
+    has_user_callchains: false,
     process_archs: [Arch::RiscV32, Arch::RiscV64],
     dwarf_numbers: &PC_FIRST,
     sp: SP,

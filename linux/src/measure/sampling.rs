@@ -284,7 +284,8 @@ impl Sampling {
             CallGraph::StackCopy { .. } => {
                 attr.sample_type |= S::CALLCHAIN | S::REGS_USER | S::STACK_USER;
                 // Frame pointers lead on where a copy cannot, but Linux perf would show both.
-                attr.flags.set(F::EXCLUDE_CALLCHAIN_USER, self.stores_copies);
+                let follows = !self.stores_copies && arch().has_user_callchains;
+                attr.flags.set(F::EXCLUDE_CALLCHAIN_USER, !follows);
                 attr.sample_stack_user = self.copy_size().0.into();
                 attr.sample_regs_user = arch().register_mask.ok_or_else(|| {
                     Error::cannot("unwind on this processor", "its registers are not known; use -g")
