@@ -28,10 +28,11 @@ cd /job
 record='./perfcore record -N -e cpu-clock -F 500'
 both="sh -c './static; ./dynamic; true'"
 eval $record --call-graph dwarf -o unwound.data $both
-eval $record --call-graph dwarf --no-unwind -o copies.data $both
 $record -F 1000 --call-graph fp,8 -o module.data dd $copy
 $record -g -o g.data sh -c './static; true'
 $record --off-cpu -o waits.data sh -c 'sleep 0.2; true'
+# This file takes a third of the memory, so it comes last.
+eval $record --call-graph dwarf --no-unwind -o copies.data $both
 for name in unwound copies module; do
     ./perfcore script -i $name.data -F comm,ip,sym,dso >$name.script
     ./perfcore report -i $name.data --json --sort dso,sym >$name.json
@@ -133,7 +134,7 @@ fn check(guest: Guest, jump: &str) -> Sandbox {
 fn riscv64_device() {
     let sandbox = check(Guest::Riscv64, " bnez");
     // Its kernel is not asked to follow frame pointers, so `-g` unwinds.
-    assert_whole(&sandbox.perfcore("script -i g.data -F comm,ip,sym").ok(), "static");
+    assert_whole(&sandbox.perfcore("script -i g.data -F comm,ip,sym --symfs .").ok(), "static");
 }
 
 #[test]
@@ -141,7 +142,7 @@ fn riscv64_device() {
 fn mipsel_device() {
     let sandbox = check(Guest::Mipsel, " bnez");
     // This kernel follows no frame pointers, so `-g` unwinds.
-    assert_whole(&sandbox.perfcore("script -i g.data -F comm,ip,sym").ok(), "static");
+    assert_whole(&sandbox.perfcore("script -i g.data -F comm,ip,sym --symfs .").ok(), "static");
 }
 
 /// The kernel does not save the frame pointer there, so a sample has that of an earlier interrupt.
