@@ -11,6 +11,7 @@ use crate::failure::{Failure, Result};
 
 static WAKER: AtomicI32 = AtomicI32::new(-1);
 static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static WANTS_SWITCH: AtomicBool = AtomicBool::new(false);
 static STOP_REQUESTS: AtomicU32 = AtomicU32::new(0);
 
 const STOPPING: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
@@ -21,6 +22,7 @@ extern "C" fn on_signal(signal: c_int) {
         STOP_REQUESTS.fetch_add(1, SeqCst);
         perfcore_linux::output::stop_waiting();
     }
+    WANTS_SWITCH.fetch_or(signal == libc::SIGUSR2, SeqCst);
     // SAFETY: `write` may be called in a handler, and the pointer is to one live byte. The socket
     // is emptied far too often to fill, so the call succeeds and leaves `errno` alone.
     unsafe { libc::write(WAKER.load(SeqCst), [0u8].as_ptr().cast(), 1) };
@@ -44,7 +46,7 @@ impl Signals {
         WAKER.store(waker.into_raw_fd(), SeqCst);
         let mut replaced = Vec::new();
         // With SIGXFSZ caught, a file over the size limit gives an error as a full disk does.
-        for signal in STOPPING.into_iter().chain([libc::SIGCHLD, libc::SIGXFSZ]) {
+        for signal in STOPPING.into_iter().chain([libc::SIGCHLD, libc::SIGXFSZ, libc::SIGUSR2]) {
             let old = set_handler(signal, on_signal as extern "C" fn(c_int) as libc::sighandler_t);
             // That is how `nohup` works.
             if signal == libc::SIGHUP && old == libc::SIG_IGN {
@@ -58,6 +60,11 @@ impl Signals {
     /// Whether the last request was Ctrl-C, which a terminal sends to the command as well.
     pub fn was_interrupted(&self) -> bool {
         WAS_INTERRUPTED.load(SeqCst)
+    }
+
+    /// Whether SIGUSR2 has come since the last call.
+    pub fn take_switch_request(&self) -> bool {
+        WANTS_SWITCH.swap(false, SeqCst)
     }
 
     /// How many signals have asked for a stop.

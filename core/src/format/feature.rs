@@ -36,6 +36,11 @@ impl Feature {
     /// stands alone, so they are not joined.
     pub(crate) const NAMES: Feature = Feature(243);
 
+    /// Only in a file that is one of several from one run of `record`. It has two words: a random
+    /// number for the run, and how many samples of the run came before the file's first.
+    #[doc(hidden)]
+    pub const PART: Feature = Feature(244);
+
     /// The piece of one of perfcore's own features that a record carries.
     pub(crate) fn piece_in<'a>(record: &Record<'a>) -> Option<(Feature, &'a [u8])> {
         let gap = match record.kind {

@@ -1,6 +1,7 @@
 //! The recorded system: its threads and mappings, as they change from record to record.
 
 mod by_pid;
+mod describe;
 mod jit;
 mod naming;
 mod present;

@@ -122,6 +122,8 @@ impl Encoder<'_> {
             F::CPU_TOPOLOGY,
             F::GROUP_DESC,
             F::STAT,
+            F::CLOCK_DATA,
+            F::PART,
         ];
         let mut copied = sections(metadata).filter(|(it, _)| needed.contains(it));
         copied.try_for_each(|(feature, section)| self.early_copy(feature, section))

@@ -46,6 +46,16 @@ pub fn describe_machine(system: &System, metadata: &mut Metadata) -> Result<()> 
     Ok(())
 }
 
+/// Says which time of day a time of `clock` stands for, as of now.
+pub(crate) fn describe_clock(clock: libc::clockid_t, metadata: &mut Metadata) -> Result<()> {
+    const VERSION: u32 = 1;
+    let times = [libc::CLOCK_REALTIME, clock].map(sys::nanoseconds);
+    Ok(metadata.encode_feature(Feature::CLOCK_DATA, &mut |_, out| {
+        out.pair(VERSION, clock.cast_unsigned())?;
+        out.words(times)
+    })?)
+}
+
 /// Says where each CPU sits, so that counts can be summed by core on another machine.
 pub fn describe_topology(system: &System, metadata: &mut Metadata) -> Result<()> {
     let cpus = 0..system.cpu_count();

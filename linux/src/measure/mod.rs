@@ -33,7 +33,7 @@ pub use counters::Counters;
 pub(crate) use counters::Snapshot;
 pub use error::{Error, Notes, Result};
 pub use event::{Event, parse_events};
-pub(crate) use features::describe_tracepoints;
+pub(crate) use features::{describe_clock, describe_tracepoints};
 pub use features::{describe_machine, describe_topology};
 pub use open::OpenEvent;
 pub(crate) use processes::{Records, processes_of, synthesize_process};

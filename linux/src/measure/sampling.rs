@@ -101,6 +101,8 @@ pub struct Sampling {
     pub clock: Clock,
     /// If the target is whatever runs: the cgroup whose threads alone are sampled.
     pub cgroup: Option<Cgroup>,
+    /// Further events, of which every hit is sampled and makes a recorder switch its output.
+    pub triggers: Vec<Event>,
 }
 
 impl Sampling {
@@ -121,6 +123,7 @@ impl Sampling {
             true => event.attr.period_or_frequency,
             // Nobody knows how often threads will switch, and fewer samples would not help those.
             false if event.name == TRACKER_NAME || event.wait_role.is_some() => 0,
+            false if event.is_trigger => 0,
             false => DEFAULT_FREQUENCY,
         };
         let mut samples = events.iter().map(frequency).fold(0, u64::saturating_add).max(1);
@@ -159,7 +162,7 @@ impl Sampling {
         target: &Target,
         notes: &mut Notes,
     ) -> Result<Vec<Event>> {
-        if let Some(event) = events.iter().find(|event| event.tool.is_some()) {
+        if let Some(event) = events.iter().chain(&self.triggers).find(|it| it.tool.is_some()) {
             return Err(Error::Invalid(format!(
                 "{} cannot be sampled; count it with `perfcore stat`",
                 event.name
@@ -167,6 +170,7 @@ impl Sampling {
         }
         let mut events = events.to_vec();
         self.waits.add_clock(system, &mut events)?;
+        events.extend(self.triggers.iter().map(|it| Event { is_trigger: true, ..it.clone() }));
         let has_sched_switch = events
             .iter()
             .filter_map(|event| event.tracepoint.as_ref())
@@ -223,6 +227,7 @@ impl Sampling {
     fn choose_rate(&self, event: &mut Event, notes: &mut Notes) {
         let attr = &mut event.attr;
         let asked = match attr.period_or_frequency {
+            0 if event.is_trigger => Some(Rate::Period(1)),
             0 => self.rate,
             own if attr.flags.has(F::FREQ) => Some(Rate::Frequency(own)),
             own => Some(Rate::Period(own)),

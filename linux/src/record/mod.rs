@@ -28,7 +28,7 @@ use perfcore_core::unwind::Tally;
 use crate::live::{Backlog, LiveSource, RingReader};
 use crate::locate::Cache;
 use crate::measure::{Error, Event, Notes, Result, Sampler, System, WaitRole};
-use crate::measure::{describe_machine, describe_tracepoints};
+use crate::measure::{describe_clock, describe_machine, describe_tracepoints};
 use crate::sys;
 pub use destination::Destination;
 pub use keep::CacheSummary;
@@ -151,6 +151,7 @@ impl Recorder {
             (sampler.metadata(&heap)?, sampler.metadata_with(&heap, &as_stored)?);
         describe_machine(system, &mut stored)?;
         describe_tracepoints(&sampler, &mut stored)?;
+        describe_clock(sampler.clock(), &mut stored)?;
         let waits = RecordedWaits::new(system, &sampler, &mut live, &stored)?;
         let is_pipe = destination.is_pipe;
         let file = PerfDataWriter::new(&heap, destination, options.compress)?;
@@ -182,6 +183,22 @@ impl Recorder {
     pub fn pump(&mut self) -> Result<bool> {
         self.send_round(false)?;
         Ok(!self.writer.is_finished())
+    }
+
+    /// Pauses the sampling, or lets it go on.
+    pub fn set_enabled(&mut self, enabled: bool) -> Result<()> {
+        self.rings.sampler.set_enabled(enabled)
+    }
+
+    /// What is sampled.
+    pub fn sampler(&mut self) -> &mut Sampler {
+        &mut self.rings.sampler
+    }
+
+    /// Ends the current file, or writes a dump, with all that was sampled until now. It does nothing
+    /// in a recording that has only one file.
+    pub fn switch_output(&mut self) -> Result<()> {
+        self.send_round(false)
     }
 
     /// The longest that the next [`Recorder::pump`] should wait.

@@ -56,14 +56,13 @@ pub const OWN_FLAGS: &[Flag] = &[
     Flag::ignored("affinity").value("MODE"),
 ];
 
-pub const PERF_ONLY: &str = "-b/--branch-any -d/--data -D/--delay -G/--cgroup -I/--intr-regs \
+pub const PERF_ONLY: &str = "-b/--branch-any -d/--data -I/--intr-regs \
     -j/--branch-filter -k/--clockid -n/--no-samples -P/--period -r/--realtime -R/--raw-samples -S/--snapshot -s/--stat \
-    -u/--uid -W/--weight --aio --all-cgroups --all-kernel --all-user --aux-sample --buildid-all \
-    --clang-opt --clang-path --code-page-size --control --data-page-size --debuginfod --dry-run \
-    --group --kcore --kernel-callchains --max-size --namespaces \
-    --no-buffering --off-cpu-thresh --overwrite --per-thread --phys-data --sample-identifier --strict-freq \
-    --switch-max-files --switch-output --switch-output-event --synth --tail-synthesize --threads \
-    --timestamp-filename --transaction --user-callchains --user-regs --vmlinux";
+    -W/--weight --aio --all-cgroups --all-kernel --all-user --aux-sample --buildid-all \
+    --clang-opt --clang-path --code-page-size --data-page-size --debuginfod --dry-run \
+    --group --kcore --kernel-callchains --namespaces \
+    --no-buffering --off-cpu-thresh --per-thread --phys-data --sample-identifier --strict-freq \
+    --synth --threads --transaction --user-callchains --user-regs --vmlinux";
 
 /// A number above zero, which may end in one of `suffixes`.
 fn scaled_number(text: &str, suffixes: &[(char, u64)]) -> Option<u64> {

@@ -1,50 +1,51 @@
 //! `perfcore record`.
 
 mod flags;
+mod outputs;
+mod run;
 mod summary;
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
 use std::path::Path;
 
 use perfcore_linux::file::shown;
 use perfcore_linux::locate::Cache;
-use perfcore_linux::measure::{CallGraph, Event, Notes, Sampler, Scope};
+#[cfg(feature = "android")]
+use perfcore_linux::measure::Scope;
 use perfcore_linux::output::{OutputFile, Replace};
-use perfcore_linux::record::{Destination, RecordOptions, RecordSummary, Recorder};
+use perfcore_linux::record::{Destination, RecordOptions, RecordSummary};
 
 use crate::failure::{Failure, Result};
 #[cfg(feature = "android")]
 use crate::measure::app;
-use crate::measure::events::{FILTER_FLAGS, chosen_events};
-use crate::measure::signals::Signals;
-use crate::measure::workload::{RUN_FLAGS, TARGET_FLAGS, Workload, say_notes, status_of};
+use crate::measure::events::FILTER_FLAGS;
+use crate::measure::workload::{RUN_FLAGS, TARGET_FLAGS};
 use crate::options::{Arguments, Command};
 use crate::output::{self, file::is_stdout};
 #[cfg(feature = "tracing")]
 pub use flags::{RING_FLAG, ring_pages};
 pub use flags::{SAMPLING_FLAGS, sampling};
+pub use run::Purpose;
+use run::record;
 
 pub const COMMAND: Command = Command {
     name: "record",
     summary: "Sample a command, running processes or the whole machine into perf.data",
     operands: "[--] [COMMAND [ARGUMENTS]]",
     runs_program: true,
-    flags: &[SAMPLING_FLAGS, FILTER_FLAGS, TARGET_FLAGS, RUN_FLAGS, flags::OWN_FLAGS],
+    flags: &[
+        SAMPLING_FLAGS,
+        FILTER_FLAGS,
+        TARGET_FLAGS,
+        RUN_FLAGS,
+        run::FLAGS,
+        flags::OWN_FLAGS,
+        outputs::FLAGS,
+    ],
     perf_only: flags::PERF_ONLY,
     run: |arguments| record_to_output(arguments, Purpose::AsFlagsSay),
 };
-
-/// What a command adds to the flags.
-pub enum Purpose {
-    AsFlagsSay,
-    /// Callers are recorded even if no flag asks for them.
-    Profile,
-    /// These events too, on the whole machine.
-    #[cfg_attr(not(feature = "tracing"), allow(dead_code))]
-    Scheduler(Vec<Event>),
-}
 
 /// Opens the output named by `-o`, where `-` is standard output.
 pub(super) fn create_recording(path: &Path) -> Result<OutputFile> {
@@ -106,54 +107,4 @@ pub fn record_into(arguments: &Arguments, file: &File) -> Result<(RecordSummary,
     let mut open =
         || Ok(Destination::new(OutputFile::from_file(file.try_clone()?), "the recording"));
     record(arguments, flags::options(arguments)?, &mut open, false, Purpose::Profile)
-}
-
-fn record(
-    arguments: &Arguments,
-    options: RecordOptions,
-    open_output: &mut dyn FnMut() -> Result<Destination>,
-    divert_stdout: bool,
-    purpose: Purpose,
-) -> Result<(RecordSummary, u8)> {
-    let (system, quiet) = (crate::measure::system(), arguments.has("quiet"));
-    let mut events = chosen_events(arguments, &system)?;
-    let signals = Signals::catch()?;
-    let mut workload = Workload::prepare(arguments, &signals, divert_stdout)?;
-    let target = &mut workload.target;
-    // As in perf, threads that are named are not followed into new ones unless that is asked for.
-    target.inherit &=
-        !matches!(target.scope, Scope::Threads(_)) || arguments.switch("no-inherit").is_some();
-
-    if matches!(purpose, Purpose::Scheduler(_)) {
-        target.scope = Scope::Everything;
-    }
-    let mut sampling = sampling(arguments, &target.scope, matches!(purpose, Purpose::Profile))?;
-    if let Purpose::Scheduler(own) = purpose {
-        events.splice(..0, own);
-        if !matches!(sampling.call_graph, CallGraph::StackCopy { .. }) {
-            sampling.ring_pages.get_or_insert(crate::measure::busy_ring_pages());
-        }
-    }
-    let mut notes = Notes::default();
-    let sampler = Sampler::open(&system, &events, target, &sampling, &mut notes)?;
-    let destination = open_output()?;
-    let start_command = &mut |notes: &mut Notes| {
-        say_notes(notes, quiet);
-        workload.start()
-    };
-    let mut recorder =
-        Recorder::start(&system, sampler, destination, options, &mut notes, start_command)?;
-    while workload.wait(Some(recorder.as_fd()), recorder.interval()) && recorder.pump()? {}
-    let mut status = 0;
-    let summary = recorder.finish(&mut |is_late| {
-        status = status_of(workload.finish());
-        if is_late && !quiet {
-            output::say("waiting for the reader of the recording; Ctrl-C gives up");
-        }
-    });
-    let summary = summary?;
-    if !quiet {
-        summary::warn_of_gaps(&summary);
-    }
-    Ok((summary, status))
 }

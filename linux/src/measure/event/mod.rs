@@ -47,6 +47,8 @@ pub struct Event {
     pub excludes_self: bool,
     /// Set if it is only there to find waits.
     pub(crate) wait_role: Option<super::WaitRole>,
+    /// Whether each hit makes a recorder switch its output.
+    pub(crate) is_trigger: bool,
     /// Set for a time that is measured without the kernel's events.
     pub tool: Option<Tool>,
     /// The generic event that this is, whatever its encoding.

@@ -1,0 +1,82 @@
+//! Runs a recorder beside its workload, from the start to the end.
+
+use std::os::fd::AsFd;
+
+use perfcore_linux::measure::{CallGraph, Event, Notes, Sampler, Scope};
+use perfcore_linux::record::{Destination, RecordOptions, RecordSummary, Recorder};
+
+use super::flags::sampling;
+use super::{outputs, summary};
+use crate::failure::Result;
+use crate::measure::events::chosen_events;
+use crate::measure::signals::Signals;
+use crate::measure::workload::{Workload, say_notes, status_of};
+use crate::options::{Arguments, Flag};
+use crate::output;
+
+pub const FLAGS: &[Flag] = &[];
+
+/// What a command adds to the flags.
+pub enum Purpose {
+    AsFlagsSay,
+    /// Callers are recorded even if no flag asks for them.
+    Profile,
+    /// These events too, on the whole machine.
+    #[cfg_attr(not(feature = "tracing"), allow(dead_code))]
+    Scheduler(Vec<Event>),
+}
+
+pub fn record(
+    arguments: &Arguments,
+    options: RecordOptions,
+    open_output: &mut dyn FnMut() -> Result<Destination>,
+    divert_stdout: bool,
+    purpose: Purpose,
+) -> Result<(RecordSummary, u8)> {
+    let (system, quiet) = (crate::measure::system(), arguments.has("quiet"));
+    let mut events = chosen_events(arguments, &system)?;
+    let signals = Signals::catch()?;
+    let mut workload = Workload::prepare(arguments, &signals, divert_stdout)?;
+    let target = &mut workload.target;
+    // As in perf, threads that are named are not followed into new ones unless that is asked for.
+    target.inherit &=
+        !matches!(target.scope, Scope::Threads(_)) || arguments.switch("no-inherit").is_some();
+
+    if matches!(purpose, Purpose::Scheduler(_)) {
+        target.scope = Scope::Everything;
+    }
+    let mut sampling = sampling(arguments, &target.scope, matches!(purpose, Purpose::Profile))?;
+    if let Purpose::Scheduler(own) = purpose {
+        events.splice(..0, own);
+        if !matches!(sampling.call_graph, CallGraph::StackCopy { .. }) {
+            sampling.ring_pages.get_or_insert(crate::measure::busy_ring_pages());
+        }
+    }
+    sampling.triggers = outputs::triggers(arguments, &system)?;
+    let mut notes = Notes::default();
+    let sampler = Sampler::open(&system, &events, target, &sampling, &mut notes)?;
+    let destination = open_output()?;
+    let start_command = &mut |notes: &mut Notes| {
+        say_notes(notes, quiet);
+        workload.start()
+    };
+    let mut recorder =
+        Recorder::start(&system, sampler, destination, options, &mut notes, start_command)?;
+    while workload.wait(Some(recorder.as_fd()), recorder.interval()) && recorder.pump()? {
+        if signals.take_switch_request() {
+            recorder.switch_output()?;
+        }
+    }
+    let mut status = 0;
+    let summary = recorder.finish(&mut |is_late| {
+        status = status_of(workload.finish());
+        if is_late && !quiet {
+            output::say("waiting for the reader of the recording; Ctrl-C gives up");
+        }
+    });
+    let summary = summary?;
+    if !quiet {
+        summary::warn_of_gaps(&summary);
+    }
+    Ok((summary, status))
+}
