@@ -17,6 +17,7 @@ use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Metadata, Mmap};
 use crate::format::{Record, RecordKind, Task};
 use crate::module::{Frame, Identity, KERNEL_NAME, Level, ModuleId, ModuleKind, Modules};
 use crate::{AddressRole, FileOffset, Heap, Result, RuntimeAddress};
+pub use describe::Describer;
 pub use naming::{is_generated, is_jit_dump};
 use recent::RecentMappings;
 pub use spaces::Mapping;

@@ -96,7 +96,6 @@ impl Spaces {
     }
 
     /// The lowest mapping that `is_wanted`. It looks at all until then.
-    #[cfg(feature = "java")]
     pub fn scan(
         &self,
         space: &Space,

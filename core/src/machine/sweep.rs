@@ -12,9 +12,10 @@
 //! stays until the caller ends it, and a thread that the caller named stays as long as its process.
 
 use super::threads::{Life, Process};
-use super::{LEVELS, Machine, ThreadId};
+use super::{LEVELS, Machine, Thread, ThreadId};
 use crate::Result;
 use crate::collections::{Strings, Vec};
+use crate::module::ModuleId;
 
 /// Whether the running system has a thread with this ID.
 pub type IsRunning = fn(u32) -> bool;
@@ -82,6 +83,21 @@ impl Machine {
             threads: Vec::filled(&self.heap, self.threads.all.len(), false)?,
             modules: Vec::filled(&self.heap, self.modules.ids().len(), false)?,
         })
+    }
+
+    /// A sweep for a recorder, which holds no threads and the modules that `is_held`. It goes by
+    /// `EXIT` records, and each call must come well after the one before by their times.
+    pub fn sweep_exited(&mut self, is_held: &dyn Fn(ModuleId) -> bool) -> Result<Vec<bool>> {
+        let mut roots = self.no_roots()?;
+        self.modules.ids().for_each(|id| roots.modules[id.index()] = is_held(id));
+        self.settle();
+        self.sweep(roots, 0)
+    }
+
+    /// The threads whose end no record has told of.
+    pub fn running_threads(&self) -> impl Iterator<Item = &Thread> {
+        let current = self.threads.by_tid.unordered_values().map(|&id| &self[id]);
+        current.filter(|thread| thread.life == Life::Running)
     }
 
     /// Drops what is over, but for `roots` and the last `spared` threads to end. Returns for each

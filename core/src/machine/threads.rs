@@ -232,9 +232,10 @@ impl Threads {
             return Ok(None);
         }
         let Process { space, version, jit, reused, .. } = &self.processes[parent.process as usize];
-        let inherited = jit.filter(|_| !task.is_synthesized);
+        // A synthesized fork has a time only if a recorder saw the real one. See `describe`.
+        let inherited = jit.filter(|_| !task.is_synthesized || task.time != 0);
         let mappings = match task.is_synthesized {
-            true => Process::new(0),
+            true => Process::new(task.time),
             false => Process {
                 space: spaces.copy(space),
                 version: *version,

@@ -54,7 +54,7 @@ pub use miss::Miss;
 pub use name_table::NameTable;
 pub use placement::Placement;
 pub(crate) use recorded::NameBlocks;
-pub use recorded::{EMBEDDED_NAMES_FEATURE, NameWriter, RecordedFiles};
+pub use recorded::{EMBEDDED_NAMES_FEATURE, NameWriter, NamesDue, RecordedFiles};
 pub use sampled::SymbolId;
 pub use spellings::Store;
 pub use symbolizer::{Lookup, Symbolizer};

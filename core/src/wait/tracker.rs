@@ -333,7 +333,7 @@ impl WaitTracker {
         if is_known_to_run && self.events.switch_in == SwitchIn::NextSample {
             return Ok(());
         }
-        self.end_wait(tid, time, Waker::Unknown)?;
+        self.end_wait(tid, time, None)?;
         if let Some(track) = self.tracks.get_mut(&tid) {
             (track.running_since, track.switched_in, track.woken_at) = (Some(time), time, None);
         }
@@ -372,8 +372,8 @@ impl WaitTracker {
             .encode(&mut Encoder::new(&mut track.waker, Endian::NATIVE))
     }
 
-    /// Makes the sample of a thread's open wait. `unwoken` is its waker if no wake-up was seen.
-    fn end_wait(&mut self, tid: u32, time: u64, unwoken: Waker<'_>) -> Result<()> {
+    /// Makes the sample of a thread's open wait. One that goes on has a waker for while it sleeps.
+    fn end_wait(&mut self, tid: u32, time: u64, goes_on: Option<Waker<'_>>) -> Result<()> {
         let Some(track) = self.tracks.get_mut(&tid) else { return Ok(()) };
         let Some(mut open) = track.open.take() else { return Ok(()) };
         if time < open.seen_at {
@@ -382,13 +382,13 @@ impl WaitTracker {
         }
         let start = open.origin.time.unwrap_or(0);
         // A wake-up that came before the thread had left ends a sleep that did not begin yet.
-        let woken_at = track.woken_at.filter(|&at| at >= start || unwoken != Waker::Never);
+        let woken_at = track.woken_at.filter(|&at| at >= start || goes_on.is_none());
         let woken = woken_at.zip(Wait::parse(&track.waker, Endian::NATIVE));
         let (runnable, waker) = match (open.state, woken) {
             (State::Runnable, _) => (0, Waker::NotNeeded),
             (_, Some((at, _))) if at < start && open.losses != self.losses => (0, Waker::Unknown),
             (_, Some((at, wait))) => (time.saturating_sub(at.max(start)), wait.waker),
-            (_, None) => (0, unwoken),
+            (_, None) => (0, goes_on.unwrap_or_default()),
         };
         self.in_doubt += u64::from(open.losses != self.losses);
         self.raw.clear();
@@ -442,22 +442,43 @@ impl WaitTracker {
         self.add_running(SampleId { pid: track.pid, tid, time: exit, ..SampleId::default() }, ran)
     }
 
+    /// How many threads it follows.
+    pub fn thread_count(&self) -> usize {
+        self.tracks.len()
+    }
+
+    /// Makes a sample of each open wait as far as `time`. The rest of it will be another.
+    pub fn split(&mut self, time: u64) -> Result<()> {
+        self.cut_waits(time, Waker::Unknown).map(drop)
+    }
+
     /// Ends the waits that are still open, at `end` or else at the last record.
     pub fn finish(&mut self, end: Option<u64>) -> Result<()> {
+        let end = end.unwrap_or(0).max(self.latest);
+        let tids = self.cut_waits(end, Waker::Never)?;
+        tids.iter().try_for_each(|&tid| {
+            self.tracks.get_mut(&tid).into_iter().for_each(|track| track.open = None);
+            self.forget(tid, Some(end))
+        })
+    }
+
+    /// Returns all threads, in order.
+    fn cut_waits(&mut self, time: u64, unwoken: Waker<'_>) -> Result<Vec<u32>> {
         let mut tids =
             Vec::collect(self.made.heap(), self.tracks.unordered_values().map(|it| it.tid))?;
         tids.sort_compactly();
-        let end = end.unwrap_or(0).max(self.latest);
-        tids.iter().try_for_each(|&tid| {
+        // Where only a sample shows that a thread runs, having none proves nothing.
+        let is_sure = self.events.switch_in != SwitchIn::NextSample;
+        for &tid in tids.iter().filter(|_| is_sure) {
             let open = self.tracks.get(&tid).and_then(|track| track.open);
-            // Where only a sample shows that a thread runs, having none proves nothing.
-            if self.events.switch_in != SwitchIn::NextSample
-                && open.is_some_and(|open| open.seen_at == 0 || open.state != State::Unknown)
-            {
-                self.end_wait(tid, end, Waker::Never)?;
-            }
-            self.forget(tid, Some(end))
-        })
+            let open = open.filter(|open| open.seen_at == 0 || open.state != State::Unknown);
+            let Some(mut rest) = open else { continue };
+            self.end_wait(tid, time, Some(unwoken))?;
+            rest.origin.time = rest.origin.time.max(Some(time));
+            rest.losses = self.losses;
+            self.tracks.get_mut(&tid).into_iter().for_each(|track| track.open = Some(rest));
+        }
+        Ok(tids)
     }
 
     /// Adds to `faults` what was missing.

@@ -20,7 +20,8 @@ const JIT_PAUSE: u32 = 50;
 /// Joins a [`NameWriter`] to this machine's files and clock.
 #[derive(Debug)]
 pub struct StoredNames {
-    writer: NameWriter,
+    /// Holds the names.
+    pub writer: NameWriter,
     /// Finds the files of the processes that are being recorded.
     pub locator: DiskLocator,
     next_jit_search: Instant,
@@ -45,14 +46,14 @@ impl StoredNames {
         self.writer.note(&mut self.locator, modules, frame, time)
     }
 
-    /// Appends records with the names that are new. Call it before each round ends.
-    pub fn write_new(&mut self, modules: &Modules, out: &mut Encoder<'_>) -> Result<()> {
+    /// Appends records with what is newly known of generated code, unless that was done just now.
+    pub fn write_generated(&mut self, modules: &Modules, out: &mut Encoder<'_>) -> Result<()> {
         let start = Instant::now();
         if self.writer.has_generated_code() && start >= self.next_jit_search {
             self.writer.find_generated(&mut self.locator, modules, out, false)?;
             self.next_jit_search = start + start.elapsed() * JIT_PAUSE;
         }
-        self.writer.write_new(modules, out)
+        Ok(())
     }
 
     /// Returns the contents of [`EMBEDDED_NAMES_FEATURE`](perfcore_core::symbols::EMBEDDED_NAMES_FEATURE),
@@ -67,10 +68,5 @@ impl StoredNames {
         let lacking = modules.ids().filter(is_module).filter(|&id| self.writer.lacks_names_of(id));
         let kallsyms = WithStubs::new(kallsyms, lacking.map(|id| modules.name(id)));
         self.writer.section(modules, &kallsyms)
-    }
-
-    /// The first module whose names did not fit in memory.
-    pub fn left_out(&self) -> Option<ModuleId> {
-        self.writer.left_out
     }
 }

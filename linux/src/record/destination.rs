@@ -4,6 +4,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use crate::measure::{Error, Result};
 use crate::output::{OutputFile, has_lost_reader};
@@ -17,6 +18,8 @@ pub struct Destination {
     name: String,
     /// Whether the recording takes the form that needs no seeking.
     pub is_pipe: bool,
+    /// Whether a write has failed because the disk, a quota or a limit left no room.
+    pub(super) is_out_of_room: bool,
 }
 
 impl Destination {
@@ -31,12 +34,17 @@ impl Destination {
                 Err(_) => is_pipe = true,
             }
         }
-        Destination { output, name: name.to_owned(), is_pipe }
+        Destination { output, name: name.to_owned(), is_pipe, is_out_of_room: false }
     }
 
     /// An output that gets the pipe form whatever it is.
     pub fn pipe(output: OutputFile, name: &str) -> Self {
-        Destination { output, name: name.to_owned(), is_pipe: true }
+        Destination { output, name: name.to_owned(), is_pipe: true, is_out_of_room: false }
+    }
+
+    /// The path that a new file is to get. A device, a pipe or standard output has none.
+    pub(super) fn new_path(&self) -> Option<&Path> {
+        self.output.names().map(|(_, path)| path)
     }
 
     /// Gives the file its name. Until then, a start that fails destroys nothing.
@@ -45,7 +53,10 @@ impl Destination {
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.output.write_all(bytes).map_err(|error| self.failure(&error))
+        self.output.write_all(bytes).map_err(|error| {
+            self.is_out_of_room = is_lack_of_room(&error);
+            self.failure(&error)
+        })
     }
 
     /// Fails as a write would, if the reader has gone.
@@ -56,8 +67,13 @@ impl Destination {
         }
     }
 
-    pub(super) fn rewrite_start(&self, bytes: &[u8]) -> Result<()> {
-        self.output.file().write_all_at(bytes, 0).map_err(|error| self.failure(&error))
+    pub(super) fn rewrite(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.output.file().write_all_at(bytes, offset).map_err(|error| self.failure(&error))
+    }
+
+    /// Waits until the file would outlast a loss of power.
+    pub(super) fn sync(&self) {
+        _ = self.output.file().sync_data();
     }
 
     /// Takes back what was written after `len` bytes, if that can be done.
@@ -66,15 +82,20 @@ impl Destination {
     }
 
     fn failure(&self, error: &io::Error) -> Error {
-        use io::ErrorKind::{BrokenPipe, FileTooLarge, QuotaExceeded, StorageFull, TimedOut};
+        use io::ErrorKind::{BrokenPipe, TimedOut};
         let cause = match error.kind() {
             BrokenPipe => "its reader has gone; see why that program ended".to_owned(),
             TimedOut => format!("{error}; record to a file, or to a faster reader"),
-            StorageFull | QuotaExceeded | FileTooLarge if self.output.names().is_none() => format!(
+            _ if is_lack_of_room(error) && self.output.names().is_none() => format!(
                 "{error}; what was written can be read. Make room, or record less with -z or a lower -F"
             ),
             _ => format!("{error}; write somewhere else"),
         };
         Error::cannot(format_args!("write {}", self.name), cause)
     }
+}
+
+fn is_lack_of_room(error: &io::Error) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
 }

@@ -3,19 +3,22 @@
 //! The caller's thread only empties the rings. A second one does all that can be slow: reading
 //! binaries, unwinding, compressing and writing.
 
+mod bounded;
 mod destination;
+mod file;
 mod identity;
 mod keep;
+mod output;
 mod perf_data;
 mod sampled;
 mod sleepers;
+mod state;
 mod unwinding;
 mod waits;
 mod writer;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -28,11 +31,15 @@ use perfcore_core::unwind::Tally;
 use crate::live::{Backlog, LiveSource, RingReader};
 use crate::locate::Cache;
 use crate::measure::{Error, Event, Notes, Result, Sampler, System, WaitRole};
-use crate::measure::{describe_clock, describe_machine, describe_tracepoints};
+use crate::measure::{describe_machine, describe_tracepoints};
 use crate::sys;
+pub use bounded::{Announce, Bounds, Window};
 pub use destination::Destination;
+use file::RecordFile;
 pub use keep::CacheSummary;
+pub use output::Written;
 pub use perf_data::{EventUpdate, PerfDataWriter};
+use state::RecorderState;
 use waits::RecordedWaits;
 use writer::RecordWriter;
 
@@ -64,15 +71,15 @@ pub struct RecordOptions {
     pub build_ids_in_mappings: bool,
     /// Where the binaries with those IDs are kept.
     pub cache: Option<Cache>,
+    /// Set unless the recording is one file of any size.
+    pub bounds: Option<Bounds>,
 }
 
 /// What a finished recording holds.
 #[derive(Clone, Debug, Default)]
 pub struct RecordSummary {
-    /// The size of the file.
-    pub bytes: u64,
-    /// The samples in it.
-    pub samples: u64,
+    /// Its files.
+    pub written: Written,
     /// The records that found a ring full, or that were dropped.
     pub lost: u64,
     /// The records that were dropped because writing had fallen behind.
@@ -91,20 +98,22 @@ pub struct RecordSummary {
     pub notes: std::vec::Vec<String>,
 }
 
-/// A round's share of the backlog, and its records.
-type Round = (usize, Vec<u8>);
-
-/// When the sampling began and ended, by the clock of its records.
-struct Span {
-    clock: libc::clockid_t,
-    start: u64,
-    end: Arc<OnceLock<u64>>,
+/// What passes between the two threads.
+struct Round {
+    /// Of the backlog.
+    share: usize,
+    records: Vec<u8>,
+    /// What is to follow the records up to a time. All of those have come by this round.
+    step: Option<(Step, u64)>,
 }
 
-impl Span {
-    fn start(clock: libc::clockid_t) -> Self {
-        Span { clock, start: sys::nanoseconds(clock), end: Arc::default() }
-    }
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    /// Sampling begins, or goes on after a pause.
+    Start,
+    Stop,
+    /// The current file ends, or a dump is written.
+    Switch,
 }
 
 /// A recording in progress: joins the rings, on the caller's thread, to a `RecordWriter` on its own.
@@ -118,7 +127,8 @@ pub struct Recorder {
     /// Its result, and the samples that it wrote.
     writer: JoinHandle<(Result<RecordSummary>, u64)>,
     is_pipe: bool,
-    end: Arc<OnceLock<u64>>,
+    /// When a timer next switches the output, and how often it does.
+    timer: Option<(Instant, Duration)>,
 }
 
 impl Recorder {
@@ -151,15 +161,27 @@ impl Recorder {
             (sampler.metadata(&heap)?, sampler.metadata_with(&heap, &as_stored)?);
         describe_machine(system, &mut stored)?;
         describe_tracepoints(&sampler, &mut stored)?;
-        describe_clock(sampler.clock(), &mut stored)?;
         let waits = RecordedWaits::new(system, &sampler, &mut live, &stored)?;
         let is_pipe = destination.is_pipe;
-        let file = PerfDataWriter::new(&heap, destination, options.compress)?;
-        let mut writer = RecordWriter::new(&heap, [live, stored], file, waits, &options)?;
+        let wait_event = waits.as_ref().map(|waits| waits.event);
+        let state = RecorderState::new(stored, wait_event, is_pipe, &options)?;
+        let output = match &options.bounds {
+            Some(bounds) => (bounds.open)(bounds, &state, destination)?,
+            None => Box::new(RecordFile::new(&state, destination)?),
+        };
+        let series = options.bounds.as_ref().filter(|bounds| bounds.has_series());
+        let triggers = sampler.events().enumerate().filter(|(_, event)| event.is_trigger);
+        let triggers = series.map(|_| triggers.map(|(index, _)| index).collect());
+        let mut writer = RecordWriter::new(
+            (live, state),
+            output,
+            (waits, triggers),
+            options.build_ids_in_mappings,
+        );
         let scope = sampler.scope().clone();
         let LiveSource { mut rings, synthesizer } =
             LiveSource::start(&heap, sampler, scope, notes)?;
-        let span = Span::start(rings.sampler.clock());
+        let started = now(&rings.sampler);
         rings.backlog.limit = rings.sampler.backlog_limit();
         rings.backlog.cuts_stacks = options.unwind;
         start_command(notes)?;
@@ -170,18 +192,28 @@ impl Recorder {
         }
         let (to_writer, filled) = mpsc::channel();
         let (emptied, from_writer) = mpsc::channel();
-        let end = span.end.clone();
         let work =
-            move || (writer.run(synthesizer, &span, filled, &emptied), writer.samples_written);
+            move || (writer.run(synthesizer, filled, &emptied), writer.output.written().samples);
         let writer = thread::Builder::new().spawn(work);
         let writer = writer.map_err(|error| Error::cannot("start a thread", error))?;
-        Ok(Recorder { rings, to_writer, from_writer, writer, is_pipe, end })
+        let interval = series.and_then(|bounds| bounds.switch_interval);
+        let timer = interval.and_then(|it| Some((Instant::now().checked_add(it)?, it)));
+        let step = Some((Step::Start, started));
+        _ = to_writer.send(Round { share: 0, records: Vec::new(&heap), step });
+        Ok(Recorder { rings, to_writer, from_writer, writer, is_pipe, timer })
     }
 
     /// Empties the rings, and never waits. False if the recording cannot go on;
     /// [`Recorder::finish`] says why.
     pub fn pump(&mut self) -> Result<bool> {
-        self.send_round(false)?;
+        match self.timer.as_mut().filter(|(due, _)| *due <= Instant::now()) {
+            Some((due, interval)) => {
+                // After a stall there is one switch, and not all that were missed.
+                *due = (*due + *interval).max(Instant::now() + *interval / 2);
+                self.switch_output()?;
+            }
+            None => self.send_round(false, None)?,
+        }
         Ok(!self.writer.is_finished())
     }
 
@@ -198,20 +230,28 @@ impl Recorder {
     /// Ends the current file, or writes a dump, with all that was sampled until now. It does nothing
     /// in a recording that has only one file.
     pub fn switch_output(&mut self) -> Result<()> {
-        self.send_round(false)
+        self.send_step(Step::Switch, false)
+    }
+
+    /// Has the writer take a step as of now. It takes two rounds for all earlier records to come.
+    fn send_step(&mut self, step: Step, is_last: bool) -> Result<()> {
+        let asked = now(&self.rings.sampler);
+        self.send_round(false, None)?;
+        self.send_round(is_last, Some((step, asked)))
     }
 
     /// The longest that the next [`Recorder::pump`] should wait.
     pub fn interval(&self) -> Duration {
-        self.rings.interval()
+        let left = self.timer.map(|(due, _)| due.saturating_duration_since(Instant::now()));
+        self.rings.interval().min(left.unwrap_or(Duration::MAX))
     }
 
-    fn send_round(&mut self, is_last: bool) -> Result<()> {
+    fn send_round(&mut self, is_last: bool, step: Option<(Step, u64)>) -> Result<()> {
         let backlog = &mut self.rings.backlog;
         let mut spare = None;
-        for (share, emptied) in self.from_writer.try_iter() {
+        for Round { share, records, .. } in self.from_writer.try_iter() {
             backlog.waiting -= share;
-            spare = Some(emptied);
+            spare = Some(records);
         }
         // A large buffer that waits with little in it would take memory that is not counted.
         // A new one costs a fault for each page, though, which is more than copying into it.
@@ -221,9 +261,10 @@ impl Recorder {
         round.clear();
         let before = backlog.waiting;
         self.rings.drain(is_last, &mut round, None)?;
-        if !round.is_empty() {
+        if !round.is_empty() || step.is_some() {
             // If the other thread has ended, its result says why.
-            _ = self.to_writer.send((self.rings.backlog.waiting - before, round));
+            let share = self.rings.backlog.waiting - before;
+            _ = self.to_writer.send(Round { share, records: round, step });
         }
         Ok(())
     }
@@ -233,8 +274,8 @@ impl Recorder {
     /// `end_command` is called once the command's files are no longer needed. Where a pipe's reader
     /// is slow it is called sooner than that, with `true`.
     pub fn finish(mut self, end_command: &mut dyn FnMut(bool)) -> Result<RecordSummary> {
-        _ = self.end.set(sys::nanoseconds(self.rings.sampler.clock()));
-        let stopped = self.rings.sampler.set_enabled(false).and_then(|()| self.send_round(true));
+        let stopped = self.rings.sampler.set_enabled(false);
+        let stopped = self.send_step(Step::Stop, true).and(stopped);
         let notes = self.rings.sampler.late_notes().to_vec();
         drop((self.to_writer, self.rings.sampler));
         let deadline = Instant::now() + PIPE_PATIENCE;
@@ -265,6 +306,12 @@ impl Recorder {
             }),
         }
     }
+}
+
+/// By the clock of the sampler's records, as far as that can be told.
+fn now(sampler: &Sampler) -> u64 {
+    let clock = sampler.events().next().and_then(|event| state::clock_of(&event.attr));
+    clock.map_or(sampler.latest(), sys::nanoseconds)
 }
 
 impl AsFd for Recorder {

@@ -9,8 +9,6 @@ use perfcore_core::{Endian, Heap};
 use super::Destination;
 use crate::measure::Result;
 
-const FLUSH_AT_BYTES: usize = 256 << 10;
-
 /// What an `EVENT_UPDATE` record says about an event.
 #[derive(Clone, Copy, Debug)]
 #[repr(u64)]
@@ -29,13 +27,15 @@ pub enum EventUpdate {
 /// Writes one recording. Whatever has been flushed can be read, even if it is never finished.
 #[derive(Debug)]
 pub struct PerfDataWriter {
-    destination: Destination,
-    records: Vec<u8>,
+    pub(super) destination: Destination,
+    /// Those that were appended since the last flush.
+    pub(super) records: Vec<u8>,
     /// What is on its way out in another form than `records`.
     staged: Vec<u8>,
     compressor: Option<ZstdCompressor>,
     start_size: u64,
-    data_size: u64,
+    /// The bytes of records that were flushed.
+    pub(super) data_size: u64,
     plain_size: u64,
 }
 
@@ -57,6 +57,12 @@ impl PerfDataWriter {
 
     /// Writes the header, and gives the file its name. This comes before the first flush.
     pub fn start(&mut self, metadata: &mut Metadata) -> Result<()> {
+        self.start_hidden(metadata)?;
+        self.destination.commit()
+    }
+
+    /// The same for a file that gets its name later.
+    pub(super) fn start_hidden(&mut self, metadata: &mut Metadata) -> Result<()> {
         metadata.describe_events()?;
         self.describe_compression(metadata)?;
         if self.is_pipe() {
@@ -68,7 +74,7 @@ impl PerfDataWriter {
             self.records().early_copies(metadata)?;
         }
         self.start_size = self.send_staged()?;
-        self.destination.commit()
+        Ok(())
     }
 
     /// Whether features that are set after the start never reach the reader by themselves.
@@ -108,9 +114,9 @@ impl PerfDataWriter {
         self.flush()
     }
 
-    /// Whether enough has been appended for a flush to be due.
-    pub fn is_full(&self) -> bool {
-        self.records.len() >= FLUSH_AT_BYTES
+    /// The size so far, with what was appended as if it were not compressed.
+    pub(super) fn size(&self) -> u64 {
+        self.start_size + self.data_size + self.records.len() as u64
     }
 
     /// Writes the records that were appended.
@@ -160,7 +166,26 @@ impl PerfDataWriter {
         // Half of the features would be taken for damaged records.
         let end_size = self.send_staged().inspect_err(|_| self.destination.cut(data_end))?;
         self.stage().file_start(metadata, data_size)?;
-        self.destination.rewrite_start(&self.staged)?;
+        self.destination.rewrite(0, &self.staged)?;
         Ok(data_end + end_size)
+    }
+
+    /// Finishes a file that can grow no more. It keeps the records of an earlier `data_size`, and its
+    /// features take the place of the rest.
+    pub(super) fn finish_within(&mut self, metadata: &Metadata, data_size: u64) -> Result<()> {
+        let data_end = self.start_size + data_size;
+        self.stage().file_end(metadata, data_size)?;
+        // Room that is given up first could be taken by another program.
+        let written = self.destination.rewrite(data_end, &self.staged);
+        self.destination.cut(data_end + written.as_ref().map_or(0, |()| self.staged.len() as u64));
+        written?;
+        self.stage().file_start(metadata, data_size)?;
+        self.destination.rewrite(0, &self.staged)
+    }
+
+    /// The size of the features that end a file, as they are now.
+    pub(super) fn end_size(&mut self, metadata: &Metadata) -> Result<u64> {
+        self.stage().file_end(metadata, 0)?;
+        Ok(self.staged.len() as u64)
     }
 }

@@ -12,20 +12,31 @@ use super::BuildIds;
 use super::keep::CacheSummary;
 use crate::locate::{self, Cache, DiskLocator, StoredNames};
 
+#[derive(Clone, Copy, Debug, Default)]
+struct ModuleHit {
+    /// Of the last sample that had the module.
+    time: Option<u64>,
+    /// `Some` once it has been wanted for the table.
+    build_id: Option<Option<BuildId>>,
+    /// Whether the current file's table has taken note of it.
+    is_listed: bool,
+    was_offered_to_cache: bool,
+}
+
 /// The modules that have samples, for the table of build IDs, the embedded names and the cache.
 #[derive(Debug)]
 pub(super) struct SampledModules {
     wanted: BuildIds,
     /// By module.
-    is_hit: Vec<bool>,
+    hits: Vec<ModuleHit>,
     /// The modules that were hit and have an ID, in order of their first hit.
-    listed: Vec<(ModuleId, BuildId)>,
+    pub listed: Vec<(ModuleId, BuildId)>,
     announced: usize,
 }
 
 impl SampledModules {
     pub fn new(wanted: BuildIds) -> Self {
-        SampledModules { wanted, is_hit: Vec::new(), listed: Vec::new(), announced: 0 }
+        SampledModules { wanted, hits: Vec::new(), listed: Vec::new(), announced: 0 }
     }
 
     pub fn note(
@@ -37,6 +48,7 @@ impl SampledModules {
         sample: &Sample<'_>,
     ) -> Result<()> {
         let (mut level, mut role) = (Level::from(mode), AddressRole::ProgramCounter);
+        let time = sample.origin.time.unwrap_or(0);
         // Most callers lie in the same mapping as their callee.
         let mut last = None::<Mapping>;
         for (position, word) in sample.ip.into_iter().chain(sample.callchain.iter()).enumerate() {
@@ -50,32 +62,52 @@ impl SampledModules {
             if !last.is_some_and(|mapping| mapping.contains(inside)) {
                 last = machine.mapping(thread, level, RuntimeAddress(inside));
                 let Some(mapping) = &last else { continue };
-                if self.wanted == BuildIds::Callchains
-                    || self.wanted == BuildIds::Sampled && position == 0
-                {
-                    self.hit(&mut names.locator, machine.modules(), mapping.module);
-                }
+                let is_wanted = self.wanted == BuildIds::Callchains
+                    || self.wanted == BuildIds::Sampled && position == 0;
+                self.hit(&mut names.locator, machine.modules(), mapping.module, (time, is_wanted));
             }
             if let Some(mapping) = last {
                 let offset = mapping.offset_of(word);
                 let frame = Frame { module: mapping.module, offset, role };
-                names.note(machine.modules(), frame, sample.origin.time.unwrap_or(0))?;
+                names.note(machine.modules(), frame, time)?;
             }
         }
         Ok(())
     }
 
+    /// Begins a file, whose table has all that was hit `since` then.
+    pub fn begin_file(&mut self, modules: &Modules, since: u64) {
+        self.listed.clear();
+        for (hit, id) in self.hits.iter_mut().zip(modules.ids()) {
+            hit.is_listed = hit.time >= Some(since) && hit.build_id.is_some();
+            self.listed.extend(hit.build_id.flatten().filter(|_| hit.is_listed).map(|it| (id, it)));
+        }
+    }
+
+    /// Whether a module has a sample from `time` or later.
+    pub fn was_hit_since(&self, id: ModuleId, time: u64) -> bool {
+        self.hits.get(id.index()).is_some_and(|hit| hit.time >= Some(time))
+    }
+
+    /// Forgets the modules whose numbers will go to others.
+    pub fn forget(&mut self, is_vacant: &[bool]) {
+        let vacant = self.hits.iter_mut().zip(is_vacant).filter(|(_, is_vacant)| **is_vacant);
+        vacant.for_each(|(hit, _)| *hit = ModuleHit::default());
+        self.listed.retain(|(id, _)| !is_vacant[id.index()]);
+    }
+
+    /// Adds to the cache the binaries of the table that no earlier file had.
     pub fn keep_binaries(
-        &self,
-        cache: &Cache,
+        &mut self,
+        (cache, kept): (&Cache, &mut CacheSummary),
         locator: &mut DiskLocator,
         modules: &Modules,
-    ) -> CacheSummary {
-        let mut kept = CacheSummary::default();
+    ) {
         for (module, id) in self.distinct(modules) {
-            kept.keep(cache, locator, modules, module, id);
+            if !std::mem::replace(&mut self.hits[module.index()].was_offered_to_cache, true) {
+                kept.keep(cache, locator, modules, module, id);
+            }
         }
-        kept
     }
 
     /// One module for each build and layout at each path.
@@ -86,22 +118,30 @@ impl SampledModules {
         distinct
     }
 
-    fn hit(&mut self, locator: &mut DiskLocator, modules: &Modules, id: ModuleId) {
-        let index = id.index();
-        if self.is_hit.len() <= index {
-            self.is_hit.resize(index + 1, false);
+    fn hit(
+        &mut self,
+        locator: &mut DiskLocator,
+        modules: &Modules,
+        id: ModuleId,
+        (time, is_wanted): (u64, bool),
+    ) {
+        if self.hits.len() <= id.index() {
+            self.hits.resize(id.index() + 1, ModuleHit::default());
         }
-        if std::mem::replace(&mut self.is_hit[index], true) {
+        let hit = &mut self.hits[id.index()];
+        hit.time = Some(time);
+        if !is_wanted || std::mem::replace(&mut hit.is_listed, true) {
             return;
         }
-        let found = modules.build_id(id).or_else(|| match modules[id].kind {
+        let read = || match modules[id].kind {
             ModuleKind::File(_) => {
                 locate::build_id_in(&locator.open_binary(modules, id, &mut |_| true)?)
             }
             // A process of the other word size has another vDSO than this one.
             ModuleKind::Vdso { low } if low == (usize::BITS == 32) => locate::vdso_build_id(),
             _ => None,
-        });
+        };
+        let found = hit.build_id.get_or_insert_with(|| modules.build_id(id).or_else(read));
         self.listed.extend(found.map(|build_id| (id, build_id)));
     }
 

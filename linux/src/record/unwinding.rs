@@ -2,6 +2,7 @@
 
 use perfcore_core::format::{Attr, AttrFlags, Context, CpuMode, Sample, SampleType, Words};
 use perfcore_core::machine::{Machine, ThreadId};
+use perfcore_core::module::ModuleId;
 use perfcore_core::symbols::Locator;
 use perfcore_core::unwind::{Tally, Unwinder, UserState};
 use perfcore_core::{AddressRole, Arch, Endian, Heap, Result, RuntimeAddress};
@@ -36,6 +37,12 @@ impl Unwinding {
 
     pub fn tally(&self) -> Tally {
         self.unwinder.tally()
+    }
+
+    /// Frees the tables of modules that no longer exist.
+    pub fn forget_modules(&mut self, is_vacant: &dyn Fn(ModuleId) -> bool) {
+        self.unwinder.forget_modules(is_vacant);
+        self.unwinder.renew_search_limit();
     }
 
     /// The kernel's part of the sample's callchain, and then the process's.

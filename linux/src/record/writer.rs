@@ -2,77 +2,74 @@
 
 use std::sync::mpsc::{Receiver, Sender};
 
+use std::time::Instant;
+
 use perfcore_core::collections::Vec;
-use perfcore_core::format::event_name::GenericName;
-use perfcore_core::format::{CpuMode, Feature, Lost, Metadata, Record, RecordKind};
-use perfcore_core::format::{Sample, SampleId, Switch};
-use perfcore_core::machine::Machine;
+use perfcore_core::format::{
+    CpuMode, Lost, Metadata, Record, RecordKind, Sample, SampleId, Switch,
+};
 use perfcore_core::read::{Entry, Rounds, TimeQueue};
-use perfcore_core::symbols::EMBEDDED_NAMES_FEATURE;
-use perfcore_core::wait::{Wait, Waker};
+use perfcore_core::wait::Waker;
 use perfcore_core::write::Encoder;
-use perfcore_core::{Endian, Fault, Faults, Heap, Text};
+use perfcore_core::{Endian, Fault, Faults};
 
 use super::identity::identify_mappings;
-use super::sampled::SampledModules;
+use super::output::{Output, SwitchCause};
 use super::sleepers::add_sleepers;
+use super::state::{RecorderState, StoredSample};
 use super::unwinding::Unwinding;
 use super::waits::RecordedWaits;
-use super::{EventUpdate, PerfDataWriter, RecordOptions, RecordSummary, Round, Span};
+use super::{RecordSummary, Round, Step};
 use crate::live::Synthesizer;
-use crate::locate::{Cache, StoredNames};
 use crate::measure::Result;
+
+/// The room that is kept for each thread's open wait, with its names, where files have a limit.
+const WAIT_RESERVE: u64 = 1024;
+/// After a switch, an event makes the next no sooner than so many nanoseconds later, and than so
+/// many times as long as the last one took.
+const TRIGGER_PAUSE: (u64, u64) = (100_000_000, 4);
 
 /// Takes records from the rings, orders them, unwinds their stacks and writes the file. It has its
 /// own thread, so slow writes do not stall the rings.
 pub(super) struct RecordWriter {
-    heap: Heap,
     /// The events as the kernel's records have them.
     live: Metadata,
-    /// The events as the recording has them, and its features.
-    stored: Metadata,
-    file: PerfDataWriter,
-    machine: Machine,
+    state: RecorderState,
+    pub output: Box<dyn Output>,
     build_ids_in_mappings: bool,
-    names: StoredNames,
-    sampled: SampledModules,
-    unwinding: Option<Unwinding>,
     waits: Option<RecordedWaits>,
+    /// The events that switch the output, if there can be more than one file.
+    triggers: Option<std::vec::Vec<usize>>,
+    is_triggered: bool,
+    /// The time before which a trigger has to wait.
+    next_trigger: u64,
+    /// The time up to which all records have been taken.
+    time: u64,
+    /// A sample as it is stored, where that differs from the kernel's.
+    rewritten: Vec<u8>,
     summary: RecordSummary,
-    cache: Option<Cache>,
-    /// The samples that have surely been written.
-    pub samples_written: u64,
-    lost_in_rings: u64,
-    sample_times: Option<[u64; 2]>,
 }
 
 impl RecordWriter {
     pub fn new(
-        heap: &Heap,
-        [live, stored]: [Metadata; 2],
-        file: PerfDataWriter,
-        waits: Option<RecordedWaits>,
-        options: &RecordOptions,
-    ) -> Result<Self> {
-        let mut machine = Machine::new(heap)?;
-        machine.read_memory = Some(crate::live::read_memory);
-        Ok(RecordWriter {
-            heap: heap.clone(),
-            unwinding: options.unwind.then(|| Unwinding::new(heap, stored.arch())),
-            names: StoredNames::new(&stored, file.is_pipe())?,
-            waits,
+        (live, state): (Metadata, RecorderState),
+        output: Box<dyn Output>,
+        (waits, triggers): (Option<RecordedWaits>, Option<std::vec::Vec<usize>>),
+        build_ids_in_mappings: bool,
+    ) -> Self {
+        RecordWriter {
+            rewritten: Vec::new(live.heap()),
             live,
-            stored,
-            file,
-            machine,
-            build_ids_in_mappings: options.build_ids_in_mappings,
-            sampled: SampledModules::new(options.build_ids),
+            state,
+            output,
+            build_ids_in_mappings,
+            waits,
+            triggers,
+            is_triggered: false,
+            next_trigger: 0,
+            time: 0,
             summary: RecordSummary::default(),
-            samples_written: 0,
-            lost_in_rings: 0,
-            sample_times: None,
-            cache: options.cache.clone(),
-        })
+        }
     }
 
     /// Writes the whole recording, from the rounds that come until their channel closes. Each buffer
@@ -80,28 +77,19 @@ impl RecordWriter {
     pub fn run(
         &mut self,
         mut synthesizer: Synthesizer,
-        span: &Span,
         filled: Receiver<Round>,
         emptied: &Sender<Round>,
     ) -> Result<RecordSummary> {
-        self.start()?;
+        let heap = self.live.heap().clone();
+        self.output.start(&mut self.state)?;
         synthesizer.seed(&mut |bytes| self.take_synthesized(bytes))?;
-        self.file.flush()?;
-        if let Some(RecordedWaits { tracker, threads, .. }) = &mut self.waits {
-            let moment = (self.stored.arch(), span.clock, span.start);
-            add_sleepers(
-                tracker,
-                (&self.machine, &mut self.names.locator),
-                threads.as_deref(),
-                moment,
-            )?;
-        }
         // The last two rounds. Each is all released by the end of the next.
-        let mut buffers = [Vec::new(&self.heap), Vec::new(&self.heap)];
+        let mut buffers = [Vec::new(&heap), Vec::new(&heap)];
         // Holds only where each record is in `buffers`, which saves copying its stack.
-        let mut queue = TimeQueue::new(&self.heap, Endian::NATIVE);
+        let mut queue = TimeQueue::new(&heap, Endian::NATIVE);
         let mut rounds = Rounds::default();
-        for ((share, mut round), newest) in filled.iter().zip([0, 1].into_iter().cycle()) {
+        for (round, newest) in filled.iter().zip([0, 1].into_iter().cycle()) {
+            let Round { share, records: mut round, step } = round;
             // The sooner a file is opened, the likelier it is still there.
             self.identify(&mut round)?;
             let mut offset = 0;
@@ -117,25 +105,68 @@ impl RecordWriter {
             }
             buffers[newest] = round;
             synthesizer.follow_kernel(&mut |bytes| self.take_synthesized(bytes))?;
-            self.release(&mut queue, &buffers, rounds.end_round())?;
-            _ = emptied.send((share, buffers[newest ^ 1].take()));
+            let settled = rounds.end_round();
+            if let Some((step, time)) = step {
+                self.release(&mut queue, &buffers, time)?;
+                self.time = self.time.max(time);
+                self.take_step(step)?;
+            }
+            self.release(&mut queue, &buffers, settled)?;
+            self.end_round()?;
+            _ = emptied.send(Round { share, records: buffers[newest ^ 1].take(), step: None });
+            if self.output.written().is_at_limit {
+                break;
+            }
         }
         self.release(&mut queue, &buffers, u64::MAX)?;
-        self.finish_waits(span.end.get().copied())?;
         self.finish()
     }
 
-    fn start(&mut self) -> Result<()> {
-        self.file.start(&mut self.stored)?;
-        // The section with the names of events is written last, so a recorder that is killed leaves none.
-        for event in self.stored.events() {
-            if let Some(&id) = event.ids().first()
-                && event.name() != GenericName(event.attr()).to_string().as_bytes()
-            {
-                self.file.update_event(id, EventUpdate::Name, event.name())?;
+    fn take_step(&mut self, step: Step) -> Result<()> {
+        match (step, &mut self.waits) {
+            (Step::Switch, _) if self.triggers.is_some() => self.switch(SwitchCause::Request),
+            (Step::Start, Some(RecordedWaits { tracker, threads, .. })) => {
+                let RecorderState { machine, names, stored, .. } = &mut self.state;
+                let moment = (stored.arch(), stored.events()[0].attr().clock_id, self.time);
+                Ok(add_sleepers(
+                    tracker,
+                    (machine, &mut names.locator),
+                    threads.as_deref(),
+                    moment,
+                )?)
             }
+            (Step::Stop, Some(waits)) => {
+                waits.tracker.finish(Some(self.time))?;
+                self.write_waits()
+            }
+            _ => Ok(()),
         }
+    }
+
+    /// A thread that still waits is in the file that ends, for as long as it has waited.
+    fn switch(&mut self, cause: SwitchCause) -> Result<()> {
+        let began = Instant::now();
+        if let Some(waits) = &mut self.waits {
+            waits.tracker.split(self.time)?;
+            self.write_waits()?;
+        }
+        self.output.switch(&mut self.state, self.time, cause)?;
+        let (least, times) = TRIGGER_PAUSE;
+        self.next_trigger = self.time + least.max(times * began.elapsed().as_nanos() as u64);
+        self.is_triggered &= cause != SwitchCause::Request;
         Ok(())
+    }
+
+    fn switch_if_due(&mut self, now: u64) -> Result<()> {
+        let threads = self.waits.as_ref().map_or(0, |waits| waits.tracker.thread_count());
+        let reserve = threads as u64 * WAIT_RESERVE;
+        if self.is_triggered && now >= self.next_trigger {
+            self.switch(SwitchCause::Request)
+        } else if reserve != 0 && self.output.is_due(reserve) {
+            self.switch(SwitchCause::Size(reserve))
+        } else {
+            Ok(())
+        }
     }
 
     fn release(&mut self, queue: &mut TimeQueue, buffers: &[Vec<u8>], limit: u64) -> Result<()> {
@@ -148,66 +179,40 @@ impl RecordWriter {
             outcome = self.take(&record, entry.event.unwrap_or(0));
             outcome.as_ref().map_err(|_| perfcore_core::Error::Stopped).copied()
         });
-        outcome.and(drained.map_err(Into::into))?;
-        self.end_round()
+        outcome.and(drained.map_err(Into::into))
     }
 
-    /// Writes the waits of the threads that never woke.
-    fn finish_waits(&mut self, end: Option<u64>) -> Result<()> {
-        let Some(waits) = &mut self.waits else { return Ok(()) };
-        let mut faults = Faults::default();
-        waits.tracker.finish(end)?;
-        waits.tracker.conclude(&mut faults);
-        self.summary.notes.extend(faults.iter().map(Fault::to_string));
-        self.write_waits()?;
-        self.end_round()
+    fn end_round(&mut self) -> Result<()> {
+        // A trigger that had to wait may be the last record for a long time.
+        self.switch_if_due(self.state.now(self.time))?;
+        self.output.end_round(&mut self.state, self.time)
     }
 
     fn finish(&mut self) -> Result<RecordSummary> {
-        if self.lost_in_rings != 0 {
-            // The heading of `perf report` counts only this kind. With no time, it restates the rest.
-            let event = &self.stored.events()[0];
-            let mut origin = SampleId::default();
-            origin.id = event.ids().first().copied();
-            let kind = (RecordKind::LOST_SAMPLES, 0);
-            let body = &mut |out: &mut Encoder<'_>| out.u64(self.lost_in_rings);
-            self.file.records().sideband(kind, event.layout(), &origin, body)?;
-        }
-        if let Some(times) = self.sample_times {
-            self.stored.encode_feature(Feature::SAMPLE_TIME, &mut |_, out| out.words(times))?;
-        }
-        let modules = self.machine.modules();
-        self.sampled.describe(modules, &mut self.stored)?;
-        let names = self.names.finish(modules, &mut self.file.records())?;
-        self.summary.notes.extend(self.names.left_out().map(|module| {
-            let path = Text(modules.path(module));
-            format!("the names of {path} did not fit in memory, so a report will need that file")
-        }));
-        if self.file.is_pipe() {
-            self.file.records().pipe_feature(EMBEDDED_NAMES_FEATURE, &names)?;
-        } else if !names.is_empty() {
-            self.stored.set_feature(EMBEDDED_NAMES_FEATURE, names)?;
-        }
-        self.summary.stacks = self.unwinding.as_ref().map(Unwinding::tally).unwrap_or_default();
-        self.summary.bytes = self.file.finish(&mut self.stored)?;
-        if let Some(cache) = &self.cache {
-            self.summary.kept =
-                self.sampled.keep_binaries(cache, &mut self.names.locator, self.machine.modules());
-        }
-        Ok(std::mem::take(&mut self.summary))
+        let mut faults = Faults::default();
+        self.waits.iter().for_each(|waits| waits.tracker.conclude(&mut faults));
+        faults.iter().for_each(|fault| self.state.notes.add(Fault::to_string(fault)));
+        self.output.finish(&mut self.state, self.time)?;
+        Ok(RecordSummary {
+            written: self.output.written(),
+            stacks: self.state.unwinding.as_ref().map(Unwinding::tally).unwrap_or_default(),
+            kept: std::mem::take(&mut self.state.kept),
+            notes: self.state.notes.all().to_vec(),
+            ..std::mem::take(&mut self.summary)
+        })
     }
 
     fn identify(&mut self, records: &mut [u8]) -> Result<()> {
-        let held = self.names.locator.held.get_or_insert_default();
+        let held = self.state.names.locator.held.get_or_insert_default();
         Ok(identify_mappings(held, &self.live, self.build_ids_in_mappings, records)?)
     }
 
     fn take_synthesized(&mut self, bytes: &[u8]) -> Result<()> {
-        let mut bytes = Vec::from_slice(&self.heap, bytes)?;
+        let mut bytes = Vec::from_slice(self.live.heap(), bytes)?;
         self.identify(&mut bytes)?;
         Record::all(&bytes, Endian::NATIVE).try_for_each(|record| match record.kind {
             // The file lists only the build IDs of what was sampled.
-            RecordKind::BUILD_ID => Ok(self.machine.apply(&record).map(drop)?),
+            RecordKind::BUILD_ID => Ok(self.state.machine.apply(&record).map(drop)?),
             _ => self.take(&record, 0),
         })
     }
@@ -215,46 +220,41 @@ impl RecordWriter {
     fn take(&mut self, record: &Record<'_>, event: usize) -> Result<()> {
         let layout = *self.live.events()[event].layout();
         if let Some(sample) = Sample::parse(record, &layout) {
+            self.time = self.time.max(sample.origin.time.unwrap_or(0));
+            self.is_triggered |= self.triggers.as_ref().is_some_and(|it| it.contains(&event));
             self.take_sample(record, event, sample)?;
         } else {
-            let lost = Lost::parse(record).map_or(0, |lost| lost.count);
-            self.summary.lost += lost;
-            self.lost_in_rings += if record.kind == RecordKind::LOST { lost } else { 0 };
+            self.summary.lost += Lost::parse(record).map_or(0, |lost| lost.count);
             self.summary.throttled += u64::from(record.kind == RecordKind::THROTTLE);
-            self.machine.time = layout.time(record).unwrap_or(0);
-            self.machine.apply(record)?;
+            let origin = SampleId::parse_trailer(record, &layout);
+            let machine = &mut self.state.machine;
+            machine.time = layout.time(record).unwrap_or(0);
+            self.time = self.time.max(machine.time);
+            machine.apply(record)?;
             let is_switch = Switch::parse(record).is_some();
             if !is_switch || self.waits.as_ref().is_none_or(|waits| waits.keeps_switches) {
-                self.file.records().copy_record(record)?;
+                self.output.other(&mut self.state, record, &origin.unwrap_or_default())?;
             }
             if let Some(waits) = &mut self.waits {
-                waits.tracker.other(
-                    &self.machine,
-                    record,
-                    SampleId::parse_trailer(record, &layout),
-                )?;
+                waits.tracker.other(&self.state.machine, record, origin)?;
                 self.write_waits()?;
             }
         }
-        if self.file.is_full() { self.end_round() } else { Ok(()) }
+        self.switch_if_due(self.time)
     }
 
     fn take_sample(&mut self, record: &Record<'_>, event: usize, sample: Sample<'_>) -> Result<()> {
         let (attr, mut mode) = (self.live.events()[event].attr(), record.cpu_mode());
+        let RecorderState { machine, names, unwinding, stored, .. } = &mut self.state;
         // The tracepoints that serve the tracker have no stack to unwind.
         if let Some(waits) = self.waits.as_mut().filter(|waits| event > waits.event) {
-            return Ok(waits.tracker.sample(
-                (&self.live, &self.machine),
-                event,
-                (&sample, mode),
-            )?);
+            return Ok(waits.tracker.sample((&self.live, machine), event, (&sample, mode))?);
         }
-        let thread = self.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
+        let thread = machine.find_thread(sample.origin.pid, sample.origin.tid)?;
         let mut sample = sample;
-        if let Some(unwinding) = &mut self.unwinding {
-            let locator = &mut self.names.locator;
+        if let Some(unwinding) = unwinding {
             sample.callchain =
-                unwinding.callchain(locator, &self.machine, thread, attr, (&sample, mode))?;
+                unwinding.callchain(&mut names.locator, machine, thread, attr, (&sample, mode))?;
         }
         let chains = [sample.callchain, Default::default()];
         let user = sample.user_callchain(mode);
@@ -264,37 +264,18 @@ impl RecordWriter {
             (sample.ip, mode) = (user.get(0), CpuMode::User);
             misc = misc & !(CpuMode::Kernel as u16) | mode as u16;
         }
-        self.summary.callchains.note(
-            &self.machine,
-            thread,
-            attr,
-            chains,
-            [user.get(0), user.get(1)],
-        );
+        self.summary.callchains.note(machine, thread, attr, chains, [user.get(0), user.get(1)]);
         if let Some(waits) = self.waits.as_mut().filter(|waits| event == waits.event) {
-            return Ok(waits.tracker.sample(
-                (&self.live, &self.machine),
-                event,
-                (&sample, mode),
-            )?);
+            return Ok(waits.tracker.sample((&self.live, machine), event, (&sample, mode))?);
         }
-        self.sampled.note(&self.machine, &mut self.names, thread, mode, &sample)?;
-        if self.file.is_pipe() {
-            self.sampled.announce_new(self.machine.modules(), &mut self.file.records())?;
+        let layout = *stored.events()[event].layout();
+        self.rewritten.clear();
+        if layout != *self.live.events()[event].layout() {
+            Encoder::new(&mut self.rewritten, Endian::NATIVE).sample(misc, &sample, &layout)?;
         }
-        let (out, layout) = (&mut self.file.records(), self.stored.events()[event].layout());
-        match layout == self.live.events()[event].layout() {
-            true => out.copy_record(record),
-            false => out.sample(misc, &sample, layout),
-        }?;
-        let time = sample.origin.time;
-        self.count_sample(time);
-        Ok(())
-    }
-
-    fn count_sample(&mut self, time: Option<u64>) {
-        self.summary.samples += 1;
-        self.sample_times.get_or_insert([time.unwrap_or(0); 2])[1] = time.unwrap_or(0);
+        let record = &Record::parse(&self.rewritten, Endian::NATIVE).unwrap_or(*record);
+        let Some(fields) = &Sample::parse(record, &layout) else { return Ok(()) };
+        self.output.sample(&mut self.state, thread, StoredSample { record, fields, event })
     }
 
     /// Writes the waits that have ended.
@@ -312,44 +293,20 @@ impl RecordWriter {
     }
 
     fn write_wait(&mut self, waits: &mut RecordedWaits, record: &Record<'_>) -> Result<()> {
-        let layout = *self.stored.events()[waits.event].layout();
-        let Some(sample) = Sample::parse(record, &layout) else { return Ok(()) };
-        let thread = self.machine.find_thread(sample.origin.pid, sample.origin.tid)?;
-        self.sampled.note(&self.machine, &mut self.names, thread, record.cpu_mode(), &sample)?;
-        match Wait::parse(sample.raw, Endian::NATIVE).unwrap_or_default().waker {
-            Waker::Thread { pid, tid } => {
-                let mut origin = sample.origin;
-                (origin.pid, origin.tid) = (pid, tid);
-                let comm = waits.name_waker(&mut self.machine, &origin, &layout)?;
-                Record::all(&comm, Endian::NATIVE).try_for_each(|comm| {
-                    self.machine.apply(&comm).and_then(|_| self.file.records().copy_record(&comm))
-                })?;
+        let layout = self.state.layout(waits.event);
+        let state = &mut self.state;
+        let Some(fields) = &Sample::parse(record, &layout) else { return Ok(()) };
+        let sample = StoredSample { record, fields, event: waits.event };
+        if let Waker::Thread { pid, tid } = state.wait_in(sample).unwrap_or_default().waker {
+            let mut origin = fields.origin;
+            (origin.pid, origin.tid) = (pid, tid);
+            let comm = waits.name_waker(&mut state.machine, &origin, &layout)?;
+            for comm in Record::all(&comm, Endian::NATIVE) {
+                state.machine.apply(&comm)?;
+                self.output.other(state, &comm, &origin)?;
             }
-            Waker::Interrupt { callchain, .. } => {
-                let mut handler = sample;
-                (handler.ip, handler.callchain) = (None, callchain);
-                self.sampled.note(
-                    &self.machine,
-                    &mut self.names,
-                    thread,
-                    CpuMode::Kernel,
-                    &handler,
-                )?;
-            }
-            _ => {}
         }
-        if self.file.is_pipe() {
-            self.sampled.announce_new(self.machine.modules(), &mut self.file.records())?;
-        }
-        self.count_sample(sample.origin.time);
-        Ok(self.file.records().copy_record(record)?)
-    }
-
-    /// What is written is in order, so a round may end anywhere.
-    fn end_round(&mut self) -> Result<()> {
-        self.names.write_new(self.machine.modules(), &mut self.file.records())?;
-        self.file.end_round()?;
-        self.samples_written = self.summary.samples;
-        Ok(())
+        let thread = state.machine.find_thread(fields.origin.pid, fields.origin.tid)?;
+        self.output.sample(state, thread, sample)
     }
 }

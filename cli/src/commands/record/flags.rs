@@ -162,6 +162,7 @@ pub fn options(arguments: &Arguments) -> Result<RecordOptions> {
         unwind: !arguments.has("no-unwind"),
         build_ids: build_ids(arguments),
         cache: None,
+        bounds: super::outputs::bounds(arguments)?,
         build_ids_in_mappings: has_build_ids_in_mappings(arguments),
     })
 }

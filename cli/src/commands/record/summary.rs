@@ -7,7 +7,7 @@ use perfcore_core::Faults;
 use perfcore_core::unwind::End;
 use perfcore_linux::file::shown;
 use perfcore_linux::locate::Cache;
-use perfcore_linux::record::{CacheSummary, RecordSummary};
+use perfcore_linux::record::{CacheSummary, RecordSummary, Written};
 
 use crate::output;
 
@@ -58,7 +58,8 @@ pub fn warn_of_gaps(summary: &RecordSummary) {
 }
 
 pub fn tell_result(summary: &RecordSummary, path: &Path, cache: Option<&Cache>) {
-    let RecordSummary { stacks, samples, bytes, kept, .. } = summary;
+    let RecordSummary { stacks, written, kept, .. } = summary;
+    let Written { bytes, samples, is_stamped, is_at_limit } = *written;
     if stacks.total() > 0 {
         let (total, whole) = (stacks.total(), 100.0 * stacks.share(End::Whole));
         tell(format_args!("Unwound {total} stacks, {whole:.1}% of them whole"));
@@ -67,8 +68,12 @@ pub fn tell_result(summary: &RecordSummary, path: &Path, cache: Option<&Cache>) 
         tell(format_args!("Continued {count} of them beyond their copy, from a known stack"));
     }
     cache.inspect(|cache| tell_of_cache(cache, kept));
-    let (size, path) = (megabytes(*bytes), shown(path));
-    tell(format_args!("Captured and wrote {size:.3} MB {path} ({samples} samples)"));
+    if is_at_limit {
+        tell(format_args!("perf size limit reached ({} KB), stopping session", bytes >> 10));
+    }
+    let (size, path) = (megabytes(bytes), shown(path));
+    let stamp = if is_stamped { ".<timestamp>" } else { "" };
+    tell(format_args!("Captured and wrote {size:.3} MB {path}{stamp} ({samples} samples)"));
 }
 
 fn tell_of_cache(cache: &Cache, kept: &CacheSummary) {
@@ -92,6 +97,6 @@ fn megabytes(bytes: u64) -> f64 {
     bytes as f64 / f64::from(1 << 20)
 }
 
-fn tell(line: fmt::Arguments<'_>) {
+pub fn tell(line: fmt::Arguments<'_>) {
     output::to_stderr(&format!("[ perfcore record: {line} ]\n"));
 }

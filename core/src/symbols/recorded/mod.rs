@@ -8,7 +8,7 @@ mod writer;
 
 pub(crate) use blocks::NameBlocks;
 pub use embedded::EMBEDDED_NAMES_FEATURE;
-pub use writer::NameWriter;
+pub use writer::{NameWriter, NamesDue};
 
 use super::generated::has_jit_clock;
 use super::table::SymbolIndex;

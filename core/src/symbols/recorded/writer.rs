@@ -1,5 +1,7 @@
 //! Names the frames that a recorder sees, and writes each name once.
 
+mod files;
+
 use super::embedded::{self, JIT_DUMP, RANGES, SYMBOLS, USER_SYMBOLS, VDSO, VERSION};
 use super::encode::encode_names;
 use crate::collections::{CompactSort, HashMap, Interner, Vec};
@@ -12,11 +14,20 @@ use crate::symbols::jit_dump;
 use crate::symbols::miss::NO_ROOM;
 use crate::symbols::{Locator, SymbolId, Symbolizer};
 use crate::{AddressRole, Endian, Error, Heap, Result, Source};
+pub use files::NamesDue;
 
 /// A block must fit in one record, even after one more name of the greatest length.
 const BLOCK_SIZE: usize = 40_000;
 /// How many frames are remembered, to save looking them up again.
 const RECENT: usize = 8192;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct SymbolHit {
+    /// Of the last sample that had the symbol.
+    time: u64,
+    /// Whether the file has it, or is about to.
+    is_listed: bool,
+}
 
 /// Stores in a recording the names of the code that its samples hit.
 ///
@@ -25,17 +36,23 @@ const RECENT: usize = 8192;
 #[derive(Debug)]
 pub struct NameWriter {
     symbolizer: Symbolizer,
-    recent: Vec<Option<(ModuleId, u64)>>,
-    /// The symbols that are still to be written, and how many were ever found.
+    recent: Vec<Option<(ModuleId, u64, Option<SymbolId>)>>,
+    /// By symbol.
+    hits: Vec<SymbolHit>,
+    /// The symbols that are still to be written.
     unwritten: Vec<SymbolId>,
-    found: usize,
     vdso: Option<&'static [u8]>,
+    vdso_hit: Option<u64>,
     is_vdso_due: bool,
+    is_vdso_written: bool,
     /// The frames of the kernel whose table did not fit in memory.
     kernel_frames: Interner<Frame>,
-    generated_frames: Interner<Frame>,
     /// For each of those, the times of its first and its last sample.
+    kernel_hit_times: Vec<(u64, u64)>,
+    /// The same for generated code, and how many of its frames have been looked for.
+    generated_frames: Interner<Frame>,
     hit_times: Vec<(u64, u64)>,
+    searched: usize,
     /// For a start in a perf map, a checksum of the symbol that was written for it.
     map_symbols: HashMap<(ModuleId, u64), u32>,
     /// The offsets of the loads and moves in a dump that were written. At 0, the excerpt's size.
@@ -63,9 +80,13 @@ impl NameWriter {
             symbolizer,
             recent: Vec::filled(own, RECENT, None)?,
             unwritten: Vec::new(own),
-            found: 0,
+            hits: Vec::new(own),
             vdso,
+            vdso_hit: None,
             is_vdso_due: false,
+            is_vdso_written: false,
+            kernel_hit_times: Vec::new(own),
+            searched: 0,
             kernel_frames: Interner::new(own),
             generated_frames: Interner::new(own),
             map_symbols: HashMap::new(own),
@@ -87,60 +108,71 @@ impl NameWriter {
         time: u64,
     ) -> Result<()> {
         let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
-        let slot = (offset ^ offset >> 13) as usize ^ frame.module.index() << 6;
-        if self.recent[slot % RECENT].replace((frame.module, offset))
-            == Some((frame.module, offset))
-        {
-            return Ok(());
+        let slot = ((offset ^ offset >> 13) as usize ^ frame.module.index() << 6) % RECENT;
+        let symbol = match self.recent[slot] {
+            Some((module, known, symbol)) if (module, known) == (frame.module, offset) => symbol,
+            _ => {
+                let frame = Frame { offset, role: AddressRole::ProgramCounter, ..frame };
+                self.look_up(locator, modules, (frame, time), slot)?
+            }
+        };
+        let Some(symbol) = symbol else { return Ok(()) };
+        let hit = SymbolHit { time, is_listed: true };
+        match core::mem::replace(&mut self.hits[symbol.index()], hit).is_listed {
+            true => Ok(()),
+            false => self.unwritten.push(symbol),
         }
-        let frame = Frame { offset, role: AddressRole::ProgramCounter, ..frame };
-        if !matches!(modules[frame.module].kind, ModuleKind::Generated(_)) {
-            return self.look_up(locator, modules, frame);
-        }
-        // Here each sample's time matters.
-        self.recent[slot % RECENT] = None;
-        let index = self.generated_frames.intern(frame)? as usize;
-        self.hit_times.resize(self.generated_frames.len(), (time, time))?;
-        self.hit_times[index].1 = time;
-        Ok(())
     }
 
+    /// Remembers the answer in `slot`, unless the frame is named later and each of its times matters.
     #[inline(never)]
     fn look_up(
         &mut self,
         locator: &mut dyn Locator,
         modules: &Modules,
-        frame: Frame,
-    ) -> Result<()> {
+        (frame, time): (Frame, u64),
+        slot: usize,
+    ) -> Result<Option<SymbolId>> {
         let module = &modules[frame.module];
+        let note = |frames: &mut Interner<Frame>, times: &mut Vec<(u64, u64)>| {
+            let index = frames.intern(frame)? as usize;
+            times.resize(frames.len(), (time, time))?;
+            times[index].1 = time;
+            Ok(None)
+        };
         match module.kind {
             ModuleKind::File(_) | ModuleKind::Kernel { .. } | ModuleKind::KernelModule { .. } => {}
-            _ => {
-                self.is_vdso_due |= matches!(module.kind, ModuleKind::Vdso { .. });
-                return Ok(());
+            ModuleKind::Generated(_) => {
+                return note(&mut self.generated_frames, &mut self.hit_times);
             }
+            ModuleKind::Vdso { .. } => {
+                (self.is_vdso_due, self.vdso_hit) = (true, Some(time));
+                return Ok(None);
+            }
+            _ => return Ok(None),
         }
         let lookup = self.symbolizer.lookup(locator, modules, frame);
-        match lookup.map_or((None, Some(NO_ROOM)), |lookup| (lookup.symbol, lookup.miss)) {
-            // Symbols are numbered in the order in which they are found.
-            (Some(symbol), _) if symbol.index() >= self.found => {
-                self.found = symbol.index() + 1;
-                self.unwritten.push(symbol)?;
+        let (symbol, miss) = lookup.map_or((None, Some(NO_ROOM)), |it| (it.symbol, it.miss));
+        match (symbol, miss) {
+            (Some(symbol), _) => {
+                self.hits.resize(self.hits.len().max(symbol.index() + 1), SymbolHit::default())?
             }
             (_, Some(NO_ROOM)) if module.level() == Level::Kernel => {
-                self.kernel_frames.intern(frame)?;
+                return note(&mut self.kernel_frames, &mut self.kernel_hit_times);
             }
             (_, Some(NO_ROOM)) => _ = self.left_out.get_or_insert(frame.module),
             _ => {}
         }
-        Ok(())
+        self.recent[slot] = Some((frame.module, frame.offset, symbol));
+        Ok(symbol)
     }
 
     /// Appends records with the names that are new. A reader holds samples back for a round, so
     /// these are in time if they come before the end of the round.
     pub fn write_new(&mut self, modules: &Modules, out: &mut Encoder<'_>) -> Result<()> {
         let mut blocks = Vec::new(self.unwritten.heap());
-        if let Some(image) = self.vdso.take_if(|_| self.is_vdso_due) {
+        if let Some(image) = self.vdso.filter(|_| self.is_vdso_due && !self.is_vdso_written) {
+            self.is_vdso_written = true;
             embedded::add_block(&mut blocks, VDSO, image)?;
         }
         add_symbols(&mut blocks, &self.symbolizer, modules, &mut self.unwritten)?;
@@ -165,6 +197,7 @@ impl NameWriter {
         let mut maps = Symbolizer::new(&self.symbolizer.heap);
         let mut new = Vec::new(own);
         self.symbolizer.recorded.round += 1;
+        self.searched = self.generated_frames.len();
         for index in 0..self.generated_frames.len() {
             let frame = self.generated_frames[index];
             if self.copy_from_dumps(locator, modules, frame, self.hit_times[index])? {

@@ -1,6 +1,6 @@
 //! Drops the symbols that were hit in tables which are out of date.
 
-use super::{ModuleOffset, SampledSymbols, SymbolId};
+use super::{ModuleOffset, SampledSymbol, SampledSymbols, SymbolId};
 use crate::Result;
 use crate::module::ModuleId;
 use crate::symbols::table::SymbolIndex;
@@ -29,6 +29,19 @@ impl SampledSymbols {
     pub fn forget_modules(&mut self, is_forgotten: &dyn Fn(ModuleId) -> bool) {
         self.by_start.remove_if(|&(module, ..)| is_forgotten(module));
         self.last = None;
+    }
+
+    /// Keeps only some symbols, which are numbered anew in their order.
+    pub fn retain(&mut self, is_kept: &dyn Fn(SymbolId) -> bool) -> Result<()> {
+        let mut kept = SampledSymbols::new(self.symbols.heap());
+        for (symbol, _) in self.symbols.iter().zip(0..).filter(|&(_, id)| is_kept(SymbolId(id))) {
+            let raw_name = kept.names.strings.intern(&self.names.strings[symbol.raw_name])?;
+            let id = SymbolId(kept.symbols.len() as u32);
+            kept.by_start.insert((symbol.module, symbol.start, symbol.size), id)?;
+            kept.symbols.push(SampledSymbol { raw_name, ..*symbol })?;
+        }
+        *self = kept;
+        Ok(())
     }
 
     /// Starts afresh if most symbols have been forgotten.

@@ -6,7 +6,8 @@ use crate::unwind::Unwinder;
 
 impl Unwinder {
     /// Their tables are read again if they are needed again.
-    pub(crate) fn forget_modules(&mut self, is_forgotten: &dyn Fn(ModuleId) -> bool) {
+    #[doc(hidden)]
+    pub fn forget_modules(&mut self, is_forgotten: &dyn Fn(ModuleId) -> bool) {
         self.known.clear();
         let binaries = &mut self.cache.binaries;
         let before = binaries.loaded.len();
@@ -21,7 +22,8 @@ impl Unwinder {
 
     /// Lets it search for callers again, however much it has searched. The limit on that is meant
     /// for one recording, and not for all the programs that an agent will ever meet.
-    pub(crate) fn renew_search_limit(&mut self) {
+    #[doc(hidden)]
+    pub fn renew_search_limit(&mut self) {
         self.searched = 0;
     }
 }
