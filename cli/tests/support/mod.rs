@@ -130,9 +130,19 @@ impl Sandbox {
 
     /// Like `in_guest`, with flags for `tools/run-in-guest`.
     pub fn in_guest_with(&self, flags: &[&str], guest: Guest, line: &str) -> Ran {
+        run(&mut self.guest_command(flags, guest, line))
+    }
+
+    /// Like `in_guest`, for a line that may take so many seconds.
+    pub fn in_guest_for(&self, seconds: u32, guest: Guest, line: &str) -> Ran {
+        run(self.guest_command(&[], guest, line).env("GUEST_TIMEOUT", seconds.to_string()))
+    }
+
+    fn guest_command(&self, flags: &[&str], guest: Guest, line: &str) -> Command {
         std::fs::copy(guest.binary(), self.path("perfcore")).expect("run `make static` first");
         let mut command = Command::new(workspace().join("tools/run-in-guest"));
-        run(command.args(flags).arg(guest.debian_name()).arg(self.0.path()).arg(line))
+        command.args(flags).arg(guest.debian_name()).arg(self.0.path()).arg(line);
+        command
     }
 }
 

@@ -192,8 +192,10 @@ impl Recorder {
         }
         let (to_writer, filled) = mpsc::channel();
         let (emptied, from_writer) = mpsc::channel();
-        let work =
-            move || (writer.run(synthesizer, filled, &emptied), writer.output.written().samples);
+        let work = move || {
+            let summary = writer.run(synthesizer, filled, &emptied);
+            (summary.inspect_err(|_| writer.output.abandon()), writer.output.written().samples)
+        };
         let writer = thread::Builder::new().spawn(work);
         let writer = writer.map_err(|error| Error::cannot("start a thread", error))?;
         let interval = series.and_then(|bounds| bounds.switch_interval);

@@ -56,6 +56,9 @@ pub(super) trait Output: Send {
     /// Ends the recording at `time`.
     fn finish(&mut self, state: &mut RecorderState, time: u64) -> Result<()>;
 
+    /// Tidies up after any of those has failed.
+    fn abandon(&mut self) {}
+
     /// So far.
     fn written(&self) -> Written;
 }

@@ -168,6 +168,19 @@ impl Output for Rotation {
         if self.is_open { self.complete(state) } else { Ok(()) }
     }
 
+    fn abandon(&mut self) {
+        let file = &self.part.file;
+        let has_name = file.data.destination.new_path().is_none();
+        if !self.series.bounds.stamps_last || !has_name || file.size != 0 {
+            return;
+        }
+        // A disk that is full may have had room for only the header.
+        match file.flushed.samples {
+            0 => _ = std::fs::remove_file(&self.series.path),
+            _ => _ = self.series.stamp(),
+        }
+    }
+
     fn written(&self) -> Written {
         let is_counted = !self.is_open && self.part.file.size != 0;
         let current = if is_counted { 0 } else { self.part.file.flushed.samples };
