@@ -39,6 +39,8 @@
 #[cfg(feature = "annotate")]
 #[doc(hidden)]
 pub mod annotate;
+#[doc(hidden)]
+pub mod clock;
 #[cfg(feature = "diff")]
 #[doc(hidden)]
 pub mod diff;
@@ -47,6 +49,9 @@ pub mod diff;
 pub mod durations;
 mod error;
 mod events;
+#[cfg(feature = "parquet")]
+#[doc(hidden)]
+pub mod fleet;
 #[doc(hidden)]
 pub mod json;
 #[doc(hidden)]

@@ -1,4 +1,4 @@
-//! Tells whether two files hold the same recording. Databases store the result, so it may not change.
+//! Tells whether two files hold the same recording. Databases and folders store the result, so it may not change.
 
 use perfcore_core::Result;
 use perfcore_core::format::{Metadata, Record};

@@ -15,6 +15,7 @@ use perfcore_core::escape::{write_escaped, write_visibly};
 use perfcore_core::{Error, Query};
 
 use crate::{Recording, Result, Warn};
+pub(crate) use fingerprint::Fingerprinter;
 use rows::RowWriter;
 use schema::SqlTable;
 
@@ -61,7 +62,7 @@ impl SqlValue<'_> {
 }
 
 /// A name as both databases can hold it: UTF-8 with no zero byte.
-fn storable(name: &[u8]) -> String {
+pub(crate) fn storable(name: &[u8]) -> String {
     let mut text = String::new();
     let _ = write_escaped(&mut text, name, |c| c == '\0', write_visibly);
     text

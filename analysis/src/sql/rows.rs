@@ -15,9 +15,8 @@ use perfcore_core::{Query, Result, Warning, WarningKind, Weight};
 
 use super::SqlValue::{Null, Number, Text};
 use super::fields::FieldRows;
-use super::fingerprint::Fingerprinter;
 use super::ids::{RowIds, ThreadIds};
-use super::{RowSink, SqlTable, SqlValue};
+use super::{Fingerprinter, RowSink, SqlTable, SqlValue};
 use crate::{Recording, Warn};
 
 /// The ID of the recording and of its machine.

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use perfcore::clock::{ReferenceTime, SECOND, Zone, date_and_time};
 use perfcore_core::escape::Text;
 use perfcore_core::format::{Event, Feature, Metadata, simpleperf};
 use perfcore_core::read::Reader;
@@ -84,12 +85,33 @@ fn write_setup(out: &mut dyn Write, metadata: &Metadata) -> io::Result<()> {
         writeln!(out, "# time of last sample : {}", seconds(last))?;
         writeln!(out, "# sample duration : {:10.3} ms", last.saturating_sub(first) as f64 / 1e6)?;
     }
+    // The minimal build has no room for it.
+    if let Some(reference) = ReferenceTime::of(metadata).filter(|_| cfg!(feature = "always-on")) {
+        write_reference_time(out, reference)?;
+    }
     let mut compression = metadata.feature_bytes(Feature::COMPRESSED);
     if let [_, _, Some(level), Some(ratio)] = [(); 4].map(|()| compression.u32()) {
         writeln!(out, "# compressed : Zstd, level = {level}, ratio = {ratio}")?;
     }
     let mut facts = simpleperf::meta_info(metadata.feature_bytes(Feature::SIMPLEPERF_META_INFO));
     facts.try_for_each(|(key, value)| writeln!(out, "# {} : {}", Text(key), Text(value)))
+}
+
+fn write_reference_time(out: &mut dyn Write, reference: ReferenceTime) -> io::Result<()> {
+    let ReferenceTime { clock_id, wall, clock } = reference;
+    let name = match clock_id.cast_signed() {
+        libc::CLOCK_REALTIME => "realtime",
+        libc::CLOCK_MONOTONIC => "monotonic",
+        libc::CLOCK_MONOTONIC_RAW => "monotonic_raw",
+        libc::CLOCK_BOOTTIME => "boottime",
+        libc::CLOCK_TAI => "tai",
+        _ => "unknown",
+    };
+    writeln!(out, "# clockid: {name} ({clock_id})")?;
+    let Some([date, time]) = date_and_time(wall, Zone::Local) else { return Ok(()) };
+    let fraction = format!(".{:06}", wall % SECOND / 1000);
+    write!(out, "# reference time: {date} {time}{fraction} = {}{fraction} (TOD)", wall / SECOND)?;
+    writeln!(out, " = {}.{:09} ({name})", clock / SECOND, clock % SECOND)
 }
 
 pub fn names(events: &[Event], separator: &str) -> String {

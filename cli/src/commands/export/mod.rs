@@ -1,5 +1,8 @@
 //! `perfcore export`.
 
+#[cfg(feature = "parquet")]
+mod parquet;
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -14,11 +17,11 @@ use crate::options::{Arguments, Command, Flag, did_you_mean};
 use crate::output;
 use crate::output::export_file::{self as file, ExportFile};
 use crate::recording;
-use ExportKind::{Profile, Script, Sqlite};
+use ExportKind::{Parquet, Profile, Script, Sqlite};
 
 pub static COMMAND: Command = Command {
     name: "export",
-    summary: "Write a recording as SQL, pprof, folded stacks, a flame graph or a Firefox profile",
+    summary: "Write a recording as SQL, Parquet, pprof, folded stacks, a flame graph or a Firefox profile",
     operands: "",
     runs_program: false,
     flags: &[
@@ -34,17 +37,17 @@ pub static COMMAND: Command = Command {
 };
 
 const FLAGS: &[Flag] = &[
-    Flag::new("format", "postgresql, sqlite, sqlite-sql, pprof, folded, flamegraph or firefox")
+    Flag::new("format", "postgresql, sqlite, sqlite-sql, parquet, pprof, folded, flamegraph or firefox")
         .value("FORMAT"),
-    Flag::new("output", "Where to write (default: standard output)").short('o').value("FILE"),
+    Flag::new("output", "Where to write (default: standard output); for parquet, a folder").short('o').value("FILE"),
     Flag::new("overwrite", "Replace the file even if it is a program, a database or a recording"),
     Flag::new("callchains", "Export whole stacks (default; or --no-callchains)"),
     Flag::new("append", "SQL: add the recording to a database, which is made if it is not there"),
-    Flag::new("label", "SQL: the recording's name in the database (default: its file name)")
+    Flag::new("label", "SQL, parquet: the recording's name (default: its file name; for parquet, its host name)")
         .value("NAME"),
     Flag::new(
         "event",
-        "folded, flamegraph, firefox: the event to show (default: the first with samples)",
+        "folded, flamegraph, firefox: the event to show (default: the first with samples); parquet: the only one to add",
     )
     .short('e')
     .value("NAME"),
@@ -54,11 +57,12 @@ const FLAGS: &[Flag] = &[
     Flag::new("quiet", "Leave out advice about missing names").short('q'),
 ];
 
-/// What `--format` can name: SQL as text or as a file, or one of the core's formats.
+/// What `--format` can name: SQL as text or as a file, a folder, or one of the core's formats.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ExportKind {
     Script(Dialect),
     Sqlite,
+    Parquet,
     Profile(Format),
 }
 
@@ -67,6 +71,7 @@ const FORMATS: &[(&str, ExportKind, &[&str])] = &[
     ("postgresql", Script(Dialect::Postgresql), &["append", "label"]),
     ("sqlite", Sqlite, &["append", "label"]),
     ("sqlite-sql", Script(Dialect::Sqlite), &["append", "label"]),
+    ("parquet", Parquet, &["label", "event"]),
     ("pprof", Profile(Format::Pprof), &["inline"]),
     ("folded", Profile(Format::Folded), &["inline", "event", "weight"]),
     ("flamegraph", Profile(Format::FlameGraph), &["inline", "event", "weight", "title"]),
@@ -104,11 +109,11 @@ fn run(arguments: &Arguments) -> Result<u8> {
     if format == Sqlite && arguments.has("append") && arguments.has("overwrite") {
         return Err(arguments.wrong_call("choose one of --append and --overwrite"));
     }
-    let recording = &mut recording::open(arguments)?;
-    let mut query = recording::narrow(arguments, recording, Query::default().call_graphs(true))?;
-    if arguments.switch("callchains") == Some(false) {
-        query = query.max_stack(0);
+    if format == Parquet {
+        return add_to_folder(arguments, path);
     }
+    let recording = &mut recording::open(arguments)?;
+    let mut query = query(arguments, recording)?;
     // pprof has lines, and a line may belong to an inlined function even where there is no stack.
     let is_pprof = format == Profile(Format::Pprof);
     let inlines = arguments.switch("inline").or(is_pprof.then_some(true));
@@ -140,6 +145,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         Sqlite => Err(crate::failure::Failure::NoResult(
             "this build has no SQLite; use `--format sqlite-sql | sqlite3 -bail FILE`".to_owned(),
         )),
+        Parquet => unreachable!("it has returned above"),
         Script(dialect) => {
             if output::file::is_stdout(path) {
                 recording::stream(recording);
@@ -166,6 +172,28 @@ fn run(arguments: &Arguments) -> Result<u8> {
     })?;
     recording::warnings(recording, arguments).iter().chain(&warnings).for_each(output::warn);
     Ok(0)
+}
+
+/// The samples and the frames that the flags ask for.
+fn query(arguments: &Arguments, recording: &mut Recording) -> Result<Query> {
+    let query = recording::narrow(arguments, recording, Query::default().call_graphs(true))?;
+    Ok(if arguments.switch("callchains") == Some(false) { query.max_stack(0) } else { query })
+}
+
+fn add_to_folder(arguments: &Arguments, folder: &Path) -> Result<u8> {
+    if folder == Path::new("-") || folder == Path::new("") {
+        return Err(arguments.wrong_call("--format parquet needs -o FOLDER"));
+    }
+    if arguments.has("overwrite") {
+        return Err(arguments.wrong_call("--format parquet takes no --overwrite; it only adds"));
+    }
+    #[cfg(feature = "parquet")]
+    return parquet::run(arguments, folder);
+    #[cfg(not(feature = "parquet"))]
+    Err(crate::failure::Failure::NoResult(
+        "this build lacks the feature `parquet`; copy the recording to a host with the default build"
+            .to_owned(),
+    ))
 }
 
 /// Writes a recording that was read.
