@@ -121,6 +121,10 @@ impl<'a> Database<'a> {
 
 /// The queries in the manual, in their order.
 pub fn documented_queries() -> Vec<&'static str> {
-    let blocks = include_str!("../../../docs/sql.md").split("```sql\n").skip(1);
+    sql_blocks(include_str!("../../../docs/sql.md"))
+}
+
+pub fn sql_blocks(page: &str) -> Vec<&str> {
+    let blocks = page.split("```sql\n").skip(1);
     blocks.map(|block| block.split("```").next().unwrap()).collect()
 }

@@ -14,7 +14,7 @@ fn listing(sandbox: &Sandbox) -> String {
     sandbox.shell("LC_ALL=C ls -A").ok().replace('\n', " ")
 }
 
-fn long_profile(samples: u64) -> Builder {
+pub fn long_profile(samples: u64) -> Builder {
     let mut builder = empty_profile();
     for count in 0..samples {
         builder.sample(1, &[SPIN, MAIN]);
@@ -82,6 +82,8 @@ fn wrong_calls_are_refused() {
         ("", "choose a --format"),
         ("--format flamgraph", "did you mean"),
         ("--format sqlite", "needs -o"),
+        ("--format parquet", "needs -o FOLDER"),
+        ("--format parquet -o fleet --overwrite", "takes no --overwrite"),
         ("--format pprof --append", "takes no --append"),
         ("--format folded --weight time", "period or samples"),
     ];

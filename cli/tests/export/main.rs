@@ -1,12 +1,14 @@
 //! `export` and `diff`.
 
-#![cfg(feature = "sqlite")]
+#![cfg(all(feature = "sqlite", feature = "parquet"))]
 #![allow(clippy::unwrap_used)]
 
 mod agreement;
 mod databases;
 mod diff;
+mod engines;
 mod files;
+mod fleet;
 mod readers;
 mod real;
 mod sql;

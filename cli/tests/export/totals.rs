@@ -46,6 +46,8 @@ fn check(sandbox: &Sandbox, flags: &str, routes: &[Route<'_>]) {
     values.resize(values.len().max(2), 0);
     assert_eq!(readers::pprof(&sandbox.read("out")).1, values, "{flags}");
 
+    fleet::check_totals(sandbox, flags);
+
     let kept = expected.iter().filter(|(_, samples, _)| *samples != 0);
     let rows: Vec<_> =
         kept.map(|(event, samples, period)| format!("{event}|{samples}|{period}")).collect();
