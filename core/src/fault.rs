@@ -55,6 +55,8 @@ pub enum FaultKind {
     WaitsOverLoss,
     /// Waits that have no stack, since the recorder could measure user space only.
     WaitsWithoutStacks,
+    /// One of several files could not be read, or not to its end, and why.
+    Unreadable(Error),
 }
 
 impl FaultKind {
@@ -84,6 +86,7 @@ impl FaultKind {
             FaultKind::WaitsWithoutEnd => "waits_without_end",
             FaultKind::WaitsOverLoss => "waits_over_loss",
             FaultKind::WaitsWithoutStacks => "waits_without_stacks",
+            FaultKind::Unreadable(_) => "unreadable",
         }
     }
 
@@ -103,6 +106,12 @@ impl FaultKind {
             }
             _ => None,
         }
+    }
+
+    /// Whether it is said of each of several files that has it, and not once of them all.
+    #[doc(hidden)]
+    pub fn is_of_one_file(self) -> bool {
+        self.is_damage() || matches!(self, Self::OutOfOrder | Self::UnknownRecord(_))
     }
 
     /// Whether the file is broken. Otherwise it is a true account of an imperfect recording.
@@ -228,6 +237,9 @@ impl fmt::Display for Fault {
                 "only user space was measured, so no stack was taken in {}",
                 counted("wait")
             ),
+            FaultKind::Unreadable(error) => {
+                write!(f, "not read: {error}; `perfcore check` on this file tells more")
+            }
             FaultKind::MalformedHeader(why) => write!(f, "malformed at offset {offset}: {why}"),
             FaultKind::MalformedEvent(why) => write!(f, "malformed list of events: {why}"),
             FaultKind::MalformedFeature(feature) => write!(
@@ -251,7 +263,7 @@ impl fmt::Display for Counted {
 
 /// One [`Fault`] for each kind that was met. Allocates nothing.
 #[derive(Clone, Debug, Default)]
-pub struct Faults(heapless::Vec<Fault, 23>);
+pub struct Faults(heapless::Vec<Fault, 24>);
 
 impl Faults {
     #[doc(hidden)]

@@ -1,6 +1,7 @@
 //! Modules, which are the things that code is mapped from, and frames, which are places in them.
 
 mod circumstances;
+mod scope;
 mod sweep;
 
 use core::ops::Index;
@@ -9,6 +10,7 @@ use crate::collections::{HashMap, Interner, StringId, Strings, Vec, index_type};
 use crate::format::Mmap;
 use crate::{AddressRole, Arch, BuildId, Heap, Result};
 pub use circumstances::Circumstances;
+pub(crate) use scope::{FileScopes, Scope, folded};
 
 index_type! {
     /// A module's number in one [`Modules`].
@@ -190,12 +192,18 @@ pub struct Module {
     pub mapped_build_id: Option<BuildId>,
     /// For a module of the running system, a number by which the locator knows its file or its
     /// process again. Otherwise 0. Neither a digest nor a build ID need show a renamed function.
+    /// Among several files, it is the number of those that share the module.
     pub stamp: u32,
     /// Where its code is in the file, if it has a twin whose code is elsewhere.
     moved_to: Option<u64>,
 }
 
 impl Module {
+    /// What a table of build IDs lists it by.
+    fn listing_key(&self) -> StringId {
+        if self.level() == Level::Kernel { self.name } else { self.path }
+    }
+
     /// The privilege with which the module's code runs.
     pub fn level(&self) -> Level {
         match self.kind {
@@ -248,6 +256,7 @@ pub struct Modules {
     jit_dumps: HashMap<ModuleId, ModuleId>,
     /// The numbers of modules that were swept away, which new ones get.
     vacant: Vec<ModuleId>,
+    joined: Option<scope::Joined>,
 }
 
 impl Modules {
@@ -265,6 +274,7 @@ impl Modules {
             joins_jit_caches: false,
             jit_dumps: HashMap::new(heap),
             vacant: Vec::new(heap),
+            joined: None,
         }
     }
 
@@ -289,14 +299,17 @@ impl Modules {
     ) -> Result<ModuleId> {
         let (path, name) = (self.strings.intern(path)?, self.strings.intern(name)?);
         let module = Module { kind, path, name, mapped_build_id, stamp, moved_to: None };
-        // A library that was mapped before the recording began stays one module when mapped again.
-        if let ModuleKind::File(inode) = kind
-            && let kind = ModuleKind::File(Inode { generation: 0, ..inode })
-            && let Some(older) = self.modules.find(&Module { kind, ..module })
-        {
-            return Ok(ModuleId(older));
+        match &self.joined {
+            Some(joined) => (joined.add)(self, module),
+            None => self.older(module).map_or_else(|| self.number(module), Ok),
         }
-        self.number(module)
+    }
+
+    /// A library that was mapped before the recording began stays one module when mapped again.
+    fn older(&self, module: Module) -> Option<ModuleId> {
+        let ModuleKind::File(inode) = module.kind else { return None };
+        let kind = ModuleKind::File(Inode { generation: 0, ..inode });
+        self.modules.find(&Module { kind, ..module }).map(ModuleId)
     }
 
     fn number(&mut self, module: Module) -> Result<ModuleId> {
@@ -344,7 +357,10 @@ impl Modules {
     /// Notes a build ID for the files at path `key`, or for the kernel code named `key`.
     pub fn list_build_id(&mut self, key: &[u8], build_id: BuildId) -> Result<()> {
         let key = self.strings.intern(key)?;
-        self.listed_build_ids.insert(key, build_id).map(drop)
+        match &self.joined {
+            Some(joined) => (joined.list)(self, key, build_id),
+            None => self.listed_build_ids.insert(key, build_id).map(drop),
+        }
     }
 
     /// Notes that a process mapped the module, and returns the module that the mapping is of.
@@ -387,18 +403,25 @@ impl Modules {
     /// The build ID that the module had when it was recorded.
     pub fn build_id(&self, id: ModuleId) -> Option<BuildId> {
         let module = &self[id];
-        let key = if module.level() == Level::Kernel { module.name } else { module.path };
-        module.mapped_build_id.or_else(|| self.listed_build_ids.get(&key).copied())
+        module.mapped_build_id.or_else(|| match &self.joined {
+            Some(joined) => joined.build_id(module, module.listing_key()),
+            None => self.listed_build_ids.get(&module.listing_key()).copied(),
+        })
     }
 
     /// What two modules share only if they have the same code at the same offsets.
     pub fn build(&self, id: ModuleId) -> (StringId, Option<BuildId>, u64) {
         let more = match self[id].kind {
-            ModuleKind::File(inode) => u64::from(self[id].stamp) << 32 | u64::from(inode.digest),
+            ModuleKind::File(inode) => u64::from(self.stamp(id)) << 32 | u64::from(inode.digest),
             ModuleKind::Generated(generated) => generated.born.max(generated.loaded),
             _ => 0,
         };
         (self[id].path, self.build_id(id), more)
+    }
+
+    /// The [stamp](Module::stamp) of a module of the running system, and otherwise 0.
+    pub(crate) fn stamp(&self, id: ModuleId) -> u32 {
+        if self.is_joined() { 0 } else { self[id].stamp }
     }
 
     /// The path as recorded.

@@ -33,6 +33,7 @@ pub use file_header::MAGICS;
 pub(crate) use file_header::{FileHeader, Preamble, Section};
 pub(crate) use layout::PlainSample;
 pub use layout::{SampleId, SampleLayout};
+pub(crate) use metadata::Part;
 pub use metadata::{Event, Metadata};
 #[doc(hidden)]
 pub use metadata::{OFF_CPU_TIME, OnCpu, SwitchEvents, SwitchIn, WALL_TIME, WaitEvents};

@@ -27,6 +27,11 @@ named_numbers! {
 }
 
 impl RecordKind {
+    /// A sample that an earlier file of the recording had too. It only moves the values of the
+    /// counters that it reads. No file has this type, which is too large for one.
+    #[doc(hidden)]
+    pub const REPEATED_SAMPLE: RecordKind = RecordKind(1 << 16);
+
     /// Whether the kernel defines this type. Only such records have a time and an event.
     #[inline]
     pub fn is_kernel(self) -> bool {

@@ -2,6 +2,7 @@
 
 mod by_pid;
 mod describe;
+mod files;
 mod jit;
 mod naming;
 mod present;
@@ -15,7 +16,7 @@ use core::fmt::Write;
 use crate::collections::Vec;
 use crate::format::{BuildIdEntry, Comm, CpuMode, KernelSymbol, Metadata, Mmap};
 use crate::format::{Record, RecordKind, Task};
-use crate::module::{Frame, Identity, KERNEL_NAME, Level, ModuleId, ModuleKind, Modules};
+use crate::module::{Frame, Identity, Level, ModuleId, ModuleKind, Modules};
 use crate::{AddressRole, FileOffset, Heap, Result, RuntimeAddress};
 pub use naming::{is_generated, is_jit_dump};
 use recent::RecentMappings;
@@ -54,6 +55,8 @@ pub struct Machine {
     /// What is ahead of those records, the oldest first, and whether it has been undone for them.
     changes: Vec<present::Change>,
     is_rewound: bool,
+    /// Among several files: what was there before each one that has been entered.
+    earlier: Vec<files::EarlierFile>,
 }
 
 /// Fills a buffer from an address of a thread, as it is now. False if it cannot.
@@ -108,6 +111,7 @@ impl Machine {
             sampler_clock: None,
             changes: Vec::new(heap),
             is_rewound: false,
+            earlier: Vec::new(heap),
         })
     }
 
@@ -130,7 +134,7 @@ impl Machine {
 
     /// Takes in the architecture and the table of build IDs.
     pub fn describe(&mut self, metadata: &Metadata) -> Result<()> {
-        self.modules.arch = metadata.arch();
+        self.modules.set_arch(metadata.arch());
         metadata.build_ids().try_for_each(|entry| self.list_build_id(&entry))
     }
 
@@ -170,16 +174,8 @@ impl Machine {
     }
 
     fn list_build_id(&mut self, entry: &BuildIdEntry<'_>) -> Result<()> {
-        match entry.cpu_mode {
-            CpuMode::GuestKernel | CpuMode::GuestUser => Ok(()),
-            CpuMode::Kernel => {
-                let name = naming::kernel_code_name(&self.heap, entry.path)?;
-                // perf lists the image by the path of its vmlinux, whatever that is called.
-                let key = if name.starts_with(b"[") { &name[..] } else { KERNEL_NAME };
-                self.modules.list_build_id(key, entry.build_id)
-            }
-            _ => self.modules.list_build_id(entry.path, entry.build_id),
-        }
+        let key = naming::listing_key(&self.heap, entry)?;
+        key.map_or(Ok(()), |key| self.modules.list_build_id(&key, entry.build_id))
     }
 
     fn next_version(&mut self) -> u64 {

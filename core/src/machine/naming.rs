@@ -2,7 +2,7 @@
 
 use crate::bytes::file_name;
 use crate::collections::Vec;
-use crate::format::Mmap;
+use crate::format::{BuildIdEntry, CpuMode, Mmap};
 use crate::module::{Inode, KERNEL_NAME, ModuleId, ModuleKind, Modules};
 use crate::{Heap, Result};
 
@@ -47,6 +47,20 @@ pub(super) fn kernel_code_name(heap: &Heap, path: &[u8]) -> Result<Vec<u8>> {
     // The kernel turns dashes into underscores when it loads a module.
     let stem = stem.iter().map(|&byte| if byte == b'-' { b'_' } else { byte });
     Vec::collect(heap, [b'['].into_iter().chain(stem).chain([b']']))
+}
+
+/// The path or the kernel's name that an entry of the table of build IDs is for. `None` for a guest's.
+pub(super) fn listing_key(heap: &Heap, entry: &BuildIdEntry<'_>) -> Result<Option<Vec<u8>>> {
+    let key = match entry.cpu_mode {
+        CpuMode::GuestKernel | CpuMode::GuestUser => return Ok(None),
+        CpuMode::Kernel => match kernel_code_name(heap, entry.path)? {
+            name if name.starts_with(b"[") => return Ok(Some(name)),
+            // perf lists the image by the path of its vmlinux, whatever that is called.
+            _ => KERNEL_NAME,
+        },
+        _ => entry.path,
+    };
+    Vec::from_slice(heap, key).map(Some)
 }
 
 /// If the path stands for the kernel image, the symbol named after it, which may be empty.

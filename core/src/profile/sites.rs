@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::{FrameId, has_address};
 use crate::bytes::file_name;
-use crate::collections::{Interner, StringId, Strings, Vec, index_type, next_index};
+use crate::collections::{HashMap, Interner, StringId, Strings, Vec, index_type, next_index};
 use crate::escape::Text;
 use crate::module::{Frame, Level, ModuleId, ModuleKind};
 use crate::resolve::Namer;
@@ -111,6 +111,9 @@ pub struct Sites {
     strings: Strings,
     identities: Interner<Identity>,
     functions: Vec<Function>,
+    /// See [`Sites::rank`]. With an address, the rank of that function, and with none how many
+    /// have the name.
+    ranks: HashMap<(ModuleId, StringId, Option<u64>), u64>,
     by_symbol: Vec<Option<FunctionId>>,
     /// For each frame, its range of `sites`, which is empty until it is needed.
     by_frame: Vec<(u32, u32)>,
@@ -125,6 +128,7 @@ impl Sites {
             strings: Strings::new(heap),
             identities: Interner::new(heap),
             functions: Vec::new(heap),
+            ranks: HashMap::new(heap),
             by_symbol: Vec::new(heap),
             by_frame: Vec::new(heap),
             sites: Vec::new(heap),
@@ -170,7 +174,7 @@ impl Sites {
                 let name = Some(stable_name);
                 let inlined =
                     Function { address: 0, is_inlined: true, is_range: false, name, ..host };
-                function = self.add_function(module_name, stable_name, inlined)?;
+                function = self.add_function((module_name, stable_name, 0), inlined)?;
             }
             self.sites.push(Site { function, file, line: location.line })
         })
@@ -193,7 +197,7 @@ impl Sites {
             if !has_address(&frame) {
                 function.name = Some(self.strings.intern(b"[unknown]")?);
             }
-            return self.add_function(module.name, StringId::EMPTY, function);
+            return self.add_function((module.name, StringId::EMPTY, frame.offset), function);
         };
         if let Some(&Some(known)) = self.by_symbol.get(symbol.index()) {
             return Ok(known);
@@ -207,18 +211,29 @@ impl Sites {
             function.address = namer.symbolizer.address(symbol);
         }
         let raw_name = self.strings.intern(namer.symbolizer.raw_name(symbol))?;
-        let id = self.add_function(module.name, raw_name, function)?;
+        let place = match modules.is_joined() {
+            true => self.rank(frame.module, raw_name, function.address)?,
+            false => function.address,
+        };
+        let id = self.add_function((module.name, raw_name, place), function)?;
         self.by_symbol[symbol.index()] = Some(id);
         Ok(id)
     }
 
+    /// How many functions of a module that have this name were met before the one at `address`.
+    /// Among several files that stands in for the address, which each build and each boot changes.
+    fn rank(&mut self, module: ModuleId, name: StringId, address: u64) -> Result<u64> {
+        let count = *self.ranks.get_or_insert((module, name, None), 0)?;
+        let rank = *self.ranks.get_or_insert((module, name, Some(address)), count)?;
+        self.ranks.insert((module, name, None), count.max(rank + 1)).map(|_| rank)
+    }
+
     fn add_function(
         &mut self,
-        module_name: StringId,
-        raw_name: StringId,
+        (module_name, raw_name, address): (StringId, StringId, u64),
         function: Function,
     ) -> Result<FunctionId> {
-        let Function { address, level, is_inlined, .. } = function;
+        let Function { level, is_inlined, .. } = function;
         self.functions.reserve(1)?;
         let id = FunctionId(self.identities.intern(Identity {
             address,

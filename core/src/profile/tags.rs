@@ -18,6 +18,8 @@ const TEXT_OVERHEAD: usize = 256;
 const OTHER_TEXTS: &[u8] = b"[other]";
 /// Set in the tag of a waker that is no thread. The rest is the number of an encoded [`Wait`].
 const NO_THREAD: u64 = 1 << 32;
+/// Above that bit is its era, whose kernel names its addresses.
+const ERA_SHIFT: u32 = 33;
 
 /// Takes from a sample the number by which a sort key tells it apart, such as its CPU. `None` if
 /// the key does not apply to it.
@@ -41,6 +43,8 @@ pub struct Tags {
     room: usize,
     scratch: Vec<u8>,
     printer: Printer,
+    /// Which of several files that has the formats of.
+    file: Option<u16>,
 }
 
 impl Tags {
@@ -55,6 +59,7 @@ impl Tags {
             room: heap.limit() / 16,
             scratch: Vec::new(heap),
             printer: Printer::new(heap),
+            file: None,
         }
     }
 
@@ -71,6 +76,11 @@ impl Tags {
         }
     }
 
+    /// The [era](crate::machine::Machine::era) of a waker that is no thread.
+    pub fn era_of_waker(tag: u64) -> usize {
+        (tag >> ERA_SHIFT) as usize
+    }
+
     /// The list of a sample's tags, of the kinds that `readers` has for the bits of `kinds`.
     #[inline(never)]
     pub(super) fn list(
@@ -78,6 +88,10 @@ impl Tags {
         readers: &[Option<ReadTag>],
         mut kinds: u64,
     ) -> Result<u32> {
+        let file = source.metadata.file();
+        if core::mem::replace(&mut source.tags.file, file) != file {
+            source.tags.printer = Printer::new(source.metadata.heap());
+        }
         let mut list = NO_TAGS;
         while kinds != 0 {
             let kind = kinds.trailing_zeros() as u8;
@@ -136,7 +150,9 @@ impl TagSource<'_, '_> {
         self.tags.scratch.clear();
         Wait { waker, ..Wait::default() }
             .encode(&mut Encoder::new(&mut self.tags.scratch, Endian::NATIVE))?;
-        Ok(NO_THREAD | self.tags.intern_scratch()?)
+        let has_addresses = matches!(waker, Waker::Interrupt { .. });
+        let era = if has_addresses { self.namer.machine.era() as u64 } else { 0 };
+        Ok(era << ERA_SHIFT | NO_THREAD | self.tags.intern_scratch()?)
     }
 
     /// What the kernel would print for it, if it is a tracepoint's. See [`Tags::text`].

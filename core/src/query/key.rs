@@ -6,7 +6,7 @@ use crate::collections::{StringId, Strings, Vec};
 use crate::escape::Text;
 use crate::machine::{Machine, ThreadId};
 use crate::module::{Frame, Level};
-use crate::profile::{FunctionId, Needs, ReadTag, Site, TagSource, View};
+use crate::profile::{FunctionId, Needs, ReadTag, Site, TagSource, Tags, View};
 use crate::wait::State;
 use crate::{Error, Result};
 
@@ -28,7 +28,7 @@ pub(crate) struct Definition {
 #[derive(Clone, Copy)]
 pub(crate) enum KeySource {
     /// From a number in each sample, which the profile keeps as a tag, once for each number.
-    Sample(ReadTag, fn(&mut Texts, &mut View<'_>, ThreadId, u64) -> Result<KeyValue>),
+    Sample(ReadTag, fn(&mut Texts, &mut View<'_>, u64) -> Result<KeyValue>),
     /// From the thread, once for each.
     Thread(fn(&mut Texts, &Machine, ThreadId) -> Result<KeyValue>),
     /// From the code, once for each function of each frame.
@@ -99,7 +99,7 @@ keys! {
     Pid "pid" => Definition {
         aliases: &["tgid"],
         heading: "    Pid:Command",
-        source: KeySource::Thread(|texts, machine, id| texts.task(machine, machine[id].pid)),
+        source: KeySource::Thread(|texts, machine, id| texts.task(machine, id, machine[id].pid)),
         ..TASK
     },
     /// The thread, with its last name.
@@ -186,7 +186,7 @@ keys! {
         heading: "State",
         source: KeySource::Sample(
             |it| Ok(Some(it.state() as u64)),
-            |texts, _, _, tag| texts.named(State::from_number(tag).name().as_bytes()),
+            |texts, _, tag| texts.named(State::from_number(tag).name().as_bytes()),
         ),
         ..NAME
     },
@@ -195,10 +195,10 @@ keys! {
     /// The same with the thread's ID, or with -1.
     WakerTid "waker_tid" => Definition {
         heading: "    Tid:Waker",
-        source: KeySource::Sample(read_waker, |texts, view, waiter, tag| {
+        source: KeySource::Sample(read_waker, |texts, view, tag| {
             let thread = view.profile.tags.waker(tag).err();
             let tid = thread.map_or(u64::MAX, |id| view.namer.machine[id].tid.into());
-            Ok(KeyValue { number: tid, ..texts.waker(view, waiter, tag)? })
+            Ok(KeyValue { number: tid, ..texts.waker(view, tag)? })
         }),
         needs: Needs::NOTHING,
         ..TASK
@@ -215,7 +215,7 @@ pub(crate) const MOST_KEYS: usize = Key::ALL.len() + MOST_FIELDS;
 const TEXT: Definition = Definition {
     source: KeySource::Sample(
         |it| it.text(),
-        |texts, view, _, tag| texts.named(view.profile.tags.text(tag)),
+        |texts, view, tag| texts.named(view.profile.tags.text(tag)),
     ),
     ..NAME
 };
@@ -241,7 +241,7 @@ const NAME: Definition = Definition {
 
 const TASK: Definition = Definition {
     needs: Needs::THREAD_IDS,
-    source: KeySource::Thread(|texts, machine, id| texts.task(machine, machine[id].tid)),
+    source: KeySource::Thread(|texts, machine, id| texts.task(machine, id, machine[id].tid)),
     is_number: true,
     show: |field, f| write!(f, "{:7}:{}", field.number(), field.text()),
     ..NAME
@@ -328,17 +328,17 @@ impl KeyValue {
 }
 
 impl Texts {
-    fn number(&mut self, _: &mut View<'_>, _: ThreadId, tag: u64) -> Result<KeyValue> {
+    fn number(&mut self, _: &mut View<'_>, tag: u64) -> Result<KeyValue> {
         Ok(KeyValue::number(tag))
     }
 
-    fn waker(&mut self, view: &mut View<'_>, waiter: ThreadId, tag: u64) -> Result<KeyValue> {
+    fn waker(&mut self, view: &mut View<'_>, tag: u64) -> Result<KeyValue> {
         let waker = match view.profile.tags.waker(tag) {
             Err(thread) => return self.named(&view.namer.machine.thread_label(thread)),
             Ok(waker) => waker,
         };
         self.scratch.clear();
-        view.namer.write_waker(&waker, waiter, &mut self.scratch)?;
+        view.namer.write_waker_in(&waker, Tags::era_of_waker(tag), &mut self.scratch)?;
         Ok(KeyValue { text: self.strings.intern(&self.scratch)?, ..KeyValue::default() })
     }
 
@@ -359,8 +359,8 @@ impl Texts {
         })
     }
 
-    fn task(&mut self, machine: &Machine, tid: u32) -> Result<KeyValue> {
-        let label = machine.last_thread(tid).map(|id| machine.thread_label(id));
+    fn task(&mut self, machine: &Machine, beside: ThreadId, tid: u32) -> Result<KeyValue> {
+        let label = machine.last_thread_beside(beside, tid).map(|id| machine.thread_label(id));
         let text = self.strings.intern(label.as_deref().unwrap_or_default())?;
         Ok(KeyValue { text, ..KeyValue::number(i64::from(tid.cast_signed()).cast_unsigned()) })
     }

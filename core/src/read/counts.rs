@@ -21,11 +21,24 @@ impl RecordCounts {
 
     #[inline]
     pub(super) fn add(&mut self, kind: RecordKind) -> Result<()> {
+        self.add_many(kind, 1)
+    }
+
+    /// Adds those of one of several files, without the samples that an earlier one had too.
+    pub(super) fn add_file(&mut self, file: &RecordCounts, repeated: u64) -> Result<()> {
+        file.iter().try_for_each(|(kind, count)| {
+            let repeated = if kind == RecordKind::SAMPLE { repeated } else { 0 };
+            self.add_many(kind, count.saturating_sub(repeated))
+        })
+    }
+
+    #[inline]
+    fn add_many(&mut self, kind: RecordKind, more: u64) -> Result<()> {
         match self.common.get_mut(kind.0 as usize) {
-            Some(count) => *count += 1,
+            Some(count) => *count += more,
             None => match self.rare.binary_search_by_key(&kind, |&(kind, _)| kind) {
-                Ok(at) => self.rare[at].1 += 1,
-                Err(at) => self.rare.insert(at, (kind, 1))?,
+                Ok(at) => self.rare[at].1 += more,
+                Err(at) => self.rare.insert(at, (kind, more))?,
             },
         }
         Ok(())

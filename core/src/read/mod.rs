@@ -23,6 +23,7 @@
 
 mod counts;
 mod framer;
+mod joining;
 pub(crate) mod overrun;
 mod packed;
 mod queue;
@@ -32,6 +33,7 @@ mod seeking;
 mod sender;
 mod sequencer;
 mod sequential;
+mod series;
 mod stream;
 mod throttling;
 
@@ -47,6 +49,8 @@ pub use rounds::Rounds;
 pub use sender::{BatchSender, Exchange, RecordBatch};
 use sequencer::{Release, Sequencer};
 use sequential::Stage;
+#[doc(hidden)]
+pub use series::Series;
 use stream::Stream;
 use throttling::Throttling;
 
@@ -59,6 +63,7 @@ pub struct Entry<'a> {
     /// The index of its event. `None` for a recorder's own record, and a sample of no known event.
     pub event: Option<usize>,
     /// Its file: 0, or in the directory form the place among the other files, counted from 1.
+    /// Among several recordings, the place of its own.
     pub file: u16,
     /// Where in that file it starts, or the compressed block that completes it.
     pub offset: u64,
@@ -173,6 +178,12 @@ impl Reader {
     /// The damage and the losses seen so far.
     pub fn faults(&self) -> &Faults {
         &self.sequencer.faults
+    }
+
+    /// The same, after those that each of several files has for itself.
+    #[doc(hidden)]
+    pub fn all_faults(&self) -> impl Iterator<Item = &Fault> {
+        self.sequencer.file_faults.iter().chain(self.faults().iter())
     }
 
     /// The samples that the kernel lost while recording.

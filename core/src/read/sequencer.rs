@@ -4,6 +4,7 @@ use super::framer::Piece;
 use super::queue::TimeQueue;
 use super::{Entry, RecordCounts, Rounds, Sink, Stream, Throttling, overrun};
 use crate::bytes::Endian;
+use crate::collections::Vec;
 use crate::format::{AttrFlags, Lost, Metadata, Record, RecordKind};
 use crate::{Error, Fault, FaultKind, Faults, Heap, Result};
 
@@ -25,6 +26,8 @@ pub(super) struct Sequencer {
     pub metadata: Metadata,
     pub counts: RecordCounts,
     pub faults: Faults,
+    /// Those that each of several files has for itself.
+    pub file_faults: Vec<Fault>,
     pub release: Release,
     /// The file that the next bytes come from.
     pub file: u16,
@@ -45,6 +48,7 @@ impl Sequencer {
             metadata: Metadata::new(heap, endian),
             counts: RecordCounts::new(heap),
             faults: Faults::default(),
+            file_faults: Vec::new(heap),
             release,
             file: 0,
             queue: TimeQueue::new(heap, endian),
@@ -208,6 +212,14 @@ impl Sequencer {
 
     pub fn lost(&self) -> u64 {
         self.lost[0].max(self.lost[2]).saturating_add(self.lost[1])
+    }
+
+    /// Takes the losses of one of several files.
+    pub fn add_loss(&mut self, count: u64) {
+        self.lost[1] = self.lost[1].saturating_add(count);
+        if count != 0 {
+            self.faults.note(Fault { kind: FaultKind::Lost, file: 0, offset: 0, count });
+        }
     }
 
     fn reported_loss(&self) -> u64 {

@@ -77,7 +77,7 @@ impl Values {
                 let value = match key.definition().source {
                     KeySource::Thread(extract) => extract(&mut self.texts, machine, bucket.thread)?,
                     KeySource::Sample(_, name) => match view.profile.tag(bucket, key.index()) {
-                        Some(tag) => name(&mut self.texts, view, bucket.thread, tag)?,
+                        Some(tag) => name(&mut self.texts, view, tag)?,
                         None if key.is_number() => KeyValue::number(u64::MAX),
                         None => continue,
                     },

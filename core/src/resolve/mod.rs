@@ -14,7 +14,7 @@ mod waker;
 use core::ops::RangeInclusive;
 
 use crate::collections::{CompactSort, HashMap, Vec};
-use crate::format::{CpuMode, Mmap, Record, SampleId};
+use crate::format::{CpuMode, Metadata, Mmap, Part, Record, SampleId};
 use crate::machine::{Machine, Roots};
 use crate::module::ModuleId;
 use crate::read::Sink;
@@ -82,7 +82,14 @@ pub(crate) struct Resolver {
     kernel_time: KernelTime,
     /// The last value of each counter that samples read, by its ID and thread.
     counter_values: HashMap<(u64, u32), u64>,
+    /// Which of several files is being read.
+    file: Option<u16>,
+    /// [`Resolver::enter_file`]. A pointer, so that a program which reads only single files has no
+    /// code for it.
+    pub enter_file: Option<EnterFile>,
 }
+
+type EnterFile = fn(&mut Resolver, Part, &Metadata) -> Result<()>;
 
 impl Resolver {
     /// A resolver that has seen nothing yet.
@@ -101,7 +108,19 @@ impl Resolver {
             waits: None,
             kernel_time: KernelTime::new(heap),
             counter_values: HashMap::new(heap),
+            file: None,
+            enter_file: None,
         })
+    }
+
+    /// Starts on one of several files, whose samples nothing of the others may name or weigh.
+    pub fn enter_file(&mut self, part: Part, metadata: &Metadata) -> Result<()> {
+        self.file = Some(part.file);
+        self.counter_values.clear();
+        self.kernel_time = KernelTime::new(metadata.heap());
+        self.stacks.unwinder.renew_search_limit();
+        self.symbolizer.enter_file(self.machine.scopes_of(part, metadata)?);
+        self.machine.enter_file(self.machine.scopes_of(part, metadata)?)
     }
 
     /// Looks only at samples from `times` and `cpus`, if those are not empty.

@@ -2,13 +2,13 @@
 
 use super::{FlatSample, Namer, Observer, ResolvedSample, Resolver, StackEntry, deferred};
 use crate::collections::Vec;
-use crate::format::{AttrFlags, DeferredCallchain, Metadata, Record, RecordKind};
+use crate::format::{Attr, AttrFlags, DeferredCallchain, Metadata, Record, RecordKind};
 use crate::format::{PlainSample, Sample, SampleId, Words};
 use crate::machine::ThreadId;
-use crate::module::Level;
+use crate::module::{Level, Modules};
 use crate::read::{Entry, Sink};
 use crate::symbols::Locator;
-use crate::{Fault, FaultKind, Result};
+use crate::{Error, Fault, FaultKind, Result};
 
 /// See [`Resolver::sink`].
 pub(super) struct Pass<'a> {
@@ -54,14 +54,19 @@ impl Sink for Pass<'_> {
     }
 
     fn describe(&mut self, metadata: &Metadata) -> Result<()> {
+        if let Some(part) = metadata.part.filter(|_| metadata.file() != self.resolver.file) {
+            let enter = self.resolver.enter_file.ok_or(Error::Unsupported("several files"))?;
+            enter(self.resolver, part, metadata)?;
+        }
         self.resolver.stacks.describe(metadata);
         // The build IDs of a file that is fed come last, and what was read before them may be wrong.
         let modules = self.resolver.machine.modules();
-        let mut is_doubted =
-            Vec::collect(metadata.heap(), modules.ids().map(|id| modules.build_id(id).is_none()))?;
+        let own_ids = |modules: &Modules| modules.ids().skip(modules.earlier());
+        let mut is_doubted = Vec::filled(metadata.heap(), modules.ids().len(), false)?;
+        own_ids(modules).for_each(|id| is_doubted[id.index()] = modules.build_id(id).is_none());
         self.resolver.machine.describe(metadata)?;
         let modules = self.resolver.machine.modules();
-        modules.ids().for_each(|id| is_doubted[id.index()] &= modules.build_id(id).is_some());
+        own_ids(modules).for_each(|id| is_doubted[id.index()] &= modules.build_id(id).is_some());
         if is_doubted.contains(&true) {
             self.resolver.forget_modules(self.locator, &|id| is_doubted[id.index()]);
         }
@@ -103,6 +108,9 @@ impl Pass<'_> {
     #[inline(never)]
     fn other(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
         let record = &entry.record;
+        if record.kind == RecordKind::REPEATED_SAMPLE {
+            return self.follow_counters(metadata, entry);
+        }
         let origin = trailer(metadata, record, entry.event);
         self.catch_up(origin.and_then(|origin| origin.time));
         // A child inherits the code that its parent has at this moment.
@@ -138,6 +146,19 @@ impl Pass<'_> {
         let thread = origin.map(|origin| resolver.machine.find_thread(origin.pid, origin.tid));
         let origin = origin.zip(thread.transpose()?);
         self.observer.other(metadata, &mut resolver.namer(self.locator), entry, origin)
+    }
+
+    /// Takes only the values of the counters from a sample.
+    #[cold]
+    fn follow_counters(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
+        let Some(event) = entry.event.map(|event| &metadata.events()[event]) else { return Ok(()) };
+        let record = Record { kind: RecordKind::SAMPLE, ..entry.record };
+        let Some(sample) = &Sample::parse(&record, event.layout()) else { return Ok(()) };
+        for (counter, position) in sample.reading.iter().flat_map(|it| it.counters()).zip(0..) {
+            let key = (counter.id.unwrap_or(position), counting_thread(event.attr(), sample));
+            self.resolver.counter_values.insert(key, counter.value)?;
+        }
+        Ok(())
     }
 
     /// Brings what was read from the running system up to a record's time.
@@ -242,20 +263,26 @@ impl Pass<'_> {
             };
         };
         // The period is the change in each counter, so unselected samples must be followed too.
-        let counting_thread =
-            if attr.flags.has(AttrFlags::INHERIT) { sample.origin.tid } else { 0 };
+        let counting_thread = counting_thread(attr, sample);
         for (counter, position) in reading.counters().zip(0..) {
             let key = (counter.id.unwrap_or(position), counting_thread);
             let before = counter_values.insert(key, counter.value)?.unwrap_or(0);
             let event = counter.id.and_then(|id| metadata.event_with_id(id));
             resolved.period = counter.value.saturating_sub(before);
-            resolved.event = event.unwrap_or(parsed.event + position as usize);
+            resolved.event =
+                event.unwrap_or_else(|| metadata.event_after(parsed.event, position as usize));
             if is_selected && resolved.period != 0 && resolved.event < metadata.events().len() {
                 self.observer.sample(metadata, namer, &resolved)?;
             }
         }
         Ok(())
     }
+}
+
+/// The thread that has counters of its own, or 0 where all share them.
+#[inline]
+fn counting_thread(attr: &Attr, sample: &Sample<'_>) -> u32 {
+    if attr.flags.has(AttrFlags::INHERIT) { sample.origin.tid } else { 0 }
 }
 
 fn trailer(metadata: &Metadata, record: &Record<'_>, event: Option<usize>) -> Option<SampleId> {

@@ -1,12 +1,11 @@
 //! Names whoever ended a wait.
 
 use super::Namer;
+use crate::Result;
 use crate::collections::Vec;
 use crate::format::{Context, Words};
 use crate::machine::ThreadId;
-use crate::module::Level;
 use crate::wait::Waker;
-use crate::{AddressRole, Result, RuntimeAddress};
 
 /// The kernel's functions that run timers.
 const TIMERS: [&[u8]; 5] = [
@@ -35,33 +34,37 @@ impl Namer<'_> {
         waiter: ThreadId,
         out: &mut Vec<u8>,
     ) -> Result<()> {
+        self.write_waker_in(waker, self.machine.era_of(waiter), out)
+    }
+
+    /// The same for a wait of some [era](crate::machine::Machine::era).
+    pub fn write_waker_in(
+        &mut self,
+        waker: &Waker<'_>,
+        era: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         match *waker {
             Waker::Unknown => out.extend_from_slice(b"[unknown]"),
             Waker::NotNeeded => out.extend_from_slice(b"[not asleep]"),
             Waker::Never => out.extend_from_slice(b"[never woken]"),
             Waker::Thread { tid, .. } => match self.machine.last_thread(tid) {
                 Some(thread) => out.extend_from_slice(&self.machine.thread_label(thread)),
-                None => self.write_waker(&Waker::Unknown, waiter, out),
+                None => self.write_waker_in(&Waker::Unknown, era, out),
             },
             Waker::Interrupt { is_soft, callchain } => {
                 out.extend_from_slice(if is_soft { b"[softirq" } else { b"[interrupt" })?;
-                self.write_handler(waiter, callchain, out)?;
+                self.write_handler(era, callchain, out)?;
                 out.push(b']')
             }
         }
     }
 
     /// Appends the name of the innermost handler in a callchain, if it has one.
-    fn write_handler(
-        &mut self,
-        thread: ThreadId,
-        callchain: Words<'_>,
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn write_handler(&mut self, era: usize, callchain: Words<'_>, out: &mut Vec<u8>) -> Result<()> {
         let mut callee = None;
         for word in callchain.iter().filter(|&word| Context::from_word(word).is_none()) {
-            let role = AddressRole::ReturnAddress;
-            let frame = self.machine.frame(thread, Level::Kernel, RuntimeAddress(word), role);
+            let frame = self.machine.kernel_caller_in(era, word);
             let symbol = self.lookup(frame)?.symbol;
             let name = symbol.map_or(&b""[..], |symbol| self.symbolizer.raw_name(symbol));
             // The compiler marks its copies of a function as in `name.constprop.0`.

@@ -161,6 +161,11 @@ impl<L: Locator> Session<'_, L> {
         })
     }
 
+    /// Lets it take the records of a [`Series`](crate::read::Series).
+    pub fn allow_several_files(&mut self) {
+        self.resolver.enter_file = Some(Resolver::enter_file);
+    }
+
     /// Whether it has a locator.
     pub fn has_locator(&self) -> bool {
         self.files.fallback.is_some()
@@ -209,6 +214,7 @@ impl<L: Locator> Session<'_, L> {
         self.reader = new_reader(heap);
         let mut fresh = Resolver::new(heap)?;
         fresh.symbolizer.take_options(&mut self.resolver.symbolizer);
+        fresh.enter_file = self.resolver.enter_file;
         self.resolver = fresh;
         Ok(())
     }
@@ -336,7 +342,7 @@ impl<L: Locator> Session<'_, L> {
 
     /// All that was wrong with the records.
     pub fn faults(&self) -> impl Iterator<Item = &Fault> {
-        self.reader.faults().iter().chain(self.resolver.faults().iter())
+        self.reader.all_faults().chain(self.resolver.faults().iter())
     }
 
     /// How the stacks that were unwound from copies ended.

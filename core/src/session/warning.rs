@@ -99,6 +99,8 @@ pub enum WarningKind {
     SourceNewer,
     /// Samples are in a row `[other]` and not in that of their fields, to fit in the memory limit.
     FieldsDropped,
+    /// Things in a folder were not read, for this reason. The subject is the first of them.
+    PassedOver(&'static str),
 }
 
 /// Why a function has no instructions to show.
@@ -268,6 +270,10 @@ impl fmt::Display for Warning<'_> {
             SymfsTooLarge => write!(f, "{subject}: too many files to search them all"),
             DebuginfodMissing => f.write_str("debuginfod-find could not be started"),
             DebuginfodTimedOut => f.write_str("debuginfod took too long, and was asked no more"),
+            PassedOver(reason) if count > 1 => {
+                write!(f, "passed over, with {} more like it: {reason}", count - 1)
+            }
+            PassedOver(reason) => write!(f, "passed over: {reason}"),
             RestUnread => f.write_str("the output was closed, so the rest was not checked"),
             BranchesIgnored => {
                 f.write_str("its branch stacks are ignored, as with --no-branch-stack")

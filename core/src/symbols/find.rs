@@ -147,7 +147,8 @@ impl Symbolizer {
         place: ModuleOffset,
         is_hit: bool,
     ) -> Result<Found<SymbolId>> {
-        let (heap, recorded_kallsyms) = (&self.heap, &self.recorded.kallsyms[..]);
+        let (heap, recorded_kallsyms) =
+            (&self.heap, self.recorded.image(Want::Kallsyms, modules.salt(id)));
         let files = &mut self.recorded.files(locator);
         if modules.path(id).ends_with(b".apk") && self.archives.get(&id).is_none() {
             let request = Request::new(modules, id, Want::Binary);
@@ -165,7 +166,9 @@ impl Symbolizer {
             let loader = Loader { heap, locator: files, modules, id, path, recorded_kallsyms };
             let loaded = match () {
                 #[cfg(feature = "java")]
-                () if self.recorded.dex_file(path).is_some() => loader.load_dex(&self.recorded),
+                () if self.recorded.dex_file(modules, id).is_some() => {
+                    loader.load_dex(&self.recorded)
+                }
                 () => loader.load(),
             };
             let names = match loaded {

@@ -97,7 +97,7 @@ pub(super) fn read_module(
     id: ModuleId,
     start: u64,
 ) -> Result<SymbolIndex> {
-    let anchor = modules.ids().find_map(|id| match modules[id].kind {
+    let anchor = modules.system(id).kernel.and_then(|id| match modules[id].kind {
         ModuleKind::Kernel { anchor, anchor_address } => {
             Some((modules.string(anchor), anchor_address))
         }

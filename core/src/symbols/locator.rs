@@ -105,6 +105,9 @@ pub struct Origin<'a> {
     pub release: &'a [u8],
     /// What `uname -n` printed. May be empty.
     pub hostname: &'a [u8],
+    /// Among several files, the place of the first that had the module.
+    #[doc(hidden)]
+    pub file: u16,
 }
 
 /// A description of a wanted file. Its strings come from a recording, and cannot be trusted.
@@ -118,6 +121,9 @@ pub struct Request<'a> {
     /// [Its stamp](crate::module::Module::stamp).
     #[doc(hidden)]
     pub stamp: u32,
+    /// What the recording's own files for it are stored under.
+    #[doc(hidden)]
+    pub salt: u64,
     /// What the module is.
     pub kind: ModuleKind,
     /// The module's path as recorded. For a library inside an APK, the path of the APK.
@@ -147,7 +153,8 @@ impl<'a> Request<'a> {
         Request {
             want,
             module: id,
-            stamp: modules[id].stamp,
+            stamp: modules.stamp(id),
+            salt: modules.salt(id),
             kind: modules[id].kind,
             path: modules.path(id),
             name: modules.name(id),
@@ -157,7 +164,7 @@ impl<'a> Request<'a> {
             mapping: modules.code_mapping(id),
             link: b"",
             pid: modules.user(id),
-            origin: Origin::of(modules),
+            origin: Origin::of(modules, id),
         }
     }
 }
@@ -173,9 +180,9 @@ impl Request<'_> {
 }
 
 impl<'a> Origin<'a> {
-    fn of(modules: &'a Modules) -> Self {
-        // Recordings map the kernel before all else, so the search is cut short.
-        let kernel = modules.ids().take(1024).find_map(|id| match modules[id].kind {
+    pub(super) fn of(modules: &'a Modules, id: ModuleId) -> Self {
+        let system = modules.system(id);
+        let kernel = system.kernel.and_then(|id| match modules[id].kind {
             ModuleKind::Kernel { anchor, anchor_address } => Some(Origin {
                 kernel_build_id: modules.build_id(id),
                 anchor: modules.string(anchor),
@@ -184,7 +191,7 @@ impl<'a> Origin<'a> {
             }),
             _ => None,
         });
-        let arch = Some(modules.arch).filter(|&arch| arch != Arch::Unknown);
-        Origin { arch, ..kernel.unwrap_or_default() }
+        let arch = Some(system.arch).filter(|&arch| arch != Arch::Unknown);
+        Origin { arch, file: system.file, ..kernel.unwrap_or_default() }
     }
 }

@@ -15,7 +15,7 @@ use super::zip::Libraries;
 use super::{Form, Locator, Miss};
 use crate::collections::{CompactSort, HashMap, Vec};
 use crate::format::{Metadata, Record};
-use crate::module::{Frame, ModuleId, Modules};
+use crate::module::{FileScopes, Frame, ModuleId, Modules};
 use crate::{Error, Heap, Result};
 
 /// What is known of a frame's function.
@@ -191,6 +191,11 @@ impl Symbolizer {
     /// The number of modules whose DWARF did not fit.
     pub(crate) fn debug_info_dropped(&self) -> u64 {
         self.debug_info.dropped
+    }
+
+    /// From now on, the names that are taken in are those of another file.
+    pub(crate) fn enter_file(&mut self, scopes: FileScopes) {
+        self.recorded.enter_file(scopes);
     }
 
     /// Takes in the names in a recording's features. Call it again if more features arrive.

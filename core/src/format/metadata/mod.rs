@@ -1,6 +1,7 @@
 //! All that a recording says about itself.
 
 mod absorb;
+mod joined;
 mod waits;
 
 use core::fmt::Write;
@@ -11,6 +12,7 @@ use super::{Attr, BuildIdEntry, Feature, Record, RecordKind, SampleLayout, Sampl
 use crate::bytes::{Bytes, Endian};
 use crate::collections::{HashMap, Vec};
 use crate::{Arch, Error, Heap, Result};
+pub(crate) use joined::Part;
 pub use waits::{OFF_CPU_TIME, OnCpu, SwitchEvents, SwitchIn, WALL_TIME, WaitEvents};
 
 /// The most events in a recording. One with every tracepoint of a kernel has about 3,000.
@@ -25,6 +27,7 @@ pub struct Event {
     name: Vec<u8>,
     has_stored_name: bool,
     is_derived: bool,
+    is_absent: bool,
     leader: usize,
 }
 
@@ -84,6 +87,10 @@ pub struct Metadata {
     /// How many of the events they are.
     derived: usize,
     waits: Option<WaitEvents>,
+    /// Set while one of several files is read.
+    pub(crate) part: Option<Part>,
+    /// For each event of that file, its index.
+    places: Vec<usize>,
 }
 
 impl Metadata {
@@ -103,6 +110,8 @@ impl Metadata {
             may_derive: false,
             derived: 0,
             waits: None,
+            part: None,
+            places: Vec::new(heap),
         }
     }
 
@@ -260,6 +269,7 @@ impl Metadata {
             name,
             has_stored_name: false,
             is_derived: false,
+            is_absent: false,
             leader: index,
         })?;
         Ok(index)

@@ -16,7 +16,7 @@ impl Loader<'_> {
     /// The methods of the dex files that the recording lists in this module.
     #[cold]
     pub fn load_dex(self, recorded: &Recorded) -> Result<Found<Names>> {
-        let Some((starts @ [_, ..], stored)) = recorded.dex_file(self.path) else {
+        let Some((starts @ [_, ..], stored)) = recorded.dex_file(self.modules, self.id) else {
             return Ok(Err(Miss::NoSymbol));
         };
         // ART unpacks a compressed dex file into memory, and simpleperf calls that `a.apk!/classes.dex`.

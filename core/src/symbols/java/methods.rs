@@ -124,7 +124,8 @@ impl Symbolizer {
         frame: Frame,
     ) -> Result<Option<RuntimeAddress>> {
         let modules = machine.modules();
-        for index in self.java_cache.methods.seen..modules.ids().len() {
+        // An earlier file may have had another build at the same path.
+        for index in self.java_cache.methods.seen.max(modules.earlier())..modules.ids().len() {
             self.java_cache.methods.seen = index + 1;
             self.add_dex_methods(locator, modules, ModuleId(index as u32))?;
         }
@@ -152,7 +153,7 @@ impl Symbolizer {
         // No method is at offset 0, so this only reads the file.
         _ =
             self.find_in_file(locator, modules, module, ModuleOffset { module, offset: 0 }, false)?;
-        let stored = self.recorded.dex_file(modules.path(module)).map(|(_, table)| table);
+        let stored = self.recorded.dex_file(modules, module).map(|(_, table)| table);
         let whole = self.loaded.get(&(module, 0)).and_then(|it| Some(&it.as_ref().ok()?.table));
         [stored, whole].iter().flatten().try_for_each(|it| self.java_cache.methods.add(path, it))
     }

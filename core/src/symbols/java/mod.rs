@@ -77,10 +77,10 @@ impl Symbolizer {
 
     pub(crate) fn code_kind(&mut self, modules: &Modules, id: ModuleId) -> Result<CodeKind> {
         for next in self.java_cache.kinds.len()..=id.index() {
-            let path = modules.path(ModuleId(next as u32));
+            let (next, path) = (ModuleId(next as u32), modules.path(ModuleId(next as u32)));
             let ends_in = |endings: &[&[u8]]| endings.iter().any(|it| path.ends_with(it));
             self.java_cache.kinds.push(match () {
-                () if self.recorded.dex_file(path).is_some() => CodeKind::Interpreted,
+                () if self.recorded.dex_file(modules, next).is_some() => CodeKind::Interpreted,
                 () if jit_cache_name(path).is_some() => CodeKind::Jit,
                 () if ends_in(&[b".odex", b".oat", b".dex"]) => CodeKind::Compiled,
                 () if ends_in(&[b"/libart.so", b"/libartd.so"]) => CodeKind::Runtime,

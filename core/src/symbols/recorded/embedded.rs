@@ -14,11 +14,12 @@
 //!
 //! Numbers are little-endian, whatever the recording's order is, and a zero ends each string.
 
-use super::{FileSymbols, Recorded};
+use super::{FileKey, FileSymbols, Recorded};
 use crate::bytes::Bytes;
 use crate::collections::{Vec, next_index};
 use crate::format::Feature;
-use crate::module::{Module, ModuleKind};
+use crate::module::{Module, ModuleKind, folded};
+use crate::symbols::Want;
 use crate::symbols::table::SymbolIndex;
 use crate::{Endian, Error, Result};
 
@@ -40,9 +41,7 @@ pub(super) fn instance(module: &Module) -> u64 {
     match (module.mapped_build_id, module.kind) {
         (_, ModuleKind::Kernel { .. }) => 0,
         (_, ModuleKind::KernelModule { start }) => start,
-        (Some(id), _) => {
-            id.as_bytes().chunks(8).fold(0, |sum, part| sum ^ Endian::Little.load(part))
-        }
+        (Some(id), _) => folded(id),
         (_, ModuleKind::File(inode)) => {
             inode.number ^ u64::from(inode.generation ^ inode.digest) << 32
         }
@@ -80,7 +79,7 @@ impl Recorded {
             && let Some(block) = rest.u32().and_then(|len| rest.split(len))
         {
             *bytes = rest;
-            let heap = self.vdso.heap();
+            let heap = self.strings.heap();
             // No file can stand in for the kernel's names, so they have a larger share.
             let share = if kind < USER_SYMBOLS { heap.limit() / 4 } else { heap.limit() / 8 };
             let (taken, is_limited) = (self.taken + block.rest().len(), heap.is_limited());
@@ -95,50 +94,72 @@ impl Recorded {
                         self.excerpts.clear();
                     }
                 }
-                read => self.taken = read.map(|()| taken)?,
+                read => self.taken += read?,
             }
         }
         Ok(())
     }
 
-    fn read_block(&mut self, kind: u32, mut block: Bytes<'_>) -> Result<()> {
-        if kind == VDSO && self.vdso.is_empty() {
-            return self.vdso.extend_from_slice(block.rest());
+    /// Returns how many of its bytes were kept.
+    fn read_block(&mut self, kind: u32, mut block: Bytes<'_>) -> Result<usize> {
+        let len = block.rest().len();
+        if kind == VDSO {
+            let image = self.image_mut(Want::Binary, b"[vdso]")?;
+            let new = if image.is_empty() { block.rest() } else { &[] };
+            return image.extend_from_slice(new).map(|()| new.len());
         }
-        let (Some(path), Some(instance)) = (block.c_string(), block.u64()) else { return Ok(()) };
-        let heap = &self.vdso.heap().clone();
-        let (table, shift) = match kind {
-            SYMBOLS => (self.list(path, instance, 0, Some(0))?.1, 0),
-            USER_SYMBOLS | RANGES => {
-                let shift = block.u64().unwrap_or(0);
-                let key = (self.strings.intern(path)?, instance);
-                (
-                    table_with(
-                        self.stored[usize::from(kind == RANGES)]
-                            .get_or_insert(key, Vec::new(heap))?,
-                        shift,
-                        path,
-                    )?,
-                    shift,
-                )
+        let (Some(path), Some(instance)) = (block.c_string(), block.u64()) else { return Ok(len) };
+        let scope = self.scope(path, kind == SYMBOLS);
+        let key = (self.strings.intern(path)?, instance ^ scope.salt());
+        let repeated = match kind {
+            SYMBOLS => self.read_symbols(kind, key, block)?,
+            // The block does not say whether its instance is a build ID, which holds for all files.
+            USER_SYMBOLS | RANGES if key.1 != instance && is_binary(path) => {
+                let repeated = self.read_symbols(kind, (key.0, instance), block)?;
+                if scope.lists(instance) { repeated } else { self.read_symbols(kind, key, block)? }
             }
+            USER_SYMBOLS | RANGES => self.read_symbols(kind, key, block)?,
             JIT_DUMP => {
-                let key = (self.strings.intern(path)?, instance);
-                let excerpt = self.excerpts.get_or_insert(key, Vec::new(heap))?;
+                let excerpt = self.excerpts.get_or_insert(key, Vec::new(self.strings.heap()))?;
                 self.round += 1;
                 // The section of a file repeats the pieces that are among its records.
                 let is_next = block.u64() == Some(excerpt.len() as u64);
-                return excerpt.extend_from_slice(if is_next { block.rest() } else { &[] });
+                excerpt.extend_from_slice(if is_next { block.rest() } else { &[] }).map(|()| 0)?
             }
-            _ => return Ok(()),
+            _ => 0,
         };
+        Ok(if repeated == 0 { len } else { block.rest().len() - repeated })
+    }
+
+    /// Returns how many bytes told of functions that were known from another file.
+    fn read_symbols(&mut self, kind: u32, key: FileKey, mut block: Bytes<'_>) -> Result<usize> {
+        let (heap, path) = (self.strings.heap(), &self.strings[key.0]);
+        let (table, shift) = if kind == SYMBOLS {
+            let table = SymbolIndex::new(heap);
+            let new = FileSymbols { table, base_address: 0, base_offset: Some(0) };
+            (&mut self.listed.get_or_insert(key, new)?.table, 0)
+        } else {
+            let shift = block.u64().unwrap_or(0);
+            let tables =
+                self.stored[usize::from(kind == RANGES)].get_or_insert(key, Vec::new(heap));
+            (table_with(tables?, shift, path)?, shift)
+        };
+        let (may_repeat, mut repeated) = (self.scopes.is_some() && !table.latest_wins, 0);
         while let (Some(offset), Some(size), Some(name)) =
             (block.u64(), block.u32(), block.c_string())
         {
-            table.add_sized(offset.wrapping_add(shift), size.into(), name)?;
+            if may_repeat && self.known.insert((key, kind, offset, size), ())?.is_some() {
+                repeated += size_of_val(&offset) + size_of_val(&size) + name.len() + 1;
+            } else {
+                table.add_sized(offset.wrapping_add(shift), size.into(), name)?;
+            }
         }
-        Ok(())
+        Ok(repeated)
     }
+}
+
+fn is_binary(path: &[u8]) -> bool {
+    path != b"[vdso]" && !path.ends_with(b".map")
 }
 
 /// The table for code whose addresses are its offsets plus `shift`, which is added if it is new.

@@ -16,7 +16,7 @@ use super::{Accept, KeptFile, Locator, Miss, Request, Want};
 use crate::bytes::Bytes;
 use crate::collections::{HashMap, StringId, Strings, Vec};
 use crate::format::{Feature, Metadata, Record, RecordKind};
-use crate::module::{KERNEL_NAME, ModuleId, ModuleKind, Modules};
+use crate::module::{FileScopes, KERNEL_NAME, ModuleId, ModuleKind, Modules, Scope};
 use crate::{Endian, Heap, Result, Source};
 
 /// The symbols of one file, which are mostly just those that were hit.
@@ -37,7 +37,8 @@ pub(super) enum Stored {
     Ranges,
 }
 
-/// The path of a file or the name of kernel code, and which of several it is.
+/// The path of a file or the name of kernel code, and which of several it is. That number has the
+/// [salt](Scope::salt) of its scope mixed in.
 type FileKey = (StringId, u64);
 
 /// The symbols that a recording carries itself, from perfcore or simpleperf, which need no binary.
@@ -64,16 +65,21 @@ pub(super) struct Recorded {
     pub listed_code: Vec<(u32, u64, u64)>,
     /// By path, where the dex files start in each file that has some.
     #[cfg(feature = "java")]
-    dex_starts: HashMap<StringId, Vec<u64>>,
+    dex_starts: HashMap<FileKey, Vec<u64>>,
     /// Whether there is a table for interpreted or JIT-compiled Java.
     #[cfg(feature = "java")]
     pub has_java: bool,
     /// For each feature, how much of it has been read.
     progress: [usize; 3],
-    pub kallsyms: Vec<u8>,
-    vdso: Vec<u8>,
-    release: StringId,
-    hostname: StringId,
+    /// Copies of kallsyms and images of the vDSO, by whether they are the former and by their salt.
+    images: HashMap<(bool, u64), Vec<u8>>,
+    /// For each file, the release of its kernel and the name of its host.
+    systems: Vec<[StringId; 2]>,
+    /// Set while one of several files is read.
+    scopes: Option<FileScopes>,
+    /// The functions that those have brought, since most files repeat them. Each has the kind of
+    /// its block, its offset and its size.
+    known: HashMap<(FileKey, u32, u64, u32), ()>,
 }
 
 impl Recorded {
@@ -94,11 +100,33 @@ impl Recorded {
             #[cfg(feature = "java")]
             has_java: false,
             progress: [0; 3],
-            kallsyms: Vec::new(heap),
-            vdso: Vec::new(heap),
-            release: StringId::EMPTY,
-            hostname: StringId::EMPTY,
+            images: HashMap::new(heap),
+            systems: Vec::new(heap),
+            scopes: None,
+            known: HashMap::new(heap),
         }
+    }
+
+    /// Starts on one of several files.
+    pub fn enter_file(&mut self, scopes: FileScopes) {
+        (self.scopes, self.progress) = (Some(scopes), [0; 3]);
+        self.numbered.clear();
+    }
+
+    /// See [`FileScopes::of`].
+    fn scope(&self, key: &[u8], is_kernels: bool) -> Scope {
+        self.scopes.as_ref().map(|scopes| scopes.of(key, is_kernels)).unwrap_or_default()
+    }
+
+    /// The copy of kallsyms, or else the image of the vDSO. Empty if there is none.
+    pub fn image(&self, want: Want, salt: u64) -> &[u8] {
+        self.images.get(&(want == Want::Kallsyms, salt)).map_or(&[], |image| image)
+    }
+
+    /// The same for the file that is being read, whose module is called `name`.
+    fn image_mut(&mut self, want: Want, name: &[u8]) -> Result<&mut Vec<u8>> {
+        let key = (want == Want::Kallsyms, self.scope(name, true).salt());
+        self.images.get_or_insert(key, Vec::new(self.strings.heap()))
     }
 
     /// Takes in what is new since the last call.
@@ -111,10 +139,15 @@ impl Recorded {
             (EMBEDDED_NAMES_FEATURE, Self::read_embedded),
         ];
         self.round += 1;
-        self.has_jit_clock = metadata.events().iter().any(|event| has_jit_clock(event.attr()));
-        self.release = self.strings.intern(metadata.os_release().unwrap_or_default())?;
-        self.hostname =
-            self.strings.intern(metadata.text(Feature::HOSTNAME).unwrap_or_default())?;
+        self.has_jit_clock =
+            metadata.events().iter().any(|event| !event.is_absent() && has_jit_clock(event.attr()));
+        let file = usize::from(metadata.file().unwrap_or(0));
+        self.systems.resize(file + 1, [StringId::EMPTY; 2])?;
+        for (text, feature) in
+            self.systems[file].iter_mut().zip([Feature::OSRELEASE, Feature::HOSTNAME])
+        {
+            *text = self.strings.intern(metadata.text(feature).unwrap_or_default())?;
+        }
         for (index, (feature, read)) in readers.into_iter().enumerate() {
             if let Some(section) = metadata.feature(feature) {
                 self.progress[index] =
@@ -141,9 +174,9 @@ impl Recorded {
         base_address: u64,
         base_offset: Option<u64>,
     ) -> Result<(FileKey, &mut SymbolIndex)> {
-        let key = (self.strings.intern(path)?, start);
+        let key = (self.strings.intern(path)?, start ^ self.scope(path, true).salt());
         let listed =
-            FileSymbols { table: SymbolIndex::new(self.vdso.heap()), base_address, base_offset };
+            FileSymbols { table: SymbolIndex::new(self.strings.heap()), base_address, base_offset };
         Ok((key, &mut self.listed.get_or_insert(key, listed)?.table))
     }
 
@@ -155,7 +188,7 @@ impl Recorded {
 
     /// Whether [`find`](Self::find) may have an answer for the module.
     pub fn lists(&self, modules: &Modules, id: ModuleId) -> bool {
-        let is_listed = |path| self.listed.get(&(path, 0)).is_some();
+        let is_listed = |path| self.listed.get(&(path, modules.salt(id))).is_some();
         match modules[id].kind {
             ModuleKind::KernelModule { .. } => !self.listed.is_empty(),
             _ => self.strings.find(modules.path(id)).is_some_and(is_listed),
@@ -182,7 +215,7 @@ impl Recorded {
             _ => [Some((modules.path(id), 0, offset)), None, None],
         };
         let (key, address) = places.into_iter().flatten().find_map(|(path, start, offset)| {
-            let key = (self.strings.find(path)?, start);
+            let key = (self.strings.find(path)?, start ^ modules.salt(id));
             let listed = self.listed.get_mut(&key)?;
             let mapped = || {
                 let offset = modules.code_mapping(id).map(|mapping| mapping.offset);
@@ -198,7 +231,8 @@ impl Recorded {
     }
 
     fn key_of(&self, modules: &Modules, id: ModuleId) -> Option<FileKey> {
-        Some((self.strings.find(modules.path(id))?, embedded::instance(&modules[id])))
+        let instance = embedded::instance(&modules[id]) ^ modules.salt(id);
+        Some((self.strings.find(modules.path(id))?, instance))
     }
 
     /// Whether perfcore stored any function of this user code.
@@ -243,16 +277,17 @@ pub struct RecordedFiles<'a> {
 
 impl Locator for RecordedFiles<'_> {
     fn search(&mut self, request: &Request<'_>, accept: &mut Accept<'_>) -> Result<Option<Miss>> {
-        let Recorded { strings, vdso, release, hostname, .. } = self.recorded;
+        let Recorded { strings, systems, .. } = self.recorded;
         if let (Want::Binary, ModuleKind::Vdso { low }) = (request.want, request.kind)
+            && let vdso = self.recorded.image(Want::Binary, request.salt)
             && vdso.get(4).is_some_and(|&class| (class == object::elf::ELFCLASS32.0) == low)
-            && accept(vdso)?
+            && accept(&vdso)?
         {
             return Ok(None);
         }
         let mut request = *request;
-        (request.origin.release, request.origin.hostname) =
-            (&strings[*release], &strings[*hostname]);
+        let system = systems.get(usize::from(request.origin.file)).copied().unwrap_or_default();
+        [request.origin.release, request.origin.hostname] = system.map(|text| &strings[text]);
         self.others.search(&request, accept)
     }
 

@@ -4,6 +4,10 @@ use super::Recorded;
 use crate::bytes::{Bytes, until_nul};
 use crate::collections::Vec;
 use crate::format::{Record, RecordKind};
+use crate::module::KERNEL_NAME;
+#[cfg(feature = "java")]
+use crate::module::{ModuleId, Modules};
+use crate::symbols::Want;
 use crate::symbols::table::SymbolIndex;
 use crate::{Endian, Result};
 
@@ -23,8 +27,9 @@ impl Recorded {
         let mut bytes = record.bytes();
         match record.kind {
             RecordKind::SIMPLEPERF_KERNEL_SYMBOL => {
-                self.kallsyms.clear();
-                self.kallsyms.extend_from_slice(bytes.counted_string().unwrap_or_default())?;
+                let kallsyms = self.image_mut(Want::Kallsyms, KERNEL_NAME)?;
+                kallsyms.clear();
+                kallsyms.extend_from_slice(bytes.counted_string().unwrap_or_default())?;
             }
             RecordKind::SIMPLEPERF_DSO => {
                 if let [Some(kind), Some(number), Some(address)] = [(); 3].map(|()| bytes.u64()) {
@@ -58,7 +63,7 @@ impl Recorded {
             ELF_FILE => self.list(path, 0, address, offset),
             KERNEL_MODULE => self.list(path, 0, address, offset.or(Some(0))),
             PERF_MAP => {
-                let mut whole = Vec::from_slice(self.vdso.heap(), b"/tmp/")?;
+                let mut whole = Vec::from_slice(self.strings.heap(), b"/tmp/")?;
                 whole.extend_from_slice(path)?;
                 self.list(&whole, 0, 0, Some(0))
             }
@@ -153,16 +158,17 @@ impl Recorded {
     ) -> Result<()> {
         self.has_java |= kind == DEX_FILE || crate::module::jit_cache_name(path).is_some();
         if kind == DEX_FILE {
-            let (path, none) = (self.strings.intern(path)?, Vec::new(self.vdso.heap()));
-            self.dex_starts.get_or_insert(path, none)?.extend(core::iter::from_fn(next_start))?;
+            let key = (self.strings.intern(path)?, self.scope(path, true).salt());
+            let none = Vec::new(self.strings.heap());
+            self.dex_starts.get_or_insert(key, none)?.extend(core::iter::from_fn(next_start))?;
         }
         Ok(())
     }
 
-    /// Where the dex files start in the file at `path`, and the methods that are stored for it.
-    pub fn dex_file(&self, path: &[u8]) -> Option<(&[u64], &SymbolIndex)> {
-        let path = self.strings.find(path)?;
-        Some((self.dex_starts.get(&path)?, &self.listed.get(&(path, 0))?.table))
+    /// Where the dex files start in a module's file, and the methods that are stored for it.
+    pub fn dex_file(&self, modules: &Modules, id: ModuleId) -> Option<(&[u64], &SymbolIndex)> {
+        let key = (self.strings.find(modules.path(id))?, modules.salt(id));
+        Some((self.dex_starts.get(&key)?, &self.listed.get(&key)?.table))
     }
 }
 
