@@ -77,8 +77,9 @@ fn sum(view: &mut View<'_>) -> perfcore_core::Result<Vec<ThreadTime>> {
             all.push(ThreadTime { name: name.to_vec(), first_tid: tid, ..ThreadTime::default() });
         }
         // A thread has its parent's name until it takes its own, or starts a program.
-        let is_last_name =
-            machine.last_thread(tid).is_some_and(|it| *machine.thread_label(it) == *name);
+        let is_last_name = machine
+            .last_thread_beside(bucket.thread, tid)
+            .is_some_and(|it| *machine.thread_label(it) == *name);
         if is_last_name && index_of(&mut tids, &[&name, &tid.to_ne_bytes()])? == threads {
             threads += 1;
             all[at].count += 1;
@@ -163,7 +164,8 @@ fn waker(view: &mut View<'_>, bucket: &Bucket) -> perfcore_core::Result<Vec<u8>>
         Ok(Waker::Unknown) => Ok(Vec::new()),
         Ok(waker) => {
             let mut name = perfcore_core::collections::Vec::new(view.heap());
-            view.namer.write_waker(&waker, bucket.thread, &mut name).map(|()| name.to_vec())
+            let era = perfcore_core::profile::Tags::era_of_waker(tag);
+            view.namer.write_waker_in(&waker, era, &mut name).map(|()| name.to_vec())
         }
         Err(thread) => {
             let name = machine.thread_label(thread);

@@ -6,9 +6,9 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 
 use perfcore::{Export, Format, Key, Query, Recording, Report, WarningKind};
-use perfcore_core::format::SampleType;
+use perfcore_core::format::{Feature, Mmap, RecordKind, SampleType};
 use perfcore_core::write::Builder;
-use perfcore_core::{Endian, Heap};
+use perfcore_core::{BuildId, Endian, Heap};
 use tempfile::TempDir;
 
 const KERNEL: u64 = 0xffff_ffff_8100_0000;
@@ -106,4 +106,28 @@ fn a_pipe_answers_coarser_questions_and_refuses_finer_ones() {
     assert_eq!(refusal.cause(), Some(perfcore_core::Error::FinerQuery));
     assert!(refusal.to_string().ends_with("save it to a file first"), "{refusal}");
     assert!(recording.report(&Query::by([Key::Tid])).is_ok());
+}
+
+#[test]
+fn several_files_are_one_recording_and_share_the_modules_of_a_build() {
+    let folder = TempDir::new().unwrap();
+    let paths = Vec::from_iter((0..20).map(|index| folder.path().join(index.to_string())));
+    for (index, path) in paths.iter().enumerate() {
+        let (mut out, mut mmap) = (builder(), Mmap::default());
+        (mmap.pid, mmap.start, mmap.len, mmap.path) = (1, 0x8000, 0x1000, b"/no/app");
+        mmap.build_id = BuildId::new(&[1 + index as u8 % 2; 20]);
+        out.encode(|out, layout, origin| out.mmap(RecordKind::MMAP2, &mmap, layout, origin));
+        out.metadata.set_text(Feature::VERSION, b"perfcore").unwrap();
+        out.metadata.set_text(Feature::HOSTNAME, format!("device{index}").as_bytes()).unwrap();
+        std::fs::write(path, &*out.file().unwrap()).unwrap();
+    }
+    for recording in [Recording::open(folder.path()), Recording::builder().open_all(&paths)] {
+        let mut recording = recording.unwrap();
+        let report = recording.report(&Query::by([Key::Comm])).unwrap();
+        assert_eq!(Vec::from_iter(report.rows().map(|row| row.self_weight().samples)), [40, 20]);
+        // The second question reads the files again.
+        assert_eq!(recording.report(&Query::by([Key::Module])).unwrap().rows().count(), 2);
+        let modules = recording.session.machine().modules();
+        assert_eq!(modules.ids().filter(|&id| modules.path(id) == b"/no/app").count(), 2);
+    }
 }

@@ -64,7 +64,9 @@ pub struct FunctionSamples {
 fn identity(namer: &Namer<'_>, frame: Frame, symbol: Option<SymbolId>) -> impl Hash + Eq + use<> {
     let modules = namer.machine.modules();
     let address = symbol.map(|symbol| namer.symbolizer.address(symbol));
-    (modules.build(frame.module), address)
+    // With no build ID, two recordings may have had two builds at one path.
+    let scope = modules.build_id(frame.module).is_none().then(|| modules.salt(frame.module));
+    (modules.build(frame.module), scope, address)
 }
 
 impl FunctionSamples {

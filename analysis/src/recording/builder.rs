@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use perfcore_core::{Heap, Session};
 use perfcore_linux::locate::{self, DiskLocator};
 
+use super::input::InputForm;
 use super::{Input, Recording};
 use crate::{Error, Result};
 
@@ -69,9 +70,18 @@ impl RecordingBuilder {
         RecordingBuilder { keeps_mangled: !demangles, ..self }
     }
 
-    /// Opens a file, a pipe, or the folder of `perf record --threads`. `-` is standard input.
+    /// Opens a file, a pipe, a folder of recordings, or the folder of `perf record --threads`. `-`
+    /// is standard input.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Recording> {
-        let mut recording = self.with_input(Input::open(path.as_ref())?)?;
+        self.open_all([path])
+    }
+
+    /// Opens several files or folders as one recording, whose reports are the sums of theirs. They
+    /// are read one after the other, in the order of their first samples.
+    pub fn open_all(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Recording> {
+        let paths = Vec::from_iter(paths);
+        let input = Input::open_all(&Vec::from_iter(paths.iter().map(AsRef::as_ref)))?;
+        let mut recording = self.with_input(input)?;
         recording.input.read_file_metadata(&mut recording.session.reader)?;
         Ok(recording)
     }
@@ -79,8 +89,14 @@ impl RecordingBuilder {
     /// The same for an input that is open already. Nothing is read from it yet.
     #[doc(hidden)]
     pub fn with_input(self, mut input: Input) -> Result<Recording> {
-        let files =
-            locate::Options { recording: input.file_path().map(Path::to_owned), ..self.files };
+        let several = match &input.form {
+            InputForm::Several(files) => Some(files),
+            _ => None,
+        };
+        // A binary that is newer than any of several files is not trusted without its build ID.
+        let recording =
+            several.map_or_else(|| input.file_path().map(Path::to_owned), |it| it.oldest());
+        let files = locate::Options { recording, ..self.files };
         for folder in files.symfs_folders() {
             expect(Some(folder), true, "check --symfs")?;
         }
@@ -91,6 +107,7 @@ impl RecordingBuilder {
         let mut locator = DiskLocator::new(files.clone());
         self.allow_downloads.inspect(|allow| allow(&mut locator));
         let mut session = Session::with_locator(&heap, Some(locator))?;
+        several.inspect(|files| files.prepare(&mut session));
         session.set_demangling(!self.keeps_mangled);
         #[cfg(feature = "java")]
         self.java.apply(&mut session)?;

@@ -12,9 +12,10 @@ use perfcore_core::format::Metadata;
 use perfcore_core::profile::percent;
 use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::salvage::{Checker, Outline, check_header};
-use perfcore_core::{Error as Cause, Fault, Source, Text};
+use perfcore_core::{Error as Cause, Fault, Session, Source, Text};
 use perfcore_linux::cores::OtherCores;
 use perfcore_linux::file::{FileSource, recording_files};
+use perfcore_linux::locate::DiskLocator;
 use perfcore_linux::measure::wait_readable;
 
 use super::ahead::read_ahead;
@@ -25,20 +26,47 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const LEAST_SIZE_TO_READ_AHEAD: u64 = 1 << 20;
 const EMPTY: &str = "it is empty; the recorder may have failed to start";
 
-enum InputForm {
+/// Takes the percentage that was read, and `None` at the end.
+pub(super) type Progress<'a> = dyn FnMut(Option<f64>) + Send + 'a;
+
+/// Files that are read as one. A trait, so that a program which opens none has no code for them.
+pub(super) trait SeveralFiles: Send {
+    fn prepare(&self, session: &mut Session<'static, DiskLocator>);
+    fn describe(&self, reader: &mut Reader) -> perfcore_core::Result<()>;
+    fn read(
+        &self,
+        reads_ahead: bool,
+        progress: &mut Progress<'_>,
+        reader: &mut Reader,
+        sink: &mut dyn Sink,
+    ) -> perfcore_core::Result<()>;
+    /// The file that was written first.
+    fn oldest(&self) -> Option<PathBuf>;
+}
+
+/// The things in folders that were not read for one reason.
+pub(super) struct PassedOver {
+    pub reason: &'static str,
+    pub first: PathBuf,
+    pub count: u64,
+}
+
+pub(super) enum InputForm {
     /// One file, or a directory's `data` and then its other files.
     Files(Vec<FileSource>),
     /// A pipe, and the bytes that were taken from it to see whether it is empty.
     Pipe(File, Vec<u8>),
+    Several(Box<dyn SeveralFiles>),
 }
 
 /// The bytes of a recording, in whichever form they come.
 pub struct Input {
     path: PathBuf,
-    /// The files of the directory form. Empty for the others.
-    members: Vec<PathBuf>,
-    form: InputForm,
-    is_named: bool,
+    /// The files of the directory form, or the several recordings. Empty for the others.
+    pub(super) members: Vec<PathBuf>,
+    pub(super) passed_over: Vec<PassedOver>,
+    pub(super) form: InputForm,
+    pub(super) is_named: bool,
     /// Why the pipe could not be read.
     failure: Option<io::Error>,
     /// Whether a second thread may read and order the records of a large file.
@@ -107,10 +135,11 @@ impl Input {
         Ok(Input { members, ..Self::new(folder, InputForm::Files(files)) })
     }
 
-    fn new(path: &Path, form: InputForm) -> Input {
+    pub(super) fn new(path: &Path, form: InputForm) -> Input {
         Input {
             path: path.to_owned(),
             members: Vec::new(),
+            passed_over: Vec::new(),
             form,
             is_named: false,
             failure: None,
@@ -137,7 +166,13 @@ impl Input {
         member.map_or(self.name(), |path| Text(path.as_os_str().as_encoded_bytes()))
     }
 
-    /// The same for each of the files, in order.
+    /// The same for a fault. Among several files, a loss is said once of them all.
+    pub fn name_for(&self, fault: &Fault) -> Text<'_> {
+        let is_of_all = matches!(self.form, InputForm::Several(_)) && !fault.kind.is_of_one_file();
+        if is_of_all { self.name() } else { self.name_of(fault.file) }
+    }
+
+    /// The name of each of the files, in order.
     pub fn names(&self) -> Vec<String> {
         let files = (0..=u16::MAX).take(self.members.len().max(1));
         files.map(|file| self.name_of(file).to_string()).collect()
@@ -150,7 +185,7 @@ impl Input {
 
     /// Whether the recording can be read more than once.
     pub fn is_seekable(&self) -> bool {
-        matches!(self.form, InputForm::Files(_))
+        !matches!(self.form, InputForm::Pipe(..))
     }
 
     /// Reads the events and features of the file form, and returns whether it is that form.
@@ -160,6 +195,9 @@ impl Input {
                 reader.read_metadata(&files[0]).map_err(|error| self.explain(error))
             }
             InputForm::Pipe(..) => Ok(false),
+            InputForm::Several(files) => {
+                files.describe(reader).map(|()| true).map_err(|error| self.explain(error))
+            }
         }
     }
 
@@ -176,7 +214,7 @@ impl Input {
         self.feed(reader, sink).map_err(|error| self.explain(error))
     }
 
-    /// Reads the whole recording, and shows `report` each fault that a strict reader finds.
+    /// Reads a single recording, and shows `report` each fault that a strict reader finds.
     /// Returns the number of whole samples, and why the reading failed if it did.
     #[doc(hidden)]
     pub fn check(
@@ -191,7 +229,7 @@ impl Input {
         let samples = checker.samples;
         let source: &dyn Source = match &self.form {
             InputForm::Files(files) => &files[0],
-            InputForm::Pipe(..) => &outline,
+            _ => &outline,
         };
         let checked = read.and_then(|()| check_header(source, reader.metadata(), report));
         (samples, checked.map_err(|error| self.explain(error)))
@@ -213,13 +251,12 @@ impl Input {
         sink: &mut dyn Sink,
         copy: &mut dyn FnMut(&[u8]) -> perfcore_core::Result<()>,
     ) -> perfcore_core::Result<()> {
-        let (pipe, first) = match &self.form {
-            InputForm::Pipe(pipe, first) => (pipe, first),
-            InputForm::Files(files) => {
-                let progress =
-                    &mut |percent| self.progress.iter_mut().for_each(|show| show(percent));
-                return read_files(files, self.reads_ahead, progress, reader, sink);
-            }
+        let InputForm::Pipe(pipe, first) = &self.form else {
+            let mut meter = self.progress.take();
+            let progress = &mut |percent| meter.iter_mut().for_each(|show| show(percent));
+            let read = self.read_stored(self.reads_ahead, progress, reader, sink);
+            self.progress = meter;
+            return read;
         };
         let mut bytes = first.chain(pipe);
         let mut buffer = vec![0; 128 << 10];
@@ -246,11 +283,27 @@ impl Input {
         }
     }
 
+    /// Reads a recording that is no pipe.
+    pub(super) fn read_stored(
+        &self,
+        reads_ahead: bool,
+        progress: &mut Progress<'_>,
+        reader: &mut Reader,
+        sink: &mut dyn Sink,
+    ) -> perfcore_core::Result<()> {
+        match &self.form {
+            InputForm::Files(files) => read_files(files, reads_ahead, progress, reader, sink),
+            InputForm::Several(files) => files.read(reads_ahead, progress, reader, sink),
+            InputForm::Pipe(..) => Err(Cause::Io),
+        }
+    }
+
     /// Adds the name of the recording, and what to do.
     pub(super) fn explain(&self, cause: Cause) -> Error {
         let failure = match &self.form {
             InputForm::Files(files) => files.iter().find_map(FileSource::failure),
             InputForm::Pipe(..) => self.failure.as_ref(),
+            InputForm::Several(_) => None,
         };
         let advice = match (cause, failure) {
             (Cause::Io, Some(failure)) => return unopened(&self.path, failure),
@@ -266,7 +319,7 @@ impl Input {
 fn read_files(
     files: &[FileSource],
     reads_ahead: bool,
-    progress: &mut (dyn FnMut(Option<f64>) + Send),
+    progress: &mut Progress<'_>,
     reader: &mut Reader,
     sink: &mut dyn Sink,
 ) -> perfcore_core::Result<()> {
@@ -322,7 +375,7 @@ fn standard_input() -> io::Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 
-fn unopened(path: &Path, error: &io::Error) -> Error {
+pub(super) fn unopened(path: &Path, error: &io::Error) -> Error {
     let failure = Error::from(error).in_file(path);
     match error.kind() {
         io::ErrorKind::NotFound => {

@@ -5,6 +5,8 @@ mod builder;
 mod input;
 #[cfg(feature = "java")]
 mod java;
+mod listing;
+mod several;
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -23,6 +25,7 @@ use perfcore_linux::locate::{self, DiskLocator};
 use crate::{Error, Result};
 pub use builder::RecordingBuilder;
 pub use input::Input;
+use input::PassedOver;
 
 /// A recording from perfcore, Linux perf or simpleperf.
 ///
@@ -94,11 +97,20 @@ impl Recording {
     /// What was lost, damaged or dropped, and then what the last answer lacked.
     pub fn warnings(&self) -> impl Iterator<Item = Warning<'_>> {
         let unread = self.input.was_left.then_some(Warning::new(WarningKind::RestUnread, b"", 0));
-        let all = unread.into_iter().chain(self.vmlinux_warning()).chain(self.session.warnings());
+        let passed_over =
+            self.input.passed_over.iter().map(|PassedOver { reason, first, count }| {
+                Warning::new(
+                    WarningKind::PassedOver(reason),
+                    first.as_os_str().as_encoded_bytes(),
+                    *count,
+                )
+            });
+        let all = passed_over.chain(unread).chain(self.vmlinux_warning());
+        let all = all.chain(self.session.warnings());
         let searches = self.session.locator().map(DiskLocator::warnings).unwrap_or_default();
         all.chain(searches).map(|mut warning| {
             match warning.kind {
-                WarningKind::Fault(fault) => warning.subject = self.input.name_of(fault.file),
+                WarningKind::Fault(fault) => warning.subject = self.input.name_for(&fault),
                 _ if warning.subject.0.is_empty() => warning.subject = self.input.name(),
                 _ => {}
             }

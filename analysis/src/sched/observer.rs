@@ -129,13 +129,26 @@ pub(super) struct Scheduler<'a, 'b> {
     query: &'a Query,
     visit: &'a mut Visit<'b>,
     fields: FieldReader,
+    /// Which of several files is being read, and its run.
+    file: (Option<u16>, Option<u32>),
 }
 
 impl<'a, 'b> Scheduler<'a, 'b> {
     pub fn new(heap: &Heap, query: &'a Query, visit: &'a mut Visit<'b>) -> Self {
         let (timeline, parents) = (Timeline::new(heap), HashMap::new(heap));
         let threads = Threads { timeline, parents, is_in_container: false };
-        Scheduler { threads, query, visit, fields: FieldReader::new(heap) }
+        Scheduler { threads, query, visit, fields: FieldReader::new(heap), file: (None, None) }
+    }
+
+    /// Measures no time from one of several files to the next.
+    fn follow_files(&mut self, metadata: &Metadata) {
+        let (file, run) = std::mem::replace(&mut self.file, (metadata.file(), metadata.run()));
+        if file != metadata.file() {
+            self.fields = FieldReader::new(metadata.heap());
+            self.threads.timeline.enter_file(run == metadata.run());
+            self.threads.parents.clear();
+            self.threads.is_in_container = false;
+        }
     }
 }
 
@@ -143,7 +156,8 @@ impl<'a, 'b> Scheduler<'a, 'b> {
 fn tracepoint_of(metadata: &Metadata, event: usize) -> Option<&'static str> {
     let events = metadata.events();
     let name = TRACEPOINTS.iter().copied().flatten().find(|it| events[event].is_tracepoint(it))?;
-    (*name != WAKEUP || !events.iter().any(|it| it.is_tracepoint(WAKING))).then_some(name)
+    (*name != WAKEUP || !events.iter().any(|it| it.is_tracepoint(WAKING) && !it.is_absent()))
+        .then_some(name)
 }
 
 impl Observer for Scheduler<'_, '_> {
@@ -153,6 +167,7 @@ impl Observer for Scheduler<'_, '_> {
         namer: &mut Namer<'_>,
         sample: &ResolvedSample<'_>,
     ) -> Result<()> {
+        self.follow_files(metadata);
         let (origin, threads) = (&sample.fields.origin, &mut self.threads);
         let (Some(time), Some(cpu), Some(tracepoint)) =
             (origin.time, origin.cpu, tracepoint_of(metadata, sample.event))
@@ -203,11 +218,12 @@ impl Observer for Scheduler<'_, '_> {
 
     fn other(
         &mut self,
-        _: &Metadata,
+        metadata: &Metadata,
         _: &mut Namer<'_>,
         entry: &Entry<'_>,
         _: Option<(SampleId, ThreadId)>,
     ) -> Result<()> {
+        self.follow_files(metadata);
         match (entry.record.kind, format::Task::parse(&entry.record)) {
             (RecordKind::LOST, _) => self.threads.timeline.lose_records(),
             (RecordKind::FORK, Some(task)) => {

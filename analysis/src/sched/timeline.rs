@@ -35,8 +35,10 @@ pub struct Timeline {
     pub tasks: Vec<Task>,
     /// How often a thread left a CPU that it was not seen to get, or the like.
     pub gaps: u64,
-    /// The first and the last switch that were selected.
-    pub span: Option<(u64, u64)>,
+    /// The first and the last switch that were selected, in the file that is being read.
+    span: Option<(u64, u64)>,
+    /// The time between those in the files before it.
+    earlier: Option<u64>,
     by_id: HashMap<u32, usize>,
     /// For each CPU, its number again and the index of its idle task.
     idle: HashMap<u32, (u32, usize)>,
@@ -47,7 +49,7 @@ impl Timeline {
     /// Allocates nothing.
     pub fn new(heap: &Heap) -> Self {
         let (tasks, by_id, idle) = (Vec::new(heap), HashMap::new(heap), HashMap::new(heap));
-        Timeline { tasks, gaps: 0, span: None, by_id, idle, losses: 0 }
+        Timeline { tasks, gaps: 0, span: None, earlier: None, by_id, idle, losses: 0 }
     }
 
     /// The index of the thread that has `id` now, which is added if it is new.
@@ -76,6 +78,24 @@ impl Timeline {
     /// Any thread may have run unseen, so no time is measured across a loss.
     pub fn lose_records(&mut self) {
         self.losses += 1;
+    }
+
+    /// The time from the first to the last switch that was selected, summed over the files.
+    pub fn elapsed(&self) -> Option<u64> {
+        let own = self.span.map(|(first, last)| last.saturating_sub(first));
+        own.into_iter().chain(self.earlier).reduce(u64::saturating_add)
+    }
+
+    /// Starts on one of several files. In another run, an ID may be that of another thread.
+    pub fn enter_file(&mut self, is_same_run: bool) {
+        (self.earlier, self.span) = (self.elapsed(), None);
+        self.losses = 0;
+        for task in self.tasks.iter_mut() {
+            (task.now, task.losses) = (Whereabouts::default(), 0);
+        }
+        if !is_same_run {
+            self.by_id.clear();
+        }
     }
 
     /// A new thread has this ID.

@@ -23,7 +23,7 @@ use perfcore::{Input, Recording};
 pub static COMMAND: Command = Command {
     name: "archive",
     summary: "Bundle the binaries that a recording needs, to read it on another machine",
-    operands: "[FILE]",
+    operands: recording::OPERANDS,
     runs_program: false,
     flags: &[
         INPUT_FLAGS,
@@ -42,15 +42,11 @@ pub static COMMAND: Command = Command {
 const DEFAULT_ARCHIVE: &str = "perf.data.tar";
 
 fn run(arguments: &Arguments) -> Result<u8> {
-    let named = match (&arguments.operands[..], arguments.path("input")) {
-        ([], input) => input,
-        ([operand], None) => Some(PathBuf::from(operand)),
-        _ => return Err(arguments.wrong_call("name one file")),
-    };
-    let message = if arguments.has("unpack") {
-        unpack(named.as_deref().unwrap_or(Path::new(DEFAULT_ARCHIVE)), arguments)?
-    } else {
-        pack(named, arguments)?
+    let message = match (arguments.has("unpack"), &recording::paths(arguments)[..]) {
+        (false, paths) => pack(recording::joined(arguments, paths)?, arguments)?,
+        (true, []) => unpack(Path::new(DEFAULT_ARCHIVE), arguments)?,
+        (true, [path]) => unpack(path, arguments)?,
+        (true, _) => return Err(arguments.wrong_call("name one file")),
     };
     let mut out = output::stdout();
     writeln!(out, "{message}")?;
@@ -67,9 +63,7 @@ fn unpack(path: &Path, arguments: &Arguments) -> Result<String> {
     }
 }
 
-fn pack(named: Option<PathBuf>, arguments: &Arguments) -> Result<String> {
-    let input =
-        named.map_or_else(|| recording::input(arguments), |path| Ok(Input::open(&path)?))?;
+fn pack(input: Input, arguments: &Arguments) -> Result<String> {
     let beside = input.file_path().map(|path| with_suffix(path.components().as_path(), ".tar"));
     let path = arguments.path("output").or(beside).unwrap_or_else(|| DEFAULT_ARCHIVE.into());
     if path == Path::new("-") {

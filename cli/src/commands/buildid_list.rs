@@ -19,7 +19,7 @@ use perfcore::Recording;
 pub static COMMAND: Command = Command {
     name: "buildid-list",
     summary: "List the build IDs in a recording, or that of an ELF file",
-    operands: "",
+    operands: recording::OPERANDS,
     runs_program: false,
     flags: &[
         INPUT_FLAGS,
@@ -75,7 +75,10 @@ fn single_binary(arguments: &Arguments) -> Result<Option<Listed>> {
     let of_file = |path: &Path| {
         Some((Some(locate::build_id_of(path)?), path.as_os_str().as_encoded_bytes().into()))
     };
-    Ok(arguments.path("input").as_deref().and_then(of_file))
+    Ok(match recording::paths(arguments)[..] {
+        [path] => of_file(path),
+        _ => None,
+    })
 }
 
 fn list(recording: &mut Recording, only_hits: bool) -> Result<Vec<Listed>> {

@@ -1,20 +1,23 @@
 //! `perfcore check`.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use perfcore_core::collections::CompactSort;
-use perfcore_core::{Error, Fault, FaultKind};
+use perfcore_core::format::{Metadata, RecordKind};
+use perfcore_core::read::{Entry, Reader};
+use perfcore_core::{Error, Fault, FaultKind, Warning, WarningKind};
 
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, json::Json};
 use crate::recording::{self, INPUT_FLAGS};
-use perfcore::Recording;
+use perfcore::{Input, Recording};
 
 pub static COMMAND: Command = Command {
     name: "check",
     summary: "Name each fault of a recording, with its offset",
-    operands: "[FILE]",
+    operands: recording::OPERANDS,
     runs_program: false,
     flags: &[INPUT_FLAGS, &[Flag::new("json", "Write JSON")]],
     perf_only: "",
@@ -28,6 +31,8 @@ struct Findings {
     /// Each with the name of its file.
     faults: Vec<(String, Fault)>,
     unlisted: u64,
+    /// Whether any of them is damage, listed or not.
+    is_damaged: bool,
     samples: u64,
     /// Why the recording could not be read to its end.
     error: Option<String>,
@@ -35,13 +40,13 @@ struct Findings {
 
 impl Findings {
     fn is_valid(&self) -> bool {
-        self.error.is_none() && !self.faults.iter().any(|(_, fault)| fault.kind.is_damage())
+        self.error.is_none() && !self.is_damaged
     }
 }
 
 fn run(arguments: &Arguments) -> Result<u8> {
     let mut out = output::stdout();
-    let input = match recording::input_or_operand(arguments) {
+    let input = match recording::joined(arguments, &recording::paths(arguments)) {
         Err(Failure::NoResult(error)) if arguments.has("json") => {
             write_json(&mut out, &Findings { error: Some(error), ..Findings::default() })?;
             return Ok(out.flush().map(|()| 1)?);
@@ -49,7 +54,10 @@ fn run(arguments: &Arguments) -> Result<u8> {
         input => input?,
     };
     let mut recording = recording::with_input(input, arguments)?;
-    let findings = examine(&mut recording)?;
+    let findings = match recording.input.files().map(<[_]>::to_vec) {
+        Some(files) => examine_each(&mut recording, &files, arguments)?,
+        None => examine(&mut recording)?,
+    };
     if arguments.has("json") {
         write_json(&mut out, &findings)?;
     } else {
@@ -67,7 +75,41 @@ fn run(arguments: &Arguments) -> Result<u8> {
         writeln!(out, "{}", findings.error.as_ref().unwrap_or(&summary.to_string()))?;
     }
     out.flush()?;
+    let is_passed_over = |it: &Warning<'_>| matches!(it.kind, WarningKind::PassedOver(_));
+    recording.warnings().filter(is_passed_over).for_each(output::warn);
     Ok(u8::from(!findings.is_valid()))
+}
+
+/// Judges each of several files by itself.
+fn examine_each(all: &mut Recording, files: &[PathBuf], arguments: &Arguments) -> Result<Findings> {
+    let (mut sum, mut errors, mut records) = (Findings::default(), Vec::new(), 0);
+    for path in files {
+        let mut one = match Input::open(path) {
+            Ok(input) => recording::with_input(input, arguments)?,
+            Err(error) => {
+                errors.push(error.to_string());
+                continue;
+            }
+        };
+        let Findings { mut faults, unlisted, is_damaged, samples, error } = examine(&mut one)?;
+        let room = MOST_LISTED.saturating_sub(sum.faults.len()).min(faults.len());
+        sum.is_damaged |= is_damaged;
+        sum.unlisted += unlisted + faults.drain(room..).len() as u64;
+        sum.faults.append(&mut faults);
+        sum.samples += samples;
+        records += sample_records(&one);
+        errors.extend(error);
+    }
+    // Files may overlap, which only reading them together shows.
+    all.session.reader = Reader::new(all.session.heap()).in_file_order();
+    all.read_records(&mut |_: &Metadata, _: &Entry<'_>| Ok(()))?;
+    sum.samples = sum.samples.saturating_sub(records.saturating_sub(sample_records(all)));
+    Ok(Findings { error: (!errors.is_empty()).then(|| errors.join("\n")), ..sum })
+}
+
+fn sample_records(recording: &Recording) -> u64 {
+    let mut counts = recording.session.reader.counts().iter();
+    counts.find(|&(kind, _)| kind == RecordKind::SAMPLE).map_or(0, |(_, count)| count)
 }
 
 fn examine(recording: &mut Recording) -> Result<Findings> {
@@ -93,7 +135,14 @@ fn examine(recording: &mut Recording) -> Result<Findings> {
     faults.extend(recording.session.reader.faults().iter().filter(|fault| is_summed(fault.kind)));
     faults.sort_compactly_by_key(|fault| (fault.file, fault.offset));
     let with_name = |fault: Fault| (recording.input.name_of(fault.file).to_string(), fault);
-    Ok(Findings { faults: faults.into_iter().map(with_name).collect(), unlisted, samples, error })
+    let is_damaged = faults.iter().any(|fault| fault.kind.is_damage());
+    Ok(Findings {
+        faults: faults.into_iter().map(with_name).collect(),
+        unlisted,
+        is_damaged,
+        samples,
+        error,
+    })
 }
 
 fn write_json(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {

@@ -14,7 +14,7 @@ use crate::recording::{self, INPUT_FLAGS};
 pub static COMMAND: Command = Command {
     name: "evlist",
     summary: "List a recording's events",
-    operands: "",
+    operands: recording::OPERANDS,
     runs_program: false,
     flags: &[
         INPUT_FLAGS,

@@ -34,7 +34,8 @@ pub static COMMAND: Command = Command {
 };
 
 fn run(arguments: &Arguments) -> Result<u8> {
-    let mut recording = recording::with_input(recording::input_or_operand(arguments)?, arguments)?;
+    let input = recording::single(arguments, &recording::paths(arguments))?;
+    let mut recording = recording::with_input(input, arguments)?;
     let Some(input) = recording.input.file_path() else {
         return Err(
             arguments.wrong_call("the recording is read twice, so save the pipe to a file first")

@@ -15,7 +15,7 @@ use crate::{output, runtime};
 pub use selection::{FILTER_FLAGS, SELECTION_FLAGS, filter, is_relative, narrow};
 
 pub const INPUT_FLAGS: &[Flag] = &[
-    Flag::new("input", "The recording, or - for a pipe (default: perf.data)")
+    Flag::new("input", "The recording, several, a folder of them, or - for a pipe (default: perf.data)")
         .short('i')
         .value("FILE"),
     Flag::new("max-memory", "Use at most this much for the recording and its names, such as 64M; detail is dropped to fit").value("SIZE"),
@@ -42,27 +42,44 @@ pub const INLINE_FLAGS: &[Flag] = &[
     Flag::new("full-source-path", "Show source files with their folders"),
 ];
 
-/// The input that `-i` names, or else a pipe that is there, or else `perf.data`.
-pub fn input(arguments: &Arguments) -> Result<Input> {
-    Ok(match arguments.path("input") {
-        Some(path) => Input::open(&path)?,
-        None => Input::piped().map_or_else(|| Input::open(Path::new("perf.data")), Ok)?,
-    })
+/// The operands of a command that reads recordings. The shell makes them of `-i part.*`.
+pub const OPERANDS: &str = "[FILE...]";
+
+/// The recordings that `-i` and the operands name.
+pub fn paths(arguments: &Arguments) -> Vec<&Path> {
+    let operands = arguments.operands.iter().map(Path::new);
+    arguments.values("input").map(Path::new).chain(operands).collect()
 }
 
-/// Opens the recording that the flags name. It is not read yet.
-pub fn open(arguments: &Arguments) -> Result<Recording> {
-    with_input(input(arguments)?, arguments)
-}
-
-/// For a command that also takes the recording as its one operand.
-#[cfg(feature = "upkeep")]
-pub fn input_or_operand(arguments: &Arguments) -> Result<Input> {
-    match (&arguments.operands[..], arguments.has("input")) {
-        ([], _) => input(arguments),
-        ([path], false) => Ok(Input::open(Path::new(path))?),
-        _ => Err(arguments.wrong_call("name one recording")),
+/// Those as one input. With none, a pipe that is there, or else `perf.data`.
+pub fn joined(arguments: &Arguments, paths: &[&Path]) -> Result<Input> {
+    let is_several = |path: &&Path| paths.len() > 1 || path.is_dir() && !path.join("data").exists();
+    match paths {
+        [_, ..] if cfg!(feature = "always-on") => Ok(Input::open_all(paths)?),
+        _ if paths.iter().any(is_several) => {
+            Err(arguments.wrong_call("several files: this build lacks the feature `always-on`"))
+        }
+        _ => single(arguments, paths),
     }
+}
+
+/// The same for a command that cannot join recordings.
+pub fn single(arguments: &Arguments, paths: &[&Path]) -> Result<Input> {
+    match paths {
+        [] => Ok(Input::piped().map_or_else(|| Input::open(Path::new("perf.data")), Ok)?),
+        [path] => Ok(Input::open(path)?),
+        _ => Err(arguments.wrong_call("name one recording, and run this for each of them")),
+    }
+}
+
+/// The single input that `-i` names.
+pub fn input(arguments: &Arguments) -> Result<Input> {
+    single(arguments, &Vec::from_iter(arguments.values("input").map(Path::new)))
+}
+
+/// Opens the recording that the flags and the operands name. It is not read yet.
+pub fn open(arguments: &Arguments) -> Result<Recording> {
+    with_input(joined(arguments, &paths(arguments))?, arguments)
 }
 
 pub fn with_input(mut input: Input, arguments: &Arguments) -> Result<Recording> {

@@ -3,11 +3,13 @@
 mod json;
 mod text;
 
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use perfcore::annotate::{Annotator, only_named};
-use perfcore::{Key, Query};
+use perfcore::{Input, Key, Query};
 use perfcore_core::profile::Needs;
 
 use crate::describe::dump;
@@ -31,7 +33,7 @@ pub const COMMANDS: &[&Command] = &[&COMMAND];
 static COMMAND: Command = Command {
     name: "annotate",
     summary: "Show the hot instructions and source lines of functions",
-    operands: "[SYMBOL]",
+    operands: "[FILE...] [SYMBOL]",
     runs_program: false,
     flags: &[
         recording::INPUT_FLAGS,
@@ -48,13 +50,33 @@ static COMMAND: Command = Command {
     run,
 };
 
+/// The recordings and the symbols. After `-i`, the shell may have made operands of more recordings.
+/// A function may have the name of a file, as `main` often has, but hardly that of a recording.
+fn split_operands(arguments: &Arguments) -> (Vec<&Path>, Vec<&OsStr>) {
+    let (mut paths, mut symbols) = (Vec::new(), Vec::new());
+    paths.extend(arguments.values("input").map(Path::new));
+    let exists = |word: &OsString| Path::new(word).exists();
+    let may_be_symbol = !arguments.has("symbol") && arguments.operands.iter().all(exists);
+    for (word, left) in arguments.operands.iter().zip((0..arguments.operands.len()).rev()) {
+        let path = Path::new(word);
+        let is_recording = || path.is_file() && Input::may_be_at(path);
+        match !paths.is_empty() && exists(word) && (left != 0 || !may_be_symbol || is_recording()) {
+            true => paths.push(path),
+            false => symbols.push(&**word),
+        }
+    }
+    (paths, symbols)
+}
+
 fn run(arguments: &Arguments) -> Result<u8> {
+    let (paths, symbols) = split_operands(arguments);
+    let open = || recording::with_input(recording::joined(arguments, &paths)?, arguments);
     if arguments.has("dump-raw-trace") {
-        return dump::run(recording::open(arguments)?);
+        return dump::run(open()?);
     }
     let style = ListingStyle::parse(arguments)?;
     let viewer = viewers::choose(arguments, &["stdio-color", "verbose"])?;
-    let name = match &arguments.operands[..] {
+    let name = match symbols[..] {
         [] => arguments.value("symbol").map(OsStrExt::as_bytes),
         [name] if !arguments.has("symbol") => Some(name.as_bytes()),
         _ => return Err(arguments.wrong_call("annotate takes one symbol at most")),
@@ -65,7 +87,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     options.percent_limit = limit.unwrap_or(0.0);
     options.skip_missing = arguments.has("skip-missing") || viewer.is_some();
     options.lines = style.names_lines || arguments.has("json");
-    let mut recording = recording::open(arguments)?;
+    let mut recording = open()?;
     let mut query = recording::narrow(arguments, &mut recording, query(arguments, viewer))?;
     query = name.filter(|_| viewer.is_none()).into_iter().try_fold(query, only_named)?;
     recording.read(&query)?;

@@ -22,7 +22,7 @@ use flags::DiffFlags;
 pub static COMMAND: Command = Command {
     name: "diff",
     summary: "Compare two recordings by the names of their functions",
-    operands: "[BASELINE [OTHER]]",
+    operands: "[BASELINE [OTHER] | BASELINE... vs OTHER...]",
     runs_program: false,
     flags: &[flags::FLAGS, recording::SYMBOL_FLAGS],
     perf_only: "-D/--dump-raw-trace -F/--formula -o/--order -v/--verbose --cycles-hist --stream",
@@ -31,11 +31,18 @@ pub static COMMAND: Command = Command {
 
 fn run(arguments: &Arguments) -> Result<u8> {
     let flags = DiffFlags::parse(arguments)?;
-    let paths = match &arguments.operands[..] {
-        [] => ["perf.data.old", "perf.data"].map(Path::new),
-        [other] => [Path::new("perf.data.old"), Path::new(other)],
-        [baseline, other] => [baseline, other].map(Path::new),
-        _ => return Err(arguments.wrong_call("diff compares two recordings, and no more")),
+    let [old, new] = ["perf.data.old", "perf.data"].map(|name| [Path::new(name)]);
+    let paths = recording::paths(arguments);
+    let sides = match (paths.len(), paths.iter().position(|&word| word == Path::new("vs"))) {
+        (0, _) => [&old[..], &new],
+        (1, _) => [&old[..], &paths],
+        (2, _) => [&paths[..1], &paths[1..]],
+        (count, Some(at @ 1..)) if at + 1 < count => [&paths[..at], &paths[at + 1..]],
+        _ => {
+            let problem =
+                "diff compares two recordings; for several files, put `vs` between the sides";
+            return Err(arguments.wrong_call(problem));
+        }
     };
     let picture_path = arguments.path("flamegraph");
     if picture_path.as_deref() == Some(Path::new("-")) {
@@ -43,7 +50,11 @@ fn run(arguments: &Arguments) -> Result<u8> {
             arguments.wrong_call("--flamegraph needs a file, since the table is the output")
         );
     }
-    let inputs = [Input::open(paths[0])?, Input::open(paths[1])?];
+    let inputs = [recording::joined(arguments, sides[0])?, recording::joined(arguments, sides[1])?];
+    let paths = [0, 1].map(|side| match sides[side] {
+        [path] => path.as_os_str().as_bytes().to_vec(),
+        _ => inputs[side].name().0.to_vec(),
+    });
     let file = picture_path.map(|path| ExportFile::create(&path, Replace::Outputs)).transpose()?;
     let mut warnings = Vec::new();
     let [before, after] = inputs.map(|input| read(input, arguments, &flags, &mut warnings));
@@ -53,12 +64,11 @@ fn run(arguments: &Arguments) -> Result<u8> {
             "no sample passes the filters, so --fail-above has nothing to test; check them";
         return Err(Failure::NoResult(problem.into()));
     }
-    let paths = paths.map(|path| path.as_os_str().as_bytes());
-    let diff = Diff::new(events, paths.map(Vec::from), &flags.options)?;
+    let diff = Diff::new(events, paths.clone(), &flags.options)?;
     warnings.extend(diff.warnings().map(|warning| warning.to_string()));
     let comparisons = &diff.comparisons;
     if let Some(mut file) = file {
-        let title = [file_name(paths[1]), b" compared with ", file_name(paths[0])].concat();
+        let title = [file_name(&paths[1]), b" compared with ", file_name(&paths[0])].concat();
         let drawn = comparisons[0].flame_graph(&title).and_then(|svg| file.put(svg.as_bytes()));
         file.finish(drawn)?;
     }

@@ -24,7 +24,7 @@ use perfcore::{Query, Recording, Report, WarningKind};
 pub static COMMAND: Command = Command {
     name: "report",
     summary: "Show where a recording's time went",
-    operands: "",
+    operands: recording::OPERANDS,
     runs_program: false,
     flags: &[
         recording::INPUT_FLAGS,

@@ -16,7 +16,7 @@ use crate::recording::{self, SELECTION_FLAGS};
 pub const LATENCY: Command = Command {
     name: "sched latency",
     summary: "Show how long each thread had to wait for a CPU",
-    operands: "",
+    operands: recording::OPERANDS,
     runs_program: false,
     flags: &[
         recording::INPUT_FLAGS,

@@ -66,7 +66,7 @@ fn record(arguments: &Arguments) -> Result<u8> {
 
 fn warn(recording: &Recording, timeline: &Timeline) {
     recording.warnings().for_each(output::warn);
-    if timeline.span.is_none() {
+    if timeline.elapsed().is_none() {
         output::warn(format_args!(
             "{}: no switch is within --cpu and --time",
             recording.input.name()

@@ -28,7 +28,7 @@ pub fn write(out: &mut Lines, timeline: &Timeline, is_wanted: &dyn Fn(&Task) -> 
         );
     }
 
-    let span = timeline.span.map_or(0, |(first, last)| last.saturating_sub(first));
+    let span = timeline.elapsed().unwrap_or(0);
     writeln!(out, "\nIdle stats:");
     for (cpu, idle) in timeline.cpus() {
         let (time, share) = (Milliseconds(idle.runs.total), percent(idle.runs.total, span));

@@ -15,7 +15,7 @@ use crate::recording;
 pub const TIMEHIST: Command = Command {
     name: "sched timehist",
     summary: "Show each time that a thread left a CPU, with how long it had waited and run",
-    operands: "",
+    operands: recording::OPERANDS,
     runs_program: false,
     flags: &[
         recording::INPUT_FLAGS,

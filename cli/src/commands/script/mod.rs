@@ -23,7 +23,7 @@ use perfcore::{Query, is_named};
 pub static COMMAND: Command = Command {
     name: "script",
     summary: "Show each sample of a recording",
-    operands: "",
+    operands: recording::OPERANDS,
     runs_program: false,
     flags: &[
         recording::INPUT_FLAGS,
@@ -87,6 +87,8 @@ struct Script<'a> {
     filter: &'a Filter,
     frames: Frames,
     tracepoints: Printer,
+    /// Which of several files those fields and formats are for.
+    file: Option<u16>,
     shown_records: Vec<RecordKind>,
     shows_nanoseconds: bool,
     epoch: Epoch,
@@ -128,6 +130,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         filter: &query.filter,
         frames: Frames::new(recording.session.heap(), arguments),
         tracepoints: Printer::new(recording.session.heap()),
+        file: None,
         shown_records: shown_records.flat_map(|(_, kinds)| kinds.iter().copied()).collect(),
         shows_nanoseconds: arguments.has("ns"),
         epoch: match (arguments.has("reltime"), arguments.has("deltatime")) {
@@ -156,6 +159,10 @@ impl Script<'_> {
     /// A pipe announces its events among its records.
     #[inline]
     fn fields_of(&mut self, metadata: &Metadata, event: usize) -> perfcore_core::Result<Fields> {
+        if std::mem::replace(&mut self.file, metadata.file()) != metadata.file() {
+            self.fields.clear();
+            self.tracepoints = Printer::new(metadata.heap());
+        }
         if self.fields.len() < metadata.events().len() {
             if self.fields.is_empty() {
                 self.missing_field = self.choice.missing_field(metadata);
