@@ -10,6 +10,7 @@ mod malformed;
 mod report;
 mod salvage;
 mod script;
+mod several;
 #[path = "../support/mod.rs"]
 mod support;
 mod threads;
