@@ -81,7 +81,7 @@ impl Input {
         let Listing { files, passed_over } = Listing::of(paths)?;
         let mut input = match &files[..] {
             [] => {
-                let error = Error::about(first, "a folder, but no recording is in it");
+                let error = Error::about(first, "a folder, but not a recording, and none is in it");
                 return Err(
                     error.advising("name a file from `perfcore record`, or a folder of them")
                 );

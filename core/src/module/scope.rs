@@ -7,7 +7,7 @@
 //! | The kernel, its modules and the vDSO | The files that have that kernel at the same address |
 //! | Generated code, and all of simpleperf's | One file |
 
-use super::{Level, Module, ModuleId, ModuleKind, Modules};
+use super::{KERNEL_NAME, Level, Module, ModuleId, ModuleKind, Modules};
 use crate::collections::{HashMap, Interner, StringId, Strings, Vec};
 use crate::format::Part;
 use crate::{Arch, BuildId, Endian, Heap, Result};
@@ -64,14 +64,14 @@ impl FileScopes {
 
     /// The scope of the user code at path `key`, or of the kernel code with that name.
     pub fn of(&self, key: &[u8], is_kernels: bool) -> Scope {
-        let Part { own, run, boot, is_from_perf, names_by_path, .. } = self.part;
+        let Part { own, run, boot, is_from_perf, has_kernel_id, names_by_path, .. } = self.part;
         let listed = self.keys.find(key).and_then(|key| self.listed.get(&key)).copied();
         let is_kernels = is_kernels || key == b"[vdso]";
         let context = match listed {
             _ if names_by_path || key.starts_with(b"/tmp/perf-") && key.ends_with(b".map") => own,
             Some(_) if is_kernels => boot,
             Some(_) => 0,
-            None if is_kernels && is_from_perf => boot,
+            None if is_kernels && is_from_perf || key == KERNEL_NAME && has_kernel_id => boot,
             None => run,
         };
         Scope { context, listed }

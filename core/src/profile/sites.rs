@@ -108,6 +108,8 @@ pub struct Site {
 #[derive(Debug)]
 pub struct Sites {
     detail: Detail,
+    /// Whether a function of several builds or boots is one, as it is in a row of several files.
+    pub(crate) joins_builds: bool,
     strings: Strings,
     identities: Interner<Identity>,
     functions: Vec<Function>,
@@ -125,6 +127,7 @@ impl Sites {
     pub fn new(heap: &Heap, detail: Detail) -> Self {
         Sites {
             detail,
+            joins_builds: false,
             strings: Strings::new(heap),
             identities: Interner::new(heap),
             functions: Vec::new(heap),
@@ -137,7 +140,8 @@ impl Sites {
 
     /// Forgets every frame, and frees their memory.
     pub fn clear(&mut self) {
-        *self = Sites::new(self.sites.heap(), self.detail);
+        *self =
+            Sites { joins_builds: self.joins_builds, ..Sites::new(self.sites.heap(), self.detail) };
     }
 
     /// A frame's sites, innermost first. The last is the function that the others were inlined
@@ -211,7 +215,7 @@ impl Sites {
             function.address = namer.symbolizer.address(symbol);
         }
         let raw_name = self.strings.intern(namer.symbolizer.raw_name(symbol))?;
-        let place = match modules.is_joined() {
+        let place = match self.joins_builds {
             true => self.rank(frame.module, raw_name, function.address)?,
             false => function.address,
         };

@@ -68,7 +68,7 @@ impl Series {
         }
     }
 
-    /// Adds a file, which is read up to its first sample. Returns why it has no events, if so. It
+    /// Adds a file, of which mostly just the start is read. Returns why it has no events, if so. It
     /// is added even then, and each reading of the series notes a fault for it.
     pub fn add(&mut self, read: &mut ReadFile<'_>) -> Result<Option<Error>> {
         if self.members.len() == Self::MOST_FILES {
@@ -79,8 +79,9 @@ impl Series {
         let (mut first_time, mut anchor, mut has_names) = (None, 0, false);
         let outcome = read(&mut reader, &mut |metadata: &Metadata, entry: &Entry<'_>| {
             if let (RecordKind::SAMPLE, Some(event)) = (entry.record.kind, entry.event) {
-                first_time = metadata.events()[event].layout().time(&entry.record);
-                return Err(Error::Stopped);
+                first_time = first_time.or(metadata.events()[event].layout().time(&entry.record));
+                // perfcore's pipes tell their kernel last.
+                return if metadata.awaits_pipe_end() { Ok(()) } else { Err(Error::Stopped) };
             }
             let kernel = Mmap::parse(&entry.record).filter(|it| it.path.starts_with(KERNEL_NAME));
             anchor = kernel.map_or(anchor, |kernel| kernel.file_offset);
@@ -144,7 +145,15 @@ impl Series {
             }
             _ => alone,
         };
-        Ok(Part { file: 0, own: alone, run, boot, is_from_perf, names_by_path })
+        Ok(Part {
+            file: 0,
+            own: alone,
+            run,
+            boot,
+            is_from_perf,
+            has_kernel_id: !kernel.is_empty(),
+            names_by_path,
+        })
     }
 
     fn add_events(&mut self, own: &Metadata) -> Result<Vec<usize>> {

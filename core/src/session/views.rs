@@ -115,6 +115,7 @@ impl<L: Locator> Session<'_, L> {
         }
         self.gaps.clear();
         self.sites = Sites::new(self.heap(), query.detail(self.has_stacks()));
+        self.sites.joins_builds = self.machine().modules().is_joined();
         if !self.heap().is_limited() {
             return Ok(());
         }

@@ -3,8 +3,10 @@
 use perfcore_core::Endian;
 use perfcore_core::format::tracing_data::{FormatText, TracingFiles};
 use perfcore_core::format::{Attr, Feature, Sample, SampleType};
+use perfcore_core::symbols::EMBEDDED_NAMES_FEATURE;
 use perfcore_core::write::Builder;
 
+use super::sums::names;
 use super::{assert_is_sum, profile_at, rows};
 use crate::KALLSYMS;
 use crate::support::scheduler::{DISK, LOCK, SLEEPING, Scheduler};
@@ -57,6 +59,26 @@ fn the_other_commands_take_them_too() {
     let annotated = sandbox.perfcore("annotate --stdio --kallsyms kallsyms -i all/a all/b main");
     annotated.assert_says(1, "all/a and 1 more: ");
     annotated.assert_says(1, "main");
+}
+
+#[test]
+fn a_function_has_one_row_although_each_boot_moves_it() {
+    let sandbox = Sandbox::new();
+    for (name, shift) in [("a", 0), ("b", 0x20_0000)] {
+        let mut builder = Builder::new(&perfcore_core::Heap::global(), Endian::Little);
+        builder.add_event(b"cpu-clock", Builder::usual_attr(SampleType::default()));
+        let start = crate::TEXT + shift;
+        let section = [&1u32.to_le_bytes()[..], &names(1, "[kernel.kallsyms]", &[0], start, "f")];
+        let metadata = &mut builder.metadata;
+        metadata
+            .encode_feature(EMBEDDED_NAMES_FEATURE, &mut |_, out| out.bytes(&section.concat()))
+            .unwrap();
+        builder.map(start, 0x1000, b"[kernel.kallsyms]_text").sample(5, &[start + 0x110]);
+        sandbox.write(name, builder.file().unwrap());
+    }
+    let report = sandbox.perfcore("report --json --sort sym -i a b").json();
+    let [row] = &report["events"][0]["rows"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!((row["sym"].as_str(), row["period"].as_u64()), (Some("f_1"), Some(10)));
 }
 
 /// One sample of a tracepoint with this ID, whose words are 1 and 2 and have these names.

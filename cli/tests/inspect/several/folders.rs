@@ -32,7 +32,9 @@ fn what_is_no_recording_is_passed_over_and_said() {
     sandbox.perfcore("report -i all/a all/z").assert_says(1, "all/z: No such file");
     sandbox.perfcore("report -i all/log all/empty").assert_says(1, "all/empty: it is empty");
     sandbox.write("logs/log", "text");
-    sandbox.perfcore("report -i logs").assert_says(1, "logs: a folder, but no recording is in it");
+    sandbox
+        .perfcore("report -i logs")
+        .assert_says(1, "logs: a folder, but not a recording, and none");
 }
 
 #[test]

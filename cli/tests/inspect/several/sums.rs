@@ -24,7 +24,7 @@ const CODE: u64 = 0x40_0000;
 const GENERATED: u64 = 0x70_0000;
 
 /// A block of embedded names with four functions from `start` on, whose names tell the build.
-fn names(kind: u32, path: &str, numbers: &[u64], start: u64, build: &str) -> Vec<u8> {
+pub fn names(kind: u32, path: &str, numbers: &[u64], start: u64, build: &str) -> Vec<u8> {
     let mut block = [path.as_bytes(), b"\0"].concat();
     numbers.iter().for_each(|number| block.extend(number.to_le_bytes()));
     for index in 0..4 {

@@ -17,6 +17,8 @@ pub(crate) struct Part {
     pub boot: u32,
     /// Whether Linux perf wrote it, which stores no names.
     pub is_from_perf: bool,
+    /// Whether the build ID of its kernel is known, and is part of `boot`.
+    pub has_kernel_id: bool,
     /// Whether it may have simpleperf's names, which go by path alone.
     pub names_by_path: bool,
 }
