@@ -1,6 +1,5 @@
 //! Finds the recordings among some files and folders.
 
-use std::collections::BTreeSet;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -80,9 +79,9 @@ impl Listing {
                 }
             }
         }
+        listing.files.sort_compactly_by_key(|file| (file.id, file.path.clone()));
+        listing.files.dedup_by_key(|file| file.id);
         listing.files.sort_compactly_by_key(|file| file.path.clone());
-        let mut seen = BTreeSet::new();
-        listing.files.retain(|file| seen.insert(file.id));
         Ok(listing)
     }
 

@@ -21,6 +21,7 @@ pub(super) struct EarlierFile {
 
 impl Machine {
     /// The scopes of a file whose records have not begun.
+    #[cold]
     pub(crate) fn scopes_of(&self, part: Part, metadata: &Metadata) -> Result<FileScopes> {
         let mut scopes = FileScopes::new(&self.heap, part);
         for entry in metadata.build_ids() {
@@ -32,6 +33,7 @@ impl Machine {
     }
 
     /// Ends every thread and mapping. Threads and modules keep their numbers and names.
+    #[cold]
     pub(crate) fn enter_file(&mut self, scopes: FileScopes) -> Result<()> {
         let threads = &mut self.threads;
         for process in self.earlier.last().map_or(0, |it| it.processes)..threads.processes.len() {

@@ -113,6 +113,7 @@ impl Joined {
 
 impl Modules {
     /// From now on, modules are those of another file.
+    #[cold]
     pub(crate) fn enter_file(&mut self, current: FileScopes) -> Result<()> {
         let (heap, file) = (self.vacant.heap(), current.part.file);
         let (mut scopes, mut systems, late) = match self.joined.take() {
@@ -134,6 +135,7 @@ impl Modules {
         entered
     }
 
+    #[cold]
     fn add_scoped(&mut self, mut module: Module) -> Result<ModuleId> {
         let Some(joined) = &mut self.joined else { return self.number(module) };
         let is_proven = matches!(module.kind, ModuleKind::File(_))
@@ -157,6 +159,7 @@ impl Modules {
         Ok(id)
     }
 
+    #[cold]
     fn list_late(&mut self, key: StringId, build_id: BuildId) -> Result<()> {
         let Some(joined) = &mut self.joined else { return Ok(()) };
         for is_kernels in [false, true] {

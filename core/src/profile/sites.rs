@@ -113,9 +113,8 @@ pub struct Sites {
     strings: Strings,
     identities: Interner<Identity>,
     functions: Vec<Function>,
-    /// See [`Sites::rank`]. With an address, the rank of that function, and with none how many
-    /// have the name.
-    ranks: HashMap<(ModuleId, StringId, Option<u64>), u64>,
+    /// By a module, a name and a [rank](Sites::rank), the address of that function.
+    ranks: HashMap<(u64, u32), u64>,
     by_symbol: Vec<Option<FunctionId>>,
     /// For each frame, its range of `sites`, which is empty until it is needed.
     by_frame: Vec<(u32, u32)>,
@@ -227,9 +226,14 @@ impl Sites {
     /// How many functions of a module that have this name were met before the one at `address`.
     /// Among several files that stands in for the address, which each build and each boot changes.
     fn rank(&mut self, module: ModuleId, name: StringId, address: u64) -> Result<u64> {
-        let count = *self.ranks.get_or_insert((module, name, None), 0)?;
-        let rank = *self.ranks.get_or_insert((module, name, Some(address)), count)?;
-        self.ranks.insert((module, name, None), count.max(rank + 1)).map(|_| rank)
+        const MOST_NAMESAKES: u32 = 64;
+        let key = (module.index() as u64) << 32 | name.index() as u64;
+        for rank in 0..MOST_NAMESAKES {
+            if *self.ranks.get_or_insert((key, rank), address)? == address {
+                return Ok(rank.into());
+            }
+        }
+        Ok(address)
     }
 
     fn add_function(

@@ -95,6 +95,7 @@ impl Sink for Joiner<'_> {
 impl Series {
     /// Reads all files in order. `reader` gets the sums of their counts and faults. A file that
     /// cannot be read is a fault, and no error.
+    #[cold]
     pub fn read(
         &self,
         reader: &mut Reader,

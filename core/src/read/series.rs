@@ -43,7 +43,7 @@ pub struct Series {
     /// The events of all files, in the order in which they were met, and the facts of the first.
     all: Metadata,
     /// The index of each event, by its name and how many of that name come before it in a file.
-    by_name: HashMap<(usize, usize), usize>,
+    by_name: HashMap<(u64, u32), u64>,
     /// Numbers the names of events, and whatever tells files, runs and boots apart.
     keys: Strings,
     /// The system and the format of each tracepoint.
@@ -70,6 +70,7 @@ impl Series {
 
     /// Adds a file, of which mostly just the start is read. Returns why it has no events, if so. It
     /// is added even then, and each reading of the series notes a fault for it.
+    #[cold]
     pub fn add(&mut self, read: &mut ReadFile<'_>) -> Result<Option<Error>> {
         if self.members.len() == Self::MOST_FILES {
             return Err(Error::OverLimit("the number of files"));
@@ -108,6 +109,7 @@ impl Series {
     }
 
     /// The number for some byte strings, which is never 0.
+    #[cold]
     fn number(&mut self, parts: &[&[u8]]) -> Result<u32> {
         let mut key = Vec::new(self.all.heap());
         for part in parts {
@@ -118,6 +120,7 @@ impl Series {
     }
 
     /// `anchor` is the address of the file's kernel, and `has_names` whether its records had any.
+    #[cold]
     fn identify(
         &mut self,
         own: &Metadata,
@@ -156,6 +159,7 @@ impl Series {
         })
     }
 
+    #[cold]
     fn add_events(&mut self, own: &Metadata) -> Result<Vec<usize>> {
         let (heap, known) = (&self.all.heap().clone(), self.all.events().len());
         if known == 0 {
@@ -167,14 +171,15 @@ impl Series {
         let (mut places, mut namesakes) = (Vec::new(heap), HashMap::new(heap));
         let mut new_tracepoints = HashMap::new(heap);
         for event in own.events() {
-            let name = self.number(&[event.name()])? as usize;
-            let earlier = namesakes.get_or_insert(name, 0)?;
-            let place = *self.by_name.get_or_insert((name, *earlier), self.all.events().len())?;
+            let name = u64::from(self.number(&[event.name()])?);
+            let earlier = namesakes.get_or_insert(name, 0u32)?;
+            let next = self.all.events().len() as u64;
+            let place = *self.by_name.get_or_insert((name, *earlier), next)? as usize;
             *earlier += 1;
             self.all.join_event(place, event)?;
             places.push(place)?;
             if place >= known && event.attr().kind == Attr::KIND_TRACEPOINT {
-                new_tracepoints.insert(event.attr().config, ())?;
+                new_tracepoints.insert(event.attr().config, 0u32)?;
             }
         }
         // A group is a run of events, so one whose members were not all new cannot be kept.
@@ -197,6 +202,7 @@ impl Series {
 
     /// Puts the files in the order of their first samples. Gives for each how many were added
     /// before it.
+    #[cold]
     pub fn sort(&mut self) -> impl Iterator<Item = usize> {
         let members = &mut self.members[..];
         members.sort_compactly_by_key(|it| (it.part.run, it.samples_before, it.added));
@@ -219,6 +225,7 @@ impl Series {
 
     /// The same. Returns the index that each event has there, where the derived ones come last.
     /// One that the reader does not want has an index that is too large.
+    #[cold]
     pub(super) fn summarize(&self, reader: &mut Reader) -> Result<Vec<usize>> {
         let (heap, events) = (&reader.heap, self.all.events());
         let mut joined = Metadata::new(heap, self.all.endian());

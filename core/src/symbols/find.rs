@@ -8,7 +8,7 @@ use super::recorded::Stored;
 use super::sampled::{ModuleOffset, SymbolId};
 use super::zip::Libraries;
 use super::{Locator, Miss, Request, Symbolizer, Want};
-use crate::module::{ModuleId, ModuleKind, Modules};
+use crate::module::{KERNEL_NAME, ModuleId, ModuleKind, Modules};
 use crate::{Error, LinkAddress, Result};
 
 impl Symbolizer {
@@ -148,7 +148,7 @@ impl Symbolizer {
         is_hit: bool,
     ) -> Result<Found<SymbolId>> {
         let (heap, recorded_kallsyms) =
-            (&self.heap, self.recorded.image(Want::Kallsyms, modules.salt(id)));
+            (&self.heap, self.recorded.image(KERNEL_NAME, modules.salt(id)));
         let files = &mut self.recorded.files(locator);
         if modules.path(id).ends_with(b".apk") && self.archives.get(&id).is_none() {
             let request = Request::new(modules, id, Want::Binary);

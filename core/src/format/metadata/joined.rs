@@ -69,6 +69,7 @@ impl Metadata {
     }
 
     /// Makes the event at `index` stand for `event` too. The index after the last adds it.
+    #[cold]
     pub(crate) fn join_event(&mut self, index: usize, event: &Event) -> Result<()> {
         if index == self.events.len() {
             self.add_event(event.attr)?;
@@ -83,6 +84,7 @@ impl Metadata {
     }
 
     /// Takes the waits of `other`, whose events are at `places` here, if they are the better ones.
+    #[cold]
     pub(crate) fn join_waits(&mut self, other: &Metadata, places: &[usize]) {
         let is_whole = other.events.len() <= places.len();
         if is_whole && other.waits.is_some() && self.waits.is_none_or(|it| it.wall_time.is_none()) {
@@ -91,6 +93,7 @@ impl Metadata {
     }
 
     /// Takes the byte order and the features of `other`, in place of its own.
+    #[cold]
     pub(crate) fn copy_features(&mut self, other: &Metadata) -> Result<()> {
         self.endian = other.endian;
         self.features.clear();
@@ -102,6 +105,7 @@ impl Metadata {
 
     /// Describes the records of one file from now on. That has the metadata `own`, and its events
     /// are at `places` here. So only the events' names and order are not the file's.
+    #[cold]
     pub(crate) fn enter(&mut self, part: Part, own: &Metadata, places: &[usize]) -> Result<()> {
         (self.part, self.waits) = (Some(part), None);
         self.places = Vec::from_slice(self.heap(), places)?;

@@ -19,7 +19,6 @@ use crate::bytes::Bytes;
 use crate::collections::{Vec, next_index};
 use crate::format::Feature;
 use crate::module::{Module, ModuleKind, folded};
-use crate::symbols::Want;
 use crate::symbols::table::SymbolIndex;
 use crate::{Endian, Error, Result};
 
@@ -104,7 +103,7 @@ impl Recorded {
     fn read_block(&mut self, kind: u32, mut block: Bytes<'_>) -> Result<usize> {
         let len = block.rest().len();
         if kind == VDSO {
-            let image = self.image_mut(Want::Binary, b"[vdso]")?;
+            let image = self.image_mut(b"[vdso]")?;
             let new = if image.is_empty() { block.rest() } else { &[] };
             return image.extend_from_slice(new).map(|()| new.len());
         }
@@ -148,7 +147,9 @@ impl Recorded {
         while let (Some(offset), Some(size), Some(name)) =
             (block.u64(), block.u32(), block.c_string())
         {
-            if may_repeat && self.known.insert((key, kind, offset, size), ())?.is_some() {
+            let mixed = (offset ^ u64::from(kind) << 48).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let function = (mixed ^ key.1.rotate_left(29), key.0.index() as u32);
+            if may_repeat && self.known.insert(function, size.into())? == Some(size.into()) {
                 repeated += size_of_val(&offset) + size_of_val(&size) + name.len() + 1;
             } else {
                 table.add_sized(offset.wrapping_add(shift), size.into(), name)?;

@@ -71,15 +71,15 @@ pub(super) struct Recorded {
     pub has_java: bool,
     /// For each feature, how much of it has been read.
     progress: [usize; 3],
-    /// Copies of kallsyms and images of the vDSO, by whether they are the former and by their salt.
-    images: HashMap<(bool, u64), Vec<u8>>,
+    /// Copies of kallsyms and images of the vDSO, by the names of their modules.
+    images: HashMap<FileKey, Vec<u8>>,
     /// For each file, the release of its kernel and the name of its host.
     systems: Vec<[StringId; 2]>,
     /// Set while one of several files is read.
     scopes: Option<FileScopes>,
-    /// The functions that those have brought, since most files repeat them. Each has the kind of
-    /// its block, its offset and its size.
-    known: HashMap<(FileKey, u32, u64, u32), ()>,
+    /// The functions that those have brought, since most files repeat them. Each has its size, by
+    /// a hash of its instance, its block's kind and its offset, and by its path.
+    known: HashMap<(u64, u32), u64>,
 }
 
 impl Recorded {
@@ -118,14 +118,17 @@ impl Recorded {
         self.scopes.as_ref().map(|scopes| scopes.of(key, is_kernels)).unwrap_or_default()
     }
 
-    /// The copy of kallsyms, or else the image of the vDSO. Empty if there is none.
-    pub fn image(&self, want: Want, salt: u64) -> &[u8] {
-        self.images.get(&(want == Want::Kallsyms, salt)).map_or(&[], |image| image)
+    /// The copy of kallsyms or the image of the vDSO, by the name of its module. Empty if there is none.
+    pub fn image(&self, name: &[u8], salt: u64) -> &[u8] {
+        self.strings
+            .find(name)
+            .and_then(|name| self.images.get(&(name, salt)))
+            .map_or(&[], |image| image)
     }
 
-    /// The same for the file that is being read, whose module is called `name`.
-    fn image_mut(&mut self, want: Want, name: &[u8]) -> Result<&mut Vec<u8>> {
-        let key = (want == Want::Kallsyms, self.scope(name, true).salt());
+    /// The same for the file that is being read.
+    fn image_mut(&mut self, name: &[u8]) -> Result<&mut Vec<u8>> {
+        let key = (self.strings.intern(name)?, self.scope(name, true).salt());
         self.images.get_or_insert(key, Vec::new(self.strings.heap()))
     }
 
@@ -279,7 +282,7 @@ impl Locator for RecordedFiles<'_> {
     fn search(&mut self, request: &Request<'_>, accept: &mut Accept<'_>) -> Result<Option<Miss>> {
         let Recorded { strings, systems, .. } = self.recorded;
         if let (Want::Binary, ModuleKind::Vdso { low }) = (request.want, request.kind)
-            && let vdso = self.recorded.image(Want::Binary, request.salt)
+            && let vdso = self.recorded.image(b"[vdso]", request.salt)
             && vdso.get(4).is_some_and(|&class| (class == object::elf::ELFCLASS32.0) == low)
             && accept(&vdso)?
         {

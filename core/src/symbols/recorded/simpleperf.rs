@@ -7,7 +7,6 @@ use crate::format::{Record, RecordKind};
 use crate::module::KERNEL_NAME;
 #[cfg(feature = "java")]
 use crate::module::{ModuleId, Modules};
-use crate::symbols::Want;
 use crate::symbols::table::SymbolIndex;
 use crate::{Endian, Result};
 
@@ -27,7 +26,7 @@ impl Recorded {
         let mut bytes = record.bytes();
         match record.kind {
             RecordKind::SIMPLEPERF_KERNEL_SYMBOL => {
-                let kallsyms = self.image_mut(Want::Kallsyms, KERNEL_NAME)?;
+                let kallsyms = self.image_mut(KERNEL_NAME)?;
                 kallsyms.clear();
                 kallsyms.extend_from_slice(bytes.counted_string().unwrap_or_default())?;
             }
