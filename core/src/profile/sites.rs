@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::{FrameId, has_address};
 use crate::bytes::file_name;
-use crate::collections::{Interner, StringId, Strings, Vec, index_type, next_index};
+use crate::collections::{HashMap, Interner, StringId, Strings, Vec, index_type, next_index};
 use crate::escape::Text;
 use crate::module::{Frame, Level, ModuleId, ModuleKind};
 use crate::resolve::Namer;
@@ -108,9 +108,13 @@ pub struct Site {
 #[derive(Debug)]
 pub struct Sites {
     detail: Detail,
+    /// Whether a function of several builds or boots is one, as it is in a row of several files.
+    pub(crate) joins_builds: bool,
     strings: Strings,
     identities: Interner<Identity>,
     functions: Vec<Function>,
+    /// By a module, a name and a [rank](Sites::rank), the address of that function.
+    ranks: HashMap<(u64, u32), u64>,
     by_symbol: Vec<Option<FunctionId>>,
     /// For each frame, its range of `sites`, which is empty until it is needed.
     by_frame: Vec<(u32, u32)>,
@@ -122,9 +126,11 @@ impl Sites {
     pub fn new(heap: &Heap, detail: Detail) -> Self {
         Sites {
             detail,
+            joins_builds: false,
             strings: Strings::new(heap),
             identities: Interner::new(heap),
             functions: Vec::new(heap),
+            ranks: HashMap::new(heap),
             by_symbol: Vec::new(heap),
             by_frame: Vec::new(heap),
             sites: Vec::new(heap),
@@ -133,7 +139,8 @@ impl Sites {
 
     /// Forgets every frame, and frees their memory.
     pub fn clear(&mut self) {
-        *self = Sites::new(self.sites.heap(), self.detail);
+        *self =
+            Sites { joins_builds: self.joins_builds, ..Sites::new(self.sites.heap(), self.detail) };
     }
 
     /// A frame's sites, innermost first. The last is the function that the others were inlined
@@ -170,7 +177,7 @@ impl Sites {
                 let name = Some(stable_name);
                 let inlined =
                     Function { address: 0, is_inlined: true, is_range: false, name, ..host };
-                function = self.add_function(module_name, stable_name, inlined)?;
+                function = self.add_function((module_name, stable_name, 0), inlined)?;
             }
             self.sites.push(Site { function, file, line: location.line })
         })
@@ -193,7 +200,7 @@ impl Sites {
             if !has_address(&frame) {
                 function.name = Some(self.strings.intern(b"[unknown]")?);
             }
-            return self.add_function(module.name, StringId::EMPTY, function);
+            return self.add_function((module.name, StringId::EMPTY, frame.offset), function);
         };
         if let Some(&Some(known)) = self.by_symbol.get(symbol.index()) {
             return Ok(known);
@@ -207,18 +214,34 @@ impl Sites {
             function.address = namer.symbolizer.address(symbol);
         }
         let raw_name = self.strings.intern(namer.symbolizer.raw_name(symbol))?;
-        let id = self.add_function(module.name, raw_name, function)?;
+        let place = match self.joins_builds {
+            true => self.rank(frame.module, raw_name, function.address)?,
+            false => function.address,
+        };
+        let id = self.add_function((module.name, raw_name, place), function)?;
         self.by_symbol[symbol.index()] = Some(id);
         Ok(id)
     }
 
+    /// How many functions of a module that have this name were met before the one at `address`.
+    /// Among several files that stands in for the address, which each build and each boot changes.
+    fn rank(&mut self, module: ModuleId, name: StringId, address: u64) -> Result<u64> {
+        const MOST_NAMESAKES: u32 = 64;
+        let key = (module.index() as u64) << 32 | name.index() as u64;
+        for rank in 0..MOST_NAMESAKES {
+            if *self.ranks.get_or_insert((key, rank), address)? == address {
+                return Ok(rank.into());
+            }
+        }
+        Ok(address)
+    }
+
     fn add_function(
         &mut self,
-        module_name: StringId,
-        raw_name: StringId,
+        (module_name, raw_name, address): (StringId, StringId, u64),
         function: Function,
     ) -> Result<FunctionId> {
-        let Function { address, level, is_inlined, .. } = function;
+        let Function { level, is_inlined, .. } = function;
         self.functions.reserve(1)?;
         let id = FunctionId(self.identities.intern(Identity {
             address,

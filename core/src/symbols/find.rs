@@ -8,7 +8,7 @@ use super::recorded::Stored;
 use super::sampled::{ModuleOffset, SymbolId};
 use super::zip::Libraries;
 use super::{Locator, Miss, Request, Symbolizer, Want};
-use crate::module::{ModuleId, ModuleKind, Modules};
+use crate::module::{KERNEL_NAME, ModuleId, ModuleKind, Modules};
 use crate::{Error, LinkAddress, Result};
 
 impl Symbolizer {
@@ -147,7 +147,8 @@ impl Symbolizer {
         place: ModuleOffset,
         is_hit: bool,
     ) -> Result<Found<SymbolId>> {
-        let (heap, recorded_kallsyms) = (&self.heap, &self.recorded.kallsyms[..]);
+        let (heap, recorded_kallsyms) =
+            (&self.heap, self.recorded.image(KERNEL_NAME, modules.salt(id)));
         let files = &mut self.recorded.files(locator);
         if modules.path(id).ends_with(b".apk") && self.archives.get(&id).is_none() {
             let request = Request::new(modules, id, Want::Binary);
@@ -165,7 +166,9 @@ impl Symbolizer {
             let loader = Loader { heap, locator: files, modules, id, path, recorded_kallsyms };
             let loaded = match () {
                 #[cfg(feature = "java")]
-                () if self.recorded.dex_file(path).is_some() => loader.load_dex(&self.recorded),
+                () if self.recorded.dex_file(modules, id).is_some() => {
+                    loader.load_dex(&self.recorded)
+                }
                 () => loader.load(),
             };
             let names = match loaded {
