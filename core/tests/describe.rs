@@ -98,8 +98,8 @@ fn identity(modules: &Modules, id: ModuleId) -> String {
     let path = String::from_utf8_lossy(modules.path(id));
     match modules[id].kind {
         ModuleKind::Generated(it) => {
-            let parent = it.parent.map(|parent| identity(modules, parent));
-            format!("{path} from {} after {parent:?}", it.born)
+            let parent = it.parent.map(|parent| format!(" after {}", identity(modules, parent)));
+            format!("{path} from {};{}", it.born, parent.unwrap_or_default())
         }
         kind => format!("{path} {kind:?} {:?}", modules.build_id(id)),
     }
@@ -113,7 +113,7 @@ fn view(machine: &mut Machine, origin: &SampleId) -> Vec<String> {
         view.extend((0..PAGES + 3).map(|page| {
             let address = RuntimeAddress(base + page * PAGE + 8);
             let frame = machine.frame(thread, level, address, AddressRole::ProgramCounter);
-            format!("{} at {}", identity(machine.modules(), frame.module), frame.offset)
+            format!("{} in {}", frame.offset, identity(machine.modules(), frame.module))
         }));
     }
     view
@@ -151,9 +151,11 @@ fn a_reader_that_starts_anywhere_sees_each_sampled_thread_as_it_is() {
                     let origin = system.origin();
                     apply(&mut reader, &encoded(|out| describer.thread(&recorder, &origin, out)));
                     let expected = view(&mut whole, &origin);
-                    generated += expected.iter().filter(|it| it.contains("after Some")).count();
                     for (seen, expected) in view(&mut reader, &origin).iter().zip(&expected) {
-                        assert_eq!(seen, expected, "seed {seed}, {origin:?}");
+                        // An ancestor whose ID has gone to another program is left out.
+                        let is_cut = seen.ends_with(';') && expected.starts_with(seen);
+                        assert!(seen == expected || is_cut, "seed {seed}: {seen} for {expected}");
+                        generated += usize::from(seen.contains("after"));
                     }
                 }
                 _ => {}

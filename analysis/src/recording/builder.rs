@@ -93,10 +93,10 @@ impl RecordingBuilder {
             InputForm::Several(files) => Some(files),
             _ => None,
         };
-        // A binary that is newer than any of several files is not trusted without its build ID.
         let recording =
             several.map_or_else(|| input.file_path().map(Path::to_owned), |it| it.oldest());
-        let files = locate::Options { recording, ..self.files };
+        let parts = input.files().unwrap_or_default().to_vec();
+        let files = locate::Options { recording, parts, ..self.files };
         for folder in files.symfs_folders() {
             expect(Some(folder), true, "check --symfs")?;
         }

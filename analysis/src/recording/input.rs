@@ -12,7 +12,7 @@ use perfcore_core::format::Metadata;
 use perfcore_core::profile::percent;
 use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::salvage::{Checker, Outline, check_header};
-use perfcore_core::{Error as Cause, Fault, Session, Source, Text};
+use perfcore_core::{Error as Cause, Fault, Session, Source, Text, Warning, WarningKind};
 use perfcore_linux::cores::OtherCores;
 use perfcore_linux::file::{FileSource, recording_files};
 use perfcore_linux::locate::DiskLocator;
@@ -49,6 +49,13 @@ pub(super) struct PassedOver {
     pub reason: &'static str,
     pub first: PathBuf,
     pub count: u64,
+}
+
+impl PassedOver {
+    pub fn warning(&self) -> Warning<'_> {
+        let first = self.first.as_os_str().as_encoded_bytes();
+        Warning::new(WarningKind::PassedOver(self.reason), first, self.count)
+    }
 }
 
 pub(super) enum InputForm {

@@ -97,14 +97,7 @@ impl Recording {
     /// What was lost, damaged or dropped, and then what the last answer lacked.
     pub fn warnings(&self) -> impl Iterator<Item = Warning<'_>> {
         let unread = self.input.was_left.then_some(Warning::new(WarningKind::RestUnread, b"", 0));
-        let passed_over =
-            self.input.passed_over.iter().map(|PassedOver { reason, first, count }| {
-                Warning::new(
-                    WarningKind::PassedOver(reason),
-                    first.as_os_str().as_encoded_bytes(),
-                    *count,
-                )
-            });
+        let passed_over = self.input.passed_over.iter().map(PassedOver::warning);
         let all = passed_over.chain(unread).chain(self.vmlinux_warning());
         let all = all.chain(self.session.warnings());
         let searches = self.session.locator().map(DiskLocator::warnings).unwrap_or_default();

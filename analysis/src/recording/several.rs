@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use perfcore_core::read::{Reader, Series, Sink};
-use perfcore_core::{Error as Cause, Heap, Session};
+use perfcore_core::{Error as Cause, Heap, Session, Warning};
 use perfcore_linux::file::{shown, with_suffix};
 use perfcore_linux::locate::DiskLocator;
 
@@ -80,12 +80,7 @@ impl Input {
         };
         let Listing { files, passed_over } = Listing::of(paths)?;
         let mut input = match &files[..] {
-            [] => {
-                let error = Error::about(first, "a folder, but not a recording, and none is in it");
-                return Err(
-                    error.advising("name a file from `perfcore record`, or a folder of them")
-                );
-            }
+            [] => return Err(none_in(first)),
             [file] => Input::open(&file.path)?,
             [one, other, ..] if files.len() > Series::MOST_FILES => {
                 let (other, most) = (shown(&other.path), Series::MOST_FILES);
@@ -102,6 +97,20 @@ impl Input {
         };
         input.passed_over = passed_over;
         Ok(input)
+    }
+
+    /// The recordings that a path stands for, each to be [opened](Self::open) by itself. `warn` is
+    /// told of what else a folder has.
+    pub fn each_at(path: &Path, warn: &mut dyn FnMut(Warning<'_>)) -> Result<Vec<PathBuf>> {
+        if path == Path::new("-") || !holds_recordings(path) {
+            return Ok(vec![path.to_owned()]);
+        }
+        let Listing { files, passed_over } = Listing::of(&[path])?;
+        passed_over.iter().for_each(|others| warn(others.warning()));
+        if files.is_empty() {
+            return Err(none_in(path));
+        }
+        Ok(files.into_iter().map(|file| file.path).collect())
     }
 
     fn join(name: &Path, files: Vec<Listed>) -> Result<Input> {
@@ -132,4 +141,9 @@ impl Input {
     pub fn files(&self) -> Option<&[PathBuf]> {
         matches!(self.form, InputForm::Several(_)).then_some(&self.members)
     }
+}
+
+fn none_in(folder: &Path) -> Error {
+    Error::about(folder, "a folder, but not a recording, and none is in it")
+        .advising("name a file from `perfcore record`, or a folder of them")
 }

@@ -63,7 +63,7 @@ impl RowIds {
         if matches!(modules[id].kind, ModuleKind::Unmapped(_)) {
             return Ok(0);
         }
-        let index = self.dsos.intern((modules[id].path, modules[id].mapped_build_id))?;
+        let index = self.dsos.intern((modules[id].path, modules.build_id(id)))?;
         if index as usize == self.dso_modules.len() {
             self.dso_modules.push(id);
         }

@@ -49,8 +49,9 @@ fn a_wait_that_is_open_at_the_limit_is_in_the_file() {
     let sandbox = with_steps(None);
     let work =
         "sh -c './steps <&3 & until [ -e done ]; do sleep 0.01; done; exec ./steps <endless'";
-    let record =
-        format!("echo spin 9999999 >endless; echo spin 1 >&3; perfcore record -N --off-cpu --max-size 300K -o out -- {work}");
+    let record = format!(
+        "echo spin 9999999 >endless; echo spin 1 >&3; perfcore record -N --off-cpu --max-size 300K -o out -- {work}"
+    );
     script(&sandbox, &format!("{record}; ask exit")).ok();
     assert!(size(&sandbox, "out") <= 300 << 10);
     let wakers = sandbox.perfcore("report --json -g none -s sym -i out").ok();

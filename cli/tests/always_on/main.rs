@@ -121,7 +121,8 @@ fn a_series_needs_a_path_and_runs_nothing_without_one() {
 #[test]
 #[ignore = "needs compiler, events, perf"]
 fn linux_perf_reads_every_dump_and_part() {
-    for flags in ["--switch-output=40K -g", "--keep-last 1h --switch-output -z --call-graph dwarf"]
+    for flags in
+        ["--switch-output=40K -g", "--keep-last 1h --switch-output -z --call-graph dwarf,1024"]
     {
         let sandbox = with_steps(None);
         let steps = "ask early 700; dump; ask late 900; ask exit; wait $r";

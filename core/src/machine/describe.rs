@@ -5,6 +5,7 @@
 //! sample, and from then on their changes are passed along. Of the others the file says nothing.
 
 use super::spaces::Space;
+use super::threads::Process;
 use super::{Machine, Mapping, naming};
 use crate::collections::{HashMap, Vec};
 use crate::format::{Comm, CpuMode, Mmap, Record, RecordKind, SampleId, SampleLayout};
@@ -48,7 +49,7 @@ impl Describer {
         out: &mut Encoder<'_>,
     ) -> Result<()> {
         let SampleId { pid, tid, time, .. } = *origin;
-        if pid.cast_signed() <= 0 || self.knows(pid, tid) {
+        if pid.cast_signed() <= 0 {
             return Ok(());
         }
         let first = SampleId { pid, tid: pid, time, ..SampleId::default() };
@@ -56,7 +57,7 @@ impl Describer {
             self.process(machine, &first, out)?;
         }
         // An exiting thread has lost its ID.
-        if tid == pid || tid.cast_signed() <= 0 {
+        if tid.cast_signed() <= 0 || self.knows(pid, tid) {
             return Ok(());
         }
         let origin = SampleId { tid, ..first };
@@ -74,8 +75,8 @@ impl Describer {
     ) -> Result<()> {
         if let Some(mmap) = Mmap::parse(record).filter(|mmap| !mmap.is_kernel) {
             // The stored names go by the machine's module, which may have an older record's inode.
-            let mapping = space_of(machine, mmap.pid).filter(|_| self.knows(mmap.pid, mmap.pid));
-            let Some(mapping) = mapping.and_then(|space| machine.spaces.find(space, mmap.start))
+            let process = process_of(machine, mmap.pid).filter(|_| self.knows(mmap.pid, mmap.pid));
+            let Some(mapping) = process.and_then(|it| machine.spaces.find(&it.space, mmap.start))
             else {
                 return Ok(());
             };
@@ -109,8 +110,7 @@ impl Describer {
         origin: &SampleId,
         out: &mut Encoder<'_>,
     ) -> Result<()> {
-        let index = machine.threads.by_pid.get(&origin.pid);
-        let Some(process) = index.map(|&index| &machine.threads.processes[index as usize]) else {
+        let Some(process) = process_of(machine, origin.pid) else {
             return self.fork(origin, 0, 0, out);
         };
         match process.jit {
@@ -134,17 +134,17 @@ impl Describer {
         out: &mut Encoder<'_>,
     ) -> Result<()> {
         let modules = &machine.modules;
-        let generation = |id: ModuleId| match modules[id].kind {
-            ModuleKind::Generated(generated) => Some((id, generated)),
-            _ => None,
+        // The line ends at one whose ID another program has now.
+        let generation = |id: ModuleId| {
+            let ModuleKind::Generated(generated) = modules[id].kind else { return None };
+            let now = process_of(machine, generated.pid);
+            now.is_none_or(|it| it.jit == Some(id)).then_some((id, generated, now.is_some()))
         };
-        let lineage = Vec::collect(&machine.heap, modules.ancestors(code).filter_map(generation))?;
+        let lineage = Vec::collect(&machine.heap, modules.ancestors(code).map_while(generation))?;
         let mut parent = 0;
-        for &(id, generated) in lineage.iter().rev() {
+        for &(id, generated, is_there) in lineage.iter().rev() {
             let pid = generated.pid;
-            let is_current =
-                machine.any_thread(pid).and_then(|it| machine.jit_module(it)) == Some(id);
-            if !(is_current && self.knows(pid, pid)) {
+            if !(is_there && self.knows(pid, pid)) {
                 let origin = SampleId { pid, tid: pid, ..*origin };
                 self.fork(&origin, parent, generated.born, out)?;
                 // The mapping of its jitdump gives it a module. One that only lends code needs a page.
@@ -258,9 +258,9 @@ impl Machine {
             Ok(())
         };
         describer.kernel(self, &mut Encoder::new(&mut records, Endian::NATIVE))?;
-        let threads = || self.threads.by_tid.unordered_values().map(|&id| self[id]);
-        // The second turn is for a process whose ID was borrowed for one that has lent its code.
-        for thread in threads().chain(threads()) {
+        let threads = self.threads.by_tid.unordered_values().map(|&id| &self[id]);
+        // The process of a thread that has ended may have lost its ID to one that runs.
+        for thread in threads.chain(self.running_threads()) {
             apply(&mut records)?;
             let origin = SampleId { pid: thread.pid, tid: thread.tid, ..SampleId::default() };
             describer.thread(self, &origin, &mut Encoder::new(&mut records, Endian::NATIVE))?;
@@ -270,8 +270,8 @@ impl Machine {
     }
 }
 
-fn space_of(machine: &Machine, pid: u32) -> Option<&Space> {
-    Some(&machine.threads.processes[*machine.threads.by_pid.get(&pid)? as usize].space)
+fn process_of(machine: &Machine, pid: u32) -> Option<&Process> {
+    Some(&machine.threads.processes[*machine.threads.by_pid.get(&pid)? as usize])
 }
 
 /// In order of their addresses.

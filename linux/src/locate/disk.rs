@@ -44,6 +44,8 @@ pub struct Options {
     pub buildid_dir: Option<PathBuf>,
     /// The recording's own file. Its times show which binaries were replaced during or after it.
     pub recording: Option<PathBuf>,
+    /// Where several files are read as one, all of them. Each has those times for its own binaries.
+    pub parts: Vec<PathBuf>,
 }
 
 impl Options {
@@ -396,6 +398,10 @@ fn has_own_word_size(low: bool) -> bool {
 
 impl Locator for DiskLocator {
     fn search(&mut self, request: &Request<'_>, accept: &mut Accept<'_>) -> Result<Option<Miss>> {
+        if let Some(part) = self.candidates.options.parts.get(usize::from(request.origin.file)) {
+            let file = if part.is_dir() { part.join("data") } else { part.clone() };
+            (self.recording, self.began) = (file.metadata().ok(), birth_time(&file));
+        }
         if self.is_recorders || !matches!(request.want, Want::JitMap | Want::JitDump) {
             return self.try_paths(request, accept, None);
         }

@@ -22,7 +22,7 @@ use ExportKind::{Parquet, Profile, Script, Sqlite};
 pub static COMMAND: Command = Command {
     name: "export",
     summary: "Write a recording as SQL, Parquet, pprof, folded stacks, a flame graph or a Firefox profile",
-    operands: "",
+    operands: recording::OPERANDS,
     runs_program: false,
     flags: &[
         FLAGS,

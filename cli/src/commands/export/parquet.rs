@@ -15,13 +15,17 @@ use crate::{output, recording};
 /// Adds each input as a recording of its own. One that fails does not hold up the others.
 pub fn run(arguments: &Arguments, folder: &Path) -> Result<u8> {
     remove_unfinished_on_signal();
-    let paths = Vec::from_iter(arguments.values("input").map(Path::new));
+    let paths = recording::paths(arguments);
     if paths.is_empty() {
         return add(arguments, recording::input(arguments)?, folder).map(|()| 0);
     }
     let mut status = 0;
+    let mut files = Vec::new();
     for path in paths {
-        match Input::open(path).map_err(Into::into).and_then(|it| add(arguments, it, folder)) {
+        files.extend(Input::each_at(path, &mut |warning| output::warn(warning))?);
+    }
+    for file in files {
+        match Input::open(&file).map_err(Into::into).and_then(|it| add(arguments, it, folder)) {
             Err(Failure::NoResult(message)) => {
                 output::say(message);
                 status = 1;

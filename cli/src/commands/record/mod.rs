@@ -23,9 +23,11 @@ use crate::measure::events::FILTER_FLAGS;
 use crate::measure::workload::{RUN_FLAGS, TARGET_FLAGS};
 use crate::options::{Arguments, Command};
 use crate::output::{self, file::is_stdout};
+pub use flags::SAMPLING_FLAGS;
+#[cfg(any(feature = "tui", feature = "android"))]
+pub use flags::sampling;
 #[cfg(feature = "tracing")]
 pub use flags::{RING_FLAG, ring_pages};
-pub use flags::{SAMPLING_FLAGS, sampling};
 pub use run::Purpose;
 use run::record;
 

@@ -116,6 +116,8 @@ fn a_tracepoint_is_read_by_the_format_of_its_own_file() {
     assert_eq!(Vec::from_iter(script.split_whitespace()), ["size=1", "size=2", "size=2"]);
     let samples = rows(&sandbox, "--sort size -i all").into_values().map(|row| row[0]);
     assert_eq!(Vec::from_iter(samples), [1, 2]);
+    let sql = sandbox.perfcore("export --format sqlite-sql -i all/a all/b all/c").ok();
+    assert_eq!(sql.replace(' ', "").matches("'size',2,").count(), 2, "{sql}");
 }
 
 #[test]

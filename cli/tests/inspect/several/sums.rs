@@ -193,8 +193,7 @@ fn the_parts_of_linux_perf_and_two_builds_at_one_path_add_up() {
     );
     let files = Vec::from_iter(sandbox.shell(&line).ok().lines().map(String::from));
     assert_eq!(files.len(), 3, "{files:?}");
-    assert_is_sum(&sandbox, &files[1..], "--sort pid,comm,dso,sym");
-    let rows = assert_is_sum(&sandbox, &files, "--sort pid,comm,dso");
+    let rows = assert_is_sum(&sandbox, &files, "--sort pid,comm,dso,sym");
     assert!(rows.keys().any(|row| row.contains(r#""dso":"app""#)));
     let first = |files: &str| super::rows(&sandbox, &format!("-S first --sort sym -i {files}"));
     assert!(!first("all/own").is_empty() && first("all/own") == first("all"));

@@ -39,6 +39,7 @@ pub(super) struct Part {
     describer: Describer,
     counts: Counts,
     end_size: u64,
+    has_generated_code: bool,
     /// These two are as of the last record that was [kept](Self::keep).
     owed: Owed,
     appended: usize,
@@ -52,6 +53,7 @@ impl Part {
             describer: Describer::new(state.heap(), state.layout(0)),
             counts: Counts::default(),
             end_size: 0,
+            has_generated_code: false,
             owed: Owed::default(),
             appended: 0,
         })
@@ -163,6 +165,7 @@ impl Part {
             modules: state.sampled.listed.len(),
             table: self.owed.table + entries.sum::<u64>(),
         };
+        self.has_generated_code = state.names.writer.has_generated_code();
         let fits = self.size_with(owed) <= self.limit;
         if fits {
             (self.owed, self.appended) = (owed, self.file.data.records.len());
@@ -172,7 +175,9 @@ impl Part {
     }
 
     fn size_with(&self, owed: Owed) -> u64 {
-        self.file.data.size() + self.end_size + owed.table + owed.names.bytes as u64
+        // A compiler may write down its code at any time, and put more at the same addresses.
+        let unforeseen = if self.has_generated_code { (self.limit / 8).min(4 << 20) } else { 0 };
+        self.file.data.size() + self.end_size + owed.table + owed.names.bytes as u64 + unforeseen
     }
 
     /// The bytes that are surely left.
