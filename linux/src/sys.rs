@@ -254,7 +254,12 @@ pub fn wait_readable(descriptors: &[BorrowedFd<'_>], timeout: Duration) -> bool 
     poll(descriptors, libc::POLLIN, timeout)
 }
 
-/// The same for any `events`. True if one of them came, or an error.
+/// Whether a short write would not wait.
+pub fn is_writable(descriptor: BorrowedFd<'_>) -> bool {
+    poll(&[descriptor], libc::POLLOUT, Duration::ZERO)
+}
+
+/// Waits for any `events`. True if one of them came, or an error.
 pub(crate) fn poll(
     descriptors: &[BorrowedFd<'_>],
     events: libc::c_short,

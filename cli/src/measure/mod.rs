@@ -2,7 +2,10 @@
 
 #[cfg(feature = "android")]
 pub mod app;
+pub mod cgroups;
+pub mod control;
 pub mod events;
+pub mod matching;
 pub mod signals;
 pub mod workload;
 

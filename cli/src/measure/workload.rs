@@ -3,17 +3,19 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use perfcore_linux::measure::{Child, Exit, Notes, Scope, Target, parse_cpu_list, wait_readable};
+use perfcore_linux::measure::{Child, Exit, Notes, Orphans, Scope, Target};
+use perfcore_linux::measure::{parse_cpu_list, wait_readable};
 use perfcore_linux::output::stop_waiting_at;
 
+use super::matching;
 use super::signals::Signals;
 use crate::failure::Result;
 use crate::options::{Arguments, Flag};
 use crate::output;
 
 pub const TARGET_FLAGS: &[Flag] = &[
-    Flag::new("pid", "Measure these running processes").short('p').value("PID,..."),
-    Flag::new("tid", "Measure these running threads").short('t').value("TID,..."),
+    Flag::new("pid", "Measure these running processes").short('p').ids("PID,..."),
+    Flag::new("tid", "Measure these running threads").short('t').ids("TID,..."),
     Flag::new("all-cpus", "Measure everything that runs").short('a'),
     Flag::new("cpu", "Measure everything on these CPUs, such as 0-2,5").short('C').value("CPUS"),
     #[cfg(feature = "android")]
@@ -24,7 +26,11 @@ pub const TARGET_FLAGS: &[Flag] = &[
 
 pub const RUN_FLAGS: &[Flag] = &[
     Flag::new("no-inherit", "Do not follow new threads and processes").short('i'),
-    Flag::new("duration", "Stop after this long").value("SECONDS"),
+    Flag::new(
+        "duration",
+        "Stop after this long. Until then, follow a daemon that the command leaves behind",
+    )
+    .value("SECONDS"),
 ];
 
 /// How often processes that are not our children are looked for.
@@ -38,6 +44,8 @@ const GRACE: Duration = Duration::from_secs(10);
 pub struct Workload<'a> {
     pub target: Target,
     child: Option<Child>,
+    /// Set if what the command leaves behind keeps the measurement going.
+    orphans: Option<Orphans>,
     signals: &'a Signals,
     pub duration: Option<Duration>,
     pub started: Instant,
@@ -50,18 +58,30 @@ fn ids(arguments: &Arguments, flag: &str) -> Result<Option<Vec<u32>>> {
     let id = |text: &str| text.trim().parse().ok().filter(|id| (1..=i32::MAX as u32).contains(id));
     let mut all = None;
     for list in arguments.values(flag) {
-        let listed: Option<Vec<u32>> = list.to_string_lossy().split(',').map(id).collect();
-        let wrong =
-            || arguments.bad_value(flag, list.as_encoded_bytes(), "IDs separated by commas");
+        let text = list.to_string_lossy();
+        // With nothing from `$(pidof NAME)`, the next flag is taken for the value.
+        if text.trim().is_empty() || text.starts_with('-') {
+            return Err(arguments.wrong_call(format_args!(
+                "--{flag} got no ID; if it came from pidof, no such process runs"
+            )));
+        }
+        let words = text.split([',', ' ', '\n']).filter(|word| !word.is_empty());
+        let listed = words.map(id).collect::<Option<Vec<u32>>>().filter(|ids| !ids.is_empty());
+        let expected = "IDs separated by commas or spaces";
+        let wrong = || arguments.bad_value(flag, list.as_encoded_bytes(), expected);
         all.get_or_insert_with(Vec::new).extend(listed.ok_or_else(wrong)?);
     }
     Ok(all)
 }
 
-/// What `-p`, `-t`, `-a` and `-C` choose, if anything, and on which CPUs.
+/// What the flags choose, if anything, and on which CPUs.
 pub fn chosen_scope(arguments: &Arguments) -> Result<(Option<Scope>, Option<Vec<u32>>)> {
     let cpus = arguments.converted("cpu", "a list such as 0-2,5", parse_cpu_list)?;
     let by_cpu = arguments.has("all-cpus") || cpus.is_some();
+    if let Some(scope) = matching::chosen(arguments)? {
+        return Ok((Some(scope), cpus));
+    }
+    let by_cpu = by_cpu || super::cgroups::are_chosen(arguments)?;
     if arguments.has("app") && (by_cpu || !cfg!(feature = "android")) {
         return Err(arguments.wrong_call(match cfg!(feature = "android") {
             true => "choose one of --app, and -a or -C",
@@ -109,6 +129,7 @@ impl<'a> Workload<'a> {
             }
         };
         let words = &arguments.operands;
+        let orphans = duration.filter(|_| !words.is_empty()).map(|_| Orphans::adopt());
         let child =
             (!words.is_empty()).then(|| Child::prepare(words, divert_stdout)).transpose()?;
         let scope = scope
@@ -120,6 +141,7 @@ impl<'a> Workload<'a> {
         Ok(Workload {
             target,
             child,
+            orphans,
             signals,
             duration,
             started: Instant::now(),
@@ -135,12 +157,18 @@ impl<'a> Workload<'a> {
         self.child.as_mut().map_or(Ok(()), Child::release)
     }
 
-    /// Waits until `also` is readable, for `timeout` at most. False once the measurement is over.
-    pub fn wait(&mut self, also: Option<BorrowedFd<'_>>, timeout: Duration) -> bool {
+    /// Makes the duration count from `delay` after the start.
+    pub fn add_delay(&mut self, delay: Duration) {
+        self.duration = self.duration.map(|time| time.saturating_add(delay));
+    }
+
+    /// Waits until one of `also` is readable, for `timeout` at most. False once the measurement is over.
+    pub fn wait(&mut self, also: &[Option<BorrowedFd<'_>>], timeout: Duration) -> bool {
         let is_attached = matches!(self.target.scope, Scope::Processes(_) | Scope::Threads(_));
         let interval = if is_attached { LIVENESS_INTERVAL } else { Duration::MAX };
         let timeout = timeout.min(self.time_left()).min(interval);
-        let descriptors: Vec<_> = also.into_iter().chain([self.signals.as_fd()]).collect();
+        let descriptors: Vec<_> =
+            also.iter().flatten().copied().chain([self.signals.as_fd()]).collect();
         if !self.has_ended() {
             wait_readable(&descriptors, timeout);
         }
@@ -155,7 +183,10 @@ impl<'a> Workload<'a> {
 
     fn has_ended(&mut self) -> bool {
         self.signals.stop_requests() > 0
-            || self.child.as_mut().is_some_and(|child| child.exit().is_some())
+            || self.child.as_mut().is_some_and(|child| match &self.orphans {
+                Some(orphans) => orphans.have_ended_with(child),
+                None => child.exit().is_some(),
+            })
     }
 
     /// Ends the command if it still runs. That it then dies of our signal is no failure of its own.

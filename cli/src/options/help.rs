@@ -35,7 +35,7 @@ pub(super) fn synopsis(flag: &Flag) -> String {
     };
     match flag.value {
         Value::None => names,
-        Value::Required(value) => format!("{names} {value}"),
+        Value::Required(value) | Value::Ids(value) => format!("{names} {value}"),
         Value::Joined(value) => format!("{names}[={value}]"),
         Value::Optional(value) => format!("{names} [{value}]"),
     }

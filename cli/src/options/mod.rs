@@ -43,6 +43,8 @@ enum Value {
     /// A switch, which `--no-NAME` turns off.
     None,
     Required(&'static str),
+    /// IDs, of which more may follow as further arguments, as from `$(pidof NAME)`.
+    Ids(&'static str),
     /// The next argument is the value, unless there is none or it starts with a dash.
     Optional(&'static str),
     /// There is a value only if it is joined to the flag, as in `-z3`.
@@ -59,17 +61,36 @@ pub struct Flag {
     help: &'static str,
     /// Goes on from `help`, with a list that comes from elsewhere.
     more_help: &'static str,
+    /// Whether this build lacks the flag, and knows it only to say so.
+    is_left_out: bool,
 }
 
 impl Flag {
     /// A switch. With an empty `long` it has only its short form, and is asked for as `"-g"`.
     pub const fn new(long: &'static str, help: &'static str) -> Flag {
-        Flag { long, short: None, alias: None, value: Value::None, help, more_help: "" }
+        Flag {
+            long,
+            short: None,
+            alias: None,
+            value: Value::None,
+            help,
+            more_help: "",
+            is_left_out: false,
+        }
     }
 
     /// A flag of perf's that cannot change the result here. Help does not list it.
     pub const fn ignored(long: &'static str) -> Flag {
         Flag::new(long, "")
+    }
+
+    /// A flag that a build without the feature `always-on` refuses.
+    pub const fn always_on(self) -> Flag {
+        if cfg!(feature = "always-on") {
+            self
+        } else {
+            Flag { help: "", is_left_out: true, ..self }
+        }
     }
 
     pub const fn short(self, short: char) -> Flag {
@@ -91,6 +112,10 @@ impl Flag {
 
     pub const fn value(self, name: &'static str) -> Flag {
         Flag { value: Value::Required(name), ..self }
+    }
+
+    pub const fn ids(self, name: &'static str) -> Flag {
+        Flag { value: Value::Ids(name), ..self }
     }
 
     pub const fn optional_value(self, name: &'static str) -> Flag {

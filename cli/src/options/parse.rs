@@ -1,6 +1,6 @@
 //! Reads a command line against a command's tables, with the habits of perf's own parser.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use lexopt::{Arg, Parser};
@@ -48,8 +48,18 @@ pub fn parse(command: &'static Command, words: Vec<OsString>) -> Result<Option<A
                 continue;
             }
         };
+        if flag.is_left_out {
+            return Err(command.wrong_call(format_args!(
+                "--{} needs a build with the feature `always-on`",
+                flag.long
+            )));
+        }
         let value = match flag.value {
             Value::None => None,
+            // What is wrong with it, or that it is missing, is said when it is read.
+            Value::Ids(_) => {
+                Some(with_further_ids(parser.value().unwrap_or_default(), &mut parser))
+            }
             Value::Required(_) => Some(parser.value().map_err(wrong)?),
             Value::Joined(_) => parser.optional_value(),
             Value::Optional(_) => parser.optional_value().or_else(|| {
@@ -59,6 +69,16 @@ pub fn parse(command: &'static Command, words: Vec<OsString>) -> Result<Option<A
         arguments.occurrences.push(Occurrence { flag, negated, value });
     }
     Ok(Some(arguments))
+}
+
+/// Appends the arguments that are numbers to the value before them.
+fn with_further_ids(mut ids: OsString, parser: &mut Parser) -> OsString {
+    let is_id = |word: &OsStr| !word.is_empty() && word.as_bytes().iter().all(u8::is_ascii_digit);
+    while let Some(id) = parser.try_raw_args().and_then(|mut rest| rest.next_if(is_id)) {
+        ids.push(" ");
+        ids.push(id);
+    }
+    ids
 }
 
 fn find_short(command: &Command, short: char) -> Result<&'static Flag> {

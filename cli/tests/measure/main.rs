@@ -9,6 +9,8 @@ mod support;
 mod android;
 #[cfg(feature = "upkeep")]
 mod completions;
+#[cfg(feature = "always-on")]
+mod control;
 mod coverage;
 mod endings;
 mod files;
@@ -16,6 +18,8 @@ mod guests;
 mod pipes;
 mod record;
 mod stat;
+#[cfg(feature = "always-on")]
+mod targets;
 mod usage;
 
 use support::{Guest, Sandbox, assert_has, text};
@@ -25,6 +29,7 @@ fn with_programs(guest: Option<Guest>) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("work.c", include_str!("programs/work.c"));
     sandbox.write("caller.c", include_str!("programs/caller.c"));
+    sandbox.write("gated.c", include_str!("programs/gated.c"));
     sandbox.write("old_kernel.c", include_str!("programs/old_kernel.c"));
     let compiler = guest.map_or("cc".into(), |guest| format!("{} -static", guest.gcc()));
     sandbox.shell(&format!("{compiler} -O2 -fomit-frame-pointer -fasynchronous-unwind-tables -pthread work.c -o work")).ok();

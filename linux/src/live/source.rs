@@ -47,7 +47,12 @@ pub struct LiveSource {
 
 impl LiveSource {
     /// Enables the sampler. That comes before seeding, so that no mapping is made unseen.
-    pub fn start(heap: &Heap, sampler: Sampler, scope: Scope, notes: &mut Notes) -> Result<Self> {
+    pub fn start(
+        heap: &Heap,
+        mut sampler: Sampler,
+        scope: Scope,
+        notes: &mut Notes,
+    ) -> Result<Self> {
         // The kernel is described in any case, since an event of user space can skid into it.
         let kernel = KernelMappings::find();
         if sampler.events().any(|event| !event.attr.flags.has(AttrFlags::EXCLUDE_KERNEL)) {
@@ -55,7 +60,7 @@ impl LiveSource {
         }
         let metadata = sampler.metadata(heap)?;
         let layout = *metadata.events()[0].layout();
-        sampler.set_enabled(true)?;
+        sampler.start()?;
         let kernel_checked = Instant::now();
         let backlog = Backlog::new(metadata, sampler.events().map(|it| it.excludes_self).collect());
         Ok(LiveSource {
@@ -80,7 +85,11 @@ impl RingReader {
     pub fn interval(&self) -> Duration {
         // Copies soon fill a ring, and what lies beyond one can be read only while its process lives.
         let unwinds = self.backlog.cuts_stacks && self.sampler.copies_stacks();
-        if unwinds { ROUND_INTERVAL / 8 } else { ROUND_INTERVAL }
+        if unwinds || self.sampler.looks_for_processes() {
+            ROUND_INTERVAL / 8
+        } else {
+            ROUND_INTERVAL
+        }
     }
 
     /// Appends one round to `round`, and never waits. The last one also tells of the losses that the

@@ -81,8 +81,9 @@ impl Attach<'_> {
     /// If they keep coming, those that a process's first thread starts are still counted, but for
     /// one that it may be in the midst of starting.
     pub fn without_duplicates(&self, opened: &mut Opened, notes: &mut Notes) -> Result<()> {
+        let before = opened.places.len();
         for _ in 0..ROUNDS {
-            opened.truncate(0);
+            opened.truncate(before);
             let mut known = Vec::new();
             for &pid in self.pids {
                 let threads = self.open_first_thread(opened, pid, notes)?;
@@ -122,7 +123,7 @@ impl Attach<'_> {
         Ok(threads)
     }
 
-    fn open_thread(&self, opened: &mut Opened, tid: u32, notes: &mut Notes) -> Result<()> {
+    pub fn open_thread(&self, opened: &mut Opened, tid: u32, notes: &mut Notes) -> Result<()> {
         for &cpu in self.cpus {
             let index = opened.add_place(CpuThread { tid: Some(tid), cpu });
             let outcome = opened.open_place(index, notes);

@@ -1,4 +1,4 @@
-//! A cgroup whose threads are sampled.
+//! A cgroup whose threads are measured.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::{Error, Result, sys};
 use crate::file::{shown, text_of};
 
-/// The open folder of a cgroup.
+/// The open folder of a cgroup, and its name.
 #[derive(Clone, Debug)]
-pub struct Cgroup(pub(super) Arc<File>);
+pub struct Cgroup(pub(super) Arc<(File, PathBuf)>);
 
 impl PartialEq for Cgroup {
     fn eq(&self, other: &Self) -> bool {
@@ -31,16 +31,21 @@ impl Cgroup {
         };
         let advice = format!("; it was sought at {}, so give its whole folder", shown(&folder));
         // With a slash at its end, the path leads to nothing but a folder.
-        match File::open(folder.join("")).map(|folder| Cgroup(folder.into())) {
+        match File::open(folder.join("")).map(|folder| Cgroup((folder, name.to_owned()).into())) {
             Ok(cgroup) if cgroup.exists() => Ok(cgroup),
             Ok(_) => Err(Error::cannot(action, format_args!("it is no cgroup{advice}"))),
             Err(error) => Err(Error::cannot(action, format_args!("{error}{advice}"))),
         }
     }
 
+    /// What it was opened as.
+    pub fn name(&self) -> &Path {
+        &self.0.1
+    }
+
     /// False once it has been removed, even if another has its name by now.
     pub fn exists(&self) -> bool {
-        sys::has_entry(&self.0, c"cgroup.procs")
+        sys::has_entry(&self.0.0, c"cgroup.procs")
     }
 }
 

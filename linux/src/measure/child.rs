@@ -93,6 +93,11 @@ impl Child {
         self.reap(libc::WNOHANG)
     }
 
+    /// Whether its ID is still its own.
+    pub(super) fn is_unreaped(&self) -> bool {
+        self.exit.is_none()
+    }
+
     /// Sends a signal, unless the command has ended.
     pub fn signal(&self, signal: i32) {
         if self.exit.is_none() {

@@ -29,7 +29,7 @@ fn set_clock(attr: &mut Attr, is_monotonic: bool) {
 }
 
 /// Tries a part alone on the plainest event, since `EINVAL` does not say what was at fault.
-fn refusal(switch: Switch) -> Option<io::Error> {
+pub(super) fn refusal(switch: Switch) -> Option<io::Error> {
     let mut attr = Attr::default();
     attr.kind = Attr::KIND_SOFTWARE;
     attr.flags = F::DISABLED | F::EXCLUDE_KERNEL;

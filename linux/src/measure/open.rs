@@ -33,6 +33,8 @@ pub struct OpenEvent {
     pub unsupported: Option<Error>,
     /// Its position in its group.
     member: usize,
+    /// Whether it stands still while the others run. Only that of a group's leader counts.
+    pub(super) is_paused: Cell<bool>,
     /// One for each place.
     pub(super) slots: Vec<CounterSlot>,
 }
@@ -52,6 +54,18 @@ pub(super) struct CounterState {
     pub reading: Reading,
     pub id: u64,
     pub lost: u64,
+}
+
+impl CounterState {
+    /// The sum of both, under this one's ID.
+    pub fn plus(self, other: Self) -> Self {
+        let reading = Reading {
+            value: self.reading.value.wrapping_add(other.reading.value),
+            enabled: self.reading.enabled + other.reading.enabled,
+            running: self.reading.running + other.reading.running,
+        };
+        CounterState { reading, id: self.id, lost: self.lost + other.lost }
+    }
 }
 
 impl Opened {
@@ -81,7 +95,7 @@ impl Opened {
             let (flags, leads) = (&mut event.attr.flags, leader.is_none());
             let waits_for_exec = leads && matches!(target.scope, Scope::Command(_));
             flags.set(AttrFlags::DISABLED, leads);
-            flags.set(AttrFlags::ENABLE_ON_EXEC, waits_for_exec);
+            flags.set(AttrFlags::ENABLE_ON_EXEC, waits_for_exec && !event.starts_paused);
             flags.set(AttrFlags::INHERIT, target.inherit && target.scope != Scope::Everything);
             let leading = leader.map(|index: usize| &opened.events[index]);
             if let Some(leading) = leading {
@@ -107,7 +121,8 @@ impl Opened {
             if leads && unsupported.is_none() && event.tool.is_none() {
                 leader = Some(opened.events.len());
             }
-            opened.events.push(OpenEvent { event, unsupported, member, slots });
+            let is_paused = event.starts_paused.into();
+            opened.events.push(OpenEvent { event, unsupported, member, is_paused, slots });
         }
         Ok(opened)
     }
@@ -217,19 +232,32 @@ impl Opened {
 
     /// Makes the events at one place run or stand still, as [`Opened::set_enabled`] last said.
     pub fn switch_place(&self, index: usize) -> Result<()> {
-        let enabled = self.is_enabled.get();
+        let enabled = self.is_enabled.get() && !self.target.is_stand_in(self.places[index]);
         // They stop in reverse order, so that a clock at the end runs within the others' time.
         let mut leaders = self.events.iter().filter(|open| open.member == 0);
         while let Some(open) = if enabled { leaders.next() } else { leaders.next_back() } {
-            if let Some(file) = &open.slots[index].file
-                && !(enabled && open.event.attr.flags.has(AttrFlags::ENABLE_ON_EXEC))
-            {
-                sys::set_enabled(file, enabled).map_err(|error| {
-                    Error::cannot(format_args!("switch event {}", open.event.name), error)
-                })?;
+            let waits =
+                open.is_paused.get() || open.event.attr.flags.has(AttrFlags::ENABLE_ON_EXEC);
+            if !(enabled && waits) {
+                open.switch(index, enabled)?;
             }
         }
         Ok(())
+    }
+
+    /// Pauses the groups that have a chosen event, or lets them go on. The events must have started.
+    /// False if there is none.
+    pub fn set_paused(&self, paused: bool, is_chosen: &dyn Fn(&Event) -> bool) -> Result<bool> {
+        let mut has_any = false;
+        for (at, open) in self.events.iter().enumerate().filter(|(_, it)| is_chosen(&it.event)) {
+            let leader = &self.events[at - open.member];
+            leader.is_paused.set(paused);
+            for (index, &place) in self.places.iter().enumerate() {
+                leader.switch(index, !paused && !self.target.is_stand_in(place))?;
+            }
+            has_any = true;
+        }
+        Ok(has_any)
     }
 }
 
@@ -245,8 +273,15 @@ fn open_at(
         false => event.attr.flags.has(AttrFlags::MMAP).then(|| tracking_only(event.attr)),
     };
     let attr = attr.filter(|_| !matches!(leader, Some(None)));
+    let attr = attr.map(|mut attr| {
+        // A child process gets events of its own, if it matches.
+        let is_matching = matches!(target.scope, Scope::Matching(_));
+        attr.flags
+            .set(AttrFlags::INHERIT_THREAD, is_matching && attr.flags.has(AttrFlags::INHERIT));
+        attr
+    });
     let open = |attr| match &event.cgroup {
-        Some(cgroup) => sys::perf_event_open_in(&attr, &cgroup.0, place.cpu, leader.flatten()),
+        Some(cgroup) => sys::perf_event_open_in(&attr, &cgroup.0.0, place.cpu, leader.flatten()),
         None => sys::perf_event_open(&attr, place.tid, place.cpu, leader.flatten()),
     };
     let file = attr.map(open).transpose()?;
@@ -266,6 +301,12 @@ fn tracking_only(mut attr: Attr) -> Attr {
 }
 
 impl OpenEvent {
+    fn switch(&self, place: usize, enabled: bool) -> Result<()> {
+        let Some(file) = &self.slots[place].file else { return Ok(()) };
+        sys::set_enabled(file, enabled)
+            .map_err(|error| Error::cannot(format_args!("switch event {}", self.event.name), error))
+    }
+
     pub(super) fn files(&self) -> impl Iterator<Item = &File> {
         self.slots.iter().filter_map(|slot| slot.file.as_ref())
     }
@@ -280,13 +321,7 @@ impl OpenEvent {
         let Some(now) = slot.file.as_ref().map(|file| self.read(file).unwrap_or_default()) else {
             return slot.earlier;
         };
-        let Some(CounterState { reading, id, lost }) = slot.earlier else { return Some(now) };
-        let reading = Reading {
-            value: reading.value.wrapping_add(now.reading.value),
-            enabled: reading.enabled + now.reading.enabled,
-            running: reading.running + now.reading.running,
-        };
-        Some(CounterState { reading, id, lost: lost + now.lost })
+        Some(slot.earlier.map_or(now, |earlier| earlier.plus(now)))
     }
 
     /// Reads one of this event's descriptors. `None` if the kernel has given up on it, as on a

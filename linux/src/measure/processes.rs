@@ -22,6 +22,7 @@ pub fn processes_of(scope: &Scope) -> Vec<u32> {
         Scope::Command(_) => Vec::new(),
         Scope::Everything | Scope::EachThread => all_processes(),
         Scope::Processes(ids) | Scope::Threads(ids) => processes_among(ids),
+        Scope::Matching(matcher) => (matcher.processes)(matcher),
     }
 }
 

@@ -74,6 +74,18 @@ impl Clock {
     }
 }
 
+/// Whether a sampler is paused at times. Threads and mappings are followed all the while.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pausing {
+    /// It only starts and stops.
+    #[default]
+    Never,
+    /// It starts as usual.
+    Later,
+    /// It starts paused.
+    AtFirst,
+}
+
 /// The settings of a [`Sampler`](super::Sampler).
 #[derive(Clone, Debug, Default)]
 pub struct Sampling {
@@ -103,6 +115,10 @@ pub struct Sampling {
     pub cgroup: Option<Cgroup>,
     /// Further events, of which every hit is sampled and makes a recorder switch its output.
     pub triggers: Vec<Event>,
+    /// Whether it is paused at times.
+    pub pausing: Pausing,
+    /// Whether the clocks take no samples of a CPU that is idle.
+    pub excludes_idle: bool,
 }
 
 impl Sampling {
@@ -171,18 +187,19 @@ impl Sampling {
         let mut events = events.to_vec();
         self.waits.add_clock(system, &mut events)?;
         events.extend(self.triggers.iter().map(|it| Event { is_trigger: true, ..it.clone() }));
-        let has_sched_switch = events
-            .iter()
-            .filter_map(|event| event.tracepoint.as_ref())
-            .any(|it| it.name == "sched_switch");
-        events.iter_mut().for_each(|event| event.cgroup.clone_from(&self.cgroup));
+        let has_sched_switch = events.iter().any(Event::is_sched_switch);
+        for event in events.iter_mut().filter(|event| event.cgroup.is_none()) {
+            event.cgroup.clone_from(&self.cgroup);
+        }
+        let has_cgroup = events.iter().any(|event| event.cgroup.is_some());
         // Threads and mappings must be followed on every CPU. That holds outside a cgroup too, since
         // a process may map its code before it is moved in.
         let everywhere =
             events.iter().position(|event| event.cpus.is_none() && !event.is_group_member);
         // A reader tells by the counters of `sched_switch` whether it has the switches of every CPU.
         let tracker = everywhere
-            .filter(|_| self.cgroup.is_none() && !(has_sched_switch && target.cpus.is_some()));
+            .filter(|_| !(has_cgroup || has_sched_switch && target.cpus.is_some()))
+            .filter(|_| self.pausing == Pausing::Never);
         let sampled = events.len();
         if tracker.is_none() {
             parse_events(system, "dummy/period=1,name=dummy:u/u", &mut events)?;
@@ -204,6 +221,10 @@ impl Sampling {
                 event.attr.flags |= F::SAMPLE_ID_ALL | F::USE_CLOCKID;
                 event.attr.clock_id = self.clock as libc::clockid_t;
                 event.attr.sample_type |= common;
+                event.starts_paused = self.pausing == Pausing::AtFirst;
+                if self.excludes_idle && event.attr.is_clock() {
+                    event.attr.flags |= F::EXCLUDE_IDLE;
+                }
                 self.choose_rate(event, notes);
                 self.choose_fields(event)?;
                 if is_read_by_leader {
@@ -216,10 +237,12 @@ impl Sampling {
                 }
             }
         }
-        let flags = &mut events[tracker.unwrap_or(sampled)].attr.flags;
+        let Event { attr, starts_paused, .. } = &mut events[tracker.unwrap_or(sampled)];
+        *starts_paused = false;
+        let flags = &mut attr.flags;
         *flags |= F::MMAP | F::MMAP2 | F::COMM | F::COMM_EXEC | F::TASK | F::KSYMBOL;
         flags.set(F::BUILD_ID, self.build_ids_in_mappings);
-        let switcher = everywhere.unwrap_or(if self.cgroup.is_some() { 0 } else { sampled });
+        let switcher = everywhere.unwrap_or(if has_cgroup { 0 } else { sampled });
         events[switcher].attr.flags.set(F::CONTEXT_SWITCH, has_switches);
         Ok(events)
     }

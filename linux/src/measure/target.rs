@@ -6,7 +6,7 @@ use super::attach::Attach;
 use super::hotplug::Hotplug;
 use super::open::Opened;
 use super::system::{read_cpu_list, read_field};
-use super::{Error, Event, Notes, Result, System, sys};
+use super::{Error, Event, Matcher, Notes, Result, System, sys};
 use crate::process::numbers_in;
 use perfcore_core::collections::CompactSort;
 
@@ -21,6 +21,8 @@ pub enum Scope {
     Threads(Vec<u32>),
     /// Every thread that is there at the start, each on its own.
     EachThread,
+    /// Every process with a name or a user, now and later.
+    Matching(Matcher),
     /// Whatever runs.
     Everything,
 }
@@ -140,6 +142,11 @@ impl Target {
         cpus.into_iter().flatten().partition(|cpu| online.contains(cpu))
     }
 
+    /// Whether the events there only stand in for those of processes that match.
+    pub(super) fn is_stand_in(&self, place: CpuThread) -> bool {
+        matches!(self.scope, Scope::Matching(_)) && place.tid == Some(std::process::id())
+    }
+
     /// Whether events are measured there. Elsewhere only threads and mappings are followed.
     pub(super) fn measures(&self, place: CpuThread) -> bool {
         self.cpus.as_ref().zip(place.cpu).is_none_or(|(cpus, cpu)| cpus.contains(&cpu))
@@ -150,6 +157,8 @@ impl Target {
         match &self.scope {
             Scope::Everything => return Ok(vec![None]),
             Scope::Command(pid) => tids.push(*pid),
+            // Events are tried on this process first, where they never run.
+            Scope::Matching(_) => tids.push(std::process::id()),
             Scope::EachThread => tids.extend(all_processes().into_iter().flat_map(threads_of)),
             Scope::Threads(listed) => match listed.iter().find(|&&tid| !is_alive(tid)) {
                 Some(tid) => return Err(Error::Refused(format!("there is no thread {tid}"))),
@@ -182,7 +191,7 @@ impl Target {
 
     fn has_none(&self, is_alive: fn(u32) -> bool) -> bool {
         match &self.scope {
-            Scope::Everything | Scope::EachThread | Scope::Command(_) => false,
+            Scope::Everything | Scope::EachThread | Scope::Command(_) | Scope::Matching(_) => false,
             Scope::Threads(tids) => !tids.iter().copied().any(is_alive),
             // The first thread of a process may end before the others.
             Scope::Processes(pids) => {

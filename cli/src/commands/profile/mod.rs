@@ -11,6 +11,7 @@ use std::path::Path;
 
 use super::record::{SAMPLING_FLAGS, record_into};
 use crate::failure::{Failure, Result};
+use crate::measure::matching;
 use crate::measure::workload::{RUN_FLAGS, TARGET_FLAGS, chosen_scope};
 use crate::options::{Arguments, Command, Flag};
 use crate::output;
@@ -29,6 +30,7 @@ pub static COMMAND: Command = Command {
         SAMPLING_FLAGS,
         TARGET_FLAGS,
         RUN_FLAGS,
+        &[matching::NAME_FLAG, matching::USER_FLAG],
         SYMBOL_FLAGS,
         &[Flag::new("wall", "Show where each thread's time went, waiting as well as running")],
         #[cfg(feature = "export")]

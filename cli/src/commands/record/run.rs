@@ -8,13 +8,38 @@ use perfcore_linux::record::{Destination, RecordOptions, RecordSummary, Recorder
 use super::flags::sampling;
 use super::{outputs, summary};
 use crate::failure::Result;
+use crate::measure::control::{self, Control, Switchable};
 use crate::measure::events::chosen_events;
 use crate::measure::signals::Signals;
 use crate::measure::workload::{Workload, say_notes, status_of};
+use crate::measure::{cgroups, matching};
 use crate::options::{Arguments, Flag};
 use crate::output;
 
-pub const FLAGS: &[Flag] = &[];
+pub const FLAGS: &[Flag] = &[
+    matching::NAME_FLAG,
+    matching::USER_FLAG,
+    cgroups::FLAG,
+    control::DELAY_FLAG,
+    control::CONTROL_FLAG,
+];
+
+impl Switchable for Recorder {
+    fn switch(&mut self, enabled: bool, name: Option<&str>) -> Result<bool> {
+        Ok(match name {
+            Some(name) => self.sampler().set_paused(!enabled, name)?,
+            None => self.set_enabled(enabled).map(|()| true)?,
+        })
+    }
+
+    fn all_events(&mut self) -> Vec<&Event> {
+        self.sampler().events().collect()
+    }
+
+    fn snapshot(&mut self) -> Result<()> {
+        Ok(self.switch_output()?)
+    }
+}
 
 /// What a command adds to the flags.
 pub enum Purpose {
@@ -35,8 +60,10 @@ pub fn record(
 ) -> Result<(RecordSummary, u8)> {
     let (system, quiet) = (crate::measure::system(), arguments.has("quiet"));
     let mut events = chosen_events(arguments, &system)?;
+    let mut control = Control::open(arguments, true)?;
     let signals = Signals::catch()?;
     let mut workload = Workload::prepare(arguments, &signals, divert_stdout)?;
+    workload.add_delay(control.delay());
     let target = &mut workload.target;
     // As in perf, threads that are named are not followed into new ones unless that is asked for.
     target.inherit &=
@@ -46,6 +73,8 @@ pub fn record(
         target.scope = Scope::Everything;
     }
     let mut sampling = sampling(arguments, &target.scope, matches!(purpose, Purpose::Profile))?;
+    sampling.cgroup = cgroups::assign(arguments, &mut events)?;
+    sampling.pausing = control.pausing();
     if let Purpose::Scheduler(own) = purpose {
         events.splice(..0, own);
         if !matches!(sampling.call_graph, CallGraph::StackCopy { .. }) {
@@ -55,14 +84,22 @@ pub fn record(
     sampling.triggers = outputs::triggers(arguments, &system)?;
     let mut notes = Notes::default();
     let sampler = Sampler::open(&system, &events, target, &sampling, &mut notes)?;
+    matching::say_at_start(&target.scope, quiet);
     let destination = open_output()?;
     let start_command = &mut |notes: &mut Notes| {
         say_notes(notes, quiet);
+        control.announce();
         workload.start()
     };
     let mut recorder =
         Recorder::start(&system, sampler, destination, options, &mut notes, start_command)?;
-    while workload.wait(Some(recorder.as_fd()), recorder.interval()) && recorder.pump()? {
+    let started = workload.started;
+    while workload.wait(
+        &[Some(recorder.as_fd()), control.descriptor()],
+        control.timeout(started).min(recorder.interval()),
+    ) && control.obey(started, &mut recorder)?
+        && recorder.pump()?
+    {
         if signals.take_switch_request() {
             recorder.switch_output()?;
         }
@@ -75,6 +112,7 @@ pub fn record(
         }
     });
     let summary = summary?;
+    matching::warn_at_end(&workload.target.scope, "");
     if !quiet {
         summary::warn_of_gaps(&summary);
     }

@@ -11,7 +11,8 @@ use perfcore_core::counter::Reading;
 use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::measure::event::Tool;
 use perfcore_linux::measure::{
-    Counters, CpuThread, Event, Exit, Notes, Scope, System, Target, parse_events, thread_name,
+    Counters, CpuThread, Event, Exit, Notes, Pausing, Scope, System, Target, parse_events,
+    thread_name,
 };
 use perfcore_linux::output::OutputFile;
 
@@ -19,9 +20,11 @@ use super::super::record::destination;
 use super::flags;
 use super::print::{CountFormat, CountPrinter};
 use crate::failure::{Failure, Result, unless_closed};
+use crate::measure::control::{Control, Switchable};
 use crate::measure::events::chosen_events;
 use crate::measure::signals::Signals;
 use crate::measure::workload::{Workload, say_notes, status_of};
+use crate::measure::{cgroups, matching};
 use crate::options::Arguments;
 use crate::output;
 
@@ -32,6 +35,19 @@ const DETAILED_EVENTS: [&str; 3] = [
     "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
     "L1-dcache-prefetches,L1-dcache-prefetch-misses",
 ];
+
+/// How often processes are looked for, and so how much of their start may be missed.
+const SCAN_INTERVAL: Duration = Duration::from_millis(5);
+
+impl Switchable for Counters {
+    fn switch(&mut self, enabled: bool, name: Option<&str>) -> Result<bool> {
+        Ok(self.set_paused(!enabled, name)? || name.is_none())
+    }
+
+    fn all_events(&mut self) -> Vec<&Event> {
+        self.events().iter().map(|open| &open.event).collect()
+    }
+}
 
 /// One call of `stat`: joins the command, its counters and the outputs, over all runs of `-r`.
 struct StatCommand<'a> {
@@ -129,11 +145,15 @@ impl StatCommand<'_> {
     fn run_once(&mut self, has_whole_runs: bool) -> Result<Option<Exit>> {
         let arguments = self.arguments;
         let diverts = self.store_path.is_some_and(output::file::is_stdout);
+        let mut control = Control::open(arguments, false)?;
         let mut workload = Workload::prepare(arguments, self.signals, diverts)?;
         workload.duration = milliseconds(arguments, "timeout")?.or(workload.duration);
+        workload.add_delay(control.delay());
         let most_intervals =
             arguments.parsed::<NonZeroU64>("interval-count", "a number above 0")?;
-        let events = self.events(&workload.target)?;
+        let mut events = self.events(&workload.target)?;
+        cgroups::assign(arguments, &mut events)?;
+        events.iter_mut().for_each(|it| it.starts_paused = control.pausing() == Pausing::AtFirst);
         self.title = title(arguments, &workload.target);
         self.is_of_command = matches!(workload.target.scope, Scope::Command(_));
         self.fit_target(&mut workload.target)?;
@@ -158,27 +178,37 @@ impl StatCommand<'_> {
             }
             None => self.begin(&counters)?,
         };
+        matching::say_at_start(&workload.target.scope, self.is_terse);
+        control.announce();
         counters.start()?;
         workload.start()?;
         if let Some(file) = self.output.take() {
             flags::redirect(arguments, file, &mut self.printer)?;
         }
         self.store.iter_mut().try_for_each(StatWriter::start)?;
-        let (started, mut earlier) = (workload.started, Snapshot::default());
+        // As in perf, the time and the intervals count from the end of the delay.
+        let (launched, delay) = (workload.started, control.delay());
+        let elapsed = || launched.elapsed().saturating_sub(delay);
+        let mut earlier = Snapshot::default();
         let mut due = self.config.interval.unwrap_or(Duration::MAX);
-        let tick =
-            if workload.target.scope == Scope::Everything { ROUND_INTERVAL } else { Duration::MAX };
-        while workload
-            .wait(counters.hotplug_descriptor(), due.saturating_sub(started.elapsed()).min(tick))
+        let tick = match workload.target.scope {
+            Scope::Everything => ROUND_INTERVAL,
+            Scope::Matching(_) => SCAN_INTERVAL,
+            _ => Duration::MAX,
+        };
+        while workload.wait(
+            &[counters.hotplug_descriptor(), control.descriptor()],
+            due.saturating_sub(elapsed()).min(tick).min(control.timeout(launched)),
+        ) && control.obey(launched, &mut counters)?
         {
             self.tell_of_gaps(&mut counters)?;
-            let Some(interval) = self.config.interval.filter(|_| started.elapsed() >= due) else {
+            let Some(interval) = self.config.interval.filter(|_| elapsed() >= due) else {
                 continue;
             };
             if most_intervals.is_some_and(|most| self.printer.intervals_printed + 1 == most.get()) {
                 break;
             }
-            let now = snapshot(&counters, started.elapsed(), None);
+            let now = snapshot(&counters, elapsed(), None);
             let taken = self.take(&mut table, &earlier, &now);
             // A command runs on to its status, even if nobody reads the counts.
             if arguments.operands.is_empty() { taken } else { unless_closed(taken) }?;
@@ -190,7 +220,8 @@ impl StatCommand<'_> {
         }
         counters.set_enabled(false)?;
         self.tell_of_gaps(&mut counters)?;
-        let (elapsed, exit) = (started.elapsed(), workload.finish());
+        let (elapsed, exit) = (elapsed(), workload.finish());
+        matching::warn_at_end(&workload.target.scope, if self.is_terse { "# " } else { "" });
         let now = snapshot(&counters, elapsed, exit.filter(|_| self.is_of_command));
         // A run that was cut short would spoil the mean of whole ones.
         if !(has_whole_runs && self.signals.stop_requests() > 0) {
@@ -243,7 +274,9 @@ impl StatCommand<'_> {
                 (target.scope, self.printer.hides_zeros) = (Scope::EachThread, true);
                 return Ok(());
             }
-            (Aggregation::Thread, Scope::Command(_)) => "--per-thread needs -p, -t or -a",
+            (Aggregation::Thread, Scope::Command(_) | Scope::Matching(_)) => {
+                "--per-thread needs -p, -t or -a"
+            }
             (Aggregation::All | Aggregation::Thread, _) | (_, Scope::Everything) => return Ok(()),
             _ => "rows for each CPU, core, die or socket need -a or -C",
         };
@@ -334,6 +367,8 @@ fn title(arguments: &Arguments, target: &Target) -> Vec<u8> {
     let (before, subject) = match &target.scope {
         #[cfg(feature = "android")]
         Scope::Processes(_) if !arguments.has("pid") => ("app '", given("app")),
+        #[cfg(feature = "always-on")]
+        Scope::Matching(matcher) => return format!("processes {matcher}").into(),
         Scope::Processes(_) => ("process id '", given("pid")),
         Scope::Threads(_) => ("thread id '", given("tid")),
         Scope::Command(_) => ("'", arguments.operands.join(OsStr::new(" "))),

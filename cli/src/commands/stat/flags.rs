@@ -9,6 +9,7 @@ use perfcore_linux::output::{OutputFile, Replace};
 use super::print::{CountFormat, CountPrinter};
 use crate::failure::Result;
 use crate::measure::events::EVENT_FLAG;
+use crate::measure::{cgroups, control, matching};
 use crate::options::{Arguments, Flag};
 use crate::output;
 
@@ -23,6 +24,11 @@ pub const COUNTING_FLAGS: &[Flag] = &[
     Flag::new("timeout", "Stop after this many milliseconds").value("MS"),
     Flag::new("verbose", "Also print each raw reading, and why an event is not supported")
         .short('v'),
+    matching::NAME_FLAG,
+    matching::USER_FLAG,
+    cgroups::FLAG,
+    control::DELAY_FLAG,
+    control::CONTROL_FLAG,
 ];
 
 pub const LAYOUT_FLAGS: &[Flag] = &[
@@ -64,8 +70,8 @@ pub const REPORT_FLAGS: &[Flag] =
         .short('i')
         .value("FILE")];
 
-pub const PERF_ONLY: &str = "-D/--delay -G/--cgroup -g/--group -M/--metrics -S/--sync -T/--transaction \
-    --all-kernel --all-user --control --cputype --for-each-cgroup --hybrid-merge \
+pub const PERF_ONLY: &str = "-g/--group -M/--metrics -S/--sync -T/--transaction \
+    --all-kernel --all-user --cputype --for-each-cgroup --hybrid-merge \
     --interval-clear --iostat --log-fd --metric-no-group --metric-no-merge --metric-only \
     --no-csv-summary --no-merge --per-node --percore-show-thread --post --pre --quiet --smi-cost \
     --summary --table --td-level --topdown";

@@ -104,20 +104,33 @@ impl CountPrinter {
     fn rows(&mut self, table: &CountTable, time: Option<&str>) -> io::Result<usize> {
         let mut rows = table.rows();
         rows.retain(|row| !self.hides_zeros || row.value.is_ok_and(|value| value > 0.0));
+        let has_cgroups = rows.iter().any(|row| row.event.cgroup.is_some());
         let unit_width =
             rows.iter().map(|row| format_width(row.event.unit.len())).fold(4, usize::max);
         for row in &rows {
+            let cgroup =
+                row.event.cgroup.as_ref().map(|it| it.name().as_os_str().as_encoded_bytes());
+            let cgroup =
+                (cfg!(feature = "always-on") && has_cgroups).then(|| cgroup.unwrap_or_default());
             match &self.layout {
-                CountFormat::Text { .. } => self.text_row(row, time, unit_width)?,
-                CountFormat::Csv { separator } => self.csv_row(row, time, separator.clone())?,
-                CountFormat::Json => self.json_row(row, time)?,
+                CountFormat::Text { .. } => self.text_row(row, time, cgroup, unit_width)?,
+                CountFormat::Csv { separator } => {
+                    self.csv_row(row, time, cgroup, separator.clone())?
+                }
+                CountFormat::Json => self.json_row(row, time, cgroup)?,
             }
         }
         Ok(rows.len())
     }
 
     /// `width` is that of the units.
-    fn text_row(&mut self, row: &CountRow, time: Option<&str>, width: usize) -> io::Result<()> {
+    fn text_row(
+        &mut self,
+        row: &CountRow,
+        time: Option<&str>,
+        cgroup: Option<&[u8]>,
+        width: usize,
+    ) -> io::Result<()> {
         let out = &mut self.out;
         time.iter().try_for_each(|time| write!(out, "{time} "))?;
         let (site, cpus) = (&row.group.first, row.group.sites.len());
@@ -137,6 +150,7 @@ impl CountPrinter {
         let value = if has_commas { with_thousands(&value_text(row)) } else { value_text(row) };
         let (unit, name) = (Text(row.event.unit.as_bytes()), Text(row.event.name.as_bytes()));
         write!(out, "{value:>18} {unit:<width$} {name:<32}")?;
+        cgroup.iter().try_for_each(|name| write!(out, " {}", Text(name)))?;
         match row.metric.map(metric_text) {
             Some((value, sign, words)) => write!(out, " # {:>8} {words:<23}", value + sign),
             None => write!(out, "{:35}", ""),
@@ -150,7 +164,13 @@ impl CountPrinter {
         writeln!(out)
     }
 
-    fn csv_row(&mut self, row: &CountRow, time: Option<&str>, separator: String) -> io::Result<()> {
+    fn csv_row(
+        &mut self,
+        row: &CountRow,
+        time: Option<&str>,
+        cgroup: Option<&[u8]>,
+        separator: String,
+    ) -> io::Result<()> {
         let name = |name: &[u8]| csv_name(name, &separator);
         let mut fields: Vec<String> = time.iter().map(|&time| time.to_owned()).collect();
         let prefix = if row.group.aggregation == Aggregation::Cpu { "CPU" } else { "" };
@@ -161,6 +181,7 @@ impl CountPrinter {
             name(row.event.unit.as_bytes()),
             name(row.event.name.as_bytes()),
         ]);
+        fields.extend(cgroup.map(name));
         fields.extend(self.shows_error.then(|| format!("{:.2}%", row.error_percent)));
         let (metric, _, words) = row.metric.map(metric_text).unwrap_or_default();
         fields.extend([
@@ -172,7 +193,12 @@ impl CountPrinter {
         writeln!(self.out, "{}", fields.join(&separator))
     }
 
-    fn json_row(&mut self, row: &CountRow, time: Option<&str>) -> io::Result<()> {
+    fn json_row(
+        &mut self,
+        row: &CountRow,
+        time: Option<&str>,
+        cgroup: Option<&[u8]>,
+    ) -> io::Result<()> {
         Json::document(&mut self.out, &mut |json| {
             time.iter().try_for_each(|time| json.key("interval")?.literal(time.trim()))?;
             if let Some((key, label)) = label(row.group) {
@@ -185,6 +211,7 @@ impl CountPrinter {
                 .string(row.value.map_or_else(str::to_owned, |value| format!("{value:.6}")))?;
             json.key("unit")?.string(&row.event.unit)?;
             json.key("event")?.string(&row.event.name)?;
+            cgroup.iter().try_for_each(|name| json.key("cgroup")?.string(name))?;
             if self.shows_error {
                 json.key("variance")?.literal(format_args!("{:.2}", row.error_percent))?;
             }

@@ -6,11 +6,15 @@ use perfcore_linux::measure::{Scope, Target};
 
 use crate::failure::Result;
 use crate::measure::workload::chosen_scope;
+use crate::measure::{cgroups, matching};
 use crate::options::{Arguments, Flag};
 
 pub const FLAGS: &[Flag] = &[
-    Flag::new("pid", "Watch these processes").short('p').value("PID,..."),
-    Flag::new("tid", "Watch these threads").short('t').value("TID,..."),
+    Flag::new("pid", "Watch these processes").short('p').ids("PID,..."),
+    Flag::new("tid", "Watch these threads").short('t').ids("TID,..."),
+    matching::NAME_FLAG,
+    matching::USER_FLAG,
+    cgroups::FLAG,
     Flag::new("all-cpus", "Watch everything that runs (default)").short('a'),
     Flag::new("cpu", "Watch these CPUs, such as 0-2,5").short('C').value("CPUS"),
     Flag::new("no-inherit", "Do not follow new threads and processes").short('i'),
@@ -39,8 +43,8 @@ pub const FLAGS: &[Flag] = &[
     Flag::ignored("num-thread-synthesize").value("COUNT"),
 ];
 
-pub const PERF_ONLY: &str = "-b/--branch-any -D/--dump-symtab -f/--count-filter -G/--cgroup \
-    -j/--branch-filter -r/--realtime -u/--uid -v/--verbose -w/--column-widths --all-cgroups \
+pub const PERF_ONLY: &str = "-b/--branch-any -D/--dump-symtab -f/--count-filter \
+    -j/--branch-filter -r/--realtime -v/--verbose -w/--column-widths --all-cgroups \
     --fields --group --group-sort-idx --hierarchy --ignore-callees --ignore-vmlinux --kallsyms \
     --max-stack --namespaces --overwrite --raw-trace --show-on-off-events --stitch-lbr \
     --switch-off --switch-on --sym-annotate";

@@ -12,6 +12,7 @@ use perfcore_linux::measure::{Scope, Target, wait_readable};
 
 use crate::describe::header;
 use crate::failure::Result;
+use crate::measure::matching;
 use crate::output::percent;
 use crate::ui::{SampleSource, SourceChange};
 
@@ -36,6 +37,8 @@ pub struct Live {
     samples_a_second: f64,
     kernel_percent: f64,
     unnamed: Vec<String>,
+    /// What was first said of processes that match and are not sampled.
+    gaps: Vec<String>,
 }
 
 impl Live {
@@ -56,6 +59,7 @@ impl Live {
             samples_a_second: 0.0,
             kernel_percent: 0.0,
             unnamed: Vec::new(),
+            gaps: Vec::new(),
         }
     }
 
@@ -83,6 +87,11 @@ impl Live {
             return Ok(SourceChange::Everything);
         }
         self.session.recover_losses()?;
+        // Each count would make another note.
+        if self.gaps.is_empty() {
+            self.gaps = matching::gaps(&self.plan.target.scope);
+            self.gaps.iter().for_each(|gap| self.session.notes.add(gap));
+        }
         let counts = self.history.refresh(self.plan.forgets)?;
         let elapsed = std::mem::replace(&mut self.last_refresh, Instant::now()).elapsed();
         self.samples_a_second = counts.all as f64 / elapsed.as_secs_f64();
@@ -118,6 +127,8 @@ impl Live {
         match (&self.plan.target.scope, &self.plan.target.cpus) {
             (Scope::Processes(pids), _) => format!("target_pid: {}", list(pids)),
             (Scope::Threads(tids), _) => format!("target_tid: {}", list(tids)),
+            (Scope::Matching(it), _) if it.has_matched() => format!("processes {it}"),
+            (Scope::Matching(it), _) => format!("no process {it} yet"),
             (_, Some(cpus)) => format!("all, CPU: {}", list(cpus)),
             _ => "all".into(),
         }

@@ -47,9 +47,10 @@ fn run(arguments: &Arguments) -> Result<u8> {
         delay: flags::delay(arguments)?,
         forgets: arguments.has("zero"),
     };
-    let events = measure::events::chosen_events(arguments, &system)?;
+    let mut events = measure::events::chosen_events(arguments, &system)?;
     let mut sampling = record::sampling(arguments, &plan.target.scope, false)?;
     sampling.has_busy_reader = true;
+    sampling.cgroup = measure::cgroups::assign(arguments, &mut events)?;
 
     let mut notes = Notes::default();
     let sampler = Sampler::open(&system, &events, &plan.target, &sampling, &mut notes)?;

@@ -153,7 +153,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     workload.start()?;
     let mut follow = || -> Result<()> {
         loop {
-            let is_last = !workload.wait(None, INTERVAL);
+            let is_last = !workload.wait(&[], INTERVAL);
             let now = Clock::default().now();
             session.update(is_last, &mut trace)?;
             if is_last {

@@ -1,6 +1,7 @@
 //! Events that are counted rather than sampled.
 
 mod direct;
+mod following;
 mod snapshot;
 
 use std::os::fd::BorrowedFd;
@@ -13,6 +14,7 @@ use super::hotplug::Hotplug;
 use super::open::{OpenEvent, Opened};
 use super::target::Purpose;
 use super::{CpuThread, Error, Event, Notes, Result, Scope, System, Target, sys};
+pub(super) use following::open_matching;
 pub(crate) use snapshot::Snapshot;
 
 /// A counter for each event at each place of a target.
@@ -29,11 +31,25 @@ pub struct Counters {
     /// By event and place, what had been counted at the last reset.
     baseline: Vec<Option<Reading>>,
     direct: Option<snapshot::Direct>,
+    follower: Option<Box<dyn following::Follower>>,
 }
 
 impl Counters {
     /// Opens the counters, stopped. An event that this machine lacks is marked, and is no error.
     pub fn open(
+        system: &System,
+        events: &[Event],
+        target: &Target,
+        notes: &mut Notes,
+    ) -> Result<Self> {
+        match &target.scope {
+            Scope::Matching(it) => (it.open_counters)(it, system, events, target, notes),
+            _ => Counters::open_own(system, events, target, notes),
+        }
+    }
+
+    /// Opens them on the target's own threads or CPUs.
+    fn open_own(
         system: &System,
         events: &[Event],
         target: &Target,
@@ -80,6 +96,7 @@ impl Counters {
             clock_of,
             baseline: Vec::new(),
             direct: None,
+            follower: None,
         })
     }
 
@@ -96,6 +113,16 @@ impl Counters {
     /// Starts or stops counting. A command's counters start by themselves, when it does.
     pub fn set_enabled(&self, enabled: bool) -> Result<()> {
         self.opened.set_enabled(enabled)
+    }
+
+    /// Pauses the events of one name, or all of them, or lets them go on. False if none has the name.
+    pub fn set_paused(&self, paused: bool, name: Option<&str>) -> Result<bool> {
+        let is_chosen = |event: &Event| name.is_none_or(|name| event.is_named(name));
+        // A clock runs as long as the events that it stands for.
+        let chosen = self.events().iter().zip(&self.clock_of).filter(|it| is_chosen(&it.0.event));
+        let clocks = chosen.filter_map(|(_, clock)| Some(&self.opened.events[(*clock)?].event));
+        let is_its_clock = |event: &Event| clocks.clone().any(|clock| std::ptr::eq(clock, event));
+        self.opened.set_paused(paused, &|event| is_chosen(event) || is_its_clock(event))
     }
 
     /// Starts counting for the first time. It is slower than [`Counters::set_enabled`], and misses no
@@ -116,9 +143,11 @@ impl Counters {
         self.baseline = all.map(|at| self.read(at / width, at % width)).collect();
     }
 
-    /// Counts on the CPUs that have come online, and gives what there is to say about them. Call it
-    /// several times a second, and whenever [`Counters::hotplug_descriptor`] is readable.
+    /// Counts on the CPUs that have come online and the processes that have come to match, and gives
+    /// what there is to say. Call it several times a second, and whenever
+    /// [`Counters::hotplug_descriptor`] is readable.
     pub fn follow_cpus(&mut self) -> Result<&mut Notes> {
+        self.follower.iter_mut().for_each(|it| it.follow(&mut self.opened));
         let places = self.hotplug.follow(&mut self.opened);
         places.into_iter().try_for_each(|index| self.opened.switch_place(index))?;
         Ok(&mut self.hotplug.notes)
@@ -131,7 +160,13 @@ impl Counters {
 
     /// The count so far, by the indices of an event and a place. `None` if it has no counter there.
     pub fn read(&self, event: usize, place: usize) -> Option<Reading> {
-        let now = |event: usize, place| Some(self.opened.events[event].state(place)?.reading);
+        let now = |event: usize, place| {
+            let state = match &self.follower {
+                Some(follower) => follower.total(&self.opened, event, place),
+                None => self.opened.events[event].state(place),
+            };
+            Some(state?.reading)
+        };
         let baseline = self.baseline.get(event * self.places.len() + place).copied().flatten();
         Some(self.joined(event, place, &now)?.since(baseline.unwrap_or_default()))
     }
@@ -176,6 +211,7 @@ fn add_clock(system: &System, events: &mut Vec<Event>, index: usize) -> Option<u
     cpus.retain(|&cpu| is_counted_on(cpu));
     let mut clock = Event { cpus: Some(cpus), binding: CpuBinding::OnEachCpu, ..Event::default() };
     clock.name = "task-clock".into();
+    clock.starts_paused = own.starts_paused;
     (clock.attr.kind, clock.attr.config) = (Attr::KIND_SOFTWARE, 1);
     clock.attr.flags = AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
     events.iter().position(|known| *known == clock).or_else(|| {

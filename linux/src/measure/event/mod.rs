@@ -62,7 +62,9 @@ pub struct Event {
     pub(super) wants_most_precise: bool,
     pub(super) binding: CpuBinding,
     /// Set if it measures only the threads in a cgroup.
-    pub(super) cgroup: Option<super::Cgroup>,
+    pub cgroup: Option<super::Cgroup>,
+    /// Whether it stands still until it is told to go on, even when the others start.
+    pub starts_paused: bool,
 }
 
 /// Which of a thread's places an event is opened at.
@@ -120,6 +122,17 @@ impl Event {
     pub(super) fn has_extended_type(&self) -> bool {
         matches!(self.attr.kind, Attr::KIND_HARDWARE | Attr::KIND_CACHE)
             && self.attr.config >> 32 != 0
+    }
+
+    pub(super) fn is_sched_switch(&self) -> bool {
+        self.tracepoint.as_ref().is_some_and(|it| it.name == "sched_switch")
+    }
+
+    /// Whether `name` is its own or that of its whole, with or without the modifiers.
+    pub fn is_named(&self, name: &str) -> bool {
+        let mut names = self.whole.iter().map(|whole| &whole.name).chain([&self.name]);
+        let is_modified = |rest: &str| rest.starts_with(':') && self.tracepoint.is_none();
+        names.any(|own| own.strip_prefix(name).is_some_and(|it| it.is_empty() || is_modified(it)))
     }
 
     pub(super) fn needs_core_pmu(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Events and their rings, which give a stream of records.
 
 mod duplicates;
+mod following;
 mod ring;
 mod rings;
 mod successors;
@@ -19,9 +20,11 @@ use super::open::{OpenEvent, Opened};
 use super::processes::{processes_of, synthesize_process};
 use super::target::Purpose;
 use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, WaitRole, Waits};
-use super::{parse_events, sys};
+use super::{Pausing, parse_events, sys};
 use crate::memory::Memory;
 use duplicates::Duplicates;
+use following::Follower;
+pub(super) use following::open_matching;
 use rings::Rings;
 use successors::Successors;
 
@@ -44,6 +47,11 @@ pub struct Sampler {
     wakeups: Option<Box<Sampler>>,
     /// Whether switch records were asked for, and are not only there for the waits.
     pub(crate) keeps_switches: bool,
+    /// Whether an event of its own follows threads and mappings, so that the others can pause.
+    can_pause: bool,
+    follower: Option<Box<dyn Follower>>,
+    /// Whose records are kept, if not all that the events give.
+    narrower_scope: Option<Scope>,
 }
 
 /// A way to empty the rings. It is a pointer so that a program links only those that it uses.
@@ -68,9 +76,28 @@ fn check_spare_descriptors(opened: &Opened) -> Result<()> {
     }
 }
 
+/// In a sampler that can pause, whether it is not the event that follows threads and mappings.
+fn takes_samples(event: &Event) -> bool {
+    !event.attr.flags.has(AttrFlags::MMAP)
+}
+
 impl Sampler {
     /// Opens the events, stopped. With none it samples `cycles`, or failing that `cpu-clock`.
     pub fn open(
+        system: &System,
+        events: &[Event],
+        target: &Target,
+        sampling: &Sampling,
+        notes: &mut Notes,
+    ) -> Result<Self> {
+        match &target.scope {
+            Scope::Matching(it) => (it.open_sampler)(it, system, events, target, sampling, notes),
+            _ => Sampler::open_own(system, events, target, sampling, notes),
+        }
+    }
+
+    /// Opens them on the target's own threads or CPUs.
+    fn open_own(
         system: &System,
         events: &[Event],
         target: &Target,
@@ -83,7 +110,7 @@ impl Sampler {
                 Ok(sampler) => wakeups = Some(Box::new(sampler)),
                 Err(error) => {
                     let sampling = &Sampling { waits: Waits::Stacks, ..sampling.clone() };
-                    let sampler = Sampler::open(system, events, target, sampling, notes)?;
+                    let sampler = Sampler::open_own(system, events, target, sampling, notes)?;
                     notes.add(format!("waits will not name their wakers: {error}"));
                     return Ok(sampler);
                 }
@@ -135,14 +162,14 @@ impl Sampler {
         let sampled: Vec<_> = opened.events.iter().map(|open| &open.event).collect();
         if let Some(fitted) = sampling.fitted_to(rings.ring_bytes(), &sampled) {
             drop((rings, opened, hotplug, wakeups));
-            return Sampler::open(system, events, target, &fitted, notes);
+            return Sampler::open_own(system, events, target, &fitted, notes);
         }
         if let Some(wakeups) = &wakeups {
             let watched = rings.wakeups.watch(wakeups.as_fd());
             watched.map_err(|error| Error::cannot("watch the ring buffers", error))?;
         }
         let keeps_switches = sampling.switch_events || sampling.waits == Waits::None;
-        Ok(Sampler { wakeups, keeps_switches, ..Sampler::new(rings, opened, hotplug)? })
+        Ok(Sampler { wakeups, keeps_switches, ..Sampler::new(rings, opened, hotplug, sampling)? })
     }
 
     /// Opens only the event for wake-ups, whose records have the same form as those of the others.
@@ -167,10 +194,11 @@ impl Sampler {
             Rings::map(&opened, &sizes, system.online_cpus().len(), notes)?,
             opened,
             hotplug,
+            sampling,
         )
     }
 
-    fn new(rings: Rings, opened: Opened, hotplug: Hotplug) -> Result<Self> {
+    fn new(rings: Rings, opened: Opened, hotplug: Hotplug, sampling: &Sampling) -> Result<Self> {
         // Without it, a CPU is noticed in the next round.
         _ = hotplug.descriptor().map(|uevents| rings.wakeups.watch(uevents));
         Ok(Sampler {
@@ -185,6 +213,9 @@ impl Sampler {
             drain_rings: |rings, _, visit| rings.drain(visit),
             wakeups: None,
             keeps_switches: true,
+            can_pause: sampling.pausing != Pausing::Never,
+            follower: None,
+            narrower_scope: None,
         })
     }
 
@@ -238,7 +269,8 @@ impl Sampler {
 
     /// The running threads that events were opened on. `None` if the target is whatever runs.
     pub(crate) fn attached_threads(&self) -> Option<Vec<u32>> {
-        let mut tids = Vec::from_iter(self.opened.places.iter().filter_map(|place| place.tid));
+        let places = self.opened.places.iter().filter(|&&it| !self.opened.target.is_stand_in(it));
+        let mut tids = Vec::from_iter(places.filter_map(|place| place.tid));
         tids.sort_compactly();
         tids.dedup();
         tids.retain(|&tid| *self.scope() != Scope::Command(tid));
@@ -257,7 +289,12 @@ impl Sampler {
 
     /// The threads that are sampled.
     pub(crate) fn scope(&self) -> &Scope {
-        &self.opened.target.scope
+        self.narrower_scope.as_ref().unwrap_or(&self.opened.target.scope)
+    }
+
+    /// Whether a process is sampled only once [`Sampler::drain`] has found it.
+    pub(crate) fn looks_for_processes(&self) -> bool {
+        matches!(self.opened.target.scope, Scope::Matching(_))
     }
 
     /// What is needed to parse the records.
@@ -287,10 +324,38 @@ impl Sampler {
         Ok(metadata)
     }
 
-    /// Starts or stops sampling. A command's events start by themselves, when it does.
+    /// Starts the events, but for those that start paused. What runs by now is for the caller to describe.
+    pub(crate) fn start(&mut self) -> Result<()> {
+        self.wakeups.iter_mut().try_for_each(|it| it.start())?;
+        self.opened.start()?;
+        self.follower.iter_mut().for_each(|it| it.look(&self.opened));
+        self.update_follower();
+        Ok(())
+    }
+
+    /// Starts or stops sampling. A command's events start by themselves, when it does. With
+    /// [`Pausing`], this pauses a sampler that has started, or lets it go on.
     pub fn set_enabled(&self, enabled: bool) -> Result<()> {
         self.wakeups.iter().try_for_each(|it| it.set_enabled(enabled))?;
-        if enabled { self.opened.start().map(drop) } else { self.opened.set_enabled(false) }
+        match (self.can_pause, enabled) {
+            (true, _) => self.opened.set_paused(!enabled, &takes_samples).map(drop),
+            (false, true) => self.opened.start().map(drop),
+            (false, false) => self.opened.set_enabled(false),
+        }
+    }
+
+    /// With [`Pausing`], pauses the events of one name or lets them go on. False if there is none.
+    pub fn set_paused(&self, paused: bool, name: &str) -> Result<bool> {
+        if self.events().any(|event| event.wait_role.is_some()) {
+            return Err(Error::cannot("switch one event", "waits need them all; name none"));
+        }
+        self.opened.set_paused(paused, &|event| takes_samples(event) && event.is_named(name))
+    }
+
+    /// Whether every event that takes samples is paused, or will start so.
+    pub fn is_paused(&self) -> bool {
+        let mut leaders = self.opened.events.iter().filter(|open| !open.event.is_group_member);
+        self.can_pause && leaders.all(|open| open.is_paused.get() || !takes_samples(&open.event))
     }
 
     /// Hands over the waiting records of each CPU in turn. This is one round: a record that is
@@ -299,11 +364,14 @@ impl Sampler {
         self.rings.wakeups.clear();
         self.wakeups.iter_mut().for_each(|it| it.drain(visit));
         let reopened = self.hotplug.follow(&mut self.opened);
-        let Sampler { rings, opened, layout, duplicates, successors, latest, .. } = self;
+        let Sampler { rings, opened, layout, duplicates, successors, latest, follower, .. } = self;
+        follower.iter_mut().for_each(|it| it.look(opened));
         (self.drain_rings)(rings, layout, &mut |cpu, bytes| {
             let Some(record) = Record::parse(bytes, Endian::NATIVE) else { return };
             *latest = layout.time(&record).unwrap_or(0).max(*latest);
-            if duplicates.as_mut().is_some_and(|it| it.is_duplicate(&record, layout, cpu)) {
+            if duplicates.as_mut().is_some_and(|it| it.is_duplicate(&record, layout, cpu))
+                || follower.as_mut().is_some_and(|it| !it.admits(&record, layout))
+            {
                 return;
             }
             match successors {
@@ -320,6 +388,25 @@ impl Sampler {
         {
             self.hotplug.notes.add(format!("a CPU came online, and is not sampled: {error}"));
         }
+        for (pid, time) in self.update_follower() {
+            if let Err(error) = self.describe(pid, time, visit) {
+                self.hotplug.notes.add(format!("a process that came later has no names: {error}"));
+            }
+        }
+    }
+
+    /// Returns the processes that have come, each with the time to describe it as of.
+    fn update_follower(&mut self) -> Vec<(u32, u64)> {
+        let Some(mut follower) = self.follower.take() else { return Vec::new() };
+        let newcomers = follower.update(self);
+        self.follower = Some(follower);
+        newcomers
+    }
+
+    fn describe(&self, pid: u32, time: u64, visit: &mut dyn FnMut(&Record<'_>)) -> Result<()> {
+        let bytes = synthesize_process(&Heap::global(), pid, Some(time), &self.layout)?;
+        Record::all(&bytes, Endian::NATIVE).for_each(|record| visit(&record));
+        Ok(())
     }
 
     /// Starts the new events of CPUs that have come online.
@@ -333,11 +420,8 @@ impl Sampler {
         }
         // A program that started there in the meantime would otherwise keep its parent's names.
         let follows_threads = self.events().any(|event| event.attr.flags.has(AttrFlags::COMM));
-        for pid in processes_of(&Scope::Everything).into_iter().filter(|_| follows_threads) {
-            let bytes = synthesize_process(&Heap::global(), pid, Some(self.latest), &self.layout)?;
-            Record::all(&bytes, Endian::NATIVE).for_each(|record| visit(&record));
-        }
-        Ok(())
+        let mut pids = processes_of(self.scope()).into_iter().filter(|_| follows_threads);
+        pids.try_for_each(|pid| self.describe(pid, self.latest, visit))
     }
 
     /// The most bytes of records that should wait to be processed, on this machine and in this

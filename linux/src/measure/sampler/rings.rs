@@ -157,6 +157,17 @@ impl Rings {
         self.share(&files, None)
     }
 
+    /// Sends the records of the events at a thread's new place to the ring of its CPU.
+    pub fn connect_thread(&self, opened: &Opened, place: usize) -> io::Result<()> {
+        let cpu = opened.places[place].cpu;
+        let owners = opened.places.iter().position(|it| it.cpu == cpu).unwrap_or(place);
+        let files_at = |place: usize| {
+            Vec::from_iter(opened.events.iter().filter_map(|it| it.slots[place].file.as_ref()))
+        };
+        let owner = files_at(owners).first().copied();
+        owner.map_or(Ok(()), |owner| self.share(&files_at(place), Some(owner)))
+    }
+
     /// What the ring of a sampled CPU can hold.
     pub fn ring_bytes(&self) -> usize {
         self.pages * sys::page_size()
