@@ -96,3 +96,23 @@ fn a_wrong_delay_or_channel_is_refused() {
         sandbox.perfcore(&format!("{line} true")).assert_says(status, message);
     }
 }
+
+#[test]
+#[ignore = "needs compiler, root"]
+fn waits_end_with_a_pause_and_a_sleeper_is_found_after_it() {
+    // The sleeper never wakes, so no switch tells of it while the events are on.
+    let (sandbox, _) = controlled(
+        "perfcore record -N --off-cpu -D -1 --control fifo:ctl,ack",
+        "cp /bin/sleep sleeper; ./sleeper 3600 &
+        until grep -q '(sleeper) S' /proc/$!/stat; do sleep 0.01; done
+        for turn in 1 2; do send enable; send enable; sleep 0.05; send disable; sleep 0.05; done
+        kill $!",
+    );
+    let line = "script -F comm,time,period --ns --comms sleeper";
+    let waits = Vec::from_iter(sandbox.perfcore(line).ok().lines().map(|line| {
+        let number = |at| line.split([' ', ':']).filter(|it| !it.is_empty()).nth(at).unwrap();
+        let end: u64 = number(1).replace('.', "").parse().unwrap();
+        (end - number(2).parse::<u64>().unwrap(), end)
+    }));
+    assert!(waits.len() == 2 && waits[0].1 < waits[1].0, "{waits:?}");
+}

@@ -178,20 +178,21 @@ impl Symbolizer {
         reason: &mut Miss,
     ) -> Result<Option<Found<DumpedFunction>>> {
         let ModuleKind::Generated(generated) = modules[place.module].kind else { return Ok(None) };
-        let mut found = None;
+        let (mut found, mut forked) = (None, 0);
         for owner in lineage(modules, place.module) {
             self.with_dump(locator, modules, owner, &mut |dump, _| {
                 let absent = if dump.header.is_some() { Miss::NoSymbol } else { Miss::NoJitDump };
                 *reason = dump.miss.unwrap_or(absent);
-                if let Some(load) = dump.find(place.offset, generated.loaded) {
+                if let Some(load) = dump.find(place.offset, generated.loaded, forked) {
                     // A child has replaced its parent's code, at a time that samples were not split by.
                     let load = if found.is_some() { Err(Miss::AddressReused) } else { load };
                     found = Some(load.map(|load| DumpedFunction { owner, load }));
                 }
                 Ok(())
             })?;
-            if generated.loaded != 0 {
-                break;
+            match modules[owner].kind {
+                ModuleKind::Generated(child) if generated.loaded == 0 => forked = child.born,
+                _ => break,
             }
         }
         Ok(found)

@@ -119,13 +119,19 @@ impl JitDump {
         self.pending.pop()
     }
 
-    /// The function at `address`: the one that was `loaded` then, or with 0 the first.
-    pub fn find(&self, address: u64, loaded: u64) -> Option<Found<Load>> {
+    /// The function at `address`: the one that was `loaded` then, or with 0 the first. For a child,
+    /// it is the one that was there when that was `forked`.
+    pub fn find(&self, address: u64, loaded: u64, forked: u64) -> Option<Found<Load>> {
         let Some(all) = jit_dump::overlapping(&self.loads, (address, address.saturating_add(1)))
         else {
             let crowded = Error::OverLimit("the number of functions that had one address");
             return Some(Err(Miss::Unreadable(crowded)));
         };
+        if forked != 0 && self.now.is_some() {
+            let load = all.clone().filter(|it| it.time <= forked).max_by_key(|it| it.time)?;
+            let has_rival = all.filter(|other| other.time == load.time).count() > 1;
+            return Some(if has_rival { Err(Miss::AddressReused) } else { Ok(*load) });
+        }
         // In a child, only a load that was not known in time has no module of its own.
         let all = all.filter(|load| load.is_late || loaded != 0 || !self.inherits);
         let load = all.clone().filter(|load| load.time >= loaded).min_by_key(|load| load.time)?;

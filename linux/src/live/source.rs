@@ -16,11 +16,13 @@ use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
 
 use super::{Backlog, KernelMappings};
-use crate::measure::{Notes, Result, Sampler, Scope, System};
+use crate::measure::{Event, Notes, Result, Sampler, Scope, System};
 use crate::measure::{describe_machine, describe_tracepoints, processes_of, synthesize_process};
 
 /// The longest wait between rounds. A record is passed on within two of them.
 pub const ROUND_INTERVAL: Duration = Duration::from_millis(200);
+/// In samples a second.
+const LOW_FREQUENCY: u64 = 250;
 
 /// Takes whole records.
 pub type Pipe<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
@@ -85,10 +87,15 @@ impl RingReader {
     pub fn interval(&self) -> Duration {
         // Copies soon fill a ring, and what lies beyond one can be read only while its process lives.
         let unwinds = self.backlog.cuts_stacks && self.sampler.copies_stacks();
-        if unwinds || self.sampler.looks_for_processes() {
-            ROUND_INTERVAL / 8
-        } else {
-            ROUND_INTERVAL
+        // At a low rate, though, waking up would cost more than the samples do.
+        let is_sparse = |event: &Event| match event.attr.flags.has(AttrFlags::FREQ) {
+            true => event.attr.period_or_frequency <= LOW_FREQUENCY,
+            false => event.is_trigger || event.attr.sample_stack_user == 0,
+        };
+        match (self.sampler.looks_for_processes(), unwinds) {
+            (false, false) => ROUND_INTERVAL,
+            (false, true) if self.sampler.events().all(is_sparse) => ROUND_INTERVAL / 2,
+            _ => ROUND_INTERVAL / 8,
         }
     }
 

@@ -200,7 +200,7 @@ impl Recorder {
         let writer = writer.map_err(|error| Error::cannot("start a thread", error))?;
         let interval = series.and_then(|bounds| bounds.switch_interval);
         let timer = interval.and_then(|it| Some((Instant::now().checked_add(it)?, it)));
-        let step = Some((Step::Start, started));
+        let step = (!rings.sampler.is_paused()).then_some((Step::Start, started));
         _ = to_writer.send(Round { share: 0, records: Vec::new(&heap), step });
         Ok(Recorder { rings, to_writer, from_writer, writer, is_pipe, timer })
     }
@@ -221,7 +221,13 @@ impl Recorder {
 
     /// Pauses the sampling, or lets it go on.
     pub fn set_enabled(&mut self, enabled: bool) -> Result<()> {
-        self.rings.sampler.set_enabled(enabled)
+        let (was_enabled, before) = (!self.rings.sampler.is_paused(), now(&self.rings.sampler));
+        self.rings.sampler.set_enabled(enabled)?;
+        match (was_enabled, enabled) {
+            (false, true) => self.send_round(false, Some((Step::Start, before))),
+            (true, false) => self.send_step(Step::Stop, false),
+            _ => Ok(()),
+        }
     }
 
     /// What is sampled.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use perfcore_core::collections::Vec;
 use perfcore_core::format::{Attr, AttrFlags, Comm, Metadata, SampleId, SampleLayout, SampleType};
-use perfcore_core::format::{SwitchEvents, SwitchIn};
+use perfcore_core::format::{Record, RecordKind, SwitchEvents, SwitchIn, Task};
 use perfcore_core::machine::{Machine, ThreadLabel};
 use perfcore_core::wait::WaitTracker;
 use perfcore_core::write::Encoder;
@@ -27,8 +27,10 @@ pub(super) struct RecordedWaits {
     pub tracker: WaitTracker,
     /// The index of `offcpu-time`. The events from here on are only for the tracker.
     pub event: usize,
-    /// The threads that were there before the first record, or `None` for all that are.
+    /// The threads whose switches are recorded, or `None` for all that there are.
     pub threads: Option<std::vec::Vec<u32>>,
+    /// Whether a new thread gets the events of its parent.
+    inherits: bool,
     /// Whether the switch records were asked for, and so are stored too.
     pub keeps_switches: bool,
     /// The wakers that are not followed, with when their names were last read.
@@ -65,9 +67,25 @@ impl RecordedWaits {
             tracker,
             event,
             threads,
+            inherits: off_cpu.attr().flags.has(AttrFlags::INHERIT),
             keeps_switches,
             outsiders: HashMap::new(),
         }))
+    }
+
+    /// Keeps [`threads`](Self::threads) up to date, for when the recording goes on after a pause.
+    pub fn follow_threads(&mut self, record: &Record<'_>) {
+        let Some(threads) = &mut self.threads else { return };
+        let (tid, is_followed) = match (Task::parse(record), Comm::parse(record)) {
+            (Some(task), _) if !task.is_synthesized => {
+                (task.tid, record.kind == RecordKind::FORK && self.inherits)
+            }
+            // A command's events start with its program.
+            (_, Some(comm)) if comm.is_exec => (comm.tid, true),
+            _ => return,
+        };
+        threads.retain(|&known| known != tid);
+        threads.extend(is_followed.then_some(tid));
     }
 
     /// Makes a `COMM` record for a waker whose name no record of the kernel's will tell.

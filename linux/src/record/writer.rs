@@ -236,6 +236,7 @@ impl RecordWriter {
                 self.output.other(&mut self.state, record, &origin.unwrap_or_default())?;
             }
             if let Some(waits) = &mut self.waits {
+                waits.follow_threads(record);
                 waits.tracker.other(&self.state.machine, record, origin)?;
                 self.write_waits()?;
             }

@@ -16,16 +16,14 @@ use crate::output;
 
 const IS_BUILT_IN: bool = cfg!(feature = "always-on");
 
-pub const FLAGS: &[Flag] = if IS_BUILT_IN { ALL_FLAGS } else { &[] };
-
-const ALL_FLAGS: &[Flag] = &[
-    Flag::new("keep-last", "Keep only the latest samples, in memory, such as 30s or 4M. SIGUSR2 writes them to FILE.TIMESTAMP, and the end to FILE").value("TIME|SIZE"),
-    Flag::new("overwrite", "The same with the size of the rings, and no sample in two dumps"),
-    Flag::new("switch-output", "Finish the file as FILE.TIMESTAMP and begin another: on SIGUSR2, and after a time such as 10m or at a size such as 5M").joined_value("signal|TIME|SIZE"),
-    Flag::new("switch-output-event", "Also do that, or write a dump, when one of these events fires").value("EVENTS"),
-    Flag::new("switch-max-files", "Keep only the newest so many of those files").value("COUNT"),
-    Flag::new("timestamp-filename", "Name the finished file FILE.TIMESTAMP"),
-    Flag::new("max-size", "The most that all files may take, such as 15M. Recording stops there, unless --switch-max-files lets the oldest go").value("SIZE"),
+pub const FLAGS: &[Flag] = &[
+    Flag::new("keep-last", "Keep only the latest samples, in memory, such as 30s or 4M. SIGUSR2 writes them to FILE.TIMESTAMP, and the end to FILE").value("TIME|SIZE").always_on(),
+    Flag::new("overwrite", "The same with the size of the rings, and no sample in two dumps").always_on(),
+    Flag::new("switch-output", "Finish the file as FILE.TIMESTAMP and begin another: on SIGUSR2, and after a time such as 10m or at a size such as 5M").joined_value("signal|TIME|SIZE").always_on(),
+    Flag::new("switch-output-event", "Also do that, or write a dump, when one of these events fires").value("EVENTS").always_on(),
+    Flag::new("switch-max-files", "Keep only the newest so many of those files").value("COUNT").always_on(),
+    Flag::new("timestamp-filename", "Name the finished file FILE.TIMESTAMP").always_on(),
+    Flag::new("max-size", "The most that all files may take, such as 15M. Recording stops there, unless --switch-max-files lets the oldest go").value("SIZE").always_on(),
     Flag::ignored("tail-synthesize"),
 ];
 

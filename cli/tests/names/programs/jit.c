@@ -102,7 +102,7 @@ int main(int count, char **words) {
             list(code + 64, "of_parent"), run(code + 64, 3), wait(NULL);
         }
     } else if (!strcmp(way, "heir")) {
-        start_dump(0), load(code, "first", 1);
+        start_dump(0), load(code, "replaced", 3), load(code, "first", 1);
         if (fork() == 0) start_dump(0), run(code, 3), load(code, "second", 2), run(code, 1);
         wait(NULL);
     } else if (!strcmp(way, "churn")) {
