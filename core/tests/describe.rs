@@ -1,5 +1,6 @@
 //! A file that begins in the middle of a recording resolves each sample as the whole would.
 
+#![allow(clippy::disallowed_types, clippy::disallowed_macros, clippy::disallowed_methods)]
 #![allow(clippy::unwrap_used)]
 
 use perfcore_core::collections::Vec as Bytes;

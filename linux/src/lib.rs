@@ -5,7 +5,7 @@
 //! no stable Rust interface, and so its modules are hidden. Each imports only from those to its right:
 //!
 //! ```text
-//! record -> live -+-> measure ----------+-> advice, file, fork, memory, process, sys
+//! record -> live -+-> measure ----------+-> advice, decimal, file, fork, memory, process, sys
 //!                 +-> locate -> output -+
 //! probe -> measure                       |
 //! local ---------------------------------+
@@ -14,6 +14,8 @@
 mod advice;
 #[doc(hidden)]
 pub mod cores;
+#[doc(hidden)]
+pub mod decimal;
 pub mod file;
 #[doc(hidden)]
 pub mod fork;

@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
+use perfcore_linux::decimal::parse_decimal;
 use perfcore_linux::measure::{Child, Exit, Notes, Orphans, Scope, Target};
 use perfcore_linux::measure::{parse_cpu_list, wait_readable};
 use perfcore_linux::output::stop_waiting_at;
@@ -105,7 +106,7 @@ impl<'a> Workload<'a> {
         divert_stdout: bool,
     ) -> Result<Self> {
         let seconds = |text: &str| {
-            Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|time| !time.is_zero())
+            Duration::try_from_secs_f64(parse_decimal(text)?).ok().filter(|time| !time.is_zero())
         };
         let duration = arguments.converted("duration", "a number of seconds above 0", seconds)?;
         Workload::lasting(duration, arguments, signals, divert_stdout)

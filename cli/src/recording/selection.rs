@@ -6,6 +6,7 @@ use std::path::Path;
 
 use perfcore::{Query, Recording};
 use perfcore_core::collections::Strings;
+use perfcore_linux::decimal::parse_decimal;
 
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Flag};
@@ -115,7 +116,7 @@ fn parse_seconds(text: &str) -> Option<u64> {
 
 /// `10%/2` for the second tenth, `10%` for the first, or `0%-30%`.
 fn parse_part(part: &str, span: &RangeInclusive<u64>) -> Option<RangeInclusive<u64>> {
-    let percent = |text: &str| text.strip_suffix('%')?.parse::<f64>().ok();
+    let percent = |text: &str| parse_decimal(text.strip_suffix('%')?);
     let (from, to) = match part.split_once('-') {
         Some((from, to)) => (percent(from)?, percent(to)?),
         None => {

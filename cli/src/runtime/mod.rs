@@ -6,5 +6,7 @@ mod backtrace;
 #[cfg(all(target_arch = "x86_64", any(target_env = "musl", test)))]
 mod copy;
 mod low_memory;
+#[cfg(no_unwind_tables)]
+mod thread_name;
 
 pub use low_memory::{assess_memory, declare_memory_scarce, is_memory_scarce};

@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use perfcore::{Key, Query, Report, Weight};
 use perfcore_core::profile::{Needs, percent};
 use perfcore_core::report::{Cell, ReportTable, RowId};
+use perfcore_linux::decimal::parse_decimal;
 
 use crate::failure::Result;
 use crate::options::{Arguments, Flag};
@@ -71,7 +72,7 @@ impl Figure {
 }
 
 pub fn parse_percent(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|percent| (0.0..=100.0).contains(percent))
+    parse_decimal(text).filter(|percent| (0.0..=100.0).contains(percent))
 }
 
 /// Which rows, columns and call graphs a table has, and how it is written.

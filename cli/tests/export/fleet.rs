@@ -186,7 +186,9 @@ fn each_input_is_a_recording_and_dumps_number_their_samples() {
         select(&sandbox, "label run sequence"),
         ["perf.data|-1|1", "perf.data|-1|2", "perf.data|-1|3", "second|-1|3", "second|-1|4"]
     );
-    sandbox.shell("rm -r fleet; mkdir uploads; mv perf.data second uploads; date >uploads/log").ok();
+    sandbox
+        .shell("rm -r fleet; mkdir uploads; mv perf.data second uploads; date >uploads/log")
+        .ok();
     add(&sandbox, "uploads").assert_says(0, "uploads/log: passed over");
     assert_eq!(select(&sandbox, "sequence").len(), 5);
 }

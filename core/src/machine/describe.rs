@@ -5,7 +5,7 @@
 //! sample, and from then on their changes are passed along. Of the others the file says nothing.
 
 use super::spaces::Space;
-use super::threads::Process;
+use super::threads::{Life, Process};
 use super::{Machine, Mapping, naming};
 use crate::collections::{HashMap, Vec};
 use crate::format::{Comm, CpuMode, Mmap, Record, RecordKind, SampleId, SampleLayout};
@@ -266,6 +266,11 @@ impl Machine {
             describer.thread(self, &origin, &mut Encoder::new(&mut records, Endian::NATIVE))?;
         }
         apply(&mut records)?;
+        copy.threads.all.iter_mut().for_each(|thread| thread.life = Life::Exited);
+        for thread in self.running_threads() {
+            let id = copy.threads.find(thread.pid, thread.tid)?;
+            copy.threads.all[id.index()].life = Life::Running;
+        }
         Ok(copy)
     }
 }

@@ -8,6 +8,7 @@ use perfcore::{Key, Query};
 use crate::failure::Result;
 use crate::options::{Arguments, Flag};
 use crate::recording;
+use perfcore_linux::decimal::parse_decimal;
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("sort", "Columns, from comm, dso and sym (default: dso,sym)")
@@ -65,7 +66,7 @@ impl DiffFlags {
                 Some(all[names.iter().position(|&known| known == name)?])
             })?;
         let limit = arguments.converted("fail-above", "a percentage such as 2.5", |text| {
-            let limit = text.strip_suffix('%').unwrap_or(text).parse::<f64>().ok();
+            let limit = parse_decimal(text.strip_suffix('%').unwrap_or(text));
             limit.filter(|limit| limit.is_finite() && *limit >= 0.0)
         })?;
         if limit.is_some() && compute == Some(Compute::Ratio) {

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use perfcore_linux::decimal::parse_decimal;
 use perfcore_linux::file::shown;
 use perfcore_linux::measure::{Error, Event, System, page_size};
 use perfcore_linux::record::{Bounds, Window};
@@ -36,7 +37,7 @@ const SHORTEST_TIME: Duration = Duration::from_millis(10);
 /// A number and its unit, as in `1.5G`.
 fn quantity(text: &str) -> Option<(f64, &str)> {
     let unit = text.trim_start_matches(|it: char| it.is_ascii_digit() || it == '.');
-    Some((text[..text.len() - unit.len()].parse().ok()?, unit))
+    Some((parse_decimal(&text[..text.len() - unit.len()])?, unit))
 }
 
 fn parse_size(text: &str) -> Option<u64> {

@@ -161,14 +161,17 @@ pub fn redirect(
     Ok(())
 }
 
-/// As `ctime` gives it, with its newline.
+/// As `ctime` gives it, with its newline. The C library's own would add its `printf` to the binary.
 fn local_time() -> String {
-    let mut text = [0u8; 64];
-    // SAFETY: a `tm` may be all zeros, and `strftime` is told the length of the buffer.
-    let len = unsafe {
+    let name = |names: &'static str, index| &names[3 * index as usize..][..3];
+    // SAFETY: a `tm` may be all zeros, and both pointers are to live values.
+    let now = unsafe {
         let mut parts: libc::tm = std::mem::zeroed();
         libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut parts);
-        libc::strftime(text.as_mut_ptr().cast(), text.len(), c"%a %b %e %T %Y%n".as_ptr(), &parts)
+        parts
     };
-    String::from_utf8_lossy(&text[..len]).into_owned()
+    let day = name("SunMonTueWedThuFriSat", now.tm_wday);
+    let month = name("JanFebMarAprMayJunJulAugSepOctNovDec", now.tm_mon);
+    let libc::tm { tm_mday, tm_hour, tm_min, tm_sec, tm_year, .. } = now;
+    format!("{day} {month} {tm_mday:2} {tm_hour:02}:{tm_min:02}:{tm_sec:02} {}\n", tm_year + 1900)
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use perfcore::live::LiveSession;
 use perfcore::trace::{Calls, Choice, Signatures};
 use perfcore_core::Heap;
+use perfcore_linux::decimal::parse_decimal;
 use perfcore_linux::locate;
 use perfcore_linux::measure::{Clock, Event, Notes, Sampler, Sampling, Scope, System, Target};
 use perfcore_linux::output::Replace;
@@ -106,8 +107,7 @@ fn open(
 
 fn run(arguments: &Arguments) -> Result<u8> {
     let (heap, system) = (Heap::global(), measure::system());
-    let milliseconds =
-        |text: &str| Duration::try_from_secs_f64(text.parse::<f64>().ok()? / 1e3).ok();
+    let milliseconds = |text: &str| Duration::try_from_secs_f64(parse_decimal(text)? / 1e3).ok();
     let shortest = arguments.converted("duration", "a number of milliseconds", milliseconds)?;
     let ring_pages = ring_pages(arguments)?.or(Some(measure::busy_ring_pages()));
     let sampling = Sampling { ring_pages, ..Sampling::default() };

@@ -40,7 +40,8 @@ pub(super) fn apply_alias(event: &mut Event, pmu: &Pmu, alias: &str, given: &str
             return Err(format!("a value is needed, as in {}/{alias},{name}=1/", pmu.name));
         }
     }
-    event.scale = pmu.alias_text(alias, ".scale").and_then(|scale| scale.parse().ok());
+    event.scale =
+        pmu.alias_text(alias, ".scale").and_then(|scale| crate::decimal::parse_decimal(&scale));
     event.unit = pmu.alias_text(alias, ".unit").unwrap_or_default();
     Ok(())
 }
