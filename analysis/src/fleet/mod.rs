@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use perfcore_core::format::{Feature, Metadata, simpleperf};
 use perfcore_core::read::{Reader, Sink};
-use perfcore_core::{Query, WarningKind};
+use perfcore_core::{FaultKind, Query, WarningKind};
 
 use crate::clock::{ReferenceTime, SECOND};
 use crate::sql::Fingerprinter;
@@ -37,6 +37,8 @@ pub enum Outcome {
     AddedUndated,
     /// The folder has it already, as this file.
     Known(PathBuf),
+    /// Its recorder has not finished it. It is not added, since its finished form would be too.
+    Unfinished,
     /// It gave no rows, for this reason, and so has no file.
     Empty(WarningKind),
 }
@@ -65,6 +67,9 @@ impl FleetExport<'_> {
         });
         rows.failure.take().map(unwritable).map_or(read, Err)?;
 
+        if recording.session.faults().any(|fault| fault.kind == FaultKind::Unfinished) {
+            return Ok(Outcome::Unfinished);
+        }
         let Some(origin) = rows.origin.take().filter(|_| !rows.table.is_empty()) else {
             return self.why_empty(recording).map(Outcome::Empty);
         };

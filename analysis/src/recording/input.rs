@@ -133,7 +133,8 @@ impl Input {
 
     fn open_directory(folder: &Path) -> Result<Input> {
         if !folder.join("data").exists() {
-            let problem = "a folder, but not a recording: it has no file `data`";
+            let problem =
+                "a folder, but not a recording: it has no file `data`; name one file in it";
             return Err(Error::about(folder, problem));
         }
         let members = recording_files(folder).map_err(|error| unopened(folder, &error))?;

@@ -61,7 +61,7 @@ fn ids(arguments: &Arguments, flag: &str) -> Result<Option<Vec<u32>>> {
     for list in arguments.values(flag) {
         let text = list.to_string_lossy();
         // With nothing from `$(pidof NAME)`, the next flag is taken for the value.
-        if text.trim().is_empty() || text.starts_with('-') {
+        if text.trim().is_empty() || text.starts_with('-') && text.parse::<i32>().is_err() {
             return Err(arguments.wrong_call(format_args!(
                 "--{flag} got no ID; if it came from pidof, no such process runs"
             )));

@@ -6,6 +6,7 @@ mod help;
 #[cfg(feature = "upkeep")]
 pub mod man;
 mod parse;
+mod quantity;
 #[cfg(feature = "android")]
 mod simpleperf;
 
@@ -21,6 +22,7 @@ use crate::failure::{Failure, Result};
 pub use help::write_help;
 pub use parse::parse;
 pub use perfcore::suggest::did_you_mean;
+pub use quantity::{parse_size, quantity};
 
 pub struct Command {
     pub name: &'static str,

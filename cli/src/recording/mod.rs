@@ -144,14 +144,6 @@ pub fn warnings(recording: &Recording, arguments: &Arguments) -> Vec<String> {
     recording.warnings().filter(is_said).map(|warning| warning.to_string()).collect()
 }
 
-/// Bytes, or with a suffix binary thousands of them.
 fn parse_size(text: &str) -> Option<usize> {
-    let (digits, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let unit = unit.to_ascii_uppercase();
-    let power =
-        ["", "K", "M", "G"].iter().position(|&known| known == unit.trim_end_matches(['I', 'B']))?;
-    let bytes =
-        digits.parse::<u64>().ok().filter(|&number| number != 0)?.checked_mul(1 << (10 * power))?;
-    Some(usize::try_from(bytes).unwrap_or(usize::MAX))
+    crate::options::parse_size(text).map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX))
 }

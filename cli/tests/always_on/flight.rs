@@ -103,3 +103,15 @@ fn a_dump_that_fails_is_said_and_the_next_one_has_its_samples() {
     script(&sandbox, &format!("{record}; {steps}")).assert_says(0, "cannot write dumps/out.2");
     assert_eq!(Rows::faults(&sandbox, "dumps/out"), [50, 0]);
 }
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn the_only_dump_stays_if_the_next_cannot_be_written() {
+    let sandbox = with_steps(None);
+    let record =
+        format!("{FAULTS} -q --keep-last 1h --switch-max-files 1 -o out ./steps <&3 2>said");
+    let steps = "ask early 50; dump; prlimit --pid $r --fsize=2000:; kill -USR2 $r
+        await 'grep -q cannot said'; prlimit --pid $r --fsize=unlimited:; ask exit; wait $r";
+    script(&sandbox, &format!("{record} & r=$!; {steps}")).ok();
+    assert_eq!(Rows::faults(&sandbox, &stamped(&sandbox).join(" ")), [50, 0]);
+}

@@ -96,6 +96,7 @@ fn flags_that_make_no_sense_are_wrong_calls() {
         ("--keep-last 10", "a time such as 30s"),
         ("--keep-last 1K", "a size from 16K"),
         ("--switch-output=often", "signal, a time"),
+        ("--switch-output 1s", "write --switch-output=1s"),
         ("--max-size 3s", "a size from 16K"),
         ("--switch-output --switch-max-files 0", "a number above 0"),
         ("--switch-max-files 2", "needs --switch-output or --keep-last"),

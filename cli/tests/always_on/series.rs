@@ -144,3 +144,44 @@ fn a_file_of_the_whole_machine_tells_only_of_what_it_has_samples_of() {
     assert_has(&records, "/true");
     assert!(!records.contains(sandbox.path("idler").to_str().unwrap()));
 }
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn the_ack_of_a_snapshot_comes_after_its_file() {
+    for flags in ["--switch-output", "--keep-last 1h"] {
+        let sandbox = with_steps(None);
+        let record = format!("{FAULTS} {flags} --control fifo:ctl,ack -o out ./steps <&3 & r=$!");
+        let steps =
+            "for turn in 1 2 3; do ask early 2000; echo snapshot >ctl; head -c 5 ack >/dev/null
+            ls out.2* | wc -l; done; ask exit; wait $r";
+        assert_eq!(
+            script(&sandbox, &format!("mkfifo ctl ack; {record}; {steps}")).ok(),
+            "1\n2\n3\n"
+        );
+    }
+}
+
+#[test]
+#[cfg(feature = "parquet")]
+#[ignore = "needs compiler, events"]
+fn the_part_of_a_killed_recorder_outlasts_later_runs_and_joins_a_fleet_once_it_is_repaired() {
+    let sandbox = with_steps(None);
+    let record = format!("{FAULTS} --switch-output -o out");
+    let steps = "ask early 50; await '[ $(perfcore script -F sym -i out | grep -c early) = 50 ]' 2>/dev/null
+        kill -KILL $r; wait $r; ask exit";
+    script(
+        &sandbox,
+        &format!("{record} ./steps <&3 & r=$!; {steps}; {record} true; {record} true"),
+    )
+    .ok();
+    let files = stamped(&sandbox);
+    assert!(files.len() == 3 && !sandbox.path("out.old").exists(), "{files:?}");
+    assert_eq!(Rows::faults(&sandbox, &files[0]), [50, 0]);
+    let export = "perfcore export --format parquet -o fleet -i";
+    let count = "find fleet -type f | wc -l";
+    let ran = sandbox.shell(&format!("{export} out.2*; {count}"));
+    ran.assert_says(0, "it is not added, because it is unfinished");
+    assert_eq!(ran.stdout, "2\n");
+    let line = format!("perfcore repair -o mended {} >&2; {export} mended; {count}", files[0]);
+    assert_eq!(sandbox.shell(&line).ok(), "3\n");
+}

@@ -31,7 +31,7 @@ fn wrong_flags_are_named() {
         ("-p -1", "--pid takes"),
         ("--call-graph dwarf,65535", "--call-graph takes"),
         ("-e cycls", "perfcore list"),
-        ("-u root", "lacks Linux perf's option -u"),
+        ("-u no-such-user", "--uid takes"),
     ];
     for (flags, message) in wrong {
         let ran = Sandbox::new().perfcore(&format!("top {flags}"));

@@ -106,8 +106,9 @@ impl Series {
         let (heap, all_places) = (&reader.heap.clone(), self.summarize(reader)?);
         // For each run, how many of its samples lie before the end of the files so far.
         let mut covered = HashMap::new(heap);
+        let mut last_run = 0;
         let outcome = self.members.iter().try_for_each(|member| {
-            let (part, before) = (member.part, member.samples_before);
+            let (mut part, before) = (member.part, member.samples_before);
             let places = member.events.iter().map(|&event| all_places[event]);
             let places = &Vec::collect(heap, places.take_while(|&place| place != usize::MAX))?;
             let mut own = Reader::new(heap);
@@ -116,6 +117,8 @@ impl Series {
                 own = own.in_file_order();
             }
             let covered: &mut u64 = covered.get_or_insert(part.run, 0)?;
+            part.continues = core::mem::replace(&mut last_run, part.run) == part.run
+                && before.is_some_and(|before| before <= *covered);
             let mut joiner = Joiner {
                 next: sink,
                 joined: &mut reader.sequencer.metadata,

@@ -153,6 +153,7 @@ impl Series {
             own: alone,
             run,
             boot,
+            continues: false,
             is_from_perf,
             has_kernel_id: !kernel.is_empty(),
             names_by_path,

@@ -31,7 +31,7 @@ use perfcore_core::unwind::Tally;
 use crate::live::{Backlog, LiveSource, RingReader};
 use crate::locate::Cache;
 use crate::measure::{Error, Event, Notes, Result, Sampler, System, WaitRole};
-use crate::measure::{describe_machine, describe_tracepoints};
+use crate::measure::{describe_machine, describe_tracepoints, wait_readable};
 use crate::sys;
 pub use bounded::{Announce, Bounds, Window};
 pub use destination::Destination;
@@ -129,6 +129,8 @@ pub struct Recorder {
     is_pipe: bool,
     /// When a timer next switches the output, and how often it does.
     timer: Option<(Instant, Duration)>,
+    /// How many rounds were sent to the writer, and how many it has taken.
+    rounds: (u64, u64),
 }
 
 impl Recorder {
@@ -202,7 +204,7 @@ impl Recorder {
         let timer = interval.and_then(|it| Some((Instant::now().checked_add(it)?, it)));
         let step = (!rings.sampler.is_paused()).then_some((Step::Start, started));
         _ = to_writer.send(Round { share: 0, records: Vec::new(&heap), step });
-        Ok(Recorder { rings, to_writer, from_writer, writer, is_pipe, timer })
+        Ok(Recorder { rings, to_writer, from_writer, writer, is_pipe, timer, rounds: (1, 0) })
     }
 
     /// Empties the rings, and never waits. False if the recording cannot go on;
@@ -241,6 +243,16 @@ impl Recorder {
         self.send_step(Step::Switch, false)
     }
 
+    /// Keeps emptying the rings until the writer has done all that it was given so far.
+    pub fn wait_for_writer(&mut self) -> Result<()> {
+        const POLL_INTERVAL: Duration = Duration::from_millis(5);
+        let sent = self.rounds.0;
+        while self.pump()? && self.rounds.1 < sent {
+            wait_readable(&[self.as_fd()], POLL_INTERVAL);
+        }
+        Ok(())
+    }
+
     /// Has the writer take a step as of now. It takes two rounds for all earlier records to come.
     fn send_step(&mut self, step: Step, is_last: bool) -> Result<()> {
         let asked = now(&self.rings.sampler);
@@ -259,6 +271,7 @@ impl Recorder {
         let mut spare = None;
         for Round { share, records, .. } in self.from_writer.try_iter() {
             backlog.waiting -= share;
+            self.rounds.1 += 1;
             spare = Some(records);
         }
         // A large buffer that waits with little in it would take memory that is not counted.
@@ -273,6 +286,7 @@ impl Recorder {
             // If the other thread has ended, its result says why.
             let share = self.rings.backlog.waiting - before;
             _ = self.to_writer.send(Round { share, records: round, step });
+            self.rounds.0 += 1;
         }
         Ok(())
     }

@@ -42,7 +42,7 @@ fn add(arguments: &Arguments, input: Input, folder: &Path) -> Result<()> {
     let query = super::query(arguments, recording)?;
     let export = FleetExport { folder, label: text("label"), event: text("event"), query };
     let outcome = export.add(recording)?;
-    if !matches!(outcome, Outcome::Known(_)) {
+    if !matches!(outcome, Outcome::Known(_) | Outcome::Unfinished) {
         recording::warnings(recording, arguments).iter().for_each(output::warn);
     }
     let name = recording.input.name();
@@ -55,6 +55,10 @@ fn add(arguments: &Arguments, input: Input, folder: &Path) -> Result<()> {
         Outcome::Known(file) => output::warn(format_args!(
             "{name}: it is there already, as {}; remove that file to add it anew",
             shown(&file)
+        )),
+        Outcome::Unfinished => output::warn(format_args!(
+            "{name}: it is not added, because it is unfinished; export it once its recorder has \
+             ended, or if that was killed, export the result of `perfcore repair`"
         )),
         Outcome::Empty(kind) => output::warn(recording.warning(kind)),
     }

@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::time::Duration;
 
-use perfcore_linux::decimal::parse_decimal;
 use perfcore_linux::file::shown;
 use perfcore_linux::measure::{Error, Event, System, page_size};
 use perfcore_linux::record::{Bounds, Window};
@@ -12,7 +11,7 @@ use super::flags::ring_pages;
 use super::summary::tell;
 use crate::failure::Result;
 use crate::measure::events::add_events;
-use crate::options::{Arguments, Flag};
+use crate::options::{self, Arguments, Flag, quantity};
 use crate::output;
 
 const IS_BUILT_IN: bool = cfg!(feature = "always-on");
@@ -34,18 +33,8 @@ const USUAL_RING_BYTES: usize = 512 << 10;
 const SMALLEST_SIZE: u64 = 16 << 10;
 const SHORTEST_TIME: Duration = Duration::from_millis(10);
 
-/// A number and its unit, as in `1.5G`.
-fn quantity(text: &str) -> Option<(f64, &str)> {
-    let unit = text.trim_start_matches(|it: char| it.is_ascii_digit() || it == '.');
-    Some((parse_decimal(&text[..text.len() - unit.len()])?, unit))
-}
-
 fn parse_size(text: &str) -> Option<u64> {
-    let (number, unit) = quantity(text)?;
-    let unit = unit.to_ascii_uppercase();
-    let prefix = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(&unit);
-    let power = ["", "K", "M", "G"].iter().position(|&known| known == prefix)?;
-    Some((number * f64::from(1 << (10 * power))) as u64).filter(|&size| size >= SMALLEST_SIZE)
+    options::parse_size(text).filter(|&size| size >= SMALLEST_SIZE)
 }
 
 /// As in Linux perf, `m` is for minutes and `M` for megabytes.
@@ -92,6 +81,14 @@ pub fn bounds(arguments: &Arguments) -> Result<Option<Bounds>> {
                 ));
             }
         }
+    }
+    let first = arguments.operands.first().and_then(|word| word.to_str());
+    if let Some(word) =
+        first.filter(|it| arguments.has("switch-output") && parse_window(it).is_some())
+    {
+        return Err(
+            arguments.wrong_call(format_args!("write --switch-output={word}, with no space"))
+        );
     }
     bounds.switches = arguments.has("switch-output") || arguments.has("switch-output-event");
     bounds.stamps_last = bounds.switches || arguments.has("timestamp-filename");

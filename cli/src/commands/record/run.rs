@@ -37,7 +37,8 @@ impl Switchable for Recorder {
     }
 
     fn snapshot(&mut self) -> Result<()> {
-        Ok(self.switch_output()?)
+        self.switch_output()?;
+        Ok(self.wait_for_writer()?)
     }
 }
 

@@ -141,3 +141,21 @@ fn no_wait_goes_on_into_the_next_file() {
     };
     assert_eq!(history("a b"), [history("a"), history("b")].concat());
 }
+
+#[test]
+fn the_scheduler_follows_a_thread_into_the_next_part_unless_samples_lie_between() {
+    let sandbox = Sandbox::new();
+    // The thread gets the CPU in the first part, and leaves it in one of the others.
+    for (name, before, time, next) in
+        [("first", 0, 0, 11), ("next", 1, 700, 0), ("late", 99, 700, 0)]
+    {
+        let mut machine = Scheduler::new(&[b"one", b"two"], Endian::Little, true);
+        machine.running[0] = 11 - next;
+        machine.at(time, 0).switch(SLEEPING, LOCK, next);
+        let metadata = &mut machine.builder.metadata;
+        metadata.encode_feature(Feature::PART, &mut |_, out| out.words([7, before])).unwrap();
+        sandbox.write(name, machine.builder.file().unwrap());
+    }
+    assert_has(&sandbox.perfcore("sched timehist -i first next").ok(), " 700.000");
+    assert!(!sandbox.perfcore("sched timehist -i first late").ok().contains(" 700.000"));
+}

@@ -15,6 +15,8 @@ pub(crate) struct Part {
     pub run: u32,
     /// One that it shares with the files that have its kernel, at the same address.
     pub boot: u32,
+    /// Whether no sample of its run lies between the file before it and its own first.
+    pub continues: bool,
     /// Whether Linux perf wrote it, which stores no names.
     pub is_from_perf: bool,
     /// Whether the build ID of its kernel is known, and is part of `boot`.
@@ -60,6 +62,12 @@ impl Metadata {
     #[doc(hidden)]
     pub fn run(&self) -> Option<u32> {
         self.part.map(|part| part.run)
+    }
+
+    /// Whether this file goes on where the one before it has ended.
+    #[doc(hidden)]
+    pub fn continues(&self) -> bool {
+        self.part.is_some_and(|part| part.continues)
     }
 
     /// The index of the event that comes `distance` after another, in the file that is being read.

@@ -23,6 +23,7 @@ pub(super) struct Dump<'a> {
 }
 
 pub(super) struct Outcome {
+    /// It is complete, and still hidden.
     pub file: RecordFile,
     /// The oldest samples, for which the limit or the disk had no room.
     pub left_out: u64,
@@ -100,8 +101,7 @@ impl Dump<'_> {
                 return Ok(false);
             }
         }
-        part.file.complete(state)?;
-        part.file.data.destination.commit().map(|()| true)
+        part.file.complete(state).map(|()| true)
     }
 }
 

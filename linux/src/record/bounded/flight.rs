@@ -74,11 +74,12 @@ impl FlightRecorder {
 
     /// Writes a dump that ends at `time`. If it does not fit, its oldest samples are left out.
     fn dump(&mut self, state: &mut RecorderState, time: u64, is_stamped: bool) -> Result<()> {
-        if is_stamped {
+        // The newest dump stays until this one is whole.
+        if is_stamped && self.series.bounds.max_files != Some(1) {
             self.series.make_way();
         }
         let path = is_stamped.then(|| self.series.stamped_path());
-        let limit = self.series.room_for_next(2 * self.history.size as u64);
+        let limit = self.series.make_room(2 * self.history.size as u64);
         let name = path.as_ref().unwrap_or(&self.series.path).clone();
         let dump = Dump { history: &self.history, path: &name, run: self.series.run, limit };
         let wanted = self.window_start(time);
@@ -91,7 +92,11 @@ impl FlightRecorder {
         let outcome = dump.write(state, wanted);
         self.series.written.is_at_limit =
             is_last_room && !matches!(outcome, Ok(Outcome { left_out: 0, .. }));
-        let Outcome { file, left_out } = outcome?;
+        let Outcome { mut file, left_out } = outcome?;
+        if is_stamped {
+            self.series.make_way();
+        }
+        file.data.destination.commit()?;
         let is_expected = self.series.bounds.file_size == Some(limit) && file.size > limit / 2;
         if left_out > 0 && !is_expected {
             self.warn(format!(

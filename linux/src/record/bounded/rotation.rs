@@ -29,7 +29,7 @@ pub(super) struct Rotation {
 
 impl Rotation {
     pub fn new(state: &RecorderState, first: Destination, mut series: Series) -> Result<Self> {
-        let part = Part::new(state, first, series.room_for_next(0))?;
+        let part = Part::new(state, first, series.make_room(0))?;
         let (counts, sweeper) = (Counts::default(), Sweeper::default());
         Ok(Rotation { series, part, is_open: true, begun: 0, counts, sweeper })
     }
@@ -64,7 +64,7 @@ impl Rotation {
         self.complete(state)?;
         if !is_last {
             let expected = self.series.bounds.file_size.unwrap_or(2 * self.part.file.size);
-            let limit = self.series.room_for_next(expected);
+            let limit = self.series.make_room(expected);
             self.part = Part::new(state, create(&self.series.path)?, limit)?;
             self.is_open = self.begin(state)?;
         }
@@ -98,6 +98,9 @@ impl Rotation {
 
 impl Output for Rotation {
     fn start(&mut self, state: &mut RecorderState) -> Result<()> {
+        if self.series.bounds.switches {
+            self.series.save_leftover();
+        }
         match self.begin(state)? {
             true => Ok(()),
             false => Err(self.part.too_small(&shown(&self.series.path))),
@@ -150,7 +153,10 @@ impl Output for Rotation {
     }
 
     fn is_due(&self, reserve: u64) -> bool {
-        self.is_open && self.part.room() < reserve.min(self.part.limit / 2)
+        // The pieces of many waits would fill each file. They can stay whole if another will follow.
+        let limit = self.part.limit;
+        let splits = reserve <= limit / 4 || self.series.is_last_room(limit);
+        self.is_open && splits && self.part.room() < reserve.min(limit / 2)
     }
 
     fn switch(&mut self, state: &mut RecorderState, _: u64, cause: SwitchCause) -> Result<()> {

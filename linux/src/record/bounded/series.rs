@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -45,7 +46,7 @@ impl Series {
 
     /// The most bytes that the next file may have. Where files may be removed, it makes room for one
     /// of the `expected` size.
-    pub fn room_for_next(&mut self, expected: u64) -> u64 {
+    pub fn make_room(&mut self, expected: u64) -> u64 {
         let Bounds { file_size, max_files, max_size, .. } = self.bounds;
         let total = max_size.unwrap_or(u64::MAX);
         // Otherwise one file could push out all the others, and then have to go itself.
@@ -86,6 +87,22 @@ impl Series {
         path
     }
 
+    /// Gives a timestamp to the part that a killed recorder has left at the output's path. It has the
+    /// seconds before a crash, and as `FILE.old` it would be lost in the next one.
+    pub fn save_leftover(&mut self) {
+        const DATA_SIZE_AT: usize = 48;
+        let mut header = [0; DATA_SIZE_AT + 8];
+        let is_file = self.path.symlink_metadata().is_ok_and(|it| it.is_file());
+        if is_file
+            && fs::File::open(&self.path).and_then(|mut it| it.read_exact(&mut header)).is_ok()
+            && header.starts_with(&u64::from_le_bytes(*b"PERFILE2").to_ne_bytes())
+            && header.ends_with(&[0; 8])
+        {
+            let stamped = self.stamped_path();
+            _ = fs::rename(&self.path, stamped);
+        }
+    }
+
     /// Gives the finished file at the output's path a timestamp.
     pub fn stamp(&mut self) -> Result<PathBuf> {
         self.make_way();
@@ -97,6 +114,10 @@ impl Series {
     /// Takes note of a finished file. Its path is `None` if it is the output's own.
     pub fn add(&mut self, path: Option<PathBuf>, bytes: u64, samples: u64) {
         self.stored += bytes;
+        if path.is_none() {
+            // The summary then names this file, and the dumps before it were announced.
+            (self.written.bytes, self.written.samples) = (0, 0);
+        }
         self.written.bytes += bytes;
         self.written.samples += samples;
         if let Some(path) = &path {
