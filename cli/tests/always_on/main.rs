@@ -18,7 +18,7 @@ const FAULTS: &str = "perfcore record -N -e page-faults:u -c 1 -m 8M";
 
 /// Shell functions. `await` waits until a test holds, for a minute at most. `ask` has `./steps`, which
 /// reads the FIFO `orders`, take a step. `dump` has the recorder `$r` make its next file.
-const PRELUDE: &str = r#"await() { n=0; until eval "$1"; do sleep 0.02; n=$((n+1)); [ $n -lt 3000 ] || exit 9; done; }
+const PRELUDE: &str = r#"await() { n=0; until eval "$1"; do sleep 0.02; n=$((n+1)); [ $n -lt 3000 ] || { kill $r; exit 9; }; done; }
 ask() { rm -f done; echo "$@" >&3; await '[ -e done ]'; }
 dump() { last=$(ls out.2* 2>/dev/null | tail -n 1); kill -USR2 $r; await '[ "$(ls out.2* 2>/dev/null | tail -n 1)" != "$last" ]'; }
 rm -f orders; mkfifo orders; exec 3<>orders

@@ -167,8 +167,8 @@ fn the_ack_of_a_snapshot_comes_after_its_file() {
 fn the_part_of_a_killed_recorder_outlasts_later_runs_and_joins_a_fleet_once_it_is_repaired() {
     let sandbox = with_steps(None);
     let record = format!("{FAULTS} --switch-output -o out");
-    let steps = "ask early 50; await '[ $(perfcore script -F sym -i out | grep -c early) = 50 ]' 2>/dev/null
-        kill -KILL $r; wait $r; ask exit";
+    let steps = "ask early 50; await '[ $(perfcore script -F ip,sym -i out | grep -cw early) = 50 ]' 2>/dev/null
+        kill -KILL $r; wait $r || true; ask exit";
     script(
         &sandbox,
         &format!("{record} ./steps <&3 & r=$!; {steps}; {record} true; {record} true"),

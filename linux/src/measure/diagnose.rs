@@ -98,7 +98,7 @@ pub(super) fn open_failure(
         libc::ENOSYS => "this kernel or emulator has no perf_event_open; use a kernel built with CONFIG_PERF_EVENTS=y".into(),
         libc::EMFILE => too_few_descriptors(descriptors),
         libc::ENOENT | libc::EBADF if event.cgroup.is_some() && !event.needs_core_pmu() => {
-            "the cgroup is gone, or its hierarchy lacks the perf_event controller; give one that /proc/PID/cgroup lists for perf_event or with the number 0".into()
+            "the cgroup is gone, or its hierarchy lacks the perf_event controller; give one that /proc/PID/cgroup lists for perf_event or with the number 0. If cgroup2 has no controller in use, first run `echo +pids >cgroup.subtree_control` in its root".into()
         }
         libc::EINVAL if event.needs_core_pmu() && !is_safe_in_nmi(&event.attr) => {
             "a PMU can use only the monotonic clocks; choose one of those, or sample cpu-clock".into()

@@ -71,6 +71,11 @@ impl Destination {
         self.output.file().write_all_at(bytes, offset).map_err(|error| self.failure(&error))
     }
 
+    /// 0 if it cannot be told.
+    pub(super) fn size(&self) -> u64 {
+        self.output.file().metadata().map_or(0, |about| about.len())
+    }
+
     /// Waits until the file would outlast a loss of power.
     pub(super) fn sync(&self) {
         _ = self.output.file().sync_data();

@@ -12,10 +12,10 @@ use super::state::RecorderState;
 use super::{Destination, EventUpdate, PerfDataWriter};
 use crate::measure::{Result, describe_clock};
 
-/// A disk that fills up costs a file its last flush.
-const FILE_FLUSH_BYTES: usize = 32 << 10;
+/// A disk that fills up costs a file its last flush, which is a sixteenth of it within these bounds.
+const FILE_FLUSH_BYTES: [u64; 2] = [4 << 10, 64 << 10];
 /// A pipe's reader waits for one round only, in which the names of generated code should come.
-const PIPE_FLUSH_BYTES: usize = 256 << 10;
+const PIPE_FLUSH_BYTES: u64 = 256 << 10;
 /// The places at which a file can be cut lie at least so far apart, and so many are remembered.
 const CUT_SPACING: u64 = 2048;
 const MOST_CUTS: usize = 1024;
@@ -101,8 +101,10 @@ impl RecordFile {
 
     /// Whether enough has been appended for a flush to be due.
     pub fn is_full(&self) -> bool {
-        self.data.records.len()
-            >= if self.data.is_pipe() { PIPE_FLUSH_BYTES } else { FILE_FLUSH_BYTES }
+        let [least, most] = FILE_FLUSH_BYTES;
+        let of_file = (self.data.plain_size / 16).clamp(least, most);
+        self.data.records.len() as u64
+            >= if self.data.is_pipe() { PIPE_FLUSH_BYTES } else { of_file }
     }
 
     /// Writes what was appended, with its names. It is in order, so a round may end anywhere.
@@ -184,7 +186,7 @@ impl RecordFile {
     fn cut_and_finish(&mut self, state: &mut RecorderState) -> Result<()> {
         /// A file system that never writes in place needs room even for that.
         const ATTEMPTS: u32 = 4;
-        let end = self.data.data_size;
+        let end = self.data.data_room();
         let span = end - self.cuts.front().map_or(end, |it| it.data_size);
         // The samples are worth more than a section that mostly repeats their names.
         if self.data.end_size(&state.stored)? > span / 2 {

@@ -36,7 +36,8 @@ pub struct PerfDataWriter {
     start_size: u64,
     /// The bytes of records that were flushed.
     pub(super) data_size: u64,
-    plain_size: u64,
+    /// The same before compression.
+    pub(super) plain_size: u64,
 }
 
 impl PerfDataWriter {
@@ -117,6 +118,11 @@ impl PerfDataWriter {
     /// The size so far, with what was appended as if it were not compressed.
     pub(super) fn size(&self) -> u64 {
         self.start_size + self.data_size + self.records.len() as u64
+    }
+
+    /// The bytes of records that the file has, with those of a flush that failed halfway.
+    pub(super) fn data_room(&self) -> u64 {
+        self.destination.size().saturating_sub(self.start_size).max(self.data_size)
     }
 
     /// Writes the records that were appended.

@@ -12,9 +12,10 @@ names user
 echo 2 >/proc/sys/kernel/perf_event_paranoid
 step own su user -c "$record -u user -o home/own.data ./mine spin 1500"
 cp home/own.data .; names own
-step foreign su user -c "$record -u root -o home/foreign.data true"
+step foreign su user -c "$record -u 0 -o home/foreign.data true"
 
 mount -t cgroup2 none /sys/fs/cgroup; mkdir /sys/fs/cgroup/web /sys/fs/cgroup/db
+echo +pids >/sys/fs/cgroup/cgroup.subtree_control
 enter='echo $$ >/sys/fs/cgroup/web/cgroup.procs; exec ./inside'
 step cgroup $record -G web -o cgroup.data sh -c "./outside spin 300; $enter spin 300"
 names cgroup
