@@ -8,9 +8,9 @@ use crate::{Rows, assert_valid, stamped, with_steps};
 const FLIGHT: &str = r#"set -e
 mount -t cgroup2 none /sys/fs/cgroup; echo +memory >/sys/fs/cgroup/cgroup.subtree_control
 small=/sys/fs/cgroup/small; mkdir $small; echo 32M >$small/memory.max
-(n=0; until [ -e over ]; do
+(set +e; n=0; until [ -e over ]; do
     n=$((n + 1)); cp steps steps$n; echo spin 30 | ./steps$n; rm steps$n
-    echo spin 30 | ./steps; ls -l /proc >/dev/null; sleep 0.05
+    echo spin 30 | ./steps; ls -l /proc >/dev/null 2>&1; sleep 0.05
 done) &
 sh -c "echo \$\$ >$small/cgroup.procs
     exec ./perfcore record -N -a --call-graph dwarf -F 99 --keep-last $window -o out" 2>said & r=$!
