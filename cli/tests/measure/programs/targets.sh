@@ -5,9 +5,10 @@ mkdir -p /etc home; echo 'user:x:1000:1000::/none:/bin/sh' >/etc/passwd; chmod 7
 for name in mine theirs inside outside; do cp work $name; done
 # Reading the kernel's names would take most of the time.
 record='/job/perfcore record -N -e cpu-clock:u -F 500'
+record() { eval "$record" '"$@"'; }
 names() { ./perfcore report --json --no-children --sort comm,sym -i "$1.data" >"$1.json"; }
 
-step user $record -u user -o user.data sh -c 'su user -c "exec ./mine spin 1500" & ./theirs spin 500; wait'
+step user record -u user -o user.data sh -c 'su user -c "exec ./mine spin 1500" & ./theirs spin 500; wait'
 names user
 echo 2 >/proc/sys/kernel/perf_event_paranoid
 step own su user -c "$record -u user -o home/own.data ./mine spin 1500"
@@ -17,7 +18,7 @@ step foreign su user -c "$record -u 0 -o home/foreign.data true"
 mount -t cgroup2 none /sys/fs/cgroup; mkdir /sys/fs/cgroup/web /sys/fs/cgroup/db
 echo +pids >/sys/fs/cgroup/cgroup.subtree_control
 enter='echo $$ >/sys/fs/cgroup/web/cgroup.procs; exec ./inside'
-step cgroup $record -G web -o cgroup.data sh -c "./outside spin 300; $enter spin 300"
+step cgroup record -G web -o cgroup.data sh -c "./outside spin 300; $enter spin 300"
 names cgroup
 step counted ./perfcore stat -x, -e faults,faults,faults -G web,db, sh -c "./outside fault 3000; $enter fault 2000"
 
