@@ -43,7 +43,7 @@ fn what_starts_during_a_pause_has_its_names() {
         "send disable; ./work fault 500
         cc -O1 -pthread gated.c -o gated; ./gated &
         until [ \"$(cat /proc/$!/comm)\" = gated ]; do sleep 0.01; done
-        send enable; touch go; wait; send snapshot; send stop; exec sleep 3600",
+        send enable; touch go; wait; send snapshot; echo stop >ctl; exec sleep 3600",
     );
     let report = sandbox.perfcore("report --json --sort sym,comm").json();
     assert_eq!([samples(&report, "sym", "touch"), samples(&report, "comm", "work")], [2000, 0]);
