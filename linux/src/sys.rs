@@ -254,6 +254,17 @@ pub fn wait_readable(descriptors: &[BorrowedFd<'_>], timeout: Duration) -> bool 
     poll(descriptors, libc::POLLIN, timeout)
 }
 
+/// The date and the time in this machine's zone, so many seconds after 1970 began.
+pub fn local_time(seconds: u64) -> libc::tm {
+    let seconds = seconds as _;
+    // SAFETY: zeros are a valid `tm`, and both pointers are to live values.
+    unsafe {
+        let mut time = std::mem::zeroed();
+        libc::localtime_r(&raw const seconds, &raw mut time);
+        time
+    }
+}
+
 /// Whether a short write would not wait.
 pub fn is_writable(descriptor: BorrowedFd<'_>) -> bool {
     poll(&[descriptor], libc::POLLOUT, Duration::ZERO)

@@ -143,11 +143,7 @@ impl<'a, 'b> Scheduler<'a, 'b> {
     /// Measures no time from one of several files to the next, unless they are parts with no gap.
     fn follow_files(&mut self, metadata: &Metadata) {
         let (file, run) = std::mem::replace(&mut self.file, (metadata.file(), metadata.run()));
-        if file == metadata.file() {
-            return;
-        }
-        self.fields = FieldReader::new(metadata.heap());
-        if !metadata.continues() {
+        if file != metadata.file() && !metadata.continues() {
             self.threads.timeline.enter_file(run == metadata.run());
             self.threads.parents.clear();
             self.threads.is_in_container = false;

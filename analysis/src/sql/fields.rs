@@ -12,14 +12,12 @@ use super::{RowSink, SqlTable, SqlValue};
 
 pub struct FieldRows {
     reader: FieldReader,
-    /// Which of several files that has the formats of.
-    file: Option<u16>,
     count: u64,
 }
 
 impl FieldRows {
     pub fn new(heap: &Heap) -> Self {
-        FieldRows { reader: FieldReader::new(heap), file: None, count: 0 }
+        FieldRows { reader: FieldReader::new(heap), count: 0 }
     }
 
     /// Writes those of the sample with this `id`.
@@ -47,9 +45,6 @@ impl FieldRows {
             add(b"state", Null, Text(wait.state.name().as_bytes()))?;
             add(b"runnable", SqlValue::bits(wait.runnable), Null)?;
             return add(b"waker", tid, Text(&waker));
-        }
-        if std::mem::replace(&mut self.file, metadata.file()) != metadata.file() {
-            self.reader = FieldReader::new(metadata.heap());
         }
         let fields = self.reader.read(metadata, resolved.event, resolved.fields.raw)?;
         for field in fields.filter(|field| !field.name.starts_with(b"common_")) {

@@ -64,6 +64,8 @@ impl<'a> FieldValue<'a> {
 /// The fields of one recording's tracepoints.
 #[derive(Debug)]
 pub struct FieldReader {
+    /// Which of several files it has the formats of.
+    file: Option<u16>,
     names: Strings,
     /// By the ID of the tracepoint. Read at the first sample that has them, as in a pipe they come late.
     formats: Option<HashMap<u64, Vec<TraceField>>>,
@@ -72,7 +74,7 @@ pub struct FieldReader {
 impl FieldReader {
     /// Allocates nothing.
     pub fn new(heap: &Heap) -> Self {
-        FieldReader { names: Strings::new(heap), formats: None }
+        FieldReader { file: None, names: Strings::new(heap), formats: None }
     }
 
     /// The fields in `raw`, which is from a sample of `event`. Those that lie outside it are left out.
@@ -104,6 +106,9 @@ impl FieldReader {
     }
 
     fn fields(&mut self, metadata: &Metadata, event: usize) -> Result<(&Strings, &[TraceField])> {
+        if self.file != metadata.file() {
+            *self = FieldReader { file: metadata.file(), ..FieldReader::new(metadata.heap()) };
+        }
         let attr = metadata.events().get(event).map(|event| event.attr());
         let id = attr.filter(|attr| attr.kind == Attr::KIND_TRACEPOINT).map(|attr| attr.config);
         if id.is_some()
@@ -112,7 +117,7 @@ impl FieldReader {
         {
             self.formats = Some(self.parse(metadata.heap(), data)?);
         }
-        let FieldReader { names, formats } = &*self;
+        let FieldReader { names, formats, .. } = &*self;
         Ok((names, id.and_then(|id| formats.as_ref()?.get(&id)).map_or(&[][..], |it| it)))
     }
 

@@ -28,7 +28,9 @@ mod target;
 mod waits;
 
 use crate::sys;
-pub use crate::sys::{allow_raising_descriptor_limit, is_writable, page_size, wait_readable};
+pub use crate::sys::{
+    allow_raising_descriptor_limit, is_writable, local_time, page_size, wait_readable,
+};
 pub use cgroup::Cgroup;
 pub use child::{Child, Exit};
 pub use counters::Counters;

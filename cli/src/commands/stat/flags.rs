@@ -164,12 +164,8 @@ pub fn redirect(
 /// As `ctime` gives it, with its newline. The C library's own would add its `printf` to the binary.
 fn local_time() -> String {
     let name = |names: &'static str, index| &names[3 * index as usize..][..3];
-    // SAFETY: a `tm` may be all zeros, and both pointers are to live values.
-    let now = unsafe {
-        let mut parts: libc::tm = std::mem::zeroed();
-        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut parts);
-        parts
-    };
+    let seconds = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let now = perfcore_linux::measure::local_time(seconds);
     let day = name("SunMonTueWedThuFriSat", now.tm_wday);
     let month = name("JanFebMarAprMayJunJulAugSepOctNovDec", now.tm_mon);
     let libc::tm { tm_mday, tm_hour, tm_min, tm_sec, tm_year, .. } = now;

@@ -143,13 +143,7 @@ fn unwritable(path: &Path, error: &io::Error) -> Error {
 
 /// Adds the local time as Linux perf does, such as `.2026123113485807`.
 fn stamped(path: &Path, tick: u64) -> PathBuf {
-    let seconds = (tick / 100) as _;
-    // SAFETY: zeros are a valid `tm`, and both pointers are to live values.
-    let time = unsafe {
-        let mut time: libc::tm = std::mem::zeroed();
-        libc::localtime_r(&raw const seconds, &raw mut time);
-        time
-    };
+    let time = sys::local_time(tick / 100);
     let libc::tm { tm_mday, tm_hour, tm_min, tm_sec, .. } = time;
     let (year, month, hundredths) = (time.tm_year + 1900, time.tm_mon + 1, tick % 100);
     let stamp =
