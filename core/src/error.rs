@@ -31,6 +31,8 @@ pub enum Error {
     UnknownSampleField(u8),
     /// The recording was not read, or with a query that kept less than this one needs.
     FinerQuery,
+    /// The filters leave no sample to draw.
+    NothingKept,
 }
 
 impl fmt::Display for Error {
@@ -41,6 +43,7 @@ impl fmt::Display for Error {
             Error::FinerQuery => {
                 f.write_str("the recording was not read as finely as this query needs")
             }
+            Error::NothingKept => f.write_str("no sample passes the filters"),
             Error::Stopped => f.write_str("stopped by the caller"),
             Error::NotThisFormat(expected) => write!(f, "not {expected}"),
             Error::Truncated(what) => write!(f, "{what} is truncated"),

@@ -57,6 +57,9 @@ pub struct FunctionSamples {
     pub functions: Vec<SampledFunction>,
     /// For each event, all its samples, in any code.
     pub totals: Vec<Weight>,
+    /// For each frame of the profile, the index of its function and its offset there. The index is
+    /// past the end for a frame that is in none of them.
+    pub places: Vec<(u32, u32)>,
 }
 
 /// What a function has in common with its copies: one file may be mapped as several modules, each
@@ -67,6 +70,11 @@ fn identity(namer: &Namer<'_>, frame: Frame, symbol: Option<SymbolId>) -> impl H
     // With no build ID, two recordings may have had two builds at one path.
     let scope = modules.build_id(frame.module).is_none().then(|| modules.salt(frame.module));
     (modules.build(frame.module), scope, address)
+}
+
+fn entry_of(namer: &Namer<'_>, symbol: SymbolId) -> Frame {
+    let (module, offset) = (namer.symbolizer.module(symbol), namer.symbolizer.start(symbol));
+    Frame { module, offset, role: AddressRole::ProgramCounter }
 }
 
 impl FunctionSamples {
@@ -85,7 +93,6 @@ impl FunctionSamples {
         };
         let mut is_needed = vec![false; profile.frames().len()];
         profile.buckets().filter(is_kept).for_each(|(it, _)| is_needed[frame_of(&it)] = true);
-        // For each frame, the index of its function and its offset there.
         let mut places = vec![(u32::MAX, 0); is_needed.len()];
         let (mut indexes, mut last) = (HashMap::new(), None);
         for id in profile.frames_by_address(&is_needed)? {
@@ -119,16 +126,20 @@ impl FunctionSamples {
                 });
             }
         }
-        Ok(FunctionSamples { functions, totals: profile.totals(metadata.events().len())?.to_vec() })
+        let totals = profile.totals(metadata.events().len())?.to_vec();
+        Ok(FunctionSamples { functions, totals, places })
+    }
+
+    /// The index of the function of a symbol, if it was sampled.
+    pub fn index_of(&self, namer: &Namer<'_>, symbol: SymbolId) -> Option<usize> {
+        let wanted = identity(namer, entry_of(namer, symbol), Some(symbol));
+        self.functions.iter().position(|it| identity(namer, it.frame, it.symbol.ok()) == wanted)
     }
 
     /// The function of a symbol, which has no samples if it was not sampled.
     pub fn of(&self, namer: &Namer<'_>, symbol: SymbolId) -> SampledFunction {
-        let (module, offset) = (namer.symbolizer.module(symbol), namer.symbolizer.start(symbol));
-        let frame = Frame { module, offset, role: AddressRole::ProgramCounter };
-        let wanted = identity(namer, frame, Some(symbol));
-        let is_it = |it: &&SampledFunction| identity(namer, it.frame, it.symbol.ok()) == wanted;
-        let sampled = self.functions.iter().find(is_it).cloned();
+        let sampled = self.index_of(namer, symbol).map(|index| self.functions[index].clone());
+        let frame = entry_of(namer, symbol);
         sampled.unwrap_or(SampledFunction { frame, symbol: Ok(symbol), by_instruction: Vec::new() })
     }
 

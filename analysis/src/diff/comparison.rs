@@ -99,6 +99,19 @@ impl Comparison {
         Comparison { sides, names, total, rows, renamed }
     }
 
+    /// The flags that have left samples out. A part of the time differs between the recordings.
+    pub fn filters(&self) -> String {
+        match self.sides.each_ref().map(|side| &side.filters) {
+            [before, after] if before == after => after.clone(),
+            [before, after] => format!("{before} -> {after}"),
+        }
+    }
+
+    /// Whether shares are of more than the samples that pass the filters.
+    pub fn is_part(&self) -> bool {
+        self.total.whole != self.total.part
+    }
+
     /// The event's name in the baseline.
     pub fn event(&self) -> Text<'_> {
         Text(&self.sides[0].name)

@@ -13,7 +13,10 @@ impl Comparison {
     pub fn flame_graph(&self, title: &[u8]) -> Result<String> {
         let [before, after] = &self.sides;
         // Modules may have been renamed.
-        let mut tree = NameTree::new(&Heap::global(), Shape { threads: false, modules: false })?;
+        let mut tree = NameTree::new(
+            &Heap::global(),
+            Shape { threads: false, modules: false, namesakes: false },
+        )?;
         let mut totals = [Vec::new(), Vec::new()];
         // The second goes first, since a node keeps the module that it first had.
         for (side, sums) in [(1, after), (0, before)] {
@@ -42,12 +45,16 @@ impl Comparison {
             nodes.iter().zip(from.totals()?).for_each(|(&to, total)| totals[side][to] += total);
         }
         let baseline = |(&before, &after)| {
-            let change = WeightChange { part: [before, after], whole: self.total.part };
+            let change = WeightChange { part: [before, after], whole: self.total.whole };
             Baseline { before: change.shares()[0], is_noise: change.is_delta_noise() }
         };
         let changes = Vec::from_iter(totals[0].iter().zip(&totals[1]).map(baseline));
         let event = PeriodUnit { name: &after.name, is_time: after.is_time };
-        let graph = FlameGraph { title, event, measure: Measure::Period, changes: Some(&changes) };
+        // Shares are those of the table, which under a filter may be of more than is drawn.
+        let whole = self.is_part().then_some(after.whole);
+        let filters = self.filters();
+        let (filters, changes) = (filters.as_bytes(), Some(&changes[..]));
+        let graph = FlameGraph { title, filters, whole, event, measure: Measure::Period, changes };
         let mut svg = String::new();
         flamegraph::write(&tree, &graph, &mut svg).map(|()| svg)
     }

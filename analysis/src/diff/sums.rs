@@ -23,6 +23,8 @@ pub struct EventSums {
     pub(super) rows: BTreeMap<RowNames, Weight>,
     /// What percentages are of.
     pub(super) whole: Weight,
+    /// The flags that have left samples out, if any did.
+    pub(super) filters: String,
     /// The stacks, if they were read.
     pub(super) stacks: Option<NameTree>,
     /// Of the names in the rows and the stacks.
@@ -72,7 +74,7 @@ impl EventSums {
             *rows.entry((names, level)).or_default() += row.self_weight();
         }
         let whole = if is_relative { report.tables[0].kept[0] } else { report.total(event) };
-        let shape = Shape { threads: false, modules: true };
+        let shape = Shape { threads: false, modules: true, namesakes: false };
         let stacks = (query.depth() != 0).then(|| NameTree::of(view, event, shape)).transpose()?;
         for label in stacks.iter().flat_map(NameTree::labels) {
             if matches!(label.kind, Kind::User | Kind::Kernel | Kind::Inlined) {
@@ -80,7 +82,8 @@ impl EventSums {
             }
         }
         let PeriodUnit { name, is_time } = PeriodUnit::from(&view.metadata.events()[event]);
-        Ok(EventSums { name: name.to_vec(), is_time, rows, whole, stacks, meanings })
+        let filters = query.filters().to_string();
+        Ok(EventSums { name: name.to_vec(), is_time, rows, whole, filters, stacks, meanings })
     }
 }
 

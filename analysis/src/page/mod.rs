@@ -1,117 +1,164 @@
-//! One self-contained page: for each event a flame graph, the functions, and the hot ones' code.
+//! One self-contained page, which holds the profile and a viewer for it.
 //!
-//! Names reach the page only inside the flame graph, which escapes them, and as JSON, which the
-//! script shows as text.
+//! ```text
+//! View -> NameTree (functions, stacks) --+
+//!      -> Listings (code) ---------------+-> JSON -> the script in web/
+//!      -> Entries (thread, time, weight) +
+//! ```
+//!
+//! The script sums the entries by itself, so every pane follows a range or a choice of threads.
+//! Names reach it only as JSON, and it shows them only as text. web/types.d.ts has the fields.
 
-mod code;
-mod functions;
+mod entries;
+mod listings;
+mod packed;
+mod threads;
 
 use std::io::Write;
 
-use perfcore_core::export::{self, Measure, NameTree, flamegraph};
+use perfcore_core::collections::Strings;
+use perfcore_core::decompress::zlib;
+use perfcore_core::export::{Kind, NameTree, PeriodUnit, Shape};
 use perfcore_core::format::Feature;
-use perfcore_core::profile::{View, percent};
+use perfcore_core::module::Level;
+use perfcore_core::profile::{Needs, View};
+use perfcore_core::{Heap, Text};
 
-use crate::annotate::{Annotator, FunctionSamples, StartFunction};
+use crate::annotate::{Annotator, StartFunction};
 use crate::json::Json;
-use crate::{Recording, Result};
-use code::write_text;
-use functions::PageFunctions;
+use crate::{Query, Recording, Result};
+use entries::Entries;
+use listings::Listings;
+use packed::pack;
 
-/// For each event, the functions that get their code.
-const MOST_ANNOTATED: usize = 40;
-const LEAST_ANNOTATED_PERCENT: f64 = 0.1;
+/// What a recording must be read with.
+pub const NEEDS: Needs = Needs::ADDRESSES.and(Needs::ALL_CODE).and(Needs::TIMELINE);
 
-/// Ends a page that has its [`sections`], with the facts of the recording and with the script.
-pub fn finish(page: &mut Vec<u8>, recording: &Recording, warnings: &[String]) -> Result<()> {
+const HEAD: &str = r#"<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+<title>perfcore</title>
+"#;
+
+/// What the page shows first, if not its own choice.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PageStart {
+    pub event: Option<usize>,
+    pub function: Option<StartFunction>,
+}
+
+/// The start of the page, with the samples that pass the view's filter. It fails if none does.
+pub fn profile(
+    view: &mut View<'_>,
+    annotator: &mut Annotator,
+    start: PageStart,
+) -> Result<Vec<u8>> {
+    let shape = Shape { threads: true, modules: true, namesakes: true };
+    let (tree, nodes) = NameTree::of_all(view, shape)?;
+    if tree.nodes().len() == 1 {
+        return Err(perfcore_core::Error::NothingKept.into());
+    }
+    let listings = Listings::new(view, annotator, (&tree, &nodes), start.function)?;
+    let entries = Entries::new(view, &nodes, &listings.places, entries::MOST_ENTRIES)?;
+    let totals = view.profile.totals(view.metadata.events().len())?;
+    let stacks = pack(tree.nodes().len(), 2, &|index, column| {
+        let node = &tree.nodes()[index];
+        [(index - node.parent) as u64, node.label.into()][column]
+    })?;
+    let threads = entries.threads.describe(view)?;
+    let mut modules = Strings::new(&Heap::global());
+    tree.labels().try_for_each(|label| modules.intern(label.module).map(drop))?;
+
+    let mut page = Vec::from(HEAD);
+    write_data(&mut page, "profile", &mut |json| {
+        let waits = view.metadata.waits();
+        json.key("events")?.array(view.metadata.events().iter().zip(&*totals), |json, it| {
+            let PeriodUnit { name, is_time } = PeriodUnit::from(it.0);
+            json.row(&[&Json::text(name), &is_time, &it.1.period])
+        })?;
+        let wall_time = waits.and_then(|events| Some(events.wall_time?.0));
+        let event = start.function.map(|it| it.event).or(start.event);
+        let indexes = [
+            ("offCpuEvent", waits.map(|events| events.off_cpu)),
+            ("wallEvent", wall_time),
+            ("startEvent", event),
+            ("startFunction", listings.start),
+        ];
+        for (key, index) in indexes {
+            json.key(key)?.literal(index.map_or(-1, |index| index as i64))?;
+        }
+        json.key("modules")?.array(modules.iter(), write_text)?;
+        json.key("functions")?.array(tree.labels().enumerate(), |json, (index, label)| {
+            let module = modules.find(label.module).unwrap_or_default().index();
+            let copy = match (label.kind, tree.function(index)) {
+                (Kind::Unknown(Level::User), _) => "\"\"".to_owned(),
+                (Kind::Unknown(level), _) => format!("\"[{}]\"", level.letter()),
+                (_, id) => format!("\"{:#x}\"", id.map_or(0, |id| view.sites.function(id).address)),
+            };
+            let kind = match label.kind {
+                Kind::Group => 0,
+                Kind::User | Kind::Range => 1,
+                Kind::Kernel => 2,
+                Kind::Inlined => 3,
+                Kind::Unknown(_) => 4,
+            };
+            json.row(&[&Json::text(label.name), &module, &kind, &copy])
+        })?;
+        json.key("stacks")?.string(&stacks)?;
+        json.key("hasThreads")?.literal(view.profile.dropped().times == 0)?;
+        threads.write(json)?;
+        listings.write(json)?;
+        entries.write(json)
+    })?;
+    Ok(page)
+}
+
+/// Ends a page that has its [`profile`], with the facts of the recording and with the viewer.
+pub fn finish(
+    page: &mut Vec<u8>,
+    (recording, query): (&Recording, &Query),
+    warnings: &[String],
+) -> Result<()> {
     let (input, metadata) = (&recording.input, recording.metadata());
-    page.extend(DATA_START.bytes());
-    Json::document(page, &mut |json| {
+    write_data(page, "about", &mut |json| {
         write_text(json.key("path")?, input.path().as_os_str().as_encoded_bytes())?;
         json.key("command")?.array(metadata.command_line(), write_text)?;
         let facts = [Feature::HOSTNAME, Feature::ARCH, Feature::OSRELEASE];
         json.key("system")?
             .array(facts.iter().filter_map(|&fact| metadata.text(fact)), write_text)?;
+        json.key("filters")?.string(query.filters().to_string())?;
         json.key("warnings")?.array(warnings, Json::string)
     })?;
-    Ok(writeln!(page, "</script>\n<script>\n{}</script>", include_str!("script.js"))?)
+    let viewer = include_bytes!(concat!(env!("OUT_DIR"), "/viewer.zlib"));
+    page.extend_from_slice(&zlib(&Heap::global(), viewer, usize::MAX)?);
+    Ok(())
 }
 
-/// The start of the page, and a section for each event that has samples.
-pub fn sections(
-    view: &mut View<'_>,
-    annotator: &mut Annotator,
-    start: Option<StartFunction>,
-) -> Result<Vec<u8>> {
-    let samples = FunctionSamples::new(view, true)?;
-    let start = start.map(|it| view.namer.lookup(it.frame).map(|found| (found.symbol, it.event)));
-    let start = start.transpose()?;
-    let mut page = Vec::new();
-    write!(page, "{}<style>\n{}</style>\n", include_str!("head.html"), include_str!("style.css"))?;
-    for (index, event) in view.metadata.events().iter().enumerate() {
-        if samples.totals[index].samples == 0 {
-            continue;
-        }
-        let tree = NameTree::of(view, index, flamegraph::SHAPE)?;
-        let (event, measure) = (export::PeriodUnit::from(event), Measure::Period);
-        let graph = flamegraph::FlameGraph { title: b"Flame graph", event, measure, changes: None };
-        let mut flame = String::new();
-        flamegraph::write(&tree, &graph, &mut flame)?;
-        let functions = PageFunctions::of(&tree)?;
-        // For each function that gets its code: its row, whether it is shown first, and the code.
-        let (mut listings, mut annotated) = (Vec::new(), 0);
-        for sampled in samples.ranked(&(index..index + 1), 0.0) {
-            let Ok(symbol) = sampled.symbol else { continue };
-            let is_start = start == Some((Some(symbol), index));
-            let share = percent(sampled.total(index).period, functions.total.period);
-            if !is_start && (annotated >= MOST_ANNOTATED || share < LEAST_ANNOTATED_PERCENT) {
-                continue;
-            }
-            let module = view.namer.machine.modules().name(sampled.frame.module);
-            // Annotating may meet an overload that the tree has not.
-            let symbolizer = &mut *view.namer.symbolizer;
-            let row = functions.index_of(symbolizer.distinct_name(symbol)?, module);
-            if let Some(row) = row.or(functions.index_of(symbolizer.name(symbol)?, module)) {
-                let code = annotator.annotate(view, &samples, sampled, index..index + 1)?;
-                annotated += usize::from(code.is_ok());
-                listings.push((row, is_start, code));
-            }
-        }
-        write!(page, "<section><div class=\"graph\">{flame}</div>\n{DATA_START}")?;
-        Json::document(&mut page, &mut |json| {
-            write_text(json.key("name")?, event.name)?;
-            write_functions(json, &functions)?;
-            json.key("listings")?.array(&listings, |json, (row, is_start, code)| {
-                json.object(&mut |json| {
-                    json.key("function")?.literal(row)?;
-                    json.key("isStart")?.literal(is_start)?;
-                    match code {
-                        Ok(annotation) => code::write(json, annotation, &functions),
-                        Err(skipped) => json.key("missing")?.string(skipped.warning().to_string()),
-                    }
-                })
-            })
-        })?;
-        writeln!(page, "</script></section>")?;
+fn write_data(
+    page: &mut Vec<u8>,
+    id: &str,
+    fields: &mut dyn FnMut(&mut Json<'_>) -> std::io::Result<()>,
+) -> std::io::Result<()> {
+    write!(page, "<script type=\"application/json\" id=\"{id}\">")?;
+    Json::document(page, &mut |json| fields(json))?;
+    writeln!(page, "</script>")
+}
+
+fn write_text(json: &mut Json<'_>, text: &[u8]) -> std::io::Result<()> {
+    json.literal(Json::text(text))
+}
+
+impl Json<'_> {
+    /// A string that shows a name as a terminal would.
+    fn text(name: &[u8]) -> String {
+        perfcore_core::escape::JsonString(Text(name).to_string().as_bytes()).to_string()
     }
-    Ok(page)
-}
 
-const DATA_START: &str = "<script type=\"application/json\">";
-
-fn write_functions(json: &mut Json<'_>, functions: &PageFunctions<'_>) -> std::io::Result<()> {
-    json.key("samples")?.literal(functions.total.samples)?;
-    json.key("period")?.literal(functions.total.period)?;
-    json.key("functions")?.array(&functions.all, |json, function| {
-        json.object(&mut |json| {
-            write_text(json.key("name")?, function.label.name)?;
-            write_text(json.key("module")?, function.label.module)?;
-            json.key("samples")?.literal(function.own.samples)?;
-            json.key("self")?.literal(function.own.period)?;
-            json.key("total")?.literal(function.total.period)
-        })
-    })?;
-    json.key("calls")?.array(&functions.calls, |json, ((caller, callee), call)| {
-        json.literal(format_args!("[{caller},{callee},{}]", call.period))
-    })
+    /// An array of values that display as JSON, on one line.
+    fn row(&mut self, values: &[&dyn std::fmt::Display]) -> std::io::Result<()> {
+        let values = Vec::from_iter(values.iter().map(|value| value.to_string()));
+        self.literal(format_args!("[{}]", values.join(",")))
+    }
 }

@@ -214,6 +214,16 @@ impl Recording {
         Error::about(self.input.path(), problem)
     }
 
+    /// The error for a query that has left no sample to draw.
+    pub fn nothing_kept(&self, query: &Query) -> Error {
+        match self.session.why_empty(query) {
+            kind @ WarningKind::NoCpus => Error::new(self.warning(kind)),
+            _ => self
+                .error(format_args!("no sample passes {}", query.filters()))
+                .advising("`perfcore report --sort tid,dso,sym` lists what it has"),
+        }
+    }
+
     /// A warning about the recording.
     pub fn warning(&self, kind: WarningKind) -> Warning<'_> {
         Warning::new(kind, self.input.name().0, 0)

@@ -14,7 +14,7 @@ pub const FLAGS: &[Flag] = &[
     Flag::new("tui", "Browse the result (the default on a terminal)"),
     Flag::new("stdio", "Write plain text"),
     Flag::new("json", "Write JSON"),
-    Flag::new("html", "Write one page with a flame graph, the functions and their code")
+    Flag::new("html", "Write one page with a timeline, flame graphs, the functions and their code")
         .value("FILE"),
     Flag::new("gtk", "Write that page, and open it in a web browser"),
 ];
@@ -28,13 +28,13 @@ pub enum Viewer {
 }
 
 impl Viewer {
-    /// Both show the code of any function, and the browser zooms in on any thread.
+    /// Both show the code of any function, and zoom in on any thread.
     pub fn needs(self) -> Needs {
         match self {
             #[cfg(feature = "tui")]
             Viewer::Terminal => Needs::ADDRESSES | Needs::ALL_CODE | Needs::THREAD_IDS,
             #[cfg(feature = "html")]
-            Viewer::Page => Needs::ADDRESSES | Needs::ALL_CODE,
+            Viewer::Page => perfcore::page::NEEDS,
         }
     }
 }

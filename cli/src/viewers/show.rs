@@ -45,14 +45,21 @@ impl Viewer {
             Viewer::Page => {
                 use perfcore::page;
                 let query = &query.inlines(arguments.switch("inline") != Some(false));
+                let event = arguments.value("event").map(|name| name.as_encoded_bytes());
+                let event = event.map(|name| recording.event_named(name)).transpose()?;
+                let start = page::PageStart { event, function: start };
                 annotator.prepare(&mut recording, query, &mut |view, annotator| {
-                    page::sections(view, annotator, start).map(drop)
+                    page::profile(view, annotator, start).map(drop)
                 })?;
-                let mut page =
-                    page::sections(&mut recording.session.view(query)?, &mut annotator, start)?;
+                let page =
+                    page::profile(&mut recording.session.view(query)?, &mut annotator, start);
+                let mut page = page.map_err(|error| match error.cause() {
+                    Some(perfcore_core::Error::NothingKept) => recording.nothing_kept(query),
+                    _ => error,
+                })?;
                 renew(&recording);
                 warnings.extend(annotator.gaps.warnings().map(|warning| warning.to_string()));
-                page::finish(&mut page, &recording, &warnings)?;
+                page::finish(&mut page, (&recording, query), &warnings)?;
                 super::destination::deliver(&page, arguments)?;
                 warnings.iter().filter(|_| !arguments.has("quiet")).for_each(crate::output::warn);
                 Ok(())

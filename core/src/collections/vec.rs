@@ -116,6 +116,18 @@ impl<T> Vec<T> {
     }
 }
 
+impl Vec<u8> {
+    /// Adds an unsigned LEB128 number, which protocol buffers call a varint.
+    #[inline(never)]
+    pub fn push_varint(&mut self, mut value: u64) -> Result<()> {
+        while value >= 0x80 {
+            self.push(value as u8 | 0x80)?;
+            value >>= 7;
+        }
+        self.push(value as u8)
+    }
+}
+
 impl<T: Clone> Vec<T> {
     /// An array of `len` copies of `item`.
     pub fn filled(heap: &Heap, len: usize, item: T) -> Result<Self> {

@@ -10,7 +10,7 @@ use crate::profile::{Sum, VALUES, View};
 use crate::{Error, Result};
 
 /// The shape that gives the lines of `stackcollapse-perf`, each of them once.
-pub const SHAPE: Shape = Shape { threads: true, modules: false };
+pub const SHAPE: Shape = Shape { threads: true, modules: false, namesakes: false };
 
 /// Gives `out` one line at a time, in the order of the names.
 pub fn write(tree: &NameTree, measure: Measure, out: &mut ByteSink<'_>) -> Result<()> {
@@ -24,13 +24,14 @@ pub fn write(tree: &NameTree, measure: Measure, out: &mut ByteSink<'_>) -> Resul
 /// The same for one type of a caller's values. Stacks whose amounts cancel out get no line.
 pub fn write_values(view: &mut View<'_>, kind: u32, out: &mut ByteSink<'_>) -> Result<()> {
     let (profile, mut totals) = (view.profile, Vec::new(view.heap()));
-    let tree = NameTree::of_buckets(view, VALUES as usize, SHAPE, &mut |tree, node, index| {
-        totals.resize(tree.nodes().len(), Sum { kind, amount: 0, count: 0 })?;
-        for sum in profile.sums_of(index).filter(|sum| sum.kind == kind) {
-            totals[node].amount = totals[node].amount.saturating_add(sum.amount);
-        }
-        Ok(())
-    })?;
+    let tree =
+        NameTree::of_buckets(view, Some(VALUES as usize), SHAPE, &mut |tree, node, index| {
+            totals.resize(tree.nodes().len(), Sum { kind, amount: 0, count: 0 })?;
+            for sum in profile.sums_of(index).filter(|sum| sum.kind == kind) {
+                totals[node].amount = totals[node].amount.saturating_add(sum.amount);
+            }
+            Ok(())
+        })?;
     let number = |node: usize| {
         let total: &Sum = totals.get(node).filter(|total| total.amount != 0)?;
         Some((if total.amount < 0 { "-" } else { "" }, total.magnitude()))

@@ -10,8 +10,9 @@ pub mod perf_data;
 pub mod pprof;
 mod tree;
 
-use core::fmt;
+use core::fmt::{self, Write};
 
+use crate::collections::Vec;
 use crate::format;
 use crate::profile::{Legend, Needs, View, Weight};
 use crate::query::{Key, Query};
@@ -28,7 +29,7 @@ pub enum Format {
     FlameGraph,
     /// pprof's protocol buffer, with every event. It is not compressed, and pprof reads it so.
     Pprof,
-    /// The Firefox Profiler's JSON, with each sample of one event.
+    /// The Firefox Profiler's JSON, with each sample of every event, and markers for waits and tracepoints.
     Firefox,
 }
 
@@ -51,7 +52,7 @@ impl<'a> Export<'a> {
             Format::Pprof => {
                 query.and_by(Key::Cpu).keeping(Needs::THREAD_IDS | Needs::LINES).full_paths(true)
             }
-            Format::Firefox => query.keeping(Needs::TIMELINE),
+            Format::Firefox => query.and_by(Key::Trace).keeping(Needs::TIMELINE),
         };
         Self::exactly(format, query)
     }
@@ -63,7 +64,7 @@ impl<'a> Export<'a> {
     }
 
     /// Picks the event by its index, for a format that holds one. At first that is the first event
-    /// that has samples.
+    /// that has samples. A Firefox profile has all events, unless one is picked.
     pub fn event(self, index: usize) -> Self {
         Export { event: Some(index), ..self }
     }
@@ -100,6 +101,16 @@ impl<'a> Export<'a> {
         if event.is_none() && index != 0 {
             return Err(Error::OverLimit("the index of the event"));
         }
+        let mut filters = Vec::new(view.heap());
+        write!(filters, "{}", self.query.filters()).map_err(|_| Error::OutOfMemory)?;
+        // An empty picture would look like a program that did nothing.
+        let drawn = if self.format == Format::Firefox { self.event } else { Some(index) };
+        if matches!(self.format, Format::FlameGraph | Format::Firefox)
+            && !filters.is_empty()
+            && !view.keeps_any(drawn)?
+        {
+            return Err(Error::NothingKept);
+        }
         let mut text = TextOutput { out, failure: None };
         let written = match self.format {
             Format::Folded => {
@@ -107,11 +118,22 @@ impl<'a> Export<'a> {
             }
             Format::FlameGraph => {
                 let event = event.unwrap_or(PeriodUnit { name: b"", is_time: false });
-                let graph = flamegraph::FlameGraph { title, event, measure, changes: None };
+                let graph = flamegraph::FlameGraph {
+                    title,
+                    filters: &filters,
+                    event,
+                    measure,
+                    whole: None,
+                    changes: None,
+                };
                 flamegraph::write(&NameTree::of(view, index, flamegraph::SHAPE)?, &graph, &mut text)
             }
             Format::Pprof => pprof::write(view, &Legend::new(view.heap()), text.out),
-            Format::Firefox => firefox::write(view, index, title, &mut text),
+            Format::Firefox => {
+                let only: &[u8] = if filters.is_empty() { b"" } else { b", only " };
+                let heading = [title, only, &filters].into_iter().flatten().copied();
+                firefox::write(view, self.event, &Vec::collect(view.heap(), heading)?, &mut text)
+            }
         };
         text.failure.map_or(written, Err)
     }

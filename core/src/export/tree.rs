@@ -42,6 +42,9 @@ pub struct Shape {
     pub threads: bool,
     /// Whether functions of one name stay apart if they differ in module or kind.
     pub modules: bool,
+    /// Whether those of one module stay apart too, as they do in a report. Each label then has
+    /// its [function](NameTree::function).
+    pub namesakes: bool,
 }
 
 /// One function under one chain of callers.
@@ -51,8 +54,8 @@ pub struct NameNode {
     pub parent: usize,
     /// The stacks that end here.
     pub own: Weight,
-    /// The same for all nodes with one label.
-    pub(super) label: u32,
+    /// The number of its label.
+    pub label: u32,
 }
 
 /// A node, as a walk of the tree meets it.
@@ -66,7 +69,8 @@ pub struct NodeVisit {
     pub total: Weight,
 }
 
-type LabelKey = (StringId, StringId, Kind);
+/// A name, a module, a kind, and the function if namesakes stay apart.
+type LabelKey = (StringId, StringId, Kind, Option<FunctionId>);
 
 /// Stacks, merged where they start with the same names.
 #[derive(Debug)]
@@ -95,7 +99,8 @@ impl NameTree {
             node_keys: Interner::new(heap),
             nodes: Vec::new(heap),
         };
-        let label = tree.add_label(NodeLabel { name: b"all", module: b"", kind: Kind::Group })?;
+        let label =
+            tree.add_label(NodeLabel { name: b"all", module: b"", kind: Kind::Group }, None)?;
         tree.nodes.push(NameNode { parent: Self::ROOT, own: Weight::default(), label })?;
         Ok(tree)
     }
@@ -103,16 +108,27 @@ impl NameTree {
     /// The wanted samples of the event with this index.
     pub fn of(view: &mut View<'_>, event: usize, shape: Shape) -> Result<Self> {
         let profile = view.profile;
-        Self::of_buckets(view, event, shape, &mut |tree, node, index| {
+        Self::of_buckets(view, Some(event), shape, &mut |tree, node, index| {
             tree.add_weight(node, profile.bucket(index).1);
             Ok(())
         })
     }
 
-    /// The same stacks with no weights. `visit` gets the node and the index of each bucket.
+    /// The wanted stacks of all events, with no weights, and the node of each bucket. That is the
+    /// root for a bucket that is not wanted.
+    pub fn of_all(view: &mut View<'_>, shape: Shape) -> Result<(Self, Vec<u32>)> {
+        let mut nodes = Vec::filled(view.heap(), view.profile.buckets().len(), 0)?;
+        let tree = Self::of_buckets(view, None, shape, &mut |_, node, index| {
+            nodes[index] = node as u32;
+            Ok(())
+        })?;
+        Ok((tree, nodes))
+    }
+
+    /// `visit` gets the node and the index of each wanted bucket.
     pub(super) fn of_buckets(
         view: &mut View<'_>,
-        event: usize,
+        event: Option<usize>,
         shape: Shape,
         visit: &mut dyn FnMut(&mut Self, usize, usize) -> Result<()>,
     ) -> Result<Self> {
@@ -120,7 +136,7 @@ impl NameTree {
         let mut placer = Placer::new(view.heap());
         view.meet_names_of_stacks(event)?;
         for (index, (bucket, _)) in profile.buckets().enumerate() {
-            if bucket.event as usize == event && view.keeps(&bucket)? {
+            if bucket.is_of(event) && view.keeps(&bucket)? {
                 let node = placer.place(&mut tree, view, &bucket)?;
                 visit(&mut tree, node, index)?;
             }
@@ -138,16 +154,18 @@ impl NameTree {
             Level::Kernel | Level::GuestKernel | Level::Hypervisor => Kind::Kernel,
         };
         if let Some(name) = view.name(id)?.filter(|_| function.symbol.is_some()) {
-            return self.add_label(NodeLabel { name, module, kind });
+            return self
+                .add_label(NodeLabel { name, module, kind }, self.shape.namesakes.then_some(id));
         }
         let name = unknown_name(view.heap(), module)?;
-        self.add_label(NodeLabel { name: &name, module, kind: Kind::Unknown(function.level) })
+        self.add_label(NodeLabel { name: &name, module, kind: Kind::Unknown(function.level) }, None)
     }
 
-    fn add_label(&mut self, label: NodeLabel<'_>) -> Result<u32> {
+    fn add_label(&mut self, label: NodeLabel<'_>, function: Option<FunctionId>) -> Result<u32> {
         let name = self.strings.intern(label.name)?;
-        let whole = (name, self.strings.intern(label.module)?, label.kind);
-        let key = if self.shape.modules { whole } else { (name, StringId::EMPTY, Kind::Group) };
+        let whole = (name, self.strings.intern(label.module)?, label.kind, function);
+        let key =
+            if self.shape.modules { whole } else { (name, StringId::EMPTY, Kind::Group, None) };
         self.labels.reserve(1)?;
         let number = self.label_keys.intern(key)?;
         self.labels.resize(self.label_keys.len(), whole).map(|()| number)
@@ -162,7 +180,7 @@ impl NameTree {
 
     /// The index of the child of `parent` that has this label, which is added if it is new.
     pub fn child(&mut self, parent: usize, label: NodeLabel<'_>) -> Result<usize> {
-        let label = self.add_label(label)?;
+        let label = self.add_label(label, None)?;
         self.add_node(parent, label)
     }
 
@@ -186,7 +204,12 @@ impl NameTree {
         self.labels.iter().map(|key| self.spell(key))
     }
 
-    fn spell(&self, &(name, module, kind): &LabelKey) -> NodeLabel<'_> {
+    /// The function that the label with this number stands for, if namesakes stay apart.
+    pub fn function(&self, label: usize) -> Option<FunctionId> {
+        self.labels[label].3
+    }
+
+    fn spell(&self, &(name, module, kind, _): &LabelKey) -> NodeLabel<'_> {
         NodeLabel { name: &self.strings[name], module: &self.strings[module], kind }
     }
 
@@ -235,7 +258,7 @@ pub fn unknown_name(heap: &Heap, module: &[u8]) -> Result<Vec<u8>> {
 }
 
 /// Finds the nodes of one profile's stacks in one tree, and walks no path twice.
-pub(super) struct Placer {
+struct Placer {
     labels: HashMap<FunctionId, u32>,
     /// The node of each path under each first node.
     nodes: HashMap<(u32, PathId), u32>,

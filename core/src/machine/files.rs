@@ -70,6 +70,12 @@ impl Machine {
         file.map_or(&self.threads.by_tid, |file| &file.by_tid).get(&tid).copied()
     }
 
+    /// The thread under its last name. Each name that it has had is a thread of its own here.
+    pub fn last_name_of(&self, thread: ThreadId) -> ThreadId {
+        let last = self.last_thread_beside(thread, self[thread].tid);
+        last.filter(|&last| self[last].pid == self[thread].pid).unwrap_or(thread)
+    }
+
     /// The place in the kernel that a return address stood for at the end of an [era](Self::era).
     pub(crate) fn kernel_caller_in(&self, era: usize, address: u64) -> Frame {
         let role = AddressRole::ReturnAddress;

@@ -3,7 +3,8 @@
 //! A profile that outgrows its budget is rebuilt, heaviest stacks first. Those that find no room
 //! lose their callers, and then their addresses. A stack that gets hot late still gets in, as the
 //! rebuilt profile leaves room. Where threads alone take much of the budget, only modules are kept
-//! from then on, which takes the same memory whatever the limit.
+//! from then on, which takes the same memory whatever the limit. A timeline may take half of the
+//! room, and is dropped whole beyond that.
 
 use core::cmp::Reverse;
 
@@ -44,6 +45,8 @@ pub struct Dropped {
     pub addresses: u64,
     /// Those that lost the text of their tracepoint, of one of its fields, or of their waker.
     pub texts: u64,
+    /// Those that lost their time, and kept only the name of their thread.
+    pub times: u64,
 }
 
 impl Profile {
@@ -56,6 +59,9 @@ impl Profile {
     /// What was given up for that.
     pub fn dropped(&self) -> Dropped {
         let mut dropped = Dropped { texts: self.tags.dropped, ..Dropped::default() };
+        if self.timeline.is_dropped {
+            dropped.times = self.buckets().map(|(_, weight)| weight.samples).sum();
+        }
         for (bucket, weight) in self.buckets().filter(|(bucket, _)| bucket.tags & SHRUNK != 0) {
             match has_address(&self.top(&bucket)) || !self.resolution.needs.has(Needs::FUNCTIONS) {
                 true => dropped.callers += weight.samples,
@@ -76,6 +82,7 @@ impl Profile {
             + self.paths.len() * PATH_SIZE
             + self.buckets.len() * BUCKET_SIZE
             + self.values.estimated_size
+            + self.timeline.estimated_size()
     }
 
     /// Runs `add`, which changes nothing if it fails. The profile is shrunk first if it is over its
@@ -133,6 +140,10 @@ impl Profile {
     }
 
     fn rebuild(&mut self, size: usize) -> Result<()> {
+        if self.timeline.estimated_size() > size / 2 {
+            self.timeline.give_up();
+        }
+        let size = size - self.timeline.estimated_size();
         let heap = &self.heap().clone();
         let mut small = Profile::new(heap, self.resolution)?;
         // The old profile is only walked from here on, and its lookup tables make room for the new.
@@ -166,7 +177,7 @@ impl Profile {
                 _ => small.add_frames(bucket, top, &callers, weight)?,
             };
         }
-        self.timeline.iter_mut().for_each(|it| it.bucket = new_indexes[it.bucket as usize]);
+        self.timeline.renumber(&new_indexes);
         Profile {
             frames: self.frames,
             paths: self.paths,

@@ -11,6 +11,7 @@ mod rounding;
 mod sites;
 mod tags;
 mod threads_by_comm;
+mod timeline;
 mod values;
 mod view;
 
@@ -34,6 +35,8 @@ pub use resolution::{Needs, Resolution};
 pub use sites::{Detail, Function, FunctionId, Site, Sites};
 pub use tags::{ReadTag, TagSource, Tags};
 use threads_by_comm::ThreadsByComm;
+use timeline::Timeline;
+pub use timeline::{Moment, Waited};
 use values::Values;
 pub use values::{Label, LabelValue, Sum, VALUES, ValuedStack};
 pub use view::View;
@@ -89,15 +92,11 @@ pub struct Bucket {
     pub path: PathId,
 }
 
-/// One sample on a timeline.
-#[derive(Clone, Copy, Debug)]
-pub struct Moment {
-    /// When it was taken, or `u64::MAX` if that was not recorded.
-    pub time: u64,
-    /// The index of its bucket.
-    pub bucket: u32,
-    /// Its period, for an event whose periods are nanoseconds. It stops at 71 minutes.
-    pub microseconds: u32,
+impl Bucket {
+    /// Whether it is of the event with this index. With none, any but [`VALUES`] will do.
+    pub fn is_of(&self, event: Option<usize>) -> bool {
+        event.map_or(self.event != VALUES, |event| self.event as usize == event)
+    }
 }
 
 /// The offset of a frame that stands for no one place in its module. No symbol lies there.
@@ -122,7 +121,7 @@ pub struct Profile {
     /// What else tells its buckets apart.
     pub tags: Tags,
     /// Each sample, if the resolution has a timeline.
-    timeline: Vec<Moment>,
+    pub(crate) timeline: Timeline,
     values: Values,
     resolution: Resolution,
     /// Makes every offset [`ANYWHERE`] if no function is told apart, and else none.
@@ -142,7 +141,7 @@ impl Profile {
             buckets: Vec::new(heap),
             earlier_buckets: HashMap::new(heap),
             tags: Tags::new(heap),
-            timeline: Vec::new(heap),
+            timeline: Timeline::new(heap),
             values: Values::new(heap),
             resolution,
             offset_mask: if resolution.needs.has(Needs::FUNCTIONS) { 0 } else { ANYWHERE },
@@ -169,9 +168,17 @@ impl Profile {
         links.find(|link| link.1 == kind).map(|link| link.2)
     }
 
-    /// The samples, in the order in which they came.
-    pub fn timeline(&self) -> &[Moment] {
-        &self.timeline
+    /// The samples, in the order in which they came. If a budget has left no room for them, each
+    /// bucket stands for its own, with no time.
+    pub fn moments(&self) -> impl Iterator<Item = Moment> {
+        let buckets = if self.timeline.is_dropped { &self.buckets[..] } else { &[] };
+        self.timeline.iter().chain(buckets.iter().zip(0..).map(|(&(it, weight), bucket)| Moment {
+            time: None,
+            thread: it.thread,
+            bucket,
+            weight,
+            wait: None,
+        }))
     }
 
     /// The frame that a bucket's samples were taken in.
@@ -294,10 +301,9 @@ impl Profile {
         resolved: &ResolvedSample<'_>,
         weight: Weight,
     ) -> Result<u32> {
-        let has_timeline = self.resolution.needs.has(Needs::TIMELINE);
-        if has_timeline {
-            self.timeline.reserve(1)?;
-        }
+        // A wait that is split by state is still one sample on the timeline.
+        let is_listed = self.resolution.needs.has(Needs::TIMELINE) && weight.samples != 0;
+        let moment = if is_listed { self.start_moment(metadata, namer, resolved)? } else { None };
         let top = self.coarse(namer.frame(resolved.thread, resolved.top));
         let tags = self.tags_of(metadata, namer, resolved)?;
         let bucket = self.bucket_of(namer, &resolved.into(), tags)?;
@@ -307,13 +313,34 @@ impl Profile {
             let path = self.path_of_callers(namer, resolved)?;
             self.add_to_callee(Bucket { path, ..bucket }, top, weight)?
         };
-        if has_timeline {
-            let time = resolved.fields.origin.time.unwrap_or(u64::MAX);
-            let microseconds =
-                (weight.period.saturating_add(500) / 1000).try_into().unwrap_or(u32::MAX);
-            self.timeline.push(Moment { time, bucket: index, microseconds })?;
+        if let Some(moment) = moment {
+            self.timeline.add(Moment { bucket: index, ..moment })?;
         }
         Ok(index)
+    }
+
+    /// Makes room on the timeline for a sample, and returns all of it but its bucket.
+    #[inline(never)]
+    fn start_moment(
+        &mut self,
+        metadata: &Metadata,
+        namer: &mut Namer<'_>,
+        sample: &ResolvedSample<'_>,
+    ) -> Result<Option<Moment>> {
+        self.timeline.is_dropped |= self.budget == Budget::Spent;
+        if self.timeline.is_dropped {
+            return Ok(None);
+        }
+        self.timeline.reserve()?;
+        let mut wait = None;
+        if let Some(&Wait { state, runnable, .. }) = sample.wait {
+            let tags = &mut self.tags;
+            let waker = TagSource { sample, time_quantum: 1, metadata, namer, tags }.waker()?;
+            wait = Some(Waited { state, runnable, waker: Some(waker) });
+        }
+        let (time, weight) =
+            (sample.fields.origin.time, Weight { period: sample.period, samples: 1 });
+        Ok(Some(Moment { time, thread: sample.thread, bucket: 0, weight, wait }))
     }
 
     /// Adds samples that come from no record. Their `callers` are innermost first.

@@ -21,10 +21,15 @@ impl Needs {
     pub const LINES: Needs = Needs(2 | 4 | 8);
     /// The callers of each sample.
     pub const STACKS: Needs = Needs(16);
-    /// The time of each single sample.
-    pub const TIMELINE: Needs = Needs(1 | 32);
+    /// The time and the thread of each single sample.
+    pub const TIMELINE: Needs = Needs(32);
     /// Code that the filter rejects keeps its detail too, for a view that can move on to it.
     pub const ALL_CODE: Needs = Needs(64);
+
+    /// Both sets.
+    pub const fn and(self, other: Needs) -> Needs {
+        Needs(self.0 | other.0)
+    }
 
     /// Whether all of `other` is in the set.
     #[inline]
@@ -37,7 +42,7 @@ impl BitOr for Needs {
     type Output = Needs;
 
     fn bitor(self, other: Needs) -> Needs {
-        Needs(self.0 | other.0)
+        self.and(other)
     }
 }
 

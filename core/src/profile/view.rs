@@ -1,6 +1,6 @@
 //! A profile together with its names.
 
-use super::{Bucket, Filter, FrameId, FunctionId, Profile, Site, Sites};
+use super::{Bucket, Filter, FrameId, FunctionId, Profile, Site, Sites, Tags};
 use crate::collections::Vec;
 use crate::format::Metadata;
 use crate::resolve::Namer;
@@ -34,6 +34,15 @@ impl<'a> View<'a> {
         }
         let host = self.load(self.profile.split(bucket.path).0)?.last().copied();
         host.map_or(Ok(false), |site| self.keeps_function(site.function))
+    }
+
+    /// Whether it keeps any bucket of an event, or of all.
+    pub fn keeps_any(&mut self, event: Option<usize>) -> Result<bool> {
+        let buckets = self.profile.buckets().filter(|(bucket, _)| bucket.is_of(event));
+        buckets
+            .map(|(bucket, _)| self.keeps(&bucket))
+            .find(|it| *it != Ok(false))
+            .unwrap_or(Ok(false))
     }
 
     /// Whether the function is wanted, by its module and by its name.
@@ -73,14 +82,14 @@ impl<'a> View<'a> {
         Ok(())
     }
 
-    /// Names every function in the stacks of the wanted samples of an event.
-    pub(crate) fn meet_names_of_stacks(&mut self, event: usize) -> Result<()> {
+    /// Names every function in the stacks of the wanted samples of an event, or of all.
+    pub(crate) fn meet_names_of_stacks(&mut self, event: Option<usize>) -> Result<()> {
         if !cfg!(feature = "cpp-demangle") {
             return Ok(());
         }
         let profile = self.profile;
         let mut is_walked = Vec::filled(self.heap(), profile.path_count(), false)?;
-        for (bucket, _) in profile.buckets().filter(|(bucket, _)| bucket.event as usize == event) {
+        for (bucket, _) in profile.buckets().filter(|(bucket, _)| bucket.is_of(event)) {
             let mut next = self.keeps(&bucket)?.then_some(bucket.path);
             while let Some(path) = next.filter(|path| !is_walked[path.index()]) {
                 let frame;
@@ -93,6 +102,14 @@ impl<'a> View<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Appends the name of the waker that a tag stands for.
+    pub fn write_waker(&mut self, tag: u64, out: &mut Vec<u8>) -> Result<()> {
+        match self.profile.tags.waker(tag) {
+            Err(thread) => out.extend_from_slice(&self.namer.machine.thread_label(thread)),
+            Ok(waker) => self.namer.write_waker_in(&waker, Tags::era_of_waker(tag), out),
+        }
     }
 
     /// The name to show for a function, or `None` for an address that has none.

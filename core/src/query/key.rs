@@ -6,7 +6,7 @@ use crate::collections::{StringId, Strings, Vec};
 use crate::escape::Text;
 use crate::machine::{Machine, ThreadId};
 use crate::module::{Frame, Level};
-use crate::profile::{FunctionId, Needs, ReadTag, Site, TagSource, Tags, View};
+use crate::profile::{FunctionId, Needs, ReadTag, Site, TagSource, View};
 use crate::wait::State;
 use crate::{Error, Result};
 
@@ -333,12 +333,8 @@ impl Texts {
     }
 
     fn waker(&mut self, view: &mut View<'_>, tag: u64) -> Result<KeyValue> {
-        let waker = match view.profile.tags.waker(tag) {
-            Err(thread) => return self.named(&view.namer.machine.thread_label(thread)),
-            Ok(waker) => waker,
-        };
         self.scratch.clear();
-        view.namer.write_waker_in(&waker, Tags::era_of_waker(tag), &mut self.scratch)?;
+        view.write_waker(tag, &mut self.scratch)?;
         Ok(KeyValue { text: self.strings.intern(&self.scratch)?, ..KeyValue::default() })
     }
 

@@ -1,5 +1,6 @@
 //! What a view wants to know of a recording.
 
+mod filters;
 mod key;
 
 use core::hash::BuildHasher;
@@ -12,6 +13,7 @@ use crate::format::Metadata;
 use crate::format::SampleId;
 use crate::profile::{Detail, Filter, Needs, Resolution, Tags};
 use crate::{Error, Heap, Result};
+pub use filters::Filters;
 pub(crate) use key::{Code, KeySource, KeyValue, MOST_KEYS, Texts};
 pub use key::{Field, Key, NamedFunction};
 
@@ -201,6 +203,11 @@ impl Query {
     /// perf's default. The other keys still serve other recordings, and derived events.
     pub fn grouping_by_text(self) -> Query {
         Query { groups_by_text: true, ..self.and_by(Key::Trace) }
+    }
+
+    /// What it leaves out.
+    pub fn filters(&self) -> Filters<'_> {
+        Filters(self)
     }
 
     /// Whether a record is from its times and CPUs.

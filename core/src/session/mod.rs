@@ -126,6 +126,7 @@ impl<'a, L: Locator> Session<'a, L> {
             (WarningKind::CallersDropped, dropped.callers),
             (WarningKind::FunctionsDropped, dropped.addresses),
             (WarningKind::FieldsDropped, dropped.texts),
+            (WarningKind::TimesDropped, dropped.times),
             (WarningKind::DebugInfoDropped, self.resolver.symbolizer.debug_info_dropped()),
         ];
         let faults = self.faults().map(|&fault| (WarningKind::Fault(fault), fault.count));
@@ -274,6 +275,7 @@ impl<L: Locator> Session<'_, L> {
                 self.reader.data_section().is_none() || self.metadata().has_stacks();
             let mut profile = Profile::new(self.heap(), query.resolution(self.expected_stacks))?;
             query.describe_tags(&mut profile.tags)?;
+            profile.timeline.times.extend(query.times.iter().cloned())?;
             if self.heap().is_limited() {
                 // The rest is for ordering records, and for symbols.
                 profile.set_budget(self.heap().limit() / 2);

@@ -47,11 +47,7 @@ impl<L: Locator> Session<'_, L> {
 
     /// The same for a view that has only the samples that pass the filter.
     pub fn find_gaps_or_none_kept(&mut self, query: &Query) -> Result<()> {
-        let view = &mut self.view(query)?;
-        let profile = view.profile;
-        let is_kept =
-            profile.buckets().map(|(bucket, _)| view.keeps(&bucket)).find(|it| *it != Ok(false));
-        if is_kept.transpose()?.is_some() || self.is_empty() {
+        if self.view(query)?.keeps_any(None)? || self.is_empty() {
             return self.find_gaps(query);
         }
         self.gaps.push(Gap { kind: WarningKind::NoneKept, module: None, count: 0 })

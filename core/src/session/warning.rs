@@ -99,6 +99,8 @@ pub enum WarningKind {
     SourceNewer,
     /// Samples are in a row `[other]` and not in that of their fields, to fit in the memory limit.
     FieldsDropped,
+    /// Samples lost their times, and all of their threads but the names, to fit in the memory limit.
+    TimesDropped,
     /// Things in a folder were not read, for this reason. The subject is the first of them.
     PassedOver(&'static str),
 }
@@ -163,9 +165,8 @@ impl<'a> Warning<'a> {
         let case = self.circumstances;
         match self.kind {
             Fault(fault) => fault.kind.remedy(),
-            NotUnwound | CallersDropped | FunctionsDropped | DebugInfoDropped | FieldsDropped => {
-                (!case.is_unlimited).then_some("raise --max-memory")
-            }
+            NotUnwound | CallersDropped | FunctionsDropped | DebugInfoDropped | FieldsDropped
+            | TimesDropped => (!case.is_unlimited).then_some("raise --max-memory"),
             Unnamed { reason, .. } | NotAnnotated(NoCode::File(reason)) => reason.remedy_in(case),
             NotAnnotated(NoCode::KernelImage) => Some(
                 "give -k VMLINUX, or annotate as root on the recorded system before it reboots",
@@ -202,6 +203,7 @@ impl<'a> Warning<'a> {
                 | FunctionsDropped
                 | DebugInfoDropped
                 | FieldsDropped
+                | TimesDropped
                 | Unnamed { reason: Miss::Unreadable(Error::OutOfMemory), .. }
         )
     }
@@ -240,6 +242,7 @@ impl fmt::Display for Warning<'_> {
             CallersDropped => return dropped("callers", "samples"),
             FunctionsDropped => return dropped("callers and functions", "samples"),
             FieldsDropped => return dropped("fields", "samples"),
+            TimesDropped => return dropped("times and thread IDs", "samples"),
             DebugInfoDropped => return dropped("lines and inlined functions", "modules"),
             Unnamed { reason, percent: Some(share) } => {
                 write!(f, "no names for {share:.2}% of samples, in {subject}: {reason:#}")

@@ -59,9 +59,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let mut warnings = Vec::new();
     let [before, after] = inputs.map(|input| read(input, arguments, &flags, &mut warnings));
     let events = [before?, after?];
-    if flags.limit.is_some() && events.iter().flatten().all(EventSums::is_empty) {
-        let problem =
-            "no sample passes the filters, so --fail-above has nothing to test; check them";
+    if events.iter().flatten().all(EventSums::is_empty) {
+        let problem = "no sample of either recording passes the filters; \
+            `perfcore report --sort tid,dso,sym` lists what one has";
         return Err(Failure::NoResult(problem.into()));
     }
     let diff = Diff::new(events, paths.clone(), &flags.options)?;
@@ -69,7 +69,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let comparisons = &diff.comparisons;
     if let Some(mut file) = file {
         let title = [file_name(&paths[1]), b" compared with ", file_name(&paths[0])].concat();
-        let drawn = comparisons[0].flame_graph(&title).and_then(|svg| file.put(svg.as_bytes()));
+        // A filter may leave nothing of the first event.
+        let shown = comparisons.iter().find(|it| !it.rows.is_empty()).unwrap_or(&comparisons[0]);
+        let drawn = shown.flame_graph(&title).and_then(|svg| file.put(svg.as_bytes()));
         file.finish(drawn)?;
     }
     let failures: Vec<_> = comparisons.iter().flat_map(|found| failures(found, &flags)).collect();

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use perfcore::diff::{Comparison, Compute};
+use perfcore::diff::{Comparison, Compute, WeightChange};
 use perfcore::{DiffRow, Key};
 use perfcore_core::escape::{NoFormula, Text};
 
@@ -71,7 +71,21 @@ fn write_title(out: &mut dyn Write, comparison: &Comparison, flags: &DiffFlags) 
     let verdict = if total.is_growth_noise() { ", within noise" } else { "" };
     let samples = format!("Samples: {} -> {}", before.samples, after.samples);
     let periods = format!("Event count: {} -> {}", before.period, after.period);
-    writeln!(out, "# {samples}. {periods} ({:+.2}%{verdict})", total.growth())?;
+    let alone = WeightChange { whole: total.part, ..*total };
+    let growth = match alone.growth() {
+        _ if before.period == 0 => "new".to_owned(),
+        growth => format!("{growth:+.2}%{verdict}"),
+    };
+    writeln!(out, "# {samples}. {periods} ({growth})")?;
+    let (filters, [old, new]) = (comparison.filters(), total.whole.map(|whole| whole.samples));
+    if !filters.is_empty() {
+        let of = match comparison.is_part() {
+            true => format!("all samples, {old} -> {new}"),
+            false => "these samples".to_owned(),
+        };
+        let line = format!("# Only {filters}. Percentages in the table are of {of}");
+        writeln!(out, "{}", without_formula(line, flags))?;
+    }
     for (old, new) in &comparison.renamed {
         let line = format!("# The baseline's {} is listed as {}", Text(old), Text(new));
         writeln!(out, "{}", without_formula(line, flags))?;

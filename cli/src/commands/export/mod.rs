@@ -47,7 +47,7 @@ const FLAGS: &[Flag] = &[
         .value("NAME"),
     Flag::new(
         "event",
-        "folded, flamegraph, firefox: the event to show (default: the first with samples); parquet: the only one to add",
+        "folded, flamegraph: the event to show (default: the first with samples); firefox, parquet: the only one to write",
     )
     .short('e')
     .value("NAME"),
@@ -121,8 +121,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
 
     let mut warnings = Vec::new();
     let warn = &mut |warning: Warning<'_>| {
-        // pprof has every event, so none is passed over.
-        if !(is_pprof || warning.is_about_names() && arguments.has("quiet")) {
+        if !(warning.is_about_names() && arguments.has("quiet")) {
             warnings.push(warning.to_string());
         }
     };
@@ -160,14 +159,12 @@ fn run(arguments: &Arguments) -> Result<u8> {
             if is_pprof && file.is_terminal() {
                 return Err(arguments.wrong_call("pprof is binary; give -o FILE"));
             }
-            let export = Export::new(format, query).title(text("title").unwrap_or(&name));
+            let mut export = Export::new(format, query).title(text("title").unwrap_or(&name));
             recording.read(export.query())?;
-            let event = recording.choose_event(text("event"), warn)?;
-            write_profile(
-                file,
-                recording,
-                &export.event(event).measure(measure.unwrap_or_default()),
-            )
+            if arguments.has("event") || matches!(format, Format::Folded | Format::FlameGraph) {
+                export = export.event(recording.choose_event(text("event"), warn)?);
+            }
+            write_profile(file, recording, &export.measure(measure.unwrap_or_default()))
         }
     })?;
     recording::warnings(recording, arguments).iter().chain(&warnings).for_each(output::warn);
@@ -210,5 +207,8 @@ pub fn write_profile(
     } else {
         recording.session.export(export, &mut |bytes| file.put(bytes))
     };
+    if written == Err(perfcore_core::Error::NothingKept) {
+        return Err(recording.nothing_kept(export.query()).into());
+    }
     file.finish(written)
 }

@@ -39,9 +39,12 @@ pub static COMMAND: Command = Command {
         #[cfg(any(feature = "tui", feature = "html"))]
         crate::listing::CODE_FLAGS,
         &[
-            Flag::new("event", "In text and JSON, only the table of this event, such as wall-time")
-                .short('e')
-                .value("NAME"),
+            Flag::new(
+                "event",
+                "Only the table of this event, such as wall-time; a page opens at it",
+            )
+            .short('e')
+            .value("NAME"),
             Flag::new("stats", "Only count the records of each type"),
             Flag::new("unwind-stats", "End with the share of unwound stacks that is whole"),
             #[cfg(feature = "tui")]

@@ -4,13 +4,13 @@
 //! A page learns of a click on a function from a `flameselect` event, which bubbles. Its `detail`
 //! has `name` and `module`, as [`Text`](crate::escape::Text) shows them, and `inlined`. For an
 //! inlined function, `host` is the name of the function whose code holds it; otherwise it is
-//! `name`. A page highlights a function by sending the element a `flamesearch` event, whose
-//! `detail` is the text to search for.
+//! `name`.
 //!
 //! Each frame is an `<svg>` of its own, which clips its text. Positions are percentages, so the
 //! picture fills any width, with or without the script.
 
 mod color;
+mod stacks;
 
 use core::fmt::{self, Write};
 
@@ -18,11 +18,11 @@ use super::{Kind, Measure, NameTree, NodeVisit, PeriodUnit, Shape};
 use crate::Result;
 use crate::collections::{CompactSort, Vec};
 use crate::escape::{is_unprintable, write_escaped, write_visibly};
-use crate::profile::Weight;
+use crate::profile::{Weight, percent};
 use color::Color;
 
 /// The usual shape: a tower for each name of a thread.
-pub const SHAPE: Shape = Shape { threads: true, modules: true };
+pub const SHAPE: Shape = Shape { threads: true, modules: true, namesakes: false };
 
 /// Browsers grow slow beyond this. The narrowest frames are left out.
 const MOST_FRAMES: usize = 20_000;
@@ -34,6 +34,10 @@ const ROW_HEIGHT: usize = 18;
 pub struct FlameGraph<'a> {
     /// The heading.
     pub title: &'a [u8],
+    /// The flags that have left samples out, if any did.
+    pub filters: &'a [u8],
+    /// What percentages are of, if that is more than the tree holds.
+    pub whole: Option<Weight>,
     /// The event of the tree.
     pub event: PeriodUnit<'a>,
     /// What widths stand for.
@@ -42,7 +46,7 @@ pub struct FlameGraph<'a> {
     pub changes: Option<&'a [Baseline]>,
 }
 
-/// What a node had in an earlier recording. Shares are in percent of all samples.
+/// What a node had in an earlier recording. Shares are in percent of its whole.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Baseline {
     /// The share that passed through the node before.
@@ -82,8 +86,9 @@ pub fn write(tree: &NameTree, options: &FlameGraph<'_>, out: &mut dyn Write) -> 
     let rows = frames.iter().map(|(visit, _)| visit.depth + 1).max().unwrap_or(0);
     writer.write_header(out, rows, left_out)?;
     frames.iter().try_for_each(|(visit, start)| writer.write_frame(out, visit, *start))?;
-    let script = include_str!("script.js");
-    Ok(writeln!(out, "</svg>\n<script><![CDATA[\n{script}]]></script>\n</svg>")?)
+    writeln!(out, "</svg>")?;
+    stacks::write(tree, measure, &mut frames.iter().map(|(visit, _)| visit.node), out)?;
+    Ok(writeln!(out, "<script><![CDATA[\n{}]]></script>\n</svg>", include_str!("script.js"))?)
 }
 
 /// Writes the heading and the frames. It joins the tree with what the whole picture is scaled by.
@@ -95,8 +100,17 @@ struct SvgWriter<'a> {
 }
 
 impl SvgWriter<'_> {
+    /// The share of the picture's width.
+    fn width(&self, amount: u64) -> f64 {
+        percent(amount, self.options.measure.of(self.all))
+    }
+
+    fn whole(&self) -> u64 {
+        self.options.measure.of(self.options.whole.unwrap_or(self.all))
+    }
+
     fn percent(&self, amount: u64) -> f64 {
-        100.0 * amount as f64 / self.options.measure.of(self.all).max(1) as f64
+        percent(amount, self.whole())
     }
 
     /// With the points by which the node's share has grown.
@@ -106,8 +120,9 @@ impl SvgWriter<'_> {
     }
 
     fn write_header(&self, out: &mut dyn Write, rows: usize, left_out: usize) -> fmt::Result {
-        let (height, style) = (HEADER_HEIGHT + rows * ROW_HEIGHT + 12, include_str!("style.css"));
-        let FlameGraph { title, event, changes, .. } = *self.options;
+        let FlameGraph { title, event, changes, filters, whole, .. } = *self.options;
+        let top = HEADER_HEIGHT + if filters.is_empty() { 0 } else { ROW_HEIGHT };
+        let (height, style) = (top + rows * ROW_HEIGHT + 12, include_str!("style.css"));
         let (title, name, Weight { samples, period }) = (Xml(title), Xml(event.name), self.all);
         write!(
             out,
@@ -127,20 +142,28 @@ impl SvgWriter<'_> {
         if left_out != 0 {
             write!(out, "\u{2002}({left_out} frames are too narrow to draw)")?;
         }
+        if !filters.is_empty() {
+            let of = if whole.is_some() { "all samples" } else { "these samples" };
+            let start = "</text>\n<text class=\"filters\" x=\"1%\" y=\"63\">";
+            write!(out, "{start}Only {}. Percentages are of {of}.", Xml(filters))?;
+        }
         writeln!(
             out,
-            "</text>\n<text class=\"status\" x=\"1%\" y=\"68\"/>\n\
-             <svg class=\"frames\" x=\"1%\" y=\"{HEADER_HEIGHT}\" width=\"98%\">"
+            "</text>\n<text class=\"status\" x=\"1%\" y=\"{}\"/>\n\
+             <svg class=\"frames\" x=\"1%\" y=\"{top}\" width=\"98%\" data-whole=\"{}\">",
+            top - 10,
+            self.whole()
         )
     }
 
     fn write_frame(&self, out: &mut dyn Write, visit: &NodeVisit, start: u64) -> fmt::Result {
         let (label, change) = (self.tree.label(visit.node), self.change(visit));
-        let (x, y) = (self.percent(start), visit.depth * ROW_HEIGHT);
+        let (x, y) = (self.width(start), visit.depth * ROW_HEIGHT);
+        let width = self.width(self.options.measure.of(visit.total));
         let share = self.percent(self.options.measure.of(visit.total));
         let own = self.percent(self.options.measure.of(self.tree.nodes()[visit.node].own));
         let (name, module) = (Xml(label.name), Xml(label.module));
-        write!(out, "<svg x=\"{x:.5}%\" y=\"{y}\" width=\"{share:.5}%\" height=\"17\"")?;
+        write!(out, "<svg x=\"{x:.5}%\" y=\"{y}\" width=\"{width:.5}%\" height=\"17\"")?;
         match label.kind {
             Kind::Group => write!(out, "><title>{name}")?,
             Kind::Unknown(_) => write!(out, "><title>no name, in {module}")?,

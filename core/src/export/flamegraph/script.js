@@ -1,45 +1,45 @@
 // Zoom and search. Frames come in the order of a walk, so a frame's callees follow it.
+/** @typedef {{ element: Element, label: Element, name: string, x: number, y: number, width: number,
+ *    parent?: Frame, isInside?: boolean }} Frame */
 for (const svg of document.querySelectorAll("svg.flame:not(.live)")) {
   svg.classList.add("live");
-  const HINT = "Click a frame to zoom, press / to search, and Esc to reset.";
-  const area = svg.querySelector(".frames"), status = svg.querySelector(".status");
-  const frames = [], byElement = new Map(), open = [];
+  const HINT = "Click a frame to zoom. Press / to search, Enter for the next match, and Esc to reset.";
+  const [area, status, labels, stacks] = ["frames", "status", "labels", "stacks"]
+    .map(name => /** @type {SVGElement} */ (svg.querySelector("." + name)));
+  const frames = /** @type {Frame[]} */ ([]), open = [...frames], byElement = new Map();
   for (const element of area.children) {
-    const [x, y, width] = ["x", "y", "width"].map(name => parseFloat(element.getAttribute(name)));
+    const [x, y, width] = ["x", "y", "width"].map(name => parseFloat(element.getAttribute(name) ?? ""));
     while (open.length && open[open.length - 1].y >= y) open.pop();
-    const label = element.lastChild, parent = open[open.length - 1];
-    const frame = { element, label, name: label.textContent, x, y, width, parent };
+    const label = element.children[2];
+    const frame = { element, label, name: label.textContent, x, y, width, parent: open.at(-1) };
     frames.push(frame);
     open.push(frame);
     byElement.set(element, frame);
   }
 
-  const add = (parent, namespace, tag, attributes) => {
-    const element = parent.appendChild(document.createElementNS(namespace, tag));
-    for (const name in attributes) element.setAttribute(name, attributes[name]);
-    return element;
-  };
-  const HTML = "http://www.w3.org/1999/xhtml";
-  const holder = add(svg, svg.namespaceURI, "foreignObject", { y: 6, width: "99%", height: 30 });
-  const controls = add(holder, HTML, "div", { class: "controls" });
-  const matched = add(controls, HTML, "span");
-  const reset = add(controls, HTML, "button", { type: "button" });
-  const input = add(controls, HTML, "input",
-    { type: "search", placeholder: "Search (text or regex)", "aria-label": "Search functions" });
-  reset.textContent = "Reset zoom";
+  const holder = svg.appendChild(document.createElementNS(svg.namespaceURI, "foreignObject"));
+  for (const [name, value] of [["y", "6"], ["width", "99%"], ["height", "30"]]) holder.setAttribute(name, value);
+  /** @type {<T extends keyof HTMLElementTagNameMap>(tag: T, fields?: object) => HTMLElementTagNameMap[T]} */
+  const make = (tag, fields) =>
+    /** @type {never} */ (Object.assign(document.createElementNS("http://www.w3.org/1999/xhtml", tag), fields));
+  const matched = make("span"), reset = make("button", { textContent: "Reset zoom" });
+  const input = make("input", { type: "search", placeholder: "Search", ariaLabel: "Search functions" });
+  const regex = make("button", { textContent: ".*", title: "Regular expression", ariaPressed: "false" });
+  holder.appendChild(make("div", { className: "controls" })).append(matched, reset, input, regex);
   status.textContent = HINT;
 
-  const ruler = document.createElementNS(HTML, "canvas").getContext("2d");
+  const ruler = /** @type {CanvasRenderingContext2D} */ (make("canvas").getContext("2d"));
   ruler.font = "12px " + getComputedStyle(svg).fontFamily;
+  /** @type {(name: string, room: number) => string} */
   const shorten = (name, room) => {
-    const fits = text => ruler.measureText(text).width <= room;
-    if (fits(name)) return name;
+    if (ruler.measureText(name).width <= room) return name;
     let length = Math.min(name.length, Math.ceil(room / 5));
-    while (length > 1 && !fits(name.slice(0, length) + "\u2026")) length--;
+    while (length > 1 && ruler.measureText(name.slice(0, length) + "\u2026").width > room) length--;
     return name.slice(0, length) + "\u2026";
   };
 
   let focus = frames[0];
+  /** @param {Frame} target */
   const zoom = target => {
     focus = target;
     reset.hidden = focus === frames[0];
@@ -60,22 +60,54 @@ for (const svg of document.querySelectorAll("svg.flame:not(.live)")) {
     }
   };
 
-  const search = text => {
-    input.value = text;
-    let pattern, share = 0;
-    try { pattern = new RegExp(text); } catch { /* Such as "operator(", which is still text. */ }
-    for (const frame of frames) {
-      const isMatch = Boolean(text && frame.parent &&
-        (frame.name.includes(text) || pattern?.test(frame.name)));
-      frame.element.classList.toggle("match", isMatch);
-      // A match under another is already counted.
-      if (isMatch && !frame.parent.isCounted) share += frame.width;
-      frame.isCounted = isMatch || frame.parent?.isCounted;
-    }
-    matched.textContent = text && share.toFixed(2) + "% matched";
+  // The frames that match, or that have a match below them which is too narrow to draw.
+  let found = frames.slice(0, 0);
+  /** @type {{ label: number, depth: number, total: number, frame?: Frame }[] | undefined} */
+  let nodes;
+  const readNodes = () => {
+    let depth = -1, total = 0, drawn = 0;
+    return Array.from(stacks.textContent.matchAll(/(\d+)(?::(\d+))?(?:=(\d+))?(\*)?/g), it => {
+      depth = Number(it[2] ?? depth + 1);
+      total = Number(it[3] ?? total);
+      return { label: Number(it[1]), depth, total, frame: it[4] ? frames[drawn++] : undefined };
+    });
   };
+  const search = () => {
+    for (const frame of found) frame.element.classList.remove("match", "hides");
+    found = [];
+    matched.textContent = "";
+    if (!input.value) return;
+    let pattern;
+    try {
+      const isRegex = regex.ariaPressed === "true";
+      pattern = new RegExp(isRegex ? input.value : input.value.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
+    } catch {
+      matched.textContent = "Not a regular expression";
+      return;
+    }
+    const isMatch = labels.textContent.split("\n").map(name => name && pattern.test(name));
+    const nearest = frames.slice(0, 0), marked = new Set(nearest);
+    // A match under another is already counted.
+    let sum = 0, countedDepth = Infinity;
+    for (const { label, depth, total, frame } of nodes ??= readNodes()) {
+      nearest[depth] = frame ?? nearest[depth - 1];
+      if (depth <= countedDepth) countedDepth = Infinity;
+      if (!isMatch[label]) continue;
+      if (frame || depth < countedDepth) {
+        nearest[depth].element.classList.add(frame ? "match" : "hides");
+        marked.add(nearest[depth]);
+      }
+      if (depth < countedDepth) [sum, countedDepth] = [sum + total, depth];
+    }
+    const hides = (/** @type {Frame} */ frame) => Number(!frame.element.classList.contains("match"));
+    found = [...marked].sort((a, b) => hides(a) - hides(b) || b.width - a.width);
+    matched.textContent = (100 * sum / (Number(area.dataset.whole) || 1)).toFixed(2) + "% matched";
+  };
+  /** @param {Frame} [frame] */
+  const describe = frame => frame?.element.children[0].textContent.replaceAll("\n", "   ") ?? HINT;
 
-  const frameOf = event => byElement.get(event.target.closest("svg"));
+  /** @type {(event: Event) => Frame | undefined} */
+  const frameOf = event => byElement.get(/** @type {Element} */ (event.target).closest("svg"));
   area.addEventListener("click", event => {
     const frame = frameOf(event);
     if (!frame) return;
@@ -83,22 +115,31 @@ for (const svg of document.querySelectorAll("svg.flame:not(.live)")) {
     const module = frame.element.getAttribute("data-module");
     if (module === null) return;
     let host = frame;
-    while (host.element.classList.contains("inlined")) host = host.parent;
+    while (host.parent && host.element.classList.contains("inlined")) host = host.parent;
     const detail = { name: frame.name, module, inlined: host !== frame, host: host.name };
     svg.dispatchEvent(new CustomEvent("flameselect", { bubbles: true, detail }));
   });
-  svg.addEventListener("mouseover", event => {
-    status.textContent = frameOf(event)?.element.firstChild.textContent.replaceAll("\n", "   ") ?? HINT;
+  svg.addEventListener("mouseover", event => status.textContent = describe(frameOf(event)));
+  input.addEventListener("input", search);
+  input.addEventListener("keydown", event => {
+    if (event.key !== "Enter" || !found.length) return;
+    const at = found.indexOf(focus), next = ((event.shiftKey ? Math.max(at, 0) - 1 : at + 1) + found.length) % found.length;
+    zoom(found[next]);
+    status.textContent = `${next + 1} of ${found.length}: ${describe(focus)}`;
+    focus.element.scrollIntoView({ block: "nearest" });
   });
-  svg.addEventListener("flamesearch", event => search(event.detail));
-  input.addEventListener("input", () => search(input.value));
+  regex.addEventListener("click", () => {
+    regex.ariaPressed = String(regex.ariaPressed !== "true");
+    search();
+  });
   reset.addEventListener("click", () => zoom(frames[0]));
   addEventListener("resize", () => zoom(focus));
   addEventListener("keydown", event => {
     if (event.key === "Escape") {
-      search("");
+      input.value = "";
+      search();
       zoom(frames[0]);
-    } else if (event.key === "/" && !event.target.closest?.("input, textarea")) {
+    } else if (event.key === "/" && !(/** @type {Element} */ (event.target)).closest?.("input, textarea")) {
       event.preventDefault();
       input.focus();
     }

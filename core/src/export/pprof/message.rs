@@ -22,12 +22,8 @@ impl ProtoMessage {
         self.0.clear();
     }
 
-    pub fn varint(&mut self, mut value: u64) -> Result<()> {
-        while value >= 0x80 {
-            self.0.push(value as u8 | 0x80)?;
-            value >>= 7;
-        }
-        self.0.push(value as u8)
+    pub fn varint(&mut self, value: u64) -> Result<()> {
+        self.0.push_varint(value)
     }
 
     /// Adds fields with their values. A zero is the default, and is left out.

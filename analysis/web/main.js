@@ -1,0 +1,94 @@
+// Joins the panes. Each change goes into the address, and all panes are drawn from that alone.
+import { addressOf, parseAddress } from "./address.js";
+import { detailPane } from "./detail.js";
+import { byId, forgetColors, inputById, lastResult, onKeys } from "./dom.js";
+import { flamePane } from "./flame.js";
+import { percent } from "./format.js";
+import { headerPane } from "./header.js";
+import { loadProfile } from "./profile.js";
+import { findMatches, matchedPeriod } from "./search.js";
+import { hottestFunction, sumUp } from "./sums.js";
+import { tablePane } from "./table.js";
+import { timelinePane } from "./timeline.js";
+
+/** @param {Profile} profile @param {About} about */
+function startViewer(profile, about) {
+  /** @type {ReturnType<typeof lastResult<Sums>>} */
+  const lastSums = lastResult();
+  /** @type {ReturnType<typeof lastResult<Matches | undefined>>} */
+  const lastMatches = lastResult();
+  const input = inputById("search"), mode = inputById("match"), graphs = [...byId("graphs").querySelectorAll("button")];
+  /** @type {Model} */
+  let model;
+  // Typing one search is one step for Back.
+  let drawn = "", isTyping = false;
+
+  /** @type {Go} */
+  const go = (change, replaces) => {
+    const address = addressOf(profile, { ...model.state, ...change });
+    if (address === addressOf(profile, model.state)) return;
+    history[replaces ? "replaceState" : "pushState"](null, "", address);
+    render();
+  };
+  /** @param {Func} func @param {boolean} [replaces] */
+  const pick = (func, replaces) => go(model.state.graph.startsWith("calle") ? { func, zoom: [] } : { func }, replaces);
+  const flame = flamePane(profile, go), table = tablePane(profile, go, pick);
+  const panes = [headerPane(profile, about, go), timelinePane(profile, go), flame, table, detailPane(profile, pick)];
+
+  function render() {
+    const state = parseAddress(profile, drawn = location.hash);
+    const sums = lastSums([state.event, String(state.range), String(state.tids)], () => sumUp(profile, state));
+    const matches = lastMatches([state.search, state.match], () => findMatches(profile, state));
+    model = { state, sums, matches, func: state.func ?? (state.lacked ? undefined : hottestFunction(profile, sums, matches)) };
+    isTyping = false;
+    if (input.value !== state.search) input.value = state.search;
+    mode.value = state.match;
+    byId("matched").textContent = !matches ? ""
+      : matches.isInvalid ? "Not a regular expression" : percent(matchedPeriod(matches, sums), sums.period) + " matched";
+    for (const button of graphs) button.ariaPressed = String(button.value === state.graph);
+    for (const pane of panes) pane.show(model);
+  }
+
+  for (const button of graphs) {
+    const graph = /** @type {State["graph"]} */ (button.value);
+    button.onclick = () => go({ graph, zoom: [], func: graph.startsWith("calle") ? model.func : model.state.func });
+  }
+  input.oninput = () => {
+    go({ search: input.value }, isTyping);
+    isTyping = true;
+  };
+  mode.onchange = () => go({ match: /** @type {State["match"]} */ (mode.value) });
+  onKeys(input, {
+    Enter(event) {
+      const func = model.matches && table.next(event.shiftKey ? -1 : 1);
+      if (func) go({ func, zoom: flame.zoomFor(func) });
+    },
+  });
+  addEventListener("keydown", event => {
+    const { search, zoom, range, tids } = model.state;
+    if (event.key === "/" && !(event.target instanceof HTMLInputElement)) input.select();
+    else if (event.key !== "Escape") return;
+    // Each press undoes one thing, the lightest first.
+    else go(search ? { search: "" } : zoom.length ? { zoom: [] } : range ? { range: undefined }
+      : tids.length ? { tids: [] } : { window: undefined });
+    event.preventDefault();
+  });
+  addEventListener("hashchange", () => location.hash !== drawn && render());
+  addEventListener("resize", render);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+    forgetColors();
+    render();
+  });
+  render();
+}
+
+try {
+  const [embedded, about] = ["profile", "about"].map(id => JSON.parse(byId(id).textContent));
+  const profile = await loadProfile(embedded);
+  byId("loading").hidden = true;
+  byId("viewer").hidden = false;
+  startViewer(profile, about);
+} catch (error) {
+  Object.assign(byId("loading"), { hidden: false, textContent: `This page needs a browser from 2024 or later. ${error}` });
+  throw error;
+}
