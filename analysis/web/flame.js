@@ -26,12 +26,17 @@ function layOut(graph, focus, width) {
     /** @type {Box[]} */
     const next = [];
     for (const box of row) {
-      box.drawn = box.rest = 0;
+      let drawn = 0, rest = 0;
       for (const frame of graph.childrenOf(box.frame)) {
         const part = width * frame.period / focus.period;
-        if (part >= LEAST_WIDTH) next.push({ frame, x: box.x + box.drawn, width: part, depth: rows.length });
-        box[part >= LEAST_WIDTH ? "drawn" : "rest"] += part;
+        if (part < LEAST_WIDTH) {
+          rest += part;
+          continue;
+        }
+        next.push({ frame, x: box.x + drawn, width: part, depth: rows.length });
+        drawn += part;
       }
+      Object.assign(box, { drawn, rest });
     }
     rows.push(next);
     row = next;

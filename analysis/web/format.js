@@ -2,7 +2,11 @@
 import { make } from "./dom.js";
 
 /** @param {number} part @param {number} whole */
-export const percent = (part, whole) => (100 * part / (whole || 1)).toFixed(2) + "%";
+export function percent(part, whole) {
+  const share = 100 * part / (whole || 1);
+  // As in a report, a tie such as 3.125 goes to the even digit. `toFixed` would round it up.
+  return (share * 8 % 4 === 1 ? share - 0.001 : share).toFixed(2) + "%";
+}
 
 const grouped = new Intl.NumberFormat("en-US");
 

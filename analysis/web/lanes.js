@@ -2,8 +2,8 @@
 import { clearCanvas, colorOf } from "./dom.js";
 
 /** From the bottom of a lane to its top. A track of several threads has only those that want a CPU. */
-const LAYERS = ["matched", "running", "runnable", "uninterruptible", "sleeping", "unknown"], BUSY_LAYERS = 3;
-const MATCHED = 0, RUNNING = 1, RUNNABLE = 2;
+export const LAYERS = ["matched", "running", "runnable", "uninterruptible", "sleeping", "unknown"];
+const MATCHED = 0, RUNNING = 1, RUNNABLE = 2, BUSY_LAYERS = 3;
 
 /** The events whose periods fill a lane with time. They tell of waits if the recording does.
  * @param {Profile} profile @param {SampledEvent} shown */

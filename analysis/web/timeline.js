@@ -3,7 +3,7 @@ import { toSlices } from "./address.js";
 import { paintArrows } from "./arrows.js";
 import { byId, clearCanvas, colorOf, lastResult, make, onKeys, showTip } from "./dom.js";
 import { counted, duration, percent } from "./format.js";
-import { extentOf, paintLane, timeEvents } from "./lanes.js";
+import { LAYERS, extentOf, paintLane, timeEvents } from "./lanes.js";
 import { axisTicks, rangeControls, shownSpan } from "./range.js";
 import { RowList } from "./rows.js";
 import { describeEntry, entryNear, trackLister } from "./tracks.js";
@@ -134,7 +134,7 @@ export function timelinePane(profile, go) {
   const swatch = (color, text = color) => make("span", "swatch " + color, text);
   /** @param {SampledEvent} event */
   const legend = event => !profile.end ? ["These samples have no times."] : !timeEvents(profile, event).length ? [] : [
-    ...states.size ? [...new Set(["running", ...states])].map(state => swatch(state)) : [],
+    ...LAYERS.filter(state => states.has(state) || states.size && state === "running").map(state => swatch(state)),
     ...profile.embedded.waits.some(wait => wait[1]) ? [swatch("wake", "wake-up")] : [],
     ...event.isTime ? [] : [swatch("ink", event.name)],
   ];

@@ -37,14 +37,6 @@ fn sql_stacks(database: &Database<'_>, event: usize, weight: &str) -> Vec<Stack>
     readers::folded_stacks(&rows.join("\n"))
 }
 
-fn firefox_stacks(profile: &serde_json::Value) -> Vec<Stack> {
-    let stack = |mut names: Vec<&str>| {
-        names[1..].reverse();
-        (names.iter().map(|name| name.split(" (in ").next().unwrap().to_owned()).collect(), 1)
-    };
-    readers::firefox_stacks(profile).into_iter().map(stack).collect()
-}
-
 /// Compares the samples of each event, and their periods if those are not times. Returns the
 /// stacks that it saw.
 fn check(sandbox: &Sandbox, flags: &str, events: &[&str]) -> Vec<String> {
@@ -75,14 +67,21 @@ fn check(sandbox: &Sandbox, flags: &str, events: &[&str]) -> Vec<String> {
             let samples = if sampled == 1 { "samples".into() } else { format!("{event}_samples") };
             let mut views = vec![
                 ("folded", readers::folded_stacks(&one("folded"))),
-                ("flamegraph", readers::flame_stacks(&one("flamegraph"), column)),
                 ("pprof", readers::pprof_stacks(&sandbox.read("out"), [&samples, *event][column])),
             ];
-            // It has no weights.
-            if column == 0 {
-                let profile = export(&format!("firefox -e {event}")).json();
-                views.push(("firefox", firefox_stacks(&profile)));
+            let firefox = export(&format!("firefox -e {event}"));
+            if firefox.status == Some(1) {
+                firefox.assert_says(1, "no sample passes --");
+                assert_eq!(expected, BTreeMap::new(), "{flags}");
+                continue;
             }
+            views.push(("flamegraph", readers::flame_stacks(&one("flamegraph"), column)));
+            // A track has the last name of its thread.
+            let unnamed = |(names, weight): Stack| (names[1..].to_vec(), weight);
+            let samples = readers::firefox_stacks(&firefox.json()).into_iter().map(unnamed);
+            let samples = samples.map(|(names, period)| (names, [1, period][column]));
+            let folded = views[0].1.iter().cloned().map(unnamed);
+            assert_eq!(merged(samples), merged(folded), "firefox, {measure} of {event}: {flags}");
             for (view, stacks) in views {
                 assert_eq!(merged(stacks), expected, "{view}, {measure} of {event}: {flags}");
             }

@@ -115,6 +115,34 @@ fn the_flame_graph_tells_each_frames_change() {
 }
 
 #[test]
+fn under_a_filter_the_heading_the_table_and_the_picture_agree() {
+    let sandbox = compare([500, 250, 250], [800, 100, 100]);
+    for (mode, of, before, change) in [
+        ("absolute", "all samples", "50.00%", "+30.00"),
+        ("relative", "these samples", "66.67%", "+22.22"),
+    ] {
+        let text =
+            diff(&sandbox, &format!("-S walk,spin --percentage {mode} --flamegraph out.svg")).ok();
+        assert!(
+            text.contains("Samples: 750 -> 900. Event count: 7500 -> 9000 (+20.00%)"),
+            "{text}"
+        );
+        assert!(text.contains(&format!(
+            "# Only --symbols walk,spin. Percentages in the table are of {of}"
+        )));
+        assert!(
+            text.contains(&format!("{before}    {change}%  [kernel.kallsyms]  [k] walk")),
+            "{text}"
+        );
+        let svg = String::from_utf8(sandbox.read("out.svg")).unwrap();
+        assert!(svg.contains(&format!("Only --symbols walk,spin. Percentages are of {of}")));
+        assert!(svg.contains(&format!("{change} points from {before}")), "{svg}");
+    }
+    diff(&sandbox, "-S typo --flamegraph new.svg").assert_says(1, "no sample of either recording");
+    assert!(!sandbox.path("new.svg").exists());
+}
+
+#[test]
 fn recordings_that_cannot_be_compared_are_refused() {
     let sandbox = compare([0, 0, 0], [1, 0, 0]);
     sandbox.write("hostile.data", hostile_profile().file().unwrap());

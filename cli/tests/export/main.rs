@@ -8,6 +8,7 @@ mod databases;
 mod diff;
 mod engines;
 mod files;
+mod firefox;
 mod fleet;
 mod readers;
 mod real;

@@ -48,24 +48,36 @@ pub fn attribute<'a>(svg: &'a str, name: &str) -> &'a str {
     svg.split_once(&format!(" {name}=\"")).unwrap().1.split('"').next().unwrap()
 }
 
-/// Each sample of a Firefox profile, as its thread's name and its stack, innermost first.
-pub fn firefox_stacks(profile: &Value) -> Vec<Vec<&str>> {
-    let index = |value: &Value| value.as_u64().map(|index| index as usize);
+/// Each sample of a Firefox profile, with its track's name first. A weight of time is in nanoseconds.
+pub fn firefox_stacks(profile: &Value) -> Vec<Stack> {
     let mut stacks = Vec::new();
     for thread in profile["threads"].as_array().unwrap() {
-        for sample in thread["samples"]["data"].as_array().unwrap() {
-            let (mut names, mut next) = (vec![thread["name"].as_str().unwrap()], index(&sample[0]));
-            while let Some(stack) = next {
-                let row = &thread["stackTable"]["data"][stack];
-                let frame = &thread["frameTable"]["data"][index(&row[1]).unwrap()];
-                names.push(thread["stringTable"][index(&frame[0]).unwrap()].as_str().unwrap());
-                next = index(&row[0]);
-                assert!(next < Some(stack), "a prefix must come first");
-            }
-            stacks.push(names);
+        let samples = &thread["samples"];
+        let scale = if samples["weightType"] == "tracing-ms" { 1e6 } else { 1.0 };
+        for at in 0..samples["length"].as_u64().unwrap() as usize {
+            let mut names = firefox_names(profile, &samples["stack"][at]);
+            names.insert(0, thread["name"].as_str().unwrap().to_owned());
+            stacks.push((names, (samples["weight"][at].as_f64().unwrap() * scale).round() as u64));
         }
     }
     stacks
+}
+
+/// The functions of a stack of a Firefox profile, from the outermost.
+pub fn firefox_names(profile: &Value, stack: &Value) -> Vec<String> {
+    let index = |value: &Value| value.as_u64().map(|index| index as usize);
+    let cell =
+        |table: &str, column: &str, row: usize| index(&profile["shared"][table][column][row]);
+    let (mut names, mut next) = (Vec::new(), index(stack));
+    while let Some(stack) = next {
+        let function = cell("frameTable", "func", cell("stackTable", "frame", stack).unwrap());
+        let name = &profile["shared"]["stringArray"]
+            [cell("funcTable", "name", function.unwrap()).unwrap()];
+        names.insert(0, name.as_str().unwrap().to_owned());
+        next = cell("stackTable", "prefix", stack);
+        assert!(next < Some(stack), "a prefix must come first");
+    }
+    names
 }
 
 /// A thread's name and its functions from the outermost, with the weight that ends there.

@@ -25,20 +25,18 @@ fn check(sandbox: &Sandbox, flags: &str, routes: &[Route<'_>]) {
     for &(event, samples, period) in &expected {
         let export = |format: &str| export(&format!("{format} --no-inline -e {event}"));
         assert_eq!(readers::folded_sum(&export("folded").ok()), period, "{flags}");
+        if samples == 0 {
+            export("flamegraph").assert_says(1, "no sample passes");
+            continue;
+        }
         let svg = export("flamegraph").ok();
         let stated = ["data-samples", "data-period"].map(|name| readers::attribute(&svg, name));
         assert_eq!(stated, [samples.to_string(), period.to_string()], "{flags}");
-        let firefox = export("firefox").json();
-        let written = readers::firefox_stacks(&firefox).len() as u64;
-        if svg.contains("offcpu-time") || svg.contains("wall-time") {
-            // Waits are written once for each interval, and each thread may have a part of one left.
-            let due = period as f64 / 1e6 / firefox["meta"]["interval"].as_f64().unwrap();
-            let threads = firefox["threads"].as_array().unwrap().len() as f64;
-            let slack = 0.001 * due + threads + 1.0;
-            assert!((written as f64 - due).abs() <= slack, "{flags}: {written} of {due}");
-        } else {
-            assert_eq!(written, samples, "{flags}");
-        }
+        let stacks = readers::firefox_stacks(&export("firefox").json());
+        assert_eq!(stacks.iter().map(|stack| stack.1).sum::<u64>(), period, "{flags}");
+        // A long wait is cut into several samples.
+        let has_waits = svg.contains("offcpu-time") || svg.contains("wall-time");
+        assert!(has_waits || stacks.len() as u64 == samples, "{flags}");
     }
     export("pprof -o out").ok();
     let mut values: Vec<_> =

@@ -2,7 +2,9 @@
 
 use perfcore_core::format::SampleType;
 use perfcore_core::write::Builder;
+use serde_json::{Value, json};
 
+use crate::support::chromium::Chromium;
 use crate::*;
 
 #[test]
@@ -62,16 +64,20 @@ fn a_huge_flame_graph_says_what_it_leaves_out() {
 }
 
 #[test]
-fn firefox_gets_each_sample_with_its_time() {
+fn a_picture_names_its_filters_and_refuses_to_be_empty() {
     let sandbox = sandbox_with(&mut known_profile());
-    let profile = export(&sandbox, "--format firefox --tid 2").json();
-    let expected = [
-        &["worker", "walk (in [kernel.kallsyms])", "main (in [kernel.kallsyms])"][..],
-        &["worker", "[unknown] (in [unknown])"],
-    ];
-    assert_eq!(readers::firefox_stacks(&profile), expected);
-    assert_eq!(profile["threads"][0]["samples"]["data"][1][1], 0.006);
-    assert_eq!(profile["meta"]["interval"], 0.001);
+    assert!(!export(&sandbox, "--format flamegraph").ok().contains("Only "));
+    let svg = export(&sandbox, "--format flamegraph -c app,b> -S spin").ok();
+    assert!(svg.contains(">Only --comms app,b&#62; --symbols spin. Percentages are of these"));
+    let firefox = export(&sandbox, "--format firefox --tid 2").json();
+    assert_eq!(firefox["meta"]["product"], "perf.data, only --tid 2");
+    for format in ["flamegraph", "firefox"] {
+        for filter in ["--comms typo", "--symbols typo", "--time 7.000000000,"] {
+            let ran = export(&sandbox, &format!("--format {format} {filter} -o out"));
+            ran.assert_says(1, &format!("no sample passes {filter}; "));
+            assert!(!sandbox.path("out").exists());
+        }
+    }
 }
 
 #[test]
@@ -86,38 +92,67 @@ fn hostile_names_stay_text() {
     assert!([HOSTILE_TEXT, SCRIPT_NAME].iter().all(|name| strings.iter().any(|text| text == name)));
 
     let profile = export(&sandbox, "--format firefox").json();
-    let function = format!("{SCRIPT_NAME} (in [kernel.kallsyms])");
-    assert_eq!(readers::firefox_stacks(&profile)[0][..2], [HOSTILE_TEXT, &function]);
+    let module = format!("[{HOSTILE_TEXT}]");
+    assert_eq!(readers::firefox_stacks(&profile)[0].0, [HOSTILE_TEXT, &module, SCRIPT_NAME]);
 
     let svg = export(&sandbox, "--format flamegraph --title <b>").ok();
     assert_eq!(["<script", "]]>", "<b>", "\r"].map(|part| svg.matches(part).count()), [1, 1, 0, 0]);
 }
 
-const WINDOW: &str = "--window-size=1200,800";
-
 #[test]
 #[ignore = "needs browser"]
-fn a_flame_graph_zooms_searches_and_tells_its_page() {
+fn a_flame_graph_zooms_and_tells_its_page() {
     let sandbox = sandbox_with(&mut hostile_profile());
     export(&sandbox, "--format flamegraph -o hostile.svg").ok();
-    let alone = sandbox.browse("hostile.svg", WINDOW);
-    assert!(alone.contains("class=\"flame live\"") && !alone.contains("parsererror"), "{alone}");
+    let page = &mut Chromium::start(&sandbox);
+    page.open("hostile.svg", "svg.live");
+    assert_eq!(page.eval("document.querySelector('parsererror')"), Value::Null);
 
     sandbox.write("perf.data", known_profile().sample(100, &[SCRIPT, MAIN]).file().unwrap());
     let svg = export(&sandbox, "--format flamegraph").ok();
-    sandbox.write(
-        "page.html",
-        format!("<!doctype html><meta charset=utf-8>{svg}{}", include_str!("probe.html")),
-    );
-    let page = sandbox.browse("page.html", WINDOW);
-    let result = page.split_once("<pre>").unwrap().1.split_once("</pre>").unwrap().0;
+    sandbox.write("page.html", format!("<!doctype html><meta charset=utf-8>{svg}"));
+    page.open("page.html", "svg.live");
+    page.eval("addEventListener('flameselect', event => window.selected = event.detail)");
+    page.click(".frames > svg", "alert");
     assert_eq!(
-        result.lines().collect::<Vec<_>>(),
-        [
-            "3 frames, 32.50% matched",
-            &format!("selected {} bytes in [kernel.kallsyms]", SCRIPT_NAME.len()),
-            "zoomed: 4 frames, width 100%",
-            "reset: 12 frames, width 50%",
-        ]
+        page.eval("[selected.name, selected.module]"),
+        json!([SCRIPT_NAME, "[kernel.kallsyms]"])
     );
+    let shown = "document.querySelectorAll('.frames > :not(.hidden)').length";
+    assert_eq!(page.eval(shown), 4);
+    page.press("Escape");
+    assert_eq!(page.eval(shown), 12);
+}
+
+#[test]
+#[ignore = "needs browser"]
+fn a_search_counts_the_frames_that_are_not_drawn() {
+    let (mut builder, mut random) = (empty_profile(), fastrand::Rng::with_seed(1));
+    for index in 0..1000 {
+        let mut stack = [(); 40].map(|()| [MAIN, WALK][random.usize(..2)]);
+        // These are far too deep to be drawn. The second is twice in its stacks.
+        stack[0] = if index % 10 == 0 { 0x1234 } else { MAIN };
+        stack[2..4].fill(if index % 8 == 0 { SPIN } else { WALK });
+        builder.sample(1, &stack);
+    }
+    let sandbox = sandbox_with(builder.sample(1000, &[SPIN]));
+    export(&sandbox, "--format flamegraph -o out.svg").ok();
+    let page = &mut Chromium::start(&sandbox);
+    page.open("out.svg", "svg.live");
+    page.press("/");
+    let search = |page: &mut Chromium, text| {
+        page.press("Escape");
+        page.type_text(text);
+        page.text(".controls span")
+    };
+    assert_eq!(search(page, "[unknown]"), "5.00% matched");
+    assert_eq!(search(page, "^sp"), "0.00% matched");
+    assert_eq!(search(page, "SPIN"), "56.25% matched");
+    page.press("Enter");
+    assert!(page.text(".status").starts_with("1 of ") && page.text(".status").contains("spin"));
+    page.press("Enter");
+    assert!(page.text(".status").starts_with("2 of "));
+    page.click("button", ".*");
+    page.press("/");
+    assert_eq!(search(page, "^sp|unknown"), "60.00% matched");
 }

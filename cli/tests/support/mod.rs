@@ -6,6 +6,7 @@
 // Each test program uses its own part of this module.
 #![allow(dead_code, clippy::unwrap_used)]
 
+pub mod chromium;
 #[path = "../../../core/tests/limits/corpus.rs"]
 pub mod corpus;
 mod guest;
@@ -99,19 +100,6 @@ impl Sandbox {
         let folder = Path::new(PERFCORE).parent().unwrap().display();
         let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
         run(self.command("sh").env("PATH", path).args(["-ec", line]))
-    }
-
-    /// A page in this folder, as Chromium holds it once its scripts have run.
-    pub fn browse(&self, page: &str, flags: &str) -> String {
-        let offline = "--disable-background-networking --disable-component-update \
-            --disable-sync --disable-quic --no-first-run";
-        // Chromium does not start as root with its sandbox on.
-        let as_root = "$([ $(id -u) != 0 ] || echo --no-sandbox)";
-        self.shell(&format!(
-            "timeout 120 chromium --headless --disable-gpu --user-data-dir=profile {offline} \
-            {as_root} {flags} --dump-dom \"file://$PWD/{page}\""
-        ))
-        .ok()
     }
 
     /// Runs a shell line on an emulated device, in a copy of this folder that also holds

@@ -2,43 +2,61 @@
 
 use serde_json::{Value, json};
 
-use crate::{SCRIPT, known_profile};
+use crate::support::Sandbox;
+use crate::{
+    LOADED_AT, SCRIPT, TEXT_OFFSET, empty_profile, known_profile, open_page, sandbox_with,
+};
 
-/// The data of each event, and then of the recording.
-fn data_in(page: &str) -> Vec<Value> {
-    let blocks = page.split("<script type=\"application/json\">").skip(1);
-    blocks
-        .map(|block| serde_json::from_str(block.split("</script").next().unwrap()).unwrap())
-        .collect()
+fn data_in(page: &str, id: &str) -> Value {
+    let start = page.split_once(&format!(" id=\"{id}\">")).unwrap().1;
+    serde_json::from_str(start.split_once("</script").unwrap().0).unwrap()
 }
 
 #[test]
-fn the_page_has_the_figures_of_the_report() {
+fn the_page_has_the_names_the_threads_and_the_code() {
     let page = known_profile().perfcore("report --symfs root --html -").ok();
     assert!(!page.contains("<script>document") && !page.contains('\x1b'));
-    let data = data_in(&page);
-    let functions = data[0]["functions"].as_array().unwrap();
-    let index =
-        |name: &str| functions.iter().position(|function| function["name"] == name).unwrap();
-    for (name, own, total) in
-        [("outer", 20, 87), ("inner", 60, 60), (SCRIPT, 7, 7), ("[gone.so]", 3, 3)]
-    {
-        let function = &functions[index(name)];
-        assert_eq!([&function["self"], &function["total"]], [own, total], "{name}");
+    let profile = data_in(&page, "profile");
+    assert_eq!(profile["events"], json!([["cpu-clock", true, 100], ["page-faults", true, 1]]));
+    assert_eq!(profile["threads"], json!([[1, 1, "app", "app"], [1, 2, "工人", "app"]]));
+    let names = Vec::from_iter(profile["listings"].as_array().unwrap().iter().map(|listing| {
+        profile["functions"][listing["function"].as_u64().unwrap() as usize][0].as_str().unwrap()
+    }));
+    assert_eq!(names, ["inner", "outer", "计算\\x1b[2J", SCRIPT]);
+    assert_eq!(profile["listings"][1]["instructions"][0][1], "call 11209 <inner>");
+    assert!(data_in(&page, "about")["warnings"][0].as_str().unwrap().contains("/gone.so"));
+}
+
+#[test]
+fn a_filter_is_named_and_one_that_matches_nothing_is_an_error() {
+    let sandbox = known_profile();
+    let page = sandbox.perfcore("report --symfs root --tid 2 -d program --html -").ok();
+    assert_eq!(data_in(&page, "about")["filters"], "--tid 2 --dsos program");
+    assert!(!page.contains("\"inner\""));
+    for filter in ["--comms typo", "--tid 9", "--symbols typo", "--dsos typo"] {
+        let ran = sandbox.perfcore(&format!("report --symfs root {filter} --html page.html"));
+        ran.assert_says(1, &format!("perf.data: no sample passes {filter}; "));
     }
-    assert!(data[0]["calls"].as_array().unwrap().contains(&json!([
-        index("outer"),
-        index("inner"),
-        60
-    ])));
-    let hottest = &data[0]["listings"][0];
-    assert_eq!(hottest["function"], index("inner"));
-    assert_eq!(
-        hottest["instructions"][1],
-        json!({"address": "1120c", "text": "ret", "period": 15})
-    );
-    assert_eq!(data[1]["name"], "page-faults");
-    assert!(data[2]["warnings"][0].as_str().unwrap().contains("/gone.so"));
+    sandbox.perfcore("report --time 9,10 --html page.html").assert_says(1, "no sample matches");
+    assert!(!sandbox.path("page.html").exists());
+}
+
+#[test]
+#[ignore = "needs browser"]
+fn a_limit_on_memory_takes_the_timeline_and_leaves_the_figures() {
+    let (mut builder, at) = (empty_profile(), |offset: u64| LOADED_AT + TEXT_OFFSET + offset);
+    for index in 0..60_000 {
+        builder.sample(1, &[at(if index % 4 == 0 { 6 } else { 9 })]);
+        if index % 500 == 0 {
+            builder.encode(|out, _, _| out.finished_round());
+        }
+    }
+    let sandbox = sandbox_with(&mut builder);
+    let mut page = open_page(&sandbox, "report --symfs root --max-memory 2M");
+    let rows = ["75.00%|75.00%|inner|program", "25.00%|25.00%|outer|program"];
+    assert_eq!(page.texts("#table .row"), rows);
+    assert!(page.texts(".track").is_empty());
+    assert!(page.text("#warnings").contains("dropped the times and thread IDs of 60000 samples"));
 }
 
 #[test]
@@ -82,41 +100,114 @@ fn gtk_opens_the_page_or_says_where_it_is() {
     );
 }
 
-/// What `probe.js` saw, as it used the page that `command` writes.
-fn probe(command: &str) -> Value {
+#[test]
+#[ignore = "needs browser"]
+fn the_panes_are_linked_and_a_name_stays_text() {
     let sandbox = known_profile();
-    let page = sandbox.perfcore(&format!("{command} --symfs root --html -")).ok();
-    let watch = "<script>errors = []; onerror = text => errors.push(text)</script><header>";
-    let page = page.replacen("<header>", watch, 1);
-    sandbox.write("page.html", format!("{page}<script>{}</script>", include_str!("probe.js")));
-    let dom = sandbox.browse("page.html", "--virtual-time-budget=20000");
-    let seen = dom.split("<xmp id=\"seen\">").nth(1).unwrap_or_else(|| panic!("{dom}"));
-    serde_json::from_str(seen.split("</xmp>").next().unwrap()).unwrap()
+    let page = &mut open_page(&sandbox, "report --symfs root");
+    let rows = [
+        "60.00%|60.00%|inner|program".to_owned(),
+        "20.00%|87.00%|outer|program".to_owned(),
+        "10.00%|10.00%|计算\\x1b[2J|program".to_owned(),
+        format!("7.00%|7.00%|{SCRIPT}|program"),
+        "3.00%|3.00%|[gone.so]|gone.so".to_owned(),
+    ];
+    assert_eq!(page.texts("#table .row"), rows);
+    for (selector, text, function, code) in [
+        ("#table .row", "inner", "inner", "75.00%11209inc %rax"),
+        ("#callers .row", "outer", "outer", "100.00%11206jmp 11200 <outer>"),
+        ("#code .link", "jmp", "outer", "11200call 11209 <inner>"),
+        ("#code .link", "call", "inner", "75.00%11209inc %rax"),
+        ("#table .row", "owned", SCRIPT, "100.00%1120dret"),
+        ("#table .row", "outer", "outer", "100.00%11206jmp 11200 <outer>"),
+        ("#events button", "page-faults", "outer", "100.00%11200call 11209 <inner>"),
+    ] {
+        page.click(selector, text);
+        let marked = page.text("#code [aria-selected=true]");
+        let marked = Vec::from_iter(marked.split_whitespace()).join(" ");
+        assert_eq!([page.text("#function"), marked], [function, code], "{text}");
+    }
+    page.back();
+    // The third row of the graph starts with `outer`, and the fourth with `inner`.
+    let [x, y, ..] = page.rectangle("#flame", "");
+    page.drag([x + 20.0, y + 66.0], [x + 20.0, y + 66.0]);
+    assert!(page.text("#frame").starts_with("60.00%") && page.text("#function") == "inner");
+    assert_eq!(page.eval("document.title"), "perf.data – perfcore");
+    page.open("page.html#function=%3Cb%3Egone&tid=x&time=9,1&zoom=..&graph=callers", "#table .row");
+    assert_eq!(page.text("#code p"), "This page has no function <b>gone.");
 }
 
 #[test]
 #[ignore = "needs browser"]
-fn the_views_are_linked_and_a_name_stays_text() {
-    let expected = json!({
-        "start": ["inner", "75.00% 11209 inc %rax"],
-        "rows": ["inner", "outer", "计算\\x1b[2J", SCRIPT, "[gone.so]"],
-        "caller": ["outer", "100.00% 11206 jmp 11200 <outer>"],
-        "jump": ["outer", "11200 call 11209 <inner>"],
-        "call": ["inner", "75.00% 11209 inc %rax"],
-        "marked": ["inner"],
-        "frame": [SCRIPT, "100.00% 1120d ret"],
-        "zoomed": "100%",
-        "filtered": [SCRIPT],
-        "event": ["outer", "100.00% 11200 call 11209 <inner>"],
-        "title": "perf.data – perfcore",
-        "requests": 0,
-        "errors": [],
-    });
-    assert_eq!(probe("report"), expected);
+fn a_search_is_literal_unless_asked_and_enter_goes_through_its_matches() {
+    let sandbox = known_profile();
+    let page = &mut open_page(&sandbox, "report --symfs root");
+    for (search, matched) in [
+        ("search=[GONE.so]", "3.00% matched"),
+        ("search=er", "87.00% matched"),
+        ("search=app", "0.00% matched"),
+        ("search=^in", "0.00% matched"),
+        ("search=^IN|gone&match=regex", "63.00% matched"),
+        ("search=(&match=regex", "Not a regular expression"),
+        ("search=prog&match=module", "97.00% matched"),
+    ] {
+        page.open(&format!("page.html#{search}"), ".track");
+        assert_eq!(page.text("#matched"), matched, "{search}");
+    }
+    page.open("page.html#search=er", ".track");
+    page.press("/");
+    let functions = [(); 3].map(|()| (page.press("Enter"), page.text("#function")).1);
+    assert_eq!(functions, ["inner", "outer", "inner"]);
 }
 
 #[test]
 #[ignore = "needs browser"]
 fn annotate_opens_the_page_at_its_function() {
-    assert_eq!(probe("annotate outer")["start"][0], "outer");
+    let sandbox = known_profile();
+    assert_eq!(open_page(&sandbox, "annotate outer --symfs root").text("#function"), "outer");
+}
+
+#[test]
+#[ignore = "needs browser"]
+fn on_a_phone_and_in_the_dark_no_figure_is_cut_off() {
+    let (sandbox, name) = (known_profile(), "a_long_name_".repeat(9) + ".data");
+    sandbox.write(&name, sandbox.read("perf.data"));
+    let page = &mut open_page(&sandbox, &format!("report --symfs root -d program -i {name}"));
+    let is_dark = "parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 64";
+    assert_eq!(page.eval(is_dark), false);
+    let dark = json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]});
+    page.call("Emulation.setEmulatedMedia", dark);
+    page.resize(320, 640);
+    page.open("page.html#tid=1&time=1,2&search=inner", "#table .row");
+    assert_eq!(page.eval(is_dark), true);
+    let cut = page.eval(
+        "[...document.querySelectorAll('h1, b, button, input, .share, .figure, #summary, #flags, #facts')]
+            .filter(it => it.checkVisibility() && (it.scrollWidth > it.clientWidth + 1 && it.clientWidth
+                || it.getBoundingClientRect().right > document.documentElement.clientWidth))
+            .map(it => it.outerHTML)",
+    );
+    assert_eq!(cut, json!([]));
+    assert_eq!(page.eval("document.documentElement.scrollWidth <= innerWidth"), true);
+}
+
+#[test]
+#[ignore = "needs browser, compiler, events"]
+fn overloads_and_inlined_functions_have_rows_and_open_at_their_hottest_lines() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.cc", include_str!("../names/programs/overloads.cc"));
+    sandbox.shell("g++ -O1 -g app.cc -o app; perfcore record -e cpu-clock:u -g ./app id").ok();
+    let page = &mut open_page(&sandbox, "report");
+    let report = sandbox.perfcore("report --stdio -q -g none -s sym -t |").ok();
+    for (name, line) in [
+        ("scale(int)", "void add(int amount)"),
+        ("scale(double)", "void add(double amount)"),
+        ("add(int) (inlined)", "void add(int amount)"),
+        ("add(double) (inlined)", "void add(double amount)"),
+    ] {
+        page.click("#table .name", name);
+        let total = page.texts("#facts b").pop().unwrap();
+        let row = report.lines().find(|row| row.trim_end().ends_with(name)).unwrap();
+        assert!(row.trim().starts_with(&total), "{total}: {row}");
+        assert!(page.text("[aria-label=Source] [aria-selected=true]").contains(line), "{name}");
+    }
 }

@@ -60,7 +60,7 @@ fn every_view_takes_the_derived_events() {
     assert_has(&run("diff perf.data perf.data"), "offcpu-time");
     assert_has(&run("export --format flamegraph -e wall-time"), r#"data-period="59000000""#);
     let firefox = sandbox.perfcore("export --format firefox -e wall-time --comms other").json();
-    assert_eq!(firefox["threads"][0]["samples"]["data"].as_array().unwrap().len(), 4 * 10);
+    assert_eq!(firefox["threads"][0]["samples"]["weight"], serde_json::json!([1.0; 10].to_vec()));
     // Programs that read perf's output get each record once.
     assert!(!run("script").contains("offcpu-time"));
     let script = run("script -e offcpu-time -F comm,period,trace");

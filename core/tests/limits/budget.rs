@@ -77,8 +77,10 @@ fn folded(session: &mut Session<'_>, file: &[u8]) -> Result<u64> {
 
 fn firefox(session: &mut Session<'_>, file: &[u8]) -> Result<u64> {
     let text = exported(session, file, Format::Firefox)?;
-    let lists = text.lines().filter(|line| line.starts_with("\"samples\""));
-    Ok(lists.map(|line| line.matches(",0]").count() as u64).sum())
+    // Each sample has a period of 3, which is also its time on a CPU.
+    let lists =
+        text.split("\"threadCPUDelta\":[").skip(1).map(|rest| rest.split(']').next().unwrap());
+    Ok(lists.flat_map(|list| list.split(',')).map(|it| it.parse::<u64>().unwrap()).sum::<u64>() / 3)
 }
 
 fn walk(session: &mut Session<'_>, file: &[u8]) -> Result<u64> {

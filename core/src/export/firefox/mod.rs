@@ -47,7 +47,9 @@ pub fn write(
     let tables = Tables::new(&tree)?;
     let tracks = Tracks::new(view, &nodes, event)?;
     let interval = Milliseconds(tracks.interval);
-    writeln!(out, r#"{META}"interval":{interval},"product":{}}},"#, JsonString(title))?;
+    write!(out, r#"{META}"interval":{interval},"product":{},"#, JsonString(title))?;
+    // The profiler would otherwise leave out the markers beyond the first and the last sample.
+    writeln!(out, r#""profilingStartTime":0,"profilingEndTime":{}}},"#, tracks.end())?;
     tables.write(view.metadata, out)?;
     out.write_str(",\n\"threads\":[")?;
     let mut comma = Comma::default();

@@ -118,6 +118,12 @@ impl<'a> Tracks<'a> {
         Milliseconds(time.saturating_sub(self.start))
     }
 
+    /// A time just after the last sample.
+    pub fn end(&self) -> Milliseconds {
+        let last = self.rows.iter().map(|row| row.time).max().unwrap_or(0);
+        self.since_start(last.saturating_add(self.interval))
+    }
+
     /// Writes the tracks of the thread that has these rows. The first gets its markers.
     pub fn write_thread(
         &self,
