@@ -189,11 +189,9 @@ impl<'a> Browser<'a> {
             self.prompt = Some((question, text));
             return Ok(());
         }
-        match (question, text.trim_end_matches('%').parse()) {
+        match (question, crate::table::parse_percent(text.trim_end_matches('%'))) {
             (Question::Filter, _) => self.histogram.search = text,
-            (Question::Limit, Ok(limit @ 0.0..=100.0)) => {
-                self.histogram.options.settings.percent_limit = limit
-            }
+            (Question::Limit, Some(limit)) => self.histogram.options.settings.percent_limit = limit,
             (Question::Limit, _) => self.notice = Some("Give a number from 0 to 100.".into()),
             (Question::Search, _) => {
                 let found = self.code.as_mut().map(|code| code.search(&self.style, &text));

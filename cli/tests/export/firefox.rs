@@ -137,7 +137,7 @@ fn speedscope_reads_script_into_its_timeline() {
     sandbox
         .shell(&format!(
             "cp -r {}/speedscope/dist/release speedscope
-            text=$(perfcore script --kallsyms kallsyms | base64 -w0)
+            text=$(perfcore script -F +pid --kallsyms kallsyms | base64 -w0)
             echo \"speedscope.loadFileFromBase64('app.linux-perf.txt', '$text')\" >profile.js",
             packages()
         ))
@@ -147,13 +147,15 @@ fn speedscope_reads_script_into_its_timeline() {
     let address =
         format!("speedscope/index.html#localProfilePath={}", sandbox.path("profile.js").display());
     page.open(&address, "canvas");
-    let shown = page.eval(
-        "new Promise(done => setInterval(() => /\\(1\\/2\\)/.test(document.body.innerText) && done(document.body.innerText), 20))",
-    );
-    assert!(
-        ["Time Order", "app (pid: 1, tid: 1)"]
-            .iter()
-            .any(|it| shown.as_str().unwrap().contains(it)),
-        "{shown}"
-    );
+    let wait_for = |page: &mut Chromium, text: &str| {
+        let is_there = format!("document.body.innerText.includes({text:?})");
+        let poll = format!("new Promise(done => setInterval(() => {is_there} && done(), 20))");
+        page.eval(&poll);
+        page.eval("document.body.innerText").as_str().unwrap().to_owned()
+    };
+    assert!(wait_for(&mut page, " (1/2)").contains("app pid: 1 tid: 1"));
+    // Its timeline is a picture, and its third view lists the same samples as text.
+    page.press("3");
+    let table = wait_for(&mut page, "\tmain");
+    assert!(table.contains("\tspin") && table.contains("\twalk"), "{table}");
 }

@@ -48,13 +48,8 @@ impl<T> Vec<T> {
 
     #[cold]
     fn grow(&mut self, additional: usize) -> Result<()> {
-        // An eighth still keeps growth linear. Under a limit it is the only step, since an array
-        // that doubled where it could would make a larger limit leave less room for other things.
-        if self.heap().is_limited() || self.0.try_reserve(additional).is_err() {
-            let step = additional.max(self.0.len() / 8).max(4);
-            self.0.try_reserve_exact(step).map_err(|_| Error::OutOfMemory)?;
-        }
-        Ok(())
+        let size = (self.0.len(), self.0.capacity(), self.heap().is_limited());
+        grow_by(size, additional, &mut |step| self.0.try_reserve_exact(step).is_ok())
     }
 
     /// Adds an item at the end.
@@ -116,16 +111,19 @@ impl<T> Vec<T> {
     }
 }
 
-impl Vec<u8> {
-    /// Adds an unsigned LEB128 number, which protocol buffers call a varint.
-    #[inline(never)]
-    pub fn push_varint(&mut self, mut value: u64) -> Result<()> {
-        while value >= 0x80 {
-            self.push(value as u8 | 0x80)?;
-            value >>= 7;
-        }
-        self.push(value as u8)
-    }
+/// Chooses by how much an array grows. It is apart from the type of the items, since the binary
+/// would otherwise have some eighty copies of it.
+#[inline(never)]
+fn grow_by(
+    (len, capacity, is_limited): (usize, usize, bool),
+    additional: usize,
+    reserve: &mut dyn FnMut(usize) -> bool,
+) -> Result<()> {
+    let (least, doubling) = (additional.max(4), capacity.saturating_mul(2) - len);
+    // An eighth still keeps growth linear. Under a limit it is the only step, since an array
+    // that doubled where it could would make a larger limit leave less room for other things.
+    let has_room = !is_limited && reserve(least.max(doubling)) || reserve(least.max(len / 8));
+    has_room.then_some(()).ok_or(Error::OutOfMemory)
 }
 
 impl<T: Clone> Vec<T> {
@@ -162,6 +160,16 @@ impl<T: Copy> Vec<T> {
 }
 
 impl Vec<u8> {
+    /// Adds an unsigned LEB128 number, which protocol buffers call a varint.
+    #[inline(never)]
+    pub fn push_varint(&mut self, mut value: u64) -> Result<()> {
+        while value >= 0x80 {
+            self.push(value as u8 | 0x80)?;
+            value >>= 7;
+        }
+        self.push(value as u8)
+    }
+
     /// Adds some words in this machine's byte order, and then a copy of `bytes`, or nothing.
     #[inline(always)]
     pub(crate) fn append_after_words<const N: usize>(

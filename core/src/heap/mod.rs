@@ -130,11 +130,13 @@ impl Drop for Charge {
 }
 
 /// A heap as containers see it. The wrapper keeps `allocator_api2` out of the public interface.
+/// Its methods are never inlined, or each type of container would have a copy of them.
 #[derive(Clone, Debug)]
 pub struct HeapAllocator(pub(crate) Heap);
 
 // SAFETY: blocks come from one backend, which every clone shares and keeps alive.
 unsafe impl Allocator for HeapAllocator {
+    #[inline(never)]
     fn allocate(&self, layout: Layout) -> core::result::Result<NonNull<[u8]>, AllocError> {
         if layout.size() == 0 {
             let aligned = NonNull::new(core::ptr::without_provenance_mut(layout.align()));
@@ -144,6 +146,7 @@ unsafe impl Allocator for HeapAllocator {
         self.0.counted(layout.size(), layout.size(), |backend| unsafe { backend.alloc(layout) })
     }
 
+    #[inline(never)]
     unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
         if layout.size() != 0 {
             // SAFETY: the caller promises that `allocate` gave this block for this layout.
@@ -152,6 +155,7 @@ unsafe impl Allocator for HeapAllocator {
         }
     }
 
+    #[inline(never)]
     unsafe fn grow(
         &self,
         block: NonNull<u8>,

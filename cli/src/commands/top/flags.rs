@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use perfcore_linux::decimal::parse_decimal;
 use perfcore_linux::measure::{Scope, Target};
 
 use crate::failure::Result;
@@ -54,7 +55,7 @@ pub fn positive(arguments: &Arguments, flag: &str) -> Result<Option<usize>> {
 }
 
 pub fn delay(arguments: &Arguments) -> Result<Duration> {
-    let seconds = |text: &str| text.parse().ok().filter(|time| (0.1..=86_400.0).contains(time));
+    let seconds = |text: &str| parse_decimal(text).filter(|time| (0.1..=86_400.0).contains(time));
     let delay = arguments.converted("delay", "a number of seconds from 0.1 to 86400", seconds)?;
     Ok(Duration::from_secs_f64(delay.unwrap_or(2.0)))
 }
