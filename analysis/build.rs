@@ -21,11 +21,14 @@ mod viewer {
             return Ok(());
         }
         seen.push(name.to_owned());
+        let mut is_in_comment = false;
         for line in read_to_string(Path::new("web").join(name))?.lines().map(str::trim) {
-            let is_comment = line.starts_with("//")
-                || line.starts_with("* ")
-                || line == "*/"
-                || line.starts_with("/*") && (line.ends_with("*/") || !line.contains("*/"));
+            // Only comments that have whole lines to themselves are dropped.
+            let is_block = is_in_comment || line.starts_with("/*");
+            let after_block = line.split_once("*/").map(|(_, after)| after);
+            is_in_comment = is_block && after_block.is_none();
+            let is_comment =
+                line.starts_with("//") || is_block && after_block.is_none_or(str::is_empty);
             if line.starts_with("import ") {
                 append(line.split('"').nth(1).unwrap_or(line), seen, out)?;
             } else if !is_comment && !line.is_empty() {

@@ -1,7 +1,7 @@
 // The function that is picked: its figures, its callers and callees, and its code.
+import { listCalls } from "./calls.js";
 import { byId, lastResult, make, onKeys } from "./dom.js";
 import { amount, nameCell, percent, shareCell } from "./format.js";
-import { makeGraph } from "./graphs.js";
 import { showListing } from "./listing.js";
 import { RowList } from "./rows.js";
 import { sumInstructions } from "./sums.js";
@@ -25,11 +25,11 @@ export function detailPane(profile, pick) {
   let whole = 0;
 
   const calls = /** @type {const} */ (["callers", "callees"]).map(kind => {
-    /** @param {GraphFrame} frame */
-    const drawCall = frame => make("div", "row", shareCell(frame.period, whole), nameCell(frame.func));
+    /** @param {{ func: Func, period: number }} call */
+    const drawCall = call => make("div", "row", shareCell(call.period, whole), nameCell(call.func));
     const box = byId(kind), list = new RowList(box, CALL_HEIGHT, drawCall);
-    /** @param {GraphFrame | undefined} frame */
-    const open = frame => frame && pick(frame.func);
+    /** @param {{ func: Func } | undefined} call */
+    const open = call => call && pick(call.func);
     box.addEventListener("click", event => open(list.itemAt(event)));
     onKeys(box, { Enter: () => open(list.items[list.cursor]) });
     return { kind, list };
@@ -56,7 +56,6 @@ export function detailPane(profile, pick) {
 
   /** @param {Model} model */
   function draw({ state, sums, func }) {
-    const hadFocus = code.contains(document.activeElement);
     whole = sums.period;
     byId("function").replaceChildren(func ? nameCell(func) : "No function");
     byId("facts").replaceChildren(...!func ? [] : [make("span", "", func.module), .../** @type {const} */ (["self", "total"]).map(key => {
@@ -64,16 +63,14 @@ export function detailPane(profile, pick) {
       return make("span", "", key + " ", make("b", "", percent(period, whole)), period ? ", " + figures : "");
     })]);
     for (const { kind, list } of calls) {
-      const graph = makeGraph(profile, sums, kind, func);
       list.box.scrollTop = list.cursor = 0;
-      list.show(graph.childrenOf(graph.root).filter(frame => frame.func.kind !== "thread"));
+      list.items = func ? listCalls(profile, sums, kind, func) : [];
     }
     byId("calls").hidden = calls.every(({ list }) => !list.items.length);
     calls.forEach(({ list }) => list.show());
     copies.hidden = true;
     if (func) showCode(state, func);
     else code.replaceChildren(make("p", "faint", state.lacked ? `This page has no function ${state.lacked}.` : "No samples here."));
-    if (hadFocus) /** @type {HTMLElement} */ (code.querySelector(".list") ?? byId("table")).focus();
   }
 
   return {

@@ -6,8 +6,9 @@ import { heaviestPath, makeGraph } from "./graphs.js";
 
 const FRAME_HEIGHT = 19, LEAST_WIDTH = 1, LEAST_LABELLED = 22;
 
-/** `rest` is the width of the children that are too narrow for boxes, which lie after `drawn` of it.
- * @typedef {{ frame: GraphFrame, x: number, width: number, depth: number, drawn?: number, rest?: number }} Box */
+/** `narrow` are the children that are too narrow for boxes. They lie after `drawn` of its width, and take `rest`.
+ * @typedef {{ frame: GraphFrame, x: number, width: number, depth: number, drawn?: number, rest?: number,
+ *   narrow?: GraphFrame[] }} Box */
 
 /** The frames from the root to this one.
  * @param {GraphFrame} frame */
@@ -26,17 +27,19 @@ function layOut(graph, focus, width) {
     /** @type {Box[]} */
     const next = [];
     for (const box of row) {
+      const narrow = [];
       let drawn = 0, rest = 0;
       for (const frame of graph.childrenOf(box.frame)) {
         const part = width * frame.period / focus.period;
         if (part < LEAST_WIDTH) {
+          narrow.push(frame);
           rest += part;
           continue;
         }
         next.push({ frame, x: box.x + drawn, width: part, depth: rows.length });
         drawn += part;
       }
-      Object.assign(box, { drawn, rest });
+      Object.assign(box, { drawn, rest, narrow });
     }
     rows.push(next);
     row = next;
@@ -98,8 +101,10 @@ export function flamePane(profile, go) {
     for (const row of rows.slice(Math.floor(top / FRAME_HEIGHT), Math.ceil((top + height) / FRAME_HEIGHT))) {
       const y = row[0]?.depth * FRAME_HEIGHT - top;
       // A gap would look like the frame's own time.
-      pen.fillStyle = colorOf("line");
-      for (const { x, drawn = 0, rest = 0 } of row) pen.fillRect(x + drawn, y + FRAME_HEIGHT, rest, 5);
+      for (const { x, drawn = 0, rest = 0, narrow } of row) {
+        pen.fillStyle = colorOf(model.matches && narrow?.some(it => model.matches?.functions[it.func.index]) ? "match" : "line");
+        pen.fillRect(x + drawn, y + FRAME_HEIGHT, rest, 5);
+      }
       for (const one of row) paintFrame(pen, one, y, model, one.depth < focusDepth);
       for (const one of row) {
         const isCursor = hasKeys && one === cursor;
@@ -151,10 +156,7 @@ export function flamePane(profile, go) {
     Enter: () => zoomTo(cursor?.frame),
     Backspace: () => zoomTo(focus.parent),
   });
-  byId("unzoom").onclick = () => {
-    go({ zoom: [] });
-    box.focus();
-  };
+  byId("unzoom").onclick = () => go({ zoom: [] });
 
   /** @param {Func} func @param {Box[][]} some */
   const widestOf = (func, some) => some.flat().filter(one => one.frame.func === func).sort((a, b) => b.width - a.width)[0];

@@ -3,6 +3,9 @@ import { timeFlag } from "./address.js";
 import { byId, make } from "./dom.js";
 import { amount, counted, duration, percent } from "./format.js";
 
+/** @param {string} name */
+const shellWord = name => /^[\w.+/:@-]+$/.test(name) ? name : `'${name.replaceAll("'", "'\\''")}'`;
+
 /** @param {Profile} profile @param {About} about @param {Go} go */
 export function headerPane(profile, about, go) {
   const { grain, hasThreads } = profile.embedded, name = about.path.split("/").findLast(Boolean) ?? about.path;
@@ -23,10 +26,7 @@ export function headerPane(profile, about, go) {
     button.onclick = () => go({ event, zoom: [] });
     return { event, button };
   });
-  byId("clear").onclick = () => {
-    go({ range: undefined, window: undefined, tids: [] });
-    byId("tracks").focus();
-  };
+  byId("clear").onclick = () => go({ range: undefined, window: undefined, tids: [] });
 
   return {
     /** @param {Model} model */
@@ -35,12 +35,17 @@ export function headerPane(profile, about, go) {
       const rest = event.period < event.recorded ? `, which is ${percent(event.period, event.recorded)} of ${event.name}` : "";
       byId("filters").replaceChildren("Only ", make("code", "", about.filters), `${rest}. Percentages are of these samples.`);
       const isPart = Boolean(range || tids.length);
-      const parts = [range && duration(range[1] - range[0]), tids.length && counted(tids.length, "thread")].filter(Boolean);
+      const only = tids.length === 1 && profile.threads.find(thread => thread.tid === tids[0]);
+      const threads = only ? `${only.name} ${only.tid}` : tids.length && counted(tids.length, "thread");
+      const parts = [range && duration(range[1] - range[0]), threads].filter(Boolean);
       byId("summary").replaceChildren(make("b", "", amount(event, sums.period, sums.samples)),
         isPart ? ` in ${parts.join(" of ")}: ${percent(sums.period, event.period)} of the page` : "");
       byId("clear").hidden = byId("flags").hidden = !isPart;
-      const flags = [range && "--time " + timeFlag(profile, range), tids.length && "--tid " + tids.join(",")];
-      byId("flags").textContent = [...flags.filter(Boolean), "--percentage relative"].join(" ");
+      // A later flag takes the place of an earlier one. With callers, `report` filters code otherwise.
+      byId("flags").textContent = [
+        about.filters, about.filtersCode && "--no-children", tabs.length > 1 && "-e " + shellWord(event.name),
+        range && "--time " + timeFlag(profile, range), tids.length && "--tid " + tids.join(","), "--percentage relative",
+      ].filter(Boolean).join(" ");
     },
   };
 }

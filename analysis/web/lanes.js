@@ -2,8 +2,10 @@
 import { clearCanvas, colorOf } from "./dom.js";
 
 /** From the bottom of a lane to its top. A track of several threads has only those that want a CPU. */
-export const LAYERS = ["matched", "running", "runnable", "uninterruptible", "sleeping", "unknown"];
-const MATCHED = 0, RUNNING = 1, RUNNABLE = 2, BUSY_LAYERS = 3;
+export const LAYERS = ["matched", "running", "runnable", "match", "uninterruptible", "sleeping", "unknown"];
+const MATCHED = 0, RUNNING = 1, RUNNABLE = 2, MATCHED_WAIT = 3, BUSY_LAYERS = 3;
+/** A sample that is drawn wider than this also gets a mark at its instant, which is where it counts. */
+const WIDE_SAMPLE = 6;
 
 /** The events whose periods fill a lane with time. They tell of waits if the recording does.
  * @param {Profile} profile @param {SampledEvent} shown */
@@ -39,12 +41,12 @@ function spread(columns, from, to, amount) {
   }
 }
 
-/** For each layer, the period in each column, and for each column whether a wake-up lies in it.
+/** For each layer, the period in each column, and for each column whether a wake-up or a wide sample lies in it.
  * @param {Profile} profile @param {Model} model @param {Track} track @param {SampledEvent[]} events
  * @param {Span} shown @param {number} width */
 function sumColumns(profile, { matches }, track, events, [start, end], width) {
   const { entries: { time, period, wait, runnable, isSpan, node }, embedded: { waits, grain } } = profile;
-  const layers = LAYERS.map(() => new Float32Array(width)), wakeUps = new Uint8Array(width);
+  const layers = LAYERS.map(() => new Float32Array(width)), wakeUps = new Uint8Array(width), instants = wakeUps.slice();
   const layerOf = [RUNNING, ...waits.map(([state]) => LAYERS.indexOf(state))], scale = width / (end - start);
   for (const event of events) {
     for (const list of track.threads.map(thread => event.byThread[thread.index])) {
@@ -56,14 +58,15 @@ function sumColumns(profile, { matches }, track, events, [start, end], width) {
         if (!(to > 0 && from < width)) continue;
         const awake = layer === RUNNING ? 0 : Math.min(runnable[entry], period[entry]);
         const woken = isSpan[entry] ? to - awake * scale : to;
-        const own = layer === RUNNING && matches?.nodes[node[entry]] ? MATCHED : layer;
+        const own = layer === RUNNABLE || !matches?.nodes[node[entry]] ? layer : layer === RUNNING ? MATCHED : MATCHED_WAIT;
         if (own < BUSY_LAYERS || track.threads.length === 1) spread(layers[own], from, woken, period[entry] - awake);
         if (awake) spread(layers[RUNNABLE], isSpan[entry] ? woken : from, to, awake);
         if (wait[entry]) wakeUps[Math.floor((wakeUpOf(profile, entry) - start) * scale)] = 1;
+        else if (to - from > WIDE_SAMPLE) instants[Math.ceil(to) - 1] = 1;
       }
     }
   }
-  return { layers, wakeUps };
+  return { layers, wakeUps, instants };
 }
 
 /** Stacks the layers, so that `full` reaches `height`, or else the highest column does.
@@ -90,8 +93,10 @@ export function paintLane(canvas, profile, model, track, { width, height, shown 
   const pen = clearCanvas(canvas, width, height, 1), { event } = model.state, isOne = track.threads.length === 1;
   const timed = timeEvents(profile, event), scale = { bottom: height - 1, height: height - 5 };
   if (timed.length) {
-    const { layers, wakeUps } = sumColumns(profile, model, track, timed, shown, width);
+    const { layers, wakeUps, instants } = sumColumns(profile, model, track, timed, shown, width);
     paintLayers(pen, layers, LAYERS, { ...scale, full: isOne ? (shown[1] - shown[0]) / width : undefined });
+    pen.fillStyle = colorOf("ink");
+    instants.forEach((isThere, column) => isThere && pen.fillRect(column, height - 6, 1, 5));
     pen.fillStyle = colorOf("wake");
     if (isOne) wakeUps.forEach((isThere, column) => isThere && pen.fillRect(column, 1, 1, 5));
   }

@@ -20,18 +20,18 @@ function startViewer(profile, about) {
   const input = inputById("search"), mode = inputById("match"), graphs = [...byId("graphs").querySelectorAll("button")];
   /** @type {Model} */
   let model;
-  // Typing one search is one step for Back.
-  let drawn = "", isTyping = false;
+  let drawn = "", lastRun = /** @type {string | undefined} */ (undefined);
 
   /** @type {Go} */
-  const go = (change, replaces) => {
+  const go = (change, run) => {
     const address = addressOf(profile, { ...model.state, ...change });
     if (address === addressOf(profile, model.state)) return;
-    history[replaces ? "replaceState" : "pushState"](null, "", address);
+    history[run && run === lastRun ? "replaceState" : "pushState"](null, "", address);
     render();
+    lastRun = run;
   };
-  /** @param {Func} func @param {boolean} [replaces] */
-  const pick = (func, replaces) => go(model.state.graph.startsWith("calle") ? { func, zoom: [] } : { func }, replaces);
+  /** @param {Func} func @param {string} [run] */
+  const pick = (func, run) => go(model.state.graph.startsWith("calle") ? { func, zoom: [] } : { func }, run);
   const flame = flamePane(profile, go), table = tablePane(profile, go, pick);
   const panes = [headerPane(profile, about, go), timelinePane(profile, go), flame, table, detailPane(profile, pick)];
 
@@ -40,23 +40,24 @@ function startViewer(profile, about) {
     const sums = lastSums([state.event, String(state.range), String(state.tids)], () => sumUp(profile, state));
     const matches = lastMatches([state.search, state.match], () => findMatches(profile, state));
     model = { state, sums, matches, func: state.func ?? (state.lacked ? undefined : hottestFunction(profile, sums, matches)) };
-    isTyping = false;
+    lastRun = undefined;
+    const focused = /** @type {HTMLButtonElement | null} */ (document.activeElement), pane = focused?.closest("section");
     if (input.value !== state.search) input.value = state.search;
     mode.value = state.match;
     byId("matched").textContent = !matches ? ""
       : matches.isInvalid ? "Not a regular expression" : percent(matchedPeriod(matches, sums), sums.period) + " matched";
     for (const button of graphs) button.ariaPressed = String(button.value === state.graph);
-    for (const pane of panes) pane.show(model);
+    for (const one of panes) one.show(model);
+    // A control that has gone hands the keys to its pane.
+    const list = /** @type {HTMLElement | null | undefined} */ (pane?.querySelector("#code .list") ?? pane?.querySelector(".list, #flame"));
+    if (focused?.disabled || !focused?.offsetParent) list?.focus();
   }
 
   for (const button of graphs) {
     const graph = /** @type {State["graph"]} */ (button.value);
     button.onclick = () => go({ graph, zoom: [], func: graph.startsWith("calle") ? model.func : model.state.func });
   }
-  input.oninput = () => {
-    go({ search: input.value }, isTyping);
-    isTyping = true;
-  };
+  input.oninput = () => go({ search: input.value }, "search");
   mode.onchange = () => go({ match: /** @type {State["match"]} */ (mode.value) });
   onKeys(input, {
     Enter(event) {

@@ -38,19 +38,22 @@ export function rangeControls(profile, go) {
    * @param {number} sign */
   const nudge = sign => (/** @type {KeyboardEvent} */ event) => {
     const [start, end] = shownSpan(profile, state), step = Math.ceil((end - start) / 20 / grain) * grain;
-    if (!state.range) return go({ range: toSlices(profile, start, start + step) });
+    if (!state.range) return go({ range: toSlices(profile, start, start + step) }, "nudge");
     const [from, to] = state.range, shift = Math.max(Math.min(0, start - from), Math.min(Math.max(0, end - to), sign * step));
     const range = event.shiftKey ? toSlices(profile, from, to + sign * step) : toSlices(profile, from + shift, to + shift);
-    return go({ range: range ?? state.range }, true);
+    return go({ range: range ?? state.range }, "nudge");
   };
 
-  /** @param {State} next */
+  /** A field is empty where the range reaches an end of the recording.
+   * @param {State} next */
   function show(next) {
+    const isNew = !state || String(state.range) !== String(next.range), ends = [0, profile.end];
+    const seconds = (/** @type {number} */ time) => String(Number((time / 1e9).toFixed(6)));
     state = next;
-    fields.forEach((field, at) => {
-      field.value = state.range ? String(Number((state.range[at] / 1e9).toFixed(6))) : "";
-      field.placeholder = String(at && Number((profile.end / 1e9).toFixed(6)));
-    });
+    for (const [at, field] of isNew ? fields.entries() : []) {
+      const time = state.range?.[at] ?? ends[at];
+      Object.assign(field, { value: time === ends[at] ? "" : seconds(time), placeholder: seconds(ends[at]), ariaInvalid: null });
+    }
     inputById("zoom-in").disabled = !state.range || String(state.range) === String(state.window);
     inputById("zoom-out").disabled = !state.window;
   }
@@ -58,9 +61,10 @@ export function rangeControls(profile, go) {
   for (const field of fields) {
     field.addEventListener("change", () => {
       const [from, to] = fields.map(it => Math.round(1e9 * Number((it.value || it.placeholder).replace(",", "."))));
-      const range = fields.some(it => it.value) ? toSlices(profile, from, to) : undefined;
-      if (range || !fields.some(it => it.value)) go({ range });
-      else show(state);
+      const range = toSlices(profile, from, to);
+      // A start after the end stays as it was typed, since the end may be typed next.
+      fields.forEach(it => it.ariaInvalid = range ? null : "true");
+      if (range) go({ range: fields.some(it => it.value) ? range : undefined }, "typed range");
     });
   }
   byId("zoom-in").onclick = zoomIn;

@@ -22,15 +22,13 @@ function listFunctions({ functions }, { sums: { self, total }, matches, state })
   return functions.filter(isShown).sort(orders[state.sort]);
 }
 
-/** @param {Profile} profile @param {Go} go @param {(func: Func, replaces?: boolean) => void} pick */
+/** @param {Profile} profile @param {Go} go @param {(func: Func, run?: string) => void} pick */
 export function tablePane(profile, go, pick) {
   const box = byId("table"), headings = [...byId("columns").querySelectorAll("button")];
   /** @type {ReturnType<typeof lastResult<Func[]>>} */
   const lastRows = lastResult();
   /** @type {Model} */
   let model;
-  // A run of arrow keys is one step for Back.
-  let isMoving = false;
 
   /** @param {Func} func */
   function drawRow(func) {
@@ -43,10 +41,7 @@ export function tablePane(profile, go, pick) {
     return row;
   }
 
-  const list = new RowList(box, ROW_HEIGHT, drawRow, func => {
-    pick(func, isMoving);
-    isMoving = true;
-  });
+  const list = new RowList(box, ROW_HEIGHT, drawRow, func => pick(func, "arrows"));
   box.addEventListener("click", event => {
     const func = list.itemAt(event);
     if (func) pick(func);
@@ -57,7 +52,6 @@ export function tablePane(profile, go, pick) {
   return {
     /** @param {Model} next */
     show(next) {
-      isMoving = false;
       const { sums, matches, state, func } = model = next;
       const rows = lastRows([sums, matches, state.sort], () => listFunctions(profile, model));
       if (rows !== list.items) box.scrollTop = 0;

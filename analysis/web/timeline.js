@@ -20,7 +20,7 @@ export function timelinePane(profile, go) {
   const lastLanes = lastResult();
   /** @type {Model} */
   let model;
-  let picked = new Set([0]), shown = /** @type {Span} */ ([0, 1]), width = 1, whole = 0;
+  let picked = /** @type {Set<number>} */ (new Set()), shown = /** @type {Span} */ ([0, 1]), width = 1, whole = 0;
   /** @type {{ x: number, track?: Track } | undefined} */
   let drag;
 
@@ -58,7 +58,9 @@ export function timelinePane(profile, go) {
     const own = new Set(track.level === "all" ? [] : track.threads.map(thread => thread.tid));
     const others = adds && own.size ? model.state.tids.filter(tid => !own.has(tid)) : [];
     const letsGo = isPicked(track) && (adds || picked.size === own.size);
-    go({ tids: [...others, ...letsGo ? [] : own].sort((a, b) => a - b) });
+    const tids = [...others, ...letsGo ? [] : own].sort((a, b) => a - b);
+    picked = new Set(tids);
+    go({ tids });
   }
 
   /** @param {Span | undefined} range */
@@ -143,6 +145,8 @@ export function timelinePane(profile, go) {
     /** @param {Model} next */
     show(next) {
       const { state, sums } = model = next;
+      // Threads that a link or Back has picked may be anywhere in the list.
+      const wasPickedElsewhere = String([...picked]) !== String(state.tids);
       picked = new Set(state.tids);
       shown = shownSpan(profile, state);
       width = Math.max(1, axis.clientWidth);
@@ -151,6 +155,7 @@ export function timelinePane(profile, go) {
       byId("legend").replaceChildren(...legend(state.event));
       controls.show(state);
       showTracks();
+      if (wasPickedElsewhere && picked.size) list.moveTo(list.items.findIndex(isPicked), "center");
       shade(state.range);
     },
   };

@@ -6,6 +6,8 @@ interface About {
   command: string[];
   system: string[];
   filters: string;
+  /** Whether they leave out some functions or modules. */
+  filtersCode: boolean;
   warnings: string[];
 }
 
@@ -172,8 +174,9 @@ interface Model {
   func?: Func;
 }
 
-/** Goes to a state that differs from the current one by `change`. */
-type Go = (change: Partial<State>, replaces?: boolean) => void;
+/** Goes to a state that differs from the current one by `change`. Changes in a row with one `run`,
+ * such as the letters of a search, are one step for Back. */
+type Go = (change: Partial<State>, run?: string) => void;
 
 /** One box of a flame graph. It stands for several nodes where their stacks are merged. */
 interface GraphFrame {

@@ -57,7 +57,7 @@ pub fn profile(
 ) -> Result<Vec<u8>> {
     let shape = Shape { threads: true, modules: true, namesakes: true };
     let (tree, nodes) = NameTree::of_all(view, shape)?;
-    if tree.nodes().len() == 1 {
+    if !view.keeps_any(start.event)? {
         return Err(perfcore_core::Error::NothingKept.into());
     }
     let listings = Listings::new(view, annotator, (&tree, &nodes), start.function)?;
@@ -129,6 +129,7 @@ pub fn finish(
         json.key("system")?
             .array(facts.iter().filter_map(|&fact| metadata.text(fact)), write_text)?;
         json.key("filters")?.string(query.filters().to_string())?;
+        json.key("filtersCode")?.literal(query.filter.filters_code())?;
         json.key("warnings")?.array(warnings, Json::string)
     })?;
     let viewer = include_bytes!(concat!(env!("OUT_DIR"), "/viewer.zlib"));

@@ -19,7 +19,7 @@ use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
 use perfcore_core::session::Feed;
 use perfcore_core::wait::is_summed_at_end;
-use perfcore_core::{Export, NamedSample, Query, Report, Session, Warning, WarningKind};
+use perfcore_core::{Export, NamedSample, Query, Report, Session, Text, Warning, WarningKind};
 use perfcore_linux::locate::{self, DiskLocator};
 
 use crate::{Error, Result};
@@ -214,13 +214,17 @@ impl Recording {
         Error::about(self.input.path(), problem)
     }
 
-    /// The error for a query that has left no sample to draw.
-    pub fn nothing_kept(&self, query: &Query) -> Error {
-        match self.session.why_empty(query) {
-            kind @ WarningKind::NoCpus => Error::new(self.warning(kind)),
-            _ => self
-                .error(format_args!("no sample passes {}", query.filters()))
-                .advising("`perfcore report --sort tid,dso,sym` lists what it has"),
+    /// The error for a query that has left no sample to draw, of one event or of all.
+    pub fn nothing_kept(&self, query: &Query, event: Option<usize>) -> Error {
+        let events = self.metadata().events();
+        let event = event.and_then(|index| events.get(index)).filter(|_| events.len() > 1);
+        let of = event.map(|event| format!(" of {}", Text(event.name()))).unwrap_or_default();
+        match (self.session.why_empty(query), query.filters().to_string()) {
+            (kind @ WarningKind::NoCpus, _) => Error::new(self.warning(kind)),
+            (_, filters) if filters.is_empty() => self.error(format_args!("it has no samples{of}")),
+            (_, filters) => self.error(format_args!("no sample{of} passes {filters}")).advising(
+                "`perfcore report --no-children --sort time,tid,dso,sym` lists what it has",
+            ),
         }
     }
 

@@ -54,7 +54,7 @@ impl Viewer {
                 let page =
                     page::profile(&mut recording.session.view(query)?, &mut annotator, start);
                 let mut page = page.map_err(|error| match error.cause() {
-                    Some(perfcore_core::Error::NothingKept) => recording.nothing_kept(query),
+                    Some(perfcore_core::Error::NothingKept) => recording.nothing_kept(query, event),
                     _ => error,
                 })?;
                 renew(&recording);

@@ -71,7 +71,7 @@ fn check(sandbox: &Sandbox, flags: &str, events: &[&str]) -> Vec<String> {
             ];
             let firefox = export(&format!("firefox -e {event}"));
             if firefox.status == Some(1) {
-                firefox.assert_says(1, "no sample passes --");
+                firefox.assert_says(1, " passes --");
                 assert_eq!(expected, BTreeMap::new(), "{flags}");
                 continue;
             }

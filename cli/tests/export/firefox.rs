@@ -82,6 +82,18 @@ fn waits_and_tracepoints_are_markers() {
     assert_eq!(Vec::from_iter(described), expected);
 }
 
+#[test]
+fn time_on_a_cpu_counts_once_and_an_unknown_time_is_said() {
+    let (mut builder, mut attr) = (known_profile(), Builder::usual_attr(SampleType::CALLCHAIN));
+    attr.sample_type.set(SampleType::TIME, false);
+    builder.add_event(b"task-clock", attr).event = 1;
+    let profile = export(&sandbox_with(builder.sample(20, &[MAIN])), "--format firefox").json();
+    let tracks = profile["threads"].as_array().unwrap().iter();
+    let deltas = tracks.filter_map(|track| track["samples"]["threadCPUDelta"].as_array()).flatten();
+    assert_eq!(deltas.map(|delta| delta.as_u64().unwrap()).sum::<u64>(), 100);
+    assert_eq!(profile["meta"]["product"], "perf.data (some times unknown)");
+}
+
 /// The folder of the packages of `tools/web-tool`, which are in the real home.
 fn packages() -> String {
     let mut tool = std::process::Command::new(workspace().join("tools/web-tool"));

@@ -26,7 +26,7 @@ fn check(sandbox: &Sandbox, flags: &str, routes: &[Route<'_>]) {
         let export = |format: &str| export(&format!("{format} --no-inline -e {event}"));
         assert_eq!(readers::folded_sum(&export("folded").ok()), period, "{flags}");
         if samples == 0 {
-            export("flamegraph").assert_says(1, "no sample passes");
+            export("flamegraph").assert_says(1, " passes --");
             continue;
         }
         let svg = export("flamegraph").ok();

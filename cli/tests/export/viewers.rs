@@ -68,7 +68,7 @@ fn a_picture_names_its_filters_and_refuses_to_be_empty() {
     let sandbox = sandbox_with(&mut known_profile());
     assert!(!export(&sandbox, "--format flamegraph").ok().contains("Only "));
     let svg = export(&sandbox, "--format flamegraph -c app,b> -S spin").ok();
-    assert!(svg.contains(">Only --comms app,b&#62; --symbols spin. Percentages are of these"));
+    assert!(svg.contains(">Only --comms app,'b&#62;' --symbols spin. Percentages are of these"));
     let firefox = export(&sandbox, "--format firefox --tid 2").json();
     assert_eq!(firefox["meta"]["product"], "perf.data, only --tid 2");
     for format in ["flamegraph", "firefox"] {

@@ -23,7 +23,7 @@ fn the_page_has_the_names_the_threads_and_the_code() {
         profile["functions"][listing["function"].as_u64().unwrap() as usize][0].as_str().unwrap()
     }));
     assert_eq!(names, ["inner", "outer", "计算\\x1b[2J", SCRIPT]);
-    assert_eq!(profile["listings"][1]["instructions"][0][1], "call 11209 <inner>");
+    assert_eq!(profile["listings"][1]["instructions"][0][1], "call   11209 <inner>");
     assert!(data_in(&page, "about")["warnings"][0].as_str().unwrap().contains("/gone.so"));
 }
 
@@ -37,6 +37,8 @@ fn a_filter_is_named_and_one_that_matches_nothing_is_an_error() {
         let ran = sandbox.perfcore(&format!("report --symfs root {filter} --html page.html"));
         ran.assert_says(1, &format!("perf.data: no sample passes {filter}; "));
     }
+    let ran = sandbox.perfcore("report --symfs root -S inner -e page-faults --html page.html");
+    ran.assert_says(1, "no sample of page-faults passes --symbols inner");
     sandbox.perfcore("report --time 9,10 --html page.html").assert_says(1, "no sample matches");
     assert!(!sandbox.path("page.html").exists());
 }
@@ -158,6 +160,23 @@ fn a_search_is_literal_unless_asked_and_enter_goes_through_its_matches() {
     page.press("/");
     let functions = [(); 3].map(|()| (page.press("Enter"), page.text("#function")).1);
     assert_eq!(functions, ["inner", "outer", "inner"]);
+}
+
+#[test]
+#[ignore = "needs browser"]
+fn a_link_to_a_thread_unfolds_its_track_and_scrolls_to_it() {
+    let (mut builder, inner) = (empty_profile(), LOADED_AT + TEXT_OFFSET + 9);
+    for pid in 100..160 {
+        builder.thread(1, 1).fork(pid, pid).sample(1000 - u64::from(pid), &[inner]);
+    }
+    let sandbox =
+        sandbox_with(builder.fork(159, 160).sample(1, &[inner]).fork(159, 161).sample(1, &[inner]));
+    let page = &mut open_page(&sandbox, "report --symfs root");
+    page.eval("tracks.focus()");
+    page.press("End");
+    assert_eq!(page.texts(".rest .name"), ["2 more threads"]);
+    page.open("page.html#tid=161", "#table .row");
+    assert_eq!(page.texts(".track[aria-selected=true] .id"), ["161"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Whatever range and threads a page shows, each of its figures is that of `report`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use perfcore_core::write::Builder;
 use serde_json::{Value, json};
@@ -36,6 +36,13 @@ fn busy_profile(samples: u64, gap: u64) -> Sandbox {
     sandbox_with(&mut builder)
 }
 
+fn rows_of(report: &str) -> Vec<Vec<String>> {
+    let text = report.replace("[.] ", "").replace("[k] ", "");
+    // Code with no name goes by its module on the page.
+    let cell = |it: &str| it.trim().replace("0x0000000000000000", "[unknown]");
+    text.lines().filter(|it| !it.is_empty()).map(|it| it.split('|').map(cell).collect()).collect()
+}
+
 /// A page beside the commands that it must agree with.
 struct Checked {
     page: Chromium,
@@ -62,14 +69,7 @@ impl Checked {
     fn report(&mut self, fields: &[&str], more: &str) -> Vec<Vec<String>> {
         let flags = self.flags(fields);
         let line = format!("report --stdio -q -g none -t | --percentage relative {flags} {more}");
-        let text = self.sandbox.perfcore(&line).ok();
-        let text = text.replace("[.] ", "").replace("[k] ", "");
-        // Code with no name goes by its module on the page.
-        let cell = |it: &str| it.trim().replace("0x0000000000000000", "[unknown]");
-        text.lines()
-            .filter(|it| !it.is_empty())
-            .map(|it| it.split('|').map(cell).collect())
-            .collect()
+        rows_of(&self.sandbox.perfcore(&line).ok())
     }
 
     /// Returns the page's summary.
@@ -89,6 +89,12 @@ impl Checked {
             expected.sort();
             assert_eq!(shown, expected, "the table at {address}");
         }
+        if let [flags] = &self.page.texts("#flags")[..] {
+            let places = self.flags.split(" --").next().unwrap();
+            let line =
+                format!("perfcore report --stdio -q -g none -t '|' -n -s sym {places} {flags}");
+            assert_eq!(rows_of(&self.sandbox.shell(&line).ok()), rows, "{flags}");
+        }
         let samples: u64 = rows.iter().map(|row| row[2].parse::<u64>().unwrap()).sum();
         let summary = self.page.text("#summary");
         assert!(
@@ -103,6 +109,7 @@ impl Checked {
             assert!(tracks.contains(&track), "{track} is not in {tracks:?} at {address}");
         }
         self.check_graph();
+        self.check_calls();
         self.check_code();
         summary
     }
@@ -158,6 +165,28 @@ impl Checked {
         self.page.eval("focused.focus()");
     }
 
+    fn check_calls(&mut self) {
+        let (stacks, function) = (self.stacks(), self.page.text("#function"));
+        let whole: u64 = stacks.iter().map(|stack| stack.1).sum();
+        for (list, own) in [("#callers .row", 1), ("#callees .row", 0)] {
+            let mut periods = BTreeMap::<&str, u64>::new();
+            for (names, period) in &stacks {
+                let calls = names[1..].windows(2).filter(|call| call[own] == function);
+                for other in BTreeSet::from_iter(calls.map(|call| &call[1 - own])) {
+                    *periods.entry(other).or_default() += period;
+                }
+            }
+            let row =
+                |(name, period)| format!("{:.2}%|{name}", 100.0 * period as f64 / whole as f64);
+            let expected = BTreeSet::from_iter(periods.into_iter().map(row));
+            assert_eq!(
+                BTreeSet::from_iter(self.page.texts(list)),
+                expected,
+                "{list} of {function}"
+            );
+        }
+    }
+
     fn check_code(&mut self) {
         let (function, rows) = (self.page.text("#function"), self.page.texts("#code .row"));
         if rows.is_empty() {
@@ -201,11 +230,9 @@ fn a_range_a_thread_a_search_and_back() {
     let samples: u64 = step(&mut it).split(' ').nth(2).unwrap().replace(',', "").parse().unwrap();
     assert!((1400..1600).contains(&samples), "{samples}");
     it.page.click(".label", "worker");
-    assert!(step(&mut it).contains("of 1 thread"));
+    assert!(step(&mut it).contains("of worker 2"));
     it.page.click(".process:last-child .box", "");
     assert!(step(&mut it).contains("of 2 threads") && it.page.address().ends_with("&tid=2,3"));
-    let flags = it.flags(&["time", "tid"]);
-    assert!(flags.ends_with(it.page.text("#flags").trim_end_matches(" --percentage relative")));
 
     it.page.press("/");
     it.page.type_text("INNER");
@@ -261,8 +288,17 @@ fn the_keys_alone_reach_every_pane() {
     tab_to(&mut it, "#from");
     it.page.type_text("0.01");
     it.page.press("Tab");
-    assert!(it.page.address().starts_with("time=1.01"));
-    it.check();
+    it.page.type_text("0.02");
+    it.page.press("Enter");
+    assert!(it.check().contains(" in 10 ms:"));
+    // A start after the old end waits for the new end.
+    it.page.press_with("Tab", SHIFT);
+    it.page.type_text("0.03");
+    it.page.press("Tab");
+    it.page.type_text("0.035");
+    it.page.press("Tab Enter");
+    assert!(it.check().contains(" in 5 ms:") && it.page.address().contains("&window=1.03"));
+    assert_eq!(it.page.eval("document.activeElement.id"), "tracks");
 }
 
 #[test]
@@ -304,7 +340,7 @@ fn a_range_has_its_part_of_each_wait() {
     let [x, _, width, _] = it.page.rectangle("#axis", "");
     let color = |page: &mut Chromium, time: f64| {
         page.eval(&format!(
-            "(lane => ['running', 'sleeping', 'runnable'].find(name => {{
+            "(lane => ['running', 'sleeping', 'runnable', 'match'].find(name => {{
                 const pen = lane.getContext('2d'), seen = pen.getImageData({}, 14, 1, 1).data;
                 const hex = [...seen.slice(0, 3)].map(it => it.toString(16).padStart(2, 0)).join('');
                 return getComputedStyle(lane).getPropertyValue('--' + name) === '#' + hex;
@@ -314,6 +350,9 @@ fn a_range_has_its_part_of_each_wait() {
     };
     let colors = [1.0, 6.0, 11.5, 14.0, 17.0].map(|time| color(&mut it.page, time));
     assert_eq!(colors, ["running", "sleeping", "runnable", "running", "runnable"]);
+    it.page.press("/ l o c k");
+    assert_eq!(color(&mut it.page, 6.0), "match");
+    it.page.press("Escape");
 
     let asleep = [x + width * 6.0 / 25.0, it.page.rectangle(".thread", "app")[1] + 12.0];
     it.page.mouse("mouseMoved", asleep);

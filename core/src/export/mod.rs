@@ -89,6 +89,11 @@ impl<'a> Export<'a> {
         self.format
     }
 
+    #[doc(hidden)]
+    pub fn chosen_event(&self) -> Option<usize> {
+        self.event
+    }
+
     pub(crate) fn write(
         &self,
         view: &mut View<'_>,
@@ -131,7 +136,15 @@ impl<'a> Export<'a> {
             Format::Pprof => pprof::write(view, &Legend::new(view.heap()), text.out),
             Format::Firefox => {
                 let only: &[u8] = if filters.is_empty() { b"" } else { b", only " };
-                let heading = [title, only, &filters].into_iter().flatten().copied();
+                // Such samples are spaced evenly, which must not pass for what happened.
+                let note: &[u8] = match view.profile.moments().all(|it| it.time.is_some()) {
+                    true => b"",
+                    false if view.profile.dropped().times != 0 => {
+                        b" (times and thread IDs unknown)"
+                    }
+                    false => b" (some times unknown)",
+                };
+                let heading = [title, only, &filters, note].into_iter().flatten().copied();
                 firefox::write(view, self.event, &Vec::collect(view.heap(), heading)?, &mut text)
             }
         };

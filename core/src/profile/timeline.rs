@@ -146,7 +146,7 @@ impl Timeline {
 
 /// The start and the end of the last stretch of selected time before `end`.
 fn last_range_before(times: &[RangeInclusive<u64>], end: u64) -> Option<(u64, u64)> {
-    let earlier = times.iter().filter(|range| *range.start() < end);
+    let earlier = times.iter().filter(|range| *range.start() < end && !range.is_empty());
     earlier.map(|range| (end.min(range.end().saturating_add(1)), !*range.start())).max().map(
         // Of the ranges that reach as far, the one that starts first.
         |(to, inverted_start)| (!inverted_start, to),

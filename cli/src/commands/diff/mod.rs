@@ -61,7 +61,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let events = [before?, after?];
     if events.iter().flatten().all(EventSums::is_empty) {
         let problem = "no sample of either recording passes the filters; \
-            `perfcore report --sort tid,dso,sym` lists what one has";
+            `perfcore report --no-children --sort tid,dso,sym` lists what one has";
         return Err(Failure::NoResult(problem.into()));
     }
     let diff = Diff::new(events, paths.clone(), &flags.options)?;

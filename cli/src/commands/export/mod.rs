@@ -208,7 +208,7 @@ pub fn write_profile(
         recording.session.export(export, &mut |bytes| file.put(bytes))
     };
     if written == Err(perfcore_core::Error::NothingKept) {
-        return Err(recording.nothing_kept(export.query()).into());
+        return Err(recording.nothing_kept(export.query(), export.chosen_event()).into());
     }
     file.finish(written)
 }

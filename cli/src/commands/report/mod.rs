@@ -105,7 +105,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         let is_empty = summary.recording.session.is_empty();
         if is_empty && viewers::wants_page(arguments) {
             summary.warnings.iter().for_each(output::warn);
-            return Err(Failure::NoResult("there is nothing to put on a page".into()));
+            return Err(summary.recording.nothing_kept(&summary.query, None).into());
         }
         #[cfg(any(feature = "tui", feature = "html"))]
         if let Some(viewer) = viewer.filter(|_| !is_empty) {

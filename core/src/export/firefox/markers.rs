@@ -59,13 +59,13 @@ pub fn write(
         for row in rows {
             for marker in markers_of(view, (tracks, tables), row).into_iter().flatten() {
                 let start = tracks.since_start(marker.start);
-                match (at, marker.end) {
-                    (0, _) => cell(&marker.name),
-                    (1, _) => cell(&start),
-                    (2, Some(end)) => cell(&tracks.since_start(end)),
-                    (2, None) => cell(&"null"),
-                    (3, end) => cell(&u8::from(end.is_some())),
-                    (4, _) => cell(&0),
+                match (columns[at], marker.end) {
+                    ("name", _) => cell(&marker.name),
+                    ("startTime", _) => cell(&start),
+                    ("endTime", Some(end)) => cell(&tracks.since_start(end)),
+                    ("endTime", None) => cell(&"null"),
+                    ("phase", end) => cell(&u8::from(end.is_some())),
+                    ("category", _) => cell(&0),
                     _ => {
                         let (kind, key) = describe(view, &marker, &mut text)?;
                         cell(&format_args!(

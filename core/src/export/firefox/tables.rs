@@ -90,10 +90,10 @@ impl<'a> Tables<'a> {
         let columns =
             ["name", "resource", "isJS", "relevantForJS", "source", "lineNumber", "columnNumber"];
         write_table(out, ("funcTable", ""), &columns, &mut |at, cell| {
-            labels().try_for_each(|(index, label)| match at {
-                0 => cell(&index),
-                1 => cell(&self.modules.find(label.module).unwrap_or_default().index()),
-                2 | 3 => cell(&false),
+            labels().try_for_each(|(index, label)| match columns[at] {
+                "name" => cell(&index),
+                "resource" => cell(&self.modules.find(label.module).unwrap_or_default().index()),
+                "isJS" | "relevantForJS" => cell(&false),
                 _ => cell(&"null"),
             })
         })?;
@@ -102,15 +102,15 @@ impl<'a> Tables<'a> {
         let columns = ["func", "category", "subcategory", "address", "inlineDepth", "innerWindowID",
             "nativeSymbol", "line", "column"];
         write_table(out, ("frameTable", ""), &columns, &mut |at, cell| {
-            labels().try_for_each(|(index, label)| match (at, label.kind) {
-                (0, _) => cell(&index),
+            labels().try_for_each(|(index, label)| match (columns[at], label.kind) {
+                ("func", _) => cell(&index),
                 // It gets the category of its caller.
-                (1 | 2, Kind::Inlined) => cell(&"null"),
-                (1, Kind::User | Kind::Range) => cell(&1),
-                (1, Kind::Kernel) => cell(&2),
-                (3, _) => cell(&-1),
-                (1..=5, _) => cell(&0),
-                _ => cell(&"null"),
+                ("category" | "subcategory", Kind::Inlined) => cell(&"null"),
+                ("category", Kind::User | Kind::Range) => cell(&1),
+                ("category", Kind::Kernel) => cell(&2),
+                ("address", _) => cell(&-1),
+                ("nativeSymbol" | "line" | "column", _) => cell(&"null"),
+                _ => cell(&0),
             })
         })
     }

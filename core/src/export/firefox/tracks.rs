@@ -52,12 +52,13 @@ impl<'a> Tracks<'a> {
         let wanted = || profile.moments().filter(|moment| nodes[moment.bucket as usize] != 0);
         // The rows are put in order of their threads as they come, so first each thread's are counted.
         let mut places = Vec::filled(heap, machine.threads().len() + 1, 0usize)?;
-        let (mut start, mut waited) = (u64::MAX, 0u64);
+        let (mut start, mut step) = (u64::MAX, 0u64);
         for Moment { thread, time, weight, wait, .. } in wanted() {
             places[machine.last_name_of(thread).index() + 1] += 1;
             let length = wait.map_or(0, |_| weight.period);
             start = time.map_or(start, |time| start.min(time.saturating_sub(length)));
-            waited = waited.saturating_add(length);
+            // Divided first, since a sum that saturates would let the pieces be too many.
+            step = step.saturating_add(length / MOST_PIECES);
         }
         (1..places.len()).for_each(|at| places[at] += places[at - 1]);
         let start = if start == u64::MAX { 0 } else { start };
@@ -93,7 +94,7 @@ impl<'a> Tracks<'a> {
         Ok(Tracks {
             interval: stated.unwrap_or_else(|| usual_gap(&rows)),
             has_several_events: first != last,
-            step: (waited / MOST_PIECES).max(MILLISECOND),
+            step: step.max(MILLISECOND),
             rows,
             waits,
             nodes,
@@ -138,7 +139,7 @@ impl<'a> Tracks<'a> {
         let tracks = rows.chunk_by(|a, b| a.event == b.event);
         let tracks =
             tracks.filter(|it| self.only_event.is_none_or(|only| only == it[0].event as usize));
-        let mut marked = rows;
+        let (mut marked, mut has_cpu_time) = (rows, false);
         for track in tracks {
             let event = PeriodUnit::from(&view.metadata.events()[track[0].event as usize]);
             let mut name = Vec::from_slice(view.heap(), &machine.thread_label(id))?;
@@ -158,7 +159,12 @@ impl<'a> Tracks<'a> {
                 tid.cast_signed(),
                 pid == tid && !marked.is_empty(),
             )?;
-            self.write_samples(track, event.is_time, out)?;
+            // The profiler adds up the time on a CPU over all tracks, so only one may have any.
+            let is_off_cpu =
+                view.metadata.waits().is_some_and(|it| it.off_cpu == track[0].event as usize);
+            let tells_cpu_time =
+                is_off_cpu || event.is_time && !core::mem::replace(&mut has_cpu_time, true);
+            self.write_samples(track, event.is_time, tells_cpu_time, out)?;
             out.write_char(',')?;
             markers::write(view, (self, tables), core::mem::take(&mut marked), out)?;
             out.write_char('}')?;
@@ -166,13 +172,18 @@ impl<'a> Tracks<'a> {
         Ok(())
     }
 
-    fn write_samples(&self, track: &[Row], is_time: bool, out: &mut dyn Write) -> Result<()> {
+    fn write_samples(
+        &self,
+        track: &[Row],
+        is_time: bool,
+        tells_cpu_time: bool,
+        out: &mut dyn Write,
+    ) -> Result<()> {
         // Without the time on a CPU, the profiler draws a thread as busy between any two samples.
-        let columns = ["stack", "time", "weight", "threadCPUDelta"];
-        let (head, columns) = match is_time {
-            true => (r#""weightType":"tracing-ms","#, &columns[..]),
-            false => (r#""weightType":"samples","#, &columns[..3]),
-        };
+        let columns =
+            &["stack", "time", "weight", "threadCPUDelta"][..3 + usize::from(tells_cpu_time)];
+        let head =
+            if is_time { r#""weightType":"tracing-ms","# } else { r#""weightType":"samples","# };
         write_table(out, ("samples", head), columns, &mut |at, cell: &mut Cell<'_>| {
             let mut latest = 0;
             for row in track {
@@ -183,11 +194,12 @@ impl<'a> Tracks<'a> {
                 for earlier in (0..row.period.div_ceil(step).max(1)).rev().map(|it| it * step) {
                     let period = step.min(row.period - earlier);
                     latest = row.time.saturating_sub(earlier).max(latest);
-                    match at {
-                        0 => cell(&self.stack(row)),
-                        1 => cell(&self.since_start(latest)),
-                        2 if is_time => cell(&Milliseconds(period)),
-                        _ => cell(&if at == 2 || is_running { period } else { 0 }),
+                    match columns[at] {
+                        "stack" => cell(&self.stack(row)),
+                        "time" => cell(&self.since_start(latest)),
+                        "weight" if is_time => cell(&Milliseconds(period)),
+                        "threadCPUDelta" if !is_running => cell(&0),
+                        _ => cell(&period),
                     }?;
                 }
             }

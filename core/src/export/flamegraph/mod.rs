@@ -139,6 +139,9 @@ impl SvgWriter<'_> {
         for (color, meaning) in legend {
             write!(out, "<tspan fill=\"{color}\">\u{2002}\u{25a0}</tspan> {meaning} ")?;
         }
+        if rows == 0 && changes.is_some() {
+            out.write_str("\u{2002}(nothing is left to draw; swap the recordings)")?;
+        }
         if left_out != 0 {
             write!(out, "\u{2002}({left_out} frames are too narrow to draw)")?;
         }

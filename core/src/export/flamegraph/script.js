@@ -76,7 +76,8 @@ for (const svg of document.querySelectorAll("svg.flame:not(.live)")) {
     for (const frame of found) frame.element.classList.remove("match", "hides");
     found = [];
     matched.textContent = "";
-    if (!input.value) return;
+    status.textContent = HINT;
+    if (!input.value || !frames.length) return;
     let pattern;
     try {
       const isRegex = regex.ariaPressed === "true";
