@@ -53,6 +53,7 @@ export function rangeControls(profile, go) {
     for (const [at, field] of isNew ? fields.entries() : []) {
       const time = state.range?.[at] ?? ends[at];
       Object.assign(field, { value: time === ends[at] ? "" : seconds(time), placeholder: seconds(ends[at]), ariaInvalid: null });
+      field.style.minWidth = (field.value || field.placeholder).length + 1.5 + "ch";
     }
     inputById("zoom-in").disabled = !state.range || String(state.range) === String(state.window);
     inputById("zoom-out").disabled = !state.window;
