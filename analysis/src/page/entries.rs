@@ -99,7 +99,7 @@ impl Entries {
         let mut grain = FINEST_GRAIN;
         'grains: loop {
             let may_grow = count > most && (last - first) / FEWEST_SLICES / grain >= 10;
-            let (origin, threads) = (first - first % grain, PageThreads::new(machine));
+            let (origin, threads) = (first - first % grain, PageThreads::new(machine)?);
             let mut entries = Entries { threads, origin, grain, len: 0, blocks: Vec::new() };
             let mut block = Block::new();
             for moment in wanted() {
@@ -112,7 +112,7 @@ impl Entries {
                     slice,
                     reach,
                     event: bucket.event,
-                    thread: entries.threads.number(machine, moment.thread),
+                    thread: entries.threads.number(moment.thread),
                     node: nodes[moment.bucket as usize],
                     instruction: places[profile.split(bucket.path).0.index()],
                     wait: entries.threads.number_of_wait(moment.wait)?,

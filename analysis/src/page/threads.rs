@@ -11,9 +11,10 @@ use perfcore_core::{Heap, Result};
 use crate::json::Json;
 
 pub struct PageThreads {
-    /// Each under its last name.
+    /// See [`Machine::timeline_threads`].
+    standing_for: HeapVec<ThreadId>,
     threads: Vec<ThreadId>,
-    /// By the index of a `ThreadId`, the number of its thread plus one.
+    /// By the index of a `ThreadId`, its place among those plus one.
     numbers: Vec<u32>,
     /// A state, and the tag of a waker.
     waits: Interner<(u8, Option<u64>)>,
@@ -26,19 +27,21 @@ pub struct ThreadRows {
 }
 
 impl PageThreads {
-    pub fn new(machine: &Machine) -> Self {
-        let numbers = vec![0; machine.threads().len()];
-        PageThreads { threads: Vec::new(), numbers, waits: Interner::new(&Heap::global()) }
+    pub fn new(machine: &Machine) -> Result<Self> {
+        let (standing_for, waits) = (machine.timeline_threads()?, Interner::new(&Heap::global()));
+        Ok(PageThreads {
+            threads: Vec::new(),
+            numbers: vec![0; standing_for.len()],
+            standing_for,
+            waits,
+        })
     }
 
-    pub fn number(&mut self, machine: &Machine, thread: ThreadId) -> u32 {
+    pub fn number(&mut self, thread: ThreadId) -> u32 {
+        let thread = self.standing_for[thread.index()];
         if self.numbers[thread.index()] == 0 {
-            let last = machine.last_name_of(thread);
-            if self.numbers[last.index()] == 0 {
-                self.threads.push(last);
-                self.numbers[last.index()] = self.threads.len() as u32;
-            }
-            self.numbers[thread.index()] = self.numbers[last.index()];
+            self.threads.push(thread);
+            self.numbers[thread.index()] = self.threads.len() as u32;
         }
         self.numbers[thread.index()] - 1
     }
@@ -66,7 +69,7 @@ impl PageThreads {
                     Ok(_) => view.write_waker(tag, &mut waker)?,
                     Err(id) => {
                         view.write_waker(tag, &mut waker)?;
-                        thread = self.numbers[machine.last_name_of(id).index()];
+                        thread = self.numbers[self.standing_for[id.index()].index()];
                     }
                 }
             }

@@ -28,6 +28,22 @@ fn the_page_has_the_names_the_threads_and_the_code() {
 }
 
 #[test]
+fn a_thread_has_one_track_whatever_its_names_and_its_files() {
+    let part = |start: u64| {
+        let mut builder = empty_profile();
+        builder.origin.time = Some(start);
+        builder.fork(1, 2).sample(1, &[LOADED_AT]).comm(b"worker", false).sample(1, &[LOADED_AT]);
+        builder
+    };
+    let sandbox = sandbox_with(&mut part(2_000_000_000));
+    sandbox.write("later.data", part(3_000_000_000).file().unwrap());
+    let page = sandbox.perfcore("report perf.data later.data --html -").ok();
+    assert_eq!(data_in(&page, "profile")["threads"], json!([[1, 2, "worker", "app"]]));
+    let firefox = sandbox.perfcore("export perf.data later.data --format firefox").json();
+    assert_eq!(firefox["threads"][0]["samples"]["length"], 4);
+}
+
+#[test]
 fn a_filter_is_named_and_one_that_matches_nothing_is_an_error() {
     let sandbox = known_profile();
     let page = sandbox.perfcore("report --symfs root --tid 2 -d program --html -").ok();

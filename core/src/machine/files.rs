@@ -3,7 +3,7 @@
 use super::spaces::Space;
 use super::threads::Process;
 use super::{Machine, Mapping, ThreadId};
-use crate::collections::HashMap;
+use crate::collections::{HashMap, Interner, Vec};
 use crate::format::{Metadata, Part};
 use crate::module::{FileScopes, Frame, Level};
 use crate::{AddressRole, Result, RuntimeAddress};
@@ -70,10 +70,21 @@ impl Machine {
         file.map_or(&self.threads.by_tid, |file| &file.by_tid).get(&tid).copied()
     }
 
-    /// The thread under its last name. Each name that it has had is a thread of its own here.
-    pub fn last_name_of(&self, thread: ThreadId) -> ThreadId {
-        let last = self.last_thread_beside(thread, self[thread].tid);
-        last.filter(|&last| self[last].pid == self[thread].pid).unwrap_or(thread)
+    /// For each thread, the one that stands for it on a timeline, under its last name. Here each
+    /// name that a thread has had, in each file that it is in, is a thread of its own.
+    pub fn timeline_threads(&self) -> Result<Vec<ThreadId>> {
+        let (mut identities, mut firsts) = (Interner::new(&self.heap), Vec::new(&self.heap));
+        let mut all = Vec::with_capacity(&self.heap, self.threads().len())?;
+        for (thread, id) in self.threads().iter().zip((0..).map(ThreadId)) {
+            let last = self.last_thread_beside(id, thread.tid);
+            let last = last.filter(|&last| self[last].pid == thread.pid).unwrap_or(id);
+            let name = self[last].name.map_or(0, |name| name.index() as u64);
+            let index =
+                identities.intern((u64::from(thread.pid) << 32 | u64::from(thread.tid), name))?;
+            firsts.resize(identities.len(), last)?;
+            all.push(firsts[index as usize])?;
+        }
+        Ok(all)
     }
 
     /// The place in the kernel that a return address stood for at the end of an [era](Self::era).

@@ -51,10 +51,11 @@ impl<'a> Tracks<'a> {
         let (heap, profile, machine) = (view.heap(), view.profile, view.namer.machine);
         let wanted = || profile.moments().filter(|moment| nodes[moment.bucket as usize] != 0);
         // The rows are put in order of their threads as they come, so first each thread's are counted.
-        let mut places = Vec::filled(heap, machine.threads().len() + 1, 0usize)?;
+        let threads = machine.timeline_threads()?;
+        let mut places = Vec::filled(heap, threads.len() + 1, 0usize)?;
         let (mut start, mut step) = (u64::MAX, 0u64);
         for Moment { thread, time, weight, wait, .. } in wanted() {
-            places[machine.last_name_of(thread).index() + 1] += 1;
+            places[threads[thread.index()].index() + 1] += 1;
             let length = wait.map_or(0, |_| weight.period);
             start = time.map_or(start, |time| start.min(time.saturating_sub(length)));
             // Divided first, since a sum that saturates would let the pieces be too many.
@@ -67,7 +68,7 @@ impl<'a> Tracks<'a> {
         let (mut waits, mut untimed) =
             (Vec::new(heap), (0..).map(|at| start.saturating_add(at * MILLISECOND)));
         for Moment { thread, time, weight, wait, bucket } in wanted() {
-            let thread = machine.last_name_of(thread);
+            let thread = threads[thread.index()];
             let wait = time.and(wait);
             rows[places[thread.index()]] = Row {
                 thread,
