@@ -1,7 +1,8 @@
-//! Each single sample of a profile, with its time and its thread, in about six bytes.
+//! Each single sample of a profile, with its time and its thread, in about seven bytes.
 //!
-//! A sample is a few varints: its thread with some flags, its bucket, and the step from the last
-//! time. Its period follows only if that has changed, and the facts of a wait only if it is one.
+//! A sample is a few varints: some flags with the bits in which its thread differs from the last, its
+//! bucket, and the step from the last time. Its period follows only if that has changed, and the facts
+//! of a wait only if it is one.
 
 use core::ops::RangeInclusive;
 
@@ -54,8 +55,8 @@ pub struct Waited {
 pub(crate) struct Timeline {
     bytes: Vec<u8>,
     len: usize,
-    /// The time and the period of the last sample.
-    last: (u64, u64),
+    /// The time, the period and the thread of the last sample.
+    last: (u64, u64, u32),
     /// The times that are selected, or none for all.
     pub times: Vec<RangeInclusive<u64>>,
     /// Whether it was given up, to fit in a budget.
@@ -65,7 +66,7 @@ pub(crate) struct Timeline {
 impl Timeline {
     pub fn new(heap: &Heap) -> Self {
         let (bytes, times) = (Vec::new(heap), Vec::new(heap));
-        Timeline { bytes, len: 0, last: (0, 0), times, is_dropped: false }
+        Timeline { bytes, len: 0, last: (0, 0, 0), times, is_dropped: false }
     }
 
     pub fn estimated_size(&self) -> usize {
@@ -101,15 +102,15 @@ impl Timeline {
     }
 
     fn push(&mut self, &Moment { time, thread, bucket, weight, wait }: &Moment) -> Result<()> {
-        let (last_time, last_period) = self.last;
+        let (last_time, last_period, last_thread) = self.last;
         let flag = |is_set: bool, flag: u64| u64::from(is_set) * flag;
         let flags = flag(time.is_some(), HAS_TIME)
             | flag(weight.period != last_period, HAS_PERIOD)
             | flag(wait.is_some(), IS_WAIT)
             | flag(weight.samples != 0, IS_COUNTED);
-        self.last = (time.unwrap_or(last_time), weight.period);
+        self.last = (time.unwrap_or(last_time), weight.period, thread.0);
         self.len += 1;
-        self.bytes.push_varint(u64::from(thread.0) << FLAG_BITS | flags)?;
+        self.bytes.push_varint(u64::from(thread.0 ^ last_thread) << FLAG_BITS | flags)?;
         self.bytes.push_varint(bucket.into())?;
         // Time seldom runs backwards, so it does not matter that such a step takes ten bytes.
         self.bytes.push_varint(self.last.0.wrapping_sub(last_time))?;
@@ -123,7 +124,7 @@ impl Timeline {
     }
 
     pub fn iter(&self) -> Moments<'_> {
-        Moments { bytes: Bytes::new(&self.bytes, Endian::NATIVE), time: 0, period: 0 }
+        Moments { bytes: Bytes::new(&self.bytes, Endian::NATIVE), time: 0, period: 0, thread: 0 }
     }
 
     /// Gives each sample the new index of its bucket. With no room for that, all are dropped.
@@ -158,6 +159,7 @@ pub(crate) struct Moments<'a> {
     bytes: Bytes<'a>,
     time: u64,
     period: u64,
+    thread: u32,
 }
 
 impl Iterator for Moments<'_> {
@@ -166,6 +168,7 @@ impl Iterator for Moments<'_> {
     fn next(&mut self) -> Option<Moment> {
         let (head, bucket) = (self.bytes.varint()?, self.bytes.varint()? as u32);
         self.time = self.time.wrapping_add(self.bytes.varint()?);
+        self.thread ^= (head >> FLAG_BITS) as u32;
         if head & HAS_PERIOD != 0 {
             self.period = self.bytes.varint()?;
         }
@@ -177,7 +180,7 @@ impl Iterator for Moments<'_> {
         }
         Some(Moment {
             time: (head & HAS_TIME != 0).then_some(self.time),
-            thread: ThreadId((head >> FLAG_BITS) as u32),
+            thread: ThreadId(self.thread),
             bucket,
             weight: Weight { period: self.period, samples: (head & IS_COUNTED != 0).into() },
             wait,
