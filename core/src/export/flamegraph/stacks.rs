@@ -8,6 +8,7 @@ use core::fmt::Write;
 
 use super::Xml;
 use crate::Result;
+use crate::collections::Vec;
 use crate::export::{Kind, Measure, NameTree};
 
 /// `drawn` are the nodes that have frames, in the order of a walk.
@@ -17,18 +18,20 @@ pub fn write(
     drawn: &mut dyn Iterator<Item = usize>,
     out: &mut dyn Write,
 ) -> Result<()> {
-    out.write_str("<metadata class=\"labels\">")?;
-    for label in tree.labels() {
-        writeln!(out, "{}", Xml(if label.kind == Kind::Group { b"" } else { label.name }))?;
-    }
-    out.write_str("</metadata>\n<metadata class=\"stacks\">")?;
+    let mut is_used = Vec::filled(tree.heap(), tree.labels().count(), false)?;
+    out.write_str("<metadata class=\"stacks\">")?;
     let (mut next_drawn, mut next_depth, mut last_total) = (drawn.next(), 0, 0);
     tree.walk(&mut |visit| {
-        write!(out, " {}", tree.nodes()[visit.node].label)?;
+        let (label, total) = (tree.nodes()[visit.node].label, measure.of(visit.total));
+        // Code that only the baseline of a diff has is not there to be found.
+        if total == 0 {
+            return Ok(());
+        }
+        is_used[label as usize] = true;
+        write!(out, " {label}")?;
         if core::mem::replace(&mut next_depth, visit.depth + 1) != visit.depth {
             write!(out, ":{}", visit.depth)?;
         }
-        let total = measure.of(visit.total);
         if core::mem::replace(&mut last_total, total) != total {
             write!(out, "={total}")?;
         }
@@ -38,5 +41,10 @@ pub fn write(
         }
         Ok(())
     })?;
+    out.write_str("</metadata>\n<metadata class=\"labels\">")?;
+    for (label, is_used) in tree.labels().zip(is_used) {
+        let is_function = is_used && label.kind != Kind::Group;
+        writeln!(out, "{}", Xml(if is_function { label.name } else { b"" }))?;
+    }
     Ok(writeln!(out, "</metadata>")?)
 }
