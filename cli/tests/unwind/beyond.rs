@@ -240,7 +240,8 @@ fn a_coroutine_is_whole_where_it_starts() {
 #[test]
 #[ignore = "needs compiler, root, perf"]
 fn a_pipe_has_the_stacks_of_its_file_whatever_the_registers() {
-    let sandbox = deep("");
+    // The few levels that a copy holds must last for several samples.
+    let sandbox = deep("-DTURNS_PER_LEVEL=3000000");
     let record =
         "perf record -o perf.data -N -e cpu-clock:u -F 500 --call-graph dwarf --user-regs=bp,sp,ip";
     sandbox.shell(&format!("{record} timeout 0.3 ./deep both || true")).ok();
