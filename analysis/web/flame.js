@@ -2,7 +2,7 @@
 import { stepOf } from "./address.js";
 import { byId, clearCanvas, colorOf, lastResult, make, onKeys, showTip } from "./dom.js";
 import { amount, nameCell, noteOf, percent } from "./format.js";
-import { heaviestPath, makeGraph } from "./graphs.js";
+import { heaviestPath, isOfFunction, makeGraph } from "./graphs.js";
 
 const FRAME_HEIGHT = 19, LEAST_WIDTH = 1, LEAST_LABELLED = 22;
 
@@ -83,7 +83,6 @@ export function flamePane(profile, go) {
   let rows = /** @type {Box[][]} */ ([]), focusDepth = 0;
   /** @type {Box | undefined} */
   let cursor;
-  const isOfFunction = () => model.state.graph === "callers" || model.state.graph === "callees";
 
   /** @param {GraphFrame} frame */
   const figures = ({ period, samples }) => `${percent(period, model.sums.period)}, ${amount(model.state.event, period, samples)}`;
@@ -91,7 +90,7 @@ export function flamePane(profile, go) {
   /** @param {GraphFrame} frame */
   const describe = frame => byId("frame").replaceChildren(...rows.length
     ? [make("b", "", figures(frame)), nameCell(frame.func), make("span", "faint module", frame.func.module)]
-    : [isOfFunction() && model.func ? "The function has no samples here." : "No samples here."]);
+    : [isOfFunction(model.state.graph) && model.func ? "The function has no samples here." : "No samples here."]);
 
   function paint() {
     const top = box.scrollTop, height = Math.min(box.clientHeight, rows.length * FRAME_HEIGHT);
@@ -131,7 +130,7 @@ export function flamePane(profile, go) {
     if (!frame) return;
     const zoom = lineage(frame).slice(1).map(step => stepOf(step.func));
     // The graph of a function would become another's.
-    go(isOfFunction() || frame.func.kind === "thread" ? { zoom } : { zoom, func: frame.func });
+    go(isOfFunction(model.state.graph) || frame.func.kind === "thread" ? { zoom } : { zoom, func: frame.func });
   }
 
   /** @param {MouseEvent} event */
@@ -167,7 +166,7 @@ export function flamePane(profile, go) {
     /** @param {Model} next */
     show(next) {
       const wasFunc = model?.state.func, wasFocus = focus, { state, sums } = model = next;
-      graph = lastGraph([sums, state.graph, isOfFunction() && model.func], () => makeGraph(profile, sums, state.graph, model.func));
+      graph = lastGraph([sums, state.graph, isOfFunction(model.state.graph) && model.func], () => makeGraph(profile, sums, state.graph, model.func));
       focus = graph.root;
       // The way may end early, where a range has no samples further down.
       for (const step of state.zoom) {
@@ -192,7 +191,7 @@ export function flamePane(profile, go) {
     zoomFor(func) {
       /** @param {Box[][]} some */
       const isSeen = some => widestOf(func, some.slice(some === rows ? focusDepth : 0))?.width >= LEAST_LABELLED;
-      if (isOfFunction()) return [];
+      if (isOfFunction(model.state.graph)) return [];
       if (isSeen(rows)) return model.state.zoom;
       if (isSeen(layOut(graph, graph.root, box.clientWidth))) return [];
       if (model.state.graph === "down") return heaviestPath(profile, model.sums, func).map(stepOf);

@@ -1,6 +1,10 @@
 // The four flame graphs of one set of sums. A frame gets its children only once they are asked for,
 // since most frames are too narrow to draw.
 
+/** Whether a graph starts at the picked function, and so changes with it.
+ * @param {State["graph"]} kind */
+export const isOfFunction = kind => kind === "callers" || kind === "callees";
+
 /** @param {Profile} profile @param {Sums} sums @param {State["graph"]} kind @param {Func | undefined} wanted
  * @returns {Graph} */
 export function makeGraph({ functions, stacks }, sums, kind, wanted) {
@@ -8,7 +12,7 @@ export function makeGraph({ functions, stacks }, sums, kind, wanted) {
   const weights = kind === "up" ? sums.own : sums.below;
   /** @type {GraphFrame} */
   const root = { func: functions[0], period: sums.period, samples: sums.samples, members: [0, 0] };
-  if (kind === "callers" || kind === "callees") {
+  if (isOfFunction(kind)) {
     const index = wanted?.index ?? 0;
     Object.assign(root, { func: functions[index], period: sums.total.period[index], samples: sums.total.samples[index] });
     root.members = [];

@@ -15,11 +15,19 @@ export function timeEvents({ events, embedded }, shown) {
   return some.flatMap(event => event?.entries.length ? [event] : []);
 }
 
-/** The time that an entry is drawn over.
- * @param {Profile} profile @param {number} entry @param {boolean} isTime @returns {Span} */
-export function extentOf({ entries: { time, isSpan, period }, embedded: { grain } }, entry, isTime) {
-  const end = time[entry] + (isSpan[entry] ? 0 : grain);
-  return [end - (isSpan[entry] ? period[entry] : Math.max(grain, isTime ? period[entry] : 0)), end];
+/** Where an entry is drawn up to.
+ * @param {Profile} profile @param {number} entry */
+const drawnEnd = ({ entries: { time, isSpan }, embedded: { grain } }, entry) => time[entry] + (isSpan[entry] ? 0 : grain);
+
+/** For how long before that.
+ * @param {Profile} profile @param {number} entry @param {boolean} isTime */
+const drawnLength = ({ entries: { isSpan, period }, embedded: { grain } }, entry, isTime) =>
+  isSpan[entry] ? period[entry] : Math.max(grain, isTime ? period[entry] : 0);
+
+/** @param {Profile} profile @param {number} entry @param {boolean} isTime @returns {Span} */
+export function extentOf(profile, entry, isTime) {
+  const end = drawnEnd(profile, entry);
+  return [end - drawnLength(profile, entry, isTime), end];
 }
 
 /** When a wait's thread was woken, or NaN if that was not recorded.
@@ -45,16 +53,14 @@ function spread(columns, from, to, amount) {
  * @param {Profile} profile @param {Model} model @param {Track} track @param {SampledEvent[]} events
  * @param {Span} shown @param {number} width */
 function sumColumns(profile, { matches }, track, events, [start, end], width) {
-  const { entries: { time, period, wait, runnable, isSpan, node }, embedded: { waits, grain } } = profile;
+  const { entries: { period, wait, runnable, isSpan, node }, embedded: { waits } } = profile;
   const layers = LAYERS.map(() => new Float32Array(width)), wakeUps = new Uint8Array(width), instants = wakeUps.slice();
   const layerOf = [RUNNING, ...waits.map(([state]) => LAYERS.indexOf(state))], scale = width / (end - start);
   for (const event of events) {
     for (const list of track.threads.map(thread => event.byThread[thread.index])) {
       for (let at = 0; at < list.length; at++) {
         const entry = list[at], layer = layerOf[wait[entry]];
-        // This is `extentOf`, without an array for each of a million entries.
-        const last = time[entry] + (isSpan[entry] ? 0 : grain), to = (last - start) * scale;
-        const from = to - Math.max(isSpan[entry] ? 0 : grain, event.isTime ? period[entry] : 0) * scale;
+        const to = (drawnEnd(profile, entry) - start) * scale, from = to - drawnLength(profile, entry, event.isTime) * scale;
         if (!(to > 0 && from < width)) continue;
         const awake = layer === RUNNING ? 0 : Math.min(runnable[entry], period[entry]);
         const woken = isSpan[entry] ? to - awake * scale : to;

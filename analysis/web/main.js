@@ -4,6 +4,7 @@ import { detailPane } from "./detail.js";
 import { byId, forgetColors, inputById, lastResult, onKeys } from "./dom.js";
 import { flamePane } from "./flame.js";
 import { percent } from "./format.js";
+import { isOfFunction } from "./graphs.js";
 import { headerPane } from "./header.js";
 import { loadProfile } from "./profile.js";
 import { findMatches, matchedPeriod } from "./search.js";
@@ -31,7 +32,7 @@ function startViewer(profile, about) {
     lastRun = run;
   };
   /** @param {Func} func @param {string} [run] */
-  const pick = (func, run) => go(model.state.graph.startsWith("calle") ? { func, zoom: [] } : { func }, run);
+  const pick = (func, run) => go(isOfFunction(model.state.graph) ? { func, zoom: [] } : { func }, run);
   const flame = flamePane(profile, go), table = tablePane(profile, go, pick);
   const panes = [headerPane(profile, about, go), timelinePane(profile, go), flame, table, detailPane(profile, pick)];
 
@@ -55,7 +56,7 @@ function startViewer(profile, about) {
 
   for (const button of graphs) {
     const graph = /** @type {State["graph"]} */ (button.value);
-    button.onclick = () => go({ graph, zoom: [], func: graph.startsWith("calle") ? model.func : model.state.func });
+    button.onclick = () => go({ graph, zoom: [], func: isOfFunction(graph) ? model.func : model.state.func });
   }
   input.oninput = () => go({ search: input.value }, "search");
   mode.onchange = () => go({ match: /** @type {State["match"]} */ (mode.value) });

@@ -15,7 +15,7 @@ use super::threads::PageThreads;
 use crate::json::Json;
 
 /// A browser sums this many in a few milliseconds. With more, the grain grows tenfold.
-pub const MOST_ENTRIES: usize = 1_000_000;
+const MOST_ENTRIES: usize = 1_000_000;
 /// It stops growing before the recording has fewer slices than this.
 const FEWEST_SLICES: u64 = 100;
 /// In nanoseconds.
@@ -71,7 +71,6 @@ impl Block {
 }
 
 pub struct Entries {
-    pub threads: PageThreads,
     /// The start of the first slice.
     origin: u64,
     grain: u64,
@@ -81,14 +80,19 @@ pub struct Entries {
 
 /// The first and the last nanosecond of a sample.
 fn span(moment: &Moment) -> Option<(u64, u64)> {
-    let length = moment.wait.map_or(0, |_| moment.weight.period);
+    let length = moment.length();
     moment.time.map(|time| (time.saturating_sub(length), time.saturating_sub(length.min(1))))
 }
 
 impl Entries {
     /// `nodes` has the stack of each bucket, and `places` the instruction of each frame.
-    pub fn new(view: &View<'_>, nodes: &[u32], places: &[u32], most: usize) -> Result<Self> {
-        let (profile, machine) = (view.profile, view.namer.machine);
+    pub fn new(
+        view: &View<'_>,
+        nodes: &[u32],
+        places: &[u32],
+        threads: &mut PageThreads,
+    ) -> Result<Self> {
+        let profile = view.profile;
         let wanted = || profile.moments().filter(|moment| nodes[moment.bucket as usize] != 0);
         let (mut first, mut last, mut count) = (u64::MAX, 0, 0);
         for moment in wanted() {
@@ -98,9 +102,9 @@ impl Entries {
         let first = first.min(last);
         let mut grain = FINEST_GRAIN;
         'grains: loop {
-            let may_grow = count > most && (last - first) / FEWEST_SLICES / grain >= 10;
-            let (origin, threads) = (first - first % grain, PageThreads::new(machine)?);
-            let mut entries = Entries { threads, origin, grain, len: 0, blocks: Vec::new() };
+            let may_grow = count > MOST_ENTRIES && (last - first) / FEWEST_SLICES / grain >= 10;
+            let origin = first - first % grain;
+            let mut entries = Entries { origin, grain, len: 0, blocks: Vec::new() };
             let mut block = Block::new();
             for moment in wanted() {
                 let (bucket, _) = profile.bucket(moment.bucket as usize);
@@ -112,17 +116,17 @@ impl Entries {
                     slice,
                     reach,
                     event: bucket.event,
-                    thread: entries.threads.number(moment.thread),
+                    thread: threads.number(moment.thread),
                     node: nodes[moment.bucket as usize],
                     instruction: places[profile.split(bucket.path).0.index()],
-                    wait: entries.threads.number_of_wait(moment.wait)?,
+                    wait: threads.number_of_wait(moment.wait)?,
                 };
                 let index = block.keys.intern(key)? as usize;
                 block.sums.resize(block.keys.len(), Default::default());
                 let (weight, runnable) = &mut block.sums[index];
                 *weight += moment.weight;
                 *runnable = runnable.saturating_add(moment.wait.map_or(0, |wait| wait.runnable));
-                if may_grow && entries.len + block.sums.len() > most {
+                if may_grow && entries.len + block.sums.len() > MOST_ENTRIES {
                     grain *= 10;
                     continue 'grains;
                 } else if block.sums.len() == BLOCK_LEN {

@@ -16,7 +16,6 @@ mod threads;
 
 use std::io::Write;
 
-use perfcore_core::collections::Strings;
 use perfcore_core::decompress::zlib;
 use perfcore_core::export::{Kind, NameTree, PeriodUnit, Shape};
 use perfcore_core::format::Feature;
@@ -30,9 +29,12 @@ use crate::{Query, Recording, Result};
 use entries::Entries;
 use listings::Listings;
 use packed::pack;
+use threads::PageThreads;
 
 /// What a recording must be read with.
-pub const NEEDS: Needs = Needs::ADDRESSES.and(Needs::ALL_CODE).and(Needs::TIMELINE);
+pub fn needs() -> Needs {
+    Needs::ADDRESSES | Needs::ALL_CODE | Needs::TIMELINE
+}
 
 const HEAD: &str = r#"<!DOCTYPE html>
 <html lang="en">
@@ -61,15 +63,15 @@ pub fn profile(
         return Err(perfcore_core::Error::NothingKept.into());
     }
     let listings = Listings::new(view, annotator, (&tree, &nodes), start.function)?;
-    let entries = Entries::new(view, &nodes, &listings.places, entries::MOST_ENTRIES)?;
+    let mut threads = PageThreads::new(view.namer.machine)?;
+    let entries = Entries::new(view, &nodes, &listings.places, &mut threads)?;
     let totals = view.profile.totals(view.metadata.events().len())?;
     let stacks = pack(tree.nodes().len(), 2, &|index, column| {
         let node = &tree.nodes()[index];
         [(index - node.parent) as u64, node.label.into()][column]
     })?;
-    let threads = entries.threads.describe(view)?;
-    let mut modules = Strings::new(&Heap::global());
-    tree.labels().try_for_each(|label| modules.intern(label.module).map(drop))?;
+    let threads = threads.describe(view)?;
+    let modules = tree.modules(&Heap::global())?;
 
     let mut page = Vec::from(HEAD);
     write_data(&mut page, "profile", &mut |json| {

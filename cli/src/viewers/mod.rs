@@ -34,7 +34,7 @@ impl Viewer {
             #[cfg(feature = "tui")]
             Viewer::Terminal => Needs::ADDRESSES | Needs::ALL_CODE | Needs::THREAD_IDS,
             #[cfg(feature = "html")]
-            Viewer::Page => perfcore::page::NEEDS,
+            Viewer::Page => perfcore::page::needs(),
         }
     }
 }

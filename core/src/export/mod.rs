@@ -134,19 +134,7 @@ impl<'a> Export<'a> {
                 flamegraph::write(&NameTree::of(view, index, flamegraph::SHAPE)?, &graph, &mut text)
             }
             Format::Pprof => pprof::write(view, &Legend::new(view.heap()), text.out),
-            Format::Firefox => {
-                let only: &[u8] = if filters.is_empty() { b"" } else { b", only " };
-                // Such samples are spaced evenly, which must not pass for what happened.
-                let note: &[u8] = match view.profile.moments().all(|it| it.time.is_some()) {
-                    true => b"",
-                    false if view.profile.dropped().times != 0 => {
-                        b" (times and thread IDs unknown)"
-                    }
-                    false => b" (some times unknown)",
-                };
-                let heading = [title, only, &filters, note].into_iter().flatten().copied();
-                firefox::write(view, self.event, &Vec::collect(view.heap(), heading)?, &mut text)
-            }
+            Format::Firefox => firefox::write(view, self.event, (title, &filters), &mut text),
         };
         text.failure.map_or(written, Err)
     }

@@ -204,6 +204,13 @@ impl NameTree {
         self.labels.iter().map(|key| self.spell(key))
     }
 
+    /// The names of the modules of all labels, each once.
+    pub fn modules(&self, heap: &Heap) -> Result<Strings> {
+        let mut modules = Strings::new(heap);
+        self.labels().try_for_each(|label| modules.intern(label.module).map(drop))?;
+        Ok(modules)
+    }
+
     /// The function that the label with this number stands for, if namesakes stay apart.
     pub fn function(&self, label: usize) -> Option<FunctionId> {
         self.labels[label].3

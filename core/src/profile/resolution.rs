@@ -26,11 +26,6 @@ impl Needs {
     /// Code that the filter rejects keeps its detail too, for a view that can move on to it.
     pub const ALL_CODE: Needs = Needs(64);
 
-    /// Both sets.
-    pub const fn and(self, other: Needs) -> Needs {
-        Needs(self.0 | other.0)
-    }
-
     /// Whether all of `other` is in the set.
     #[inline]
     pub fn has(self, other: Needs) -> bool {
@@ -42,7 +37,7 @@ impl BitOr for Needs {
     type Output = Needs;
 
     fn bitor(self, other: Needs) -> Needs {
-        self.and(other)
+        Needs(self.0 | other.0)
     }
 }
 

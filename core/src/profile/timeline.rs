@@ -4,6 +4,7 @@
 //! bucket, and the step from the last time. Its period follows only if that has changed, and the facts
 //! of a wait only if it is one.
 
+use core::cmp::Reverse;
 use core::ops::RangeInclusive;
 
 use super::Weight;
@@ -37,6 +38,13 @@ pub struct Moment {
     pub weight: Weight,
     /// Set if it has lasted for its period.
     pub wait: Option<Waited>,
+}
+
+impl Moment {
+    /// The nanoseconds before its time for which it has lasted. Only a wait has any.
+    pub fn length(&self) -> u64 {
+        self.wait.map_or(0, |_| self.weight.period)
+    }
 }
 
 /// What a timeline keeps of a wait, or of the time between two.
@@ -148,10 +156,9 @@ impl Timeline {
 /// The start and the end of the last stretch of selected time before `end`.
 fn last_range_before(times: &[RangeInclusive<u64>], end: u64) -> Option<(u64, u64)> {
     let earlier = times.iter().filter(|range| *range.start() < end && !range.is_empty());
-    earlier.map(|range| (end.min(range.end().saturating_add(1)), !*range.start())).max().map(
-        // Of the ranges that reach as far, the one that starts first.
-        |(to, inverted_start)| (!inverted_start, to),
-    )
+    // Of the ranges that reach as far, the one that starts first.
+    let stretches = earlier.map(|it| (end.min(it.end().saturating_add(1)), Reverse(*it.start())));
+    stretches.max().map(|(to, Reverse(from))| (from, to))
 }
 
 /// Decodes a [`Timeline`].

@@ -32,8 +32,8 @@ impl fmt::Display for Milliseconds {
 /// Takes the next value of a column.
 pub type Cell<'a> = dyn FnMut(&dyn fmt::Display) -> Result<()> + 'a;
 
-/// Gives each value of the column with this index to a [`Cell`].
-pub type Column<'a> = dyn FnMut(usize, &mut Cell<'_>) -> Result<()> + 'a;
+/// Gives each value of the column with this name to a [`Cell`].
+pub type Column<'a> = dyn FnMut(&str, &mut Cell<'_>) -> Result<()> + 'a;
 
 /// Writes a field that is a table. `head` has its other fields, each with a comma after it.
 pub fn write_table(
@@ -44,10 +44,10 @@ pub fn write_table(
 ) -> Result<()> {
     write!(out, "\n\"{name}\":{{{head}")?;
     let mut len = 0usize;
-    for (index, key) in columns.iter().enumerate() {
+    for key in columns {
         write!(out, "\"{key}\":[")?;
         len = 0;
-        column(index, &mut |value| {
+        column(key, &mut |value| {
             len += 1;
             Ok(write!(out, "{}{value}", if len == 1 { "" } else { "," })?)
         })?;

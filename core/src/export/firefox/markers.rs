@@ -55,11 +55,11 @@ pub fn write(
 ) -> Result<()> {
     let columns = ["name", "startTime", "endTime", "phase", "category", "data"];
     let mut text = Vec::new(view.heap());
-    write_table(out, ("markers", ""), &columns, &mut |at, cell| {
+    write_table(out, ("markers", ""), &columns, &mut |column, cell| {
         for row in rows {
             for marker in markers_of(view, (tracks, tables), row).into_iter().flatten() {
                 let start = tracks.since_start(marker.start);
-                match (columns[at], marker.end) {
+                match (column, marker.end) {
                     ("name", _) => cell(&marker.name),
                     ("startTime", _) => cell(&start),
                     ("endTime", Some(end)) => cell(&tracks.since_start(end)),

@@ -12,6 +12,7 @@ use core::fmt::Write;
 
 use super::{NameTree, Shape, View};
 use crate::Result;
+use crate::collections::Vec;
 use crate::escape::JsonString;
 use crate::format::{AttrFlags, Event};
 use json::{Comma, Milliseconds};
@@ -39,15 +40,16 @@ const META: &str = concat!(
 pub fn write(
     view: &mut View<'_>,
     event: Option<usize>,
-    title: &[u8],
+    (title, filters): (&[u8], &[u8]),
     out: &mut dyn Write,
 ) -> Result<()> {
+    let heading = heading(view, title, filters)?;
     let shape = Shape { threads: false, modules: true, namesakes: false };
     let (tree, nodes) = NameTree::of_all(view, shape)?;
     let tables = Tables::new(&tree)?;
     let tracks = Tracks::new(view, &nodes, event)?;
     let interval = Milliseconds(tracks.interval);
-    write!(out, r#"{META}"interval":{interval},"product":{},"#, JsonString(title))?;
+    write!(out, r#"{META}"interval":{interval},"product":{},"#, JsonString(&heading))?;
     // The profiler would otherwise leave out the markers beyond the first and the last sample.
     writeln!(out, r#""profilingStartTime":0,"profilingEndTime":{}}},"#, tracks.end())?;
     tables.write(view.metadata, out)?;
@@ -57,6 +59,17 @@ pub fn write(
         tracks.write_thread(view, (rows, &tables), &mut comma, out)?;
     }
     Ok(out.write_str("]}\n")?)
+}
+
+fn heading(view: &View<'_>, title: &[u8], filters: &[u8]) -> Result<Vec<u8>> {
+    let only: &[u8] = if filters.is_empty() { b"" } else { b", only " };
+    // Samples with no time are spaced evenly, which must not pass for what happened.
+    let note: &[u8] = match view.profile.moments().all(|it| it.time.is_some()) {
+        true => b"",
+        false if view.profile.dropped().times != 0 => b" (times and thread IDs unknown)",
+        false => b" (some times unknown)",
+    };
+    Vec::collect(view.heap(), [title, only, filters, note].into_iter().flatten().copied())
 }
 
 /// The nanoseconds between two samples of an event, if it was recorded at a steady rate.

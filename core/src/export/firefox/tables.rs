@@ -1,6 +1,6 @@
 //! The tables that all threads share: strings, libraries, functions and stacks.
 
-use core::fmt::{Display, Write};
+use core::fmt::Write;
 
 use super::json::{Comma, write_table};
 use crate::Result;
@@ -25,8 +25,7 @@ pub struct Tables<'a> {
 
 impl<'a> Tables<'a> {
     pub fn new(tree: &'a NameTree) -> Result<Self> {
-        let mut modules = Strings::new(tree.heap());
-        tree.labels().try_for_each(|label| modules.intern(label.module).map(drop))?;
+        let modules = tree.modules(tree.heap())?;
         let (functions, module_count) = (tree.labels().count() - 1, modules.iter().count());
         Ok(Tables { tree, functions, modules, module_count })
     }
@@ -65,19 +64,22 @@ impl<'a> Tables<'a> {
             out,
             ("resourceTable", ""),
             &["lib", "name", "host", "type"],
-            &mut |at, cell| {
+            &mut |column, cell| {
                 const LIBRARY: u8 = 1;
-                (0..self.module_count).try_for_each(|index| {
-                    cell([&index as &dyn Display, &(self.functions + index), &"null", &LIBRARY][at])
+                (0..self.module_count).try_for_each(|index| match column {
+                    "lib" => cell(&index),
+                    "name" => cell(&(self.functions + index)),
+                    "type" => cell(&LIBRARY),
+                    _ => cell(&"null"),
                 })
             },
         )?;
         out.write_char(',')?;
         self.write_functions(out)?;
         out.write_char(',')?;
-        write_table(out, ("stackTable", ""), &["frame", "prefix"], &mut |at, cell| {
-            self.tree.nodes()[1..].iter().try_for_each(|node| match (at, node.parent) {
-                (0, _) => cell(&(node.label - 1)),
+        write_table(out, ("stackTable", ""), &["frame", "prefix"], &mut |column, cell| {
+            self.tree.nodes()[1..].iter().try_for_each(|node| match (column, node.parent) {
+                ("frame", _) => cell(&(node.label - 1)),
                 (_, NameTree::ROOT) => cell(&"null"),
                 (_, parent) => cell(&(parent - 1)),
             })
@@ -89,8 +91,8 @@ impl<'a> Tables<'a> {
         let labels = || self.tree.labels().skip(1).enumerate();
         let columns =
             ["name", "resource", "isJS", "relevantForJS", "source", "lineNumber", "columnNumber"];
-        write_table(out, ("funcTable", ""), &columns, &mut |at, cell| {
-            labels().try_for_each(|(index, label)| match columns[at] {
+        write_table(out, ("funcTable", ""), &columns, &mut |column, cell| {
+            labels().try_for_each(|(index, label)| match column {
                 "name" => cell(&index),
                 "resource" => cell(&self.modules.find(label.module).unwrap_or_default().index()),
                 "isJS" | "relevantForJS" => cell(&false),
@@ -101,8 +103,8 @@ impl<'a> Tables<'a> {
         #[rustfmt::skip]
         let columns = ["func", "category", "subcategory", "address", "inlineDepth", "innerWindowID",
             "nativeSymbol", "line", "column"];
-        write_table(out, ("frameTable", ""), &columns, &mut |at, cell| {
-            labels().try_for_each(|(index, label)| match (columns[at], label.kind) {
+        write_table(out, ("frameTable", ""), &columns, &mut |column, cell| {
+            labels().try_for_each(|(index, label)| match (column, label.kind) {
                 ("func", _) => cell(&index),
                 // It gets the category of its caller.
                 ("category" | "subcategory", Kind::Inlined) => cell(&"null"),

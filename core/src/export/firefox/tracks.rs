@@ -54,9 +54,9 @@ impl<'a> Tracks<'a> {
         let threads = machine.timeline_threads()?;
         let mut places = Vec::filled(heap, threads.len() + 1, 0usize)?;
         let (mut start, mut step) = (u64::MAX, 0u64);
-        for Moment { thread, time, weight, wait, .. } in wanted() {
+        for moment @ Moment { thread, time, .. } in wanted() {
             places[threads[thread.index()].index() + 1] += 1;
-            let length = wait.map_or(0, |_| weight.period);
+            let length = moment.length();
             start = time.map_or(start, |time| start.min(time.saturating_sub(length)));
             // Divided first, since a sum that saturates would let the pieces be too many.
             step = step.saturating_add(length / MOST_PIECES);
@@ -185,7 +185,7 @@ impl<'a> Tracks<'a> {
             &["stack", "time", "weight", "threadCPUDelta"][..3 + usize::from(tells_cpu_time)];
         let head =
             if is_time { r#""weightType":"tracing-ms","# } else { r#""weightType":"samples","# };
-        write_table(out, ("samples", head), columns, &mut |at, cell: &mut Cell<'_>| {
+        write_table(out, ("samples", head), columns, &mut |column, cell: &mut Cell<'_>| {
             let mut latest = 0;
             for row in track {
                 // A sample has no length, so a range of time could not hold part of an uncut wait.
@@ -195,7 +195,7 @@ impl<'a> Tracks<'a> {
                 for earlier in (0..row.period.div_ceil(step).max(1)).rev().map(|it| it * step) {
                     let period = step.min(row.period - earlier);
                     latest = row.time.saturating_sub(earlier).max(latest);
-                    match columns[at] {
+                    match column {
                         "stack" => cell(&self.stack(row)),
                         "time" => cell(&self.since_start(latest)),
                         "weight" if is_time => cell(&Milliseconds(period)),
