@@ -44,14 +44,21 @@ pub mod clock;
 #[cfg(feature = "diff")]
 #[doc(hidden)]
 pub mod diff;
+#[doc(hidden)]
+pub mod domains;
 #[cfg(feature = "tracing")]
 #[doc(hidden)]
 pub mod durations;
+#[cfg(any(feature = "annotate", feature = "drop-in"))]
+mod elf_image;
 mod error;
 mod events;
 #[cfg(feature = "parquet")]
 #[doc(hidden)]
 pub mod fleet;
+#[cfg(feature = "drop-in")]
+#[doc(hidden)]
+pub mod inject;
 #[doc(hidden)]
 pub mod json;
 #[doc(hidden)]

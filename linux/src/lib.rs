@@ -32,6 +32,8 @@ pub mod memory;
 #[doc(hidden)]
 pub mod output;
 #[doc(hidden)]
+pub mod pattern;
+#[doc(hidden)]
 pub mod probe;
 #[doc(hidden)]
 pub mod process;

@@ -18,7 +18,8 @@ use perfcore_linux::file::FileSource;
 use perfcore_linux::locate::{self, Cache, Role, build_id_of};
 
 use super::kcore::KernelCore;
-use super::{Name, image, objdump};
+use super::{Name, objdump};
+use crate::elf_image;
 
 /// The file that holds a module's code: what is read of it once for all the module's functions.
 pub struct CodeFile {
@@ -122,7 +123,7 @@ impl CodeFile {
         let modules = namer.machine.modules();
         let code = namer.symbolizer.generated_code(namer.locator, modules, module, address)?;
         let Some(code) = code else { return Ok(None) };
-        let image = image::around(&code.bytes, address, code.processor);
+        let image = elf_image::around(&code.bytes, address, code.processor);
         let image = perfcore_core::collections::Vec::from_slice(heap, &image)?;
         let bare = Self::bare(&Elf::parse(heap, &image)?, module, Placement::Shifted(0))?;
         let copy = needs_copy.then(|| objdump::copy(&image)).transpose()?;
@@ -152,7 +153,7 @@ impl CodeFile {
                 let Header { endian, word_size, .. } = self.header;
                 let machine = (core as &dyn Source).read_vec(heap, 18, 2, "the ELF header")?;
                 let processor = (endian.load(&machine) as u16, endian, word_size);
-                objdump::copy(&&image::around(code, address, processor)[..])
+                objdump::copy(&&elf_image::around(code, address, processor)[..])
             }
             // objdump looks only in sections, which `sstrip` removes.
             (None, Some(copy)) if self.sections.is_empty() && self.image.is_none() => {
@@ -160,7 +161,7 @@ impl CodeFile {
                 let mut header = [0; 52];
                 copy.read_exact_at(&mut header, 0).map_err(|_| Error::Io)?;
                 let processor = (endian.load(&header[18..20]) as u16, endian, word_size);
-                let mut file = image::around(code, address, processor);
+                let mut file = elf_image::around(code, address, processor);
                 // The flags tell the version of the instruction set.
                 let flags = 24 + 3 * usize::from(word_size)..28 + 3 * usize::from(word_size);
                 file[flags.clone()].copy_from_slice(&header[flags]);

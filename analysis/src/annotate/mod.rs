@@ -8,7 +8,6 @@ mod annotator;
 mod binary;
 mod code;
 mod gaps;
-mod image;
 mod kcore;
 mod model;
 mod objdump;

@@ -199,7 +199,8 @@ impl<'a> RowWriter<'a> {
                 }
             }
         }
-        for ((&(event, symbol), (Cell { own, children }, _)), id) in keys.iter().zip(cells).zip(1..)
+        for ((&(event, symbol), (Cell { own, children, .. }, _)), id) in
+            keys.iter().zip(cells).zip(1..)
         {
             let (event, symbol) = (SqlValue::small(event + 1), SqlValue::small(symbol));
             let [own, own_period, all, all_period] =

@@ -111,7 +111,7 @@ impl StatRecording {
             let own_core = Topology { core: cpu, ..Topology::default() };
             let topology = topology.get(cpu as usize).copied().unwrap_or(own_core);
             let cpu = (cpu != u32::MAX).then_some(cpu);
-            self.sites.push(CounterSite { cpu, topology, tid, thread_name });
+            self.sites.push(CounterSite { cpu, topology, domain: (0, 0), tid, thread_name });
         }
         self.keys = keys;
         self.events.resize_with(metadata.events().len(), Event::default);
@@ -204,7 +204,8 @@ impl StatRecording {
         self.config[key as usize]
     }
 
-    /// How the recorder grouped the counts. `None` for a cluster, a cache or a node.
+    /// How the recorder grouped the counts. `None` for Linux perf's clusters and caches, whose numbers differ
+    /// between its versions.
     ///
     /// A perf that stores a cache level has put caches, and later clusters, ahead of cores and threads
     /// in its numbering. So 6 is a core in perf 7.2 and was a thread before, and the sites tell which.
@@ -216,12 +217,14 @@ impl StatRecording {
                 Some(Aggregation::Thread)
             }
             Some(6) if is_renumbered => Some(Aggregation::Core),
+            Some(9) if is_renumbered => Some(Aggregation::Node),
             Some(4..) if is_renumbered => None,
             Some(number) => {
                 use Aggregation::*;
-                [Cpu, All, Socket, Die, Core, Thread]
-                    .into_iter()
-                    .find(|&known| known as u64 == number)
+                let caches = (0..=Aggregation::LAST_CACHE).map(Cache);
+                let mut all =
+                    [Cpu, All, Socket, Die, Core, Thread, Node, Cluster].into_iter().chain(caches);
+                all.find(|known| known.number() == number)
             }
         }
     }
@@ -238,13 +241,10 @@ fn read_topology(metadata: &Metadata) -> Option<Vec<Topology>> {
     // Each core has a list of its CPUs.
     let mut cores = vec![None; count as usize];
     for core in 0..bytes.u32()? {
-        for range in str::from_utf8(bytes.counted_string()?).unwrap_or("").split(',') {
-            let (first, last) = range.split_once('-').unwrap_or((range, range));
-            if let (Ok(first), Ok(last)) = (first.parse(), last.parse::<usize>()) {
-                // A sound file lists each CPU once, which bounds the work.
-                let cpus = cores.get_mut(first..=last).unwrap_or_default().iter_mut();
-                cpus.take_while(|it| it.is_none()).for_each(|it| *it = Some(core));
-            }
+        for (first, last) in crate::domains::ranges(bytes.counted_string()?) {
+            // A sound file lists each CPU once, which bounds the work.
+            let cpus = cores.get_mut(first as usize..=last as usize).unwrap_or_default().iter_mut();
+            cpus.take_while(|it| it.is_none()).for_each(|it| *it = Some(core));
         }
     }
     // An ID that the kernel does not know is -1.

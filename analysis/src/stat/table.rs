@@ -5,15 +5,44 @@ use perfcore_core::format::{Attr, AttrFlags};
 use perfcore_linux::measure::event::Sum;
 use perfcore_linux::measure::{CpuThread, Event, Topology};
 
-/// What gets a row of its own, for each event. The numbers are those that perf 6.1 stores.
+/// What gets a row of its own, for each event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aggregation {
-    Cpu = 0,
-    All = 1,
-    Socket = 2,
-    Die = 3,
-    Core = 4,
-    Thread = 5,
+    Cpu,
+    All,
+    Socket,
+    Die,
+    Core,
+    Thread,
+    Node,
+    Cluster,
+    /// The caches of this level, or with 0 each CPU's last.
+    Cache(u8),
+}
+
+impl Aggregation {
+    /// The highest level of a cache.
+    pub const LAST_CACHE: u8 = 4;
+
+    /// How a file stores it. The numbers below 8 are those of perf 6.1, which lacks the others.
+    pub(super) fn number(self) -> u64 {
+        match self {
+            Self::Cpu => 0,
+            Self::All => 1,
+            Self::Socket => 2,
+            Self::Die => 3,
+            Self::Core => 4,
+            Self::Thread => 5,
+            Self::Node => 7,
+            Self::Cluster => 16,
+            Self::Cache(level) => 32 + u64::from(level),
+        }
+    }
+
+    /// Whether [`assign_domains`](super::assign_domains) must place the sites first.
+    pub fn needs_domains(self) -> bool {
+        matches!(self, Self::Node | Self::Cluster | Self::Cache(_))
+    }
 }
 
 /// A thread or CPU that has counters.
@@ -21,6 +50,8 @@ pub enum Aggregation {
 pub struct CounterSite {
     pub cpu: Option<u32>,
     pub topology: Topology,
+    /// The level and the ID of its cache, or 0 and the ID of its cluster or node.
+    pub domain: (u32, u32),
     pub tid: Option<u32>,
     pub thread_name: Vec<u8>,
 }
@@ -109,6 +140,10 @@ fn groups_of(sites: &[CounterSite], aggregation: Aggregation) -> Vec<SiteGroup> 
         Aggregation::Socket => (Topology { die: 0, core: 0, ..site.topology }, None),
         Aggregation::Die => (Topology { core: 0, ..site.topology }, None),
         Aggregation::Core => (site.topology, None),
+        Aggregation::Node => (Topology::default(), Some(site.domain.1)),
+        Aggregation::Cluster | Aggregation::Cache(_) => {
+            (Topology { core: site.domain.0, ..site.topology }, Some(site.domain.1))
+        }
     };
     let mut groups: Vec<SiteGroup> = Vec::new();
     for (index, site) in sites.iter().enumerate() {

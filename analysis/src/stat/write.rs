@@ -5,7 +5,9 @@ use std::time::Duration;
 use perfcore_core::format::{Attr, Feature, Metadata, RecordKind, SampleType};
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Heap};
-use perfcore_linux::measure::{Event, Result, System, describe_machine, describe_topology};
+use perfcore_linux::measure::{
+    Event, Result, System, describe_domains, describe_machine, describe_topology,
+};
 use perfcore_linux::record::{Destination, EventUpdate, PerfDataWriter};
 
 use super::{Aggregation, CounterSite, Snapshot};
@@ -60,13 +62,14 @@ impl StatConfig {
     fn settings(&self) -> [[u64; 2]; 4] {
         let agreed = match self.aggregation {
             Aggregation::Core => Aggregation::Cpu,
+            other if other.needs_domains() => Aggregation::Cpu,
             Aggregation::Thread => Aggregation::All,
             same => same,
         };
         let hides_zeros = if self.hides_zeros { HIDES_ZEROS } else { 0 };
         [
-            [CONFIG_AGGREGATION, self.aggregation as u64 | hides_zeros],
-            [CONFIG_AGGREGATION, agreed as u64],
+            [CONFIG_AGGREGATION, self.aggregation.number() | hides_zeros],
+            [CONFIG_AGGREGATION, agreed.number()],
             [CONFIG_INTERVAL, self.interval.map_or(0, |interval| interval.as_millis() as u64)],
             [CONFIG_SCALE, self.scale.into()],
         ]
@@ -97,7 +100,10 @@ impl StatWriter {
             metadata.set_name(index, event.name.as_bytes())?;
         }
         describe_machine(system, &mut metadata)?;
-        describe_topology(system, &mut metadata)?;
+        match cfg!(feature = "drop-in") {
+            true => describe_domains(system, &mut metadata),
+            false => describe_topology(system, &mut metadata),
+        }?;
         metadata.encode_feature(Feature::STAT, &mut |_, _| Ok(()))?;
         let mut writer = PerfDataWriter::new(&heap, destination, false)?;
         // Sites are each thread on the first CPU, then on the second, and so on.

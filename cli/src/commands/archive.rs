@@ -35,7 +35,6 @@ pub static COMMAND: Command = Command {
         ],
         SYMBOL_FLAGS,
     ],
-    perf_only: "--all --exclude-buildids",
     run,
 };
 

@@ -37,7 +37,6 @@ pub static COMMAND: Command = Command {
         Flag::ignored("force").short('f'),
         Flag::ignored("verbose").short('v'),
     ]],
-    perf_only: "-k/--kcore --target-ns --debuginfod",
     run,
 };
 

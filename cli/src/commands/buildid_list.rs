@@ -30,7 +30,6 @@ pub static COMMAND: Command = Command {
             Flag::ignored("verbose").short('v'),
         ],
     ],
-    perf_only: "-m/--kernel-maps",
     run,
 };
 

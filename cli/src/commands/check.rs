@@ -20,7 +20,6 @@ pub static COMMAND: Command = Command {
     operands: recording::OPERANDS,
     runs_program: false,
     flags: &[INPUT_FLAGS, &[Flag::new("json", "Write JSON")]],
-    perf_only: "",
     run,
 };
 

@@ -24,7 +24,6 @@ pub static COMMAND: Command = Command {
             Flag::new("verbose", "Show every field of each event's attribute").short('v'),
         ],
     ],
-    perf_only: "--trace-fields",
     run,
 };
 

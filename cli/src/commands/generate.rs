@@ -26,7 +26,6 @@ pub static COMMAND: Command = Command {
             .value("LIST"),
         Flag::new("expected", "Write each sample's fields to NAME.expected, for `perfcore test-parser`"),
     ]],
-    perf_only: "",
     run,
 };
 

@@ -8,7 +8,7 @@ use perfcore_linux::measure::{Counters, Notes, Scope, System, Target, parse_even
 
 use crate::failure::{Failure, Result};
 use crate::options::{Arguments, Command, Flag};
-use crate::output;
+use crate::output::{self, json::Json};
 
 pub const COMMAND: Command = Command {
     name: "list",
@@ -17,11 +17,11 @@ pub const COMMAND: Command = Command {
     runs_program: false,
     flags: &[&[
         Flag::new("raw-dump", "Print only the names, on one line"),
+        Flag::new("json", "Write an array of JSON objects").short('j').drop_in(),
         Flag::ignored("desc").short('d'),
         Flag::ignored("long-desc").short('v'),
         Flag::ignored("deprecated"),
     ]],
-    perf_only: "--cputype --debug --details",
     run,
 };
 
@@ -45,6 +45,11 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let patterns: Vec<_> =
         wanted.iter().filter(|word| !is_category(word)).map(|word| format!("*{word}*")).collect();
     let (mut out, mut listed, mut withheld) = (output::stdout(), 0, Vec::new());
+    let is_json = cfg!(feature = "drop-in") && arguments.has("json");
+    if is_json && arguments.has("raw-dump") {
+        return Err(arguments.wrong_call("choose one of --json and --raw-dump"));
+    }
+    out.write_all(if is_json { b"[\n" } else { b"" })?;
     for category in Category::ALL {
         let (choices, label) = words(category);
         let takes_all = wanted.is_empty() || wanted.iter().any(|word| choices.contains(&&**word));
@@ -65,6 +70,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
             }
             listed += 1;
             match arguments.has("raw-dump") {
+                _ if is_json => write_json(&mut out, category, &names, listed == 1)?,
                 true => write!(out, "{} ", Text(names[0].as_bytes()))?,
                 false => writeln!(out, "  {:<50} [{label}]", Text(names.join(" OR ").as_bytes()))?,
             }
@@ -73,6 +79,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     if arguments.has("raw-dump") {
         writeln!(out)?;
     }
+    out.write_all(if is_json { b"]\n" } else { b"" })?;
     out.flush()?;
     withheld.iter().for_each(output::warn);
     if listed == 0 && withheld.is_empty() {
@@ -80,6 +87,30 @@ fn run(arguments: &Arguments) -> Result<u8> {
         return Err(Failure::NoResult(problem.into()));
     }
     Ok(u8::from(listed == 0))
+}
+
+/// With the keys of perf 7.2.
+fn write_json(
+    out: &mut dyn Write,
+    category: Category,
+    names: &[String],
+    is_first: bool,
+) -> std::io::Result<()> {
+    let (unit, names) = match category {
+        // A PMU's event is listed first with its PMU, and then without.
+        Category::Pmu => (names[0].split('/').next().unwrap_or(""), vec![&names[1], &names[0]]),
+        Category::Hardware | Category::Cache => ("cpu", names.iter().collect()),
+        _ => (words(category).0.last().copied().unwrap_or(""), names.iter().collect()),
+    };
+    out.write_all(if is_first { b"" } else { b"," })?;
+    Json::document(out, &mut |json| {
+        json.key("Unit")?.string(unit)?;
+        ["EventName", "EventAlias"]
+            .iter()
+            .zip(&names)
+            .try_for_each(|(key, name)| json.key(key)?.string(name))?;
+        json.key("EventType")?.string(words(category).1)
+    })
 }
 
 /// Only opening a generic event tells whether the processor has it.

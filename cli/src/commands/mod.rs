@@ -9,6 +9,10 @@ mod buildid_cache;
 mod buildid_list;
 #[cfg(feature = "upkeep")]
 mod check;
+#[cfg(feature = "drop-in")]
+mod config;
+#[cfg(feature = "drop-in")]
+mod data;
 #[cfg(feature = "export")]
 mod diff;
 mod evlist;
@@ -16,6 +20,11 @@ mod evlist;
 mod export;
 #[cfg(feature = "upkeep")]
 mod generate;
+mod global;
+#[cfg(feature = "drop-in")]
+mod inject;
+#[cfg(feature = "drop-in")]
+mod kallsyms;
 mod list;
 #[cfg(feature = "tracing")]
 mod probe;
@@ -34,6 +43,7 @@ mod test_parser;
 mod top;
 #[cfg(feature = "tracing")]
 mod trace;
+mod version;
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
@@ -41,7 +51,7 @@ use std::io::Write;
 use perfcore_core::escape::Text;
 
 use crate::failure::{Failure, Result};
-use crate::options::{self, Arguments, Command, did_you_mean};
+use crate::options::{self, Arguments, Command, did_you_mean, lacking};
 use crate::output;
 
 const GROUPS: &[(&str, &[&Command])] = &[
@@ -74,12 +84,28 @@ const GROUPS: &[(&str, &[&Command])] = &[
     ("Compare and convert", &[&diff::COMMAND, &export::COMMAND]),
     #[cfg(feature = "upkeep")]
     ("Keep binaries", &[&archive::COMMAND, &buildid_cache::COMMAND]),
+    (
+        "For programs that drive Linux perf",
+        &[
+            #[cfg(feature = "drop-in")]
+            &config::COMMAND,
+            #[cfg(feature = "drop-in")]
+            &data::COMMAND,
+            #[cfg(feature = "drop-in")]
+            &inject::COMMAND,
+            #[cfg(feature = "drop-in")]
+            &kallsyms::COMMAND,
+            &version::COMMAND,
+        ],
+    ),
 ];
 
 /// Each is named by a command and its first operand.
 const SUBCOMMANDS: &[&Command] = &[
     &stat::RECORD,
     &stat::REPORT,
+    #[cfg(feature = "drop-in")]
+    &data::CONVERT,
     #[cfg(feature = "tracing")]
     &sched::RECORD,
     #[cfg(feature = "tracing")]
@@ -94,6 +120,7 @@ fn all() -> impl Iterator<Item = &'static Command> {
 
 /// Runs the command that `words` name, and returns its exit status.
 pub fn run(mut words: Vec<OsString>) -> Result<u8> {
+    global::take_options(&mut words)?;
     if words.is_empty() {
         write_overview(&mut std::io::stderr())?;
         return Ok(2);
@@ -101,9 +128,12 @@ pub fn run(mut words: Vec<OsString>) -> Result<u8> {
     let name = words.remove(0).to_string_lossy().into_owned();
     let mut out = output::stdout();
     match (name.as_str(), words.first()) {
-        ("--version" | "-v" | "-V" | "version", _) => {
-            writeln!(out, "perfcore version {}", env!("CARGO_PKG_VERSION"))?;
+        ("--version" | "-v" | "-V" | "-vv", _) => version::write(&mut out, name == "-vv")?,
+        ("--list-cmds", _) => {
+            all().try_for_each(|command| write!(out, "{} ", command.name))?;
+            writeln!(out)?;
         }
+        ("--list-opts", _) => writeln!(out, "{}", global::OPTIONS)?,
         ("--help" | "-h" | "help", None) => write_overview(&mut out)?,
         ("help", Some(flag)) if flag == "--man" || flag == "--completions" => {
             let flag = Text(flag.as_encoded_bytes());
@@ -133,15 +163,12 @@ pub fn run(mut words: Vec<OsString>) -> Result<u8> {
             let inner = words.get(1).and_then(|word| subcommand(command, word));
             write_help(&mut out, inner.unwrap_or(command))?;
         }
-        // There is never a pager.
-        ("--no-pager", _) => {
-            drop(out);
-            return run(words);
-        }
         _ => {
             let (command, arguments) = parse(find(&name)?, words)?;
             if let Some(arguments) = arguments {
                 drop(out);
+                #[cfg(feature = "drop-in")]
+                let arguments = options::settings::apply(arguments)?;
                 return (command.run)(&arguments);
             }
             write_help(&mut out, command)?;
@@ -153,9 +180,13 @@ pub fn run(mut words: Vec<OsString>) -> Result<u8> {
 
 fn find(name: &str) -> Result<&'static Command> {
     all().find(|command| command.name == name).ok_or_else(|| {
+        if let Some(refusal) = lacking::refusal(lacking::TOP_LEVEL, name) {
+            return Failure::WrongCall(refusal);
+        }
         let hint = did_you_mean(name, all().map(|command| command.name));
         let name = Text(name.as_bytes());
-        Failure::WrongCall(format!("unknown command '{name}'{hint}; see `perfcore --help`"))
+        let kind = if name.0.starts_with(b"-") { "option" } else { "command" };
+        Failure::WrongCall(format!("unknown {kind} '{name}'{hint}; see `perfcore --help`"))
     })
 }
 

@@ -34,9 +34,6 @@ pub const COMMAND: Command = Command {
         Flag::ignored("verbose").short('v'),
         Flag::ignored("no-inlines"),
     ]],
-    perf_only: "-D/--definition -F/--funcs -k/--vmlinux -L/--line -n/--dry-run -s/--source -V/--vars \
-        --bootconfig --cache --demangle --demangle-kernel --externs --filter --max-probes --range \
-        --symfs --target-ns",
     run,
 };
 

@@ -29,7 +29,6 @@ pub static COMMAND: Command = Command {
             .short('o')
             .value("FILE")],
     ],
-    perf_only: "",
     run,
 };
 

@@ -24,7 +24,6 @@ pub static COMMAND: Command = Command {
         "Fields that the parser does not read, such as trace,branch.cycles",
     )
     .value("LIST")]],
-    perf_only: "",
     run,
 };
 

@@ -46,3 +46,11 @@ pub fn line(attr: &Attr, equals: &str) -> String {
     let fields = fields(attr).into_iter().map(|(name, value)| format!("{name}{equals}{value}"));
     fields.collect::<Vec<_>>().join(", ")
 }
+
+/// The same with a line for each, as `perf record -vv` has them.
+pub fn block(attr: &Attr) -> String {
+    let rule = "-".repeat(60);
+    let lines: String =
+        fields(attr).iter().map(|(name, value)| format!("  {name:32} {value}\n")).collect();
+    format!("{rule}\nperf_event_attr:\n{lines}{rule}\n")
+}

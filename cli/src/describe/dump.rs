@@ -29,7 +29,7 @@ pub fn run(mut recording: Recording) -> Result<u8> {
         samples: SampleCounts::default(),
     };
     let read = recording.read_records(&mut dump);
-    stats::write(&mut dump.out.buffer, &recording.session.reader, &dump.samples)?;
+    stats::write(&mut dump.out.buffer, &recording.session.reader, &dump.samples, false)?;
     dump.out.finish().and(unless_closed(read))?;
     recording.warnings().for_each(output::warn);
     Ok(0)

@@ -13,9 +13,12 @@ use crate::options::Flag;
 pub const FLAGS: &[Flag] = &[
     Flag::new("header", "Start with where and how the recording was made"),
     Flag::new("header-only", "Show nothing but that"),
+    Flag::new("show-info", "In the header, also show the CPUs, nodes and caches")
+        .short('I')
+        .drop_in(),
 ];
 
-pub fn write(out: &mut dyn Write, reader: &Reader) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, reader: &Reader, shows_topology: bool) -> io::Result<()> {
     let metadata = reader.metadata();
     writeln!(out, "# ========")?;
     if let Some((offset, size)) = reader.data_section() {
@@ -32,6 +35,9 @@ pub fn write(out: &mut dyn Write, reader: &Reader) -> io::Result<()> {
             if ids.is_empty() { String::new() } else { format!(", id = {{ {} }}", ids.join(", ")) };
         let (name, fields) = (Text(event.name()), attr::line(event.attr(), " = "));
         writeln!(out, "# event : name = {name}, {ids}, {fields}")?;
+    }
+    if cfg!(feature = "drop-in") && shows_topology {
+        super::topology::write(out, metadata)?;
     }
     write_setup(out, metadata)?;
     writeln!(out, "# ========\n#")

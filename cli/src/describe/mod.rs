@@ -6,3 +6,4 @@ pub mod header;
 pub mod record;
 pub mod registers;
 pub mod stats;
+mod topology;

@@ -9,8 +9,13 @@ fn name(arch: Arch, number: u32) -> String {
     name.map_or_else(|| format!("{}{number}", arch.info().register_prefix), str::to_owned)
 }
 
-/// The name and value of each register that `mask` selects.
-pub fn named(arch: Arch, mask: u64, dump: RegisterDump<'_>) -> impl Iterator<Item = (String, u64)> {
+/// The number and the name of each register that `mask` selects.
+pub fn selected(arch: Arch, mask: u64) -> impl Iterator<Item = (u32, String)> {
     let numbers = (0..u64::BITS).filter(move |number| mask >> number & 1 != 0);
-    numbers.map(move |number| name(arch, number)).zip(dump.values.iter())
+    numbers.map(move |number| (number, name(arch, number)))
+}
+
+/// The name and the value of each.
+pub fn named(arch: Arch, mask: u64, dump: RegisterDump<'_>) -> impl Iterator<Item = (String, u64)> {
+    selected(arch, mask).map(|(_, name)| name).zip(dump.values.iter())
 }

@@ -25,10 +25,20 @@ impl SampleCounts {
     }
 }
 
-pub fn write(out: &mut dyn Write, reader: &Reader, samples: &SampleCounts) -> io::Result<()> {
+pub fn write(
+    out: &mut dyn Write,
+    reader: &Reader,
+    samples: &SampleCounts,
+    shows_empty: bool,
+) -> io::Result<()> {
     let total = reader.counts().iter().map(|(_, count)| count).sum();
     writeln!(out, "\nAggregated stats:\n{:>16} events: {total:10}", "TOTAL")?;
-    for (kind, count) in reader.counts().iter() {
+    let mut counts =
+        std::collections::BTreeMap::from_iter(reader.counts().iter().map(|it| (it.0.0, it.1)));
+    for kind in (1..128).filter(|&kind| shows_empty && RecordKind(kind).name().is_some()) {
+        counts.entry(kind).or_insert(0);
+    }
+    for (kind, count) in counts.into_iter().map(|(kind, count)| (RecordKind(kind), count)) {
         writeln!(
             out,
             "{:>16} events: {count:10}  ({:4.1}%)",
@@ -36,8 +46,10 @@ pub fn write(out: &mut dyn Write, reader: &Reader, samples: &SampleCounts) -> io
             percent(count, total)
         )?;
     }
-    for (event, count) in reader.metadata().events().iter().zip(&samples.0) {
-        if *count != 0 {
+    for (event, count) in
+        reader.metadata().events().iter().zip(samples.0.iter().chain(std::iter::repeat(&0)))
+    {
+        if *count != 0 || shows_empty {
             writeln!(out, "{} stats:\n{:>16} events: {count:10}", Text(event.name()), "SAMPLE")?;
         }
     }

@@ -2,11 +2,16 @@
 
 #[cfg(feature = "upkeep")]
 pub mod completion;
+#[cfg(feature = "drop-in")]
+pub mod config;
 mod help;
+pub mod lacking;
 #[cfg(feature = "upkeep")]
 pub mod man;
 mod parse;
 mod quantity;
+#[cfg(feature = "drop-in")]
+pub mod settings;
 #[cfg(feature = "android")]
 mod simpleperf;
 
@@ -33,9 +38,6 @@ pub struct Command {
     /// Whether the first operand starts another program's command line, which is left unparsed.
     pub runs_program: bool,
     pub flags: &'static [&'static [Flag]],
-    /// Linux perf's flags that this command lacks, separated by spaces, so that they are refused
-    /// by name. A short flag is joined to its long one, as in `-b/--branch-any`.
-    pub perf_only: &'static str,
     /// Returns the exit status.
     pub run: fn(&Arguments) -> Result<u8>,
 }
@@ -63,8 +65,24 @@ pub struct Flag {
     help: &'static str,
     /// Goes on from `help`, with a list that comes from elsewhere.
     more_help: &'static str,
-    /// Whether this build lacks the flag, and knows it only to say so.
-    is_left_out: bool,
+    /// Set if this build lacks the flag, and knows it only to say so.
+    left_out: Option<Feature>,
+}
+
+/// A feature of the build that some flags need.
+#[derive(Clone, Copy)]
+enum Feature {
+    AlwaysOn,
+    DropIn,
+}
+
+impl Feature {
+    fn name(self) -> &'static str {
+        match self {
+            Feature::AlwaysOn => "always-on",
+            Feature::DropIn => "drop-in",
+        }
+    }
 }
 
 impl Flag {
@@ -77,7 +95,7 @@ impl Flag {
             value: Value::None,
             help,
             more_help: "",
-            is_left_out: false,
+            left_out: None,
         }
     }
 
@@ -88,11 +106,16 @@ impl Flag {
 
     /// A flag that a build without the feature `always-on` refuses.
     pub const fn always_on(self) -> Flag {
-        if cfg!(feature = "always-on") {
-            self
-        } else {
-            Flag { help: "", is_left_out: true, ..self }
-        }
+        self.needs(Feature::AlwaysOn, cfg!(feature = "always-on"))
+    }
+
+    /// The same for the feature `drop-in`.
+    pub const fn drop_in(self) -> Flag {
+        self.needs(Feature::DropIn, cfg!(feature = "drop-in"))
+    }
+
+    const fn needs(self, feature: Feature, is_built: bool) -> Flag {
+        if is_built { self } else { Flag { help: "", left_out: Some(feature), ..self } }
     }
 
     pub const fn short(self, short: char) -> Flag {
@@ -140,6 +163,14 @@ struct Occurrence {
     flag: &'static Flag,
     negated: bool,
     value: Option<OsString>,
+    /// Set if it comes from a file of settings: that file and the line.
+    origin: Option<String>,
+}
+
+impl Occurrence {
+    fn new(flag: &'static Flag, negated: bool, value: Option<OsString>) -> Self {
+        Occurrence { flag, negated, value, origin: None }
+    }
 }
 
 /// A parsed command line. Flags are asked for by their long names, and the last occurrence wins.
@@ -161,6 +192,11 @@ impl Arguments {
 
     pub fn has(&self, name: &str) -> bool {
         self.switch(name) == Some(true)
+    }
+
+    /// Whether the command has such a flag.
+    pub fn knows(&self, name: &str) -> bool {
+        self.command.all_flags().any(|flag| flag.is_named(name))
     }
 
     /// How often a switch was given, as for `-vv`.
@@ -195,7 +231,7 @@ impl Arguments {
         convert: impl FnOnce(&str) -> Option<T>,
     ) -> Result<Option<T>> {
         let Some(value) = self.value(name) else { return Ok(None) };
-        let converted = value.to_str().and_then(convert);
+        let converted = as_perf_reads(value).and_then(convert);
         converted.map(Some).ok_or_else(|| self.bad_value(name, value.as_bytes(), expected))
     }
 
@@ -211,12 +247,36 @@ impl Arguments {
     }
 
     pub fn bad_value(&self, name: &str, value: &[u8], expected: &str) -> Failure {
-        self.wrong_call(format_args!("--{name} takes {expected}, not '{}'", Text(value)))
+        let problem = format!("--{name} takes {expected}, not '{}'", Text(value));
+        let has_value = |given: &&Occurrence| {
+            let text = given.value.as_deref().unwrap_or_default().as_bytes();
+            text == value || text.split(|&byte| byte == b',').any(|item| item == value)
+        };
+        match self.occurrences(name).filter(has_value).last().and_then(|it| it.origin.as_ref()) {
+            Some(origin) => Failure::WrongCall(format!("{origin}: {problem}; mend that line")),
+            None => self.wrong_call(problem),
+        }
     }
 
     pub fn wrong_call(&self, problem: impl Display) -> Failure {
         self.command.wrong_call(problem)
     }
+
+    /// For a command whose first operand names another, when it names none of `known`.
+    #[cfg(any(feature = "tracing", feature = "drop-in"))]
+    pub fn no_subcommand(&self, known: &str) -> Failure {
+        let asked = self.operands.first().and_then(|word| word.to_str()).unwrap_or("");
+        self.wrong_call(
+            lacking::refusal(self.command.name, asked).unwrap_or(format!("say {known}")),
+        )
+    }
+}
+
+/// A value as text. perf skips the spaces before a number, and some programs pass `-F 99` as one argument.
+fn as_perf_reads(value: &OsStr) -> Option<&str> {
+    let text = value.to_str()?;
+    let rest = text.trim_start_matches(' ');
+    Some(if rest.starts_with(|first: char| first.is_ascii_digit()) { rest } else { text })
 }
 
 impl Command {
@@ -227,4 +287,10 @@ impl Command {
     fn wrong_call(&self, problem: impl Display) -> Failure {
         Failure::WrongCall(format!("{problem}; see `perfcore {} --help`", self.name))
     }
+}
+
+/// Makes `folder` the cache of binaries for every command, by the variable that perf sets too.
+pub fn choose_cache(folder: &OsStr) {
+    // SAFETY: command lines are read before any other thread is started.
+    unsafe { std::env::set_var("PERF_BUILDID_DIR", folder) };
 }

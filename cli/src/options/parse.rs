@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use lexopt::{Arg, Parser};
 use perfcore_core::escape::Text;
 
-use super::{Arguments, Command, Flag, Occurrence, Value, did_you_mean};
+use super::{Arguments, Command, Flag, Occurrence, Value, did_you_mean, lacking};
 use crate::failure::{Failure, Result};
 
 /// `None` if help was asked for.
@@ -27,7 +27,7 @@ pub fn parse(command: &'static Command, words: Vec<OsString>) -> Result<Option<A
                     // It goes first, so that a value which the user gives wins.
                     let (flag, negated) = find_long(command, long)?;
                     let value = Some(value.into());
-                    arguments.occurrences.insert(0, Occurrence { flag, negated, value });
+                    arguments.occurrences.insert(0, Occurrence::new(flag, negated, value));
                     continue;
                 }
             },
@@ -48,10 +48,11 @@ pub fn parse(command: &'static Command, words: Vec<OsString>) -> Result<Option<A
                 continue;
             }
         };
-        if flag.is_left_out {
+        if let Some(feature) = flag.left_out.filter(|_| !negated) {
             return Err(command.wrong_call(format_args!(
-                "--{} needs a build with the feature `always-on`",
-                flag.long
+                "--{} needs a build with the feature `{}`",
+                flag.long,
+                feature.name()
             )));
         }
         let value = match flag.value {
@@ -66,7 +67,7 @@ pub fn parse(command: &'static Command, words: Vec<OsString>) -> Result<Option<A
                 parser.try_raw_args()?.next_if(|next| !next.as_bytes().starts_with(b"-"))
             }),
         };
-        arguments.occurrences.push(Occurrence { flag, negated, value });
+        arguments.occurrences.push(Occurrence::new(flag, negated, value));
     }
     Ok(Some(arguments))
 }
@@ -100,27 +101,29 @@ fn find_long(command: &Command, given: &str) -> Result<(&'static Flag, bool)> {
     }
     // A flag that is itself named `no-NAME` goes before the negation of `NAME`.
     let exact = spellings.iter().filter(|(name, ..)| name == given).min_by_key(|found| found.2);
-    if let Some(&(_, flag, negated)) = exact {
-        return Ok((flag, negated));
-    }
     let dashed = format!("--{given}");
-    let could_be_perfs = command.perf_only.split([' ', '/']).any(|name| name.starts_with(&dashed));
-    spellings.retain(|(name, ..)| name.starts_with(given));
-    match spellings[..] {
-        [(_, flag, negated), ref rest @ ..]
-            if !could_be_perfs && rest.iter().all(|other| other.1.long == flag.long) =>
-        {
-            Ok((flag, negated))
-        }
-        _ => Err(refuse(command, &dashed)),
+    let mut begun = spellings.iter().filter(|(name, ..)| name.starts_with(given));
+    let only = begun.next().filter(|first| {
+        let mut lacked = lacking::of(command.name).flat_map(|row| row.0.split('/'));
+        begun.all(|other| other.1.long == first.1.long)
+            && !lacked.any(|name| name.starts_with(&dashed) && name[2..] != first.0)
+    });
+    let Some(&(ref name, flag, negated)) = exact.or(only) else {
+        return Err(refuse(command, &dashed));
+    };
+    // A flag may change nothing, while its opposite would.
+    match lacking::refusal(command.name, &format!("--{name}")).filter(|_| negated) {
+        Some(refusal) => Err(command.wrong_call(refusal)),
+        None => Ok((flag, negated)),
     }
 }
 
 fn refuse(command: &Command, given: &str) -> Failure {
     let positive = given.replacen("--no-", "--", 1);
-    let is_given = |name| name == given || name == positive;
-    if let Some(names) = command.perf_only.split(' ').find(|names| names.split('/').any(is_given)) {
-        return command.wrong_call(format_args!("perfcore lacks Linux perf's option {names}"));
+    if let Some(refusal) =
+        [given, &positive].iter().find_map(|it| lacking::refusal(command.name, it))
+    {
+        return command.wrong_call(refusal);
     }
     let long = command.all_flags().filter(|flag| !flag.long.is_empty());
     let known: Vec<String> = long.map(|flag| format!("--{}", flag.long)).collect();
@@ -133,17 +136,17 @@ mod tests {
     use super::*;
 
     static COMMAND: Command = Command {
-        name: "try",
+        name: "script",
         summary: "",
         operands: "COMMAND",
         runs_program: true,
         flags: &[&[
             Flag::new("children", "x"),
             Flag::new("no-inherit", "x").short('i'),
+            Flag::ignored("demangle-kernel"),
             Flag::new("sort", "x").short('s').value("KEYS"),
             Flag::new("call-graph", "x").short('g').optional_value("MODE"),
         ]],
-        perf_only: "-b/--branch-any --source",
         run: |_| Ok(0),
     };
 
@@ -171,9 +174,10 @@ mod tests {
 
     #[test]
     fn refusals_name_the_flag() {
-        assert!(refusal("-b").starts_with("perfcore lacks Linux perf's option -b/--branch-any"));
+        assert!(refusal("-L").starts_with("perfcore lacks Linux perf's option -L/--Latency; use"));
+        assert!(refusal("--no-demangle-k").contains("option --no-demangle-kernel; use"));
         assert!(refusal("--chlidren").contains("did you mean --children?"));
-        assert!(refusal("--so").starts_with("unknown option --so"));
+        assert!(refusal("--call").starts_with("unknown option --call"));
         assert!(refusal("--sort").contains("--sort"));
     }
 }

@@ -1,7 +1,9 @@
 //! The files that a user names as output, and what is said when they cannot be written.
 
+use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, FromRawFd, RawFd};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use perfcore_linux::output::{OutputFile, Replace, is_link_to, remove_unfinished_on_signal};
@@ -62,7 +64,7 @@ pub fn unwritable(path: &Path) -> impl Fn(io::Error) -> Failure + Copy {
 }
 
 /// Makes the file at `path` from what `write` writes. If that fails, the old file stays.
-#[cfg(any(feature = "upkeep", feature = "html"))]
+#[cfg(any(feature = "upkeep", feature = "html", feature = "drop-in"))]
 pub fn write_whole(
     path: &Path,
     replace: Replace,
@@ -71,4 +73,20 @@ pub fn write_whole(
     let mut file = create(path, replace).map_err(unwritable(path))?;
     write(&mut file)?;
     file.commit().map_err(unwritable(path))
+}
+
+/// A file with no name, which needs no `/tmp` and is gone however the program ends.
+pub fn scratch_file() -> io::Result<File> {
+    // SAFETY: the name is a C string, and the call has no other effect on memory.
+    let descriptor =
+        unsafe { libc::syscall(libc::SYS_memfd_create, c"perf.data".as_ptr(), libc::MFD_CLOEXEC) };
+    if descriptor >= 0 {
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        return Ok(unsafe { File::from_raw_fd(descriptor as RawFd) });
+    }
+    // Linux before 3.17.
+    let path = format!(".perfcore-{}.data", std::process::id());
+    let file =
+        OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+    std::fs::remove_file(path).map(|()| file)
 }

@@ -34,6 +34,10 @@ pub const SYMBOL_FLAGS: &[Flag] = &[
     Flag::new("proguard-mapping-file", "Restore Java names from a mapping.txt; may be repeated")
         .value("FILE"),
     Flag::ignored("demangle-kernel"),
+    // These choose between perf's own helpers.
+    Flag::ignored("addr2line").value("PATH"),
+    Flag::ignored("addr2line-style").value("STYLE"),
+    Flag::ignored("unwind-style").value("STYLE"),
 ];
 
 pub const INLINE_FLAGS: &[Flag] = &[

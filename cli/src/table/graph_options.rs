@@ -1,9 +1,7 @@
 //! The value of `-g`.
 
-use std::ffi::OsStr;
-
 use perfcore_core::profile::{Weight, percent};
-use perfcore_core::report::Direction;
+use perfcore_core::report::{Direction, NodeKey};
 
 use crate::failure::Result;
 use crate::options::Arguments;
@@ -32,16 +30,24 @@ pub enum BranchMeasure {
 pub struct GraphOptions {
     pub style: GraphStyle,
     pub direction: Direction,
+    pub key: NodeKey,
+    /// Whether recorded branches are to be drawn among the callers.
+    pub wants_branches: bool,
     pub measure: BranchMeasure,
     pub least_percent: f64,
     /// The most branches under one node, or stacks under one row.
     pub most_branches: usize,
 }
 
+/// As in perf, the start of a word stands for the first that has it.
+const WORDS: &str = "graph, flat, fractal, none, folded, caller, callee, function, address, srcline, branch, \
+    percent, period, count";
+
 impl GraphOptions {
+    /// `flag` is the one that says how graphs are drawn, if the command has one.
     pub fn parse(
         arguments: &Arguments,
-        list: Option<&OsStr>,
+        flag: Option<&str>,
         percent_limit: Option<f64>,
     ) -> Result<Self> {
         let starts_at_callers =
@@ -49,17 +55,24 @@ impl GraphOptions {
         let mut options = GraphOptions {
             style: GraphStyle::Graph,
             direction: if starts_at_callers { Direction::FromCallers } else { Direction::Callers },
+            key: NodeKey::Function,
+            wants_branches: false,
             measure: BranchMeasure::Percent,
             least_percent: percent_limit.unwrap_or(0.5),
             most_branches: usize::MAX,
         };
-        let (list, mut numbers) = (list.unwrap_or_default().to_string_lossy(), 0);
-        for word in list.split(',').filter(|word| !word.is_empty()) {
-            options.apply(word, &mut numbers).ok_or_else(|| {
-                let expected = "graph, fractal, flat, folded, none, a percentage, caller, callee, \
-                                function, percent, period or count";
-                arguments.bad_value("call-graph", word.as_bytes(), expected)
-            })?;
+        for list in flag.iter().flat_map(|flag| arguments.values(flag)) {
+            let mut numbers = 0;
+            for word in list.to_string_lossy().split(',').filter(|word| !word.is_empty()) {
+                let wrong = || {
+                    arguments.bad_value(
+                        "call-graph",
+                        word.as_bytes(),
+                        &format!("{WORDS} or a percentage"),
+                    )
+                };
+                options.apply(word, &mut numbers).ok_or_else(wrong)?;
+            }
         }
         Ok(options)
     }
@@ -74,7 +87,7 @@ impl GraphOptions {
     }
 
     fn apply(&mut self, word: &str, numbers: &mut usize) -> Option<()> {
-        match word {
+        match WORDS.split(", ").find(|known| known.starts_with(word)).unwrap_or(word) {
             "graph" => self.style = GraphStyle::Graph,
             "fractal" => self.style = GraphStyle::Fractal,
             "flat" => self.style = GraphStyle::Flat,
@@ -85,7 +98,10 @@ impl GraphOptions {
             "percent" => self.measure = BranchMeasure::Percent,
             "period" => self.measure = BranchMeasure::Period,
             "count" => self.measure = BranchMeasure::Count,
-            "function" => {}
+            "function" => self.key = NodeKey::Function,
+            "srcline" => self.key = NodeKey::SourceLine,
+            "address" => self.key = NodeKey::Address,
+            "branch" => self.wants_branches = true,
             _ => {
                 *numbers += 1;
                 match numbers {

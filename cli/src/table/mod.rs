@@ -3,18 +3,18 @@
 pub mod graph_options;
 mod keys;
 
-use std::ffi::OsStr;
-
 use perfcore::{Key, Query, Report, Weight};
+use perfcore_core::format::Metadata;
 use perfcore_core::profile::{Needs, percent};
-use perfcore_core::report::{Cell, ReportTable, RowId};
+use perfcore_core::report::{Cell, NodeKey, ReportTable, RowId};
 use perfcore_linux::decimal::parse_decimal;
 
 use crate::failure::Result;
 use crate::options::{Arguments, Flag};
 use crate::recording;
 pub use graph_options::{GraphOptions, GraphStyle};
-pub use keys::{USUAL_KEYS, check_fields};
+use keys::Listed;
+pub use keys::{ColumnKind, USUAL_KEYS, check_fields};
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("sort", "Columns (default: comm,dso,sym, or trace for tracepoints), from the fields of tracepoints and: overhead")
@@ -29,7 +29,7 @@ pub const FLAGS: &[Flag] = &[
     Flag::new(
         "call-graph",
         "A list of: graph, fractal, flat, folded or none; the least percentage; caller or callee; \
-         percent, period or count (default: graph,0.5,caller, or callee with --no-children)",
+         function, srcline or address; percent, period or count (default: graph,0.5,caller, or callee with --no-children)",
     )
     .short('g')
     .optional_value("STYLE"),
@@ -56,18 +56,48 @@ pub enum Figure {
     Own,
     Samples,
     Period,
+    Latency,
+    LatencyOfChildren,
 }
 
 impl Figure {
-    /// A cell's text, and the share that it shows, or else 0.
-    pub fn of(self, cell: &Cell, total: Weight) -> (String, f64) {
-        let share = match self {
-            Figure::Children => percent(cell.children.period, total.period),
-            Figure::Own => percent(cell.own.period, total.period),
-            Figure::Samples => return (cell.own.samples.to_string(), 0.0),
-            Figure::Period => return (cell.own.period.to_string(), 0.0),
-        };
+    fn is_of_children(self) -> bool {
+        matches!(self, Figure::Children | Figure::LatencyOfChildren)
+    }
+
+    pub fn is_latency(self) -> bool {
+        matches!(self, Figure::Latency | Figure::LatencyOfChildren)
+    }
+
+    fn amount(self, cell: &Cell) -> u64 {
+        match self {
+            Figure::Children => cell.children.period,
+            Figure::Own | Figure::Period => cell.own.period,
+            Figure::Samples => cell.own.samples,
+            Figure::Latency => cell.latency[0],
+            Figure::LatencyOfChildren => cell.latency[1],
+        }
+    }
+
+    /// A cell's text, and the share of `total` that it shows, or else 0.
+    pub fn of(self, cell: &Cell, total: u64) -> (String, f64) {
+        if matches!(self, Figure::Samples | Figure::Period) {
+            return (self.amount(cell).to_string(), 0.0);
+        }
+        let share = percent(self.amount(cell), total);
         (format!("{share:.2}%"), share)
+    }
+
+    pub fn heading(self, report: &Report) -> &'static str {
+        match self {
+            Figure::Children => "Children",
+            Figure::Own if report.has_children() => "Self",
+            Figure::Own => "Overhead",
+            Figure::Samples => "Samples",
+            Figure::Period => "Period",
+            Figure::Latency => "Latency",
+            Figure::LatencyOfChildren => "Lat.Chld",
+        }
     }
 }
 
@@ -85,27 +115,42 @@ pub struct TableSettings {
     pub is_relative: bool,
     pub separator: Option<String>,
     pub widths: Vec<usize>,
+    /// The columns that the flags name. [`TableSettings::query`] fills it in.
+    pub listed: Listed,
+    pub has_latency: bool,
+    pub is_hierarchy: bool,
+    pub shows_empty: bool,
     pub is_quiet: bool,
     pub is_json: bool,
     pub shows_header: bool,
+    pub shows_topology: bool,
     pub shows_unwinding: bool,
 }
 
 impl TableSettings {
-    /// `graph` is the value of `--call-graph`, where that does not say how to record.
-    pub fn parse(arguments: &Arguments, graph: Option<&OsStr>) -> Result<Self> {
-        if arguments.has("json")
-            && (arguments.has("header-only") || arguments.has("dump-raw-trace"))
+    /// `graph` is the flag that says how call graphs are drawn, if the command has one.
+    pub fn parse(arguments: &Arguments, graph: Option<&str>) -> Result<Self> {
+        let is_hierarchy = cfg!(feature = "drop-in") && arguments.has("hierarchy");
+        if is_hierarchy && ["fields", "json", "field-separator"].iter().any(|it| arguments.has(it))
         {
+            return Err(arguments.wrong_call("--hierarchy cannot be used with -F, -t or --json"));
+        }
+        if is_hierarchy && arguments.has("children") {
             return Err(
-                arguments.wrong_call("--header-only and -D write text, so leave out --json")
+                arguments.wrong_call("the levels of --hierarchy are sums, so leave out --children")
             );
+        }
+        if arguments.has("json")
+            && ["header-only", "dump-raw-trace", "tasks"].iter().any(|it| arguments.has(it))
+        {
+            return Err(arguments
+                .wrong_call("--header-only, --tasks and -D write text, so leave out --json"));
         }
         let percent_limit = arguments.converted("percent-limit", "a percentage", parse_percent)?;
         let width = |text: &str| text.parse::<u16>().ok().map(usize::from);
         let widths = |list: &str| list.split(',').map(width).collect();
         Ok(TableSettings {
-            children: arguments.switch("children") != Some(false),
+            children: arguments.switch("children") != Some(false) && !is_hierarchy,
             graph: GraphOptions::parse(arguments, graph, percent_limit)?,
             shows_samples: arguments.has("show-nr-samples"),
             shows_period: arguments.has("show-total-period"),
@@ -115,18 +160,40 @@ impl TableSettings {
             widths: arguments
                 .converted("column-widths", "numbers such as 8,0,20", widths)?
                 .unwrap_or_default(),
+            listed: Listed::default(),
+            has_latency: arguments.has("latency"),
+            is_hierarchy,
+            shows_empty: arguments.switch("skip-empty") == Some(false),
             is_quiet: arguments.has("quiet"),
             is_json: arguments.has("json"),
             shows_header: arguments.has("header"),
+            shows_topology: arguments.has("show-info"),
             shows_unwinding: arguments.has("unwind-stats"),
         })
     }
 
     /// The query for all samples that the flags ask for. `keys` stands in for `--sort`.
-    pub fn query(&self, arguments: &Arguments, keys: &str) -> Result<Query> {
-        let mut query = keys::parse(arguments, keys)?
+    /// Without `metadata`, only the keys that every recording has are known.
+    pub fn query(
+        &mut self,
+        arguments: &Arguments,
+        keys: &str,
+        metadata: Option<&Metadata>,
+    ) -> Result<Query> {
+        let mut query;
+        (query, self.listed) = keys::parse(arguments, keys, metadata)?;
+        self.has_latency |=
+            self.listed.has(Figure::Latency) || self.listed.has(Figure::LatencyOfChildren);
+        let has_graphs = self.graph.style != GraphStyle::None && !self.is_json;
+        query = query
+            .latency(self.has_latency)
+            .keeping(if has_graphs && self.graph.key != NodeKey::Function {
+                Needs::LINES
+            } else {
+                Needs::NOTHING
+            })
             .children(self.children)
-            .call_graphs(self.graph.style != GraphStyle::None && !self.is_json)
+            .call_graphs(has_graphs)
             .keeping(if self.shows_unwinding { Needs::STACKS } else { Needs::NOTHING })
             .full_paths(arguments.has("full-source-path"));
         let quantum =
@@ -136,16 +203,25 @@ impl TableSettings {
         Ok(if arguments.switch("inline") == Some(false) { query.inlines(false) } else { query })
     }
 
-    /// The columns of numbers, with their headings.
-    pub fn figures(&self, report: &Report) -> impl Iterator<Item = (Figure, &'static str)> {
-        let children = report.has_children();
+    /// The usual columns of numbers.
+    pub fn figures(&self, report: &Report) -> Vec<Figure> {
         let all = [
-            children.then_some((Figure::Children, "Children")),
-            Some((Figure::Own, if children { "Self" } else { "Overhead" })),
-            self.shows_samples.then_some((Figure::Samples, "Samples")),
-            self.shows_period.then_some((Figure::Period, "Period")),
+            (self.has_latency && report.has_children(), Figure::LatencyOfChildren),
+            (self.has_latency, Figure::Latency),
+            (report.has_children(), Figure::Children),
+            (true, Figure::Own),
+            (self.shows_samples, Figure::Samples),
+            (self.shows_period, Figure::Period),
         ];
-        all.into_iter().flatten()
+        all.iter().filter(|it| it.0).map(|it| it.1).collect()
+    }
+
+    /// What a figure of the event in this column is a share of.
+    pub fn total(&self, table: &ReportTable, column: usize, figure: Figure) -> u64 {
+        match figure.is_latency() {
+            true => table.latencies[column][usize::from(self.is_relative)],
+            false => self.totals(table)[column].period,
+        }
     }
 
     /// For each event, what percentages are of.
@@ -155,11 +231,21 @@ impl TableSettings {
 
     /// The rows that reach the limit in one of the events.
     pub fn rows(&self, report: &Report, table: &ReportTable) -> impl Iterator<Item = RowId> {
-        table.order.iter().copied().filter(move |&row| {
-            let share = |(cell, all): (_, &Weight)| percent(report.rank(cell).period, all.period);
-            let mut shares = table.cells(row).iter().zip(self.totals(table)).map(share);
-            shares.any(|share| share >= self.percent_limit)
-        })
+        let reaches = move |&row: &RowId| self.reaches_limit(report, table, table.cells(row));
+        table.order.iter().copied().filter(reaches)
+    }
+
+    /// Whether the share by which rows are ranked reaches the limit in one of these cells.
+    pub fn reaches_limit(&self, report: &Report, table: &ReportTable, cells: &[Cell]) -> bool {
+        let figure = match (self.has_latency, report.has_children()) {
+            (true, true) => Figure::LatencyOfChildren,
+            (true, false) => Figure::Latency,
+            (false, true) => Figure::Children,
+            (false, false) => Figure::Own,
+        };
+        let share =
+            |(cell, column)| percent(figure.amount(cell), self.total(table, column, figure));
+        cells.iter().zip(0..).map(share).any(|share| share >= self.percent_limit)
     }
 }
 

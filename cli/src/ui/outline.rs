@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use perfcore_core::Result;
 use perfcore_core::profile::{FunctionId, View, Weight};
-use perfcore_core::report::{CallTree, Direction};
+use perfcore_core::report::{CallTree, Direction, NodeKey};
 
 use super::BrowserOptions;
 use super::table::{HistogramTable, identity};
@@ -110,7 +110,10 @@ impl Outline {
         for ((row, id), buckets) in rows.into_iter().zip(ids).zip(buckets.iter()) {
             let mut trees = Vec::new();
             for &(title, way) in &ways[usize::from(!report.has_children())..] {
-                trees.push((title, report.call_tree((summed, id), buckets, way, view)?));
+                trees.push((
+                    title,
+                    report.call_tree((summed, id), buckets, (way, NodeKey::Function), view)?,
+                ));
             }
             self.trees.insert(row, trees);
         }
@@ -140,7 +143,9 @@ impl Outline {
                 &all[..all.partition_point(|&node| nodes[node].total.period as f64 >= least)]
             };
             let first = match *branches_of(None) {
-                [only] if Some(nodes[only].function) == row.function => branches_of(Some(only)),
+                [only] if Some(nodes[only].site.function) == row.function => {
+                    branches_of(Some(only))
+                }
                 ref several => several,
             };
             let heading = row.heading(title);
@@ -149,7 +154,7 @@ impl Outline {
             let mut pending: Vec<_> =
                 first.iter().rev().map(|&node| (node, heading, Some(weight), fold)).collect();
             while let Some((node, above, whole, inherited)) = pending.pop() {
-                let (function, total) = (nodes[node].function, nodes[node].total);
+                let (function, total) = (nodes[node].site.function, nodes[node].total);
                 view.name(function)?;
                 let name = format!("{:#}", view.sites.shown(function));
                 let identity =

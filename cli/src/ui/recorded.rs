@@ -32,7 +32,7 @@ impl SampleSource for RecordingSource {
     fn header(&self) -> String {
         let mut text = Vec::new();
         // Writing to memory cannot fail.
-        let _ = header::write(&mut text, &self.recording.session.reader);
+        let _ = header::write(&mut text, &self.recording.session.reader, false);
         String::from_utf8_lossy(&text).replace('\t', " ")
     }
 

@@ -100,11 +100,12 @@ impl HistogramTable {
         options: &BrowserOptions,
         columns: usize,
     ) {
-        for (figure, heading) in options.settings.figures(&self.report) {
+        for figure in options.settings.figures(&self.report) {
+            let heading = figure.heading(&self.report);
             let width = match figure {
-                Figure::Children | Figure::Own => 8,
                 Figure::Samples => 10,
                 Figure::Period => 15,
+                _ => 8,
             };
             let Some(row) = row else {
                 let width = format_width(width * self.totals.len());
@@ -112,7 +113,7 @@ impl HistogramTable {
                 continue;
             };
             for (cell, &total) in self.summed().cells(row.id).iter().zip(&self.totals) {
-                let (text, share) = figure.of(cell, total);
+                let (text, share) = figure.of(cell, total.period);
                 line.add(Ink::of_share(share), &format_args!("{text:>width$}"));
             }
         }

@@ -30,7 +30,7 @@ impl Viewer {
                 use crate::{table::TableSettings, ui};
                 // Who starts in the code has asked for no stacks.
                 let has_stacks = recording.session.has_stacks() && start.is_none();
-                let settings = TableSettings::parse(arguments, arguments.value("call-graph"))?;
+                let settings = TableSettings::parse(arguments, Some("call-graph"))?;
                 let options =
                     ui::BrowserOptions::new(query, settings, recording.metadata(), has_stacks)?;
                 annotator.prepare(&mut recording, &options.query, &mut |view, annotator| {

@@ -6,6 +6,9 @@ pub trait CompactSort<T> {
     /// Sorts by `key`. Items with equal keys end up in an order that depends only on the input.
     fn sort_compactly_by_key<K: Ord>(&mut self, key: impl Fn(&T) -> K);
 
+    /// The same by a comparison.
+    fn sort_compactly_by(&mut self, compare: &dyn Fn(&T, &T) -> core::cmp::Ordering);
+
     /// Sorts the items by their own order.
     fn sort_compactly(&mut self)
     where
@@ -15,6 +18,10 @@ pub trait CompactSort<T> {
 impl<T> CompactSort<T> for [T] {
     fn sort_compactly_by_key<K: Ord>(&mut self, key: impl Fn(&T) -> K) {
         heapsort(self, &|a, b| key(a) < key(b));
+    }
+
+    fn sort_compactly_by(&mut self, compare: &dyn Fn(&T, &T) -> core::cmp::Ordering) {
+        heapsort(self, &|a, b| compare(a, b).is_lt());
     }
 
     fn sort_compactly(&mut self)

@@ -41,6 +41,10 @@ impl Feature {
     #[doc(hidden)]
     pub const PART: Feature = Feature(244);
 
+    /// For each CPU, the 32-bit ID of its cluster, or -1.
+    #[doc(hidden)]
+    pub const CLUSTERS: Feature = Feature(245);
+
     /// The piece of one of perfcore's own features that a record carries.
     pub(crate) fn piece_in<'a>(record: &Record<'a>) -> Option<(Feature, &'a [u8])> {
         let gap = match record.kind {

@@ -5,6 +5,7 @@
 
 mod attr;
 mod build_id_entry;
+mod data_source;
 pub(crate) mod encoder;
 #[doc(hidden)]
 pub mod event_name;
@@ -27,6 +28,8 @@ mod words;
 
 pub use attr::{Attr, AttrFlags, BranchSampleType, ReadFormat, SampleType};
 pub use build_id_entry::BuildIdEntry;
+#[doc(hidden)]
+pub use data_source::{DataSource, DataSourcePart};
 pub use feature::Feature;
 #[doc(hidden)]
 pub use file_header::MAGICS;

@@ -8,7 +8,7 @@ use core::hint::black_box;
 use super::budget::Budget;
 use super::path_table::{Edge, PathChild};
 use super::rounding::Rounding;
-use super::{Bucket, Filter, NO_PATH, NO_TAGS, Needs, Profile, Weight};
+use super::{Bucket, Counted, Filter, NO_PATH, NO_TAGS, Needs, Profile, Weight};
 use crate::Result;
 use crate::collections::Vec;
 use crate::format::Metadata;
@@ -116,6 +116,9 @@ impl Observer for Batch<'_, '_> {
         namer: &mut Namer<'_>,
         resolved: &ResolvedSample<'_>,
     ) -> Result<()> {
+        if cfg!(feature = "drop-in") && self.profile.resolution.counted != Counted::Periods {
+            return self.profile.add_counted(metadata, namer, resolved);
+        }
         if resolved.stack.is_empty() && resolved.wait.is_none() && self.may_wait() {
             let tags = self.profile.tags_of(metadata, namer, resolved)?;
             return self.wait(namer, &resolved.into(), tags);
@@ -130,13 +133,20 @@ impl Observer for Batch<'_, '_> {
         namer: &mut Namer<'_>,
         entry: &Entry<'_>,
     ) -> Result<()> {
+        if let Some(running) =
+            self.profile.tags.running.as_mut().filter(|_| cfg!(feature = "drop-in"))
+        {
+            running.follow(metadata, entry)?;
+        }
         self.other.as_mut().map_or(Ok(()), |other| other.record(metadata, namer, entry))
     }
 
     fn takes_flat_samples(&self) -> bool {
         // A flat sample has no raw data, and so no text to be grouped by.
         let Profile { resolution, tags, .. } = &*self.profile;
-        self.may_wait() && resolution.tags.count_ones() == u32::from(tags.groups_by_text)
+        self.may_wait()
+            && resolution.counted == Counted::Periods
+            && resolution.tags.count_ones() == u32::from(tags.groups_by_text)
     }
 
     fn flat_sample(&mut self, namer: &mut Namer<'_>, sample: &FlatSample) -> Result<()> {

@@ -2,9 +2,11 @@
 
 mod batch;
 mod budget;
+mod counted;
 mod filter;
 mod history;
 mod legend;
+mod parallelism;
 mod path_table;
 mod resolution;
 mod rounding;
@@ -27,6 +29,7 @@ use crate::{Heap, Result};
 pub(crate) use batch::Batch;
 pub use budget::Dropped;
 use budget::{Budget, SHRUNK};
+pub use counted::Counted;
 pub use filter::{Filter, without_version};
 pub use history::History;
 pub use legend::{Legend, Span, ValueType};

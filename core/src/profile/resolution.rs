@@ -2,7 +2,7 @@
 
 use core::ops::BitOr;
 
-use super::ReadTag;
+use super::{Counted, ReadTag};
 
 /// A set of things that a view needs of a profile. Whatever it does not need is summed away.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,6 +21,8 @@ impl Needs {
     pub const LINES: Needs = Needs(2 | 4 | 8);
     /// The callers of each sample.
     pub const STACKS: Needs = Needs(16);
+    /// Those, and their functions.
+    pub const NAMED_STACKS: Needs = Needs(2 | 16);
     /// The time and the thread of each single sample.
     pub const TIMELINE: Needs = Needs(32);
     /// Code that the filter rejects keeps its detail too, for a view that can move on to it.
@@ -46,6 +48,8 @@ impl BitOr for Needs {
 pub struct Resolution {
     /// What stays apart in threads and code.
     pub needs: Needs,
+    /// What the weights count.
+    pub counted: Counted,
     /// The most frames of a stack.
     pub max_stack: usize,
     /// For each sort key, its reader if it has one.
@@ -71,6 +75,7 @@ impl Resolution {
         let lines = if self.needs.has(Needs::ADDRESSES) { Needs::LINES } else { Needs::NOTHING };
         (self.needs | lines).has(other.needs)
             && (!other.needs.has(Needs::STACKS) || self.max_stack == other.max_stack)
+            && self.counted == other.counted
             && self.tags & other.tags == other.tags
             && (other.tags == 0 || self.time_quantum == other.time_quantum)
             && (other.fields == 0 || self.fields == other.fields)

@@ -156,7 +156,18 @@ impl Sites {
         Ok(self.of(id))
     }
 
-    /// The same for a frame that was loaded. Empty for any other.
+    /// The innermost and the outermost site of a frame that is not one of the profile's.
+    #[cfg(feature = "drop-in")]
+    pub(crate) fn ends(&mut self, namer: &mut Namer<'_>, frame: Frame) -> Result<[Site; 2]> {
+        let start = self.sites.len();
+        let ends = self
+            .add_sites(namer, frame)
+            .map(|()| [start, self.sites.len() - 1].map(|at| self.sites[at]));
+        self.sites.truncate(start);
+        ends
+    }
+
+    /// The sites of a frame that was loaded. Empty for any other.
     #[inline]
     pub fn of(&self, id: FrameId) -> &[Site] {
         let (start, end) = self.by_frame.get(id.index()).copied().unwrap_or_default();

@@ -3,14 +3,17 @@
 use core::fmt::Write;
 
 use super::NO_TAGS;
+use super::counted::entry_at;
+use super::parallelism::Running;
 use crate::collections::{Interner, Strings, Vec};
-use crate::format::{Attr, Event, Metadata};
+use crate::format::{Attr, Branch, Event, Metadata};
 use crate::machine::ThreadId;
+use crate::module::{Frame, ModuleId};
 use crate::resolve::{Namer, ResolvedSample};
 use crate::tracepoint::Printer;
 use crate::wait::{State, Wait, Waker};
 use crate::write::Encoder;
-use crate::{Endian, Heap, Result};
+use crate::{AddressRole, Endian, Heap, Result};
 
 /// What a new text costs besides its bytes, with the bucket that it brings.
 const TEXT_OVERHEAD: usize = 256;
@@ -38,6 +41,10 @@ pub struct Tags {
     is_mixed: Option<bool>,
     /// The samples whose text found no room.
     pub(super) dropped: u64,
+    /// The branch that is being added, in a profile of branches.
+    pub(super) branch: Option<Branch>,
+    /// Set if samples are told apart by how many threads ran.
+    pub(super) running: Option<Running>,
     texts: Strings,
     /// The bytes that more texts may take.
     room: usize,
@@ -55,6 +62,8 @@ impl Tags {
             groups_by_text: false,
             dropped: 0,
             is_mixed: None,
+            branch: None,
+            running: None,
             texts: Strings::new(heap),
             room: heap.limit() / 16,
             scratch: Vec::new(heap),
@@ -66,6 +75,22 @@ impl Tags {
     /// The text that a tag stands for.
     pub fn text(&self, tag: u64) -> &[u8] {
         self.texts.at(tag as u32)
+    }
+
+    /// Makes [`TagSource::parallelism`] follow the context switches.
+    pub fn follow_switches(&mut self) {
+        self.running = Some(Running::new(self.texts.heap()));
+    }
+
+    /// The frame that a tag from [`TagSource::frame`] stands for. `None` if it found no room.
+    pub fn place(&self, tag: u64) -> Option<Frame> {
+        let (&offset, module) = self.text(tag).split_first_chunk()?;
+        let module = ModuleId(u32::from_ne_bytes(module.try_into().ok()?));
+        Some(Frame {
+            module,
+            offset: u64::from_ne_bytes(offset),
+            role: AddressRole::ProgramCounter,
+        })
     }
 
     /// The waker that a tag from [`TagSource::waker`] stands for, or else its thread.
@@ -136,6 +161,50 @@ impl TagSource<'_, '_> {
     /// What its thread was doing.
     pub fn state(&self) -> State {
         self.sample.wait.map_or(State::Running, |wait| wait.state)
+    }
+
+    /// How many threads were on a CPU at its time.
+    pub fn parallelism(&self) -> u64 {
+        self.tags.running.as_ref().map_or(1, Running::count)
+    }
+
+    /// The one of its branches that is being counted.
+    pub fn branch(&self) -> Option<Branch> {
+        self.tags.branch
+    }
+
+    /// The tag for a word about that branch. See [`Tags::text`].
+    pub fn branch_word(&mut self, word: fn(Branch) -> &'static str) -> Result<Option<u64>> {
+        let text = self.branch().map(|branch| self.tags.texts.intern(word(branch).as_bytes()));
+        Ok(text.transpose()?.map(|id| id.index() as u64))
+    }
+
+    /// Its costs, such as the latencies of a load.
+    pub fn weights(&self) -> (u64, u16, u16) {
+        self.sample.fields.weights(self.metadata.events()[self.sample.event].attr().sample_type)
+    }
+
+    /// The frame at an address of its process or of the kernel.
+    pub fn frame_at(&self, address: u64) -> Frame {
+        self.namer.frame(self.sample.thread, entry_at(self.namer, self.sample.thread, address))
+    }
+
+    /// The same with the address itself in place of a module and an offset.
+    pub fn bare_frame_at(&self, address: u64) -> Frame {
+        let level = entry_at(self.namer, self.sample.thread, address).level;
+        Frame {
+            module: self.namer.machine.unmapped(level),
+            offset: address,
+            role: AddressRole::ProgramCounter,
+        }
+    }
+
+    /// The tag for a frame. See [`Tags::place`].
+    pub fn frame(&mut self, frame: Frame) -> Result<Option<u64>> {
+        self.tags.scratch.clear();
+        self.tags.scratch.extend_from_slice(&frame.offset.to_ne_bytes())?;
+        self.tags.scratch.extend_from_slice(&frame.module.0.to_ne_bytes())?;
+        self.tags.intern_scratch().map(Some)
     }
 
     /// Who ended it. See [`Tags::waker`].

@@ -11,7 +11,7 @@ use foldhash::quality::FixedState;
 use crate::collections::{Strings, Vec};
 use crate::format::Metadata;
 use crate::format::SampleId;
-use crate::profile::{Detail, Filter, Needs, Resolution, Tags};
+use crate::profile::{Counted, Detail, Filter, Needs, Resolution, Tags};
 use crate::{Error, Heap, Result};
 pub use filters::Filters;
 pub(crate) use key::{Code, KeySource, KeyValue, MOST_KEYS, Texts};
@@ -35,6 +35,9 @@ pub struct Query {
     field_names: Strings,
     groups_by_text: bool,
     needs: Needs,
+    counted: Counted,
+    has_latency: bool,
+    pub(crate) parents: Parents,
     has_children: bool,
     has_call_graphs: bool,
     max_stack: usize,
@@ -51,6 +54,29 @@ pub struct Query {
     /// Whether an observer sees every frame of Android's Java as it was recorded.
     #[doc(hidden)]
     pub keeps_recorded_stacks: bool,
+}
+
+/// Tells by a function's name whether it is one that [`KeySource::Parent`] looks for.
+pub type IsParent = dyn Fn(&[u8]) -> bool + Sync + core::panic::RefUnwindSafe;
+
+/// Which functions are parents, and what becomes of the samples that have none.
+#[derive(Clone, Copy)]
+pub(crate) struct Parents {
+    is_parent: Option<&'static IsParent>,
+    pub hides_others: bool,
+}
+
+impl Parents {
+    pub fn include(&self, name: &[u8]) -> bool {
+        let as_in_perf = || name.starts_with(b"sys_") || name.starts_with(b"do_page_fault");
+        self.is_parent.map_or_else(as_in_perf, |is_parent| is_parent(name))
+    }
+}
+
+impl core::fmt::Debug for Parents {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.write_str("Parents")
+    }
 }
 
 /// All samples, with nothing told apart.
@@ -72,6 +98,9 @@ impl Query {
             field_names: Strings::new(heap),
             groups_by_text: false,
             needs: Needs::NOTHING,
+            counted: Counted::Periods,
+            has_latency: false,
+            parents: Parents { is_parent: None, hides_others: false },
             has_children: false,
             has_call_graphs: false,
             max_stack: usize::MAX,
@@ -93,6 +122,9 @@ impl Query {
         let is_named = !matches!(key, Key::TraceField(index) if self.field_names.iter().count() <= usize::from(index) + 1);
         if is_named && !self.keys.contains(&key) {
             let _ = self.keys.push(key);
+        }
+        if key.definition().is_of_branch {
+            self.counted = Counted::Branches;
         }
         self.keeping(key.definition().needs)
     }
@@ -205,6 +237,39 @@ impl Query {
         Query { groups_by_text: true, ..self.and_by(Key::Trace) }
     }
 
+    /// Counts something else than periods.
+    pub fn counting(self, counted: Counted) -> Query {
+        Query { counted, ..self }
+    }
+
+    /// What it counts.
+    pub fn counted(&self) -> Counted {
+        self.counted
+    }
+
+    /// Whether each row also gets its [share of the elapsed time](crate::report::Cell::latency).
+    pub fn latency(self, has_latency: bool) -> Query {
+        Query { has_latency, ..self }
+    }
+
+    /// The kind of the tag that says how many threads ran, if that is needed.
+    pub(crate) fn parallelism_tag(&self) -> Option<u8> {
+        let key = Key::from_name("parallelism")?;
+        (self.has_latency || self.keys.contains(&key)).then(|| key.index())
+    }
+
+    /// Chooses the functions that count as parents.
+    pub fn parents(mut self, is_parent: &'static IsParent) -> Query {
+        self.parents.is_parent = Some(is_parent);
+        self
+    }
+
+    /// Whether samples with no parent are left out of the rows.
+    pub fn only_with_parent(mut self, hides_others: bool) -> Query {
+        self.parents.hides_others = hides_others;
+        self
+    }
+
     /// What it leaves out.
     pub fn filters(&self) -> Filters<'_> {
         Filters(self)
@@ -229,6 +294,9 @@ impl Query {
     pub(crate) fn describe_tags(&self, tags: &mut Tags) -> Result<()> {
         tags.field_names = self.field_names.copy_to(tags.field_names.heap())?;
         tags.groups_by_text = self.groups_by_text;
+        if self.parallelism_tag().is_some() {
+            tags.follow_switches();
+        }
         Ok(())
     }
 
@@ -281,12 +349,13 @@ impl Query {
         // Any function may hold an inlined one that is wanted.
         let seeks_inlined = self.detail(has_stacks).inlines && !filter.symbols.is_empty();
         let is_focused = filter.filters_code() && !needs.has(Needs::ALL_CODE) && !seeks_inlined;
-        let tagged = self.keys.iter().filter(|key| key.is_of_sample());
+        let tagged = self.keys.iter().filter(|key| key.is_of_sample()).map(|key| key.index());
         Resolution {
             needs,
+            counted: self.counted,
             max_stack: self.depth(),
             tag_readers: &key::TAG_READERS,
-            tags: tagged.fold(0, |tags, &key| tags | 1 << key.index()),
+            tags: tagged.chain(self.parallelism_tag()).fold(0, |tags, kind| tags | 1 << kind),
             fields: match self.keys.contains(&Key::Trace) || !self.field_names.is_empty() {
                 true => {
                     self.field_names.iter().fold(self.groups_by_text.into(), |hash: u64, name| {

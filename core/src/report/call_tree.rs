@@ -3,8 +3,8 @@
 
 use super::{Report, ReportTable, RowId};
 use crate::Result;
-use crate::collections::{CompactSort, Interner, Vec};
-use crate::profile::{Bucket, FunctionId, Profile, View, Weight};
+use crate::collections::{CompactSort, Interner, StringId, Vec};
+use crate::profile::{Bucket, FrameId, Profile, Site, View, Weight};
 
 /// Which way a tree grows from its row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,11 +18,24 @@ pub enum Direction {
     Callees,
 }
 
+/// What tells the nodes below one parent apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeKey {
+    /// Their functions.
+    Function,
+    /// Their source lines too.
+    SourceLine,
+    /// Their addresses too.
+    Address,
+}
+
 /// One function in a [`CallTree`].
 #[derive(Clone, Copy, Debug)]
 pub struct CallNode {
-    /// The function.
-    pub function: FunctionId,
+    /// The function, and its line if that tells nodes apart.
+    pub site: Site,
+    /// The frame in which it was first met.
+    pub frame: FrameId,
     /// The index of the node before it, if there is one.
     pub parent: Option<usize>,
     /// The stacks that pass through this node.
@@ -108,12 +121,12 @@ impl Report {
         &self,
         (table, row): (&ReportTable, RowId),
         buckets: &[u32],
-        direction: Direction,
+        (direction, key): (Direction, NodeKey),
         view: &mut View<'_>,
     ) -> Result<CallTree> {
         let (heap, profile) = (view.heap(), view.profile);
         let mut stack = Vec::new(heap);
-        // The parent and the function of each node.
+        // The parent and the key of each node.
         let mut keys = Interner::new(heap);
         let mut nodes = Vec::new(heap);
         let lists = table.rows[row.0 as usize];
@@ -134,7 +147,11 @@ impl Report {
                     if is_row {
                         (innermost, outermost) = (innermost.or(Some(stack.len())), stack.len());
                     }
-                    stack.push(site.function)?;
+                    let by_function = Site { file: StringId::EMPTY, line: 0, ..*site };
+                    stack.push((
+                        if key == NodeKey::Function { by_function } else { *site },
+                        frame,
+                    ))?;
                 }
             }
             match direction {
@@ -146,12 +163,15 @@ impl Report {
                 stack.reverse();
             }
             let mut parent = None;
-            for &function in &stack {
-                let node = keys.intern((parent.map(|node| node as u32), function))? as usize;
+            for &(site, frame) in &stack {
+                let address = if key == NodeKey::Address { frame } else { FrameId(0) };
+                let node =
+                    keys.intern((parent.map_or(u32::MAX, |node| node as u32), site, address))?
+                        as usize;
                 let nothing = Weight::default();
                 nodes.resize(
                     keys.len(),
-                    CallNode { function, parent, total: nothing, ending: nothing },
+                    CallNode { site, frame, parent, total: nothing, ending: nothing },
                 )?;
                 nodes[node].total += weight;
                 parent = Some(node);

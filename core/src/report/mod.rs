@@ -12,7 +12,7 @@ use crate::collections::{Interner, Vec};
 use crate::escape::Text;
 use crate::profile::{Bucket, View, Weight};
 use crate::query::{Field, Key, Query};
-pub use call_tree::{CallNode, CallTree, Direction};
+pub use call_tree::{CallNode, CallTree, Direction, NodeKey};
 pub use row::Row;
 use values::Values;
 
@@ -27,6 +27,17 @@ pub struct Cell {
     pub own: Weight,
     /// Those and the samples in all that it calls, each counted once however deep a recursion is.
     pub children: Weight,
+    /// The periods of both, each divided by the number of threads that ran at its time. That is the
+    /// share of the elapsed time, in 1024ths of the event's unit. 0 unless the query asks for it.
+    pub latency: [u64; 2],
+}
+
+impl core::ops::AddAssign for Cell {
+    fn add_assign(&mut self, other: Cell) {
+        self.own += other.own;
+        self.children += other.children;
+        self.latency = [0, 1].map(|at| self.latency[at].saturating_add(other.latency[at]));
+    }
 }
 
 /// The rows of one event, or of one group.
@@ -38,6 +49,8 @@ pub struct ReportTable {
     pub totals: Vec<Weight>,
     /// For each event, the samples that count towards a row.
     pub kept: Vec<Weight>,
+    /// For each event, the [latency](Cell::latency) of `totals` and of `kept`.
+    pub latencies: Vec<[u64; 2]>,
     /// The rows, heaviest first.
     pub order: Vec<RowId>,
     /// For each row, the numbers of its [`Values`].
@@ -85,6 +98,8 @@ pub struct Report {
     pub tables: Vec<ReportTable>,
     values: Values,
     children: bool,
+    /// The kind of the tag that says how many threads ran, if there is one.
+    parallelism: Option<u8>,
 }
 
 #[doc(hidden)]
@@ -98,8 +113,12 @@ impl Report {
         children: bool,
     ) -> Result<Report> {
         let heap = view.heap();
-        let mut report =
-            Report { tables: Vec::new(heap), values: Values::new(view, query)?, children };
+        let mut report = Report {
+            tables: Vec::new(heap),
+            values: Values::new(view, query)?,
+            children,
+            parallelism: query.parallelism_tag(),
+        };
         let mut table_of_event = Vec::new(heap);
         for events in tables {
             table_of_event.resize(events.end.max(table_of_event.len()), None)?;
@@ -108,6 +127,7 @@ impl Report {
                 events: events.clone(),
                 totals: Vec::filled(heap, events.len(), Weight::default())?,
                 kept: Vec::filled(heap, events.len(), Weight::default())?,
+                latencies: Vec::filled(heap, events.len(), [0; 2])?,
                 order: Vec::new(heap),
                 rows: Interner::new(heap),
                 cells: Vec::new(heap),
@@ -163,12 +183,18 @@ impl Report {
     ) -> Result<()> {
         let (table, values) = (&mut self.tables[table], &self.values);
         let (column, width) = (bucket.event as usize - table.events.start, table.events.len());
+        let threads = self.parallelism.and_then(|kind| view.profile.tag(bucket, kind));
+        let latency =
+            threads.map_or(0, |threads| weight.period.saturating_mul(1024) / threads.max(1));
+        let add_latency = |sum: &mut u64| *sum = sum.saturating_add(latency);
         table.totals[column] += weight;
+        add_latency(&mut table.latencies[column][0]);
         let Some(of_thread) = values.of_thread(bucket) else { return Ok(()) };
         let mut is_kept = false;
         if let Some(of_code) = values.of_own_site(view.profile.split(bucket.path).0) {
             let row = table.add_row(values.row(of_thread, of_code))?;
             table.cells[row * width + column].own += weight;
+            add_latency(&mut table.cells[row * width + column].latency[0]);
             is_kept = true;
         }
         let stack = view.profile.stack(bucket.path).take_while(|_| self.children);
@@ -180,11 +206,13 @@ impl Report {
                 marks.height = marks.height.max(depth);
                 if core::mem::replace(&mut marks.last_bucket, stamp) != stamp {
                     table.cells[row * width + column].children += weight;
+                    add_latency(&mut table.cells[row * width + column].latency[1]);
                 }
             }
         }
         if is_kept {
             table.kept[column] += weight;
+            add_latency(&mut table.latencies[column][1]);
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::collections::{HashMap, Interner, Strings, Vec, next_index};
 use crate::machine::ThreadId;
 use crate::module::Frame;
-use crate::profile::{Bucket, FrameId, Needs, View};
+use crate::profile::{Bucket, FrameId, FunctionId, Needs, PathId, View};
 use crate::query::{Code, Field, Key, KeySource, KeyValue, MOST_KEYS, Query, Texts};
 
 /// The number of the list of no values.
@@ -26,8 +26,11 @@ pub(super) struct Values {
     texts: Texts,
     /// The list before each value.
     links: Interner<(u32, Key, KeyValue)>,
-    /// By a bucket's thread and tags.
-    of_threads: HashMap<(ThreadId, u32), u32>,
+    /// By a bucket's thread, its tags and its parent.
+    of_threads: HashMap<(ThreadId, u32, Option<FunctionId>), u32>,
+    /// For each path, its parent. Empty if no key asks for that.
+    parents: Vec<Option<FunctionId>>,
+    hides_orphans: bool,
     /// For each frame, its range of `of_sites`, which is empty until it is needed.
     by_frame: Vec<(u32, u32)>,
     of_sites: Vec<u32>,
@@ -35,8 +38,37 @@ pub(super) struct Values {
     last: Option<(Code, u32)>,
 }
 
+/// For each path, its innermost function that the query takes for a parent.
+fn find_parents(view: &mut View<'_>, query: &Query) -> Result<Vec<Option<FunctionId>>> {
+    let (profile, mut parents) = (view.profile, Vec::new(view.heap()));
+    let is_asked =
+        query.keys().iter().any(|key| matches!(key.definition().source, KeySource::Parent));
+    if !cfg!(feature = "drop-in") || !is_asked {
+        return Ok(parents);
+    }
+    let mut of_frames = Vec::filled(view.heap(), profile.frames().len(), None)?;
+    let mut is_parent = HashMap::new(view.heap());
+    for id in profile.frames_by_address(&Vec::filled(view.heap(), of_frames.len(), true)?)? {
+        for index in (0..view.load(id)?.len()).rev() {
+            let function = view.sites.of(id)[index].function;
+            let is_it = match is_parent.get(&(function.index() as u32)) {
+                Some(&known) => known != 0,
+                None => view.name(function)?.is_some_and(|name| query.parents.include(name)),
+            };
+            is_parent.insert(function.index() as u32, u32::from(is_it))?;
+            of_frames[id.index()] = is_it.then_some(function).or(of_frames[id.index()]);
+        }
+    }
+    // A path comes after that of its caller.
+    for path in (0..profile.path_count() as u32).map(PathId) {
+        let (frame, caller) = profile.split(path);
+        parents.push(of_frames[frame.index()].or_else(|| parents[caller?.index()]))?;
+    }
+    Ok(parents)
+}
+
 impl Values {
-    pub fn new(view: &View<'_>, query: &Query) -> Result<Self> {
+    pub fn new(view: &mut View<'_>, query: &Query) -> Result<Self> {
         let heap = view.heap();
         let needs = query.keys().iter().map(|key| key.definition().needs);
         Ok(Values {
@@ -47,6 +79,8 @@ impl Values {
             texts: Texts { strings: Strings::new(heap), scratch: Vec::new(heap) },
             links: Interner::new(heap),
             of_threads: HashMap::new(heap),
+            parents: find_parents(view, query)?,
+            hides_orphans: query.parents.hides_others,
             by_frame: Vec::filled(heap, view.profile.frames().len(), (0, 0))?,
             of_sites: Vec::new(heap),
             last: None,
@@ -57,17 +91,24 @@ impl Values {
         self.needs.has(Needs::FUNCTIONS)
     }
 
+    #[inline]
+    fn key_of(&self, bucket: &Bucket) -> (ThreadId, u32, Option<FunctionId>) {
+        (bucket.thread, bucket.tags, self.parents.get(bucket.path.index()).copied().flatten())
+    }
+
     /// The values of a bucket's thread and tags, if it was added and its thread is wanted.
     #[inline]
     pub fn of_thread(&self, bucket: &Bucket) -> Option<u32> {
-        let found = self.of_threads.get(&(bucket.thread, bucket.tags));
+        let found = self.of_threads.get(&self.key_of(bucket));
         found.copied().filter(|&list| list != FILTERED)
     }
 
     pub fn add_thread(&mut self, view: &mut View<'_>, bucket: &Bucket) -> Result<Option<u32>> {
         let machine = view.namer.machine;
-        if self.of_threads.get(&(bucket.thread, bucket.tags)).is_none() {
-            let is_wanted = view.filter.keeps_thread(machine, bucket.thread);
+        let known_as @ (.., parent) = self.key_of(bucket);
+        if self.of_threads.get(&known_as).is_none() {
+            let is_wanted = view.filter.keeps_thread(machine, bucket.thread)
+                && (parent.is_some() || !self.hides_orphans);
             let mut list = if is_wanted { EMPTY } else { FILTERED };
             let is_by_text =
                 self.groups_by_text && view.profile.tag(bucket, Key::Trace.index()).is_some();
@@ -81,11 +122,15 @@ impl Values {
                         None if key.is_number() => KeyValue::number(u64::MAX),
                         None => continue,
                     },
+                    KeySource::Parent => {
+                        let name = parent.map_or(Ok(None), |parent| view.name(parent))?;
+                        self.texts.named(name.unwrap_or(b"[other]"))?
+                    }
                     KeySource::Code(_) => continue,
                 };
                 list = self.links.intern((list, key, value))?;
             }
-            self.of_threads.insert((bucket.thread, bucket.tags), list)?;
+            self.of_threads.insert(known_as, list)?;
         }
         Ok(self.of_thread(bucket))
     }

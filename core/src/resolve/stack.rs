@@ -26,7 +26,7 @@ impl StackEntry {
     }
 
     #[inline]
-    pub(super) fn exact(address: u64, level: Level) -> Self {
+    pub(crate) fn exact(address: u64, level: Level) -> Self {
         StackEntry { address: RuntimeAddress(address), level, role: AddressRole::ProgramCounter }
     }
 }

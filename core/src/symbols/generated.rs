@@ -20,6 +20,8 @@ struct DumpedFunction {
     load: Load,
 }
 
+type VisitLines<'a> = dyn FnMut(&DumpHeader, &Load, [&[u8]; 2]) -> Result<()> + 'a;
+
 /// The instructions of a generated function.
 #[derive(Debug)]
 pub struct GeneratedCode {
@@ -223,14 +225,48 @@ impl Symbolizer {
     ) -> Result<()> {
         let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
         let place = ModuleOffset { module: frame.module, offset };
+        self.with_lines(locator, modules, place, &mut |header, load, [record, name]| {
+            let found = header.line(record, name, offset - load.start);
+            found.map_or(Ok(()), |(file, line)| {
+                visit(&Location { file, line, ..Location::default() })
+            })
+        })
+    }
+
+    /// Visits the offset, the file and the line of each entry that a dump has for the function at an address.
+    pub fn generated_lines(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        (module, offset): (ModuleId, u64),
+        visit: &mut dyn FnMut(u64, &[u8], u32),
+    ) -> Result<()> {
+        self.with_lines(
+            locator,
+            modules,
+            ModuleOffset { module, offset },
+            &mut |header, _, [record, name]| {
+                header.visit_lines(record, name, &mut |from, file, line| visit(from, file, line));
+                Ok(())
+            },
+        )
+    }
+
+    /// Gives `visit` the record of lines and the name of the function at a place, if a dump has them.
+    fn with_lines(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        place: ModuleOffset,
+        visit: &mut VisitLines<'_>,
+    ) -> Result<()> {
         if let Some(Ok(dumped)) =
             self.find_dumped(locator, modules, place, &mut { Miss::NoSymbol })?
             && let Some((header, record)) = self.record_of(locator, modules, &dumped, 0)?
             && let Some((_, load)) = self.record_of(locator, modules, &dumped, 1)?
             && let Some((name, _)) = header.function(&dumped.load, &load)
-            && let Some((file, line)) = header.line(&record, name, offset - dumped.load.start)
         {
-            visit(&Location { file, line, ..Location::default() })?;
+            visit(&header, &dumped.load, [&record, name])?;
         }
         Ok(())
     }

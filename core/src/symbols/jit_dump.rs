@@ -101,21 +101,39 @@ impl DumpHeader {
         name: &'a [u8],
         offset: u64,
     ) -> Option<(&'a [u8], u32)> {
+        let mut found = None;
+        self.visit_lines(record, name, &mut |from, file, line| {
+            if from <= offset && found.is_none_or(|(best, _)| best <= from) {
+                found = Some((from, (file, line)));
+            }
+        })?;
+        found.map(|(_, place)| place)
+    }
+
+    /// Visits each entry of a record of lines, or none if the record cannot be understood.
+    pub fn visit_lines<'a>(
+        &self,
+        record: &'a [u8],
+        name: &'a [u8],
+        visit: &mut dyn FnMut(u64, &'a [u8], u32),
+    ) -> Option<()> {
         // Node 20 often writes freed memory in place of the file, at the file's length. The end of the
         // function's name, ` FILE:LINE:COLUMN`, tells the file too.
-        let own_file =
-            || name.rsplitn(3, |&byte| byte == b':').nth(2)?.splitn(2, |&byte| byte == b' ').nth(1);
-        let listed = self.find_line(record, None, offset);
-        listed.or_else(|| self.find_line(record, Some(own_file()?), offset))?
+        let own_file = name
+            .rsplitn(3, |&byte| byte == b':')
+            .nth(2)
+            .and_then(|it| it.splitn(2, |&byte| byte == b' ').nth(1));
+        let fits = |&only_file: &_| self.read_lines(record, only_file, &mut |_, _, _| {}).is_some();
+        self.read_lines(record, [None, own_file].into_iter().find(fits)?, visit)
     }
 
     /// `None` if the record cannot be understood, with `only_file` as that of every entry.
-    fn find_line<'a>(
+    fn read_lines<'a>(
         &self,
         record: &'a [u8],
         only_file: Option<&'a [u8]>,
-        offset: u64,
-    ) -> Option<Option<(&'a [u8], u32)>> {
+        visit: &mut dyn FnMut(u64, &'a [u8], u32),
+    ) -> Option<()> {
         let mut bytes = Bytes::new(record.get(PREFIX_SIZE..)?, self.endian);
         let (start, count, is_v8) = (bytes.u64()?, bytes.u64()?, self.field(4) == V8_MARK);
         // V8 adds the size of the ELF header that `perf inject` once put before the code.
@@ -124,7 +142,7 @@ impl DumpHeader {
             (true, 4) => 0x34,
             (true, _) => 0x40,
         };
-        let (mut file, mut found) = (&b""[..], None);
+        let mut file = &b""[..];
         for _ in 0..count {
             let (address, line, _column) = (bytes.u64()?, bytes.u32()?, bytes.u32()?);
             file = match only_file {
@@ -132,13 +150,10 @@ impl DumpHeader {
                 // This one byte stands for the file of the entry before.
                 None => Some(bytes.c_string()?).filter(|name| *name != b"\xff").unwrap_or(file),
             };
-            let from = address.wrapping_sub(start).wrapping_sub(shift);
-            if from <= offset && found.is_none_or(|(best, _)| best <= from) {
-                found = Some((from, (file, line)));
-            }
+            visit(address.wrapping_sub(start).wrapping_sub(shift), file, line);
         }
         let is_padding = bytes.rest().len() < 8 && bytes.rest().iter().all(|&byte| byte == 0);
-        (is_padding || !is_v8).then_some(found.map(|(_, place)| place))
+        (is_padding || !is_v8).then_some(())
     }
 }
 

@@ -12,7 +12,7 @@ const PAGE_SIZE: u64 = 4096;
 
 /// One symbol of the list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct KallsymsLine<'a> {
+pub struct KallsymsLine<'a> {
     pub address: u64,
     kind: u8,
     pub name: &'a [u8],
@@ -38,7 +38,7 @@ impl<'a> KallsymsLine<'a> {
     }
 
     /// Adds the symbol as if it were at `address`.
-    pub fn add_to(&self, table: &mut SymbolIndex, address: u64) -> Result<()> {
+    pub(super) fn add_to(&self, table: &mut SymbolIndex, address: u64) -> Result<()> {
         table.prefers_last_alias = true;
         let binding = match self.kind {
             _ if !self.is_code() => return table.add_boundary(address),
@@ -51,7 +51,7 @@ impl<'a> KallsymsLine<'a> {
 }
 
 /// Visits each symbol until `visit` returns false. Where the kernel hides addresses, there is none.
-pub(super) fn visit(
+pub fn visit(
     heap: &Heap,
     source: &dyn Source,
     visit: &mut dyn FnMut(KallsymsLine<'_>) -> Result<bool>,

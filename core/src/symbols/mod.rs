@@ -21,7 +21,8 @@ mod java;
 mod jit;
 mod jit_dump;
 mod jit_map;
-mod kallsyms;
+#[doc(hidden)]
+pub mod kallsyms;
 mod lines;
 mod load;
 mod location;

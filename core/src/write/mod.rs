@@ -9,6 +9,8 @@
 //! The events and features come from a [`Metadata`](crate::format::Metadata).
 
 mod builder;
+#[cfg(feature = "drop-in")]
+mod copy;
 mod features;
 mod framing;
 mod records;

@@ -3,7 +3,7 @@
 
 use perfcore_core::format::Metadata;
 use perfcore_core::profile::{Needs, View};
-use perfcore_core::report::Direction;
+use perfcore_core::report::{Direction, NodeKey};
 use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
 use perfcore_core::symbols::Locator;
 use perfcore_core::tracepoint::Printer;
@@ -70,7 +70,7 @@ fn grow_call_trees(view: &mut View<'_>, report: &Report) -> Result<()> {
     {
         let buckets = report.buckets_of(table, view.profile, table.events.start, &[row])?;
         for direction in [Direction::Callers, Direction::FromCallers, Direction::Callees] {
-            report.call_tree((table, row), &buckets[0], direction, view)?;
+            report.call_tree((table, row), &buckets[0], (direction, NodeKey::Function), view)?;
         }
     }
     Ok(())

@@ -107,6 +107,15 @@ pub(super) fn open_failure(
         libc::ESRCH => format!("there is no thread {}", place.tid.unwrap_or(0)),
         libc::EOVERFLOW => format!("callchains may not be that deep; raise the limit with {}", set_sysctl("kernel.perf_event_max_stack", &"FRAMES")),
         libc::EBUSY => "another program holds the PMU exclusively; stop it first".into(),
+        libc::ENOSPC if event.attr.kind == Attr::KIND_BREAKPOINT => {
+            "the processor has no more debug registers; watch fewer addresses".into()
+        }
+        libc::EINVAL if event.attr.kind == Attr::KIND_BREAKPOINT => {
+            "the processor cannot watch that; give a length of 1, 2, 4 or 8 that divides the address, and `w`, `rw` or `x`".into()
+        }
+        _ if is_unsupported(error) && event.attr.branch_sample_type.0 != 0 => {
+            "this machine keeps no such branch records, as is usual in a virtual machine; leave out -b and -j".into()
+        }
         libc::ENOENT | libc::ENODEV | libc::ENXIO if event.needs_core_pmu() => {
             "this machine has no PMU that counts it, as is usual in a virtual machine; use `-e cpu-clock`, or see `perfcore list`".into()
         }

@@ -37,6 +37,13 @@ pub(super) fn refusal(switch: Switch) -> Option<io::Error> {
     sys::perf_event_open(&attr, Some(0), None, None).err()
 }
 
+/// Whether some PMU takes samples of the plainest `cycles`.
+pub(super) fn can_sample_cycles() -> bool {
+    let cycles: Switch =
+        |attr, _| (attr.kind, attr.period_or_frequency) = (Attr::KIND_HARDWARE, 1 << 20);
+    !refusal(cycles).is_some_and(|error| is_unsupported(&error))
+}
+
 /// Changes `event` so that it may open in spite of `error`. False if nothing is left to give up.
 /// No step is ever undone, so retrying comes to an end.
 pub(super) fn ask_for_less(

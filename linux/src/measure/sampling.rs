@@ -1,10 +1,10 @@
 //! What samples hold, and how often they are taken.
 
 use perfcore_core::Arch;
-use perfcore_core::format::{AttrFlags as F, ReadFormat, SampleType as S};
+use perfcore_core::format::{Attr, AttrFlags as F, ReadFormat, SampleType as S};
 
 use super::system::sysctl;
-use super::{Cgroup, Error, Event, Notes, Result, Scope, System, Target, WaitRole, Waits};
+use super::{Cgroup, Error, Event, Extras, Notes, Result, Scope, System, Target, WaitRole, Waits};
 use super::{parse_events, sys};
 use crate::advice::set_sysctl;
 
@@ -109,6 +109,8 @@ pub struct Sampling {
     pub running_time: bool,
     /// Whether the kernel puts build IDs in the records of mappings.
     pub build_ids_in_mappings: bool,
+    /// What else samples hold.
+    pub extras: Extras,
     /// The clock of their times.
     pub clock: Clock,
     /// If the target is whatever runs: the cgroup whose threads alone are sampled.
@@ -208,13 +210,15 @@ impl Sampling {
         let mut common = S::IP | S::TID | S::TIME;
         // A thread that is born while perfcore attaches may get an event twice, under two IDs.
         let attaches = target.inherit && matches!(target.scope, Scope::Processes(_));
-        common.set(S::IDENTIFIER, events.len() > 1 || attaches);
+        let has_ids = events.len() > 1 || attaches || self.extras.fields.has(S::IDENTIFIER);
+        common.set(S::IDENTIFIER, has_ids);
         let has_tracepoint = events.iter().any(|event| event.tracepoint.is_some());
         let by_cpu = target.scope == Scope::Everything || target.cpus.is_some();
         // Without these records, nothing would say when a thread of the target gets a CPU back.
         let has_switches =
             self.switch_events || self.waits != Waits::None || has_sched_switch && !by_cpu;
-        common.set(S::CPU, self.sample_cpu || has_switches || by_cpu || has_tracepoint);
+        let wants_cpu = self.sample_cpu || self.extras.fields.has(S::CPU);
+        common.set(S::CPU, wants_cpu || has_switches || by_cpu || has_tracepoint);
         for group in events.chunk_by_mut(|_, next| next.is_group_member) {
             let is_read_by_leader = group.len() > 1 && group[0].attr.sample_type.has(S::READ);
             for event in group {
@@ -227,6 +231,9 @@ impl Sampling {
                 }
                 self.choose_rate(event, notes);
                 self.choose_fields(event)?;
+                if event.wait_role.is_none() && event.name != TRACKER_NAME {
+                    self.extras.add_to(&mut event.attr);
+                }
                 if is_read_by_leader {
                     event.attr.read_format |= ReadFormat::GROUP;
                     event.attr.sample_type |= S::READ;
@@ -241,6 +248,7 @@ impl Sampling {
         *starts_paused = false;
         let flags = &mut attr.flags;
         *flags |= F::MMAP | F::MMAP2 | F::COMM | F::COMM_EXEC | F::TASK | F::KSYMBOL;
+        flags.set(F::MMAP_DATA, self.extras.data_mappings);
         flags.set(F::BUILD_ID, self.build_ids_in_mappings);
         let switcher = everywhere.unwrap_or(if has_cgroup { 0 } else { sampled });
         events[switcher].attr.flags.set(F::CONTEXT_SWITCH, has_switches);
@@ -255,7 +263,7 @@ impl Sampling {
             own if attr.flags.has(F::FREQ) => Some(Rate::Frequency(own)),
             own => Some(Rate::Period(own)),
         };
-        let usual = if event.tracepoint.is_some() {
+        let usual = if event.tracepoint.is_some() || attr.kind == Attr::KIND_BREAKPOINT {
             Rate::Period(1)
         } else if self.has_busy_reader && self.copy_size().0 > SMALLEST_COPY {
             Rate::Frequency(LOWEST_FREQUENCY)
@@ -295,7 +303,18 @@ impl Sampling {
             return Ok(());
         }
         let arch = || Arch::from_uname(&sys::uname().machine).info();
-        match self.call_graph {
+        // An event's own `max-stack` asks for callers by itself.
+        let call_graph = match (self.call_graph, attr.sample_max_stack) {
+            (CallGraph::None | CallGraph::FramePointers { .. }, max_frames @ 1..) => {
+                CallGraph::FramePointers { max_frames }
+            }
+            (CallGraph::StackCopy { .. }, 1..) => {
+                let problem = "max-stack is for frame pointers; use -g, or `report --max-stack`";
+                return Err(Error::Invalid(format!("in the event '{}', {problem}", event.name)));
+            }
+            (call_graph, _) => call_graph,
+        };
+        match call_graph {
             CallGraph::None => {}
             CallGraph::FramePointers { max_frames } => {
                 attr.sample_type |= S::CALLCHAIN;

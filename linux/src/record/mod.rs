@@ -73,7 +73,11 @@ pub struct RecordOptions {
     pub cache: Option<Cache>,
     /// Set unless the recording is one file of any size.
     pub bounds: Option<Bounds>,
+    /// Adds to what the header says of the machine.
+    pub describe: Option<Describe>,
 }
+
+type Describe = fn(&System, &mut perfcore_core::format::Metadata) -> Result<()>;
 
 /// What a finished recording holds.
 #[derive(Clone, Debug, Default)]
@@ -162,6 +166,7 @@ impl Recorder {
         let (mut live, mut stored) =
             (sampler.metadata(&heap)?, sampler.metadata_with(&heap, &as_stored)?);
         describe_machine(system, &mut stored)?;
+        options.describe.map_or(Ok(()), |describe| describe(system, &mut stored))?;
         describe_tracepoints(&sampler, &mut stored)?;
         let waits = RecordedWaits::new(system, &sampler, &mut live, &stored)?;
         let is_pipe = destination.is_pipe;

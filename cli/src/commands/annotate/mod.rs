@@ -46,7 +46,6 @@ static COMMAND: Command = Command {
         viewers::FLAGS,
         &[Flag::new("quiet", "Give no warnings").short('q'), Flag::ignored("modules").short('m')],
     ],
-    perf_only: "--ignore-vmlinux --itrace --stdio2",
     run,
 };
 

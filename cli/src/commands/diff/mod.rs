@@ -25,7 +25,6 @@ pub static COMMAND: Command = Command {
     operands: "[BASELINE [OTHER] | BASELINE... vs OTHER...]",
     runs_program: false,
     flags: &[flags::FLAGS, recording::SYMBOL_FLAGS],
-    perf_only: "-D/--dump-raw-trace -F/--formula -o/--order -v/--verbose --cycles-hist --stream",
     run,
 };
 

@@ -32,7 +32,6 @@ pub static COMMAND: Command = Command {
         recording::SYMBOL_FLAGS,
         recording::INLINE_FLAGS,
     ],
-    perf_only: "",
     run,
 };
 

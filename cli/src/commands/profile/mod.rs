@@ -3,10 +3,7 @@
 mod screen;
 mod wall;
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
-use std::os::fd::{FromRawFd, RawFd};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::Write;
 use std::path::Path;
 
 use super::record::{SAMPLING_FLAGS, record_into};
@@ -17,6 +14,7 @@ use crate::options::{Arguments, Command, Flag};
 use crate::output;
 #[cfg(feature = "export")]
 use crate::output::export_file::ExportFile;
+use crate::output::file::scratch_file;
 use crate::recording::{self, SYMBOL_FLAGS};
 use perfcore::{Input, Key, Query, Recording, Warning, WarningKind};
 use perfcore_core::profile::Needs;
@@ -36,7 +34,6 @@ pub static COMMAND: Command = Command {
         #[cfg(feature = "export")]
         &[Flag::new("flamegraph", "Also draw a flame graph, as SVG").value("FILE")],
     ],
-    perf_only: "",
     run,
 };
 
@@ -116,20 +113,4 @@ fn warnings(recording: &Recording) -> Vec<String> {
 fn flamegraph_file(arguments: &Arguments) -> Result<Option<ExportFile>> {
     use perfcore_linux::output::Replace;
     arguments.path("flamegraph").map(|path| ExportFile::create(&path, Replace::Outputs)).transpose()
-}
-
-/// A file with no name, which needs no `/tmp` and is gone however the program ends.
-fn scratch_file() -> io::Result<File> {
-    // SAFETY: the name is a C string, and the call has no other effect on memory.
-    let descriptor =
-        unsafe { libc::syscall(libc::SYS_memfd_create, c"perf.data".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor >= 0 {
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        return Ok(unsafe { File::from_raw_fd(descriptor as RawFd) });
-    }
-    // Linux before 3.17.
-    let path = format!(".perfcore-{}.data", std::process::id());
-    let file =
-        OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
-    std::fs::remove_file(path).map(|()| file)
 }

@@ -6,7 +6,7 @@ use std::io::Write;
 use perfcore_core::collections::CompactSort;
 use perfcore_core::escape::Text;
 use perfcore_core::profile::{Function, FunctionId, View};
-use perfcore_core::report::{CallTree, Direction, Report, ReportTable, RowId};
+use perfcore_core::report::{CallTree, Direction, NodeKey, Report, ReportTable, RowId};
 
 use crate::failure::Result;
 use crate::output::{percent, terminal_size};
@@ -87,7 +87,12 @@ impl Screen<'_, '_> {
             report.own_row(table, profile, &profile.bucket(index as usize).0) == Some(row)
         };
         let own: Vec<u32> = buckets.iter().copied().filter(is_own).collect();
-        let tree = report.call_tree((table, row), &own, Direction::Callers, self.view)?;
+        let tree = report.call_tree(
+            (table, row),
+            &own,
+            (Direction::Callers, NodeKey::Function),
+            self.view,
+        )?;
         let mut lines = Vec::new();
         let Some(&root) = tree.children(None).first() else { return Ok(lines) };
         for &caller in tree.children(Some(root)).iter().take(MOST_CALLER_LINES) {
@@ -96,7 +101,7 @@ impl Screen<'_, '_> {
                 let mut line = format!("{:FIGURES_WIDTH$}{share:4.0}%", "");
                 for node in main_line(&tree, caller).take(self.width) {
                     line += " <- ";
-                    line += &self.name(tree.nodes[node].function)?;
+                    line += &self.name(tree.nodes[node].site.function)?;
                 }
                 lines.push(shorten(line, self.width));
             }

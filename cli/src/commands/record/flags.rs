@@ -1,9 +1,11 @@
 //! The flags of `record`.
 
 use perfcore_core::Arch;
+use perfcore_linux::measure::describe_domains;
 use perfcore_linux::measure::{CallGraph, LARGEST_COPY, Rate, Sampling, Scope, Waits, page_size};
 use perfcore_linux::record::{BuildIds, RecordOptions};
 
+use super::fields;
 use crate::failure::Result;
 use crate::measure::events::EVENT_FLAG;
 use crate::options::{Arguments, Flag};
@@ -47,7 +49,17 @@ pub const OWN_FLAGS: &[Flag] = &[
     Flag::new("no-buildid-cache", "Do not add the binaries to ~/.debug").short('N'),
     Flag::new("quiet", "Print only errors").short('q'),
     Flag::ignored("timestamp").short('T'),
-    Flag::ignored("verbose").short('v'),
+    Flag::new("latency", "Record context switches, for `report --latency`").drop_in(),
+    Flag::new("per-thread", "The same as --no-inherit").drop_in(),
+    Flag::new("realtime", "Run the recorder with this real-time priority, from 1 to 99")
+        .short('r')
+        .value("PRIORITY")
+        .drop_in(),
+    Flag::new("verbose", "Given twice, show each event's attribute as the kernel took it")
+        .short('v'),
+    Flag::ignored("period").short('P'),
+    Flag::ignored("aio").joined_value("COUNT"),
+    Flag::ignored("no-buffering"),
     Flag::ignored("no-bpf-event"),
     Flag::ignored("timestamp-boundary"),
     Flag::ignored("proc-map-timeout").value("MS"),
@@ -55,14 +67,6 @@ pub const OWN_FLAGS: &[Flag] = &[
     Flag::ignored("mmap-flush").value("BYTES"),
     Flag::ignored("affinity").value("MODE"),
 ];
-
-pub const PERF_ONLY: &str = "-b/--branch-any -d/--data -I/--intr-regs \
-    -j/--branch-filter -k/--clockid -n/--no-samples -P/--period -r/--realtime -R/--raw-samples -S/--snapshot -s/--stat \
-    -W/--weight --aio --all-cgroups --all-kernel --all-user --aux-sample --buildid-all \
-    --clang-opt --clang-path --code-page-size --data-page-size --debuginfod --dry-run \
-    --group --kcore --kernel-callchains --namespaces \
-    --no-buffering --off-cpu-thresh --per-thread --phys-data --sample-identifier --strict-freq \
-    --synth --threads --transaction --user-callchains --user-regs --vmlinux";
 
 /// A number above zero, which may end in one of `suffixes`.
 fn scaled_number(text: &str, suffixes: &[(char, u64)]) -> Option<u64> {
@@ -111,6 +115,11 @@ fn has_build_ids_in_mappings(arguments: &Arguments) -> bool {
         .map_or(build_ids(arguments) == BuildIds::Callchains, |refused| !refused)
 }
 
+/// Unwinding while recording uses the registers up.
+fn unwinds(arguments: &Arguments) -> bool {
+    !arguments.has("no-unwind") && !arguments.has("user-regs")
+}
+
 pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Result<Sampling> {
     let frequency = arguments.converted("freq", "a number above 0, or max", |text| match text {
         "max" => Some(Rate::Highest),
@@ -127,7 +136,8 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
         parse_call_graph,
     )?;
     // Most programs have no frame pointers, so callers that must be there are unwound.
-    let arch = Arch::from_uname(std::env::consts::ARCH.as_bytes()).info();
+    let own_arch = Arch::from_uname(std::env::consts::ARCH.as_bytes());
+    let arch = own_arch.info();
     let can_unwind = arch.register_mask.is_some();
     let has_waits = arguments.has("off-cpu") || arguments.has("wall");
     let implied = match (arguments.has("-g"), wants_callers || has_waits) {
@@ -139,11 +149,13 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
     Ok(Sampling {
         rate: frequency.or(period.map(Rate::Period)),
         call_graph: call_graph.or(implied).unwrap_or_default(),
-        stores_copies: arguments.has("no-unwind"),
+        stores_copies: !unwinds(arguments),
+        clock: fields::clock(arguments)?,
+        extras: fields::extras(arguments, own_arch)?,
         has_busy_reader: false,
         ring_pages: ring_pages(arguments)?,
         sample_cpu: arguments.has("sample-cpu"),
-        switch_events: arguments.has("switch-events"),
+        switch_events: arguments.has("switch-events") || arguments.has("latency"),
         waits: if has_waits { Waits::StacksAndWakers } else { Waits::None },
         running_time: arguments.has("running-time"),
         // The kernel lets this setting of a CPU's event leak into the records of other profilers.
@@ -157,12 +169,15 @@ pub fn options(arguments: &Arguments) -> Result<RecordOptions> {
         // simpleperf spells it `-z=3`.
         text.strip_prefix('=').unwrap_or(text).parse().ok().filter(|&level: &u8| level <= 22)
     })?;
+    let bounds = super::outputs::bounds(arguments)?;
     Ok(RecordOptions {
         compress: arguments.has("compression-level") && level != Some(0),
-        unwind: !arguments.has("no-unwind"),
+        unwind: unwinds(arguments),
         build_ids: build_ids(arguments),
         cache: None,
-        bounds: super::outputs::bounds(arguments)?,
+        // Many small files would each repeat it.
+        describe: (cfg!(feature = "drop-in") && bounds.is_none()).then_some(describe_domains),
+        bounds,
         build_ids_in_mappings: has_build_ids_in_mappings(arguments),
     })
 }

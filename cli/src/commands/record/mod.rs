@@ -1,5 +1,6 @@
 //! `perfcore record`.
 
+mod fields;
 mod flags;
 mod outputs;
 mod run;
@@ -43,9 +44,9 @@ pub const COMMAND: Command = Command {
         RUN_FLAGS,
         run::FLAGS,
         flags::OWN_FLAGS,
+        fields::FLAGS,
         outputs::FLAGS,
     ],
-    perf_only: flags::PERF_ONLY,
     run: |arguments| record_to_output(arguments, Purpose::AsFlagsSay),
 };
 

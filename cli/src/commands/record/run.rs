@@ -7,7 +7,8 @@ use perfcore_linux::record::{Destination, RecordOptions, RecordSummary, Recorder
 
 use super::flags::sampling;
 use super::{outputs, summary};
-use crate::failure::Result;
+use crate::describe::attr;
+use crate::failure::{Failure, Result};
 use crate::measure::control::{self, Control, Switchable};
 use crate::measure::events::chosen_events;
 use crate::measure::signals::Signals;
@@ -69,6 +70,8 @@ pub fn record(
     // As in perf, threads that are named are not followed into new ones unless that is asked for.
     target.inherit &=
         !matches!(target.scope, Scope::Threads(_)) || arguments.switch("no-inherit").is_some();
+    // perf's rings for single threads cannot be inherited.
+    target.inherit &= !arguments.has("per-thread");
 
     if matches!(purpose, Purpose::Scheduler(_)) {
         target.scope = Scope::Everything;
@@ -85,6 +88,13 @@ pub fn record(
     sampling.triggers = outputs::triggers(arguments, &system)?;
     let mut notes = Notes::default();
     let sampler = Sampler::open(&system, &events, target, &sampling, &mut notes)?;
+    if cfg!(feature = "drop-in") {
+        if arguments.count("verbose") > 1 {
+            sampler.events().for_each(|event| output::to_stderr(&attr::block(&event.attr)));
+        }
+        // The command has been forked, and so keeps its own priority.
+        become_real_time(arguments)?;
+    }
     matching::say_at_start(&target.scope, quiet);
     let destination = open_output()?;
     let start_command = &mut |notes: &mut Notes| {
@@ -118,4 +128,22 @@ pub fn record(
         summary::warn_of_gaps(&summary);
     }
     Ok((summary, status))
+}
+
+/// Threads that are started later inherit the priority.
+fn become_real_time(arguments: &Arguments) -> Result<()> {
+    let parse = |text: &str| text.parse().ok().filter(|priority| (0..=99).contains(priority));
+    let Some(priority @ 1..) = arguments.converted("realtime", "a priority from 1 to 99", parse)?
+    else {
+        return Ok(());
+    };
+    // SAFETY: the parameters may be all zeros, and live until the call returns.
+    let error = unsafe {
+        let mut parameters: libc::sched_param = std::mem::zeroed();
+        parameters.sched_priority = priority;
+        libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_FIFO, &raw const parameters)
+    };
+    let remedy = "run as root outside a container, raise `ulimit -r`, or leave out -r";
+    let refused = || Failure::NoResult(format!("cannot get a real-time priority; {remedy}"));
+    if error == 0 { Ok(()) } else { Err(refused()) }
 }

@@ -2,17 +2,14 @@
 
 use std::fmt::Write;
 
-use perfcore::{Key, Weight};
+use perfcore::Key;
 use perfcore_core::escape::NoFormula;
-use perfcore_core::report::{Report, ReportTable, RowId};
+use perfcore_core::report::{Cell, Report, ReportTable, RowId};
 
-use crate::table::{Figure, TableSettings};
+use crate::table::{ColumnKind, Figure, TableSettings};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum ColumnKind {
-    Figure(Figure),
-    Key(Key),
-}
+/// How far each level of a hierarchy is indented.
+const LEVEL_WIDTH: usize = 3;
 
 struct Column {
     content: ColumnKind,
@@ -24,8 +21,7 @@ struct Column {
 pub struct Columns<'a> {
     report: &'a Report,
     table: &'a ReportTable,
-    /// For each event, what percentages are of.
-    totals: &'a [Weight],
+    settings: &'a TableSettings,
     separator: Option<&'a str>,
     columns: Vec<Column>,
 }
@@ -36,23 +32,27 @@ impl<'a> Columns<'a> {
         settings: &'a TableSettings,
         keys: &[Key],
     ) -> Self {
-        let columns = settings.figures(report).map(|(figure, heading)| {
-            let width = if matches!(figure, Figure::Samples | Figure::Period) { 12 } else { 8 };
-            Column { content: ColumnKind::Figure(figure), heading: heading.into(), width }
-        });
-        let totals = settings.totals(table);
         let separator = settings.separator.as_deref();
-        let mut this = Columns { report, table, totals, separator, columns: columns.collect() };
+        let mut this = Columns { report, table, settings, separator, columns: Vec::new() };
         let mut text = String::new();
-        for &key in keys {
-            let widths = table.order.iter().map(|&row| {
-                text.clear();
-                this.write_key(&mut text, key, row);
-                text.chars().count()
-            });
-            let heading = report.name_and_heading(key)[1].to_string();
-            let width = widths.fold(heading.len(), usize::max);
-            this.columns.push(Column { content: ColumnKind::Key(key), heading, width });
+        for content in settings.listed.columns(&settings.figures(report), keys) {
+            let (heading, width) = match content {
+                ColumnKind::Figure(figure) => {
+                    let is_count = matches!(figure, Figure::Samples | Figure::Period);
+                    (figure.heading(report).into(), if is_count { 12 } else { 8 })
+                }
+                ColumnKind::Key(key) => {
+                    let widths = table.order.iter().map(|&row| {
+                        text.clear();
+                        this.write_key(&mut text, key, row);
+                        text.chars().count()
+                    });
+                    let heading = report.name_and_heading(key)[1].to_string();
+                    let width = widths.fold(heading.len(), usize::max);
+                    (heading, width)
+                }
+            };
+            this.columns.push(Column { content, heading, width });
         }
         for (column, &width) in this.columns.iter_mut().zip(&settings.widths) {
             column.width = if width == 0 { column.width } else { width };
@@ -64,7 +64,8 @@ impl<'a> Columns<'a> {
         let (mut headings, mut dots) = (Vec::new(), Vec::new());
         for Column { content, heading, width } in &self.columns {
             let is_key = matches!(content, ColumnKind::Key(_));
-            let width = if is_key { *width } else { heading.len().max(width * self.totals.len()) };
+            let width =
+                if is_key { *width } else { heading.len().max(width * self.table.events.len()) };
             let padding = " ".repeat(width.saturating_sub(heading.len()));
             let heading = String::from_iter(heading.chars().take(width));
             headings.push(if is_key {
@@ -74,6 +75,16 @@ impl<'a> Columns<'a> {
             });
             dots.push(".".repeat(width));
         }
+        if cfg!(feature = "drop-in") && self.settings.is_hierarchy {
+            let cells = self.columns.iter().zip(headings);
+            let (keys, figures): (Vec<_>, Vec<_>) =
+                cells.partition(|it| matches!(it.0.content, ColumnKind::Key(_)));
+            let indent = " ".repeat(LEVEL_WIDTH * keys.len().saturating_sub(1));
+            let figures = indent + &figures.iter().map(|it| &*it.1).collect::<Vec<_>>().join("  ");
+            let keys = keys.iter().map(|it| it.1.trim()).collect::<Vec<_>>().join(" / ");
+            dots = vec![".".repeat(figures.len()), ".".repeat(keys.len())];
+            headings = vec![figures, keys];
+        }
         let _ = writeln!(out, "# {}", headings.join(self.separator.unwrap_or("  ")));
         if self.separator.is_none() {
             let _ = writeln!(out, "# {}\n#", dots.join("  "));
@@ -81,7 +92,35 @@ impl<'a> Columns<'a> {
     }
 
     pub fn write_row(&self, out: &mut String, row: RowId) {
-        for (at, &Column { content, width, .. }) in self.columns.iter().enumerate() {
+        self.write_cells(out, row, self.table.cells(row), &|_| true);
+        out.push('\n');
+    }
+
+    /// Writes a line of a hierarchy that has these `keys`: its figures, and the key of its level.
+    pub fn write_level(
+        &self,
+        out: &mut String,
+        (row, cells): (RowId, &[Cell]),
+        level: usize,
+        keys: &[Key],
+    ) {
+        *out += &" ".repeat(LEVEL_WIDTH * level);
+        self.write_cells(out, row, cells, &|content| matches!(content, ColumnKind::Figure(_)));
+        *out += &" ".repeat(LEVEL_WIDTH * (keys.len() - 1));
+        self.write_cells(out, row, cells, &|content| content == ColumnKind::Key(keys[level]));
+        out.push('\n');
+    }
+
+    fn write_cells(
+        &self,
+        out: &mut String,
+        row: RowId,
+        cells: &[Cell],
+        is_shown: &dyn Fn(ColumnKind) -> bool,
+    ) {
+        for (at, &Column { content, width, .. }) in
+            self.columns.iter().enumerate().filter(|it| is_shown(it.1.content))
+        {
             out.push_str(
                 self.separator.map_or("  ", |separator| if at == 0 { "" } else { separator }),
             );
@@ -97,13 +136,13 @@ impl<'a> Columns<'a> {
                 }
             };
             let padded = if self.separator.is_some() { 0 } else { width.saturating_sub(1) };
-            for (cell, &total) in self.table.cells(row).iter().zip(self.totals) {
+            for (column, cell) in cells.iter().enumerate() {
+                let total = self.settings.total(self.table, column, figure);
                 let _ = write!(out, " {:>padded$}", figure.of(cell, total).0);
             }
-            let padding = (width * self.totals.len()).saturating_sub(out.len() - start);
+            let padding = (width * self.table.events.len()).saturating_sub(out.len() - start);
             out.extend(std::iter::repeat_n(' ', padding));
         }
-        out.push('\n');
     }
 
     fn write_key(&self, out: &mut String, key: Key, row: RowId) {

@@ -3,8 +3,9 @@
 use std::io::Write;
 
 use perfcore_core::collections::CompactSort;
+use perfcore_core::escape::Text;
 use perfcore_core::profile::{FunctionId, View, Weight};
-use perfcore_core::report::CallTree;
+use perfcore_core::report::{CallNode, CallTree, NodeKey};
 
 use crate::failure::Result;
 use crate::output::percent;
@@ -44,9 +45,20 @@ impl<'a> Drawing<'a, '_> {
     }
 
     fn name(&mut self, node: usize) -> Result<String> {
-        let function = self.tree.nodes[node].function;
-        self.view.name(function)?;
-        Ok(format!("{}", self.view.sites.shown(function)))
+        let CallNode { site, frame, .. } = self.tree.nodes[node];
+        self.view.name(site.function)?;
+        let mut name = format!("{}", self.view.sites.shown(site.function));
+        let file = self.view.sites.text(site.file);
+        if !file.is_empty() {
+            // The mark stays last.
+            let is_inlined = self.view.sites.function(site.function).is_inlined;
+            let at = name.len() - if is_inlined { " (inlined)".len() } else { 0 };
+            name.insert_str(at, &format!(" {}:{}", Text(file), site.line));
+        } else if self.options.key == NodeKey::Address {
+            let found = self.view.namer.lookup(self.view.profile.frames()[frame.index()])?;
+            name.extend(found.symbol.map(|_| format!(" +{}", found.offset)));
+        }
+        Ok(name)
     }
 
     fn is_large(&self, weight: Weight, whole: u64) -> bool {
@@ -126,7 +138,8 @@ impl<'a> Drawing<'a, '_> {
         }
         // What all the stacks share needs no percentage.
         if let &[root] = self.tree.children(None) {
-            let is_shown = shown == Some(self.tree.nodes[root].function);
+            let is_shown = shown == Some(self.tree.nodes[root].site.function)
+                && self.options.key == NodeKey::Function;
             let mut last = root;
             if let Some(start) = if is_shown { self.only_successor(root) } else { Some(root) } {
                 let name = self.name(start)?;

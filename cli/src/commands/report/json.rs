@@ -9,7 +9,7 @@ use perfcore_core::unwind::End;
 use super::Summary;
 use crate::describe::stats::kind_name;
 use crate::output::json::Json;
-use crate::table::TableSettings;
+use crate::table::{Figure, TableSettings};
 
 pub fn write(out: &mut dyn Write, summary: &Summary, settings: &TableSettings) -> io::Result<()> {
     let (reader, unwinding) =
@@ -66,6 +66,18 @@ fn write_event(
             let own = table.cells(row)[0].own;
             json.key("samples")?.literal(own.samples)?;
             json.key("period")?.literal(own.period)?;
+            if settings.has_latency {
+                let figures = [
+                    ("latency_percent", Figure::Latency),
+                    ("children_latency_percent", Figure::LatencyOfChildren),
+                ];
+                for (name, figure) in
+                    figures.into_iter().take(1 + usize::from(summary.report.has_children()))
+                {
+                    let share = figure.of(&table.cells(row)[0], settings.total(table, 0, figure)).1;
+                    json.key(name)?.literal(format_args!("{share:.4}"))?;
+                }
+            }
             if settings.children {
                 json.key("children_samples")?.literal(rank.samples)?;
                 json.key("children_period")?.literal(rank.period)?;

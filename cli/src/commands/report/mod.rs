@@ -2,14 +2,18 @@
 
 mod columns;
 mod graph;
+mod hierarchy;
 mod json;
+mod mode;
+mod tasks;
 mod text;
 
 use std::io::Write;
 
 use perfcore_core::format::{Metadata, SampleType};
-use perfcore_core::profile::Needs;
+use perfcore_core::profile::{Counted, Needs};
 use perfcore_core::read::{Entry, Reader};
+use perfcore_core::report::NodeKey;
 
 use crate::describe::stats::{self, SampleCounts};
 use crate::describe::{dump, header};
@@ -29,6 +33,7 @@ pub static COMMAND: Command = Command {
     flags: &[
         recording::INPUT_FLAGS,
         table::FLAGS,
+        mode::FLAGS,
         recording::FILTER_FLAGS,
         recording::SELECTION_FLAGS,
         recording::SYMBOL_FLAGS,
@@ -49,18 +54,14 @@ pub static COMMAND: Command = Command {
             Flag::new("unwind-stats", "End with the share of unwound stacks that is whole"),
             #[cfg(feature = "tui")]
             Flag::new("asm-raw", "In the browser, show the bytes of each instruction"),
-            Flag::ignored("no-branch-stack"),
             Flag::ignored("modules").short('m'),
-            Flag::ignored("skip-empty"),
+            Flag::new(
+                "skip-empty",
+                "Leave out events and records that did not occur (default; or --no-skip-empty)",
+            ),
+            Flag::ignored("stdio-color").optional_value("WHEN"),
         ],
     ],
-    perf_only: "-b/--branch-stack -F/--fields -I/--show-info -p/--parent \
-        -T/--threads -v/--verbose -x/--exclude-other --branch-history --disable-order \
-        --group-sort-idx --hierarchy --ignore-callees --ignore-vmlinux --itrace --mem-mode --mmaps \
-        --ns --percent-type --pretty --raw-trace --samples \
-        --show-cpu-utilization --show-on-off-events --show-ref-call-graph --socket-filter \
-        --stdio-color --stitch-lbr --switch-off --switch-on --symbol-filter --tasks \
-        --total-cycles",
     run,
 };
 
@@ -73,20 +74,35 @@ struct Summary {
 }
 
 fn run(arguments: &Arguments) -> Result<u8> {
-    if arguments.switch("no-branch-stack") == Some(false) {
-        return Err(arguments.wrong_call("perfcore lacks Linux perf's option -b/--branch-stack"));
+    if arguments.has("stdio-color")
+        && !arguments.value("stdio-color").is_some_and(|it| it == "never" || it == "auto")
+    {
+        return Err(arguments
+            .wrong_call("perfcore's text has no colour; use --stdio-color=never, or --tui"));
     }
-    let settings = TableSettings::parse(arguments, arguments.value("call-graph"))?;
-    let mut query = settings.query(arguments, table::USUAL_KEYS)?;
-    if !arguments.has("sort") && !settings.is_json {
-        query = query.grouping_by_text();
-    }
-    let viewer =
-        viewers::choose(arguments, &["field-separator", "header", "unwind-stats", "event"])?;
+    let mut settings = TableSettings::parse(arguments, Some("call-graph"))?;
+    let for_text =
+        [&["field-separator", "header", "unwind-stats", "event"][..], &mode::FOR_TEXT].concat();
+    let mut viewer = viewers::choose(arguments, &for_text)?;
     let mut recording = recording::open(arguments)?;
+    let is_text = viewer.is_none() && !settings.is_json;
+    let query = mode::query(arguments, &mut settings, recording.metadata(), is_text)?;
+    let needs_text = mode::FOR_TEXT.iter().any(|flag| arguments.has(flag))
+        || query.counted() != Counted::Periods
+        || settings.has_latency
+        || settings.graph.key != NodeKey::Function;
+    if needs_text
+        && viewer.take().is_some()
+        && (arguments.has("tui") || viewers::wants_page(arguments))
+    {
+        return Err(arguments
+            .wrong_call("the browser and the page cannot show this kind of report; use --stdio"));
+    }
+    let is_table = !["dump-raw-trace", "header-only", "tasks"].iter().any(|it| arguments.has(it));
     // A pipe tells its events only as it is read.
-    if !recording.metadata().events().is_empty() {
+    if !recording.metadata().events().is_empty() && is_table {
         table::check_fields(arguments, &query, recording.metadata())?;
+        mode::check(&recording, &query, &settings)?;
     }
     let query = recording::narrow(arguments, &mut recording, query)?;
     if arguments.has("dump-raw-trace") {
@@ -95,10 +111,13 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let mut out = output::stdout();
     let warnings = if arguments.has("header-only") {
         recording.input.read_metadata(&mut recording.session.reader)?;
-        header::write(&mut out, &recording.session.reader)?;
+        header::write(&mut out, &recording.session.reader, settings.shows_topology)?;
+        recording::warnings(&recording, arguments)
+    } else if cfg!(feature = "drop-in") && arguments.has("tasks") {
+        tasks::write(&mut out, &mut recording)?;
         recording::warnings(&recording, arguments)
     } else if arguments.has("stats") && !settings.is_json {
-        write_stats(&mut out, &mut recording)?;
+        write_stats(&mut out, &mut recording, settings.shows_empty)?;
         recording::warnings(&recording, arguments)
     } else {
         let mut summary = summarize(recording, query, arguments, &settings, viewer)?;
@@ -131,14 +150,14 @@ fn run(arguments: &Arguments) -> Result<u8> {
     Ok(0)
 }
 
-fn write_stats(out: &mut dyn Write, recording: &mut Recording) -> Result<()> {
+fn write_stats(out: &mut dyn Write, recording: &mut Recording, shows_empty: bool) -> Result<()> {
     let mut samples = SampleCounts::default();
     recording.session.reader = Reader::new(recording.session.heap()).in_file_order();
     recording.read_records(&mut |_: &Metadata, entry: &Entry<'_>| {
         samples.add(entry);
         Ok(())
     })?;
-    Ok(stats::write(out, &recording.session.reader, &samples)?)
+    Ok(stats::write(out, &recording.session.reader, &samples, shows_empty)?)
 }
 
 fn summarize(
@@ -155,6 +174,7 @@ fn summarize(
     }
     recording.read(&query)?;
     table::check_fields(arguments, &query, recording.metadata())?;
+    mode::check(&recording, &query, settings)?;
     let mut report = recording.session.report_with(&query, &mut |view, report| {
         if viewer.is_some() || settings.is_json {
             return Ok(());
@@ -167,9 +187,20 @@ fn summarize(
         let event = recording.event_named(name.as_encoded_bytes())?;
         report.tables.retain(|table| table.events.contains(&event));
     }
+    if settings.has_latency {
+        // A wait takes no CPU, so it has no share of this kind.
+        report
+            .tables
+            .retain(|table| !recording.metadata().events()[table.events.start].has_waits());
+    }
+    if cfg!(feature = "drop-in") {
+        let usual = settings.figures(&report);
+        settings.listed.sort(&mut report, &usual);
+    }
     let mut warnings = recording::warnings(&recording, arguments);
     if recording.metadata().has_sample_field(SampleType::BRANCH_STACK)
-        && !arguments.has("no-branch-stack")
+        && arguments.switch("branch-stack").is_none()
+        && query.counted() == Counted::Periods
     {
         warnings.push(recording.warning(WarningKind::BranchesIgnored).to_string());
     }

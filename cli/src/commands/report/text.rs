@@ -4,14 +4,14 @@ use std::io::Write;
 
 use perfcore::Key;
 use perfcore_core::escape::{NoFormula, Text};
-use perfcore_core::format::Metadata;
-use perfcore_core::profile::{View, Weight};
+use perfcore_core::profile::{Counted, View, Weight};
 use perfcore_core::report::{Report, ReportTable, RowId};
 use perfcore_core::unwind::{End, Tally};
 
 use super::Summary;
 use super::columns::Columns;
 use super::graph::Drawing;
+use super::hierarchy::{self, Branch};
 use crate::describe::header;
 use crate::failure::Result;
 use crate::output::percent;
@@ -21,7 +21,9 @@ pub fn write(out: &mut dyn Write, summary: &mut Summary, settings: &TableSetting
     let (reader, filter) = (&summary.recording.session.reader, &summary.query.filter);
     let mut preface = Vec::new();
     if settings.shows_header {
-        write_around_rows(out, settings, &mut |out| Ok(header::write(out, reader)?))?;
+        write_around_rows(out, settings, &mut |out| {
+            Ok(header::write(out, reader, settings.shows_topology)?)
+        })?;
     } else {
         writeln!(
             preface,
@@ -77,7 +79,8 @@ pub fn write_tables(
         // A derived event has none of a tracepoint's fields.
         let is_derived = view.metadata.events()[table.events.start].is_derived();
         let is_blank = is_derived && report.keys_of(table).next().is_none();
-        if !is_blank && table.totals.iter().any(|total| total.samples != 0) {
+        let is_empty = table.totals.iter().all(|total| total.samples == 0);
+        if !is_blank && (!is_empty || settings.shows_empty && !is_derived) {
             write_table(out, view, (report, table), settings, keys)?;
             writeln!(out, "\n")?;
         }
@@ -97,15 +100,20 @@ fn write_table(
     let columns = Columns::new((report, table), settings, keys);
     let mut line = String::new();
     if !settings.is_quiet {
-        write_around_rows(out, settings, &mut |out| {
-            write_title(out, view.metadata, table, totals)
-        })?;
+        write_around_rows(out, settings, &mut |out| write_title(out, view, (table, totals), keys))?;
         columns.write_headings(&mut line);
         out.write_all(line.as_bytes())?;
     }
 
     let share = |row: RowId| percent(report.rank(&table.cells(row)[0]).period, totals[0].period);
-    let rows: Vec<RowId> = settings.rows(report, table).collect();
+    let is_hierarchy = cfg!(feature = "drop-in") && settings.is_hierarchy && !keys.is_empty();
+    let branches =
+        if is_hierarchy { hierarchy::branches(report, table, keys, settings) } else { Vec::new() };
+    let is_leaf = |branch: &Branch| branch.level + 1 == keys.len();
+    let rows: Vec<RowId> = match is_hierarchy {
+        true => branches.iter().filter(|it| is_leaf(it)).map(|leaf| leaf.row).collect(),
+        false => settings.rows(report, table).collect(),
+    };
     // Graphs show a group's first event. Only in a fractal can a branch outweigh its row.
     let options = &settings.graph;
     let has_graph =
@@ -117,12 +125,22 @@ fn write_table(
     let buckets = report.buckets_of(table, view.profile, table.events.start, &graphed)?;
     let mut graphs = graphed.iter().zip(&buckets).peekable();
 
-    for row in rows {
+    for index in 0..if is_hierarchy { branches.len() } else { rows.len() } {
         line.clear();
-        columns.write_row(&mut line, row);
+        let branch = branches.get(index);
+        let row = branch.map_or_else(|| rows[index], |branch| branch.row);
+        match branch {
+            Some(branch) => {
+                columns.write_level(&mut line, (row, &branch.cells), branch.level, keys)
+            }
+            None => columns.write_row(&mut line, row),
+        }
         out.write_all(line.as_bytes())?;
-        if let Some((_, buckets)) = graphs.next_if(|&(&graphed, _)| graphed == row) {
-            let tree = &report.call_tree((table, row), buckets, options.direction, view)?;
+        if let Some((_, buckets)) =
+            graphs.next_if(|&(&graphed, _)| graphed == row && branch.is_none_or(is_leaf))
+        {
+            let tree =
+                &report.call_tree((table, row), buckets, (options.direction, options.key), view)?;
             let first = keys.first().filter(|&&key| key == Key::Function);
             let shown = first.and_then(|&key| Some(report.field(table, row, key)?.function()?.id));
             write_around_rows(out, settings, &mut |out| {
@@ -135,10 +153,11 @@ fn write_table(
 
 fn write_title(
     out: &mut dyn Write,
-    metadata: &Metadata,
-    table: &ReportTable,
-    totals: &[Weight],
+    view: &View<'_>,
+    (table, totals): (&ReportTable, &[Weight]),
+    keys: &[Key],
 ) -> Result<()> {
+    let metadata = view.metadata;
     let mut sum = Weight::default();
     totals.iter().for_each(|&total| sum += total);
     let (mut samples, mut unit) = (sum.samples, ' ');
@@ -156,6 +175,10 @@ fn write_title(
         _ => format!("events '{names}'"),
     };
     writeln!(out, "# Samples: {samples}{unit} of {events}")?;
+    if view.profile.resolution().counted == Counted::Weights {
+        let keys = keys.iter().map(|key| key.name()).collect::<Vec<_>>().join(",");
+        return Ok(writeln!(out, "# Total weight : {}\n# Sort order   : {keys}\n#", sum.period)?);
+    }
     Ok(writeln!(out, "# Event count (approx.): {}\n#", sum.period)?)
 }
 

@@ -29,7 +29,6 @@ pub const LATENCY: Command = Command {
             SELECTION_FLAGS[1],
         ],
     ],
-    perf_only: super::COMMAND.perf_only,
     run,
 };
 

@@ -26,18 +26,7 @@ pub const COMMAND: Command = Command {
     operands: "record | latency | timehist",
     runs_program: true,
     flags: &[recording::INPUT_FLAGS],
-    perf_only: "-D/--dump-raw-trace -v/--verbose",
-    run: |arguments| {
-        let lacking = ["map", "replay", "script", "stats"];
-        let asked = arguments.operands.first().and_then(|word| word.to_str());
-        Err(arguments.wrong_call(match asked.filter(|word| lacking.contains(word)) {
-            Some("script") => "use `perfcore script` for Linux perf's `sched script`".into(),
-            Some(word) => {
-                format!("perfcore lacks Linux perf's `sched {word}`; try `sched timehist`")
-            }
-            None => "say record, latency or timehist".into(),
-        }))
-    },
+    run: |arguments| Err(arguments.no_subcommand("record, latency or timehist")),
 };
 
 pub const RECORD: Command = Command {

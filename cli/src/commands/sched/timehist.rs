@@ -35,8 +35,6 @@ pub const TIMEHIST: Command = Command {
         recording::SELECTION_FLAGS,
         recording::SYMBOL_FLAGS,
     ],
-    perf_only: "-D/--dump-raw-trace -I/--idle-hist -P/--pre-migrations -V/--cpu-visual \
-        -v/--verbose --prio --show-prio",
     run,
 };
 

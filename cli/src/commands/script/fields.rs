@@ -1,5 +1,6 @@
 //! The value of `-F`, and the fields that each kind of event shows by default.
 
+use perfcore_core::escape::Text;
 use perfcore_core::format::{self, Attr, Metadata, SampleType as S};
 
 use crate::failure::Result;
@@ -148,16 +149,32 @@ impl Choice {
     }
 
     /// A field that was asked for, and that none of the events that it was asked for has.
-    pub fn missing_field(&self, metadata: &Metadata) -> Option<&'static str> {
+    pub fn missing_field(&self, metadata: &Metadata) -> Option<MissingField> {
         let (mut wanted, mut found) = (0, 0);
         for attr in metadata.events().iter().map(|event| event.attr()) {
             wanted |= self.edit(attr).added.0;
             found |= self.edit(attr).added.0 & recorded(attr).0;
         }
-        FIELDS
-            .iter()
-            .find(|&&(field, ..)| Fields(wanted & !found).has(field))
-            .map(|&(_, name, _)| name)
+        let &(field, name, needs) = FIELDS.iter().find(|row| Fields(wanted & !found).has(row.0))?;
+        let event = metadata.events().iter().find(|it| self.edit(it.attr()).added.has(field))?;
+        let (event, attribute) = (Text(event.name()).to_string(), needs.names().next()?);
+        Some(MissingField { name, event, attribute })
+    }
+}
+
+/// A field that cannot be shown, an event that lacks it, and what that event would have to record.
+pub struct MissingField {
+    name: &'static str,
+    event: String,
+    attribute: &'static str,
+}
+
+/// Programs look for the words of the first two sentences: BOLT goes on only if it finds them.
+impl std::fmt::Display for MissingField {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let MissingField { name, event, attribute } = self;
+        write!(f, "Samples for '{event}' event do not have {attribute} attribute set. ")?;
+        write!(f, "Cannot print '{name}' field. Leave that out of -F, or record it")
     }
 }
 

@@ -1,5 +1,6 @@
 //! `perfcore script`.
 
+mod counts;
 mod fields;
 mod frames;
 mod sample;
@@ -7,17 +8,18 @@ mod sample;
 use perfcore_core::format::{Lost, Metadata, RecordKind, SampleId};
 use perfcore_core::machine::ThreadId;
 use perfcore_core::profile::Filter;
-use perfcore_core::read::{Entry, Reader};
+use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::resolve::{Namer, Observer, ResolvedSample};
 use perfcore_core::tracepoint::Printer;
 
 use crate::describe::{dump, header, record};
-use crate::failure::{Result, unless_closed};
+use crate::failure::{Failure, Result, unless_closed};
 use crate::options::{Arguments, Command, Flag};
 use crate::output::{self, Lines};
 use crate::recording;
-use fields::{Choice, Fields};
+use fields::{Choice, Fields, MissingField};
 use frames::Frames;
+use perfcore::stat::StatRecording;
 use perfcore::{Query, is_named};
 
 pub static COMMAND: Command = Command {
@@ -43,6 +45,8 @@ pub static COMMAND: Command = Command {
             Flag::new("show-mmap-events", "Also show mappings"),
             Flag::new("show-switch-events", "Also show context switches"),
             Flag::new("show-lost-events", "Also show where records were lost"),
+            Flag::ignored("verbose").short('v'),
+            Flag::ignored("merge-callchains"),
         ],
         recording::FILTER_FLAGS,
         recording::SELECTION_FLAGS,
@@ -51,13 +55,6 @@ pub static COMMAND: Command = Command {
         header::FLAGS,
         dump::FLAGS,
     ],
-    perf_only: "-a/--all-cpus --debug-mode -g/--gen-script -I/--show-info -L/--Latency -l/--list \
-        -s/--script -v/--verbose --addr-range --call-ret-trace --call-trace --dlarg --dlfilter \
-        --dump-unsorted-raw-trace --graph-function --guest-code --guestkallsyms --guestmodules \
-        --guestmount --guestvmlinux --insn-trace --itrace --list-dlfilters --max-blocks \
-        --per-event-dump --show-bpf-events --show-cgroup-events --show-kernel-path \
-        --show-namespace-events --show-on-off-events --show-round-events --show-text-poke-events \
-        --stitch-lbr --stop-bt --switch-off --switch-on --xed",
     run,
 };
 
@@ -94,7 +91,9 @@ struct Script<'a> {
     epoch: Epoch,
     epoch_time: Option<u64>,
     /// A chosen field that no event has, which ends the command.
-    missing_field: Option<&'static str>,
+    missing_field: Option<MissingField>,
+    /// What a file of `stat record` holds in place of samples.
+    counts: StatRecording,
 }
 
 fn run(arguments: &Arguments) -> Result<u8> {
@@ -112,7 +111,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
         }
         let mut reader = Reader::new(recording.session.heap());
         recording.input.read_metadata(&mut reader)?;
-        header::write(&mut out.buffer, &reader)?;
+        header::write(&mut out.buffer, &reader, arguments.has("show-info"))?;
         if arguments.has("header-only") {
             out.finish()?;
             recording.session.reader = reader;
@@ -141,13 +140,17 @@ fn run(arguments: &Arguments) -> Result<u8> {
         },
         epoch_time: None,
         missing_field: None,
+        counts: StatRecording::default(),
     };
     recording::stream(&mut recording);
     let read = recording.observe(query, &mut script);
-    if let Some(field) = script.missing_field {
-        let problem = format!("its samples have no `{field}`; leave that out of -F, or record it");
-        return Err(recording.error(problem).into());
+    if let Some(missing) = script.missing_field {
+        return Err(recording.error(missing).into());
     }
+    let read = read.map_err(Failure::from).and_then(|()| match cfg!(feature = "drop-in") {
+        true => counts::write(&mut script.out, &mut script.counts, &recording),
+        false => Ok(()),
+    });
     script.out.finish().and(unless_closed(read))?;
     script.wanted.iter().try_for_each(|name| recording.event_named(name).map(drop))?;
     recording.session.find_gaps(query)?;
@@ -178,7 +181,9 @@ impl Script<'_> {
                     self.name_width.max(if is_shown { event.name().len() } else { 0 });
             }
         }
-        self.missing_field.map_or(Ok(self.fields[event].0), |_| Err(perfcore_core::Error::Stopped))
+        self.missing_field
+            .as_ref()
+            .map_or(Ok(self.fields[event].0), |_| Err(perfcore_core::Error::Stopped))
     }
 }
 
@@ -205,6 +210,9 @@ impl Observer for Script<'_> {
         entry: &Entry<'_>,
         origin: Option<(SampleId, ThreadId)>,
     ) -> perfcore_core::Result<()> {
+        if cfg!(feature = "drop-in") && !entry.record.kind.is_kernel() {
+            self.counts.record(metadata, entry)?;
+        }
         if let (Some((origin, thread)), Some(event)) = (origin, entry.event)
             && self.shown_records.contains(&entry.record.kind)
             && Lost::parse(&entry.record).is_none_or(|lost| lost.filtered == 0)

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use perfcore_core::escape::Text;
-use perfcore_core::format::{Branch, CpuMode, Metadata, Record, Sample, SampleId};
+use perfcore_core::format::{Branch, CpuMode, DataSource, Metadata, Record, Sample, SampleId};
 use perfcore_core::machine::ThreadId;
 use perfcore_core::resolve::{Namer, ResolvedSample};
 use perfcore_core::wait::{Wait, Waker};
@@ -137,11 +137,14 @@ fn write_wait(
 }
 
 fn write_costs(out: &mut Lines, sample: &Sample<'_>, fields: Fields) {
-    for (field, word) in
-        [(ScriptField::Address, sample.data_address), (ScriptField::DataSource, sample.data_source)]
-    {
-        if fields.has(field) {
-            out.number::<16>(word.unwrap_or(0), 16, b' ');
+    if fields.has(ScriptField::Address) {
+        out.number::<16>(sample.data_address.unwrap_or(0), 16, b' ');
+    }
+    if fields.has(ScriptField::DataSource) {
+        let source = sample.data_source.unwrap_or(0);
+        out.number::<16>(source, 16, b' ');
+        if cfg!(feature = "drop-in") {
+            write!(out, " {}", DataSource(source));
         }
     }
     let weight = sample.weight.unwrap_or(0);

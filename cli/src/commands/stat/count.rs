@@ -6,19 +6,23 @@ use std::num::NonZeroU64;
 use std::path::Path;
 use std::time::Duration;
 
-use perfcore::stat::{Aggregation, CountTable, CounterSite, Snapshot, StatConfig, StatWriter};
+use perfcore::stat::{
+    Aggregation, CountTable, CounterSite, Snapshot, StatConfig, StatWriter, assign_domains,
+};
 use perfcore_core::counter::Reading;
+use perfcore_core::format::Metadata;
+use perfcore_core::{Endian, Heap};
 use perfcore_linux::live::ROUND_INTERVAL;
 use perfcore_linux::measure::event::Tool;
 use perfcore_linux::measure::{
-    Counters, CpuThread, Event, Exit, Notes, Pausing, Scope, System, Target, parse_events,
-    thread_name,
+    Counters, CpuThread, Event, Exit, Notes, Pausing, Scope, System, Target, describe_domains,
+    parse_events, thread_name,
 };
 use perfcore_linux::output::OutputFile;
 
 use super::super::record::destination;
-use super::flags;
 use super::print::{CountFormat, CountPrinter};
+use super::{flags, hooks};
 use crate::failure::{Failure, Result, unless_closed};
 use crate::measure::control::{Control, Switchable};
 use crate::measure::events::chosen_events;
@@ -85,8 +89,16 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
     if arguments.has("interval-count") && interval.is_none() {
         return Err(arguments.wrong_call("--interval-count needs -I"));
     }
+    if arguments.has("table") && runs < 2 {
+        return Err(arguments.wrong_call("--table needs -r with at least 2 runs"));
+    }
+    if !stores && arguments.has("output") && arguments.value("log-fd").is_some_and(|it| it != "0") {
+        return Err(arguments.wrong_call("choose one of -o and --log-fd"));
+    }
     let path = arguments.path("output").unwrap_or_else(|| "perf.data".into());
-    let printer = CountPrinter { shows_error: runs > 1, ..flags::printer(arguments)? };
+    let listed = arguments.has("table").then(Vec::new);
+    let printer =
+        CountPrinter { shows_error: runs > 1, runs: listed, ..flags::printer(arguments)? };
     let aggregation = flags::aggregation(arguments)?.unwrap_or(Aggregation::All);
     let scale = arguments.switch("scale") != Some(false);
     #[cfg(feature = "android")]
@@ -115,15 +127,17 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
     };
     let (mut finished, mut status) = (0, 0);
     loop {
+        hooks::before(arguments)?;
         let exit = stat.run_once(finished > 0 && runs > 1)?;
+        // The counts so far are still printed.
+        let ended = hooks::after(arguments);
         finished += 1;
         if status == 0 {
             status = status_of(exit);
         }
-        let is_last = finished == runs || stat.signals.stop_requests() > 0;
-        if let Some(table) =
-            stat.table.as_mut().filter(|_| interval.is_none() && (is_last || runs == 0))
-        {
+        let is_last = finished == runs || stat.signals.stop_requests() > 0 || ended.is_err();
+        let has_total = interval.is_none() || arguments.has("summary");
+        if let Some(table) = stat.table.as_mut().filter(|_| has_total && (is_last || runs == 0)) {
             let exit = exit.filter(|_| stat.is_of_command);
             let printed = stat.printer.total(table, &stat.title, exit).map_err(Failure::from);
             // Runs with no end stop when nobody reads them. Otherwise the status is the command's.
@@ -131,7 +145,7 @@ pub fn run(arguments: &Arguments, stores: bool) -> Result<u8> {
             table.clear();
         }
         if is_last {
-            return Ok(status);
+            return ended.map(|()| status);
         }
     }
 }
@@ -226,6 +240,12 @@ impl StatCommand<'_> {
         // A run that was cut short would spoil the mean of whole ones.
         if !(has_whole_runs && self.signals.stop_requests() > 0) {
             unless_closed(self.take(&mut table, &earlier, &now))?;
+            self.printer.runs.iter_mut().for_each(|runs| runs.push(now.time));
+        }
+        if self.config.interval.is_some() {
+            // For --summary.
+            table.clear();
+            table.add(&Snapshot::default(), &now);
         }
         self.store.take().map(StatWriter::finish).transpose()?;
         if arguments.has("verbose") {
@@ -278,7 +298,7 @@ impl StatCommand<'_> {
                 "--per-thread needs -p, -t or -a"
             }
             (Aggregation::All | Aggregation::Thread, _) | (_, Scope::Everything) => return Ok(()),
-            _ => "rows for each CPU, core, die or socket need -a or -C",
+            _ => "rows for each CPU, core, cache or the like need -a or -C",
         };
         Err(self.arguments.wrong_call(problem))
     }
@@ -292,10 +312,17 @@ impl StatCommand<'_> {
         let site = |place: &CpuThread| CounterSite {
             cpu: place.cpu,
             topology: place.cpu.and_then(topology_of).unwrap_or_default(),
+            domain: (0, 0),
             tid: place.tid,
             thread_name: place.tid.and_then(thread_name).unwrap_or_default(),
         };
-        let sites: Vec<CounterSite> = counters.places().iter().map(site).collect();
+        let mut sites: Vec<CounterSite> = counters.places().iter().map(site).collect();
+        if cfg!(feature = "drop-in") && self.config.aggregation.needs_domains() {
+            let mut machine = Metadata::new(&Heap::global(), Endian::NATIVE);
+            describe_domains(&self.system, &mut machine)?;
+            let placed = assign_domains(&mut sites, self.config.aggregation, &machine);
+            placed.map_err(|lack| Failure::NoResult(lack.into()))?;
+        }
         if let Some(path) = self.store_path {
             let config = StatConfig { hides_zeros: self.printer.hides_zeros, ..self.config };
             self.store =

@@ -1,6 +1,7 @@
 //! The flags of `stat`, `stat record` and `stat report`.
 
 use std::io::{self, BufWriter, Write};
+use std::os::fd::{FromRawFd, RawFd};
 use std::path::PathBuf;
 
 use perfcore::stat::Aggregation;
@@ -21,9 +22,17 @@ pub const COUNTING_FLAGS: &[Flag] = &[
         .short('I')
         .value("MS"),
     Flag::new("interval-count", "Stop after this many intervals").value("COUNT"),
+    Flag::new("summary", "After the intervals, print the totals too"),
+    Flag::new("no-csv-summary", "With -x, leave out the word `summary` before those"),
     Flag::new("timeout", "Stop after this many milliseconds").value("MS"),
     Flag::new("verbose", "Also print each raw reading, and why an event is not supported")
         .short('v'),
+    Flag::new("log-fd", "Print to this open descriptor, not to standard error").value("NUMBER"),
+    Flag::new("quiet", "Do not print the counts"),
+    Flag::ignored("affinity"),
+    Flag::ignored("metric-no-group"),
+    Flag::ignored("metric-no-merge"),
+    Flag::ignored("metric-no-threshold"),
     matching::NAME_FLAG,
     matching::USER_FLAG,
     cgroups::FLAG,
@@ -36,6 +45,14 @@ pub const LAYOUT_FLAGS: &[Flag] = &[
     Flag::new("per-core", "One row for each core; needs -a or -C"),
     Flag::new("per-die", "One row for each die; needs -a or -C"),
     Flag::new("per-socket", "One row for each socket; needs -a or -C"),
+    Flag::new("per-cluster", "One row for each cluster of cores; needs -a or -C").drop_in(),
+    Flag::new(
+        "per-cache",
+        "One row for each cache of a level, L1 to L4 (default: the last); needs -a or -C",
+    )
+    .joined_value("LEVEL")
+    .drop_in(),
+    Flag::new("per-node", "One row for each NUMA node; needs -a or -C").drop_in(),
     Flag::new("per-thread", "One row for each thread; needs -p, -t or -a"),
     Flag::new(
         "scale",
@@ -54,34 +71,32 @@ pub const PLAIN_FLAGS: &[Flag] = &[
     )
     .short('r')
     .value("COUNT"),
+    Flag::new("table", "With -r, also list the time of each run").drop_in(),
     Flag::new("output", "Print to this file, not to standard error").short('o').value("FILE"),
     Flag::new("append", "Add to the file of -o"),
 ];
 
-pub const RECORD_FLAGS: &[Flag] = &[
-    Flag::new("output", "Write to this file (default perf.data), or with `-` to standard output")
-        .short('o')
-        .value("FILE"),
-    Flag::new("quiet", "Do not print the counts"),
-];
+pub const RECORD_FLAGS: &[Flag] = &[Flag::new(
+    "output",
+    "Write to this file (default perf.data), or with `-` to standard output",
+)
+.short('o')
+.value("FILE")];
 
 pub const REPORT_FLAGS: &[Flag] =
     &[Flag::new("input", "Read this file (default perf.data), or with `-` standard input")
         .short('i')
         .value("FILE")];
 
-pub const PERF_ONLY: &str = "-g/--group -M/--metrics -S/--sync -T/--transaction \
-    --all-kernel --all-user --cputype --for-each-cgroup --hybrid-merge \
-    --interval-clear --iostat --log-fd --metric-no-group --metric-no-merge --metric-only \
-    --no-csv-summary --no-merge --per-node --percore-show-thread --post --pre --quiet --smi-cost \
-    --summary --table --td-level --topdown";
-
-pub const AGGREGATIONS: [(&str, Aggregation); 5] = [
+pub const AGGREGATIONS: [(&str, Aggregation); 8] = [
     ("no-aggr", Aggregation::Cpu),
     ("per-core", Aggregation::Core),
     ("per-die", Aggregation::Die),
     ("per-socket", Aggregation::Socket),
     ("per-thread", Aggregation::Thread),
+    ("per-cluster", Aggregation::Cluster),
+    ("per-cache", Aggregation::Cache(0)),
+    ("per-node", Aggregation::Node),
 ];
 
 pub fn aggregation(arguments: &Arguments) -> Result<Option<Aggregation>> {
@@ -90,11 +105,18 @@ pub fn aggregation(arguments: &Arguments) -> Result<Option<Aggregation>> {
         (Some((first, _)), Some((second, _))) => {
             Err(arguments.wrong_call(format_args!("choose one of --{first} and --{second}")))
         }
+        (Some((flag, Aggregation::Cache(_))), _) => {
+            let parse = |text: &str| {
+                let level = text.strip_prefix(['L', 'l'])?.parse().ok()?;
+                (1..=Aggregation::LAST_CACHE).contains(&level).then_some(level)
+            };
+            Ok(Some(Aggregation::Cache(arguments.converted(flag, "L1 to L4", parse)?.unwrap_or(0))))
+        }
         (only, _) => Ok(only.map(|&(_, aggregation)| aggregation)),
     }
 }
 
-/// A printer to standard error.
+/// A printer to standard error, or to the descriptor of `--log-fd`.
 pub fn printer(arguments: &Arguments) -> Result<CountPrinter> {
     let separator = arguments.converted("field-separator", "some text", |text| {
         (!text.is_empty()).then(|| text.replace("\\t", "\t"))
@@ -112,8 +134,36 @@ pub fn printer(arguments: &Arguments) -> Result<CountPrinter> {
             CountFormat::Text { thousands: arguments.switch("big-num") != Some(false) }
         }
     };
-    let out = BufWriter::new(Box::new(output::Stderr) as Box<dyn Write>);
-    Ok(CountPrinter { out, layout, shows_error: false, hides_zeros: false, intervals_printed: 0 })
+    let out: Box<dyn Write> = match log_descriptor(arguments)? {
+        Some(file) => Box::new(OutputFile::from_file(file)),
+        None => Box::new(output::Stderr),
+    };
+    Ok(CountPrinter {
+        out: BufWriter::new(out),
+        layout,
+        shows_error: false,
+        hides_zeros: false,
+        intervals_printed: 0,
+        runs: None,
+        marks_summary: arguments.has("interval-print") && !arguments.has("no-csv-summary"),
+    })
+}
+
+/// As in perf, 0 stands for none.
+fn log_descriptor(arguments: &Arguments) -> Result<Option<std::fs::File>> {
+    let open = |text: &str| {
+        let number @ 1.. = text.parse::<RawFd>().ok()? else {
+            return (text == "0").then_some(None);
+        };
+        // SAFETY: these calls touch no memory, and the copy is a new descriptor that nothing else owns.
+        unsafe {
+            let is_writable =
+                libc::fcntl(number, libc::F_GETFL) & libc::O_ACCMODE != libc::O_RDONLY;
+            let copy = libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3);
+            (copy >= 0).then(|| std::fs::File::from_raw_fd(copy)).filter(|_| is_writable).map(Some)
+        }
+    };
+    Ok(arguments.converted("log-fd", "a descriptor that is open for writing", open)?.flatten())
 }
 
 /// Opens the file of `-o`, and leaves what it holds.

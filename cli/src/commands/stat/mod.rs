@@ -2,6 +2,7 @@
 
 mod count;
 mod flags;
+mod hooks;
 mod print;
 mod replay;
 
@@ -20,10 +21,10 @@ pub const COMMAND: Command = Command {
         FILTER_FLAGS,
         TARGET_FLAGS,
         RUN_FLAGS,
+        hooks::FLAGS,
         LAYOUT_FLAGS,
         flags::PLAIN_FLAGS,
     ],
-    perf_only: flags::PERF_ONLY,
     run: |arguments| count::run(arguments, false),
 };
 
@@ -36,6 +37,7 @@ pub const RECORD: Command = Command {
         FILTER_FLAGS,
         TARGET_FLAGS,
         RUN_FLAGS,
+        hooks::FLAGS,
         LAYOUT_FLAGS,
         flags::RECORD_FLAGS,
     ],
@@ -49,6 +51,5 @@ pub const REPORT: Command = Command {
     operands: "",
     runs_program: false,
     flags: &[flags::REPORT_FLAGS, LAYOUT_FLAGS],
-    perf_only: "--per-node",
     run: replay::run,
 };

@@ -26,6 +26,10 @@ pub struct CountPrinter {
     /// Whether to leave out what counted nothing, as most of a machine's threads do.
     pub hides_zeros: bool,
     pub intervals_printed: u64,
+    /// The nanoseconds of each run, if they are listed.
+    pub runs: Option<Vec<u64>>,
+    /// Whether totals in CSV have a word in the column of the intervals' times.
+    pub marks_summary: bool,
 }
 
 impl CountPrinter {
@@ -40,6 +44,9 @@ impl CountPrinter {
                 Aggregation::Socket => " socket cpus",
                 Aggregation::Die => " die          cpus",
                 Aggregation::Core => " core            cpus",
+                Aggregation::Node => " node   cpus",
+                Aggregation::Cluster => " cluster              cpus",
+                Aggregation::Cache(_) => " cache                cpus",
                 Aggregation::Thread => "             comm-pid     ",
             };
             writeln!(self.out, "#           time{columns}             counts unit events")?;
@@ -62,7 +69,8 @@ impl CountPrinter {
             let runs = runs.unwrap_or_default();
             write!(self.out, "\n Performance counter stats for {}{runs}:\n\n", Text(title))?;
         }
-        let shown = self.rows(table, None)?;
+        let is_marked = self.marks_summary && matches!(self.layout, CountFormat::Csv { .. });
+        let shown = self.rows(table, is_marked.then_some("         summary"))?;
         if is_text {
             self.out.write_all(if shown > 0 { b"\n" } else { b"" })?;
             self.footer(&table.elapsed, exit)?;
@@ -89,6 +97,9 @@ impl CountPrinter {
                 .take(7)
                 .take_while(|&error| error < 1.0)
                 .count();
+            if let Some(runs) = self.runs.take().filter(|_| cfg!(feature = "drop-in")) {
+                self.list_runs(&runs, mean, digits)?;
+            }
             let percent = 100.0 * elapsed.relative_error();
             return write!(
                 self.out,
@@ -99,6 +110,17 @@ impl CountPrinter {
         let Some(exit) = exit else { return Ok(()) };
         let (user, system) = (exit.user_time.as_secs_f64(), exit.system_time.as_secs_f64());
         write!(self.out, " {user:17.9} seconds user\n {system:17.9} seconds sys\n\n\n")
+    }
+
+    /// Each run has a bar, with a mark for every 5% that it lies from the mean.
+    fn list_runs(&mut self, runs: &[u64], mean: f64, digits: usize) -> io::Result<()> {
+        let indent = 18usize.saturating_sub(format!("{mean:.digits$}").len());
+        writeln!(self.out, "{:indent$}# Table of individual measurements:", "")?;
+        for run in runs.iter().map(|&nanoseconds| nanoseconds as f64 / 1e9) {
+            let bar = "#".repeat(1 + ((20.0 * (run - mean).abs() / run) as usize).min(99));
+            writeln!(self.out, " {run:17.digits$} ({:+.digits$}) {bar}", run - mean)?;
+        }
+        writeln!(self.out, "\n{:indent$}# Final result:", "")
     }
 
     fn rows(&mut self, table: &CountTable, time: Option<&str>) -> io::Result<usize> {
@@ -139,7 +161,8 @@ impl CountPrinter {
         match row.group.aggregation {
             Aggregation::All => Ok(()),
             Aggregation::Cpu => write!(out, "CPU{label:<7} "),
-            Aggregation::Socket => write!(out, "{label:<6} {cpus:4} "),
+            Aggregation::Socket | Aggregation::Node => write!(out, "{label:<6} {cpus:4} "),
+            Aggregation::Cluster | Aggregation::Cache(_) => write!(out, "{label:<20} {cpus:4} "),
             Aggregation::Die => write!(out, "{label:<12} {cpus:4} "),
             Aggregation::Core => write!(out, "{label:<15} {cpus:4} "),
             Aggregation::Thread => {
@@ -239,6 +262,15 @@ fn label(group: &SiteGroup) -> Option<(&'static str, Vec<u8>)> {
         Aggregation::Socket => ("socket", format!("S{}", place.socket)),
         Aggregation::Die => ("die", format!("S{}-D{}", place.socket, place.die)),
         Aggregation::Core => ("core", format!("S{}-D{}-C{}", place.socket, place.die, place.core)),
+        Aggregation::Node => ("node", format!("N{}", site.domain.1)),
+        Aggregation::Cluster => (
+            "cluster",
+            format!("S{}-D{}-CLS{}", place.socket, place.die, site.domain.1.cast_signed()),
+        ),
+        Aggregation::Cache(_) => (
+            "cache",
+            format!("S{}-D{}-L{}-ID{}", place.socket, place.die, site.domain.0, site.domain.1),
+        ),
         Aggregation::Thread => {
             let tid = format!("-{}", site.tid.unwrap_or(0));
             return Some(("thread", [&site.thread_name, tid.as_bytes()].concat()));
@@ -248,7 +280,7 @@ fn label(group: &SiteGroup) -> Option<(&'static str, Vec<u8>)> {
 }
 
 fn cpu_count(group: &SiteGroup) -> Option<usize> {
-    matches!(group.aggregation, Aggregation::Socket | Aggregation::Die | Aggregation::Core)
+    (!matches!(group.aggregation, Aggregation::All | Aggregation::Cpu | Aggregation::Thread))
         .then_some(group.sites.len())
 }
 

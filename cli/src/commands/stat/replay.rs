@@ -1,6 +1,8 @@
 //! `stat report`: counts from perf.data.
 
-use perfcore::stat::{Aggregation, CountTable, Snapshot, StatRecording, UnusableCounts};
+use perfcore::stat::{
+    Aggregation, CountTable, Snapshot, StatRecording, UnusableCounts, assign_domains,
+};
 use perfcore_core::Heap;
 use perfcore_core::read::Reader;
 use perfcore_linux::file::shown;
@@ -34,10 +36,10 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
     }
     let config = stored.config();
     let name = shown(input.path());
-    let aggregation = asked.or(stored.aggregation()).unwrap_or_else(|| {
+    let aggregation = asked.or(stored.aggregation().filter(|it| cfg!(feature = "drop-in") || !it.needs_domains())).unwrap_or_else(|| {
         output::warn(format_args!(
-            "{name}: perfcore lacks the grouping that it was recorded with, and shows the sums; \
-             give --per-core or -A for more"
+            "{name}: the grouping that it was recorded with is not known, so these are the sums; \
+             give one such as --per-cache or -A for more"
         ));
         Aggregation::All
     });
@@ -49,6 +51,10 @@ pub fn run(arguments: &Arguments) -> Result<u8> {
         }
         _ if stored.sites.iter().all(|site| site.cpu.is_some()) => {}
         _ => return fail("its counts are not by CPU; record them with -a"),
+    }
+    if cfg!(feature = "drop-in") {
+        assign_domains(&mut stored.sites, aggregation, metadata)
+            .map_err(|lack| Failure::about(input.path(), lack))?;
     }
     let scale = arguments.switch("scale").unwrap_or(config.scale);
     printer.hides_zeros = aggregation == Aggregation::Thread && config.hides_zeros;

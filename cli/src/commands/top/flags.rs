@@ -40,15 +40,10 @@ pub const FLAGS: &[Flag] = &[
     Flag::ignored("no-bpf-event"),
     Flag::ignored("demangle-kernel"),
     Flag::ignored("force"),
+    Flag::ignored("addr2line").value("PATH"),
     Flag::ignored("proc-map-timeout").value("MS"),
     Flag::ignored("num-thread-synthesize").value("COUNT"),
 ];
-
-pub const PERF_ONLY: &str = "-b/--branch-any -D/--dump-symtab -f/--count-filter \
-    -j/--branch-filter -r/--realtime -v/--verbose -w/--column-widths --all-cgroups \
-    --fields --group --group-sort-idx --hierarchy --ignore-callees --ignore-vmlinux --kallsyms \
-    --max-stack --namespaces --overwrite --raw-trace --show-on-off-events --stitch-lbr \
-    --switch-off --switch-on --sym-annotate";
 
 pub fn positive(arguments: &Arguments, flag: &str) -> Result<Option<usize>> {
     arguments.converted(flag, "a number above 0", |text| text.parse().ok().filter(|&n| n != 0))

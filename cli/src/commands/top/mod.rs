@@ -30,7 +30,6 @@ pub static COMMAND: Command = Command {
     operands: "",
     runs_program: false,
     flags: &[record::SAMPLING_FLAGS, flags::FLAGS, listing::CODE_FLAGS],
-    perf_only: flags::PERF_ONLY,
     run,
 };
 
@@ -58,9 +57,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let started = Instant::now();
     let session = LiveSession::start(&system, sampler, plan.target.scope.clone(), files, notes)?;
     let has_stacks = sampling.call_graph != CallGraph::None;
-    let settings = TableSettings::parse(arguments, None)?;
+    let mut settings = TableSettings::parse(arguments, None)?;
     let mut query =
-        recording::filter(arguments, settings.query(arguments, "dso,sym")?.inlines(false))?;
+        recording::filter(arguments, settings.query(arguments, "dso,sym", None)?.inlines(false))?;
     // Here these flags say what is sampled, which includes the children of a process.
     query.filter.pids.clear();
     query.filter.tids.clear();

@@ -46,13 +46,11 @@ pub const COMMAND: Command = Command {
             Flag::ignored("syscalls"),
             Flag::ignored("sort-events"),
             Flag::ignored("comm"),
+            Flag::ignored("force").short('f'),
+            Flag::ignored("proc-map-timeout").value("MS"),
         ],
         TARGET_FLAGS,
     ],
-    perf_only: "-D/--delay -F/--pf -G/--cgroup -i/--input -u/--uid -v/--verbose --bpf-summary \
-        --call-graph --errno-summary --filter --filter-pids --force-btf --kernel-syscall-graph \
-        --libtraceevent_print --max-events --max-stack --max-summary --min-stack --print-sample \
-        --sched --show-cpu --show-on-off-events --summary-mode --switch-off --switch-on --tool_stats",
     run,
 };
 

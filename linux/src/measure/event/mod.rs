@@ -1,5 +1,6 @@
 //! Events, from the names that users give them to the attributes that the kernel takes.
 
+mod breakpoint;
 mod catalog;
 mod filter;
 mod modifiers;
@@ -122,6 +123,22 @@ impl Event {
     pub(super) fn has_extended_type(&self) -> bool {
         matches!(self.attr.kind, Attr::KIND_HARDWARE | Attr::KIND_CACHE)
             && self.attr.config >> 32 != 0
+    }
+
+    /// Whether it is the processor's cycles, by their generic name.
+    pub(super) fn is_cycles(&self) -> bool {
+        self.generic == Some((Attr::KIND_HARDWARE, 0))
+    }
+
+    /// Makes `cycles` the kernel's own clock, with the same modifiers and terms.
+    pub(super) fn become_clock(&mut self) {
+        (self.attr.kind, self.attr.config) = (Attr::KIND_SOFTWARE, 0);
+        self.attr.flags.set_precise_ip(0);
+        self.attr.flags.set(AttrFlags::EXCLUDE_GUEST | AttrFlags::EXCLUDE_HOST, false);
+        (self.generic, self.native_encoding) = (Some((Attr::KIND_SOFTWARE, 0)), None);
+        (self.scale, self.unit) = (Some(1e-6), "msec".into());
+        let rest = self.name.strip_prefix("cpu-cycles").or(self.name.strip_prefix("cycles"));
+        self.name = rest.map_or(self.name.clone(), |rest| format!("cpu-clock{rest}"));
     }
 
     pub(super) fn is_sched_switch(&self) -> bool {

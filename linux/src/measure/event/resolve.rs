@@ -4,7 +4,7 @@ use perfcore_core::format::{Attr, event_name};
 
 use super::syntax::{self, Written, WrittenGroup};
 use super::terms::{aim_at_pmu, apply_alias, apply_terms, on_pmu};
-use super::{Event, Pmu, TOOLS, Tracepoint, Whole, modifiers};
+use super::{Event, Pmu, TOOLS, Tracepoint, Whole, breakpoint, modifiers};
 use crate::measure::{Error, Result, System};
 
 const SPLIT_GROUP: &str = "the rest of its group is on other PMUs";
@@ -69,6 +69,16 @@ impl EventParser<'_> {
 
     /// One event, or several for a pattern of tracepoints, and the modifiers.
     fn resolve<'a>(&self, written: &Written<'a>) -> Result<(Vec<Parts>, &'a str)> {
+        if let Some(place) = syntax::breakpoint(written.head) {
+            let (mut event, letters) = breakpoint::parse(place).map_err(invalid(written.text))?;
+            event.name = written.text.to_owned();
+            apply_terms(&mut event, None, written.terms.unwrap_or(""))
+                .map_err(invalid(written.text))?;
+            return Ok((
+                vec![vec![event]],
+                if letters.is_empty() { written.modifiers } else { letters },
+            ));
+        }
         let (name, after) = written.head.split_once(':').unwrap_or((written.head, ""));
         let letters = if written.terms.is_some() { written.modifiers } else { after };
         let terms = written.terms.unwrap_or("");

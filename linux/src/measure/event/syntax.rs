@@ -3,6 +3,7 @@
 //! ```text
 //! list   = (event | [name] "{" event {"," event} "}" [":" modifiers]) {"," ...}
 //! event  = name [":" modifiers] | system ":" name [":" modifiers] | name "/" terms "/" [modifiers]
+//!        | "mem:" address ["/" length] [":" access] [":" modifiers | "/" terms "/" [modifiers]]
 //! ```
 
 /// One event as it was written.
@@ -34,6 +35,7 @@ fn split_at_commas(text: &str) -> Parsed<Vec<&str>> {
     let (mut parts, mut start, mut in_terms, mut in_group) = (Vec::new(), 0, false, false);
     for (at, byte) in text.bytes().enumerate() {
         match byte {
+            b'/' if !in_terms && starts_length(text, at) => {}
             b'/' => in_terms = !in_terms,
             _ if in_terms => {}
             b'{' if in_group => return Err("groups cannot be nested"),
@@ -69,10 +71,25 @@ fn parse_group(text: &str) -> Parsed<WrittenGroup<'_>> {
 }
 
 fn parse_event(text: &str) -> Parsed<Written<'_>> {
-    let mut parts = text.splitn(3, '/');
-    let head = parts.next().filter(|head| !head.is_empty()).ok_or("an event's name is missing")?;
+    let slash = text.match_indices('/').map(|it| it.0).find(|&at| !starts_length(text, at));
+    let head = &text[..slash.unwrap_or(text.len())];
+    if head.is_empty() {
+        return Err("an event's name is missing");
+    }
+    let mut parts = text[head.len()..].splitn(3, '/').skip(1);
     let (terms, modifiers) = (parts.next(), parts.next().unwrap_or(""));
     Ok(Written { text, head, terms, modifiers: modifiers.strip_prefix(':').unwrap_or(modifiers) })
+}
+
+/// What follows `mem:`, if the event is a breakpoint. No tracepoint's name starts with a digit.
+pub(super) fn breakpoint(head: &str) -> Option<&str> {
+    head.strip_prefix("mem:").filter(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+}
+
+/// Whether the slash at `at` comes before the length of a breakpoint, and not before terms.
+fn starts_length(text: &str, at: usize) -> bool {
+    let address = text[..at].trim_end_matches(|it: char| it.is_ascii_alphanumeric());
+    address.ends_with("mem:") && text[at + 1..].starts_with(|first: char| first.is_ascii_digit())
 }
 
 /// Each `name=value` or bare `name` of a list of terms.

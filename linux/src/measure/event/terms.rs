@@ -82,6 +82,9 @@ fn apply_number(event: &mut Event, pmu: Option<&Pmu>, name: &str, value: Option<
     } else if let "period" | "freq" = name {
         event.attr.period_or_frequency = number?;
         event.attr.flags.set(AttrFlags::FREQ, name == "freq");
+    } else if name == "max-stack" {
+        let frames = u16::try_from(number?).ok().filter(|&frames| frames != 0);
+        event.attr.sample_max_stack = frames.ok_or("max-stack takes a number from 1 to 65535")?;
     } else if let Some(format) = pmu.and_then(|pmu| pmu.term_format(name)) {
         deposit(&mut event.attr, &format, number?)
             .map_err(|problem| format!("{name} does not fit: {problem}"))?;
@@ -89,7 +92,7 @@ fn apply_number(event: &mut Event, pmu: Option<&Pmu>, name: &str, value: Option<
         let own: String =
             pmu.iter().flat_map(|pmu| pmu.term_names()).map(|term| term + ", ").collect();
         return Err(format!(
-            "'{name}' is neither in `perfcore list` nor one of the terms {own}config, config1, config2, name, period and freq"
+            "'{name}' is neither in `perfcore list` nor one of the terms {own}config, config1, config2, name, period, freq and max-stack"
         ));
     }
     Ok(())

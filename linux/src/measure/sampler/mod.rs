@@ -20,7 +20,7 @@ use super::open::{OpenEvent, Opened};
 use super::processes::{processes_of, synthesize_process};
 use super::target::Purpose;
 use super::{Error, Event, Notes, Result, Sampling, Scope, System, Target, WaitRole, Waits};
-use super::{Pausing, parse_events, sys};
+use super::{Pausing, fallback, parse_events, sys};
 use crate::memory::Memory;
 use duplicates::Duplicates;
 use following::Follower;
@@ -82,7 +82,7 @@ fn takes_samples(event: &Event) -> bool {
 }
 
 impl Sampler {
-    /// Opens the events, stopped. With none it samples `cycles`, or failing that `cpu-clock`.
+    /// Opens the events, stopped. With none it samples `cycles`. Without a PMU, `cpu-clock` stands in for that.
     pub fn open(
         system: &System,
         events: &[Event],
@@ -121,23 +121,37 @@ impl Sampler {
             events.retain(|event| event.wait_role != Some(WaitRole::Wakeups));
             target.open(system, &events, Purpose::Sampling, notes)
         };
-        let open_named = |name, notes: &mut Notes| {
-            let mut events = Vec::new();
-            parse_events(system, name, &mut events).and_then(|()| open(&events, notes))
-        };
         let unsupported = |it: &Opened| it.events.iter().find_map(|open| open.unsupported.clone());
-        let (mut opened, mut hotplug) = match events {
-            [] if sampling.waits == Waits::None => open_named("cycles/name=cycles/P", notes)?,
-            _ => open(events, notes)?,
-        };
-        if events.is_empty() && sampling.waits == Waits::None && unsupported(&opened).is_some() {
+        let mut chosen = events.to_vec();
+        let is_default = events.is_empty() && sampling.waits == Waits::None;
+        if is_default {
+            parse_events(system, "cycles/name=cycles/P", &mut chosen)?;
+        }
+        let (mut opened, mut hotplug) = open(&chosen, notes)?;
+        let wants_branches = sampling.extras.branches.0 != 0;
+        let lacks_cycles =
+            opened.events.iter().any(|it| it.unsupported.is_some() && it.event.is_cycles());
+        // A PMU that refuses only a modifier or a field is no reason to measure something else.
+        if lacks_cycles && !wants_branches && (is_default || !fallback::can_sample_cycles()) {
             notes.add(
                 "this machine has no PMU that samples cycles, so cpu-clock is sampled instead",
             );
-            (opened, hotplug) = open_named("cpu-clock", notes)?;
+            if is_default {
+                chosen.clear();
+                parse_events(system, "cpu-clock", &mut chosen)?;
+            }
+            chosen.iter_mut().filter(|event| event.is_cycles()).for_each(Event::become_clock);
+            (opened, hotplug) = open(&chosen, notes)?;
         }
         if let Some(error) = unsupported(&opened) {
             return Err(error);
+        }
+        if wants_branches && opened.events.iter().all(|it| it.event.attr.branch_sample_type.0 == 0)
+        {
+            return Err(Error::cannot(
+                "record branches",
+                "only the processor's events have them; add -e cycles",
+            ));
         }
 
         let has_switches = |it: &Opened| {

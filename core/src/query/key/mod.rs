@@ -1,5 +1,8 @@
 //! The sort keys. Each is one row of the table here, and nothing else needs to know of it.
 
+#[cfg(feature = "drop-in")]
+mod hardware;
+
 use core::fmt::{self, Formatter, Write};
 
 use crate::collections::{StringId, Strings, Vec};
@@ -9,6 +12,8 @@ use crate::module::{Frame, Level};
 use crate::profile::{FunctionId, Needs, ReadTag, Site, TagSource, View};
 use crate::wait::State;
 use crate::{Error, Result};
+#[cfg(feature = "drop-in")]
+use {crate::format::DataSourcePart as Part, hardware::*};
 
 /// One row of the table of keys.
 pub(crate) struct Definition {
@@ -18,6 +23,8 @@ pub(crate) struct Definition {
     /// What the profile must tell apart for it.
     pub needs: Needs,
     pub source: KeySource,
+    /// Whether it is about single branches, which are then counted in place of samples.
+    pub is_of_branch: bool,
     /// Whether programs get a value's number, and not its text.
     is_number: bool,
     /// Writes a value for people.
@@ -33,6 +40,9 @@ pub(crate) enum KeySource {
     Thread(fn(&mut Texts, &Machine, ThreadId) -> Result<KeyValue>),
     /// From the code, once for each function of each frame.
     Code(fn(&mut Texts, &mut View<'_>, Code) -> Result<KeyValue>),
+    /// From the innermost function of the stack that the query takes for a parent.
+    #[cfg_attr(not(feature = "drop-in"), allow(dead_code))]
+    Parent,
 }
 
 /// A place in the code. It has sites only if some key needs functions.
@@ -45,7 +55,14 @@ pub(crate) struct Code {
     pub host: Option<Site>,
 }
 
+/// The rows after `drop-in:` are only in a build with that feature.
 macro_rules! keys {
+    ({ $($always:tt)* } drop-in: { $($optional:tt)* }) => {
+        #[cfg(feature = "drop-in")]
+        keys! { $($always)* $($optional)* }
+        #[cfg(not(feature = "drop-in"))]
+        keys! { $($always)* }
+    };
     ($($(#[$doc:meta])* $key:ident $name:literal => $definition:expr,)*) => {
         /// What a report can tell apart: one of its columns, and one of perf's sort keys.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,7 +105,7 @@ macro_rules! keys {
     };
 }
 
-keys! {
+keys! {{
     /// The thread's name.
     Comm "comm" => Definition {
         heading: "Command",
@@ -118,27 +135,9 @@ keys! {
     /// The program, library or kernel module.
     Module "dso" => Definition { heading: "Shared Object", ..NAME },
     /// The function, or the address if it has no name.
-    Function "sym" => Definition {
-        aliases: &["symbol"],
-        heading: "Symbol",
-        needs: Needs::FUNCTIONS,
-        source: KeySource::Code(|texts, view, code| texts.function(view, code.site)),
-        show: |field, f| write!(f, "[{}] {}", field.level().letter(), Inlined(field)),
-        ..NAME
-    },
+    Function "sym" => Definition { aliases: &["symbol"], ..FUNCTION },
     /// The source file and line, or the function if those are not known.
-    SourceLine "srcline" => Definition {
-        heading: "Source:Line",
-        needs: Needs::LINES,
-        source: KeySource::Code(|texts, view, code| match code.site {
-            Some(site) if site.file != StringId::EMPTY => {
-                texts.joined(view.sites.text(site.file), format_args!(":{}", site.line), site.line.into())
-            }
-            _ => texts.function(view, code.site),
-        }),
-        show: |field, f| write!(f, "{}", Inlined(field)),
-        ..NAME
-    },
+    SourceLine "srcline" => SOURCE_LINE,
     /// The source file.
     SourceFile "srcfile" => Definition {
         heading: "Source File",
@@ -150,22 +149,7 @@ keys! {
         ..NAME
     },
     /// The function and the offset in it, which tells single instructions apart.
-    FunctionOffset "symoff" => Definition {
-        heading: "Symbol Offset",
-        needs: Needs::ADDRESSES,
-        source: KeySource::Code(|texts, view, code| {
-            let value = texts.function(view, code.host)?;
-            let found = value.function.filter(|it| view.sites.function(it.id).symbol.is_some());
-            let Some(function) = found else { return Ok(value) };
-            // Generated code has several symbols for one function.
-            let offset = view.namer.lookup(code.frame)?.offset;
-            let name = view.name(function.id)?.unwrap_or_default();
-            let joined = texts.joined(name, format_args!("+{offset:#x}"), offset)?;
-            Ok(KeyValue { function: Some(function), ..joined })
-        }),
-        show: |field, f| write!(f, "[{}] {}", field.level().letter(), Inlined(field)),
-        ..NAME
-    },
+    FunctionOffset "symoff" => FUNCTION_OFFSET,
     /// The start of a [slice of time](crate::Query::time_quantum), or 0 if that was not recorded.
     Time "time" => Definition {
         heading: "Time",
@@ -205,12 +189,168 @@ keys! {
     },
     /// What the kernel would print for a tracepoint. The rows of other events have no such field.
     Trace "trace" => Definition { heading: "Trace output", ..TEXT },
-}
+} drop-in: {
+    /// The innermost function of the stack whose name starts with `sys_` or `do_page_fault`, or else
+    /// `[other]`. `perfcore report --parent` looks for other names.
+    Parent "parent" => Definition {
+        heading: "Parent symbol",
+        needs: Needs::NAMED_STACKS,
+        source: KeySource::Parent,
+        ..NAME
+    },
+    /// How many of the measured threads were on a CPU. It needs recorded context switches.
+    Parallelism "parallelism" => Definition {
+        show: |field, f| write!(f, "{:11}", field.number()),
+        ..number("Parallelism", |it| Ok(Some(it.parallelism())))
+    },
+    /// The module that a branch came from. With any key about branches, each recorded branch counts
+    /// 1 in place of its sample, and the keys about code are those of its target.
+    ModuleFrom "dso_from" => Definition {
+        heading: "Source Shared Object",
+        source: KeySource::Sample(
+            |it| read_module(it, it.branch().map(|branch| branch.from)),
+            |texts, view, tag| texts.at_place(view, tag, Key::Module),
+        ),
+        is_of_branch: true,
+        ..NAME
+    },
+    /// The module that it went to.
+    ModuleTo "dso_to" => Definition { heading: "Target Shared Object", is_of_branch: true, ..NAME },
+    /// The function that it came from.
+    FunctionFrom "symbol_from" => Definition {
+        aliases: &["sym_from"],
+        heading: "Source Symbol",
+        source: KeySource::Sample(read_source, |texts, view, tag| texts.at_place(view, tag, Key::Function)),
+        is_of_branch: true,
+        ..FUNCTION
+    },
+    /// The function that it went to.
+    FunctionTo "symbol_to" => Definition {
+        aliases: &["sym_to"],
+        heading: "Target Symbol",
+        is_of_branch: true,
+        ..FUNCTION
+    },
+    /// The line that it came from.
+    SourceLineFrom "srcline_from" => Definition {
+        heading: "From Source:Line",
+        source: KeySource::Sample(read_source, |texts, view, tag| texts.at_place(view, tag, Key::SourceLine)),
+        is_of_branch: true,
+        ..SOURCE_LINE
+    },
+    /// The line that it went to.
+    SourceLineTo "srcline_to" => Definition { heading: "To Source:Line", is_of_branch: true, ..SOURCE_LINE },
+    /// The function and the offset of the branch itself.
+    AddressFrom "addr_from" => Definition {
+        heading: "Source Address",
+        source: KeySource::Sample(read_source, |texts, view, tag| texts.at_place(view, tag, Key::FunctionOffset)),
+        is_of_branch: true,
+        ..FUNCTION_OFFSET
+    },
+    /// The same for its target.
+    AddressTo "addr_to" => Definition { heading: "Target Address", is_of_branch: true, ..FUNCTION_OFFSET },
+    /// `Y` if the branch was mispredicted, `N` if it was not, and `N/A` if the processor does not tell.
+    Mispredicted "mispredict" => of_branch("Branch Mispredicted", |it| {
+        it.branch_word(|branch| branch.predicted.map_or("N/A", |is_right| if is_right { "N" } else { "Y" }))
+    }),
+    /// `T` if it ran in a memory transaction, and else a dot.
+    InTransaction "in_tx" => of_branch("Branch in transaction", |it| {
+        it.branch_word(|branch| if branch.in_transaction { "T" } else { "." })
+    }),
+    /// `A` if it aborted one, and else a dot.
+    Aborted "abort" => of_branch("Transaction abort", |it| {
+        it.branch_word(|branch| if branch.aborted { "A" } else { "." })
+    }),
+    /// The cycles since the branch before, or 0 if the processor does not tell.
+    BranchCycles "cycles" => Definition {
+        is_of_branch: true,
+        show: |field, f| if field.number() == 0 { f.write_str("-") } else { write!(f, "{}", field.number()) },
+        ..number("Basic Block Cycles", |it| Ok(it.branch().map(|branch| branch.cycles.into())))
+    },
+    /// The cost of a sample, such as the cycles that a load took.
+    Cost "local_weight" => number("Local Weight", |it| Ok(Some(it.weights().0))),
+    /// The second cost, in an event that has three: usually the latency of the whole instruction.
+    InstructionLatency "local_ins_lat" => number("Local INSTR Latency", |it| Ok(Some(it.weights().1.into()))),
+    /// The third: the cycles of a pipeline stage, or on x86 those until the instruction retired.
+    StageCycles "local_p_stage_cyc" => Definition {
+        aliases: &["local_retire_lat"],
+        ..number("Local Pipeline Stage Cycle", |it| Ok(Some(it.weights().2.into())))
+    },
+    /// The level of the memory hierarchy that an access hit or missed.
+    MemoryLevel "mem" => of_access("Memory access", |texts, _, tag| texts.of_data_source(tag, Part::Level)),
+    /// What the other cores' caches answered.
+    Snoop "snoop" => of_access("Snoop", |texts, _, tag| texts.of_data_source(tag, Part::Snoop)),
+    /// How its address was translated.
+    Tlb "tlb" => of_access("TLB access", |texts, _, tag| texts.of_data_source(tag, Part::Tlb)),
+    /// Whether it was atomic.
+    Locked "locked" => of_access("Locked", |texts, _, tag| texts.of_data_source(tag, Part::Lock)),
+    /// Whether a load had to wait for the data or the address of a store.
+    Blocked "blocked" => of_access("Blocked", |texts, _, tag| texts.of_data_source(tag, Part::Blocked)),
+    /// The address of the data. Variables are not named.
+    DataAddress "symbol_daddr" => Definition {
+        heading: "Data Symbol",
+        source: KeySource::Sample(
+            |it| it.frame(it.bare_frame_at(it.sample.fields.data_address.unwrap_or(0))),
+            |texts, view, tag| texts.at_place(view, tag, Key::Function),
+        ),
+        needs: Needs::NOTHING,
+        ..FUNCTION
+    },
+    /// The mapping that holds the data.
+    DataModule "dso_daddr" => Definition {
+        heading: "Data Object",
+        source: KeySource::Sample(
+            |it| read_module(it, it.sample.fields.data_address.or(Some(0))),
+            |texts, view, tag| texts.at_place(view, tag, Key::Module),
+        ),
+        ..NAME
+    },
+}}
 
 /// The most fields of tracepoints in one query.
 pub(crate) const MOST_FIELDS: usize = 16;
 /// The most keys in one query.
 pub(crate) const MOST_KEYS: usize = Key::ALL.len() + MOST_FIELDS;
+
+const FUNCTION: Definition = Definition {
+    heading: "Symbol",
+    needs: Needs::FUNCTIONS,
+    source: KeySource::Code(|texts, view, code| texts.function(view, code.site)),
+    show: |field, f| write!(f, "[{}] {}", field.level().letter(), Inlined(field)),
+    ..NAME
+};
+
+const SOURCE_LINE: Definition = Definition {
+    heading: "Source:Line",
+    needs: Needs::LINES,
+    source: KeySource::Code(|texts, view, code| match code.site {
+        Some(site) if site.file != StringId::EMPTY => texts.joined(
+            view.sites.text(site.file),
+            format_args!(":{}", site.line),
+            site.line.into(),
+        ),
+        _ => texts.function(view, code.site),
+    }),
+    show: |field, f| write!(f, "{}", Inlined(field)),
+    ..NAME
+};
+
+const FUNCTION_OFFSET: Definition = Definition {
+    heading: "Symbol Offset",
+    needs: Needs::ADDRESSES,
+    source: KeySource::Code(|texts, view, code| {
+        let value = texts.function(view, code.host)?;
+        let found = value.function.filter(|it| view.sites.function(it.id).symbol.is_some());
+        let Some(function) = found else { return Ok(value) };
+        // Generated code has several symbols for one function.
+        let offset = view.namer.lookup(code.frame)?.offset;
+        let name = view.name(function.id)?.unwrap_or_default();
+        let joined = texts.joined(name, format_args!("+{offset:#x}"), offset)?;
+        Ok(KeyValue { function: Some(function), ..joined })
+    }),
+    show: |field, f| write!(f, "[{}] {}", field.level().letter(), Inlined(field)),
+    ..NAME
+};
 
 const TEXT: Definition = Definition {
     source: KeySource::Sample(
@@ -235,6 +375,7 @@ const NAME: Definition = Definition {
     source: KeySource::Code(|texts, view, code| {
         texts.named(view.namer.machine.modules().name(code.frame.module))
     }),
+    is_of_branch: false,
     is_number: false,
     show: |field, f| write!(f, "{}", field.text()),
 };
@@ -338,7 +479,7 @@ impl Texts {
         Ok(KeyValue { text: self.strings.intern(&self.scratch)?, ..KeyValue::default() })
     }
 
-    fn named(&mut self, name: &[u8]) -> Result<KeyValue> {
+    pub fn named(&mut self, name: &[u8]) -> Result<KeyValue> {
         Ok(KeyValue { text: self.strings.intern(name)?, ..KeyValue::default() })
     }
 
@@ -403,12 +544,19 @@ impl<'a> Field<'a> {
         self.value.function
     }
 
+    /// The same for two fields of one report only if their values are.
+    #[doc(hidden)]
+    pub fn identity(&self) -> (usize, u64, Option<usize>) {
+        (self.value.text.index(), self.value.number, self.function().map(|it| it.id.index()))
+    }
+
     fn level(&self) -> Level {
         self.function().map_or(Level::User, |function| function.level)
     }
 
     /// Orders rows of equal weight: by number or by name, with bare addresses last.
-    pub(crate) fn order(&self) -> (bool, &'a [u8], u64) {
+    #[doc(hidden)]
+    pub fn order(&self) -> (bool, &'a [u8], u64) {
         let is_address = self.function().is_some_and(|function| !function.has_symbol);
         let text = self.text().0;
         let len =

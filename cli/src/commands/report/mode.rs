@@ -1,0 +1,124 @@
+//! The flags that choose what a report counts, and that need more of a recording than its samples.
+
+use perfcore::{Key, Query, Recording};
+use perfcore_core::format::{AttrFlags, BranchSampleType, Event, Metadata, SampleType};
+use perfcore_core::profile::Counted;
+
+use crate::failure::Result;
+use crate::options::{Arguments, Flag};
+use crate::table::{self, GraphStyle, TableSettings};
+
+pub const FLAGS: &[Flag] = &[
+    Flag::new("fields", "The columns, in this order: keys, and overhead, overhead_children, latency, sample or period; +LIST adds to the usual")
+        .short('F')
+        .value("LIST")
+        .drop_in(),
+    Flag::new("hierarchy", "Show a tree, with a level for each key").short('H').drop_in(),
+    Flag::new("parent", "Add a column of the innermost caller that matches this regular expression")
+        .short('p')
+        .value("REGEX")
+        .drop_in(),
+    Flag::new("exclude-other", "Leave out the samples that have no such caller").short('x').drop_in(),
+    Flag::new("latency", "Rank by the share of elapsed time: a sample counts less the more threads ran beside it")
+        .drop_in(),
+    Flag::new("branch-stack", "Count recorded branches and not samples (default for text if there are any; or --no-branch-stack)")
+        .short('b')
+        .drop_in(),
+    Flag::new("mem-mode", "Count the weight of accesses to memory, by where they found their data").drop_in(),
+    Flag::new("tasks", "Only list the threads, each below its parent").drop_in(),
+];
+
+const BRANCH_KEYS: &str = "comm,dso_from,symbol_from,symbol_to,cycles";
+const MEMORY_KEYS: &str = "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,\
+    local_ins_lat,local_p_stage_cyc";
+
+/// Those of the flags that only text and JSON obey.
+pub const FOR_TEXT: [&str; 7] =
+    ["fields", "hierarchy", "parent", "exclude-other", "latency", "branch-stack", "mem-mode"];
+
+/// In call-stack mode, the records are callers and not a history of branches.
+fn has_branches(event: &Event) -> bool {
+    let attr = event.attr();
+    attr.sample_type.has(SampleType::BRANCH_STACK)
+        && !attr.branch_sample_type.has(BranchSampleType::CALL_STACK)
+}
+
+/// The query that the flags ask for. `is_text` is false for JSON and for the viewers.
+pub fn query(
+    arguments: &Arguments,
+    settings: &mut TableSettings,
+    metadata: &Metadata,
+    is_text: bool,
+) -> Result<Query> {
+    let is_by_default =
+        is_text && !arguments.has("mem-mode") && metadata.events().iter().any(has_branches);
+    let (counted, keys) = match (
+        arguments.switch("branch-stack").unwrap_or(is_by_default),
+        arguments.has("mem-mode"),
+    ) {
+        _ if !cfg!(feature = "drop-in") => (Counted::Periods, table::USUAL_KEYS),
+        (true, true) => return Err(arguments.wrong_call("choose one of -b and --mem-mode")),
+        (true, false) => (Counted::Branches, BRANCH_KEYS),
+        (false, true) => (Counted::Weights, MEMORY_KEYS),
+        (false, false) => (Counted::Periods, table::USUAL_KEYS),
+    };
+    let mut query = settings.query(arguments, keys, Some(metadata))?;
+    if query.counted() == Counted::Branches && counted != Counted::Branches {
+        if arguments.has("mem-mode") || arguments.switch("branch-stack").is_some() {
+            return Err(arguments.wrong_call(
+                "keys about branches cannot be used with --mem-mode or --no-branch-stack",
+            ));
+        }
+    } else {
+        query = query.counting(counted);
+    }
+    if query.counted() == Counted::Branches {
+        (settings.children, settings.graph.style) = (false, GraphStyle::None);
+        query = query.children(false).call_graphs(false);
+    }
+    let has_own_keys = ["sort", "fields", "parent", "exclude-other", "hierarchy"]
+        .iter()
+        .any(|it| arguments.has(it));
+    if query.counted() == Counted::Periods && !has_own_keys && !settings.is_json {
+        query = query.grouping_by_text();
+    }
+    #[cfg(feature = "drop-in")]
+    if arguments.has("parent") || arguments.has("exclude-other") {
+        use perfcore_linux::pattern::Pattern;
+        query = query.and_by(Key::Parent).only_with_parent(arguments.has("exclude-other"));
+        if let Some(pattern) =
+            arguments.converted("parent", "an extended regular expression", Pattern::new)?
+        {
+            query = query.parents(Box::leak(Box::new(move |name: &[u8]| pattern.is_in(name))));
+        }
+    }
+    Ok(query)
+}
+
+/// Fails if the recording lacks what the query needs.
+pub fn check(recording: &Recording, query: &Query, settings: &TableSettings) -> Result<()> {
+    let (metadata, events) = (recording.metadata(), recording.metadata().events());
+    let has_key = |name| query.keys().iter().any(|key: &Key| key.name() == name);
+    let has_switches = events.iter().any(|event| event.attr().flags.has(AttrFlags::CONTEXT_SWITCH));
+    let lack = match query.counted() {
+        _ if !cfg!(feature = "drop-in") => return Ok(()),
+        Counted::Branches if !metadata.has_sample_field(SampleType::BRANCH_STACK) => {
+            "no branches; record with -b"
+        }
+        Counted::Weights if !metadata.has_sample_field(SampleType::DATA_SRC) => {
+            "no data sources; record with -d -W"
+        }
+        _ if (settings.has_latency || has_key("parallelism")) && !has_switches => {
+            "no context switches; record with --latency"
+        }
+        _ if has_key("parent") && !metadata.has_stacks() => "no callers; record with -g",
+        _ if settings.graph.wants_branches
+            && events.iter().any(has_branches)
+            && settings.graph.style != GraphStyle::None =>
+        {
+            "branches, which perfcore cannot draw among callers; leave `branch` out of -g"
+        }
+        _ => return Ok(()),
+    };
+    Err(recording.error(format_args!("it has {lack}")).into())
+}

@@ -1,0 +1,39 @@
+//! The readings in a file of `stat record`, in the layout of `perf script`.
+
+use perfcore::stat::{StatRecording, UnusableCounts};
+use perfcore::{Recording, Text};
+
+use crate::failure::Result;
+use crate::output::{self, Lines};
+
+/// Writes nothing for a recording that has no counts.
+pub fn write(out: &mut Lines, counts: &mut StatRecording, recording: &Recording) -> Result<()> {
+    match counts.complete(recording.metadata()) {
+        Ok(()) => out.raw(
+            "CPU   THREAD             VAL             ENA             RUN            TIME EVENT\n",
+        ),
+        Err(UnusableCounts::Missing) => return Ok(()),
+        Err(UnusableCounts::Corrupt) => {
+            return Err(recording.error("its counts are corrupt").into());
+        }
+    };
+    let number = |id: Option<u32>| id.map_or(-1, i64::from);
+    for snapshot in counts.snapshots() {
+        for (event, readings) in counts.events.iter().zip(&snapshot.readings) {
+            for (site, reading) in counts.sites.iter().zip(readings) {
+                let Some(reading) = reading else { continue };
+                write!(out, "{:3} {:8}", number(site.cpu), number(site.tid));
+                for figure in [reading.value, reading.enabled, reading.running, snapshot.time] {
+                    write!(out, " {figure:15}");
+                }
+                writeln!(out, " {}", Text(event.name.as_bytes()));
+                out.end_record()?;
+            }
+        }
+    }
+    if counts.malformed > 0 {
+        let problem = format_args!("{} malformed records were skipped", counts.malformed);
+        output::warn(recording.error(problem));
+    }
+    Ok(())
+}
