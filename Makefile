@@ -22,6 +22,9 @@ SMALL = -Cforce-unwind-tables=no -Clinker=rust-lld -Clink-arg=--icf=all -Clink-a
 SMALL += -Clink-arg=--script=cli/no-unwind-tables.ld
 # cli/src/runtime/backtrace.rs replaces one function of libunwind, whose other parts the linker reads too.
 SMALL += --cfg no_unwind_tables -Clink-arg=--allow-multiple-definition
+# Only the core is built for speed. Its hot paths are marked `#[inline]`, and the rest need not be
+# copied or unrolled: this saves 160 kB, and costs 2% of a report's time.
+SMALL += -Cllvm-args=-inlinedefault-threshold=60 -Cllvm-args=-unroll-runtime=false
 # Rust links the ARM targets at fixed addresses anyway. It saves 230 kB of relocations.
 x86_64-unknown-linux-musl i686-unknown-linux-musl: SMALL += -Crelocation-model=static
 # Every ARMv7 core runs Thumb-2, which is a quarter smaller. rustc warns that the flag is unstable.
@@ -40,10 +43,10 @@ rust_flags = --config "target.$(1).rustflags=[$(foreach flag,$(2),'$(flag)',) $(
 
 static: $(TARGETS)
 
-# No optional feature, and size before speed. These flags turn repeated instructions, and the saving
-# of registers, into shared functions.
+# No optional feature, and size before speed. These flags turn repeated instructions, the saving
+# of registers, and functions that differ only in constants into shared functions.
 minimal: export RUSTFLAGS += -Cllvm-args=-enable-machine-outliner=always -Cllvm-args=-machine-outliner-reruns=4
-minimal: export RUSTFLAGS += -Cllvm-args=-homogeneous-prolog-epilog
+minimal: export RUSTFLAGS += -Cllvm-args=-homogeneous-prolog-epilog -Cllvm-args=-enable-global-merge-func
 minimal:
 	$(MAKE) static FEATURES= PROFILE=minimal DIST=$(DIST)/minimal TARGETS="$(MINIMAL_TARGETS)"
 

@@ -8,7 +8,6 @@ mod java;
 mod listing;
 mod several;
 
-use std::collections::BTreeSet;
 use std::io::Write;
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -185,9 +184,13 @@ impl Recording {
 
     /// The modules of those places.
     pub fn sampled_modules(&mut self) -> Result<Vec<ModuleId>> {
-        let mut modules = BTreeSet::new();
-        self.sampled_frames(&mut |frame| _ = modules.insert(frame.module))?;
-        Ok(Vec::from_iter(modules))
+        let mut is_hit = Vec::new();
+        self.sampled_frames(&mut |Frame { module, .. }| {
+            is_hit.resize(is_hit.len().max(module.index() + 1), false);
+            is_hit[module.index()] = true;
+        })?;
+        let modules = self.session.machine().modules().ids().zip(is_hit);
+        Ok(modules.filter_map(|(id, is_hit)| is_hit.then_some(id)).collect())
     }
 
     /// The times of the first and the last sample. A wait counts from its start.

@@ -1,7 +1,6 @@
 //! Finds the events that were one name on several PMUs, in a file that does not say.
 
-use std::collections::BTreeMap;
-
+use perfcore_core::collections::CompactSort;
 use perfcore_core::format::{Attr, Feature, Metadata};
 use perfcore_linux::measure::Event;
 use perfcore_linux::measure::event::Whole;
@@ -37,19 +36,25 @@ pub fn join_parts(events: &mut [Event], metadata: &Metadata, has_cpus: bool) {
 
 /// Makes a whole of the events on different PMUs that have one family and key.
 fn join_by(events: &mut [Event], key: &dyn Fn(&Event) -> Option<(&str, &str)>) {
-    let mut occurrences = BTreeMap::new();
-    let mut wholes: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for (index, event) in events.iter().enumerate() {
-        let Some((family, key)) = key(event) else { continue };
-        let occurrence = occurrences.entry((&event.name, pmu_number(&event.attr)));
-        let occurrence = *occurrence.and_modify(|count| *count += 1).or_insert(0);
+    let mut by_name: Vec<_> = events
+        .iter()
+        .zip(0usize..)
+        .map(|(it, index)| ((&it.name, pmu_number(&it.attr)), index))
+        .collect();
+    by_name.sort_compactly();
+    // An event that was given twice makes two wholes.
+    let numbered = by_name.chunk_by(|a, b| a.0 == b.0).flat_map(|same| same.iter().enumerate());
+    let mut parts = Vec::new();
+    for (occurrence, &(_, index)) in numbered {
+        let Some((family, key)) = key(&events[index]) else { continue };
         // What follows a PMU's name is the event, and after a slash its modifiers.
-        let name = if key == event.name { key.to_owned() } else { key.replace('/', ":") };
-        wholes.entry((name, family.to_owned(), occurrence)).or_default().push(index);
+        let name = if key == events[index].name { key.to_owned() } else { key.replace('/', ":") };
+        parts.push(((name, family.to_owned(), occurrence), index));
     }
-    for ((name, ..), parts) in wholes.into_iter().filter(|(_, parts)| parts.len() > 1) {
-        for &index in &parts {
-            events[index].whole = Some(Whole { id: parts[0], name: name.clone() });
+    parts.sort_compactly();
+    for whole in parts.chunk_by(|a, b| a.0 == b.0).filter(|whole| whole.len() > 1) {
+        for ((name, ..), index) in whole {
+            events[*index].whole = Some(Whole { id: whole[0].1, name: name.clone() });
         }
     }
 }

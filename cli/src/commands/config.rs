@@ -7,7 +7,7 @@ use perfcore_core::escape::Text;
 use perfcore_linux::output::{OutputFile, Replace};
 
 use crate::failure::{Failure, Result};
-use crate::options::config::{self, ConfigFile, SYSTEM_FILE, is_name};
+use crate::options::config::{self, ConfigFile, SYSTEM_FILE, Setting, is_name};
 use crate::options::{Arguments, Command, Flag, settings};
 use crate::output::{self, file::unwritable};
 
@@ -78,7 +78,7 @@ fn change(path: PathBuf, changes: &[(String, &str)]) -> Result<()> {
 
 /// With nothing `asked`, shows all.
 fn show(paths: Vec<PathBuf>, asked: &[String]) -> Result<()> {
-    let mut shown = std::collections::BTreeMap::new();
+    let mut shown: Vec<Setting> = Vec::new();
     for path in paths {
         let file = ConfigFile::read(&path)?;
         for &line in &file.malformed {
@@ -87,10 +87,17 @@ fn show(paths: Vec<PathBuf>, asked: &[String]) -> Result<()> {
                 file.place(line)
             ));
         }
-        shown.extend(file.settings.into_iter().map(|it| (it.key, it.value)));
+        for setting in file.settings {
+            match shown.iter_mut().find(|old| old.key == setting.key) {
+                Some(old) => *old = setting,
+                None => shown.push(setting),
+            }
+        }
     }
     let mut out = output::stdout();
-    for (key, value) in shown.iter().filter(|it| asked.is_empty() || asked.contains(it.0)) {
+    for Setting { key, value, .. } in
+        shown.iter().filter(|it| asked.is_empty() || asked.contains(&it.key))
+    {
         writeln!(out, "{}={}", Text(key.as_bytes()), Text(value.as_bytes()))?;
     }
     Ok(out.flush()?)

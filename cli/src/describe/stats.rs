@@ -33,12 +33,13 @@ pub fn write(
 ) -> io::Result<()> {
     let total = reader.counts().iter().map(|(_, count)| count).sum();
     writeln!(out, "\nAggregated stats:\n{:>16} events: {total:10}", "TOTAL")?;
-    let mut counts =
-        std::collections::BTreeMap::from_iter(reader.counts().iter().map(|it| (it.0.0, it.1)));
-    for kind in (1..128).filter(|&kind| shows_empty && RecordKind(kind).name().is_some()) {
-        counts.entry(kind).or_insert(0);
+    let mut counts: Vec<_> = reader.counts().iter().collect();
+    for kind in (1..128).map(RecordKind).filter(|kind| shows_empty && kind.name().is_some()) {
+        if let Err(at) = counts.binary_search_by_key(&kind.0, |it| it.0.0) {
+            counts.insert(at, (kind, 0));
+        }
     }
-    for (kind, count) in counts.into_iter().map(|(kind, count)| (RecordKind(kind), count)) {
+    for (kind, count) in counts {
         writeln!(
             out,
             "{:>16} events: {count:10}  ({:4.1}%)",

@@ -9,7 +9,7 @@ use perfcore_linux::file::{FileSource, shown};
 use crate::failure::{Failure, Result};
 
 pub const SYSTEM_FILE: &str = "/etc/perfconfig";
-const SIZE_LIMIT: u64 = 1 << 20;
+const SIZE_LIMIT: u64 = 64 << 10;
 
 /// One line of a file.
 #[derive(Debug, PartialEq, Eq)]
@@ -80,7 +80,7 @@ impl ConfigFile {
                     return refuse("it belongs to another user; copy it to your own home");
                 }
                 if found.len() > SIZE_LIMIT {
-                    return refuse("it is larger than 1 MiB; move it away");
+                    return refuse("it is larger than 64 KiB; move it away");
                 }
                 match source.file().take(SIZE_LIMIT).read_to_string(&mut text) {
                     Err(error) if error.kind() != ErrorKind::InvalidData => {

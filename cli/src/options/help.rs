@@ -33,10 +33,11 @@ pub(super) fn synopsis(flag: &Flag) -> String {
         (Some(short), long) => format!("-{short}, --{long}"),
         (None, long) => format!("    --{long}"),
     };
+    let value = flag.value_name;
     match flag.value {
         Value::None => names,
-        Value::Required(value) | Value::Ids(value) => format!("{names} {value}"),
-        Value::Joined(value) => format!("{names}[={value}]"),
-        Value::Optional(value) => format!("{names} [{value}]"),
+        Value::Required | Value::Ids => format!("{names} {value}"),
+        Value::Joined => format!("{names}[={value}]"),
+        Value::Optional => format!("{names} [{value}]"),
     }
 }

@@ -17,10 +17,6 @@ perf|kvm|run perfcore in the guest
 perf|iostat|use `stat -a -e` with the uncore events of `perfcore list`
 perf|--exec-path --html-path|perfcore is one file, with no helpers
 perf|--debugfs-dir|mount tracefs anywhere, and it is found
-sched|map replay stats|use `sched timehist`
-sched|script|use `perfcore script`
-sched|-D/--dump-raw-trace -v/--verbose|use `perfcore script`
-sched timehist|-I/--idle-hist -P/--pre-migrations -V/--cpu-visual --prio --show-prio|use `perfcore script`, which shows every field of each switch
 record|-S/--snapshot --aux-sample|hardware traces need Linux perf
 record|--clang-opt --clang-path --setup-filter|BPF needs Linux perf
 record|--off-cpu-thresh|`--off-cpu` records every wait
@@ -70,6 +66,17 @@ script|--addr-range --stop-bt|use `--symbols` or `--max-stack`
 script|--per-event-dump|run `script -e` for each event
 script|--show-kernel-path|use `perfcore buildid-list`
 script|--no-merge-callchains|use `script -D`
+list|--cputype --unit --details --debug|use a pattern such as `list cpu_core/`, and `record -vv` for an event's encoding
+list|-o/--output|send the output to a file with `>`
+evlist|--trace-fields|use `script -F trace`
+buildid-list|-m/--kernel-maps|read /proc/modules";
+
+/// The same for the commands that only optional features bring.
+const OPTIONAL_ROWS: &str = "\
+sched|map replay stats|use `sched timehist`
+sched|script|use `perfcore script`
+sched|-D/--dump-raw-trace -v/--verbose|use `perfcore script`
+sched timehist|-I/--idle-hist -P/--pre-migrations -V/--cpu-visual --prio --show-prio|use `perfcore script`, which shows every field of each switch
 top|-b/--branch-any -j/--branch-filter -H/--hierarchy -r/--realtime -w/--column-widths --fields --filter --kallsyms --max-stack|use `record` and `report`, which have it
 top|-f/--count-filter|use `--percent-limit`
 top|-D/--dump-symtab -v/--verbose --overwrite|leave it out
@@ -81,10 +88,6 @@ annotate|--skip-empty|use `--no-group`
 diff|-D/--dump-raw-trace -v/--verbose|use `report` on each file
 diff|-F/--formula -o/--order|use `--json`, which has every figure
 diff|--cycles-hist --stream|use `report -b` on each file
-list|--cputype --unit --details --debug|use a pattern such as `list cpu_core/`, and `record -vv` for an event's encoding
-list|-o/--output|send the output to a file with `>`
-evlist|--trace-fields|use `script -F trace`
-buildid-list|-m/--kernel-maps|read /proc/modules
 buildid-cache|-k/--kcore|run `annotate` on the recorded machine, as root
 buildid-cache|--target-ns --debuginfod|give `--add` the file's path, such as one below /proc/PID/root
 probe|-L/--line -V/--vars -s/--source --externs --range|DWARF's variables need Linux perf; probe a function, with its arguments as registers
@@ -109,7 +112,14 @@ pub fn of(command: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
     // `stat record` lacks what `stat` does, and `sched record` what `record` does.
     let first_word = command.split(' ').next().unwrap_or(command);
     let parent = if command == "sched record" { "record" } else { first_word };
-    ROWS.lines().flat_map(move |row| {
+    let has_optional = cfg!(any(
+        feature = "annotate",
+        feature = "export",
+        feature = "tracing",
+        feature = "upkeep",
+        feature = "drop-in"
+    ));
+    ROWS.lines().chain(if has_optional { OPTIONAL_ROWS } else { "" }.lines()).flat_map(move |row| {
         let mut cells = row.split('|');
         let [commands, names, instead] = [(); 3].map(|()| cells.next().unwrap_or(""));
         let applies = commands.split(',').any(|name| name == command || name == parent);

@@ -46,25 +46,34 @@ pub struct Command {
 enum Value {
     /// A switch, which `--no-NAME` turns off.
     None,
-    Required(&'static str),
+    Required,
     /// IDs, of which more may follow as further arguments, as from `$(pidof NAME)`.
-    Ids(&'static str),
+    Ids,
     /// The next argument is the value, unless there is none or it starts with a dash.
-    Optional(&'static str),
+    Optional,
     /// There is a value only if it is joined to the flag, as in `-z3`.
-    Joined(&'static str),
+    Joined,
 }
 
+/// What only a few flags have.
+pub enum Also {
+    /// A second long name.
+    Alias(&'static str),
+    /// Goes on from the help, with a list that comes from elsewhere.
+    Help(&'static str),
+}
+
+/// There are hundreds, so it is kept to 64 bytes.
 #[derive(Clone, Copy)]
 pub struct Flag {
     long: &'static str,
     short: Option<char>,
-    alias: Option<&'static str>,
     value: Value,
+    /// What help calls the value.
+    value_name: &'static str,
     /// Empty for a flag that is accepted for perf's sake and changes nothing.
     help: &'static str,
-    /// Goes on from `help`, with a list that comes from elsewhere.
-    more_help: &'static str,
+    also: Option<&'static Also>,
     /// Set if this build lacks the flag, and knows it only to say so.
     left_out: Option<Feature>,
 }
@@ -91,10 +100,10 @@ impl Flag {
         Flag {
             long,
             short: None,
-            alias: None,
+            value_name: "",
             value: Value::None,
             help,
-            more_help: "",
+            also: None,
             left_out: None,
         }
     }
@@ -122,33 +131,33 @@ impl Flag {
         Flag { short: Some(short), ..self }
     }
 
-    pub const fn more_help(self, more_help: &'static str) -> Flag {
-        Flag { more_help, ..self }
+    pub const fn also(self, also: &'static Also) -> Flag {
+        Flag { also: Some(also), ..self }
     }
 
     fn whole_help(&self) -> String {
-        [self.help, self.more_help].concat()
+        [self.help, if let Some(Also::Help(more)) = self.also { more } else { "" }].concat()
     }
 
-    /// A second long name.
-    pub const fn alias(self, alias: &'static str) -> Flag {
-        Flag { alias: Some(alias), ..self }
+    fn long_names(&self) -> impl Iterator<Item = &'static str> {
+        let alias = if let Some(&Also::Alias(alias)) = self.also { alias } else { "" };
+        [self.long, alias].into_iter().filter(|name| !name.is_empty())
     }
 
     pub const fn value(self, name: &'static str) -> Flag {
-        Flag { value: Value::Required(name), ..self }
+        Flag { value: Value::Required, value_name: name, ..self }
     }
 
     pub const fn ids(self, name: &'static str) -> Flag {
-        Flag { value: Value::Ids(name), ..self }
+        Flag { value: Value::Ids, value_name: name, ..self }
     }
 
     pub const fn optional_value(self, name: &'static str) -> Flag {
-        Flag { value: Value::Optional(name), ..self }
+        Flag { value: Value::Optional, value_name: name, ..self }
     }
 
     pub const fn joined_value(self, name: &'static str) -> Flag {
-        Flag { value: Value::Joined(name), ..self }
+        Flag { value: Value::Joined, value_name: name, ..self }
     }
 
     fn is_named(&self, name: &str) -> bool {

@@ -58,12 +58,10 @@ pub fn parse(command: &'static Command, words: Vec<OsString>) -> Result<Option<A
         let value = match flag.value {
             Value::None => None,
             // What is wrong with it, or that it is missing, is said when it is read.
-            Value::Ids(_) => {
-                Some(with_further_ids(parser.value().unwrap_or_default(), &mut parser))
-            }
-            Value::Required(_) => Some(parser.value().map_err(wrong)?),
-            Value::Joined(_) => parser.optional_value(),
-            Value::Optional(_) => parser.optional_value().or_else(|| {
+            Value::Ids => Some(with_further_ids(parser.value().unwrap_or_default(), &mut parser)),
+            Value::Required => Some(parser.value().map_err(wrong)?),
+            Value::Joined => parser.optional_value(),
+            Value::Optional => parser.optional_value().or_else(|| {
                 parser.try_raw_args()?.next_if(|next| !next.as_bytes().starts_with(b"-"))
             }),
         };
@@ -90,8 +88,8 @@ fn find_short(command: &Command, short: char) -> Result<&'static Flag> {
 /// Finds a flag by its name, its negation or an unambiguous prefix of either.
 fn find_long(command: &Command, given: &str) -> Result<(&'static Flag, bool)> {
     let mut spellings = Vec::new();
-    for flag in command.all_flags().filter(|flag| !flag.long.is_empty()) {
-        for name in [Some(flag.long), flag.alias].into_iter().flatten() {
+    for flag in command.all_flags() {
+        for name in flag.long_names() {
             spellings.push((name.to_owned(), flag, false));
             if flag.value == Value::None {
                 let opposite = name.strip_prefix("no-").map_or(format!("no-{name}"), str::to_owned);

@@ -80,7 +80,7 @@ pub fn parse(
             if let ColumnKind::Key(key) = column {
                 query = query.and_by(key);
             }
-            list.push(column);
+            list.extend(cfg!(feature = "drop-in").then_some(column));
         }
     }
     let [fields, sort] = lists;
@@ -94,6 +94,10 @@ impl Listed {
 
     /// The columns in order: the `usual` figures that were not listed, those that were, and other `keys`.
     pub fn columns(&self, usual: &[Figure], keys: &[Key]) -> Vec<ColumnKind> {
+        if !cfg!(feature = "drop-in") {
+            let figures = usual.iter().copied().map(ColumnKind::Figure);
+            return figures.chain(keys.iter().copied().map(ColumnKind::Key)).collect();
+        }
         let is_asked = |it: &Figure| matches!(it, Figure::Samples | Figure::Period);
         let unlisted = usual.iter().filter(|it| !self.has(**it));
         let (first, last): (Vec<Figure>, Vec<Figure>) =

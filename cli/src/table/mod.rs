@@ -10,7 +10,7 @@ use perfcore_core::report::{Cell, NodeKey, ReportTable, RowId};
 use perfcore_linux::decimal::parse_decimal;
 
 use crate::failure::Result;
-use crate::options::{Arguments, Flag};
+use crate::options::{Also, Arguments, Flag};
 use crate::recording;
 pub use graph_options::{GraphOptions, GraphStyle};
 use keys::Listed;
@@ -18,7 +18,7 @@ pub use keys::{ColumnKind, USUAL_KEYS, check_fields};
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("sort", "Columns (default: comm,dso,sym, or trace for tracepoints), from the fields of tracepoints and: overhead")
-        .more_help(Key::LIST)
+        .also(&Also::Help(Key::LIST))
         .short('s')
         .value("KEYS"),
     Flag::new("time-quantum", "The slice of --sort time, in s, ms, us or ns (default: 100ms)")
@@ -88,10 +88,10 @@ impl Figure {
         (format!("{share:.2}%"), share)
     }
 
-    pub fn heading(self, report: &Report) -> &'static str {
+    pub fn heading(self, has_children: bool) -> &'static str {
         match self {
             Figure::Children => "Children",
-            Figure::Own if report.has_children() => "Self",
+            Figure::Own if has_children => "Self",
             Figure::Own => "Overhead",
             Figure::Samples => "Samples",
             Figure::Period => "Period",

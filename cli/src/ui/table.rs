@@ -101,7 +101,7 @@ impl HistogramTable {
         columns: usize,
     ) {
         for figure in options.settings.figures(&self.report) {
-            let heading = figure.heading(&self.report);
+            let heading = figure.heading(self.report.has_children());
             let width = match figure {
                 Figure::Samples => 10,
                 Figure::Period => 15,

@@ -6,7 +6,7 @@ use core::ops::Deref;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::{Vec, next_index};
+use super::{Rehash, Vec, next_index};
 use crate::heap::HeapAllocator;
 use crate::{Error, Heap, Result};
 
@@ -55,7 +55,7 @@ impl<T: Hash + Eq> Interner<T> {
 
     #[inline(always)]
     fn list(&mut self, item: &T, index: u32) -> Result<()> {
-        let rehash = |&index: &u32| self.hasher.hash_one(&self.items[index as usize]);
+        let rehash: Rehash<'_, u32> = &|&index| self.hasher.hash_one(&self.items[index as usize]);
         self.indexes.try_reserve(1, rehash).map_err(|_| Error::OutOfMemory)?;
         self.indexes.insert_unique(self.hasher.hash_one(item), index, rehash);
         Ok(())
@@ -67,7 +67,8 @@ impl<T: Hash + Eq> Interner<T> {
         self.indexes.clear();
         for index in 0..self.items.len() {
             if update(index, &mut self.items[index]) {
-                let rehash = |&index: &u32| self.hasher.hash_one(&self.items[index as usize]);
+                let rehash: Rehash<'_, u32> =
+                    &|&index| self.hasher.hash_one(&self.items[index as usize]);
                 self.indexes.insert_unique(rehash(&(index as u32)), index as u32, rehash);
             }
         }

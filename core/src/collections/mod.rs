@@ -19,6 +19,10 @@ pub use vec::Vec;
 
 use crate::{Error, Result};
 
+/// Hashes an entry again when its table grows. With a closure's own type, each table would add 1 KiB
+/// of code to the binary. With this one, all that have entries of one size share it.
+type Rehash<'a, T> = &'a dyn Fn(&T) -> u64;
+
 /// The index that the next item of a table will get. `u32::MAX` stays free to mean "none".
 pub fn next_index(len: usize) -> Result<u32> {
     u32::try_from(len).ok().filter(|&index| index < u32::MAX).ok_or(Error::OutOfMemory)

@@ -77,7 +77,8 @@ impl Strings {
         let end = next_index(self.text.len().saturating_add(string.len()))?;
         self.text.reserve(string.len())?;
         self.ends.reserve(1)?;
-        let rehash = |&id: &StringId| self.hasher.hash_one(slice(&self.text, &self.ends, id));
+        let rehash: super::Rehash<'_, StringId> =
+            &|&id| self.hasher.hash_one(slice(&self.text, &self.ends, id));
         self.ids.try_reserve(1, rehash).map_err(|_| Error::OutOfMemory)?;
         self.ids.insert_unique(self.hasher.hash_one(string), id, rehash);
         self.text.extend_from_slice(string)?;

@@ -95,7 +95,8 @@ pub(super) fn user_module(
 ) -> Result<(ModuleId, u64)> {
     let Mmap { pid, path, start, build_id, .. } = *mmap;
     if is_anonymous(path) {
-        return Ok((modules.add(ModuleKind::Anonymous { pid }, path, path, None)?, start));
+        let name = path.strip_prefix(b"//").unwrap_or(path);
+        return Ok((modules.add(ModuleKind::Anonymous { pid }, path, name, None)?, start));
     }
     // Old kernels state the vDSO's address as its offset.
     let (kind, offset) = match path {

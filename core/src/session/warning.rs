@@ -279,7 +279,7 @@ impl fmt::Display for Warning<'_> {
             PassedOver(reason) => write!(f, "passed over: {reason}"),
             RestUnread => f.write_str("the output was closed, so the rest was not checked"),
             BranchesIgnored => {
-                f.write_str("its branch stacks are ignored, as with --no-branch-stack")
+                f.write_str("these are its samples; `report -b` counts its branches instead")
             }
             NoSamples => f.write_str("it has no samples"),
             OnlyCounts => f.write_str("it holds counts, not samples"),

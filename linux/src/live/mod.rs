@@ -71,7 +71,7 @@ fn read_process(session: &mut Session<'_, impl Locator>, pid: u32) -> Result<()>
     let layout = SampleLayout::new(&Attr::default())?;
     // The time comes first, so that what is mapped during the reading is newer, and is not undone.
     let time = session.machine().sampler_clock.map(sys::nanoseconds);
-    apply_as_of(session, &synthesize_process(session.heap(), pid, None, &layout)?, time)
+    apply_as_of(session, &synthesize_process(session.heap(), pid, None, (&layout, false))?, time)
 }
 
 /// Gives `session` the running kernel and its modules. Returns a warning if they are hidden.

@@ -62,12 +62,20 @@ impl LiveSource {
         }
         let metadata = sampler.metadata(heap)?;
         let layout = *metadata.events()[0].layout();
+        let has_data = sampler.maps_data();
         sampler.start()?;
         let kernel_checked = Instant::now();
         let backlog = Backlog::new(metadata, sampler.events().map(|it| it.excludes_self).collect());
         Ok(LiveSource {
             rings: RingReader { sampler, backlog },
-            synthesizer: Synthesizer { heap: heap.clone(), scope, layout, kernel, kernel_checked },
+            synthesizer: Synthesizer {
+                heap: heap.clone(),
+                scope,
+                layout,
+                has_data,
+                kernel,
+                kernel_checked,
+            },
         })
     }
 }
@@ -145,6 +153,7 @@ pub struct Synthesizer {
     heap: Heap,
     scope: Scope,
     layout: SampleLayout,
+    has_data: bool,
     kernel: KernelMappings,
     kernel_checked: Instant,
 }
@@ -170,6 +179,8 @@ impl Synthesizer {
     /// time when there is none to spare, and a reader takes each thread for a new one.
     pub fn read_processes(&self, pipe: &mut Pipe<'_>) -> Result<()> {
         let mut pids = processes_of(&self.scope).into_iter();
-        pids.try_for_each(|pid| pipe(&synthesize_process(&self.heap, pid, None, &self.layout)?))
+        pids.try_for_each(|pid| {
+            pipe(&synthesize_process(&self.heap, pid, None, (&self.layout, self.has_data))?)
+        })
     }
 }

@@ -100,8 +100,8 @@ pub(super) fn open_failure(
         libc::ENOENT | libc::EBADF if event.cgroup.is_some() && !event.needs_core_pmu() => {
             "the cgroup is gone, or its hierarchy lacks the perf_event controller; give one that /proc/PID/cgroup lists for perf_event or with the number 0. If cgroup2 has no controller in use, first run `echo +pids >cgroup.subtree_control` in its root".into()
         }
-        libc::EINVAL if event.needs_core_pmu() && !is_safe_in_nmi(&event.attr) => {
-            "a PMU can use only the monotonic clocks; choose one of those, or sample cpu-clock".into()
+        libc::EINVAL if event.attr.kind != Attr::KIND_SOFTWARE && !is_safe_in_nmi(&event.attr) => {
+            "a PMU or a tracepoint can use only the monotonic clocks; choose one of those, or sample cpu-clock".into()
         }
         libc::ENFILE => format!("the system has run out of open files; raise it with {}", set_sysctl("fs.file-max", &"NUMBER")),
         libc::ESRCH => format!("there is no thread {}", place.tid.unwrap_or(0)),

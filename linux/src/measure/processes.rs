@@ -27,12 +27,12 @@ pub fn processes_of(scope: &Scope) -> Vec<u32> {
 }
 
 /// Makes the records for a process's threads and code. One that has ended gives none.
-/// They replace what earlier records said, as of `time` or else at once.
+/// With `has_data`, its other mappings are there too. They replace what earlier records said, as of `time` or else at once.
 pub fn synthesize_process(
     heap: &Heap,
     pid: u32,
     time: Option<u64>,
-    layout: &SampleLayout,
+    (layout, has_data): (&SampleLayout, bool),
 ) -> Result<Records> {
     let mut records = Records::new(heap);
     let mut out = Encoder::new(&mut records, Endian::NATIVE);
@@ -60,8 +60,12 @@ pub fn synthesize_process(
     let (tid, maps) = threads.iter().find_map(read_maps).unwrap_or_default();
     origin.tid = tid;
     let mappings = Vec::from_iter(maps.split(|&byte| byte == b'\n').filter_map(parse_mapping));
-    for (index, &mmap) in mappings.iter().enumerate().filter(|(_, mmap)| mmap.is_executable()) {
-        let mut mmap = moved_text::original(heap, tid, &mappings, index).unwrap_or(mmap);
+    for (index, &mmap) in
+        mappings.iter().enumerate().filter(|(_, it)| has_data || it.is_executable())
+    {
+        let original =
+            mmap.is_executable().then(|| moved_text::original(heap, tid, &mappings, index));
+        let mut mmap = original.flatten().unwrap_or(mmap);
         (mmap.pid, mmap.tid) = (pid, tid);
         out.mmap(RecordKind::MMAP2, &mmap, layout, &origin)?;
     }

@@ -35,11 +35,13 @@ impl<'a> Columns<'a> {
         let separator = settings.separator.as_deref();
         let mut this = Columns { report, table, settings, separator, columns: Vec::new() };
         let mut text = String::new();
-        for content in settings.listed.columns(&settings.figures(report), keys) {
+        let contents = settings.listed.columns(&settings.figures(report), keys);
+        let has_children = contents.contains(&ColumnKind::Figure(Figure::Children));
+        for content in contents {
             let (heading, width) = match content {
                 ColumnKind::Figure(figure) => {
                     let is_count = matches!(figure, Figure::Samples | Figure::Period);
-                    (figure.heading(report).into(), if is_count { 12 } else { 8 })
+                    (figure.heading(has_children).into(), if is_count { 12 } else { 8 })
                 }
                 ColumnKind::Key(key) => {
                     let widths = table.order.iter().map(|&row| {

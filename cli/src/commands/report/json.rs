@@ -66,7 +66,7 @@ fn write_event(
             let own = table.cells(row)[0].own;
             json.key("samples")?.literal(own.samples)?;
             json.key("period")?.literal(own.period)?;
-            if settings.has_latency {
+            if cfg!(feature = "drop-in") && settings.has_latency {
                 let figures = [
                     ("latency_percent", Figure::Latency),
                     ("children_latency_percent", Figure::LatencyOfChildren),

@@ -13,7 +13,6 @@ use std::io::Write;
 use perfcore_core::format::{Metadata, SampleType};
 use perfcore_core::profile::{Counted, Needs};
 use perfcore_core::read::{Entry, Reader};
-use perfcore_core::report::NodeKey;
 
 use crate::describe::stats::{self, SampleCounts};
 use crate::describe::{dump, header};
@@ -59,7 +58,7 @@ pub static COMMAND: Command = Command {
                 "skip-empty",
                 "Leave out events and records that did not occur (default; or --no-skip-empty)",
             ),
-            Flag::ignored("stdio-color").optional_value("WHEN"),
+            Flag::ignored("stdio-color").value("WHEN"),
         ],
     ],
     run,
@@ -74,36 +73,21 @@ struct Summary {
 }
 
 fn run(arguments: &Arguments) -> Result<u8> {
-    if arguments.has("stdio-color")
-        && !arguments.value("stdio-color").is_some_and(|it| it == "never" || it == "auto")
-    {
-        return Err(arguments
-            .wrong_call("perfcore's text has no colour; use --stdio-color=never, or --tui"));
-    }
+    let is_plain = |when: &str| matches!(when, "never" | "auto").then_some(());
+    arguments.converted("stdio-color", "never or auto, since only --tui has colours", is_plain)?;
     let mut settings = TableSettings::parse(arguments, Some("call-graph"))?;
-    let for_text =
-        [&["field-separator", "header", "unwind-stats", "event"][..], &mode::FOR_TEXT].concat();
-    let mut viewer = viewers::choose(arguments, &for_text)?;
+    let mut viewer =
+        viewers::choose(arguments, &["field-separator", "header", "unwind-stats", "event"])?;
     let mut recording = recording::open(arguments)?;
-    let is_text = viewer.is_none() && !settings.is_json;
-    let query = mode::query(arguments, &mut settings, recording.metadata(), is_text)?;
-    let needs_text = mode::FOR_TEXT.iter().any(|flag| arguments.has(flag))
-        || query.counted() != Counted::Periods
-        || settings.has_latency
-        || settings.graph.key != NodeKey::Function;
-    if needs_text
-        && viewer.take().is_some()
-        && (arguments.has("tui") || viewers::wants_page(arguments))
-    {
-        return Err(arguments
-            .wrong_call("the browser and the page cannot show this kind of report; use --stdio"));
-    }
-    let is_table = !["dump-raw-trace", "header-only", "tasks"].iter().any(|it| arguments.has(it));
-    // A pipe tells its events only as it is read.
-    if !recording.metadata().events().is_empty() && is_table {
-        table::check_fields(arguments, &query, recording.metadata())?;
-        mode::check(&recording, &query, &settings)?;
-    }
+    let query = match cfg!(feature = "drop-in") {
+        true => mode::query(arguments, &mut settings, &recording, &mut viewer)?,
+        false => settings.query(arguments, table::USUAL_KEYS, None)?,
+    };
+    let has_own_keys = ["sort", "fields", "parent", "exclude-other", "hierarchy"]
+        .iter()
+        .any(|it| arguments.has(it));
+    let is_usual = query.counted() == Counted::Periods && !has_own_keys && !settings.is_json;
+    let query = if is_usual { query.grouping_by_text() } else { query };
     let query = recording::narrow(arguments, &mut recording, query)?;
     if arguments.has("dump-raw-trace") {
         return dump::run(recording);
@@ -187,13 +171,10 @@ fn summarize(
         let event = recording.event_named(name.as_encoded_bytes())?;
         report.tables.retain(|table| table.events.contains(&event));
     }
-    if settings.has_latency {
-        // A wait takes no CPU, so it has no share of this kind.
-        report
-            .tables
-            .retain(|table| !recording.metadata().events()[table.events.start].has_waits());
-    }
     if cfg!(feature = "drop-in") {
+        // A wait takes no CPU, so it has no latency of this kind.
+        let has_waits = |event: usize| recording.metadata().events()[event].has_waits();
+        report.tables.retain(|table| !settings.has_latency || !has_waits(table.events.start));
         let usual = settings.figures(&report);
         settings.listed.sort(&mut report, &usual);
     }

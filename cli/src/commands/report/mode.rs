@@ -1,12 +1,15 @@
 //! The flags that choose what a report counts, and that need more of a recording than its samples.
 
 use perfcore::{Key, Query, Recording};
-use perfcore_core::format::{AttrFlags, BranchSampleType, Event, Metadata, SampleType};
+use perfcore_core::format::{AttrFlags, BranchSampleType, Event, SampleType};
 use perfcore_core::profile::Counted;
+use perfcore_core::read::Reader;
+use perfcore_core::report::NodeKey;
 
 use crate::failure::Result;
 use crate::options::{Arguments, Flag};
 use crate::table::{self, GraphStyle, TableSettings};
+use crate::viewers::{Viewer, wants_page};
 
 pub const FLAGS: &[Flag] = &[
     Flag::new("fields", "The columns, in this order: keys, and overhead, overhead_children, latency, sample or period; +LIST adds to the usual")
@@ -33,7 +36,7 @@ const MEMORY_KEYS: &str = "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop
     local_ins_lat,local_p_stage_cyc";
 
 /// Those of the flags that only text and JSON obey.
-pub const FOR_TEXT: [&str; 7] =
+const FOR_TEXT: [&str; 7] =
     ["fields", "hierarchy", "parent", "exclude-other", "latency", "branch-stack", "mem-mode"];
 
 /// In call-stack mode, the records are callers and not a history of branches.
@@ -43,20 +46,23 @@ fn has_branches(event: &Event) -> bool {
         && !attr.branch_sample_type.has(BranchSampleType::CALL_STACK)
 }
 
-/// The query that the flags ask for. `is_text` is false for JSON and for the viewers.
+/// The query that the flags ask for. `viewer` is dropped if only text can show the answer.
 pub fn query(
     arguments: &Arguments,
     settings: &mut TableSettings,
-    metadata: &Metadata,
-    is_text: bool,
+    recording: &Recording,
+    viewer: &mut Option<Viewer>,
 ) -> Result<Query> {
+    // A pipe tells its events only as it is read, so its header stays empty here.
+    let mut header = Reader::new(recording.session.heap());
+    recording.input.read_file_metadata(&mut header)?;
+    let (metadata, is_text) = (header.metadata(), viewer.is_none() && !settings.is_json);
     let is_by_default =
         is_text && !arguments.has("mem-mode") && metadata.events().iter().any(has_branches);
     let (counted, keys) = match (
         arguments.switch("branch-stack").unwrap_or(is_by_default),
         arguments.has("mem-mode"),
     ) {
-        _ if !cfg!(feature = "drop-in") => (Counted::Periods, table::USUAL_KEYS),
         (true, true) => return Err(arguments.wrong_call("choose one of -b and --mem-mode")),
         (true, false) => (Counted::Branches, BRANCH_KEYS),
         (false, true) => (Counted::Weights, MEMORY_KEYS),
@@ -76,11 +82,13 @@ pub fn query(
         (settings.children, settings.graph.style) = (false, GraphStyle::None);
         query = query.children(false).call_graphs(false);
     }
-    let has_own_keys = ["sort", "fields", "parent", "exclude-other", "hierarchy"]
-        .iter()
-        .any(|it| arguments.has(it));
-    if query.counted() == Counted::Periods && !has_own_keys && !settings.is_json {
-        query = query.grouping_by_text();
+    let needs_text = FOR_TEXT.iter().any(|flag| arguments.has(flag))
+        || query.counted() != Counted::Periods
+        || settings.has_latency
+        || settings.graph.key != NodeKey::Function;
+    if needs_text && viewer.take().is_some() && (arguments.has("tui") || wants_page(arguments)) {
+        let problem = "the browser and the page cannot show this kind of report; use --stdio";
+        return Err(arguments.wrong_call(problem));
     }
     #[cfg(feature = "drop-in")]
     if arguments.has("parent") || arguments.has("exclude-other") {

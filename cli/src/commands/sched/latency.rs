@@ -9,7 +9,7 @@ use perfcore_core::escape::Text;
 
 use super::Seconds;
 use crate::failure::Result;
-use crate::options::{Arguments, Command, Flag};
+use crate::options::{Also, Arguments, Command, Flag};
 use crate::output::Lines;
 use crate::recording::{self, SELECTION_FLAGS};
 
@@ -25,7 +25,7 @@ pub const LATENCY: Command = Command {
                 .short('s')
                 .value("KEYS"),
             Flag::new("pids", "Give each thread a row, and not each name").short('p'),
-            SELECTION_FLAGS[0].alias("CPU"),
+            SELECTION_FLAGS[0].also(&Also::Alias("CPU")),
             SELECTION_FLAGS[1],
         ],
     ],

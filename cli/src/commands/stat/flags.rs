@@ -11,7 +11,7 @@ use super::print::{CountFormat, CountPrinter};
 use crate::failure::Result;
 use crate::measure::events::EVENT_FLAG;
 use crate::measure::{cgroups, control, matching};
-use crate::options::{Arguments, Flag};
+use crate::options::{Also, Arguments, Flag};
 use crate::output;
 
 pub const COUNTING_FLAGS: &[Flag] = &[
@@ -61,7 +61,7 @@ pub const LAYOUT_FLAGS: &[Flag] = &[
     .short('c'),
     Flag::new("big-num", "Separate thousands (default; --no-big-num does not)").short('B'),
     Flag::new("field-separator", "Print CSV with this separator").short('x').value("SEP"),
-    Flag::new("json", "Print one JSON object a line").short('j').alias("json-output"),
+    Flag::new("json", "Print one JSON object a line").short('j').also(&Also::Alias("json-output")),
 ];
 
 pub const PLAIN_FLAGS: &[Flag] = &[

@@ -20,7 +20,7 @@ use crate::failure::{Failure, Result};
 use crate::measure::events::add_events;
 use crate::measure::signals::Signals;
 use crate::measure::workload::{TARGET_FLAGS, Workload, say_notes, status_of};
-use crate::options::{Arguments, Command, Flag};
+use crate::options::{Also, Arguments, Command, Flag};
 use crate::{measure, output};
 use lines::Trace;
 
@@ -33,7 +33,7 @@ pub const COMMAND: Command = Command {
         &[
             Flag::new("event", "Only these system calls, such as read,open*, or after ! all others; also tracepoints")
                 .short('e')
-                .alias("expr")
+                .also(&Also::Alias("expr"))
                 .value("LIST"),
             Flag::new("duration", "Only calls that take at least this long").value("MS"),
             Flag::new("failure", "Only calls that fail"),

@@ -40,11 +40,8 @@ pub fn scripts(commands: &[&Command]) -> [(String, String); 3] {
             add(name, "program", "", "");
         }
         for flag in command.all_flags().filter(|flag| !flag.help.is_empty()) {
-            let kind = if matches!(flag.value, Value::Required(_) | Value::Ids(_)) {
-                "value"
-            } else {
-                "switch"
-            };
+            let kind =
+                if matches!(flag.value, Value::Required | Value::Ids) { "value" } else { "switch" };
             flag.short.inspect(|short| add(name, kind, &format!("-{short}"), flag.help));
             if !flag.long.is_empty() {
                 add(name, kind, &format!("--{}", flag.long), flag.help);

@@ -301,6 +301,11 @@ impl Sampler {
         self.events().any(|event| event.attr.sample_stack_user != 0)
     }
 
+    /// Whether mappings that hold no code are recorded.
+    pub(crate) fn maps_data(&self) -> bool {
+        self.events().any(|event| event.attr.flags.has(AttrFlags::MMAP_DATA))
+    }
+
     /// The threads that are sampled.
     pub(crate) fn scope(&self) -> &Scope {
         self.narrower_scope.as_ref().unwrap_or(&self.opened.target.scope)
@@ -418,7 +423,8 @@ impl Sampler {
     }
 
     fn describe(&self, pid: u32, time: u64, visit: &mut dyn FnMut(&Record<'_>)) -> Result<()> {
-        let bytes = synthesize_process(&Heap::global(), pid, Some(time), &self.layout)?;
+        let bytes =
+            synthesize_process(&Heap::global(), pid, Some(time), (&self.layout, self.maps_data()))?;
         Record::all(&bytes, Endian::NATIVE).for_each(|record| visit(&record));
         Ok(())
     }
