@@ -99,8 +99,8 @@ fn a_wrong_call_says_what_is_right() {
     let sandbox = sandbox_with(&mut known_profile());
     for (call, said) in [
         ("reprot", "did you mean report?"),
-        ("report --hierarchy", "lacks Linux perf's option --hierarchy"),
-        ("report --branch-stack", "lacks Linux perf's option -b/--branch-stack"),
+        ("report --mmaps", "lacks Linux perf's option --mmaps; use `script"),
+        ("report -T", "lacks Linux perf's option -T/--threads"),
         ("report --sort com", "did you mean comm?"),
         ("report -g sideways", "not 'sideways'"),
         ("report --time 5,4", "START,STOP"),

@@ -37,7 +37,10 @@ fn fields_are_chosen_added_and_removed() {
 #[test]
 fn a_field_that_was_not_recorded_is_refused() {
     let ran = sandbox_with(&mut known_profile()).perfcore("script -F addr");
-    ran.assert_says(1, "no `addr`");
+    ran.assert_says(
+        1,
+        "Samples for 'cpu-clock' event do not have ADDR attribute set. Cannot print 'addr' field.",
+    );
 }
 
 #[test]

@@ -26,7 +26,8 @@ fn a_wrong_call_says_what_is_wrong_and_runs_nothing() {
         ("record --call-graph dwarf,70000", "at most 65528"),
         ("record --duration nan", "seconds"),
         ("record -e duration_time", "cannot be sampled"),
-        ("record -b", "lacks Linux perf's option -b"),
+        ("record -S", "lacks Linux perf's option -S"),
+        ("record -j any,sideways", "any_call"),
     ] {
         let ran = sandbox.perfcore(&format!("{line} -- touch ran"));
         assert_eq!(

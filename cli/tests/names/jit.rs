@@ -200,3 +200,32 @@ fn node_reads_right_once_its_files_are_gone() {
         "{lines}"
     );
 }
+
+#[test]
+#[ignore = "needs compiler, events, perf"]
+fn what_we_inject_gives_perf_each_use_of_an_address_and_its_line() {
+    for recorder in [RECORD.to_owned(), format!("{PERF} -k mono")] {
+        let inject =
+            "mkdir out; perfcore inject --jit -i perf.data -o out/perf.data; rm jit-*.dump";
+        let Compiler(sandbox) = &Compiler::after(&format!("{recorder} ./jit dump; {inject}"));
+        let counts = |line: &str| {
+            let wanted = "grep -oE ' (first|second|third)$|toy.src:[0-9]+' | uniq -c";
+            sandbox.shell(&format!("{line} -G -F ip,sym,srcline | {wanted}")).ok()
+        };
+        let ours = counts("perfcore script -i out/perf.data");
+        assert!(
+            ["first", "second", "third", "toy.src:20"].iter().all(|it| ours.contains(it)),
+            "{ours}"
+        );
+        assert_eq!(counts("perf script -i out/perf.data"), ours);
+        if recorder == RECORD {
+            assert_eq!(counts("perfcore script"), ours);
+        }
+        assert_eq!(
+            sandbox
+                .shell("ls out/jitted-*.so | wc -l; readelf -aw out/jitted-*.so 2>&1 >/dev/null")
+                .ok(),
+            "3\n"
+        );
+    }
+}

@@ -80,7 +80,9 @@ fn names_stay_text_and_wrong_calls_say_what_is_right() {
         assert!(text.contains(r"a\x1b[2J\n") && !text.contains('\x1b'), "{text}");
     }
     sandbox.perfcore("sched").assert_says(2, "say record, latency or timehist");
-    sandbox.perfcore("sched map").assert_says(2, "lacks Linux perf's `sched map`");
+    sandbox
+        .perfcore("sched map")
+        .assert_says(2, "lacks Linux perf's command map; use `sched timehist`");
     sandbox.perfcore("sched latency -s size").assert_says(2, "avg, max, switch or runtime");
     sandbox.perfcore("sched record -p 1").assert_says(2, "all threads");
     let mut other = Builder::new(&Heap::global(), Endian::Little);

@@ -72,9 +72,14 @@ fn selecting(mut query: Query, seed: u64) -> Query {
     query.max_stack(random.choice([2, usize::MAX]).unwrap()).time_quantum(100_000)
 }
 
+/// A key about branches would count those in place of samples.
+fn keys_of_samples() -> impl Iterator<Item = Key> {
+    Key::ALL.iter().copied().filter(|&key| Query::by([key]).counted() == Query::default().counted())
+}
+
 fn any_query(seed: u64) -> Query {
     let random = &mut fastrand::Rng::with_seed(!seed);
-    let mut keys = Key::ALL.to_vec();
+    let mut keys = Vec::from_iter(keys_of_samples());
     random.shuffle(&mut keys);
     keys.truncate(random.usize(..4));
     let mut query = Query::by(keys).children(random.bool());
@@ -96,7 +101,7 @@ fn any_query(seed: u64) -> Query {
 }
 
 fn exact_query(seed: u64) -> Query {
-    let query = Query::by(Key::ALL.iter().copied()).children(true).keeping(Needs::TIMELINE);
+    let query = Query::by(keys_of_samples()).children(true).keeping(Needs::TIMELINE);
     selecting(query, seed)
 }
 

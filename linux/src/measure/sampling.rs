@@ -109,6 +109,8 @@ pub struct Sampling {
     pub running_time: bool,
     /// Whether the kernel puts build IDs in the records of mappings.
     pub build_ids_in_mappings: bool,
+    /// Whether `cpu-clock` stands in for a `cycles` that was asked for, where there is no PMU.
+    pub replaces_cycles: bool,
     /// What else samples hold.
     pub extras: Extras,
     /// The clock of their times.

@@ -150,6 +150,7 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
         rate: frequency.or(period.map(Rate::Period)),
         call_graph: call_graph.or(implied).unwrap_or_default(),
         stores_copies: !unwinds(arguments),
+        replaces_cycles: true,
         clock: fields::clock(arguments)?,
         extras: fields::extras(arguments, own_arch)?,
         has_busy_reader: false,

@@ -82,7 +82,7 @@ fn takes_samples(event: &Event) -> bool {
 }
 
 impl Sampler {
-    /// Opens the events, stopped. With none it samples `cycles`. Without a PMU, `cpu-clock` stands in for that.
+    /// Opens the events, stopped. With none it samples `cycles`, or failing that `cpu-clock`.
     pub fn open(
         system: &System,
         events: &[Event],
@@ -132,7 +132,10 @@ impl Sampler {
         let lacks_cycles =
             opened.events.iter().any(|it| it.unsupported.is_some() && it.event.is_cycles());
         // A PMU that refuses only a modifier or a field is no reason to measure something else.
-        if lacks_cycles && !wants_branches && (is_default || !fallback::can_sample_cycles()) {
+        if lacks_cycles
+            && !wants_branches
+            && (is_default || sampling.replaces_cycles && !fallback::can_sample_cycles())
+        {
             notes.add(
                 "this machine has no PMU that samples cycles, so cpu-clock is sampled instead",
             );
