@@ -126,17 +126,15 @@ fn line_program(out: ElfWriter, function: &Function) -> Vec<u8> {
     let mut program = ElfWriter::new(out.processor);
     program.bytes.extend([0, 1 + out.processor.2, 2]);
     program.numbers(out.word_size(), &[CODE_OFFSET]);
-    let mut step = |opcode: u8, mut operand: i64| {
-        program.bytes.push(opcode);
+    let step = |opcode: u8, mut operand: i64| {
         // Signed LEB128. For a number that is not negative, it reads the same as unsigned.
-        while opcode != COPY {
-            let is_last = (-64..64).contains(&operand);
-            program.bytes.push(operand as u8 & 0x7f | if is_last { 0 } else { 0x80 });
+        let mut bytes = vec![opcode];
+        while !(-64..64).contains(&operand) {
+            bytes.push(operand as u8 | 0x80);
             operand >>= 7;
-            if is_last {
-                break;
-            }
         }
+        bytes.push(operand as u8 & 0x7f);
+        bytes
     };
     let (mut address, mut last_line, mut files, mut last_file) = (0, 1, 0, None);
     for (offset, file, line) in &function.lines {
@@ -144,13 +142,19 @@ fn line_program(out: ElfWriter, function: &Function) -> Vec<u8> {
             // An empty name would end the list.
             header.extend([if file.is_empty() { b"?" } else { &file[..] }, &[0; 4]].concat());
             files += 1;
-            step(SET_FILE, files);
+            program.bytes.extend(step(SET_FILE, files));
         }
-        step(ADVANCE_ADDRESS, (offset - std::mem::replace(&mut address, *offset)) as i64);
-        step(ADVANCE_LINE, i64::from(*line) - std::mem::replace(&mut last_line, (*line).into()));
-        step(COPY, 0);
+        program.bytes.extend(step(
+            ADVANCE_ADDRESS,
+            (offset - std::mem::replace(&mut address, *offset)) as i64,
+        ));
+        program.bytes.extend(step(
+            ADVANCE_LINE,
+            i64::from(*line) - std::mem::replace(&mut last_line, (*line).into()),
+        ));
+        program.bytes.push(COPY);
     }
-    step(ADVANCE_ADDRESS, (function.code.len() as u64 - address) as i64);
+    program.bytes.extend(step(ADVANCE_ADDRESS, (function.code.len() as u64 - address) as i64));
     header.push(0);
     let mut rest = ElfWriter::new(out.processor);
     rest.numbers(4, &[header.len() as u64]);

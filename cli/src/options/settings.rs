@@ -111,8 +111,9 @@ pub fn apply(mut arguments: Arguments) -> Result<Arguments> {
     }
     let mut defaults: Vec<Occurrence> = Vec::new();
     for &(key, commands, flag, meaning) in SETTINGS {
-        let settings = files.iter().flat_map(|file| file.settings.iter().map(move |it| (file, it)));
-        let Some((file, setting)) = settings.filter(|(_, it)| it.key == key).last() else {
+        let mut settings =
+            files.iter().flat_map(|file| file.settings.iter().map(move |it| (file, it)));
+        let Some((file, setting)) = settings.rfind(|(_, it)| it.key == key) else {
             continue;
         };
         let (value, origin) = (&*setting.value, file.place(setting.line));

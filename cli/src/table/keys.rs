@@ -83,7 +83,11 @@ pub fn parse(
             list.extend(cfg!(feature = "drop-in").then_some(column));
         }
     }
-    let [fields, sort] = lists;
+    let [fields, mut sort] = lists;
+    // That is its usual place.
+    if !replaces_figures && sort.first() == Some(&ColumnKind::Figure(Figure::Own)) {
+        sort.remove(0);
+    }
     Ok((query, Listed { fields, sort, replaces_figures }))
 }
 
@@ -98,16 +102,15 @@ impl Listed {
             let figures = usual.iter().copied().map(ColumnKind::Figure);
             return figures.chain(keys.iter().copied().map(ColumnKind::Key)).collect();
         }
-        let is_asked = |it: &Figure| matches!(it, Figure::Samples | Figure::Period);
-        let unlisted = usual.iter().filter(|it| !self.has(**it));
-        let (first, last): (Vec<Figure>, Vec<Figure>) =
-            unlisted.partition(|_| !self.replaces_figures);
-        let figures = |list: Vec<Figure>| list.into_iter().map(ColumnKind::Figure);
+        let unlisted = usual.iter().filter(|it| !self.has(**it)).map(|&it| ColumnKind::Figure(it));
+        let first = unlisted.clone().filter(|_| !self.replaces_figures);
         let listed = self.fields.iter().chain(&self.sort).copied();
         let others = keys.iter().copied().map(ColumnKind::Key);
-        let asked = figures(last.into_iter().filter(is_asked).collect());
+        // -n and --show-total-period add their columns even to those of -F.
+        let last = unlisted
+            .filter(|it| matches!(it, ColumnKind::Figure(Figure::Samples | Figure::Period)));
         let mut columns = Vec::new();
-        for column in figures(first).chain(listed).chain(others).chain(asked) {
+        for column in first.chain(listed).chain(others).chain(last) {
             let applies = match column {
                 ColumnKind::Key(key) => keys.contains(&key),
                 ColumnKind::Figure(figure) => {
@@ -118,14 +121,6 @@ impl Listed {
                 columns.push(column);
             }
         }
-        // With no figure listed before the keys, `overhead` may still be the first of the sort keys.
-        if !self.replaces_figures && self.sort.first() == Some(&ColumnKind::Figure(Figure::Own)) {
-            let rank = |it: &ColumnKind| {
-                usual.iter().position(|&figure| *it == ColumnKind::Figure(figure))
-            };
-            let leading = columns.iter().take_while(|it| rank(it).is_some()).count();
-            columns[..leading].sort_compactly_by_key(rank);
-        }
         columns
     }
 
@@ -133,14 +128,10 @@ impl Listed {
     /// that `--sort` does not place, then by `--sort`, and then by `--fields`.
     pub fn sort(&self, report: &mut Report, usual: &[Figure]) {
         let is_figure = |it: &ColumnKind| matches!(it, ColumnKind::Figure(_));
-        let is_usual = !self.replaces_figures
+        if !self.replaces_figures
             && !usual.contains(&Figure::Latency)
-            && !self
-                .sort
-                .iter()
-                .skip_while(|&&it| it == ColumnKind::Figure(Figure::Own))
-                .any(is_figure);
-        if is_usual {
+            && !self.sort.iter().any(is_figure)
+        {
             return;
         }
         let shares = usual.iter().take(1).map(|&figure| ColumnKind::Figure(figure));

@@ -54,7 +54,7 @@ fn all_that_is_refused_by_name_is_on_the_page() {
             refused.extend(cells[1].split(' ').map(|name| (command.to_owned(), name.to_owned())));
         }
     }
-    assert_eq!(Vec::from_iter(refused.symmetric_difference(&listed)), [&Default::default(); 0]);
+    assert_eq!(refused.symmetric_difference(&listed).next(), None);
 }
 
 #[test]

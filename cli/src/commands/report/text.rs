@@ -125,10 +125,9 @@ fn write_table(
     let buckets = report.buckets_of(table, view.profile, table.events.start, &graphed)?;
     let mut graphs = graphed.iter().zip(&buckets).peekable();
 
-    for index in 0..if is_hierarchy { branches.len() } else { rows.len() } {
+    let flat = rows.iter().filter(|_| !is_hierarchy).map(|&row| (row, None));
+    for (row, branch) in flat.chain(branches.iter().map(|branch| (branch.row, Some(branch)))) {
         line.clear();
-        let branch = branches.get(index);
-        let row = branch.map_or_else(|| rows[index], |branch| branch.row);
         match branch {
             Some(branch) => {
                 columns.write_level(&mut line, (row, &branch.cells), branch.level, keys)
