@@ -66,6 +66,7 @@ impl Additions {
         query.keeps_recorded_stacks = true;
         let mut plan = JitPlan::new(save);
         recording.observe(&query, &mut plan)?;
+        recording.session.find_gaps(&query)?;
         (self.libraries, self.injections) = (plan.libraries, plan.injections);
         for Library { path, build_id, .. } in &self.libraries {
             self.build_ids.insert(path.clone(), (CpuMode::User, *build_id));
@@ -95,6 +96,9 @@ impl Additions {
         let mut metadata = whole.metadata().for_copy()?;
         self.list_build_ids(whole.metadata(), &mut metadata)?;
         let mut writer = PerfDataWriter::new(heap, open()?, false).map_err(Error::new)?;
+        if writer.is_pipe() && metadata.is_from_simpleperf() {
+            return Err(recording.error("simpleperf's names do not fit in a pipe; give -o FILE"));
+        }
         writer.start(&mut metadata).map_err(Error::new)?;
 
         let (mut due, mut unflushed, mut failure) = (&self.injections[..], 0, None);
@@ -123,11 +127,12 @@ impl Additions {
         writer.finish(&mut metadata).map(drop).map_err(Error::new)
     }
 
-    /// Those that the recording lists stay as they are.
+    /// Those that the recording lists keep their IDs. They are encoded anew, since a pipe takes them as
+    /// records, and in perf's files they have neither a record's type nor its padding.
     fn list_build_ids(&self, old: &Metadata, new: &mut Metadata) -> Result<()> {
         let mut added = self.build_ids.clone();
         old.build_ids().for_each(|entry| _ = added.remove(entry.path));
-        if added.is_empty() {
+        if added.is_empty() && old.feature(Feature::BUILD_ID).is_none() {
             return Ok(());
         }
         Ok(new.encode_feature(Feature::BUILD_ID, &mut |_, out| {

@@ -9,7 +9,7 @@ use perfcore_linux::output::{OutputFile, Replace};
 use crate::failure::{Failure, Result};
 use crate::options::config::{self, ConfigFile, SYSTEM_FILE, Setting, is_name};
 use crate::options::{Arguments, Command, Flag, settings};
-use crate::output::{self, file::unwritable};
+use crate::output::{self, file::unwritable, file::write_whole};
 
 pub const COMMAND: Command = Command {
     name: "config",
@@ -63,6 +63,12 @@ fn run(arguments: &Arguments) -> Result<u8> {
 
 fn change(path: PathBuf, changes: &[(String, &str)]) -> Result<()> {
     let mut file = ConfigFile::read(&path)?;
+    if file.text().contains(char::REPLACEMENT_CHARACTER) {
+        return Err(Failure::about(
+            &path,
+            "it is not UTF-8, and would be damaged; save it as that first",
+        ));
+    }
     for (key, value) in changes {
         let (section, name) = key.rsplit_once('.').unwrap_or_default();
         file = file.with(section, name, value);
@@ -72,8 +78,15 @@ fn change(path: PathBuf, changes: &[(String, &str)]) -> Result<()> {
             ));
         }
     }
-    OutputFile::write_public(&path, Replace::Outputs, file.text().as_bytes())
-        .map_err(unwritable(&path))
+    let Ok(old) = path.metadata() else {
+        return OutputFile::write_public(&path, Replace::Outputs, file.text().as_bytes())
+            .map_err(unwritable(&path));
+    };
+    write_whole(&path, Replace::Outputs, &mut |new| {
+        let kept =
+            if old.is_file() { new.file().set_permissions(old.permissions()) } else { Ok(()) };
+        kept.and_then(|()| new.write_all(file.text().as_bytes())).map_err(unwritable(&path))
+    })
 }
 
 /// With nothing `asked`, shows all.

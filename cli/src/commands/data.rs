@@ -22,7 +22,7 @@ pub const COMMAND: Command = Command {
     operands: "convert",
     runs_program: true,
     flags: &[],
-    run: |arguments| Err(arguments.no_subcommand("convert")),
+    run: |arguments| Err(arguments.wrong_call("say convert")),
 };
 
 pub const CONVERT: Command = Command {
@@ -36,7 +36,7 @@ pub const CONVERT: Command = Command {
             Flag::new("force", "Replace that file if it is there").short('f'),
             Flag::ignored("verbose").short('v'),
         ],
-        recording::INPUT_FLAGS.split_at(2).0,
+        recording::INPUT_FLAGS,
         recording::SELECTION_FLAGS,
         recording::SYMBOL_FLAGS,
     ],
@@ -49,6 +49,11 @@ fn run(arguments: &Arguments) -> Result<u8> {
     let mut recording = recording::open(arguments)?;
     let query = &recording::narrow(arguments, &mut recording, Query::default().call_graphs(true))?;
     let replace = if arguments.has("force") { Replace::Outputs } else { Replace::Nothing };
+    if !arguments.has("force")
+        && path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0)
+    {
+        return Err(Failure::about(&path, "it exists; give --force to replace it"));
+    }
     let mut count = 0;
     write_whole(&path, replace, &mut |file| {
         let fields = FieldReader::new(recording.session.heap());
@@ -160,6 +165,11 @@ fn write_headers(out: &mut dyn Write, reader: &Reader) -> io::Result<()> {
         }
         for (key, feature) in TEXTS {
             json.key(key)?.string(metadata.text(feature).unwrap_or_default())?;
+        }
+        if let Some(ReferenceTime { clock_id, wall, clock }) = ReferenceTime::of(metadata) {
+            json.key("clockid")?.literal(clock_id)?;
+            json.key("clock-time")?.literal(clock)?;
+            json.key("real-time")?.literal(wall)?;
         }
         let mut cpus = metadata.feature_bytes(Feature::NRCPUS);
         json.key("nrcpus-avail")?.literal(cpus.u32().unwrap_or(0))?;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use perfcore::inject::Additions;
 use perfcore::{Input, Recording};
+use perfcore_core::format::SampleType;
 use perfcore_linux::output::{OutputFile, Replace};
 
 use super::record::destination;
@@ -122,5 +123,12 @@ fn make_libraries(
         Some(written.ok()?.into_os_string().into_vec())
     };
     let made = additions.make_libraries(recording, &mut save);
-    failure.map_or(made.map(drop).map_err(Failure::from), Err)
+    let count = failure.map_or(made.map_err(Failure::from), Err)?;
+    if count > 0 && recording.metadata().has_sample_field(SampleType::STACK_USER) {
+        output::warn(recording.error(
+            "Linux perf will not find the callers of generated code in its copies of stacks; \
+             record with -g, or with `perfcore record --call-graph dwarf`",
+        ));
+    }
+    Ok(())
 }

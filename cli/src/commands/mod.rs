@@ -209,6 +209,14 @@ fn parse(
     };
     let at = words.len() - arguments.operands.len();
     let is_program = words[..at].last().is_some_and(|word| word == "--");
+    // A recording may have the name of one of perf's commands.
+    let word = arguments
+        .operands
+        .first()
+        .filter(|it| !is_program && (command.runs_program || !std::path::Path::new(it).exists()));
+    if let Some(refusal) = word.and_then(|word| lacking::refusal(command.name, word.to_str()?)) {
+        return Err(arguments.wrong_call(refusal));
+    }
     match arguments.operands.first().and_then(|word| subcommand(command, word)) {
         Some(inner) if !is_program => {
             // Flags may stand on both sides of the word, so the line is read again without it.

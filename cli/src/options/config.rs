@@ -1,6 +1,6 @@
 //! Linux perf's files of settings, such as `~/.perfconfig`. They have the syntax of Git's.
 
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -65,11 +65,11 @@ pub fn is_name(name: &str) -> bool {
 impl ConfigFile {
     /// A file that is not there is empty.
     pub fn read(path: &Path) -> Result<ConfigFile> {
-        let mut text = String::new();
+        let mut bytes = Vec::new();
         let refuse = |problem| Err(Failure::about(path, problem));
         match FileSource::open(path) {
             // `PERF_CONFIG=/dev/null` is perf's way to have no settings.
-            Err(_) if !path.is_file() => {}
+            Err(_) if !path.exists() || path == Path::new("/dev/null") => {}
             Err(error) => return Err(Failure::io(path)(error)),
             Ok(source) => {
                 let found = source.file().metadata().map_err(Failure::io(path))?;
@@ -82,22 +82,26 @@ impl ConfigFile {
                 if found.len() > SIZE_LIMIT {
                     return refuse("it is larger than 64 KiB; move it away");
                 }
-                match source.file().take(SIZE_LIMIT).read_to_string(&mut text) {
-                    Err(error) if error.kind() != ErrorKind::InvalidData => {
-                        return Err(Failure::io(path)(error));
-                    }
-                    Ok(_) if !text.contains('\0') => {}
-                    _ => return refuse("it is not UTF-8 text; save it as that"),
-                }
+                source
+                    .file()
+                    .take(SIZE_LIMIT)
+                    .read_to_end(&mut bytes)
+                    .map_err(Failure::io(path))?;
             }
         }
-        Ok(ConfigFile::parse(path, text))
+        if bytes.contains(&0) {
+            return refuse("it is not UTF-8 text; save it as that");
+        }
+        Ok(ConfigFile::parse(path, String::from_utf8_lossy(&bytes).into()))
     }
 
     fn parse(path: &Path, text: String) -> ConfigFile {
         let (mut settings, mut malformed, mut section) = (Vec::new(), Vec::new(), None);
         for (index, line) in lines(&text).enumerate() {
-            let mut line = line.trim_start_matches('\u{feff}').trim();
+            let joined = ["\\\r\n", "\\\n", "\\\r"]
+                .iter()
+                .fold(line.trim_end().to_owned(), |it, end| it.replace(end, ""));
+            let mut line = joined.trim_start_matches('\u{feff}').trim();
             if let Some((name, rest)) = line.strip_prefix('[').and_then(|it| it.split_once(']')) {
                 let words: Vec<&str> =
                     name.split_whitespace().map(|it| it.trim_matches('"')).collect();
@@ -123,7 +127,9 @@ impl ConfigFile {
 
     /// The file and a line of it, for a message.
     pub fn place(&self, line: usize) -> String {
-        format!("{}, line {}", shown(&self.path), line + 1)
+        let before: usize =
+            lines(&self.text).take(line).map(|it| it.split_inclusive(line_end(it)).count()).sum();
+        format!("{}, line {}", shown(&self.path), before + 1)
     }
 
     pub fn text(&self) -> &str {
@@ -154,9 +160,28 @@ impl ConfigFile {
     }
 }
 
-/// Each line with its end, which may be that of any system.
+/// The last letter of each line in a text from any system.
+fn line_end(text: &str) -> char {
+    if text.contains('\n') { '\n' } else { '\r' }
+}
+
+/// Each line with its end. A setting that ends in a backslash goes on in the next.
 fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.split_inclusive(if text.contains('\n') { '\n' } else { '\r' })
+    let (mut pieces, mut rest) = (text.split_inclusive(line_end(text)), text);
+    std::iter::from_fn(move || {
+        let mut len = 0;
+        for piece in pieces.by_ref() {
+            len += piece.len();
+            let backslashes =
+                piece.trim_end_matches(['\r', '\n']).bytes().rev().take_while(|&it| it == b'\\');
+            if backslashes.count() % 2 == 0 || rest.trim_start().starts_with(['#', ';']) {
+                break;
+            }
+        }
+        let line;
+        (line, rest) = rest.split_at(len);
+        (len != 0).then_some(line)
+    })
 }
 
 /// A value without its quotes, escapes and comment. `None` if a quote or an escape is left open.
@@ -213,6 +238,10 @@ mod tests {
             );
             assert_eq!(file.malformed, [0; 0]);
         }
+        let continued = parsed("# C:\\\n[a]\nb = c,\\\r\nd\ne\n");
+        assert_eq!(pairs(&continued), ["a.b=c,d", "a.e=true"]);
+        assert_eq!(continued.place(continued.settings[1].line), "x, line 5");
+        assert_eq!(pairs(&continued.with("a", "b", "f")), ["a.b=f", "a.e=true"]);
         assert_eq!(parsed("a = 1\n[b]\nc d\ne = \"f\n[g\n").malformed, [0, 2, 3, 4]);
     }
 

@@ -21,7 +21,7 @@ record|-S/--snapshot --aux-sample|hardware traces need Linux perf
 record|--clang-opt --clang-path --setup-filter|BPF needs Linux perf
 record|--off-cpu-thresh|`--off-cpu` records every wait
 record,stat|--all-kernel --all-user|add `:k` or `:u` to each event
-record|--kernel-callchains --user-callchains|use `-g`, with `:k` or `:u` on the event
+record|--kernel-callchains --user-callchains|use `-g`, which records both parts of each stack
 record,top|--group|put the events in braces, as in `-e '{cycles,instructions}'`
 record,top|--all-cgroups --namespaces|use `-G` to measure one cgroup
 record|-n/--no-samples --dry-run|use `perfcore stat`
@@ -54,11 +54,12 @@ report|--samples --ns|use `perfcore script`
 report|--disable-order|leave it out: names are right only in the order of time
 report|--parallelism|use `--sort parallelism`
 report|--percent-type|give it to `annotate`
-report|--show-cpu-utilization --showcpuutilization|use `--sort dso`
+report|--show-cpu-utilization --showcpuutilization|use `--sort comm,dso`, where the kernel is a module
 report|--show-ref-call-graph|record every event with `-g`
 report|--socket-filter|use `--cpu`
 report|--symbol-filter|use `--symbols`
 script|-s/--script -g/--gen-script -l/--list -a/--all-cpus -L/--Latency --dlfilter --dlarg --list-dlfilters|use `export --format sqlite`, or `data convert --to-json`
+script|record report|use `perfcore record`, and then `export --format sqlite`
 script|--debug-mode|use `perfcore check`
 script|--dump-unsorted-raw-trace --show-bpf-events --show-cgroup-events --show-namespace-events --show-round-events --show-text-poke-events|use `script -D`
 script|--guest-code --guestkallsyms --guestmodules --guestmount --guestvmlinux|run perfcore in the guest
@@ -97,6 +98,7 @@ probe|-k/--vmlinux --symfs --target-ns|probe the running kernel, or give `-x` a 
 trace|-F/--pf -i/--input -D/--delay -G/--cgroup -u/--uid --call-graph --kernel-syscall-graph --max-stack --min-stack --filter --filter-pids --sched --no-syscalls --no-comm --show-cpu --print-sample --libtraceevent_print --switch-on --switch-off --show-on-off-events|use `record -e 'syscalls:*'` or other events, and `script`
 trace|--bpf-summary --errno-summary --max-summary --summary-mode|use `-s`
 trace|--force-btf --map-dump|BPF needs Linux perf
+trace|record|use `record -e 'raw_syscalls:*'`
 trace|--max-events|pipe it to `head`
 trace|-v/--verbose --tool_stats|leave it out
 inject|-s/--sched-stat|use `record --off-cpu`; `report` shows the waits of `sched:sched_switch` with no step between

@@ -203,11 +203,6 @@ impl Arguments {
         self.switch(name) == Some(true)
     }
 
-    /// Whether the command has such a flag.
-    pub fn knows(&self, name: &str) -> bool {
-        self.command.all_flags().any(|flag| flag.is_named(name))
-    }
-
     /// How often a switch was given, as for `-vv`.
     pub fn count(&self, name: &str) -> usize {
         self.occurrences(name).filter(|occurrence| !occurrence.negated).count()
@@ -226,6 +221,17 @@ impl Arguments {
 
     pub fn value(&self, name: &str) -> Option<&OsStr> {
         self.values(name).last()
+    }
+
+    /// The values of a flag that come from a file of settings, or else those from the command line.
+    pub fn values_from(&self, name: &str, is_setting: bool) -> impl Iterator<Item = &OsStr> {
+        let given = self.occurrences(name).filter(move |it| it.origin.is_some() == is_setting);
+        given.filter_map(|occurrence| occurrence.value.as_deref())
+    }
+
+    /// Whether the command line itself gives the flag a value.
+    pub fn is_typed(&self, name: &str) -> bool {
+        self.values_from(name, false).next().is_some()
     }
 
     pub fn path(&self, name: &str) -> Option<PathBuf> {
@@ -269,15 +275,6 @@ impl Arguments {
 
     pub fn wrong_call(&self, problem: impl Display) -> Failure {
         self.command.wrong_call(problem)
-    }
-
-    /// For a command whose first operand names another, when it names none of `known`.
-    #[cfg(any(feature = "tracing", feature = "drop-in"))]
-    pub fn no_subcommand(&self, known: &str) -> Failure {
-        let asked = self.operands.first().and_then(|word| word.to_str()).unwrap_or("");
-        self.wrong_call(
-            lacking::refusal(self.command.name, asked).unwrap_or(format!("say {known}")),
-        )
     }
 }
 

@@ -1,5 +1,7 @@
 //! What Linux perf's settings mean here: each stands for a flag that the command line may override.
 
+use std::path::PathBuf;
+
 use perfcore_core::escape::Text;
 
 use super::config::{self, ConfigFile, Setting, truth};
@@ -40,7 +42,6 @@ const SETTINGS: &[(&str, &str, &str, Meaning)] = &[
     ("annotate.show_nr_samples", "annotate", "show-nr-samples", On),
     ("annotate.show_total_period", "annotate", "show-total-period", On),
     ("buildid.dir", "", "", Cache),
-    ("buildid.dir", "record", "no-buildid-cache", When("/dev/null")),
     ("call-graph.order", "report", "call-graph", Value),
     ("call-graph.print-type", "report", "call-graph", Value),
     ("call-graph.record-mode", "record top", "call-graph", RecordMode),
@@ -63,6 +64,9 @@ const SETTINGS: &[(&str, &str, &str, Meaning)] = &[
     ("stat.no-csv-summary", "stat", "no-csv-summary", On),
     ("top.call-graph", "top", "call-graph", RecordMode),
     ("top.children", "top", "children", Off),
+    ("tui.annotate", "annotate", "tui", Off),
+    ("tui.report", "report", "tui", Off),
+    ("tui.top", "top", "tui", Off),
     // After the modes, which it adds to.
     ("call-graph.dump-size", "record top", "call-graph", DumpSize),
 ];
@@ -118,7 +122,11 @@ pub fn apply(mut arguments: Arguments) -> Result<Arguments> {
         };
         let (value, origin) = (&*setting.value, file.place(setting.line));
         if matches!(meaning, Cache) && std::env::var_os("PERF_BUILDID_DIR").is_none() {
-            super::choose_cache(value.as_ref());
+            // No shell has seen it.
+            let in_home = value.strip_prefix("~/").zip(std::env::var_os("HOME"));
+            let folder =
+                in_home.map_or(value.into(), |(rest, home)| PathBuf::from(home).join(rest));
+            super::choose_cache(folder.as_ref());
         }
         let flag = arguments.command.all_flags().find(|known| known.long == flag);
         let Some(flag) = flag.filter(|_| commands.split(' ').any(|it| it == command)) else {

@@ -50,8 +50,7 @@ impl GraphOptions {
         flag: Option<&str>,
         percent_limit: Option<f64>,
     ) -> Result<Self> {
-        let starts_at_callers =
-            arguments.has("inverted") || arguments.switch("children") != Some(false);
+        let starts_at_callers = arguments.switch("children") != Some(false);
         let mut options = GraphOptions {
             style: GraphStyle::Graph,
             direction: if starts_at_callers { Direction::FromCallers } else { Direction::Callers },
@@ -61,16 +60,15 @@ impl GraphOptions {
             least_percent: percent_limit.unwrap_or(0.5),
             most_branches: usize::MAX,
         };
-        for list in flag.iter().flat_map(|flag| arguments.values(flag)) {
+        let lists =
+            |is_setting| flag.into_iter().flat_map(move |it| arguments.values_from(it, is_setting));
+        // -G overrides the settings, and -g overrides that.
+        let inverted = arguments.has("inverted").then_some("caller".as_ref());
+        for list in lists(true).chain(inverted).chain(lists(false)) {
             let mut numbers = 0;
             for word in list.to_string_lossy().split(',').filter(|word| !word.is_empty()) {
-                let wrong = || {
-                    arguments.bad_value(
-                        "call-graph",
-                        word.as_bytes(),
-                        &format!("{WORDS} or a percentage"),
-                    )
-                };
+                let expected = &format!("{WORDS} or a percentage");
+                let wrong = || arguments.bad_value("call-graph", word.as_bytes(), expected);
                 options.apply(word, &mut numbers).ok_or_else(wrong)?;
             }
         }

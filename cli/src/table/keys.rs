@@ -46,7 +46,10 @@ pub fn parse(
     keys: &str,
     metadata: Option<&Metadata>,
 ) -> Result<(Query, Listed)> {
-    let text = |flag| arguments.value(flag).map(|list| list.to_string_lossy());
+    let text = |flag| arguments.values_from(flag, false).last().map(|list| list.to_string_lossy());
+    // A setting takes the place of the usual keys, but not of those for branches or memory.
+    let preset = arguments.values_from("sort", true).last().filter(|_| keys == USUAL_KEYS);
+    let keys = &*preset.map_or(keys.into(), |list| list.to_string_lossy());
     let fields = text("fields").unwrap_or_default();
     let replaces_figures = !fields.is_empty() && !fields.starts_with('+');
     let sort = match text("sort") {
@@ -61,7 +64,7 @@ pub fn parse(
             let figure = FIGURES.iter().find(|it| it.0 == name).map(|it| ColumnKind::Figure(it.1));
             let known = figure.or(Key::from_name(name).map(ColumnKind::Key));
             let is_common = match known {
-                Some(ColumnKind::Key(key)) => key.index() <= Key::Trace.index(),
+                Some(ColumnKind::Key(key)) => key.is_basic(),
                 _ => name == "overhead",
             };
             let is_field =
@@ -85,7 +88,8 @@ pub fn parse(
     }
     let [fields, mut sort] = lists;
     // That is its usual place.
-    if !replaces_figures && sort.first() == Some(&ColumnKind::Figure(Figure::Own)) {
+    let figures = sort.iter().filter(|it| matches!(it, ColumnKind::Figure(_))).count();
+    if !replaces_figures && figures == 1 && sort[0] == ColumnKind::Figure(Figure::Own) {
         sort.remove(0);
     }
     Ok((query, Listed { fields, sort, replaces_figures }))
@@ -102,22 +106,37 @@ impl Listed {
             let figures = usual.iter().copied().map(ColumnKind::Figure);
             return figures.chain(keys.iter().copied().map(ColumnKind::Key)).collect();
         }
-        let unlisted = usual.iter().filter(|it| !self.has(**it)).map(|&it| ColumnKind::Figure(it));
-        let first = unlisted.clone().filter(|_| !self.replaces_figures);
-        let listed = self.fields.iter().chain(&self.sort).copied();
-        let others = keys.iter().copied().map(ColumnKind::Key);
-        // -n and --show-total-period add their columns even to those of -F.
-        let last = unlisted
-            .filter(|it| matches!(it, ColumnKind::Figure(Figure::Samples | Figure::Period)));
-        let mut columns = Vec::new();
-        for column in first.chain(listed).chain(others).chain(last) {
-            let applies = match column {
-                ColumnKind::Key(key) => keys.contains(&key),
-                ColumnKind::Figure(figure) => {
-                    !figure.is_of_children() || usual.contains(&Figure::Children)
+        let mut listed = [&self.fields[..], &self.sort].concat();
+        // The other figures stand after a listed share, or else first. Those with callees always lead.
+        let is_share =
+            |it: &ColumnKind| matches!(it, ColumnKind::Figure(Figure::Own | Figure::Latency));
+        let after_shares = listed.iter().rposition(is_share).map_or(0, |at| at + 1);
+        for &figure in usual.iter().rev().filter(|it| !self.has(**it) && !it.is_of_children()) {
+            match self.replaces_figures {
+                false => listed.insert(after_shares, ColumnKind::Figure(figure)),
+                true if matches!(figure, Figure::Samples | Figure::Period) => {
+                    listed.push(ColumnKind::Figure(figure))
                 }
+                true => {}
+            }
+        }
+        let leads = |it: &&Figure| it.is_of_children() && !self.has(**it) && !self.replaces_figures;
+        let leading = usual.iter().filter(leads).map(|&figure| ColumnKind::Figure(figure));
+        let mut columns = Vec::new();
+        for column in leading.chain(listed).chain(keys.iter().copied().map(ColumnKind::Key)) {
+            let has_children = usual.contains(&Figure::Children);
+            let column = match column {
+                ColumnKind::Key(key) if !keys.contains(&key) => continue,
+                // With no callers, a row has only its own samples.
+                ColumnKind::Figure(Figure::Children) if !has_children => {
+                    ColumnKind::Figure(Figure::Own)
+                }
+                ColumnKind::Figure(Figure::LatencyOfChildren) if !has_children => {
+                    ColumnKind::Figure(Figure::Latency)
+                }
+                same => same,
             };
-            if applies && !columns.contains(&column) {
+            if !columns.contains(&column) {
                 columns.push(column);
             }
         }
@@ -181,16 +200,16 @@ fn find_field(metadata: &Metadata, wanted: &[u8]) -> Result<(bool, Vec<String>)>
 }
 
 /// Fails if a name is neither a key nor a field of one of these events.
-pub fn check_fields(arguments: &Arguments, query: &Query, metadata: &Metadata) -> Result<()> {
+pub fn check_fields(
+    arguments: &Arguments,
+    query: &Query,
+    metadata: &Metadata,
+    has_all_keys: bool,
+) -> Result<()> {
     for wanted in query.field_names().iter().skip(1) {
         if let (false, known) = find_field(metadata, wanted)? {
-            let keys = Key::ALL.iter().map(|key| key.name());
-            // Only `report` has the keys after this one.
-            let keys = keys.take(if arguments.knows("fields") {
-                usize::MAX
-            } else {
-                usize::from(Key::Trace.index()) + 1
-            });
+            let keys =
+                Key::ALL.iter().filter(|key| has_all_keys || key.is_basic()).map(|key| key.name());
             let names = Vec::from_iter(keys.chain(known.iter().map(String::as_str)));
             let hint = did_you_mean(&String::from_utf8_lossy(wanted), names.iter().copied());
             let is_wanted = |name: &[u8]| name.strip_prefix(b"+").unwrap_or(name) == wanted;

@@ -125,3 +125,22 @@ fn kallsyms_finds_what_perf_does() {
         .map(|tool| sandbox.shell(&format!("{tool} kallsyms schedule no_such_thing")).ok());
     assert_eq!(ours, perfs);
 }
+
+#[test]
+#[ignore = "needs corpus"]
+fn a_copy_by_inject_has_all_that_its_original_shows() {
+    let (sandbox, mut copied) = (Sandbox::new(), 0);
+    let is_small = |path: &std::path::PathBuf| path.metadata().unwrap().len() < 300_000;
+    for path in corpus::recordings().into_iter().filter(is_small) {
+        let script = |name: &str| sandbox.perfcore(&format!("script -i {name}")).stdout;
+        let (name, inject) =
+            (path.to_str().unwrap(), format!("perfcore inject -b -i {}", path.display()));
+        for line in [format!("{inject} -o copy"), format!("{inject} | cat >copy; test -s copy")] {
+            if sandbox.shell(&line).status == Some(0) {
+                assert!(script("copy") == script(name), "{line}");
+                copied += 1;
+            }
+        }
+    }
+    assert!(copied > 60, "{copied}");
+}

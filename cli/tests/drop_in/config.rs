@@ -25,6 +25,20 @@ fn a_setting_is_a_default_that_a_flag_overrides() {
 }
 
 #[test]
+fn settings_give_way_to_related_flags() {
+    let sandbox = known_profile();
+    let file = b"# Ren\xe9's\n[report]\nsort_order = sym\nchildren = no\n[call-graph]\norder = callee\nsort-key = srcline\n";
+    sandbox.write(".perfconfig", file);
+    assert_eq!(report(&sandbox, "-g none -F overhead,comm"), ["80.00% app", "20.00% worker"]);
+    assert_eq!(report(&sandbox, "-g none -s +comm")[0], "80.00% [k] spin app");
+    assert_eq!(report(&sandbox, "-g folded")[1], "55.00% spin;walk;main");
+    assert_eq!(report(&sandbox, "-g folded -G")[1], "55.00% main;walk;spin");
+    sandbox.perfcore("report --html page.html").ok();
+    sandbox.perfcore("config report.group=no").assert_says(1, "not UTF-8");
+    assert_eq!(sandbox.read(".perfconfig"), file);
+}
+
+#[test]
 fn changing_a_setting_keeps_the_rest_of_the_file() {
     let sandbox = known_profile();
     sandbox.write(

@@ -83,6 +83,18 @@ fn rows_follow_clusters_caches_and_nodes_live_and_from_a_file() {
 }
 
 #[test]
+#[ignore = "needs events"]
+fn stored_readings_obey_the_filters_of_script() {
+    let sandbox = Sandbox::new();
+    sandbox.perfcore("stat record -e faults:u,task-clock:u true").ok();
+    let lines = |flags| rows(&sandbox.perfcore(&format!("script {flags}")).ok());
+    assert_eq!([lines("").len(), lines("--time 1000,").len(), lines("--tid 1").len()], [3, 1, 1]);
+    assert!(matches!(&lines("-e faults")[..], [_, only] if only.ends_with(" faults:u")));
+    let total = sandbox.perfcore("stat --summary -x, -e faults:u true").stderr;
+    assert!(total.starts_with("         summary,"), "{total}");
+}
+
+#[test]
 fn the_list_is_json_on_request() {
     let json = Sandbox::new().perfcore("list --json sw").json();
     let faults =

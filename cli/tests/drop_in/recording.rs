@@ -61,6 +61,8 @@ fn registers_and_further_fields_survive_unwinding_and_perf_reads_them() {
         }
     }
     assert_has(&sandbox.perfcore("export --format folded").ok(), "main;mid;hot");
+    sandbox.perfcore("record -e cpu-clock:u -F 500 --user-regs --call-graph dwarf ./hot").ok();
+    assert_has(&sandbox.shell("perf script --no-inline -F ip,sym").ok(), " main\n");
     sandbox.perfcore("record -I? true").assert_says(2, "available registers: ");
 }
 

@@ -133,6 +133,14 @@ fn latency_divides_each_sample_by_the_threads_that_ran() {
     assert_eq!(report(&sandbox, "-F latency,parallelism"), ["60.00% 3", "40.00% 1"]);
     let json = sandbox.perfcore("report --latency --json -s parallelism").json();
     assert_eq!(json["events"][0]["rows"][1]["latency_percent"], 40.0);
+    assert_eq!(report(&sandbox, "-s overhead,latency,sym")[0], "81.82% 60.00% [k] spin");
+    assert_eq!(report(&sandbox, "-s latency,sym")[0], expected[0]);
+    sandbox.write("again.data", sandbox.read("perf.data"));
+    assert_eq!(report(&sandbox, "--latency -s sym -i perf.data -i again.data"), expected);
+    sandbox.write("plain.data", known_profile().read("perf.data"));
+    sandbox
+        .perfcore("report --latency -i perf.data -i plain.data")
+        .assert_says(1, "without --latency");
     known_profile().perfcore("report --latency").assert_says(1, "record with --latency");
 }
 
@@ -150,6 +158,8 @@ fn text_counts_branches_unless_told_not_to_and_json_only_if_asked() {
         ["75.00% N [k] main+0x10", "25.00% Y [k] walk+0x11"]
     );
     assert_eq!(report(&sandbox, "--no-branch-stack -s sym"), ["100.00% [k] main"]);
+    sandbox.write("plain.data", known_profile().read("perf.data"));
+    assert_has(&sandbox.perfcore("report -i perf.data -i plain.data").ok(), "worker");
     let json = sandbox.perfcore("report --json").json();
     assert_eq!(json["events"][0]["period"], 200);
     assert_has(&json["warnings"].to_string(), "`report -b`");

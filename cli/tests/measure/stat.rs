@@ -137,9 +137,10 @@ fn perfs_stored_counts_keep_their_threads_or_say_that_a_grouping_is_missing() {
     };
     assert!(replayed("--per-thread -p $$").starts_with("sh-"));
     let newer = ["--per-cluster", "--per-cache"].into_iter().filter(|_| !perf_is_6_1());
-    for grouping in newer.chain(["--per-node"]) {
+    assert!(replayed("-a --per-node").starts_with("N0,"));
+    for grouping in newer {
         let csv = replayed(&format!("-a {grouping}"));
-        assert_has(&csv, "perf.data: perfcore lacks the grouping");
+        assert_has(&csv, "perf.data: the grouping that it was recorded with is not known");
         assert_eq!(counts(&csv, "faults").len(), 1, "{csv}");
     }
 }

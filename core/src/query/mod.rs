@@ -56,7 +56,7 @@ pub struct Query {
     pub keeps_recorded_stacks: bool,
 }
 
-/// Tells by a function's name whether it is one that [`KeySource::Parent`] looks for.
+/// Tells by a function's name whether it counts as a parent.
 pub type IsParent = dyn Fn(&[u8]) -> bool + Sync + core::panic::RefUnwindSafe;
 
 /// Which functions are parents, and what becomes of the samples that have none.

@@ -22,7 +22,8 @@ pub const FLAGS: &[Flag] = &[
         .short('W')
         .drop_in(),
     Flag::new("sample-mem-info", "Record only the data's source").drop_in(),
-    Flag::new("data-mmap", "Record the mappings of data (default with -d)").drop_in(),
+    Flag::new("data-mmap", "Record the mappings of data (default with -d, and with --no-unwind)")
+        .drop_in(),
     Flag::new("phys-data", "Record the data's physical address").drop_in(),
     Flag::new("data-page-size", "Record the size of the data's page").drop_in(),
     Flag::new("code-page-size", "Record the size of the instruction's page").drop_in(),
@@ -90,7 +91,6 @@ pub fn extras(arguments: &Arguments, arch: Arch) -> Result<Extras> {
         return Ok(extras);
     }
     FIELDS.iter().filter(|row| arguments.has(row.0)).for_each(|row| extras.fields |= row.1);
-    extras.data_mappings = arguments.switch("data-mmap").unwrap_or(arguments.has("data"));
     extras.thread_counts = arguments.has("stat");
     extras.interrupt_registers = register_mask(arguments, "intr-regs", arch)?;
     extras.user_registers = register_mask(arguments, "user-regs", arch)?;

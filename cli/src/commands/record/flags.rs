@@ -146,13 +146,19 @@ pub fn sampling(arguments: &Arguments, scope: &Scope, wants_callers: bool) -> Re
         _ if !arch.has_user_callchains => Some(CallGraph::StackCopy { bytes: 0 }),
         _ => Some(CallGraph::FramePointers { max_frames: 0 }),
     };
+    let call_graph = call_graph.or(implied).unwrap_or_default();
+    let mut extras = fields::extras(arguments, own_arch)?;
+    // Linux perf 6.1 unwinds a copy only if it knows the mappings of the unwind tables too.
+    let stores_copies = !unwinds(arguments) && matches!(call_graph, CallGraph::StackCopy { .. });
+    extras.data_mappings =
+        arguments.switch("data-mmap").unwrap_or(stores_copies || arguments.has("data"));
     Ok(Sampling {
         rate: frequency.or(period.map(Rate::Period)),
-        call_graph: call_graph.or(implied).unwrap_or_default(),
+        call_graph,
         stores_copies: !unwinds(arguments),
         replaces_cycles: true,
         clock: fields::clock(arguments)?,
-        extras: fields::extras(arguments, own_arch)?,
+        extras,
         has_busy_reader: false,
         ring_pages: ring_pages(arguments)?,
         sample_cpu: arguments.has("sample-cpu"),

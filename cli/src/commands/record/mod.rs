@@ -75,7 +75,9 @@ pub(super) fn destination(path: &Path) -> Result<Destination> {
 /// Records into the file that `-o` names.
 pub fn record_to_output(arguments: &Arguments, purpose: Purpose) -> Result<u8> {
     let path = arguments.path("output").unwrap_or_else(|| "perf.data".into());
-    let cache = Cache::new(None).filter(|_| !arguments.has("no-buildid-cache"));
+    // That is perf's way to have none.
+    let cache = Cache::new(None).filter(|cache| cache.root() != Path::new("/dev/null"));
+    let cache = cache.filter(|_| !arguments.has("no-buildid-cache"));
     // The cache would be in the app's folder.
     #[cfg(feature = "android")]
     let cache = cache.filter(|_| !app::is_inside());

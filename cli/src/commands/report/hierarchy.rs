@@ -7,7 +7,7 @@ use perfcore_core::report::{Cell, Report, ReportTable, RowId};
 use crate::table::TableSettings;
 
 /// One line: the rows that agree in the keys down to its level.
-pub struct Branch {
+pub struct Line {
     pub level: usize,
     /// The first of those rows. At the last level it is the only one.
     pub row: RowId,
@@ -16,12 +16,12 @@ pub struct Branch {
 }
 
 /// The lines that reach the limit, each followed by those below it.
-pub fn branches(
+pub fn lines(
     report: &Report,
     table: &ReportTable,
     keys: &[Key],
     settings: &TableSettings,
-) -> Vec<Branch> {
+) -> Vec<Line> {
     let mut tree = Tree { report, table, keys, settings, lines: Vec::new() };
     tree.add(&mut (0..table.order.len()).collect::<Vec<_>>(), 0);
     tree.lines
@@ -32,7 +32,7 @@ struct Tree<'a> {
     table: &'a ReportTable,
     keys: &'a [Key],
     settings: &'a TableSettings,
-    lines: Vec<Branch>,
+    lines: Vec<Line>,
 }
 
 impl Tree<'_> {
@@ -64,7 +64,7 @@ impl Tree<'_> {
         groups
             .sort_compactly_by_key(|(cells, group)| (std::cmp::Reverse(rank(&cells[0])), group[0]));
         for (cells, group) in groups {
-            self.lines.push(Branch { level, row: table.order[group[0]], cells });
+            self.lines.push(Line { level, row: table.order[group[0]], cells });
             self.add(group, level + 1);
         }
     }

@@ -83,9 +83,8 @@ fn run(arguments: &Arguments) -> Result<u8> {
         true => mode::query(arguments, &mut settings, &recording, &mut viewer)?,
         false => settings.query(arguments, table::USUAL_KEYS, None)?,
     };
-    let has_own_keys = ["sort", "fields", "parent", "exclude-other", "hierarchy"]
-        .iter()
-        .any(|it| arguments.has(it));
+    let has_own_keys = arguments.is_typed("sort")
+        || ["fields", "parent", "exclude-other", "hierarchy"].iter().any(|it| arguments.has(it));
     let is_usual = query.counted() == Counted::Periods && !has_own_keys && !settings.is_json;
     let query = if is_usual { query.grouping_by_text() } else { query };
     let query = recording::narrow(arguments, &mut recording, query)?;
@@ -98,6 +97,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
         header::write(&mut out, &recording.session.reader, settings.shows_topology)?;
         recording::warnings(&recording, arguments)
     } else if cfg!(feature = "drop-in") && arguments.has("tasks") {
+        if arguments.has("stats") {
+            return Err(arguments.wrong_call("choose one of --tasks and --stats"));
+        }
         tasks::write(&mut out, &mut recording)?;
         recording::warnings(&recording, arguments)
     } else if arguments.has("stats") && !settings.is_json {
@@ -157,7 +159,7 @@ fn summarize(
         query = query.keeping(viewer.needs() | stacks).children(false);
     }
     recording.read(&query)?;
-    table::check_fields(arguments, &query, recording.metadata())?;
+    table::check_fields(arguments, &query, recording.metadata(), true)?;
     mode::check(&recording, &query, settings)?;
     let mut report = recording.session.report_with(&query, &mut |view, report| {
         if viewer.is_some() || settings.is_json {
@@ -175,6 +177,11 @@ fn summarize(
         // A wait takes no CPU, so it has no latency of this kind.
         let has_waits = |event: usize| recording.metadata().events()[event].has_waits();
         report.tables.retain(|table| !settings.has_latency || !has_waits(table.events.start));
+        if report.tables.is_empty() && arguments.has("event") {
+            return Err(
+                arguments.wrong_call("--latency is for time on the CPU; choose another event")
+            );
+        }
         let usual = settings.figures(&report);
         settings.listed.sort(&mut report, &usual);
     }

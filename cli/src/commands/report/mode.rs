@@ -57,8 +57,12 @@ pub fn query(
     let mut header = Reader::new(recording.session.heap());
     recording.input.read_file_metadata(&mut header)?;
     let (metadata, is_text) = (header.metadata(), viewer.is_none() && !settings.is_json);
-    let is_by_default =
-        is_text && !arguments.has("mem-mode") && metadata.events().iter().any(has_branches);
+    // Counting branches would hide an event or a file that has none.
+    let mut sampled =
+        metadata.recorded_events().iter().filter(|event| !event.is_dummy()).peekable();
+    let has_only_branches =
+        sampled.peek().is_some() && sampled.all(has_branches) && recording.input.names().len() <= 1;
+    let is_by_default = is_text && !arguments.has("mem-mode") && has_only_branches;
     let (counted, keys) = match (
         arguments.switch("branch-stack").unwrap_or(is_by_default),
         arguments.has("mem-mode"),
@@ -85,7 +89,7 @@ pub fn query(
     let needs_text = FOR_TEXT.iter().any(|flag| arguments.has(flag))
         || query.counted() != Counted::Periods
         || settings.has_latency
-        || settings.graph.key != NodeKey::Function;
+        || settings.graph.key != NodeKey::Function && arguments.is_typed("call-graph");
     if needs_text && viewer.take().is_some() && (arguments.has("tui") || wants_page(arguments)) {
         let problem = "the browser and the page cannot show this kind of report; use --stdio";
         return Err(arguments.wrong_call(problem));
@@ -118,6 +122,17 @@ pub fn check(recording: &Recording, query: &Query, settings: &TableSettings) -> 
         }
         _ if (settings.has_latency || has_key("parallelism")) && !has_switches => {
             "no context switches; record with --latency"
+        }
+        _ if ["mem", "snoop", "tlb", "locked", "blocked"].into_iter().any(has_key)
+            && !metadata.has_sample_field(SampleType::DATA_SRC) =>
+        {
+            "no data sources; record with -d"
+        }
+        Counted::Periods
+            if ["symbol_daddr", "dso_daddr"].into_iter().any(has_key)
+                && !metadata.has_sample_field(SampleType::ADDR) =>
+        {
+            "no addresses of data; record with -d"
         }
         _ if has_key("parent") && !metadata.has_stacks() => "no callers; record with -g",
         _ if settings.graph.wants_branches

@@ -11,7 +11,7 @@ use perfcore_core::unwind::{End, Tally};
 use super::Summary;
 use super::columns::Columns;
 use super::graph::Drawing;
-use super::hierarchy::{self, Branch};
+use super::hierarchy::{self, Line};
 use crate::describe::header;
 use crate::failure::Result;
 use crate::output::percent;
@@ -107,11 +107,11 @@ fn write_table(
 
     let share = |row: RowId| percent(report.rank(&table.cells(row)[0]).period, totals[0].period);
     let is_hierarchy = cfg!(feature = "drop-in") && settings.is_hierarchy && !keys.is_empty();
-    let branches =
-        if is_hierarchy { hierarchy::branches(report, table, keys, settings) } else { Vec::new() };
-    let is_leaf = |branch: &Branch| branch.level + 1 == keys.len();
+    let tree =
+        if is_hierarchy { hierarchy::lines(report, table, keys, settings) } else { Vec::new() };
+    let is_leaf = |node: &Line| node.level + 1 == keys.len();
     let rows: Vec<RowId> = match is_hierarchy {
-        true => branches.iter().filter(|it| is_leaf(it)).map(|leaf| leaf.row).collect(),
+        true => tree.iter().filter(|it| is_leaf(it)).map(|leaf| leaf.row).collect(),
         false => settings.rows(report, table).collect(),
     };
     // Graphs show a group's first event. Only in a fractal can a branch outweigh its row.
@@ -126,24 +126,22 @@ fn write_table(
     let mut graphs = graphed.iter().zip(&buckets).peekable();
 
     let flat = rows.iter().filter(|_| !is_hierarchy).map(|&row| (row, None));
-    for (row, branch) in flat.chain(branches.iter().map(|branch| (branch.row, Some(branch)))) {
+    for (row, node) in flat.chain(tree.iter().map(|node| (node.row, Some(node)))) {
         line.clear();
-        match branch {
-            Some(branch) => {
-                columns.write_level(&mut line, (row, &branch.cells), branch.level, keys)
-            }
+        match node {
+            Some(node) => columns.write_level(&mut line, (row, &node.cells), node.level, keys),
             None => columns.write_row(&mut line, row),
         }
         out.write_all(line.as_bytes())?;
         if let Some((_, buckets)) =
-            graphs.next_if(|&(&graphed, _)| graphed == row && branch.is_none_or(is_leaf))
+            graphs.next_if(|&(&graphed, _)| graphed == row && node.is_none_or(is_leaf))
         {
-            let tree =
+            let graph =
                 &report.call_tree((table, row), buckets, (options.direction, options.key), view)?;
             let first = keys.first().filter(|&&key| key == Key::Function);
             let shown = first.and_then(|&key| Some(report.field(table, row, key)?.function()?.id));
             write_around_rows(out, settings, &mut |out| {
-                Drawing { out, tree, view, options, total: totals[0].period }.draw(shown)
+                Drawing { out, tree: graph, view, options, total: totals[0].period }.draw(shown)
             })?;
         }
     }

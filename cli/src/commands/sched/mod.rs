@@ -26,7 +26,7 @@ pub const COMMAND: Command = Command {
     operands: "record | latency | timehist",
     runs_program: true,
     flags: &[recording::INPUT_FLAGS],
-    run: |arguments| Err(arguments.no_subcommand("record, latency or timehist")),
+    run: |arguments| Err(arguments.wrong_call("say record, latency or timehist")),
 };
 
 pub const RECORD: Command = Command {

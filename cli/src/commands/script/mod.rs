@@ -148,7 +148,9 @@ fn run(arguments: &Arguments) -> Result<u8> {
         return Err(recording.error(missing).into());
     }
     let read = read.map_err(Failure::from).and_then(|()| match cfg!(feature = "drop-in") {
-        true => counts::write(&mut script.out, &mut script.counts, &recording),
+        true => {
+            counts::write(&mut script.out, &mut script.counts, &recording, query, &script.wanted)
+        }
         false => Ok(()),
     });
     script.out.finish().and(unless_closed(read))?;

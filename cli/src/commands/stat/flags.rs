@@ -145,7 +145,7 @@ pub fn printer(arguments: &Arguments) -> Result<CountPrinter> {
         hides_zeros: false,
         intervals_printed: 0,
         runs: None,
-        marks_summary: arguments.has("interval-print") && !arguments.has("no-csv-summary"),
+        marks_summary: arguments.has("summary") && !arguments.has("no-csv-summary"),
     })
 }
 

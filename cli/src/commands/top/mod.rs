@@ -64,7 +64,7 @@ fn run(arguments: &Arguments) -> Result<u8> {
     query.filter.pids.clear();
     query.filter.tids.clear();
     let sites = Sites::new(&heap, query.detail(has_stacks));
-    crate::table::check_fields(arguments, &query, session.metadata())?;
+    crate::table::check_fields(arguments, &query, session.metadata(), false)?;
     let options = BrowserOptions::new(query, settings, session.metadata(), has_stacks)?;
     if let Some(key) = options.query.keys().iter().find(|key| key.is_of_sample()) {
         return Err(arguments.wrong_call(format_args!(

@@ -422,6 +422,12 @@ impl Key {
         self.definition().is_number
     }
 
+    /// Whether every build and every view has it.
+    #[doc(hidden)]
+    pub fn is_basic(self) -> bool {
+        self.index() <= Key::Trace.index()
+    }
+
     /// Whether its value differs between samples of one thread with one stack.
     #[doc(hidden)]
     pub fn is_of_sample(self) -> bool {
