@@ -46,7 +46,7 @@ pub fn write(
         }
     }
     if counts.malformed > 0 {
-        let problem = format_args!("{} malformed records were skipped", counts.malformed);
+        let problem = format!("{} malformed records were skipped", counts.malformed);
         output::warn(recording.error(problem));
     }
     Ok(())
