@@ -155,7 +155,10 @@ impl UnwindInfo {
             && let Some(before) = self.address(offset.wrapping_sub(4))
         {
             self.load_code(files)?;
-            rule.has_stale_registers = self.code(files).read(before) == Some(system_call);
+            // The kernel moves the saved address past the instruction only a little after its entry.
+            let places = [before, before.wrapping_add(4)];
+            rule.has_stale_registers =
+                places.into_iter().any(|at| self.code(files).read(at) == Some(system_call));
         }
         Ok(rule)
     }
