@@ -101,16 +101,18 @@ fn find_long(command: &Command, given: &str) -> Result<(&'static Flag, bool)> {
     let exact = spellings.iter().filter(|(name, ..)| name == given).min_by_key(|found| found.2);
     let dashed = format!("--{given}");
     let mut begun = spellings.iter().filter(|(name, ..)| name.starts_with(given));
-    let only = begun.next().filter(|first| {
-        let mut lacked = lacking::of(command.name).flat_map(|row| row.0.split('/'));
-        begun.all(|other| other.1.long == first.1.long)
-            && !lacked.any(|name| name.starts_with(&dashed) && name[2..] != first.0)
-    });
-    let Some(&(ref name, flag, negated)) = exact.or(only) else {
+    let only = || {
+        begun.next().filter(|first| {
+            let mut lacked = lacking::of(command.name).flat_map(|row| row.0.split('/'));
+            begun.all(|other| other.1.long == first.1.long)
+                && !lacked.any(|name| name.starts_with(&dashed) && name[2..] != first.0)
+        })
+    };
+    let Some(&(ref name, flag, negated)) = exact.or_else(only) else {
         return Err(refuse(command, &dashed));
     };
     // A flag may change nothing, while its opposite would.
-    match lacking::refusal(command.name, &format!("--{name}")).filter(|_| negated) {
+    match negated.then(|| lacking::refusal(command.name, &format!("--{name}"))).flatten() {
         Some(refusal) => Err(command.wrong_call(refusal)),
         None => Ok((flag, negated)),
     }

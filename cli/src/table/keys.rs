@@ -123,8 +123,8 @@ impl Listed {
         let leads = |it: &&Figure| it.is_of_children() && !self.has(**it) && !self.replaces_figures;
         let leading = usual.iter().filter(leads).map(|&figure| ColumnKind::Figure(figure));
         let mut columns = Vec::new();
+        let has_children = usual.contains(&Figure::Children);
         for column in leading.chain(listed).chain(keys.iter().copied().map(ColumnKind::Key)) {
-            let has_children = usual.contains(&Figure::Children);
             let column = match column {
                 ColumnKind::Key(key) if !keys.contains(&key) => continue,
                 // With no callers, a row has only its own samples.
@@ -143,18 +143,15 @@ impl Listed {
         columns
     }
 
-    /// Puts the rows in the order of the listed columns, as perf does: first by the `usual` shares
-    /// that `--sort` does not place, then by `--sort`, and then by `--fields`.
-    pub fn sort(&self, report: &mut Report, usual: &[Figure]) {
+    /// Puts the rows in the order of the listed columns, as perf does: first by the `ranking` share
+    /// if `--sort` does not place it, then by `--sort`, and then by `--fields`.
+    pub fn sort(&self, report: &mut Report, ranking: Figure) {
         let is_figure = |it: &ColumnKind| matches!(it, ColumnKind::Figure(_));
-        if !self.replaces_figures
-            && !usual.contains(&Figure::Latency)
-            && !self.sort.iter().any(is_figure)
-        {
+        if !self.replaces_figures && !ranking.is_latency() && !self.sort.iter().any(is_figure) {
             return;
         }
-        let shares = usual.iter().take(1).map(|&figure| ColumnKind::Figure(figure));
-        let leading = shares.filter(|it| !self.replaces_figures && !self.sort.contains(it));
+        let leading = std::iter::once(ColumnKind::Figure(ranking))
+            .filter(|it| !self.replaces_figures && !self.sort.contains(it));
         let order: Vec<_> = leading.chain(self.sort.iter().chain(&self.fields).copied()).collect();
         for index in 0..report.tables.len() {
             let table = &report.tables[index];

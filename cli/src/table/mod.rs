@@ -69,7 +69,7 @@ impl Figure {
         matches!(self, Figure::Latency | Figure::LatencyOfChildren)
     }
 
-    fn amount(self, cell: &Cell) -> u64 {
+    pub fn amount(self, cell: &Cell) -> u64 {
         match self {
             Figure::Children => cell.children.period,
             Figure::Own | Figure::Period => cell.own.period,
@@ -235,14 +235,19 @@ impl TableSettings {
         table.order.iter().copied().filter(reaches)
     }
 
-    /// Whether the share by which rows are ranked reaches the limit in one of these cells.
-    pub fn reaches_limit(&self, report: &Report, table: &ReportTable, cells: &[Cell]) -> bool {
-        let figure = match (self.has_latency, report.has_children()) {
+    /// The share by which rows are ranked, unless the flags list another order.
+    pub fn ranking(&self, report: &Report) -> Figure {
+        match (self.has_latency, report.has_children()) {
             (true, true) => Figure::LatencyOfChildren,
             (true, false) => Figure::Latency,
             (false, true) => Figure::Children,
             (false, false) => Figure::Own,
-        };
+        }
+    }
+
+    /// Whether that share reaches the limit in one of these cells.
+    pub fn reaches_limit(&self, report: &Report, table: &ReportTable, cells: &[Cell]) -> bool {
+        let figure = self.ranking(report);
         let share =
             |(cell, column)| percent(figure.amount(cell), self.total(table, column, figure));
         cells.iter().zip(0..).map(share).any(|share| share >= self.percent_limit)

@@ -4,7 +4,7 @@ use perfcore_core::format::{BranchSampleType, RecordKind, SampleType};
 use perfcore_core::write::Builder;
 
 use crate::support::{PERFCORE, Sandbox, assert_has, text};
-use crate::{builder_of, with_program};
+use crate::{address, builder_of, with_program};
 
 /// Under any other name, it rewrites the program instead.
 const LINK: &str = "ln -s $(command -v perf2bolt-16) perf2bolt";
@@ -40,7 +40,7 @@ fn bolt_reads_our_branches() {
     let sandbox = with_program("-no-pie -Wl,-q");
     let number = |line: &str| u64::from_str_radix(sandbox.shell(line).ok().trim(), 16).unwrap();
     let call = number("objdump -d hot | grep -E 'call.*<hot>' | cut -d: -f1");
-    let target = number("nm hot | grep ' hot$' | cut -d' ' -f1");
+    let target = address(&sandbox, "hot");
     let mut attr = Builder::usual_attr(SampleType::BRANCH_STACK);
     attr.branch_sample_type = BranchSampleType::ANY;
     let mut builder = builder_of(attr);

@@ -58,6 +58,12 @@ fn with_program(flags: &str) -> Sandbox {
     sandbox
 }
 
+/// The address of a symbol in `./hot`.
+fn address(sandbox: &Sandbox, name: &str) -> u64 {
+    let found = sandbox.shell(&format!("nm hot | grep ' {name}$' | cut -d' ' -f1")).ok();
+    u64::from_str_radix(found.trim(), 16).unwrap()
+}
+
 /// The lines that are no comments, each with single spaces between its words.
 fn rows(text: &str) -> Vec<String> {
     let lines = text.lines().filter(|line| !line.starts_with('#') && !line.trim().is_empty());

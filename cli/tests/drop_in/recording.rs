@@ -1,13 +1,7 @@
 //! The flags of `record` that programs give, on a real kernel.
 
 use crate::support::{Guest, Sandbox, assert_has};
-use crate::{rows, with_program};
-
-/// The address of a symbol in `./hot`.
-fn address(sandbox: &Sandbox, name: &str) -> u64 {
-    let found = sandbox.shell(&format!("nm hot | grep ' {name}$' | cut -d' ' -f1")).ok();
-    u64::from_str_radix(found.trim(), 16).unwrap()
-}
+use crate::{address, rows, with_program};
 
 #[test]
 #[ignore = "needs events, compiler"]

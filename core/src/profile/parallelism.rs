@@ -1,7 +1,7 @@
 //! How many of the measured threads are on a CPU, from moment to moment.
 
 use crate::collections::HashMap;
-use crate::format::{AttrFlags, Metadata, RecordKind, SampleId, Switch};
+use crate::format::{Metadata, RecordKind, SampleId, Switch};
 use crate::read::Entry;
 use crate::{Error, Heap, Result};
 
@@ -28,11 +28,7 @@ impl Running {
     pub fn follow(&mut self, metadata: &Metadata, entry: &Entry<'_>) -> Result<()> {
         if core::mem::replace(&mut self.file, metadata.file()) != metadata.file() {
             self.places.clear();
-            if !metadata
-                .events()
-                .iter()
-                .any(|event| event.attr().flags.has(AttrFlags::CONTEXT_SWITCH))
-            {
+            if !metadata.has_switch_records() {
                 return Err(Error::Unsupported(
                     "latency in a file that was recorded without --latency",
                 ));

@@ -22,7 +22,7 @@ impl Needs {
     /// The callers of each sample.
     pub const STACKS: Needs = Needs(16);
     /// Those, and their functions.
-    pub const NAMED_STACKS: Needs = Needs(2 | 16);
+    pub const NAMED_STACKS: Needs = Needs(Self::FUNCTIONS.0 | Self::STACKS.0);
     /// The time and the thread of each single sample.
     pub const TIMELINE: Needs = Needs(32);
     /// Code that the filter rejects keeps its detail too, for a view that can move on to it.

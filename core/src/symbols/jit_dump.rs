@@ -101,13 +101,16 @@ impl DumpHeader {
         name: &'a [u8],
         offset: u64,
     ) -> Option<(&'a [u8], u32)> {
-        let mut found = None;
-        self.visit_lines(record, name, &mut |from, file, line| {
-            if from <= offset && found.is_none_or(|(best, _)| best <= from) {
-                found = Some((from, (file, line)));
-            }
-        })?;
-        found.map(|(_, place)| place)
+        let find = |only_file| {
+            let mut found = None;
+            self.read_lines(record, only_file, &mut |from, file, line| {
+                if from <= offset && found.is_none_or(|(best, _)| best <= from) {
+                    found = Some((from, (file, line)));
+                }
+            })?;
+            Some(found.map(|(_, place)| place))
+        };
+        find(None).or_else(|| find(Some(file_in_name(name)?)))?
     }
 
     /// Visits each entry of a record of lines, or none if the record cannot be understood.
@@ -117,14 +120,8 @@ impl DumpHeader {
         name: &'a [u8],
         visit: &mut dyn FnMut(u64, &'a [u8], u32),
     ) -> Option<()> {
-        // Node 20 often writes freed memory in place of the file, at the file's length. The end of the
-        // function's name, ` FILE:LINE:COLUMN`, tells the file too.
-        let own_file = name
-            .rsplitn(3, |&byte| byte == b':')
-            .nth(2)
-            .and_then(|it| it.splitn(2, |&byte| byte == b' ').nth(1));
         let fits = |&only_file: &_| self.read_lines(record, only_file, &mut |_, _, _| {}).is_some();
-        self.read_lines(record, [None, own_file].into_iter().find(fits)?, visit)
+        self.read_lines(record, [None, file_in_name(name)].into_iter().find(fits)?, visit)
     }
 
     /// `None` if the record cannot be understood, with `only_file` as that of every entry.
@@ -155,6 +152,12 @@ impl DumpHeader {
         let is_padding = bytes.rest().len() < 8 && bytes.rest().iter().all(|&byte| byte == 0);
         (is_padding || !is_v8).then_some(())
     }
+}
+
+/// Node 20 often writes freed memory in place of the file, at the file's length. The end of the
+/// function's name, ` FILE:LINE:COLUMN`, tells the file too.
+fn file_in_name(name: &[u8]) -> Option<&[u8]> {
+    name.rsplitn(3, |&byte| byte == b':').nth(2)?.splitn(2, |&byte| byte == b' ').nth(1)
 }
 
 /// One function at one address, from one moment on.

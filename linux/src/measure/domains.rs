@@ -2,7 +2,7 @@
 
 use perfcore_core::format::{Feature, Metadata};
 
-use super::system::{names_in, parse_cpu_list, read_value};
+use super::system::{names_in, parse_cpu_list, read_cpu_list, read_value};
 use super::{Result, System, describe_topology};
 use crate::file::text_of;
 
@@ -19,10 +19,7 @@ pub fn describe_domains(system: &System, metadata: &mut Metadata) -> Result<()> 
 
 fn describe_nodes(system: &System, metadata: &mut Metadata) -> Result<()> {
     let folder = system.path("devices/system/node");
-    let nodes = parse_cpu_list(text_of(folder.join("online")).trim()).unwrap_or_default();
-    if nodes.is_empty() {
-        return Ok(());
-    }
+    let Some(nodes) = read_cpu_list(folder.join("online")) else { return Ok(()) };
     Ok(metadata.encode_feature(Feature::NUMA_TOPOLOGY, &mut |_, out| {
         out.count(nodes.len())?;
         for &node in &nodes {

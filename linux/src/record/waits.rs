@@ -60,8 +60,7 @@ impl RecordedWaits {
         let mut tracker =
             WaitTracker::new(live, events, (*off_cpu.layout(), off_cpu.ids().first().copied()));
         tracker.is_in_container = is_in_pid_namespace();
-        let keeps_switches =
-            stored.events().iter().any(|it| it.attr().flags.has(AttrFlags::CONTEXT_SWITCH));
+        let keeps_switches = stored.has_switch_records();
         let threads = sampler.attached_threads();
         Ok(Some(RecordedWaits {
             tracker,

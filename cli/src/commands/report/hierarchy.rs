@@ -56,11 +56,7 @@ impl Tree<'_> {
                 groups.push((cells, group));
             }
         }
-        let rank = if settings.has_latency {
-            |it: &Cell| it.latency[0]
-        } else {
-            |it: &Cell| it.own.period
-        };
+        let rank = |cell: &Cell| settings.ranking(report).amount(cell);
         groups
             .sort_compactly_by_key(|(cells, group)| (std::cmp::Reverse(rank(&cells[0])), group[0]));
         for (cells, group) in groups {

@@ -182,8 +182,8 @@ fn summarize(
                 arguments.wrong_call("--latency is for time on the CPU; choose another event")
             );
         }
-        let usual = settings.figures(&report);
-        settings.listed.sort(&mut report, &usual);
+        let ranking = settings.ranking(&report);
+        settings.listed.sort(&mut report, ranking);
     }
     let mut warnings = recording::warnings(&recording, arguments);
     if recording.metadata().has_sample_field(SampleType::BRANCH_STACK)

@@ -1,7 +1,7 @@
 //! The flags that choose what a report counts, and that need more of a recording than its samples.
 
 use perfcore::{Key, Query, Recording};
-use perfcore_core::format::{AttrFlags, BranchSampleType, Event, SampleType};
+use perfcore_core::format::{BranchSampleType, Event, SampleType};
 use perfcore_core::profile::Counted;
 use perfcore_core::read::Reader;
 use perfcore_core::report::NodeKey;
@@ -111,7 +111,6 @@ pub fn query(
 pub fn check(recording: &Recording, query: &Query, settings: &TableSettings) -> Result<()> {
     let (metadata, events) = (recording.metadata(), recording.metadata().events());
     let has_key = |name| query.keys().iter().any(|key: &Key| key.name() == name);
-    let has_switches = events.iter().any(|event| event.attr().flags.has(AttrFlags::CONTEXT_SWITCH));
     let lack = match query.counted() {
         _ if !cfg!(feature = "drop-in") => return Ok(()),
         Counted::Branches if !metadata.has_sample_field(SampleType::BRANCH_STACK) => {
@@ -120,7 +119,7 @@ pub fn check(recording: &Recording, query: &Query, settings: &TableSettings) -> 
         Counted::Weights if !metadata.has_sample_field(SampleType::DATA_SRC) => {
             "no data sources; record with -d -W"
         }
-        _ if (settings.has_latency || has_key("parallelism")) && !has_switches => {
+        _ if (settings.has_latency || has_key("parallelism")) && !metadata.has_switch_records() => {
             "no context switches; record with --latency"
         }
         _ if ["mem", "snoop", "tlb", "locked", "blocked"].into_iter().any(has_key)

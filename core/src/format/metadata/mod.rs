@@ -152,6 +152,12 @@ impl Metadata {
         self.events.iter().any(|event| event.attr.sample_type.has(fields))
     }
 
+    /// Whether some event records context switches.
+    #[doc(hidden)]
+    pub fn has_switch_records(&self) -> bool {
+        self.events.iter().any(|event| event.attr.flags.has(super::AttrFlags::CONTEXT_SWITCH))
+    }
+
     /// The index of the event that has a counter with this ID.
     #[inline]
     pub fn event_with_id(&self, id: u64) -> Option<usize> {

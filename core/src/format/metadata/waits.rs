@@ -185,8 +185,7 @@ impl Metadata {
             return None;
         }
         let mut settings = simpleperf::meta_info(self.feature_bytes(Feature::SIMPLEPERF_META_INFO));
-        let switch_in = if self.events.iter().any(|it| it.attr.flags.has(AttrFlags::CONTEXT_SWITCH))
-        {
+        let switch_in = if self.has_switch_records() {
             SwitchIn::Record
         } else if settings.any(|setting| setting == (b"trace_offcpu", b"true")) {
             SwitchIn::NextSample
