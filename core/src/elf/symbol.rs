@@ -117,20 +117,6 @@ impl Elf<'_> {
         })
     }
 
-    /// The entry with this index.
-    pub fn symbol(&self, table: &SymbolTable, index: u32) -> Result<Option<Symbol>> {
-        let size = if self.header.word_size == 8 { 24 } else { 16 };
-        let (mut one, at) = (*table, u64::from(index) * size);
-        one.entries.offset.0 = one.entries.offset.0.saturating_add(at);
-        one.entries.size = one.entries.size.saturating_sub(at).min(size);
-        let mut found = None;
-        self.visit_symbols(&one, &mut |symbol| {
-            found = Some(symbol);
-            Ok(())
-        })?;
-        Ok(found)
-    }
-
     /// The address of the symbol with this name in the full table.
     pub fn address_of_symbol(&self, name: &[u8]) -> Result<Option<LinkAddress>> {
         let Some(table) = self.full_symbols() else { return Ok(None) };

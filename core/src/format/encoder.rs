@@ -1,5 +1,6 @@
 //! Numbers, strings and record headers.
 
+use super::Words;
 use super::{Record, RecordKind};
 use crate::bytes::Endian;
 use crate::collections::Vec;
@@ -58,6 +59,14 @@ impl<'a> Encoder<'a> {
     /// Appends each word.
     pub fn words(&mut self, words: impl IntoIterator<Item = u64>) -> Result<()> {
         words.into_iter().try_for_each(|word| self.u64(word))
+    }
+
+    /// The same for words of a record.
+    pub fn copy_words(&mut self, words: Words<'_>) -> Result<()> {
+        match words.bytes_in(self.endian) {
+            Some(bytes) => self.bytes(bytes),
+            None => self.words(words.iter()),
+        }
     }
 
     /// Appends a length as 32 bits.

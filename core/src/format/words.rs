@@ -27,6 +27,11 @@ impl<'a> Words<'a> {
         Some(Words::new(bytes.take(count.checked_mul(8)?)?, bytes.endian()))
     }
 
+    /// Their bytes, if they are in this order.
+    pub(crate) fn bytes_in(&self, endian: Endian) -> Option<&'a [u8]> {
+        (self.endian == endian).then_some(self.words.as_flattened())
+    }
+
     /// The number of words.
     #[inline]
     pub fn len(&self) -> usize {

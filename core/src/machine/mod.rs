@@ -346,6 +346,17 @@ impl Machine {
         recent.or_else(|| self.search(thread, space, version, level, address.0))
     }
 
+    #[inline(always)]
+    pub(crate) fn is_in_recent_gap(&self, thread: ThreadId, address: u64) -> bool {
+        self.listed_code.is_empty() && self.recent.is_gap(self.mappings_version(thread), address)
+    }
+
+    /// A number that changes when the mappings of `thread`'s process do. Only equal ones share it.
+    #[inline]
+    pub(crate) fn mappings_version(&self, thread: ThreadId) -> u64 {
+        self.process(thread).version
+    }
+
     /// The lowest mapping of `thread`'s process that `is_wanted`. It looks at all until then.
     #[cfg(feature = "java")]
     pub(crate) fn find_mapping(
@@ -383,17 +394,24 @@ impl Machine {
         level: Level,
         address: u64,
     ) -> Option<Mapping> {
-        let found =
-            self.spaces.find(space, address).map(|found| match self.modules[found.module].kind {
-                ModuleKind::Generated(_) => self.jit_mapping(thread, found, address),
-                _ => found,
-            });
+        if !self.recent.is_gap(version, address) {
+            match self.spaces.find_or_gap(space, address) {
+                Ok(mut found) => {
+                    if let ModuleKind::Generated(_) = self.modules[found.module].kind {
+                        found = self.jit_mapping(thread, found, address);
+                    }
+                    self.recent.add(version, address, found);
+                    return Some(found);
+                }
+                Err(gap) => self.recent.add_gap(version, gap),
+            }
+        }
         // These are not remembered: they may have mappings on top of them.
-        let beneath = || match level {
+        match level {
             Level::Kernel => self.kernel_image.filter(|it| it.contains(address)),
+            _ if self.listed_code.is_empty() => None,
             _ => self.listed_mapping(thread, address),
-        };
-        found.inspect(|&found| self.recent.add(version, address, found)).or_else(beneath)
+        }
     }
 
     /// The place in the code that an address stands for.

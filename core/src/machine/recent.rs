@@ -9,6 +9,7 @@ use crate::module::ModuleId;
 const COARSE_BITS: u32 = 23;
 const FINE_BITS: u32 = 16;
 const SLOTS: usize = 32;
+const GAPS: usize = 4;
 
 /// A mapping, and the version of the address space that it was found in.
 type RecentMapping = Cell<(u64, Mapping)>;
@@ -17,6 +18,9 @@ type RecentMapping = Cell<(u64, Mapping)>;
 pub(super) struct RecentMappings {
     large: [RecentMapping; SLOTS],
     small: [RecentMapping; SLOTS],
+    /// The first and last addresses of gaps, the latest first. A walk of frame pointers through code
+    /// that has none picks up data, most of which lies in a few gaps.
+    gaps: [Cell<(u64, [u64; 2])>; GAPS],
 }
 
 #[inline]
@@ -29,7 +33,8 @@ impl RecentMappings {
         let none =
             Mapping { start: 0, end: 0, offset: 0, module: ModuleId(0), is_executable: false };
         let empty = |_| Cell::new((0, none));
-        RecentMappings { large: core::array::from_fn(empty), small: core::array::from_fn(empty) }
+        let (large, small) = (core::array::from_fn(empty), core::array::from_fn(empty));
+        RecentMappings { large, small, gaps: [const { Cell::new((0, [1, 0])) }; GAPS] }
     }
 
     #[inline(always)]
@@ -39,6 +44,18 @@ impl RecentMappings {
             (known == version && mapping.contains(address)).then_some(mapping)
         };
         get(&self.large, COARSE_BITS).or_else(|| get(&self.small, FINE_BITS))
+    }
+
+    #[inline]
+    pub fn is_gap(&self, version: u64, address: u64) -> bool {
+        let holds = |(known, gap): (u64, [u64; 2])| {
+            known == version && (gap[0]..=gap[1]).contains(&address)
+        };
+        self.gaps.iter().any(|gap| holds(gap.get()))
+    }
+
+    pub fn add_gap(&self, version: u64, gap: [u64; 2]) {
+        self.gaps.iter().fold((version, gap), |later, slot| slot.replace(later));
     }
 
     pub fn add(&self, version: u64, address: u64, mapping: Mapping) {

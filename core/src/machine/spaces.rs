@@ -90,9 +90,26 @@ impl Spaces {
         })
     }
 
-    #[inline]
     pub fn find(&self, space: &Space, address: u64) -> Option<Mapping> {
-        self.path(space.0, address).map(|node| node.mapping).find(|found| found.contains(address))
+        self.find_or_gap(space, address).ok()
+    }
+
+    /// The same, or else the first and the last address of the gap that `address` lies in.
+    #[inline]
+    pub fn find_or_gap(
+        &self,
+        space: &Space,
+        address: u64,
+    ) -> core::result::Result<Mapping, [u64; 2]> {
+        let mut gap = [0, u64::MAX];
+        for &MappingNode { mapping, .. } in self.path(space.0, address) {
+            match address {
+                _ if address < mapping.start => gap[1] = mapping.start - 1,
+                _ if address >= mapping.end => gap[0] = mapping.end,
+                _ => return Ok(mapping),
+            }
+        }
+        Err(gap)
     }
 
     /// The lowest mapping that `is_wanted`. It looks at all until then.

@@ -1,14 +1,14 @@
-//! Adds samples that have no callers in batches.
+//! Adds samples in batches.
 //!
-//! Such a sample costs little but a few cache misses, one after the other. Looked up side by side, the
-//! misses of a batch overlap.
+//! Callers come again and again, but the sampled instruction costs a few cache misses, one after the
+//! other. Looked up side by side, the misses of a batch overlap.
 
 use core::hint::black_box;
 
 use super::budget::Budget;
 use super::path_table::{Edge, PathChild};
 use super::rounding::Rounding;
-use super::{Bucket, Counted, Filter, NO_PATH, NO_TAGS, Needs, Profile, Weight};
+use super::{Bucket, Counted, Filter, NO_PATH, NO_TAGS, Needs, PathId, Profile, Weight};
 use crate::Result;
 use crate::collections::Vec;
 use crate::format::Metadata;
@@ -26,13 +26,13 @@ pub(crate) struct Batch<'a, 'o> {
     rounding: Option<Rounding<'a>>,
     /// The sampled frame of each sample that waits.
     frames: Vec<Frame>,
-    /// Its bucket, with no path, and its period.
+    /// Its bucket, with the path of its callers, and its period.
     waiting: Vec<(Bucket, u64)>,
 }
 
 impl<'a, 'o> Batch<'a, 'o> {
-    /// With `filter`, the frame of a sample that has no callers may become any other that the
-    /// profile's resolution does not tell from it. Symbols are then read along with the samples.
+    /// With `filter`, a sampled frame may become any other that the profile's resolution does not
+    /// tell from it. Symbols are then read along with the samples.
     pub fn new(
         profile: &'a mut Profile,
         filter: Option<&'a Filter>,
@@ -56,9 +56,14 @@ impl<'a, 'o> Batch<'a, 'o> {
     }
 
     #[inline]
-    fn wait(&mut self, namer: &mut Namer<'_>, sample: &FlatSample, tags: u32) -> Result<()> {
+    fn wait(
+        &mut self,
+        namer: &mut Namer<'_>,
+        sample: &FlatSample,
+        (tags, path): (u32, PathId),
+    ) -> Result<()> {
         let StackEntry { address, level, role } = sample.top;
-        let bucket = self.profile.bucket_of(namer, sample, tags)?;
+        let bucket = Bucket { path, ..self.profile.bucket_of(namer, sample, tags)? };
         let frame = namer.machine.frame(sample.thread, level, address, role);
         self.frames.push(self.profile.coarse(frame))?;
         self.waiting.push((bucket, sample.period)).inspect_err(|_| _ = self.frames.pop())?;
@@ -84,12 +89,13 @@ impl<'a, 'o> Batch<'a, 'o> {
     fn add_waiting(&mut self) -> Result<()> {
         let (profile, frames) = (&mut *self.profile, &self.frames[..]);
         let (mut slots, mut children) = ([0; BATCH_SIZE], [PathChild::NONE; BATCH_SIZE]);
-        for (slot, &frame) in slots.iter_mut().zip(frames) {
-            *slot = profile.path_table.first_slot(Edge::new(NO_PATH, frame));
+        let edges = || self.waiting.iter().zip(frames).map(|(it, &top)| Edge::new(it.0.path, top));
+        for (slot, edge) in slots.iter_mut().zip(edges()) {
+            *slot = profile.path_table.first_slot(edge);
         }
         black_box(slots.iter().fold(0, |sum, &slot| sum ^ profile.path_table.touch(slot)));
-        for ((child, &slot), &frame) in children.iter_mut().zip(&slots).zip(frames) {
-            *child = profile.path_table.search(slot, Edge::new(NO_PATH, frame));
+        for ((child, &slot), edge) in children.iter_mut().zip(&slots).zip(edges()) {
+            *child = profile.path_table.search(slot, edge);
         }
         if let Some(newest) = profile.buckets.len().checked_sub(1) {
             let bucket =
@@ -119,9 +125,12 @@ impl Observer for Batch<'_, '_> {
         if cfg!(feature = "drop-in") && self.profile.resolution.counted != Counted::Periods {
             return self.profile.add_counted(metadata, namer, resolved);
         }
-        if resolved.stack.is_empty() && resolved.wait.is_none() && self.may_wait() {
+        // Code that a filter rejects still shows among the callees of code that it keeps.
+        let may_round = resolved.stack.is_empty() || self.profile.resolution.focus.is_none();
+        if may_round && resolved.wait.is_none() && self.may_wait() {
             let tags = self.profile.tags_of(metadata, namer, resolved)?;
-            return self.wait(namer, &resolved.into(), tags);
+            let path = self.profile.path_of_callers(namer, resolved)?;
+            return self.wait(namer, &resolved.into(), (tags, path));
         }
         self.profile.add(metadata, namer, resolved)?;
         self.other.as_mut().map_or(Ok(()), |other| other.sample(metadata, namer, resolved))
@@ -142,14 +151,11 @@ impl Observer for Batch<'_, '_> {
     }
 
     fn takes_flat_samples(&self) -> bool {
-        // A flat sample has no raw data, and so no text to be grouped by.
-        let Profile { resolution, tags, .. } = &*self.profile;
-        self.may_wait()
-            && resolution.counted == Counted::Periods
-            && resolution.tags.count_ones() == u32::from(tags.groups_by_text)
+        let is_plain = self.profile.resolution.counted == Counted::Periods;
+        self.may_wait() && is_plain && self.profile.has_only_text_tag()
     }
 
     fn flat_sample(&mut self, namer: &mut Namer<'_>, sample: &FlatSample) -> Result<()> {
-        self.wait(namer, sample, NO_TAGS)
+        self.wait(namer, sample, (NO_TAGS, NO_PATH))
     }
 }

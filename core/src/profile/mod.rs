@@ -366,6 +366,12 @@ impl Profile {
         Frame { offset: frame.offset | self.offset_mask, ..frame }
     }
 
+    /// Whether nothing tells samples apart but the text of tracepoints, which needs raw data.
+    #[inline]
+    fn has_only_text_tag(&self) -> bool {
+        self.resolution.tags.count_ones() == u32::from(self.tags.groups_by_text)
+    }
+
     #[inline]
     fn tags_of(
         &mut self,
@@ -377,6 +383,9 @@ impl Profile {
         else {
             return Ok(NO_TAGS);
         };
+        if sample.fields.raw.is_empty() && self.has_only_text_tag() {
+            return Ok(NO_TAGS);
+        }
         let source = &mut TagSource { sample, time_quantum, metadata, namer, tags: &mut self.tags };
         Tags::list(source, tag_readers, kinds)
     }
@@ -402,6 +411,9 @@ impl Profile {
         let unmapped = namer.machine.unmapped(Level::User);
         let mask = self.offset_mask;
         for &entry in resolved.callers().iter().rev() {
+            if was_unmapped && namer.is_surely_unmapped(resolved.thread, entry) {
+                continue;
+            }
             let mut frame = namer.frame(resolved.thread, entry);
             let is_unmapped = frame.module == unmapped;
             if core::mem::replace(&mut was_unmapped, is_unmapped) && is_unmapped {

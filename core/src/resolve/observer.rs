@@ -93,6 +93,14 @@ impl Namer<'_> {
         self.machine.frame(thread, entry.level, entry.address, entry.role)
     }
 
+    /// Whether a user address is already known to lie in no mapping. Such addresses come in long runs,
+    /// and this is quicker for them than [`frame`](Self::frame).
+    #[inline(always)]
+    pub fn is_surely_unmapped(&self, thread: ThreadId, entry: StackEntry) -> bool {
+        let inside = entry.address.0.wrapping_sub(entry.role.call_adjustment());
+        entry.level == Level::User && self.machine.is_in_recent_gap(thread, inside)
+    }
+
     /// The symbol that a frame is in.
     pub fn lookup(&mut self, frame: Frame) -> Result<Lookup> {
         self.symbolizer.lookup(self.locator, self.machine.modules(), frame)

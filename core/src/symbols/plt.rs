@@ -4,11 +4,12 @@
 //! slot that it jumps through, and the relocation of that slot names it.
 
 use super::table::read_string;
+use super::window::Buffered;
 use crate::arch::plt::{self, StubReader};
 use crate::bytes::{Bytes, until_nul};
 use crate::collections::{CompactSort, HashMap, Vec, next_index};
-use crate::elf::{Elf, Relocation};
-use crate::{Arch, Heap, LinkAddress, Result};
+use crate::elf::{Elf, Relocation, Section};
+use crate::{Arch, Heap, LinkAddress, Result, Source};
 
 const SECTIONS: [&str; 6] = [".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt", ".MIPS.stubs"];
 /// A file has two or three. A hostile one may list the same relocations many times.
@@ -67,26 +68,35 @@ impl Stubs {
             ..after.first().map_or(u64::MAX, |stub| stub.address)
     }
 
-    fn callee(&mut self, binary: &Elf<'_>, relocation: Relocation) -> Result<Option<Callee>> {
+    fn callee(&mut self, imports: &Imports<'_>, relocation: Relocation) -> Result<Option<Callee>> {
+        let binary = imports.binary;
         if relocation.symbol == 0 {
             let stored = binary.read_loaded(LinkAddress(relocation.place), 8)?;
             let stored = binary.read_word(&mut Bytes::new(&stored, binary.header().endian));
             return Ok(relocation.addend.or(stored).map(Callee::PickedBy));
         }
-        self.named(binary, relocation.symbol)
+        self.named(imports, relocation.symbol)
     }
 
-    fn named(&mut self, binary: &Elf<'_>, symbol: u32) -> Result<Option<Callee>> {
-        let Some(table) = binary.dynamic_symbols() else { return Ok(None) };
-        let symbol = binary.symbol(&table, symbol)?;
+    fn named(&mut self, imports: &Imports<'_>, symbol: u32) -> Result<Option<Callee>> {
+        let Imports { binary, table: Some([entries, strings]) } = imports else { return Ok(None) };
+        // An entry of either size starts with the offset of its name.
+        let (size, mut name) = (if binary.header().word_size == 8 { 24 } else { 16 }, [0; 4]);
         // Real names are each in the file once, which bounds what hostile ones can cost.
         let has_room = self.names.len() as u64 <= binary.source().size();
-        let Some(symbol) = symbol.filter(|_| has_room) else { return Ok(None) };
+        if !has_room || entries.read_at(u64::from(symbol) * size, &mut name)? != name.len() {
+            return Ok(None);
+        }
         let start = next_index(self.names.len())?;
-        let offset = table.strings.offset.0.saturating_add(symbol.name.into());
-        read_string(binary.source(), offset, &mut self.names)?;
+        read_string(strings, binary.header().endian.u32(name).into(), &mut self.names)?;
         self.names.push(0).map(|()| Some(Callee::Named(start)))
     }
+}
+
+/// A binary, with the entries and the strings of its dynamic symbols.
+struct Imports<'a> {
+    binary: &'a Elf<'a>,
+    table: Option<[Buffered<'a>; 2]>,
 }
 
 /// The address from which the stubs of 32-bit x86 count. mold differs from the other linkers.
@@ -106,7 +116,10 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<Stubs> {
     }
     let got = offset_table(binary)?;
     let decode = binary.header().arch.info().plt_stub;
-    let mut by_slot = HashMap::new(heap);
+    let buffered = |part: Section| Buffered::new(heap, binary.source(), part.offset.0, part.size);
+    let table = binary.dynamic_symbols().map(|table| [table.entries, table.strings].map(buffered));
+    let imports = &Imports { binary, table };
+    let (mut by_slot, mut slots) = (HashMap::new(heap), [u64::MAX, 0]);
     for section in SECTIONS.iter().filter_map(|name| binary.section(name)) {
         let code = binary.section_bytes(section)?;
         let mut at = 0;
@@ -122,9 +135,10 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<Stubs> {
             }
             let callee = match jump.callee {
                 plt::Callee::InSlot(slot) => {
+                    slots = [slot.min(slots[0]), slot.max(slots[1])];
                     by_slot.insert(slot, found.stubs.len()).map(|_| None)?
                 }
-                plt::Callee::Symbol(symbol) => found.named(binary, symbol)?,
+                plt::Callee::Symbol(symbol) => found.named(imports, symbol)?,
             };
             let size = jump.size_limit.min(code.len() - at) as u64;
             found.stubs.push(Stub { address, size, callee })?;
@@ -139,8 +153,10 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<Stubs> {
             break;
         }
         binary.visit_relocations(list, &mut |relocation| {
-            if let Some(index) = by_slot.remove(&relocation.place) {
-                found.stubs[index].callee = found.callee(binary, relocation)?;
+            if (slots[0]..=slots[1]).contains(&relocation.place)
+                && let Some(index) = by_slot.remove(&relocation.place)
+            {
+                found.stubs[index].callee = found.callee(imports, relocation)?;
             }
             Ok(())
         })?;

@@ -24,23 +24,48 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<SymbolIndex> {
 }
 
 fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
-    let (address, bytes) = match binary.section(".eh_frame") {
-        Some(section) => (section.address, binary.section_bytes(section)?),
+    let endian = binary.header().endian;
+    let relative = |base: u64, offset| base.wrapping_add_signed((endian.u32(offset) as i32).into());
+    let segment = binary.segments().iter().find(|it| it.kind == PT_GNU_EH_FRAME);
+    let header = segment.map(|it| tolerate(binary.read_loaded(it.address, it.file_size)));
+    let header = header.transpose()?.and_then(|read| read.ok());
+    let (words, _) = header.as_deref().unwrap_or_default().as_chunks();
+    let base = segment.map_or(0, |it| it.address.0);
+    let (address, bytes) = match (binary.section(".eh_frame"), words) {
+        (Some(section), _) => (section.address, binary.section_bytes(section)?),
         // `sstrip` removes the section table. The header's second word still points to the start.
-        None => {
-            let header = binary.segments().iter().find(|it| it.kind == PT_GNU_EH_FRAME);
-            let Some(header) = header else { return Ok(()) };
-            let [1, 0x1b, _, _, a, b, c, d] = binary.read_loaded(header.address, 8)?[..] else {
-                return Ok(());
-            };
-            let distance = i64::from(binary.header().endian.u32([a, b, c, d]) as i32) + 4;
-            let address = LinkAddress(header.address.0.wrapping_add_signed(distance));
+        (None, &[[1, 0x1b, _, _], pointer, ..]) => {
+            let address = LinkAddress(relative(base.wrapping_add(4), pointer));
             (address, binary.read_loaded(address, u64::MAX)?)
         }
+        _ => return Ok(()),
     };
-    let mut section = EhFrame::new(&bytes, binary.header().endian.for_gimli());
+    // The header lists the entries in order, which saves parsing and sorting them. An entry is in
+    // the usual encoding if that gives the start that the header has.
+    if let [[1, _, 0x03, 0x3b], _, _, pairs @ ..] = words {
+        let (pairs, _) = pairs.as_chunks::<2>();
+        let listed = pairs.iter().map_while(|pair| {
+            let [start, entry] = pair.map(|offset| relative(base, offset));
+            let rest = bytes.get(usize::try_from(entry.checked_sub(address.0)?).ok()?..)?;
+            let &[_, _, offset, len] = rest.as_chunks().0.first_chunk()?;
+            let is_usual = relative(entry.wrapping_add(8), offset) == start;
+            is_usual.then(|| range(start, endian.u32(len).into()))
+        });
+        table.entries.reserve(pairs.len())?;
+        table.entries.extend(listed)?;
+        if !pairs.is_empty() && table.entries.len() == pairs.len() {
+            table.entries.retain(|entry| entry.address != 0);
+            return Ok(());
+        }
+        table.entries.clear();
+    }
+    let mut section = EhFrame::new(&bytes, endian.for_gimli());
     section.set_address_size(binary.header().word_size);
     add_entries(table, &section, address)
+}
+
+fn range(start: u64, len: u64) -> SymbolRow {
+    SymbolRow::new(start, len, 0, Binding::Local, SymbolRow::SIZED)
 }
 
 fn add_debug_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
@@ -64,8 +89,7 @@ fn add_entries<R: Reader>(
             && let Ok(entry) = partial.parse(UnwindSection::cie_from_offset)
             && let start @ 1.. = entry.initial_address()
         {
-            let range = SymbolRow::new(start, entry.len(), 0, Binding::Local, SymbolRow::SIZED);
-            table.entries.push(range)?;
+            table.entries.push(range(start, entry.len()))?;
         }
     }
     Ok(())

@@ -142,15 +142,16 @@ impl UnwindInfo {
         Ok(binary.map(|binary| UnwindInfo { kept, ..binary }))
     }
 
-    /// The rule at a file offset, which keeps its Thumb bit if it is a return address.
+    /// The rule at a file offset, which keeps its Thumb bit if it is a return address. If tables
+    /// give it to a sampled instruction, `reach` gets how many bytes before and after that share it.
     pub fn rule(
         &mut self,
         files: &mut Files<'_>,
         offset: u64,
         role: AddressRole,
-        expressions: &mut Vec<u8>,
+        (expressions, reach): (&mut Vec<u8>, &mut [u64; 2]),
     ) -> Result<Option<Rule>> {
-        let mut rule = self.most_exact_rule(files, offset, role, expressions)?;
+        let mut rule = self.most_exact_rule(files, offset, role, (expressions, reach))?;
         if let (Some(rule), Some((system_call, _))) = (&mut rule, self.arch.stale_registers)
             && let Some(before) = self.address(offset.wrapping_sub(4))
         {
@@ -183,7 +184,7 @@ impl UnwindInfo {
         files: &mut Files<'_>,
         offset: u64,
         role: AddressRole,
-        expressions: &mut Vec<u8>,
+        (expressions, reach): (&mut Vec<u8>, &mut [u64; 2]),
     ) -> Result<Option<Rule>> {
         let arch = self.arch;
         let call_adjustment = role.call_adjustment();
@@ -202,15 +203,21 @@ impl UnwindInfo {
             let rule = idioms::system_call_rule(self.code(files), address);
             return Ok(rule.or(Some(Rule::outermost(arch))));
         }
-        if let Some(table) = &self.eh_frame {
-            let file = self.kept.and_then(|file| files.locator.kept(file));
-            match table.rule(arch, inside, file, expressions)? {
+        if let Some(table) = &mut self.eh_frame {
+            let (kept, locator) = (self.kept, &*files.locator);
+            match table.rule(arch, inside, &|| locator.kept(kept?), expressions)? {
                 // RISC-V's vDSO marks its signal trampoline, and does not say where the registers are.
-                Some(rule) if rule.is_signal && rule.place(rule.link).is_none() => {
+                Some((rule, _)) if rule.is_signal && rule.place(rule.link).is_none() => {
                     self.load_code(files)?;
                     return Ok(idioms::system_call_rule(self.code(files), address));
                 }
-                Some(rule) => return Ok(Some(rule)),
+                Some((rule, row)) => {
+                    if call_adjustment == 0 && thumb == 0 && arch.stale_registers.is_none() {
+                        let after = row.end.saturating_sub(inside).saturating_sub(1);
+                        *reach = [inside.saturating_sub(row.start), after];
+                    }
+                    return Ok(Some(rule));
+                }
                 None => {}
             }
         }
@@ -227,13 +234,13 @@ impl UnwindInfo {
         if call_adjustment != 0 && (arch.ends_goroutine)(&|at| code.word(at), address) {
             return Ok(Some(Rule::outermost(arch)));
         }
-        if let Some(Some(table)) = &self.debug_frame
-            && let Some(rule) = table.rule(arch, inside, None, expressions)?
+        if let Some(Some(table)) = &mut self.debug_frame
+            && let Some((rule, _)) = table.rule(arch, inside, &|| None, expressions)?
         {
             return Ok(Some(rule.into_debug_frame()));
         }
         if let Some(stubs) = self.stubs.iter().find(|stubs| stubs.contains(&inside)) {
-            return Ok(idioms::stub_rule(code, stubs.start, inside));
+            return Ok(idioms::stub_rule(self.code(files), stubs.start, inside));
         }
         self.load_functions(files)?;
         let code = self.code(files);

@@ -8,10 +8,11 @@ use core::ops::Range;
 use super::End;
 use super::binary::{Files, Image, UnwindInfo};
 use super::rule::Rule;
+use super::stride::Returns;
 use crate::collections::{Box, HashMap, Interner, Vec};
 use crate::module::{Frame, ModuleId, ModuleKind};
 use crate::symbols::{Request, Want, Window};
-use crate::{Arch, Heap, Result};
+use crate::{AddressRole, Arch, Heap, Result};
 
 /// The number of a rule, or why there is none.
 pub(super) type RuleOrEnd = core::result::Result<u32, End>;
@@ -42,6 +43,13 @@ impl RuleKey {
         let RuleKey([low, high, module]) = self;
         RuleKey([low | 0x80, high, module])
     }
+
+    /// The key that the 256 bytes around the frame share. Nor has any architecture this bit.
+    #[inline]
+    fn for_block(self) -> RuleKey {
+        let RuleKey([low, high, module]) = self;
+        RuleKey([low | 0xff << 9 | 0x40, high, module])
+    }
 }
 
 /// A map from a code address to its unwind rule, over each module's [`UnwindInfo`]. Equal rules are
@@ -49,9 +57,12 @@ impl RuleKey {
 #[derive(Debug)]
 pub(super) struct RuleCache {
     pub binaries: Binaries,
-    found: HashMap<RuleKey, RuleOrEnd>,
+    /// Samples fall all over a function, but mostly into one row of its table. So a block has the rule
+    /// of its longest row so far, with the low bytes of the first and the last offset in it.
+    found: HashMap<RuleKey, (RuleOrEnd, [u8; 2])>,
     calls: HashMap<(ModuleId, u64), bool>,
     pub rules: Interner<Rule>,
+    pub returns: Returns,
     pub expressions: Vec<u8>,
 }
 
@@ -62,14 +73,24 @@ impl RuleCache {
             found: HashMap::new(heap),
             calls: HashMap::new(heap),
             rules: Interner::new(heap),
+            returns: Returns::new(heap),
             expressions: Vec::new(heap),
         }
     }
 
     #[inline(always)]
     pub fn rule(&mut self, files: &mut Files<'_>, frame: Frame) -> Result<RuleOrEnd> {
-        match RuleKey::new(frame, files.arch.id).and_then(|key| self.found.get(&key)) {
-            Some(&found) => Ok(found),
+        let Some(key) = RuleKey::new(frame, files.arch.id) else {
+            return self.find_rule(files, frame);
+        };
+        if frame.role == AddressRole::ProgramCounter
+            && let Some(&(found, [first, last])) = self.found.get(&key.for_block())
+            && (first..=last).contains(&(frame.offset as u8))
+        {
+            return Ok(found);
+        }
+        match self.found.get(&key) {
+            Some(&(found, _)) => Ok(found),
             None => self.find_rule(files, frame),
         }
     }
@@ -78,14 +99,14 @@ impl RuleCache {
     #[cold]
     pub fn rule_from_sp(&mut self, files: &mut Files<'_>, frame: Frame) -> Result<RuleOrEnd> {
         let key = RuleKey::new(frame, files.arch.id).map(RuleKey::for_sp);
-        if let Some(&found) = key.and_then(|key| self.found.get(&key)) {
+        if let Some(&(found, _)) = key.and_then(|key| self.found.get(&key)) {
             return Ok(found);
         }
         let Some(binary) = self.binaries.at(files, frame.module, frame.offset)? else {
             return Ok(Err(End::NoBinary));
         };
         let rule = binary.rule_from_sp(files, frame.offset, frame.role)?;
-        self.keep(files.heap, key, rule)
+        self.keep(files.heap, key, (rule, [0; 2]))
     }
 
     #[inline(never)]
@@ -93,14 +114,27 @@ impl RuleCache {
         let Some(binary) = self.binaries.at(files, frame.module, frame.offset)? else {
             return Ok(Err(End::NoBinary));
         };
-        let rule = binary.rule(files, frame.offset, frame.role, &mut self.expressions)?;
-        self.keep(files.heap, RuleKey::new(frame, files.arch.id), rule)
+        let mut reach = [0; 2];
+        let rule =
+            binary.rule(files, frame.offset, frame.role, (&mut self.expressions, &mut reach))?;
+        let (low, [before, after]) = (frame.offset as u8, reach.map(|it| it.min(255) as u8));
+        let row = [low.saturating_sub(before), low.saturating_add(after)];
+        let key = RuleKey::new(frame, files.arch.id).map(|key| {
+            let longest = self.found.get(&key.for_block()).map_or(0, |(_, row)| row[1] - row[0]);
+            if row[1] - row[0] > longest { key.for_block() } else { key }
+        });
+        self.keep(files.heap, key, (rule, row))
     }
 
-    fn keep(&mut self, heap: &Heap, key: Option<RuleKey>, rule: Option<Rule>) -> Result<RuleOrEnd> {
+    fn keep(
+        &mut self,
+        heap: &Heap,
+        key: Option<RuleKey>,
+        (rule, row): (Option<Rule>, [u8; 2]),
+    ) -> Result<RuleOrEnd> {
         let found = rule.map(|rule| self.rules.intern(rule)).transpose()?.ok_or(End::NoRule);
         if let Some(key) = key {
-            remember(heap, &mut self.found, key, found);
+            remember(heap, &mut self.found, key, (found, row));
         }
         Ok(found)
     }
@@ -195,6 +229,7 @@ mod tests {
     fn architectures_share_no_key() {
         let mut modules = crate::module::Modules::new(&Heap::with_limit(1 << 20).unwrap());
         let module = modules.add(ModuleKind::Vdso { low: false }, b"", b"", None).unwrap();
+        assert!(ARCHITECTURES.iter().all(|info| (info.id as u8) < 0x40));
         let mut keys = std::collections::HashSet::new();
         for info in ARCHITECTURES {
             for (offset, role) in

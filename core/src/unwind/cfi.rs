@@ -1,5 +1,7 @@
 //! DWARF call frame information: `.eh_frame`, with or without its header, and `.debug_frame`.
 
+use core::ops::Range;
+
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, UnwindSection, Vendor};
 use object::elf::PT_GNU_EH_FRAME;
 
@@ -7,7 +9,7 @@ use super::cfi_program;
 use super::region::{Mapped, Region};
 use super::rule::Rule;
 use crate::arch::ArchInfo;
-use crate::collections::Vec;
+use crate::collections::{HashMap, Vec};
 use crate::elf::Elf;
 use crate::{Endian, Result, Source};
 
@@ -16,6 +18,9 @@ const ENTRY_LIMIT: usize = 1 << 20;
 /// Version 1, a relative pointer to `.eh_frame`, a count, and a table of 32-bit relative pairs.
 const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 const HEADER_LEN: usize = 12;
+
+/// Gives the file that a section stayed in. That can take a system call, so it is asked late.
+pub(super) type OpenFile<'a> = dyn Fn() -> Option<&'a dyn Source> + 'a;
 
 #[derive(Debug)]
 enum Index {
@@ -33,6 +38,9 @@ pub struct FrameTable {
     is_debug_frame: bool,
     address_size: u8,
     endian: Endian,
+    /// Entries that were read from the file, back to back, and by their addresses where each starts.
+    /// A function is sampled at many places, and nearly all share a few common entries.
+    fetched: (Vec<u8>, HashMap<u32, u32>),
 }
 
 /// Evaluates `$body` with `$name` as gimli's view of `$bytes`, which has two types.
@@ -69,6 +77,7 @@ impl FrameTable {
                     is_debug_frame: false,
                     address_size: elf.header().word_size,
                     endian,
+                    fetched: (Vec::new(elf.heap()), HashMap::new(elf.heap())),
                 }));
             }
         }
@@ -87,6 +96,7 @@ impl FrameTable {
             is_debug_frame,
             address_size: elf.header().word_size,
             endian: elf.header().endian,
+            fetched: (Vec::new(elf.heap()), HashMap::new(elf.heap())),
         };
         let bases = BaseAddresses::default().set_eh_frame(section.address.0);
         let mut starts = Vec::new(elf.heap());
@@ -137,47 +147,48 @@ impl FrameTable {
         Some(Mapped { address: self.section.address, bytes: self.section.bytes()? })
     }
 
-    /// The rule's expressions are added to `expressions`.
+    /// The rule, and addresses around `address` that share it. Its expressions are added to
+    /// `expressions`.
     pub(super) fn rule(
-        &self,
+        &mut self,
         arch: &ArchInfo,
         address: u64,
-        file: Option<&dyn Source>,
+        file: &OpenFile<'_>,
         expressions: &mut Vec<u8>,
-    ) -> Result<Option<Rule>> {
+    ) -> Result<Option<(Rule, Range<u64>)>> {
         let mut entries = Vec::new(expressions.heap());
-        let Some((_, mut offset)) = self.find(address) else { return Ok(None) };
+        let found = self.find(address);
+        let Some((start, mut offset)) = found else { return Ok(None) };
         let mut base = self.section.address;
-        let bytes = match self.section.bytes() {
-            Some(bytes) => bytes,
-            None => {
-                let entry = base.wrapping_add(offset as u64);
-                if !self.fetch(file, entry, &mut entries, &mut offset)? {
-                    return Ok(None);
-                }
-                base = entry.wrapping_sub(offset as u64);
-                &entries
+        if self.stays_in_file() {
+            let entry = base.wrapping_add(offset as u64);
+            if !self.fetch(file, entry, &mut entries, &mut offset)? {
+                return Ok(None);
             }
-        };
+            base = entry.wrapping_sub(offset as u64);
+        }
+        let bytes = self.section.bytes().unwrap_or(&entries);
         let section = Mapped { address: base, bytes };
         let mut rule = Rule::outermost(arch);
         let format = (self.is_debug_frame, self.address_size);
-        if !entry_rule(arch, format, section, offset, address, &mut rule) {
+        let Some(row) = entry_rule(arch, format, section, offset, address, &mut rule) else {
             return Ok(None);
-        }
+        };
         for expression in rule.expressions() {
             if !expression.keep(bytes, expressions)? {
                 return Ok(None);
             }
         }
-        Ok(Some(rule))
+        // Another function's entry may start inside this one.
+        let end = if self.find(row.end.wrapping_sub(1)) == found { row.end } else { address };
+        Ok(Some((rule, row.start.max(start)..end)))
     }
 
     /// Makes `output` a section of only the entry at `entry` and, before it, its common entry. Sets
     /// `offset` to where the entry now is.
     fn fetch(
-        &self,
-        file: Option<&dyn Source>,
+        &mut self,
+        file: &OpenFile<'_>,
         entry: u64,
         output: &mut Vec<u8>,
         offset: &mut usize,
@@ -197,23 +208,44 @@ impl FrameTable {
 
     /// Returns the entry's second word, which says how far back its common entry is.
     fn append_entry(
-        &self,
-        file: Option<&dyn Source>,
+        &mut self,
+        file: &OpenFile<'_>,
         address: u64,
         output: &mut Vec<u8>,
     ) -> Result<Option<u32>> {
+        let (fetched, starts) = &mut self.fetched;
         // Nearly every entry fits, and so takes one read.
-        let mut start = [0; 256];
-        let read = self.section.read(file, address, &mut start);
-        let (words, _) = start.as_chunks();
-        let len @ 8..ENTRY_LIMIT = (self.endian.u32(words[0]) as usize).saturating_add(4) else {
+        let mut buffer = [0; 256];
+        let offset = u32::try_from(address.wrapping_sub(self.section.address)).ok();
+        let known = offset.and_then(|offset| starts.get(&offset));
+        let start = match known {
+            Some(&start) => &fetched[start as usize..],
+            None => {
+                let read = self.section.read(file(), address, &mut buffer);
+                &buffer[..read]
+            }
+        };
+        let Some(&[len, back]) = start.as_chunks().0.first_chunk() else { return Ok(None) };
+        let len @ 8..ENTRY_LIMIT = (self.endian.u32(len) as usize).saturating_add(4) else {
             return Ok(None);
         };
         let at = output.len();
-        output.extend_from_slice(&start[..read.min(len)])?;
+        output.extend_from_slice(&start[..start.len().min(len)])?;
         output.resize(at + len, 0)?;
-        let whole = len <= read || self.section.read(file, address, &mut output[at..]) == len;
-        Ok(whole.then_some(self.endian.u32(words[1])))
+        if len > start.len() && self.section.read(file(), address, &mut output[at..]) != len {
+            return Ok(None);
+        }
+        if let (None, Some(offset)) = (known, offset) {
+            let start = fetched.len();
+            let is_kept = start < fetched.heap().cache_size() / 32
+                && fetched.extend_from_slice(&output[at..]).is_ok()
+                && starts.insert(offset, start as u32).is_ok();
+            if !is_kept {
+                fetched.clear();
+                starts.clear();
+            }
+        }
+        Ok(Some(self.endian.u32(back)))
     }
 }
 
@@ -234,7 +266,8 @@ pub(super) fn search_header(
     Some(pairs[..before].last()?.map(|it| relative(header.address, it, endian)).into())
 }
 
-/// Makes `rule` that of `address`, from the entry at `offset`. False if that has none for it.
+/// Makes `rule` that of `address`, from the entry at `offset`, and returns all the addresses that
+/// have it. `None` if the entry has none for it.
 #[inline(always)]
 pub(super) fn entry_rule(
     arch: &ArchInfo,
@@ -243,14 +276,13 @@ pub(super) fn entry_rule(
     offset: usize,
     address: u64,
     rule: &mut Rule,
-) -> bool {
+) -> Option<Range<u64>> {
     let bases = BaseAddresses::default().set_eh_frame(section.address);
     with_section!(is_debug_frame, address_size, arch.endian, section.bytes, |section| {
         let entry = section.fde_from_offset(&bases, offset.into(), UnwindSection::cie_from_offset);
-        entry.as_ref().is_ok_and(|entry| {
-            entry.contains(address)
-                && entry.entry_len() + entry.cie().entry_len() < ENTRY_LIMIT
-                && cfi_program::run(arch, (&section, &bases), entry, address, rule).is_some()
-        })
+        let entry = entry.as_ref().ok().filter(|entry| {
+            entry.contains(address) && entry.entry_len() + entry.cie().entry_len() < ENTRY_LIMIT
+        })?;
+        cfi_program::run(arch, (&section, &bases), entry, address, rule)
     })
 }

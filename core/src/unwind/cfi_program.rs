@@ -3,6 +3,8 @@
 //! gimli does that too, but in ten kilobytes of rows. This keeps two, so that it fits on the stack
 //! of a signal handler.
 
+use core::ops::Range;
+
 use gimli::{
     BaseAddresses, CallFrameInstruction as Instruction, CallFrameInstructionIter, EndianSlice,
     FrameDescriptionEntry, Register, RunTimeEndian, UnwindExpression, UnwindSection,
@@ -24,6 +26,8 @@ const NO_REGISTER: u8 = u8::MAX;
 struct Program<'a> {
     instructions: CallFrameInstructionIter<'a, CfiReader<'a>>,
     location: u64,
+    /// The greatest location that has taken effect.
+    row_start: u64,
     address: u64,
     code_factor: u64,
 }
@@ -33,6 +37,7 @@ impl Program<'_> {
     #[inline(never)]
     fn next(&mut self) -> Option<Option<Instruction<usize>>> {
         while self.location <= self.address {
+            self.row_start = self.row_start.max(self.location);
             self.location = match self.instructions.next().ok()? {
                 Some(Instruction::SetLoc { address }) => address,
                 Some(Instruction::AdvanceLoc { delta }) => {
@@ -62,7 +67,8 @@ impl Program<'_> {
     }
 }
 
-/// Makes `rule` the row for `address`. Its expressions are numbered by their place in the section.
+/// Makes `rule` the row for `address`, and returns all the addresses of that row. Its expressions are
+/// numbered by their place in the section.
 #[inline(never)]
 pub(super) fn run<'a>(
     arch: &ArchInfo,
@@ -70,7 +76,7 @@ pub(super) fn run<'a>(
     entry: &FrameDescriptionEntry<CfiReader<'a>>,
     address: u64,
     rule: &mut Rule,
-) -> Option<()> {
+) -> Option<Range<u64>> {
     let common = entry.cie();
     let link = number(arch, common.return_address_register());
     *rule = Rule::new(Cfa::Register(NO_REGISTER, 0), link);
@@ -78,13 +84,16 @@ pub(super) fn run<'a>(
     let mut program = Program {
         instructions: common.instructions(section, bases),
         location: entry.initial_address(),
+        row_start: 0,
         address,
         code_factor: common.code_alignment_factor(),
     };
     execute(arch, &mut program, common.data_alignment_factor(), None, rule)?;
     program.instructions = entry.instructions(section, bases);
     execute(arch, &mut program, common.data_alignment_factor(), Some(&rule.clone()), rule)?;
-    (link != NO_REGISTER && !matches!(rule.cfa, Cfa::Register(NO_REGISTER, _))).then_some(())
+    let next = if program.location > address { program.location } else { u64::MAX };
+    let is_usable = link != NO_REGISTER && !matches!(rule.cfa, Cfa::Register(NO_REGISTER, _));
+    is_usable.then_some(program.row_start..next.min(entry.end_address()))
 }
 
 fn number(arch: &ArchInfo, register: Register) -> u8 {

@@ -28,6 +28,7 @@ mod rule;
 mod sample;
 mod scan;
 mod stack;
+mod stride;
 mod walk;
 
 pub use end::{End, Tally};
@@ -114,6 +115,7 @@ impl Unwinder {
             has_guessed: false,
             trail: &mut self.trail,
             live: None,
+            space: None,
             outer_chain: None,
         }
     }

@@ -86,6 +86,17 @@ impl Rule {
             .filter(|_| self.changed >> register & 1 != 0)
     }
 
+    /// The registers that have a [place](Self::place).
+    #[inline]
+    pub fn changed_registers(&self) -> impl Iterator<Item = u8> + use<> {
+        let mut left = self.changed;
+        core::iter::from_fn(move || {
+            let register = left.trailing_zeros() as u8;
+            left &= left.checked_sub(1)?;
+            Some(register)
+        })
+    }
+
     /// Registers that unwinding has no use for are ignored.
     pub fn set(&mut self, register: u8, place: SavedAt) {
         self.restore(register, Some(place));
@@ -144,10 +155,7 @@ impl Rule {
         caller.sp_is_exact = true;
         caller.set(arch.pc, None);
         caller.set(arch.sp, Some(cfa));
-        let mut changed = self.changed;
-        while changed != 0 {
-            let register = changed.trailing_zeros() as u8;
-            changed &= changed - 1;
+        for register in self.changed_registers() {
             let place = self.places[usize::from(register)];
             if let SavedAt::AtCfa(offset) = place
                 && let Ok(saved) = stack.word(plus(cfa, offset))

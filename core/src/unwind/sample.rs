@@ -3,6 +3,7 @@
 use core::cell::RefCell;
 
 use super::callchain::OuterChain;
+use super::stride::space_of;
 use super::{End, Registers, Unwinder, VisitFrame};
 use crate::collections::Vec;
 use crate::format::{Attr, Sample, Words};
@@ -142,6 +143,9 @@ impl Unwinder {
 
         let locate = &mut |address| machine.file_offset(thread, address);
         let mut walk = self.walk(locator, machine.modules(), locate, registers, copy);
+        // Above the outermost frame lie the program's arguments, or another stack.
+        walk.stack.touch(known.last().map_or(u64::MAX, |outermost| outermost.sp));
+        walk.space = Some(space_of(machine.mappings_version(thread), registers.arch));
         walk.live = is_live.then_some(&read_live);
         walk.outer_chain = OuterChain::find(registers, &walk.stack, state.callchain);
         let (mut end, last) = walk.run(registers, visit)?;

@@ -28,6 +28,8 @@ pub(super) struct StackWalk<'a> {
     /// The thread's memory as it is now, if it is running here.
     pub live: Option<&'a ReadWord<'a>>,
     pub outer_chain: Option<OuterChain<'a>>,
+    /// Stands for the mappings that `locate` finds, and never for others.
+    pub space: Option<u64>,
 }
 
 /// A frame that has been found in a module.
@@ -93,6 +95,7 @@ impl StackWalk<'_> {
         let (mut position, mut caller) = (&mut first, &mut second);
         let (mut in_chain, mut has_left_stack) = (false, false);
         let end = loop {
+            self.stride(position, visit)?;
             if self.trail.len() >= FRAME_LIMIT {
                 break End::TooDeep;
             }

@@ -21,11 +21,11 @@ impl Encoder<'_> {
         self.word_if(fields.has(S::PERIOD), Some(sample.period))?;
         if fields.has(S::READ) {
             let reading = sample.reading.ok_or(Error::Corrupt("a sample without its reading"))?;
-            self.words(reading.words.iter())?;
+            self.copy_words(reading.words)?;
         }
         if fields.has(S::CALLCHAIN) {
             self.u64(sample.callchain.len() as u64)?;
-            self.words(sample.callchain.iter())?;
+            self.copy_words(sample.callchain)?;
         }
         if fields.has(S::RAW) {
             let padded_len = (sample.raw.len() + 4).next_multiple_of(8) - 4;
@@ -69,7 +69,7 @@ impl Encoder<'_> {
 
     fn registers_if(&mut self, present: bool, dump: Option<RegisterDump<'_>>) -> Result<()> {
         self.word_if(present, dump.map(|dump| dump.abi))?;
-        dump.filter(|_| present).map_or(Ok(()), |dump| self.words(dump.values.iter()))
+        dump.filter(|_| present).map_or(Ok(()), |dump| self.copy_words(dump.values))
     }
 
     pub(super) fn word_if(&mut self, present: bool, word: Option<u64>) -> Result<()> {

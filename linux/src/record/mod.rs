@@ -128,6 +128,8 @@ pub struct Recorder {
     to_writer: Sender<Round>,
     /// The share of each round that was taken, and a buffer to fill again.
     from_writer: Receiver<Round>,
+    /// Those buffers. Two may come back at once, and then none for the next round.
+    spare: [Option<Vec<u8>>; 2],
     /// Its result, and the samples that it wrote.
     writer: JoinHandle<(Result<RecordSummary>, u64)>,
     is_pipe: bool,
@@ -209,7 +211,8 @@ impl Recorder {
         let timer = interval.and_then(|it| Some((Instant::now().checked_add(it)?, it)));
         let step = (!rings.sampler.is_paused()).then_some((Step::Start, started));
         _ = to_writer.send(Round { share: 0, records: Vec::new(&heap), step });
-        Ok(Recorder { rings, to_writer, from_writer, writer, is_pipe, timer, rounds: (1, 0) })
+        let (spare, rounds) = ([None, None], (1, 0));
+        Ok(Recorder { rings, to_writer, from_writer, spare, writer, is_pipe, timer, rounds })
     }
 
     /// Empties the rings, and never waits. False if the recording cannot go on;
@@ -273,16 +276,16 @@ impl Recorder {
 
     fn send_round(&mut self, is_last: bool, step: Option<(Step, u64)>) -> Result<()> {
         let backlog = &mut self.rings.backlog;
-        let mut spare = None;
         for Round { share, records, .. } in self.from_writer.try_iter() {
             backlog.waiting -= share;
             self.rounds.1 += 1;
-            spare = Some(records);
+            self.spare = [Some(records), self.spare[0].take().or(self.spare[1].take())];
         }
         // A large buffer that waits with little in it would take memory that is not counted.
         // A new one costs a fault for each page, though, which is more than copying into it.
         let is_short =
             backlog.waiting == 0 || backlog.cuts_stacks && backlog.waiting < backlog.limit / 4;
+        let spare = self.spare.iter_mut().find_map(Option::take);
         let mut round = spare.filter(|_| is_short).unwrap_or(Vec::new(&Heap::global()));
         round.clear();
         let before = backlog.waiting;

@@ -204,6 +204,7 @@ fn frame_entry(image: &impl Image, address: u64) -> Option<FrameEntry<'_>> {
 fn from_frame_entry(entry: &FrameEntry<'_>, address: u64, rule: &mut Rule) -> bool {
     let address = address.wrapping_sub(entry.bias);
     cfi::entry_rule(NATIVE, (false, WORD as u8), entry.section, entry.offset, address, rule)
+        .is_some()
 }
 
 fn exception_index(image: &impl Image) -> Option<ExceptionIndex<'_>> {
