@@ -4,8 +4,8 @@ use core::ops::Range;
 
 use object::elf;
 use perfcore_core::bytes::until_nul;
-use perfcore_core::collections::{CompactSort, Vec};
-use perfcore_core::elf::{Elf, Relocation, Symbol, SymbolTable};
+use perfcore_core::collections::{CompactSort, Vec, sort_pairs};
+use perfcore_core::elf::{Elf, Relocation, SymbolTable};
 use perfcore_core::{Arch, Endian, Result};
 
 use crate::Mode;
@@ -39,7 +39,10 @@ pub struct CodeMap {
     modes: Vec<(u64, Mode)>,
     /// Whether the binary marks the data in its code.
     pub(crate) has_mapping_symbols: bool,
-    variables: Vec<Symbol>,
+    /// The size of each variable, and where its name starts.
+    variables: Vec<(u64, u32)>,
+    /// The address of each, and its index there.
+    by_address: Vec<(u64, usize)>,
     names: Vec<u8>,
     /// Those in a kernel module's code, or in a program's global offset table.
     relocations: Vec<CodeRelocation>,
@@ -56,6 +59,7 @@ impl CodeMap {
             modes: Vec::new(heap),
             has_mapping_symbols: false,
             variables: Vec::new(heap),
+            by_address: Vec::new(heap),
             names: Vec::new(heap),
             relocations: Vec::new(heap),
             imports: Vec::new(heap),
@@ -70,13 +74,16 @@ impl CodeMap {
         let Some(table) = file.full_symbols().or(file.dynamic_symbols()) else { return Ok(()) };
         let heap = file.heap();
         let names = file.section_bytes(&table.strings)?;
-        let (mut marks, mut functions, mut variables) =
-            (Vec::new(heap), Vec::new(heap), Vec::new(heap));
+        let (mut marks, mut functions) = (Vec::new(heap), Vec::new(heap));
+        let (mut variables, mut by_address) = (Vec::new(heap), Vec::new(heap));
         file.visit_symbols(&table, &mut |symbol| {
             let Some(section) = file.section_of(&symbol) else { return Ok(()) };
             let address = symbol.address.0;
             match (symbol.kind, names.get(symbol.name as usize..).unwrap_or_default()) {
-                (elf::STT_OBJECT, _) => variables.push(symbol),
+                (elf::STT_OBJECT, _) => {
+                    by_address.push((address, variables.len()))?;
+                    variables.push((symbol.size, symbol.name))
+                }
                 _ if !section.is_code() => Ok(()),
                 (elf::STT_NOTYPE, [b'$', b'd', 0 | b'.', ..]) => marks.push((address, Mode::Data)),
                 (elf::STT_NOTYPE, [b'$', b't', 0 | b'.', ..]) => marks.push((address, Mode::Thumb)),
@@ -89,8 +96,8 @@ impl CodeMap {
         self.has_mapping_symbols = !marks.is_empty();
         self.modes = if marks.is_empty() { functions } else { marks };
         self.modes.sort_compactly();
-        variables.sort_compactly_by_key(|symbol| (symbol.address, symbol.size, symbol.name));
-        (self.variables, self.names) = (variables, names);
+        sort_pairs(&mut by_address);
+        (self.variables, self.by_address, self.names) = (variables, by_address, names);
         Ok(())
     }
 
@@ -163,10 +170,12 @@ impl CodeMap {
 
     /// The name of the variable that holds `address`, and the offset into it.
     pub fn variable_at(&self, address: u64) -> Option<(&[u8], u64)> {
-        let after = self.variables.partition_point(|symbol| symbol.address.0 <= address);
-        let symbol = &self.variables[after.checked_sub(1)?];
-        let offset = address - symbol.address.0;
-        let name = self.names.get(symbol.name as usize..)?;
-        (offset < symbol.size.max(1)).then(|| (until_nul(name), offset))
+        const MOST_ALIASES: usize = 64;
+        let before = &self.by_address[..self.by_address.partition_point(|it| it.0 <= address)];
+        let start = before.last()?.0;
+        let aliases = before.iter().rev().take(MOST_ALIASES).take_while(|it| it.0 == start);
+        let (size, name) = aliases.map(|it| self.variables[it.1]).max()?;
+        let (offset, name) = (address - start, self.names.get(name as usize..)?);
+        (offset < size.max(1)).then(|| (until_nul(name), offset))
     }
 }

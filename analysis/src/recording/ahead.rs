@@ -1,4 +1,4 @@
-//! Reads and orders records on a second thread, while the first works on them.
+//! Reads, orders and unwinds records on a second thread, while the first works on them.
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -9,8 +9,11 @@ use perfcore_core::read::{BatchSender, RecordBatch, Sink};
 use perfcore_core::{Error, Heap, Result};
 use perfcore_linux::cores::OtherCores;
 
+use super::input::Unwinder;
+
+const LEAST_SIZE: u64 = 1 << 20;
 /// Records come in bursts, a round at a time. This many batches last until the next.
-const MOST_WAITING: usize = 16;
+const MOST_WAITING: usize = 32;
 
 #[derive(Default)]
 struct ChannelState {
@@ -45,8 +48,12 @@ impl Channel {
         if state.is_closed { Err(Error::Stopped) } else { Ok(()) }
     }
 
-    fn receive(&self, used: Option<RecordBatch>) -> Option<RecordBatch> {
-        let mut state = self.lock_when(|state| !state.full.is_empty());
+    fn receive(&self, sender: &OtherCores, used: Option<RecordBatch>) -> Option<RecordBatch> {
+        let mut state = self.lock_when(|_| true);
+        if state.full.is_empty() {
+            drop(state);
+            state = sender.avoid_while(|| self.lock_when(|state| !state.full.is_empty()));
+        }
         state.spare.extend(used);
         // Waking a thread is slow, so it is done only when there is room for several batches.
         if state.full.len() == MOST_WAITING / 4 * 3 {
@@ -66,10 +73,15 @@ impl Drop for Closer<'_> {
     }
 }
 
+/// Where to read a recording of `size` bytes, if that is worth a thread.
+pub fn cores_for(size: u64) -> Option<OtherCores> {
+    (size >= LEAST_SIZE).then(OtherCores::find)?
+}
+
 /// Gives `sink` the calls that `read` makes. `metadata` is what the reader has before its first
 /// record. Returns `None`, and has done nothing, if no thread can be started.
 pub fn read_ahead(
-    cores: OtherCores,
+    (cores, unwinder): (OtherCores, Option<&mut Unwinder>),
     mut metadata: Metadata,
     read: &mut (dyn FnMut(&mut dyn Sink) -> Result<()> + Send),
     sink: &mut dyn Sink,
@@ -81,13 +93,16 @@ pub fn read_ahead(
             let (_closer, exchange) =
                 (Closer(channel), &mut |batch: &mut RecordBatch| channel.send(heap, batch));
             let mut sender = BatchSender::new(heap, exchange);
-            let read = read(&mut sender);
+            let read = match unwinder {
+                Some(unwinder) => read(&mut unwinder.unwinding_for(&mut sender)),
+                None => read(&mut sender),
+            };
             read.and(sender.flush())
         });
         let (reading, closer) = (reading.ok()?, Closer(channel));
         let (mut used, mut delivered) = (None, Ok(()));
         while delivered.is_ok()
-            && let Some(batch) = channel.receive(used.take())
+            && let Some(batch) = channel.receive(&cores, used.take())
         {
             delivered = batch.deliver(&mut metadata, sink);
             used = Some(batch);

@@ -108,6 +108,10 @@ impl RecordingBuilder {
         self.allow_downloads.inspect(|allow| allow(&mut locator));
         let mut session = Session::with_locator(&heap, Some(locator))?;
         several.inspect(|files| files.prepare(&mut session));
+        #[cfg(feature = "threads")]
+        if input.reads_ahead {
+            session.use_cores(super::jobs::run_all);
+        }
         session.set_demangling(!self.keeps_mangled);
         #[cfg(feature = "java")]
         self.java.apply(&mut session)?;

@@ -13,21 +13,21 @@ use perfcore_core::profile::percent;
 use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::salvage::{Checker, Outline, check_header};
 use perfcore_core::{Error as Cause, Fault, Session, Source, Text, Warning, WarningKind};
-use perfcore_linux::cores::OtherCores;
 use perfcore_linux::file::{FileSource, recording_files};
 use perfcore_linux::locate::DiskLocator;
 use perfcore_linux::measure::wait_readable;
 
-use super::ahead::read_ahead;
 use crate::{Error, Result};
 
 /// How long a pipe is followed, for its warnings, after it is no longer wanted.
 const PATIENCE: Duration = Duration::from_secs(1);
-const LEAST_SIZE_TO_READ_AHEAD: u64 = 1 << 20;
 const EMPTY: &str = "it is empty; the recorder may have failed to start";
 
 /// Takes the percentage that was read, and `None` at the end.
 pub(super) type Progress<'a> = dyn FnMut(Option<f64>) + Send + 'a;
+
+/// A session that only unwinds stacks for another.
+pub(super) type Unwinder = Session<'static, DiskLocator>;
 
 /// Files that are read as one. A trait, so that a program which opens none has no code for them.
 pub(super) trait SeveralFiles: Send {
@@ -76,8 +76,10 @@ pub struct Input {
     pub(super) is_named: bool,
     /// Why the pipe could not be read.
     failure: Option<io::Error>,
-    /// Whether a second thread may read and order the records of a large file.
+    /// Whether other threads may help, as by reading and ordering the records of a large file.
     pub reads_ahead: bool,
+    /// What that thread unwinds with, in the next reading.
+    pub(super) unwinder: Option<Box<Unwinder>>,
     /// Takes the percentage of a file that was read, and `None` at its end.
     pub progress: Option<Box<dyn FnMut(Option<f64>) + Send>>,
     /// A pipe may never end, so it is left soon after this returns true.
@@ -152,6 +154,7 @@ impl Input {
             is_named: false,
             failure: None,
             reads_ahead: true,
+            unwinder: None,
             progress: None,
             is_unwanted: || false,
             was_left: false,
@@ -260,10 +263,11 @@ impl Input {
         copy: &mut dyn FnMut(&[u8]) -> perfcore_core::Result<()>,
     ) -> perfcore_core::Result<()> {
         let InputForm::Pipe(pipe, first) = &self.form else {
-            let mut meter = self.progress.take();
+            let (mut meter, mut unwinder) = (self.progress.take(), self.unwinder.take());
             let progress = &mut |percent| meter.iter_mut().for_each(|show| show(percent));
-            let read = self.read_stored(self.reads_ahead, progress, reader, sink);
-            self.progress = meter;
+            let ahead = (self.reads_ahead, unwinder.as_deref_mut());
+            let read = self.read_stored(ahead, progress, reader, sink);
+            (self.progress, self.unwinder) = (meter, unwinder);
             return read;
         };
         let mut bytes = first.chain(pipe);
@@ -294,14 +298,14 @@ impl Input {
     /// Reads a recording that is no pipe.
     pub(super) fn read_stored(
         &self,
-        reads_ahead: bool,
+        ahead: (bool, Option<&mut Unwinder>),
         progress: &mut Progress<'_>,
         reader: &mut Reader,
         sink: &mut dyn Sink,
     ) -> perfcore_core::Result<()> {
         match &self.form {
-            InputForm::Files(files) => read_files(files, reads_ahead, progress, reader, sink),
-            InputForm::Several(files) => files.read(reads_ahead, progress, reader, sink),
+            InputForm::Files(files) => read_files(files, ahead, progress, reader, sink),
+            InputForm::Several(files) => files.read(ahead.0, progress, reader, sink),
             InputForm::Pipe(..) => Err(Cause::Io),
         }
     }
@@ -324,9 +328,10 @@ impl Input {
     }
 }
 
+#[cfg_attr(not(feature = "threads"), allow(unused_variables))]
 fn read_files(
     files: &[FileSource],
-    reads_ahead: bool,
+    (reads_ahead, unwinder): (bool, Option<&mut Unwinder>),
     progress: &mut Progress<'_>,
     reader: &mut Reader,
     sink: &mut dyn Sink,
@@ -346,14 +351,13 @@ fn read_files(
         progress.borrow_mut()(None);
         read
     };
-    if size >= LEAST_SIZE_TO_READ_AHEAD
-        && reads_ahead
-        && let Some(cores) = OtherCores::find()
-    {
+    #[cfg(feature = "threads")]
+    if let Some(cores) = super::ahead::cores_for(size).filter(|_| reads_ahead) {
         let mut follower = Reader::new(&heap);
         follower.derive_events(derives);
         follower.read_metadata(&files[0])?;
-        if let Some(read) = read_ahead(cores, follower.into_metadata(), read, sink) {
+        let metadata = follower.into_metadata();
+        if let Some(read) = super::ahead::read_ahead((cores, unwinder), metadata, read, sink) {
             return read;
         }
     }

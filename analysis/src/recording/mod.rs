@@ -1,10 +1,13 @@
 //! A recording on disk or in a pipe, and the session that reads it.
 
+#[cfg(feature = "threads")]
 mod ahead;
 mod builder;
 mod input;
 #[cfg(feature = "java")]
 mod java;
+#[cfg(feature = "threads")]
+mod jobs;
 mod listing;
 mod several;
 
@@ -72,7 +75,9 @@ impl Recording {
         mut visit: impl FnMut(&NamedSample<'_>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let mut visited = Ok(());
-        let walked = self.pass(|session, feed| {
+        let query = query.call_graphs(true);
+        self.prepare(Some(&query))?;
+        let walked = self.run(|session, feed| {
             session.walk(query, feed, &mut |sample| {
                 visited = visit(sample);
                 if visited.is_ok() { Ok(()) } else { Err(perfcore_core::Error::Stopped) }
@@ -133,12 +138,14 @@ impl Recording {
         if self.session.answers(query) && !would_gain {
             return Ok(());
         }
-        self.pass(|session, feed| session.sum_whole(query, feed))
+        self.prepare(Some(query))?;
+        self.run(|session, feed| session.sum_whole(query, feed))
     }
 
     /// Shows `observer` each sample that `query` selects.
     pub fn observe(&mut self, query: &Query, observer: &mut dyn Observer) -> Result<()> {
-        self.pass(|session, feed| session.observe(query, feed, observer))
+        self.prepare(Some(query))?;
+        self.run(|session, feed| session.observe(query, feed, observer))
     }
 
     /// Gives `sink` the records, which the session does not look into.
@@ -146,7 +153,8 @@ impl Recording {
         self.input.read(&mut self.session.reader, sink)
     }
 
-    /// Lets `work` take the recording from its start through a session that has seen nothing.
+    /// Lets `work` take the recording from its start through a session that has seen nothing. Its
+    /// feed brings the records as they are stored.
     pub fn pass(
         &mut self,
         work: impl FnOnce(
@@ -154,16 +162,32 @@ impl Recording {
             &mut Feed<'_>,
         ) -> perfcore_core::Result<()>,
     ) -> Result<()> {
-        self.rewind()?;
+        self.prepare(None)?;
+        self.run(work)
+    }
+
+    fn run(
+        &mut self,
+        work: impl FnOnce(
+            &mut Session<'static, DiskLocator>,
+            &mut Feed<'_>,
+        ) -> perfcore_core::Result<()>,
+    ) -> Result<()> {
         let Recording { input, session, .. } = self;
         // A recorder may be writing to the pipe, and would lose samples while it waits.
         session.locator().inspect(|locator| locator.pause_downloads(!input.is_seekable()));
         let worked = work(session, &mut |reader, sink| input.feed(reader, sink));
         session.locator().inspect(|locator| locator.pause_downloads(false));
+        if let Some(unwinder) = input.unwinder.take().filter(|_| cfg!(feature = "threads")) {
+            session.adopt_unwinding(&unwinder);
+            let locators = session.locator_mut().zip(unwinder.locator());
+            locators.into_iter().for_each(|(own, other)| own.adopt_warnings(other));
+        }
         worked.map_err(|it| input.explain(it))
     }
 
-    fn rewind(&mut self) -> Result<()> {
+    /// Goes back to the start. With a `query`, its stacks may be unwound as they are read.
+    fn prepare(&mut self, query: Option<&Query>) -> Result<()> {
         if std::mem::replace(&mut self.was_read, true) {
             if !self.input.is_seekable() {
                 let error = Error::from(perfcore_core::Error::FinerQuery);
@@ -172,7 +196,16 @@ impl Recording {
             }
             self.session.restart()?;
         }
-        self.input.read_file_metadata(&mut self.session.reader).map(drop)
+        self.input.read_file_metadata(&mut self.session.reader)?;
+        // A second locator would download each file a second time.
+        if let Some(query) = query.filter(|_| cfg!(feature = "threads") && self.input.reads_ahead)
+            && self.input.files().is_none()
+            && self.session.locator().is_some_and(|locator| !locator.downloads())
+        {
+            let locator = &|| DiskLocator::new(self.files.clone());
+            self.input.unwinder = self.session.unwinder(query, locator)?.map(Box::new);
+        }
+        Ok(())
     }
 
     /// Shows `visit` every place that a sample or its stack is in, each time that it is met.

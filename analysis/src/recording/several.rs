@@ -29,7 +29,7 @@ impl Listed {
             return Err(Cause::NotThisFormat("the file that had this name at the start"));
         }
         let input = Input::open(&self.path).map_err(|error| error.cause().unwrap_or(EMPTY))?;
-        input.read_stored(reads_ahead, progress, reader, sink)
+        input.read_stored((reads_ahead, None), progress, reader, sink)
     }
 }
 

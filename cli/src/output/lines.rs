@@ -22,7 +22,13 @@ pub struct Lines {
 impl Lines {
     #[inline]
     pub fn raw(&mut self, text: &str) -> &mut Self {
-        self.buffer.extend_from_slice(text.as_bytes());
+        self.bytes(text.as_bytes())
+    }
+
+    /// Text that is safe to show as it is.
+    #[inline]
+    pub fn bytes(&mut self, text: &[u8]) -> &mut Self {
+        self.buffer.extend_from_slice(text);
         self
     }
 

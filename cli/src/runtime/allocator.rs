@@ -11,8 +11,11 @@ const LEAST_PAGE_SIZE: usize = 4096;
 const LEAST_MAPPED_SIZE: usize = 256 << 10;
 
 /// musl's allocator maps and unmaps memory for every few blocks.
-#[cfg(target_env = "musl")]
+#[cfg(all(target_env = "musl", not(feature = "threads")))]
 const SMALL: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+#[cfg(all(target_env = "musl", feature = "threads"))]
+const SMALL: super::thread_cache::ThreadCache<dlmalloc::GlobalDlmalloc> =
+    super::thread_cache::ThreadCache(dlmalloc::GlobalDlmalloc);
 #[cfg(not(target_env = "musl"))]
 const SMALL: std::alloc::System = std::alloc::System;
 

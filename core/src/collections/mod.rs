@@ -13,7 +13,7 @@ mod vec;
 pub use boxed::Box;
 pub use interner::Interner;
 pub use map::HashMap;
-pub use sort::CompactSort;
+pub use sort::{CompactSort, sort_pairs};
 pub use strings::{StringId, Strings};
 pub use vec::Vec;
 

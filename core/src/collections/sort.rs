@@ -15,6 +15,12 @@ pub trait CompactSort<T> {
         T: Ord;
 }
 
+/// The standard sort, in one copy for all who can put their keys in this form.
+#[inline(never)]
+pub fn sort_pairs(pairs: &mut [(u64, usize)]) {
+    pairs.sort_unstable();
+}
+
 impl<T> CompactSort<T> for [T] {
     fn sort_compactly_by_key<K: Ord>(&mut self, key: impl Fn(&T) -> K) {
         heapsort(self, &|a, b| key(a) < key(b));

@@ -63,6 +63,7 @@ impl Elf<'_> {
     }
 
     /// The section that holds a symbol. Undefined and absolute symbols have none.
+    #[inline]
     pub fn section_of(&self, symbol: &Symbol) -> Option<Section> {
         match symbol.section.0 {
             0 | elf::SHN_LORESERVE.. => None,

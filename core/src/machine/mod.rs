@@ -330,20 +330,34 @@ impl Machine {
     }
 
     /// The mapping that holds an address of `thread`, or of the kernel.
-    #[inline(always)]
+    #[inline]
     pub fn mapping(
         &self,
         thread: ThreadId,
         level: Level,
         address: RuntimeAddress,
     ) -> Option<Mapping> {
+        self.with_mapping(thread, level, address, |found| found)
+    }
+
+    /// Calls `take` from two places, so that the usual answer never passes through memory.
+    #[inline(always)]
+    fn with_mapping<T>(
+        &self,
+        thread: ThreadId,
+        level: Level,
+        address: RuntimeAddress,
+        take: impl Fn(Option<Mapping>) -> T,
+    ) -> T {
         let (space, version) = match level {
             Level::User => (&self.process(thread).space, self.process(thread).version),
             Level::Kernel => (&self.kernel_modules, self.kernel_version),
-            Level::GuestUser | Level::GuestKernel | Level::Hypervisor => return None,
+            Level::GuestUser | Level::GuestKernel | Level::Hypervisor => return take(None),
         };
-        let recent = self.recent.get(version, address.0);
-        recent.or_else(|| self.search(thread, space, version, level, address.0))
+        match self.recent.get(version, address.0) {
+            Some(recent) => take(Some(recent)),
+            None => take(self.search(thread, space, version, level, address.0)),
+        }
     }
 
     #[inline(always)]
@@ -381,8 +395,10 @@ impl Machine {
         thread: ThreadId,
         address: RuntimeAddress,
     ) -> Option<(ModuleId, FileOffset)> {
-        let mapping = self.mapping(thread, Level::User, address).filter(|it| it.is_executable)?;
-        Some((mapping.module, FileOffset(mapping.offset_of(address.0))))
+        self.with_mapping(thread, Level::User, address, |found| {
+            let mapping = found.filter(|it| it.is_executable)?;
+            Some((mapping.module, FileOffset(mapping.offset_of(address.0))))
+        })
     }
 
     #[inline(never)]
@@ -415,7 +431,7 @@ impl Machine {
     }
 
     /// The place in the code that an address stands for.
-    #[inline(always)]
+    #[inline]
     pub fn frame(
         &self,
         thread: ThreadId,
@@ -424,10 +440,11 @@ impl Machine {
         role: AddressRole,
     ) -> Frame {
         let inside = RuntimeAddress(address.0.wrapping_sub(role.call_adjustment()));
-        match self.mapping(thread, level, inside) {
-            Some(found) => Frame { module: found.module, offset: found.offset_of(address.0), role },
-            None => Frame { module: self.unmapped(level), offset: address.0, role },
-        }
+        let (module, offset) = self.with_mapping(thread, level, inside, |found| match found {
+            Some(found) => (found.module, found.offset_of(address.0)),
+            None => (self.unmapped(level), address.0),
+        });
+        Frame { module, offset, role }
     }
 
     /// The module of addresses that no mapping holds.

@@ -17,6 +17,8 @@ use crate::read::Entry;
 use crate::resolve::{FlatSample, Namer, Observer, ResolvedSample, StackEntry};
 
 pub(super) const BATCH_SIZE: usize = 128;
+/// So many samples wait at first, to show which modules' symbols can be read side by side.
+const FIRST_SAMPLES: usize = 16 << 10;
 
 /// An observer for a [`Profile`] that nobody looks at before [`Batch::flush`].
 pub(crate) struct Batch<'a, 'o> {
@@ -28,6 +30,9 @@ pub(crate) struct Batch<'a, 'o> {
     frames: Vec<Frame>,
     /// Its bucket, with the path of its callers, and its period.
     waiting: Vec<(Bucket, u64)>,
+    most_waiting: usize,
+    /// How many of the profile's frames have been named, if that is done along with the samples.
+    named: Option<usize>,
 }
 
 impl<'a, 'o> Batch<'a, 'o> {
@@ -43,7 +48,19 @@ impl<'a, 'o> Batch<'a, 'o> {
             rounding: filter.and_then(|it| Rounding::new(profile.heap(), &profile.resolution, it)),
             frames: Vec::new(profile.heap()),
             waiting: Vec::new(profile.heap()),
+            most_waiting: BATCH_SIZE,
+            named: None,
             profile,
+        }
+    }
+
+    /// Lets other cores read symbols. With `names_early` it also names each frame as it comes, in
+    /// time that it would spend waiting for an unwinder.
+    pub fn use_cores(&mut self, names_early: bool) {
+        match (self.rounding.is_some(), names_early) {
+            (false, _) => {}
+            (true, true) => self.named = Some(0),
+            (true, false) => self.most_waiting = FIRST_SAMPLES,
         }
     }
 
@@ -67,7 +84,7 @@ impl<'a, 'o> Batch<'a, 'o> {
         let frame = namer.machine.frame(sample.thread, level, address, role);
         self.frames.push(self.profile.coarse(frame))?;
         self.waiting.push((bucket, sample.period)).inspect_err(|_| _ = self.frames.pop())?;
-        if self.waiting.len() == BATCH_SIZE { self.add_batch(namer) } else { Ok(()) }
+        if self.waiting.len() == self.most_waiting { self.add_batch(namer) } else { Ok(()) }
     }
 
     /// Adds the samples that are waiting.
@@ -78,18 +95,45 @@ impl<'a, 'o> Batch<'a, 'o> {
     /// Its arrays would take much of a small stack, so it is kept out of its callers.
     #[inline(never)]
     fn add_batch(&mut self, namer: &mut Namer<'_>) -> Result<()> {
-        let rounding = self.rounding.as_mut();
-        let rounded = rounding.map_or(Ok(()), |rounding| rounding.round(namer, &mut self.frames));
-        let added = rounded.and_then(|()| self.add_waiting());
+        let added = self.load_symbols(namer).and_then(|()| {
+            let mut batches =
+                self.frames.chunks_mut(BATCH_SIZE).zip(self.waiting.chunks(BATCH_SIZE));
+            batches.try_for_each(|(frames, waiting)| {
+                self.rounding.as_mut().map_or(Ok(()), |rounding| rounding.round(namer, frames))?;
+                Self::add_waiting(self.profile, frames, waiting)
+            })
+        });
         self.frames.clear();
         self.waiting.clear();
+        if let (Ok(()), Some(named), true) = (added, &mut self.named, namer.symbolizer.has_cores())
+        {
+            let (frames, modules) = (self.profile.frames(), namer.machine.modules());
+            let mut new = frames[core::mem::replace(named, frames.len())..].iter();
+            return new
+                .try_for_each(|&frame| namer.symbolizer.name_early(namer.locator, modules, frame));
+        }
         added
     }
 
-    fn add_waiting(&mut self) -> Result<()> {
-        let (profile, frames) = (&mut *self.profile, &self.frames[..]);
+    fn load_symbols(&mut self, namer: &mut Namer<'_>) -> Result<()> {
+        let is_first = core::mem::replace(&mut self.most_waiting, BATCH_SIZE) != BATCH_SIZE;
+        let Some(rounding) = self.rounding.as_ref().filter(|_| is_first) else { return Ok(()) };
+        let modules = namer.machine.modules();
+        let hit = self.frames.iter().map(|frame| frame.module);
+        namer.symbolizer.load_ahead(
+            namer.locator,
+            modules,
+            &mut hit.filter(|&id| rounding.needs(modules, id)),
+        )
+    }
+
+    fn add_waiting(
+        profile: &mut Profile,
+        frames: &[Frame],
+        waiting: &[(Bucket, u64)],
+    ) -> Result<()> {
         let (mut slots, mut children) = ([0; BATCH_SIZE], [PathChild::NONE; BATCH_SIZE]);
-        let edges = || self.waiting.iter().zip(frames).map(|(it, &top)| Edge::new(it.0.path, top));
+        let edges = || waiting.iter().zip(frames).map(|(it, &top)| Edge::new(it.0.path, top));
         for (slot, edge) in slots.iter_mut().zip(edges()) {
             *slot = profile.path_table.first_slot(edge);
         }
@@ -102,7 +146,7 @@ impl<'a, 'o> Batch<'a, 'o> {
                 |child: &PathChild| &profile.buckets[newest.min(child.last_bucket as usize)];
             black_box(children.iter().fold(0, |sum, child| sum ^ bucket(child).0.event));
         }
-        for ((&(bucket, period), &frame), child) in self.waiting.iter().zip(frames).zip(&children) {
+        for ((&(bucket, period), &frame), child) in waiting.iter().zip(frames).zip(&children) {
             let weight = Weight { period, samples: 1 };
             match profile.buckets.get_mut(child.last_bucket as usize) {
                 Some((last, sum)) if *last == (Bucket { path: child.path, ..bucket }) => {

@@ -4,7 +4,7 @@ use crate::collections::{Strings, Vec};
 use crate::machine::{Machine, ThreadId};
 use crate::module::{ModuleId, Modules};
 use crate::resolve::{Namer, ResolvedSample};
-use crate::symbols::{Form, SymbolId, Symbolizer};
+use crate::symbols::{Form, SymbolId, Symbolizer, verbatim_part};
 use crate::{Heap, Result};
 
 /// Lists of what is wanted. An empty list lets everything through.
@@ -115,11 +115,14 @@ impl Filter {
         cfg!(feature = "cpp-demangle") && self.symbols.iter().any(|name| name.contains(&b'('))
     }
 
-    /// Demangling is slow. If one bare identifier is wanted, it stands in its mangled name as it is.
+    /// Demangling is slow. If few functions are wanted, each one's mangled name has a part of it as it is.
     fn rules_out(&self, raw_name: &[u8]) -> bool {
-        let is_bare = |name: &[u8]| name.iter().all(|&c| c == b'_' || c.is_ascii_alphanumeric());
-        let only = self.symbols.only().filter(|name| is_bare(name));
-        only.is_some_and(|name| !raw_name.windows(name.len()).any(|part| part == name))
+        const MOST_NAMES: usize = 4;
+        let lacks =
+            |part: &[u8]| !raw_name.windows(part.len()).any(|it| it[0] == part[0] && it == part);
+        let mut names = self.symbols.iter().skip(1);
+        names.by_ref().take(MOST_NAMES).all(|name| verbatim_part(name).is_some_and(lacks))
+            && names.next().is_none()
     }
 
     /// Whether some threads are left out.

@@ -19,7 +19,7 @@ mod view;
 
 use core::ops::AddAssign;
 
-use crate::collections::{HashMap, Interner, Vec, index_type, next_index};
+use crate::collections::{HashMap, Interner, Vec, index_type, next_index, sort_pairs};
 use crate::format::Metadata;
 use crate::machine::ThreadId;
 use crate::module::{Frame, Level};
@@ -217,8 +217,7 @@ impl Profile {
                 keys.push((place, id))?;
             }
         }
-        // The unwinder sorts pairs of these types too, so this adds no code to the binary.
-        keys.sort_unstable();
+        sort_pairs(&mut keys);
         Ok(keys.into_iter().map(|(_, id)| FrameId(id as u32)))
     }
 

@@ -105,7 +105,9 @@ impl PathTable {
     /// Adds an edge that is not there yet.
     #[inline]
     pub fn add(&mut self, edge: Edge, path: PathId) -> Result<()> {
-        if self.used >= self.slots.len() / 4 * 3 {
+        // Searches are shorter in an emptier table, which is worth its room while it is small.
+        let is_small = self.slots.len() < self.slots.heap().cache_size() / 128;
+        if self.used >= self.slots.len() / 4 * if is_small { 2 } else { 3 } {
             self.grow()?;
         }
         let at = self.slot(edge);

@@ -8,7 +8,7 @@ use core::hint::select_unpredictable;
 use super::batch::BATCH_SIZE;
 use super::{ANYWHERE, Filter, Needs, Resolution};
 use crate::collections::{HashMap, Vec};
-use crate::module::{Frame, ModuleId};
+use crate::module::{Frame, ModuleId, Modules};
 use crate::resolve::Namer;
 use crate::symbols::{SymbolId, Symbolizer};
 use crate::{Heap, Result};
@@ -23,11 +23,12 @@ const PAGE_LIMIT: usize = 4096;
 /// Stands for the index of each page of a module whose frames are all merged.
 const MERGED: usize = u32::MAX as usize;
 
-/// The marks of grains that have not been looked up, and that are not all in one function. Any
-/// other mark is `FIRST` plus the grains back to the one that stands for it.
+/// The marks of grains that have not been looked up, that are not all in one function, and that the
+/// filter rejects. Any other mark is `FIRST` plus the grains back to the one that stands for it.
 const UNSEEN: u8 = 0;
 const EXACT: u8 = 1;
-const FIRST: u8 = 2;
+const REJECTED: u8 = 2;
+const FIRST: u8 = 3;
 
 /// For each 16 bytes of sampled code, the address that stands for its function.
 pub(super) struct Rounding<'a> {
@@ -65,16 +66,16 @@ impl<'a> Rounding<'a> {
             *page = self.page(namer, frame)?;
         }
         for ((mark, &page), frame) in marks.iter_mut().zip(&pages).zip(&*frames) {
-            *mark = self.pages.get(page).map_or(EXACT, |marks| marks[index_in_page(frame)]);
+            let unmarked = if page == MERGED { REJECTED } else { EXACT };
+            *mark = self.pages.get(page).map_or(unmarked, |marks| marks[index_in_page(frame)]);
         }
         for ((mut mark, page), frame) in marks.into_iter().zip(pages).zip(frames) {
             if mark == UNSEEN {
                 mark = self.look_up(namer, page, frame)?;
             }
             let grain = (frame.offset / GRAIN).wrapping_sub(mark.wrapping_sub(FIRST).into());
-            let unrounded = select_unpredictable(page == MERGED, ANYWHERE, frame.offset);
-            frame.offset =
-                select_unpredictable(mark == EXACT, unrounded, grain.wrapping_mul(GRAIN));
+            let unrounded = select_unpredictable(mark == REJECTED, ANYWHERE, frame.offset);
+            frame.offset = select_unpredictable(mark < FIRST, unrounded, grain.wrapping_mul(GRAIN));
         }
         Ok(())
     }
@@ -89,9 +90,14 @@ impl<'a> Rounding<'a> {
         }
     }
 
+    /// Whether the functions of a module are told apart.
+    pub fn needs(&self, modules: &Modules, id: ModuleId) -> bool {
+        self.focus.is_none_or(|filter| filter.keeps_module(modules, id))
+    }
+
     #[cold]
     fn add_page(&mut self, namer: &mut Namer<'_>, key: (ModuleId, u64)) -> Result<usize> {
-        let is_needed = self.focus.is_none_or(|it| it.keeps_module(namer.machine.modules(), key.0));
+        let is_needed = self.needs(namer.machine.modules(), key.0);
         let page = if is_needed { self.pages.len() } else { MERGED };
         if self.directory.len() < PAGE_LIMIT {
             if page != MERGED {
@@ -102,9 +108,9 @@ impl<'a> Rounding<'a> {
         Ok(page)
     }
 
-    fn needs_addresses(&self, symbolizer: &mut Symbolizer, symbol: SymbolId) -> Result<bool> {
-        Ok(self.needs.has(Needs::ADDRESSES)
-            && self.focus.map_or(Ok(true), |focus| focus.keeps_symbol(symbolizer, Some(symbol)))?)
+    /// Whether the filter has no use for a function.
+    fn rejects(&self, symbolizer: &mut Symbolizer, symbol: SymbolId) -> Result<bool> {
+        self.focus.map_or(Ok(false), |focus| Ok(!focus.keeps_symbol(symbolizer, Some(symbol))?))
     }
 
     /// Marks a grain, and those around it that are in the same function. Returns its mark.
@@ -124,14 +130,17 @@ impl<'a> Rounding<'a> {
             frame.offset / GRAIN * GRAIN,
         )?;
         if let Some((symbol, offsets)) = found
-            && !self.needs_addresses(namer.symbolizer, symbol)?
+            && let is_rejected = self.rejects(namer.symbolizer, symbol)?
+            && (is_rejected || !self.needs.has(Needs::ADDRESSES))
         {
+            // A function without a name is counted in a warning, whatever the filter.
+            let is_merged = is_rejected && !namer.symbolizer.is_range(symbol);
             let in_page = |grain: u64| grain.saturating_sub(number * PAGE as u64).min(PAGE as u64);
             let [start, end] = [offsets.start.div_ceil(GRAIN), offsets.end / GRAIN].map(in_page);
             let whole_grains =
                 self.pages[page].get_mut(start as usize..end as usize).unwrap_or_default();
             for (mark, distance) in whole_grains.iter_mut().zip((FIRST..=u8::MAX).cycle()) {
-                *mark = distance;
+                *mark = if is_merged { REJECTED } else { distance };
             }
         }
         Ok(self.pages[page][index])

@@ -1,6 +1,6 @@
 //! A profile together with its names.
 
-use super::{Bucket, Filter, FrameId, FunctionId, Profile, Site, Sites, Tags};
+use super::{Bucket, Filter, FrameId, FunctionId, Profile, Site, Sites, Tags, has_address};
 use crate::collections::Vec;
 use crate::format::Metadata;
 use crate::resolve::Namer;
@@ -69,6 +69,20 @@ impl<'a> View<'a> {
         profile
             .buckets()
             .try_for_each(|(bucket, _)| self.load(profile.split(bucket.path).0).map(drop))
+    }
+
+    /// Loads frames whose names are about to be asked for, with the help of other cores.
+    pub(crate) fn load_all(&mut self, ids: &[FrameId]) -> Result<()> {
+        let (frames, Namer { machine, symbolizer, locator }) =
+            (self.profile.frames(), &mut self.namer);
+        let placed = ids.iter().map(|id| &frames[id.index()]).filter(|frame| has_address(frame));
+        symbolizer.load_ahead(
+            *locator,
+            machine.modules(),
+            &mut placed.map(|frame| frame.module),
+        )?;
+        ids.iter().try_for_each(|&id| self.load(id).map(drop))?;
+        self.namer.symbolizer.demangle_ahead()
     }
 
     /// Names the wanted functions of a frame, which is how overloads come to light.

@@ -24,6 +24,7 @@
 mod counts;
 mod framer;
 mod joining;
+mod lending;
 pub(crate) mod overrun;
 mod packed;
 mod queue;

@@ -3,10 +3,11 @@
 use core::ops::Range;
 
 use super::framer::Piece;
+use super::lending::Blocks;
 use super::sequencer::{Release, Sequencer};
 use super::{Reader, Sink, Stage, Stream, overrun, sections};
 use crate::collections::Vec;
-use crate::format::{FileHeader, Metadata, Preamble};
+use crate::format::{FileHeader, Metadata, Preamble, SampleType};
 use crate::{Error, Result, Source};
 
 /// The records of one file.
@@ -106,7 +107,9 @@ impl Reader {
         let parts =
             sources.map(|((source, range), file)| Part::new(self.metadata(), source, file, range));
         let mut parts = Vec::collect(&self.heap, parts)?;
-        self.merge(&mut parts, sink)?;
+        let mut blocks = Blocks::new(&self.heap);
+        self.merge(&mut parts, &mut blocks, sink)?;
+        let sink = &mut blocks.restoring(sink);
         // A file that shrank meanwhile ends where its stream did.
         let reached = parts[0].range.start.saturating_add(parts[0].stream.fed());
         for part in parts.iter_mut() {
@@ -117,8 +120,24 @@ impl Reader {
         self.finish_records(sink)
     }
 
-    fn merge(&mut self, parts: &mut [Part<'_>], sink: &mut dyn Sink) -> Result<()> {
-        let block_size = (self.heap.limit() / 64).clamp(1 << 10, 128 << 10);
+    fn merge(
+        &mut self,
+        parts: &mut [Part<'_>],
+        blocks: &mut Blocks,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        // Under a limit, the queue must know all that it holds.
+        let lends = parts.len() == 1
+            && !self.heap.is_limited()
+            && self
+                .metadata()
+                .events()
+                .iter()
+                .any(|it| it.attr().sample_type.has(SampleType::STACK_USER));
+        // Blocks that are kept can lie on huge pages, and the one that is used again in a cache.
+        let is_large = lends && parts[0].source.size() > 16 << 20;
+        let block_size =
+            (self.heap.limit() / 64).clamp(1 << 10, if is_large { 2 << 20 } else { 128 << 10 });
         let mut buffer = Vec::filled(&self.heap, block_size, 0)?;
         let sequencer = &mut self.sequencer;
         let mut may_look_ahead = sequencer.release == Release::Rounds;
@@ -142,12 +161,20 @@ impl Reader {
                 return Ok(());
             };
             if sequencer.release == Release::Lookahead {
-                sequencer.release(part.earliest_to_come(), 0, sink)?;
+                sequencer.release(part.earliest_to_come(), 0, &mut blocks.restoring(sink))?;
             }
-            let block = part.block(part.next_block, &mut buffer)?;
-            (part.next_block, part.has_ended) = (part.next_block + 1, block.len() < block_size);
+            let len = part.block(part.next_block, &mut buffer)?.len();
+            (part.next_block, part.has_ended) = (part.next_block + 1, len < block_size);
             sequencer.file = part.file;
-            sequencer.accept_bytes(&mut part.stream, block, sink)?;
+            if lends {
+                let offset = part.range.start.saturating_add(part.stream.fed());
+                blocks.open(offset, &mut buffer, &mut sequencer.loans)?;
+                let block = &blocks.last()[..len];
+                sequencer.accept_bytes(&mut part.stream, block, &mut blocks.restoring(sink))?;
+                blocks.close(&mut buffer, &mut sequencer.loans)?;
+            } else {
+                sequencer.accept_bytes(&mut part.stream, &buffer[..len], sink)?;
+            }
         }
     }
 

@@ -10,6 +10,9 @@ use crate::{Error, Fault, Heap, Result};
 
 /// Large enough that handing it over costs little, and small enough to stay in a cache.
 const BATCH_SIZE: usize = 256 << 10;
+/// The other core has just read a batch's memory, so a write there waits for it. One long copy waits
+/// for many lines at once, and so does one sweep over what is about to be read.
+const PIECE_SIZE: usize = 16 << 10;
 
 /// A call of a sink that is not packed.
 #[derive(Debug)]
@@ -70,7 +73,13 @@ impl RecordBatch {
 }
 
 fn deliver_packed(mut bytes: &[u8], metadata: &Metadata, sink: &mut dyn Sink) -> Result<()> {
+    let mut untouched = bytes;
     while let Some(entry) = packed::read(bytes, metadata.endian()) {
+        if untouched.len() >= bytes.len() {
+            let piece;
+            (piece, untouched) = bytes.split_at(PIECE_SIZE.min(bytes.len()));
+            core::hint::black_box(piece.iter().step_by(64).fold(0, |sum, byte| sum ^ byte));
+        }
         bytes = &bytes[PREFIX_SIZE + entry.record.body.len()..];
         sink.record(metadata, &entry)?;
     }
@@ -83,17 +92,24 @@ pub type Exchange<'a> = dyn FnMut(&mut RecordBatch) -> Result<()> + 'a;
 /// A sink that fills batches.
 pub struct BatchSender<'a> {
     batch: RecordBatch,
+    /// The records that come after those of `batch`.
+    piece: Vec<u8>,
     exchange: &'a mut Exchange<'a>,
 }
 
 impl<'a> BatchSender<'a> {
     /// A sender with an empty batch.
     pub fn new(heap: &Heap, exchange: &'a mut Exchange<'a>) -> Self {
-        BatchSender { batch: RecordBatch::new(heap), exchange }
+        BatchSender { batch: RecordBatch::new(heap), piece: Vec::new(heap), exchange }
     }
 
     /// Hands over the batch. Call it when the reader has returned, even with an error.
     pub fn flush(&mut self) -> Result<()> {
+        self.add_piece()?;
+        self.hand_over()
+    }
+
+    fn hand_over(&mut self) -> Result<()> {
         (self.exchange)(&mut self.batch)?;
         self.batch.packed.clear();
         self.batch.calls.clear();
@@ -101,7 +117,17 @@ impl<'a> BatchSender<'a> {
         Ok(())
     }
 
+    #[inline(never)]
+    fn add_piece(&mut self) -> Result<()> {
+        if self.batch.packed.len() + self.piece.len() > BATCH_SIZE {
+            self.hand_over()?;
+        }
+        self.batch.packed.reserve(BATCH_SIZE.saturating_sub(self.batch.packed.len()))?;
+        self.batch.packed.extend_from_slice(&self.piece).map(|()| self.piece.clear())
+    }
+
     fn add(&mut self, call: SinkCall) -> Result<()> {
+        self.add_piece()?;
         self.batch.own_bytes += size_of::<SinkCall>();
         self.batch.calls.push((self.batch.packed.len(), call))?;
         if self.batch.own_bytes >= BATCH_SIZE { self.flush() } else { Ok(()) }
@@ -121,12 +147,10 @@ impl Sink for BatchSender<'_> {
         if !packed::fits(&entry.record) {
             return self.add_own(entry);
         }
-        let packed = &self.batch.packed;
-        if packed.capacity() - packed.len() < PREFIX_SIZE + entry.record.body.len() {
-            self.flush()?;
-            self.batch.packed.reserve(BATCH_SIZE)?;
+        if self.piece.len() >= PIECE_SIZE {
+            self.add_piece()?;
         }
-        packed::append(&mut self.batch.packed, 0, entry)
+        packed::append(&mut self.piece, 0, entry)
     }
 
     fn describe(&mut self, _: &Metadata) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Counts records, learns from those that describe the recording, and orders the rest by [`Rounds`].
 
 use super::framer::Piece;
+use super::lending::Loans;
 use super::queue::TimeQueue;
 use super::{Entry, RecordCounts, Rounds, Sink, Stream, Throttling, overrun};
 use crate::bytes::Endian;
@@ -31,6 +32,7 @@ pub(super) struct Sequencer {
     pub release: Release,
     /// The file that the next bytes come from.
     pub file: u16,
+    pub loans: Loans,
     queue: TimeQueue,
     /// With more than this in the queue, order is given up to save memory.
     max_queued_bytes: usize,
@@ -51,6 +53,7 @@ impl Sequencer {
             file_faults: Vec::new(heap),
             release,
             file: 0,
+            loans: Loans::default(),
             queue: TimeQueue::new(heap, endian),
             max_queued_bytes: heap.limit() / 4,
             rounds: Rounds::default(),
@@ -70,7 +73,7 @@ impl Sequencer {
 
     /// Whether so much is waiting that the rounds are evidently missing or very long.
     pub fn is_backed_up(&self) -> bool {
-        self.queue.held_bytes() > (self.max_queued_bytes / 2).min(48 << 20)
+        self.queue.held_bytes() + self.loans.kept_bytes > (self.max_queued_bytes / 2).min(48 << 20)
     }
 
     /// The time by which a record is ordered. Those that a recorder made itself have none, and
@@ -109,7 +112,7 @@ impl Sequencer {
             let event = self.metadata.event_of(&record);
             if overrun::is_sound_sample(&self.metadata, &record, event) {
                 self.counts.add(RecordKind::SAMPLE)?;
-                return self.pass_on(record, event, offset, sink).map(|()| 0);
+                return self.pass_on((record, true), event, offset, sink).map(|()| 0);
             }
         }
         self.accept_any(record, offset, sink)
@@ -133,14 +136,14 @@ impl Sequencer {
             self.metadata.derive_events(true)?;
             sink.describe(&self.metadata)?;
         }
-        self.pass_on(record, self.metadata.event_of(&record), offset, sink)?;
+        self.pass_on((record, false), self.metadata.event_of(&record), offset, sink)?;
         Ok(covered.unwrap_or(0))
     }
 
     #[inline(always)]
     fn pass_on(
         &mut self,
-        record: Record<'_>,
+        (record, is_as_stored): (Record<'_>, bool),
         event: Option<usize>,
         offset: u64,
         sink: &mut dyn Sink,
@@ -150,7 +153,12 @@ impl Sequencer {
             self.note(FaultKind::UnknownEvent, offset, 1, sink)?;
         }
         match Self::time_of(&self.metadata, &record, entry.event) {
-            Some(time) if self.release != Release::AtOnce => self.enqueue(time, entry, sink),
+            Some(time) if self.release != Release::AtOnce => {
+                let stays = is_as_stored && self.loans.can_lend(&record);
+                self.loans.count += usize::from(stays);
+                let body = if stays { &[] } else { record.body };
+                self.enqueue(time, Entry { record: Record { body, ..record }, ..entry }, sink)
+            }
             // Lending a copy lets `entry` itself stay in registers on the usual path.
             _ => sink.record(&self.metadata, &{ entry }),
         }

@@ -167,6 +167,7 @@ impl Report {
         }
         let frames = Vec::collect(view.heap(), profile.frames_by_address(&is_needed)?)?;
         if cfg!(feature = "cpp-demangle") && self.values.shows_functions() {
+            view.load_all(&frames)?;
             frames.iter().try_for_each(|&id| view.meet_names(id))?;
         }
         frames.iter().try_for_each(|&id| self.values.add_frame(view, id))
@@ -229,14 +230,11 @@ impl Report {
                     unequal.map_or(Ordering::Equal, |(b, a)| of(b).cmp(&of(a)))
                 };
                 let height = |row: RowId| table.marks[row.0 as usize].height;
-                let fields = |row: RowId| {
-                    let lists = table.rows[row.0 as usize];
-                    values.keys.iter().map(move |&key| Some(values.field(lists, key)?.order()))
-                };
+                let lists = [a, b].map(|row| table.rows[row.0 as usize]);
                 compare(|cell| cell.children.period)
                     .then_with(|| height(b).cmp(&height(a)))
                     .then_with(|| compare(|cell| cell.own.period))
-                    .then_with(|| fields(a).cmp(fields(b)))
+                    .then_with(|| values.compare(lists))
                     .then(a.0.cmp(&b.0))
             });
             table.marks = Vec::new(heap);

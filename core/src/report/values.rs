@@ -3,6 +3,8 @@
 //! A row is a pair of numbers: one for the values of the keys about threads and samples, and one
 //! for those of the keys about code. Each number stands for a list, whose last link it indexes.
 
+use core::cmp::Ordering;
+
 use crate::Result;
 use crate::collections::{HashMap, Interner, Strings, Vec, next_index};
 use crate::machine::ThreadId;
@@ -208,6 +210,24 @@ impl Values {
             link = self.links.get(link.0 as usize)?;
         }
         Some(Field { key, value: &link.2, strings: &self.texts.strings })
+    }
+
+    /// Orders two rows by their values, key by key.
+    pub fn compare(&self, [one, other]: [(u32, u32); 2]) -> Ordering {
+        for &key in &self.keys {
+            let is_of_code = matches!(key.definition().source, KeySource::Code(_));
+            if if is_of_code { one.1 == other.1 } else { one.0 == other.0 } {
+                continue;
+            }
+            let order = match (self.field(one, key), self.field(other, key)) {
+                (Some(one), Some(other)) if one.value == other.value => continue,
+                (one, other) => one.map(|it| it.order()).cmp(&other.map(|it| it.order())),
+            };
+            if order.is_ne() {
+                return order;
+            }
+        }
+        Ordering::Equal
     }
 
     /// `None` if the query lacks the key.

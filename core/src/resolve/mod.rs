@@ -1,5 +1,6 @@
 //! Turns records into samples: samples with their thread and their whole stack.
 
+mod ahead;
 mod callchain_check;
 mod deferred;
 #[cfg(feature = "java")]
@@ -22,6 +23,7 @@ use crate::symbols::{Locator, Symbolizer};
 use crate::unwind::Tally;
 use crate::wait::{KernelTime, WaitTracker};
 use crate::{Faults, Heap, Result};
+pub(crate) use ahead::{UnwindingAhead, can_unwind_ahead};
 pub use callchain_check::CallchainCheck;
 use deferred::Waiting;
 pub use observer::{FlatSample, Namer, Observer, ResolvedSample};

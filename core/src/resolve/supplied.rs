@@ -8,7 +8,7 @@ use crate::bytes::file_name;
 use crate::collections::{HashMap, Vec};
 use crate::format::Mmap;
 use crate::module::{Circumstances, Identity, ModuleId, ModuleKind, Modules};
-use crate::symbols::{Accept, KeptFile, Locator, Miss, Request, Want, with_elf};
+use crate::symbols::{Accept, Forks, KeptFile, Locator, Miss, Request, Want, with_elf};
 use crate::{BuildId, Heap, Result, Source};
 
 /// Tells the numbers of supplied files from those that the fallback keeps.
@@ -105,6 +105,11 @@ impl<'a, L> SuppliedFiles<'a, L> {
         SuppliedFiles { files: Vec::new(heap), accepted: None, wanted, fallback }
     }
 
+    /// Whether any file was supplied.
+    pub(crate) fn has_lent(&self) -> bool {
+        !self.files.is_empty()
+    }
+
     /// For each module, whether the file that was added last may be one that it has asked for.
     pub(crate) fn wanting_last(&self, modules: &Modules) -> Option<Vec<bool>> {
         let (keys, wanted) = (self.files.last()?.keys(), self.wanted.as_ref()?);
@@ -177,6 +182,12 @@ impl<L: Locator> Locator for SuppliedFiles<'_, L> {
 
     fn has_changed(&self, module: ModuleId) -> bool {
         self.fallback.as_ref().is_some_and(|fallback| fallback.has_changed(module))
+    }
+
+    fn fork(&mut self, count: usize, work: &mut dyn FnMut(&mut Forks<'_, '_>)) {
+        if let Some(fallback) = self.fallback.as_mut().filter(|_| self.files.is_empty()) {
+            fallback.fork(count, work);
+        }
     }
 
     fn release(&mut self, modules: &Modules, is_forgotten: &dyn Fn(ModuleId) -> bool) {

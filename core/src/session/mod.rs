@@ -5,6 +5,7 @@ mod direct;
 mod java;
 mod live;
 mod samples;
+mod threads;
 mod unnamed;
 mod views;
 mod warning;
@@ -16,7 +17,7 @@ use crate::module::{Circumstances, Modules};
 use crate::profile::{Batch, Detail, Profile, Sites, Weight};
 use crate::query::Query;
 use crate::read::{Reader, Sink};
-use crate::resolve::{Namer, Observer, Resolver, SuppliedFiles};
+use crate::resolve::{Namer, Observer, Resolver, SuppliedFiles, can_unwind_ahead};
 use crate::symbols::{Locator, NoFiles, Want};
 use crate::unwind::Tally;
 use crate::{Error, Fault, FaultKind, Heap, Result, Source};
@@ -255,6 +256,11 @@ impl<L: Locator> Session<'_, L> {
         self.start_profile(query)?;
         let Some(profile) = &mut self.profile else { return Ok(()) };
         let mut batch = Batch::new(profile, may_round.then_some(&query.filter), observer);
+        if self.resolver.symbolizer.has_cores() {
+            batch.use_cores(
+                can_unwind_ahead(self.reader.metadata()) && !query.filter.filters_code(),
+            );
+        }
         let fed = feed(&mut self.reader, &mut self.resolver.sink(&mut self.files, &mut batch));
         fed.and(batch.flush(&mut self.resolver.namer(&mut self.files)))
     }

@@ -7,8 +7,8 @@ use super::miss::NO_ROOM;
 use super::recorded::Stored;
 use super::sampled::{ModuleOffset, SymbolId};
 use super::zip::Libraries;
-use super::{Locator, Miss, Request, Symbolizer, Want};
-use crate::module::{KERNEL_NAME, ModuleId, ModuleKind, Modules};
+use super::{Form, Locator, Miss, Request, Symbolizer, Want};
+use crate::module::{Frame, KERNEL_NAME, ModuleId, ModuleKind, Modules};
 use crate::{Error, LinkAddress, Result};
 
 impl Symbolizer {
@@ -48,8 +48,22 @@ impl Symbolizer {
         Ok(range())
     }
 
+    /// Reads and demangles the name of a frame under the same terms, so that it is at hand later.
+    pub(crate) fn name_early(
+        &mut self,
+        locator: &mut dyn Locator,
+        modules: &Modules,
+        frame: Frame,
+    ) -> Result<()> {
+        let offset = frame.offset.wrapping_sub(frame.role.call_adjustment());
+        match self.symbol_range(locator, modules, frame.module, offset)? {
+            Some((symbol, _)) => self.name_as(symbol, Form::Short).map(drop),
+            None => Ok(()),
+        }
+    }
+
     /// An archive has a table for each library, and a recording may carry a second one.
-    fn has_one_table(&self, modules: &Modules, module: ModuleId) -> bool {
+    pub(super) fn has_one_table(&self, modules: &Modules, module: ModuleId) -> bool {
         let is_generated = matches!(modules[module].kind, ModuleKind::Generated(_));
         !is_generated
             && !self.prefers_stored(modules, module)

@@ -9,6 +9,7 @@ use crate::{Heap, Result, Source};
 const SIZE_LIMIT: u64 = 256 << 10;
 /// The smallest page. A module's code starts one, and its first function is usually in it.
 const PAGE_SIZE: u64 = 4096;
+const USUAL_LINE_LEN: usize = 36;
 
 /// One symbol of the list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +72,13 @@ pub(super) fn read_kernel(
     anchor: &[u8],
 ) -> Result<(SymbolIndex, Option<u64>)> {
     let mut table = SymbolIndex::new(heap);
+    // Growing step by step takes longer than parsing. A file of /proc does not know its size.
+    if let Ok(size @ ..=0x1000_0000) = usize::try_from(source.size())
+        && !heap.is_limited()
+    {
+        table.entries.reserve(size / USUAL_LINE_LEN)?;
+        table.text.reserve(size / 2)?;
+    }
     let mut anchor_address = None;
     visit(heap, source, &mut |line| {
         if line.module.is_empty() {

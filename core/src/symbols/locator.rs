@@ -8,6 +8,9 @@ use crate::{Arch, BuildId, Result, Source};
 /// Looks at a file, and returns `true` if it is the right one, which ends the search.
 pub type Accept<'a> = dyn FnMut(&dyn Source) -> Result<bool> + 'a;
 
+/// Locators for other threads.
+pub type Forks<'a, 'l> = dyn Iterator<Item = &'l mut (dyn Locator + Send)> + 'a;
+
 /// Finds files. It lends each one for the length of a call, so the core owns none.
 pub trait Locator {
     /// Offers each file that may be the wanted one to `accept`, best first, until that returns
@@ -49,6 +52,11 @@ pub trait Locator {
     fn has_changed(&self, _module: ModuleId) -> bool {
         false
     }
+
+    /// Lends `work` up to `count` locators that find what this one would, each for one module. A file
+    /// that one keeps is then kept by this one, under the same number. It may also do nothing.
+    #[doc(hidden)]
+    fn fork(&mut self, _count: usize, _work: &mut dyn FnMut(&mut Forks<'_, '_>)) {}
 
     /// Lets go of what it keeps for the modules that were forgotten, or are no longer in `modules`.
     #[doc(hidden)]

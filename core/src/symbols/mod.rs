@@ -22,6 +22,7 @@ mod jit;
 mod jit_dump;
 mod jit_map;
 #[doc(hidden)]
+mod jobs;
 pub mod kallsyms;
 mod lines;
 mod load;
@@ -43,14 +44,15 @@ mod window;
 mod zip;
 
 pub use binary::{AddressKind, Binary, BinaryFile};
-pub use demangle::{Form, demangle};
+pub use demangle::{Form, demangle, verbatim_part};
 pub use describe::{Details, PREFETCHED};
 pub use generated::GeneratedCode;
 pub use image::{with_elf, with_image};
 #[cfg(feature = "java")]
 pub(crate) use java::CodeKind;
+pub use jobs::{Job, RunAll};
 pub use location::{Location, MOST_LOCATIONS, Site};
-pub use locator::{Accept, KeptFile, Locator, NoFiles, Origin, Request, Want};
+pub use locator::{Accept, Forks, KeptFile, Locator, NoFiles, Origin, Request, Want};
 pub use miss::Miss;
 pub use name_table::NameTable;
 pub use placement::Placement;

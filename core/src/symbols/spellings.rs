@@ -116,13 +116,23 @@ impl Spellings {
         }
         if self.get(stored).forms[form as usize] == StringId::EMPTY {
             let mut text = Vec::new(self.by_string.heap());
-            let spelled = match demangle_as(&self.strings[stored], form, &mut text)? {
-                true => self.strings.intern(&text)?,
-                false => stored,
-            };
-            self.get_mut(stored)?.forms[form as usize] = spelled;
+            match demangle_as(&self.strings[stored], form, &mut text)? {
+                true => self.set_spelling(stored, form, &text)?,
+                false => self.get_mut(stored)?.forms[form as usize] = stored,
+            }
         }
         Ok(self.get(stored).forms[form as usize])
+    }
+
+    /// Whether the short form of a stored name is known.
+    pub fn is_spelled(&self, stored: StringId) -> bool {
+        self.get(stored).forms[Form::Short as usize] != StringId::EMPTY
+    }
+
+    /// Takes what a stored name demangles to.
+    pub fn set_spelling(&mut self, stored: StringId, form: Form, text: &[u8]) -> Result<()> {
+        let spelled = self.strings.intern(text)?;
+        self.get_mut(stored).map(|it| it.forms[form as usize] = spelled)
     }
 
     /// What stands for the stored name of a C++ function that has only a short one. Its signature

@@ -12,7 +12,7 @@ use super::miss::NO_ROOM;
 use super::recorded::{Recorded, RecordedFiles};
 use super::sampled::{ModuleOffset, SampledSymbols, SymbolId};
 use super::zip::Libraries;
-use super::{Form, Locator, Miss};
+use super::{Form, Locator, Miss, RunAll};
 use crate::collections::{CompactSort, HashMap, Vec};
 use crate::format::{Metadata, Record};
 use crate::module::{FileScopes, Frame, ModuleId, Modules};
@@ -53,6 +53,7 @@ pub struct Symbolizer {
     /// The size of each table in `loaded`, where the heap counts, and its key.
     pub(super) tables: Vec<(usize, (ModuleId, u64))>,
     has_given_up: bool,
+    pub(crate) run_all: Option<RunAll>,
     #[cfg(feature = "java")]
     pub(crate) java: JavaOptions,
     #[cfg(feature = "java")]
@@ -75,6 +76,7 @@ impl Symbolizer {
             debug_info: DebugInfo::new(heap),
             tables: Vec::new(heap),
             has_given_up: false,
+            run_all: None,
             #[cfg(feature = "java")]
             java: JavaOptions::new(heap),
             #[cfg(feature = "java")]
@@ -95,6 +97,7 @@ impl Symbolizer {
     /// Takes over what the user chose for `other`, which is about to be dropped.
     pub(crate) fn take_options(&mut self, other: &mut Symbolizer) {
         self.set_demangling(other.demangles());
+        self.run_all = other.run_all;
         #[cfg(feature = "java")]
         core::mem::swap(&mut self.java, &mut other.java);
     }

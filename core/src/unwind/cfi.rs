@@ -9,7 +9,7 @@ use super::cfi_program;
 use super::region::{Mapped, Region};
 use super::rule::Rule;
 use crate::arch::ArchInfo;
-use crate::collections::{HashMap, Vec};
+use crate::collections::{HashMap, Vec, sort_pairs};
 use crate::elf::Elf;
 use crate::{Endian, Result, Source};
 
@@ -119,7 +119,7 @@ impl FrameTable {
                 }
             }
         );
-        starts.sort_unstable();
+        sort_pairs(&mut starts);
         table.index = Index::Built(starts);
         Ok(Some(table))
     }

@@ -57,7 +57,7 @@ pub type VisitFrame<'a> = dyn FnMut(RuntimeAddress, AddressRole) -> Result<()> +
 pub struct Unwinder {
     heap: Heap,
     cache: cache::RuleCache,
-    tally: Tally,
+    pub(crate) tally: Tally,
     /// The frames of the stack at hand.
     trail: Vec<known::Step>,
     /// The last whole stack of some threads, each in the place that its number picks.

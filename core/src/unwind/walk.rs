@@ -91,8 +91,8 @@ impl StackWalk<'_> {
 
     /// Visits the callers of `last`, which becomes the last of them.
     pub fn climb(&mut self, last: &mut LocatedFrame, visit: &mut VisitFrame<'_>) -> Result<End> {
-        let (mut first, mut second) = (last.clone(), last.clone());
-        let (mut position, mut caller) = (&mut first, &mut second);
+        let (mut spare, mut is_swapped) = (last.clone(), false);
+        let (mut position, mut caller) = (&mut *last, &mut spare);
         let (mut in_chain, mut has_left_stack) = (false, false);
         let end = loop {
             self.stride(position, visit)?;
@@ -134,6 +134,7 @@ impl StackWalk<'_> {
                 self.assume_trampoline(caller)?;
             }
             core::mem::swap(&mut position, &mut caller);
+            is_swapped = !is_swapped;
             // A handler returns to the first instruction of a trampoline, which made no call.
             let role = match self.is_signal(position) {
                 true => AddressRole::ProgramCounter,
@@ -143,7 +144,9 @@ impl StackWalk<'_> {
             self.trail.push(Step { sp, pc, frame: Frame { role, ..position.frame } })?;
             visit(pc, role)?;
         };
-        last.clone_from(position);
+        if is_swapped {
+            *last = spare;
+        }
         Ok(end)
     }
 

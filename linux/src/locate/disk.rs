@@ -93,8 +93,10 @@ pub struct DiskLocator {
     pub held: Option<HeldFiles>,
     accepted: Option<(ModuleId, FileSource)>,
     kept: Vec<Option<(ModuleId, FileSource)>>,
+    /// The places in `kept` before this one belong to other locators.
+    first_place: usize,
     watched: Watched,
-    /// The binaries that were used with nothing to prove them right.
+    /// The binaries that were used with nothing to prove them right, in order.
     unverified: Vec<PathBuf>,
 }
 
@@ -117,6 +119,7 @@ impl DiskLocator {
             held: None,
             accepted: None,
             kept: Vec::new(),
+            first_place: 0,
             unverified: Vec::new(),
         }
     }
@@ -141,6 +144,20 @@ impl DiskLocator {
     /// A search may then take minutes.
     pub fn allow_downloads(&mut self) {
         self.candidates.servers = Servers::new();
+    }
+
+    /// Whether it may download files.
+    pub fn downloads(&self) -> bool {
+        self.candidates.servers.is_some()
+    }
+
+    /// Warns of the files that `other` has used, as of its own.
+    pub fn adopt_warnings(&mut self, other: &DiskLocator) {
+        for path in &other.unverified {
+            if let Err(at) = self.unverified.binary_search(path) {
+                self.unverified.insert(at, path.clone());
+            }
+        }
     }
 
     /// Starts no download while `is_paused`.
@@ -367,8 +384,10 @@ impl DiskLocator {
                 }
                 Ok(file) => {
                     if accept(&file)? {
-                        if !self.unverified.contains(&path) && self.is_unverified(request, &path) {
-                            self.unverified.push(path);
+                        if let Err(at) = self.unverified.binary_search(&path)
+                            && self.is_unverified(request, &path)
+                        {
+                            self.unverified.insert(at, path);
                         }
                         self.accepted = Some((request.module, file));
                         return Ok(None);
@@ -427,11 +446,9 @@ impl Locator for DiskLocator {
         // Under a limit on memory, a module's tables are read again and again.
         let is_same = |kept: &(ModuleId, FileSource)| kept.0 == module && kept.1.is_same(&file);
         let same = self.kept.iter().position(|kept| kept.as_ref().is_some_and(is_same));
-        let place =
-            same.or_else(|| self.kept.iter().position(Option::is_none)).unwrap_or_else(|| {
-                self.kept.push(None);
-                self.kept.len() - 1
-            });
+        let is_free = |&place: &usize| self.kept.get(place).is_none_or(Option::is_none);
+        let place = same.or_else(|| (self.first_place..).find(is_free))?;
+        self.kept.resize_with(self.kept.len().max(place + 1), || None);
         self.kept[place] = Some((module, file));
         Some(KeptFile(place as u32))
     }
@@ -440,6 +457,27 @@ impl Locator for DiskLocator {
         let (_, file) = self.kept.get(file.0 as usize)?.as_ref()?;
         // The running system's programs may be written over as soon as they end.
         (!((self.is_recorders || self.is_live) && file.has_changed())).then_some(file)
+    }
+
+    #[cfg(feature = "threads")]
+    fn fork(
+        &mut self,
+        count: usize,
+        work: &mut dyn FnMut(&mut perfcore_core::symbols::Forks<'_, '_>),
+    ) {
+        let options = &self.candidates.options;
+        // Each would download, or list a whole symfs, for itself.
+        if self.is_recorders || self.is_live || self.downloads() || options.symfs.is_some() {
+            return;
+        }
+        let count = count.min(KEPT_LIMIT.saturating_sub(self.kept.iter().flatten().count()));
+        let fork = |first_place| DiskLocator { first_place, ..DiskLocator::new(options.clone()) };
+        let mut forks = Vec::from_iter((self.kept.len()..).take(count).map(fork));
+        work(&mut forks.iter_mut().map(|fork| fork as _));
+        for mut fork in forks {
+            self.kept.push(fork.kept.pop().flatten());
+            self.adopt_warnings(&fork);
+        }
     }
 
     fn identify(&mut self, mmap: &Mmap<'_>, time: Option<u64>) -> Identity {

@@ -1,24 +1,32 @@
 //! The text of frames. It is put together once for each frame, and copied from then on.
 
-use std::ops::Range;
-
 use perfcore_core::collections::HashMap;
 use perfcore_core::escape::Text;
 use perfcore_core::machine::ThreadId;
 use perfcore_core::module::{Frame, Level, ModuleKind};
 use perfcore_core::profile::Detail;
 use perfcore_core::resolve::{Namer, StackEntry};
+use perfcore_core::symbols::Lookup;
 use perfcore_core::{Heap, Result};
 
 use super::fields::{Fields, ScriptField};
 use crate::options::Arguments;
 use crate::output::Lines;
 
-/// A tab and 16 digits.
-const ADDRESS_LEN: u32 = 17;
+/// Where the text of a frame is, without the address that starts its first line in a stack.
+#[derive(Clone, Copy)]
+struct FrameText {
+    start: u32,
+    end: u32,
+    /// Where `offset` goes, if the frames of a function share one text. Otherwise 0.
+    gap: u32,
+    offset: u32,
+}
 
 pub struct Frames {
-    known: HashMap<(Frame, Fields), Range<u32>>,
+    known: HashMap<(Frame, Fields), FrameText>,
+    /// By symbol, the text that its frames share where neither lines nor inlined functions are shown.
+    of_functions: Vec<Option<(Fields, FrameText)>>,
     text: Lines,
     /// The cache starts afresh at this size, so that memory does not follow the recording.
     most_bytes: usize,
@@ -30,6 +38,7 @@ impl Frames {
     pub fn new(heap: &Heap, arguments: &Arguments) -> Self {
         Frames {
             known: HashMap::new(heap),
+            of_functions: Vec::new(),
             text: Lines::default(),
             most_bytes: heap.cache_size(),
             shows_inlines: arguments.switch("inline") != Some(false),
@@ -37,35 +46,47 @@ impl Frames {
         }
     }
 
-    /// Writes the lines of one entry of a stack, or the end of a sample's only line.
-    #[inline]
+    /// Writes the lines of a stack, or the end of a sample's only line.
     pub fn write(
         &mut self,
         out: &mut Lines,
         namer: &mut Namer<'_>,
         thread: ThreadId,
-        entry: StackEntry,
+        entries: &[StackEntry],
         fields: Fields,
     ) -> Result<()> {
-        if !fields.has(ScriptField::Stack) {
-            out.address(b' ', entry.address.0);
-        }
-        let mut key = (namer.frame(thread, entry), fields.about_frames());
-        // Walking frame pointers through code that has none gives endless addresses in no mapping.
-        // They share one text, less its address.
-        let mut skipped = 0;
-        if key.0.module == namer.machine.unmapped(entry.level) {
-            key.0.offset = 0;
-            if fields.has(ScriptField::Stack) {
-                out.address(b'\t', entry.address.0);
-                skipped = ADDRESS_LEN;
+        let (is_stack, fields) = (fields.has(ScriptField::Stack), fields.about_frames());
+        let mut unmapped = None;
+        for &entry in entries {
+            let mut address = entry.address.0;
+            // Walking frame pointers through code that has none gives endless addresses in no mapping.
+            let text = match unmapped {
+                Some(text) if namer.is_surely_unmapped(thread, entry) => text,
+                _ => {
+                    let mut frame = namer.frame(thread, entry);
+                    // As in perf, a stack shows a file's offsets, which stay the same from run to run.
+                    if is_stack && entry.level == Level::User {
+                        address = frame.offset;
+                    }
+                    let is_unmapped = frame.module == namer.machine.unmapped(entry.level);
+                    frame.offset = if is_unmapped { 0 } else { frame.offset };
+                    let text = match self.known.get(&(frame, fields)) {
+                        Some(&text) => text,
+                        None => self.add(namer, (frame, fields), address)?,
+                    };
+                    unmapped = (is_unmapped && entry.level == Level::User).then_some(text);
+                    text
+                }
+            };
+            out.address(if is_stack { b'\t' } else { b' ' }, address);
+            let mut start = text.start as usize;
+            if text.gap != 0 {
+                out.bytes(&self.text.buffer[start..text.gap as usize]);
+                out.number::<16>(text.offset.into(), 0, b' ');
+                start = text.gap as usize;
             }
+            out.bytes(&self.text.buffer[start..text.end as usize]);
         }
-        let range = match self.known.get(&key) {
-            Some(range) => range.start + skipped..range.end,
-            None => self.add(namer, key, entry).map(|range| range.start + skipped..range.end)?,
-        };
-        out.buffer.extend_from_slice(&self.text.buffer[range.start as usize..range.end as usize]);
         Ok(())
     }
 
@@ -74,35 +95,65 @@ impl Frames {
         &mut self,
         namer: &mut Namer<'_>,
         (frame, fields): (Frame, Fields),
-        entry: StackEntry,
-    ) -> Result<Range<u32>> {
-        if self.text.buffer.len() > self.most_bytes {
+        address: u64,
+    ) -> Result<FrameText> {
+        const ENTRY_SIZE: usize = 48;
+        if self.text.buffer.len() + ENTRY_SIZE * self.known.len() > self.most_bytes {
             self.text.buffer.clear();
             self.known.clear();
+            self.of_functions.clear();
         }
-        let (start, is_stack) = (self.text.buffer.len(), fields.has(ScriptField::Stack));
-        let modules = namer.machine.modules();
+        let is_stack = fields.has(ScriptField::Stack);
         let detail = Detail {
             inlines: self.shows_inlines && is_stack && fields.has(ScriptField::Symbol),
             lines: fields.has(ScriptField::SourceLine),
             full_paths: self.shows_full_paths,
         };
         let found = if fields.has(ScriptField::Symbol) { Some(namer.lookup(frame)?) } else { None };
+        let shared = found.filter(|_| !detail.inlines && !detail.lines);
+        let shared = shared.and_then(|it| Some((it.symbol?.index(), it.offset.try_into().ok()?)));
+        let text = match shared {
+            Some((symbol, offset)) => {
+                self.of_functions.resize(self.of_functions.len().max(symbol + 1), None);
+                let text = match self.of_functions[symbol] {
+                    Some((known, text)) if known == fields => text,
+                    _ => self.format(namer, (frame, fields, detail), found, None)?,
+                };
+                self.of_functions[symbol] = Some((fields, text));
+                FrameText { offset, ..text }
+            }
+            None => self.format(namer, (frame, fields, detail), found, Some(address))?,
+        };
+        self.known.insert((frame, fields), text).map(|_| text)
+    }
+
+    /// Without an `address`, the text serves any frame of the function.
+    fn format(
+        &mut self,
+        namer: &mut Namer<'_>,
+        (frame, fields, detail): (Frame, Fields, Detail),
+        found: Option<Lookup>,
+        address: Option<u64>,
+    ) -> Result<FrameText> {
+        let (modules, is_stack) = (namer.machine.modules(), fields.has(ScriptField::Stack));
         let symbol = found.and_then(|found| found.symbol);
         let own_name =
             symbol.map_or(Ok(&b"[unknown]"[..]), |id| namer.symbolizer.name(id))?.to_vec();
-        // As in perf, a stack shows a file's offsets, which stay the same from run to run.
-        let address = if entry.level == Level::User { frame.offset } else { entry.address.0 };
         let out = &mut self.text;
+        let (start, mut gap, mut is_first) = (out.buffer.len() as u32, 0, true);
         namer.visit_functions(frame, detail, &mut |location| {
-            if is_stack {
-                out.address(b'\t', address);
+            if !std::mem::take(&mut is_first) {
+                out.address(b'\t', address.unwrap_or(0));
             }
             if let Some(found) = found {
                 out.raw(" ")
                     .name(if location.is_inlined { location.function } else { &own_name }, 0);
                 if symbol.is_some() && fields.has(ScriptField::SymbolOffset) {
-                    out.raw("+0x").number::<16>(found.offset, 0, b' ');
+                    out.raw("+0x");
+                    match address {
+                        Some(_) => _ = out.number::<16>(found.offset, 0, b' '),
+                        None => gap = out.buffer.len() as u32,
+                    }
                 }
             }
             if fields.has(ScriptField::Dso) && !location.is_inlined {
@@ -118,8 +169,6 @@ impl Frames {
             out.raw(if is_stack { "\n" } else { "" });
             Ok(())
         })?;
-        let range = start as u32..out.buffer.len() as u32;
-        self.known.insert((frame, fields), range.clone())?;
-        Ok(range)
+        Ok(FrameText { start, end: out.buffer.len() as u32, gap, offset: 0 })
     }
 }

@@ -43,11 +43,9 @@ impl Script<'_> {
         if fields.has(ScriptField::Stack) {
             out.raw("\n");
             let stack = if resolved.stack.is_empty() { &[resolved.top] } else { resolved.stack };
-            stack.iter().try_for_each(|&entry| {
-                self.frames.write(out, namer, resolved.thread, entry, fields)
-            })?;
+            self.frames.write(out, namer, resolved.thread, stack, fields)?;
         } else if fields.has(ScriptField::Ip) {
-            self.frames.write(out, namer, resolved.thread, resolved.top, fields)?;
+            self.frames.write(out, namer, resolved.thread, &[resolved.top], fields)?;
         }
         let dumps = [
             (
