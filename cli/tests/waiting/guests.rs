@@ -44,7 +44,8 @@ fn boot(guest: Guest, narrow: Option<&str>) {
 
     assert_shares_are_true(&text("root.folded"), &text("root.truth"));
     let wakers = periods(&json("root.json"), "offcpu-time", "comm,waker");
-    let own = wakers.iter().filter(|row| row.0.starts_with("waits "));
+    // On a busy host, the waits for a CPU and for timers can be of any length.
+    let own = wakers.iter().filter(|row| row.0.starts_with("waits ") && !row.0.contains('['));
     assert_eq!(own.max_by_key(|row| row.1).unwrap().0, "waits rebuilder", "{wakers:?}");
     assert_shares_are_true(&text("bare.folded"), &text("bare.truth"));
     assert_has(&text("bare.said"), "will not name their wakers");

@@ -16,6 +16,8 @@ pub use call_tree::{CallNode, CallTree, Direction, NodeKey};
 pub use row::Row;
 use values::Values;
 
+const RECENT_ROWS: usize = 8192;
+
 /// A row's number in its [`ReportTable`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RowId(u32);
@@ -58,6 +60,8 @@ pub struct ReportTable {
     /// For each row, a cell for each event.
     cells: Vec<Cell>,
     marks: Vec<Marks>,
+    /// By the number of a row's values about code, the row that had them last. It saves most lookups.
+    recent: Vec<u32>,
 }
 
 /// What is kept of each row only while its table is built.
@@ -77,10 +81,24 @@ impl ReportTable {
     }
 
     #[inline]
+    fn row_of(&mut self, key: (u32, u32)) -> Result<usize> {
+        let slot = key.1 as usize % RECENT_ROWS;
+        match self.recent.get(slot) {
+            Some(&row) if self.rows.get(row as usize) == Some(&key) => Ok(row as usize),
+            _ => self.add_row(key).inspect(|&row| {
+                self.recent.get_mut(slot).into_iter().for_each(|it| *it = row as u32)
+            }),
+        }
+    }
+
+    #[inline(never)]
     fn add_row(&mut self, key: (u32, u32)) -> Result<usize> {
         self.cells.reserve(self.events.len())?;
         self.marks.reserve(1)?;
         let row = self.rows.intern(key)? as usize;
+        if row == RECENT_ROWS / 16 && !self.cells.heap().is_limited() {
+            self.recent.resize(RECENT_ROWS, 0)?;
+        }
         if row == self.marks.len() {
             self.cells.resize(self.cells.len() + self.events.len(), Cell::default())?;
             self.marks.push(Marks::default())?;
@@ -132,6 +150,7 @@ impl Report {
                 rows: Interner::new(heap),
                 cells: Vec::new(heap),
                 marks: Vec::new(heap),
+                recent: Vec::new(heap),
             })?;
         }
         let table_of = |bucket: &Bucket| *table_of_event.get(bucket.event as usize)?;
@@ -193,7 +212,7 @@ impl Report {
         let Some(of_thread) = values.of_thread(bucket) else { return Ok(()) };
         let mut is_kept = false;
         if let Some(of_code) = values.of_own_site(view.profile.split(bucket.path).0) {
-            let row = table.add_row(values.row(of_thread, of_code))?;
+            let row = table.row_of(values.row(of_thread, of_code))?;
             table.cells[row * width + column].own += weight;
             add_latency(&mut table.cells[row * width + column].latency[0]);
             is_kept = true;
@@ -201,7 +220,7 @@ impl Report {
         let stack = view.profile.stack(bucket.path).take_while(|_| self.children);
         for (frame, depth) in stack.zip(0..) {
             for of_code in values.of_frame(frame).flatten() {
-                let row = table.add_row(values.row(of_thread, of_code))?;
+                let row = table.row_of(values.row(of_thread, of_code))?;
                 is_kept = true;
                 let marks = &mut table.marks[row];
                 marks.height = marks.height.max(depth);
@@ -237,7 +256,7 @@ impl Report {
                     .then_with(|| values.compare(lists))
                     .then(a.0.cmp(&b.0))
             });
-            table.marks = Vec::new(heap);
+            (table.marks, table.recent) = (Vec::new(heap), Vec::new(heap));
             table.order = order;
         }
         Ok(())

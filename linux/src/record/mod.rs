@@ -4,6 +4,7 @@
 //! binaries, unwinding, compressing and writing.
 
 mod bounded;
+mod channel;
 mod destination;
 mod file;
 mod identity;
@@ -18,7 +19,6 @@ mod waits;
 mod writer;
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -34,6 +34,7 @@ use crate::measure::{Error, Event, Notes, Result, Sampler, System, WaitRole};
 use crate::measure::{describe_machine, describe_tracepoints, wait_readable};
 use crate::sys;
 pub use bounded::{Announce, Bounds, Window};
+use channel::{End, channel};
 pub use destination::Destination;
 use file::RecordFile;
 pub use keep::CacheSummary;
@@ -103,6 +104,7 @@ pub struct RecordSummary {
 }
 
 /// What passes between the two threads.
+#[derive(Debug)]
 struct Round {
     /// Of the backlog.
     share: usize,
@@ -125,9 +127,9 @@ enum Step {
 #[derive(Debug)]
 pub struct Recorder {
     rings: RingReader,
-    to_writer: Sender<Round>,
+    to_writer: End<Round>,
     /// The share of each round that was taken, and a buffer to fill again.
-    from_writer: Receiver<Round>,
+    from_writer: End<Round>,
     /// Those buffers. Two may come back at once, and then none for the next round.
     spare: [Option<Vec<u8>>; 2],
     /// Its result, and the samples that it wrote.
@@ -199,8 +201,8 @@ impl Recorder {
         if rings.sampler.copies_stacks() {
             sys::raise_priority();
         }
-        let (to_writer, filled) = mpsc::channel();
-        let (emptied, from_writer) = mpsc::channel();
+        let [to_writer, filled] = channel();
+        let [emptied, from_writer] = channel();
         let work = move || {
             let summary = writer.run(synthesizer, filled, &emptied);
             (summary.inspect_err(|_| writer.output.abandon()), writer.output.written().samples)
@@ -210,7 +212,7 @@ impl Recorder {
         let interval = series.and_then(|bounds| bounds.switch_interval);
         let timer = interval.and_then(|it| Some((Instant::now().checked_add(it)?, it)));
         let step = (!rings.sampler.is_paused()).then_some((Step::Start, started));
-        _ = to_writer.send(Round { share: 0, records: Vec::new(&heap), step });
+        to_writer.send(Round { share: 0, records: Vec::new(&heap), step });
         let (spare, rounds) = ([None, None], (1, 0));
         Ok(Recorder { rings, to_writer, from_writer, spare, writer, is_pipe, timer, rounds })
     }
@@ -276,7 +278,7 @@ impl Recorder {
 
     fn send_round(&mut self, is_last: bool, step: Option<(Step, u64)>) -> Result<()> {
         let backlog = &mut self.rings.backlog;
-        for Round { share, records, .. } in self.from_writer.try_iter() {
+        while let Some(Round { share, records, .. }) = self.from_writer.receive(Duration::ZERO) {
             backlog.waiting -= share;
             self.rounds.1 += 1;
             self.spare = [Some(records), self.spare[0].take().or(self.spare[1].take())];
@@ -293,7 +295,7 @@ impl Recorder {
         if !round.is_empty() || step.is_some() {
             // If the other thread has ended, its result says why.
             let share = self.rings.backlog.waiting - before;
-            _ = self.to_writer.send(Round { share, records: round, step });
+            self.to_writer.send(Round { share, records: round, step });
             self.rounds.0 += 1;
         }
         Ok(())
@@ -312,9 +314,8 @@ impl Recorder {
         // The channel closes when the other thread ends.
         let is_late = loop {
             let left = deadline.saturating_duration_since(Instant::now());
-            match self.from_writer.recv_timeout(if self.is_pipe { left } else { Duration::MAX }) {
-                Ok(_) => {}
-                Err(error) => break error == mpsc::RecvTimeoutError::Timeout,
+            if self.from_writer.receive(if self.is_pipe { left } else { Duration::MAX }).is_none() {
+                break !self.from_writer.is_closed();
             }
         };
         drop(self.from_writer);

@@ -49,6 +49,10 @@ impl SampledModules {
     ) -> Result<()> {
         let (mut level, mut role) = (Level::from(mode), AddressRole::ProgramCounter);
         let time = sample.origin.time.unwrap_or(0);
+        // Whoever unwinds the copy needs the tables of the vDSO, as for the return from a signal.
+        if !sample.user_stack.bytes.is_empty() {
+            names.writer.note_vdso(time);
+        }
         // Most callers lie in the same mapping as their callee.
         let mut last = None::<Mapping>;
         for (position, word) in sample.ip.into_iter().chain(sample.callchain.iter()).enumerate() {

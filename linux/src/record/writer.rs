@@ -1,8 +1,6 @@
 //! Turns rounds of records into a recording: orders them, follows the mappings and writes.
 
-use std::sync::mpsc::{Receiver, Sender};
-
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use perfcore_core::collections::Vec;
 use perfcore_core::format::{
@@ -13,6 +11,7 @@ use perfcore_core::wait::Waker;
 use perfcore_core::write::Encoder;
 use perfcore_core::{Endian, Fault, Faults};
 
+use super::channel::End;
 use super::identity::identify_mappings;
 use super::output::{Output, SwitchCause};
 use super::sleepers::add_sleepers;
@@ -77,8 +76,8 @@ impl RecordWriter {
     pub fn run(
         &mut self,
         mut synthesizer: Synthesizer,
-        filled: Receiver<Round>,
-        emptied: &Sender<Round>,
+        filled: End<Round>,
+        emptied: &End<Round>,
     ) -> Result<RecordSummary> {
         let heap = self.live.heap().clone();
         self.output.start(&mut self.state)?;
@@ -88,7 +87,8 @@ impl RecordWriter {
         // Holds only where each record is in `buffers`, which saves copying its stack.
         let mut queue = TimeQueue::new(&heap, Endian::NATIVE);
         let mut rounds = Rounds::default();
-        for (round, newest) in filled.iter().zip([0, 1].into_iter().cycle()) {
+        let coming = std::iter::from_fn(|| filled.receive(Duration::MAX));
+        for (round, newest) in coming.zip([0, 1].into_iter().cycle()) {
             let Round { share, records: mut round, step } = round;
             // The sooner a file is opened, the likelier it is still there.
             self.identify(&mut round)?;
@@ -113,7 +113,7 @@ impl RecordWriter {
             }
             self.release(&mut queue, &buffers, settled)?;
             self.end_round()?;
-            _ = emptied.send(Round { share, records: buffers[newest ^ 1].take(), step: None });
+            emptied.send(Round { share, records: buffers[newest ^ 1].take(), step: None });
             if self.output.written().is_at_limit {
                 break;
             }

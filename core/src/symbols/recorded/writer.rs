@@ -124,6 +124,11 @@ impl NameWriter {
         }
     }
 
+    /// Takes a sample from `time` whose stack is, or may be, in the vDSO.
+    pub fn note_vdso(&mut self, time: u64) {
+        (self.is_vdso_due, self.vdso_hit) = (true, Some(time));
+    }
+
     /// Remembers the answer in `slot`, unless the frame is named later and each of its times matters.
     #[inline(never)]
     fn look_up(
@@ -146,7 +151,7 @@ impl NameWriter {
                 return note(&mut self.generated_frames, &mut self.hit_times);
             }
             ModuleKind::Vdso { .. } => {
-                (self.is_vdso_due, self.vdso_hit) = (true, Some(time));
+                self.note_vdso(time);
                 return Ok(None);
             }
             _ => return Ok(None),
