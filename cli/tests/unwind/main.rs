@@ -4,6 +4,7 @@
 
 mod answers;
 mod beyond;
+mod cores;
 mod gdb;
 mod stepping;
 #[path = "../support/mod.rs"]
@@ -40,6 +41,27 @@ fn check(sandbox: &Sandbox, programs: &[(&str, String)], options: &str) {
         println!("{file}");
         let stacks = Stacks::parse(&sandbox.shell(&format!("{SCRIPT} {options} -i {file}")).ok());
         programs.iter().for_each(|(name, _)| stacks.check_all(name));
+    }
+}
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn copies_of_stacks_come_with_the_vdso_though_no_sample_is_in_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("spin.c", "int main(void) { for (volatile int i = 0; i < 100000000; i++); }");
+    sandbox.shell("gcc -static spin.c -o spin").ok();
+    for (flags, is_stored) in [("--no-unwind", true), ("", false)] {
+        sandbox
+            .perfcore(
+                format!("record -N -e cpu-clock:u -F 200 --call-graph dwarf,64 {flags} ./spin")
+                    .as_str(),
+            )
+            .ok();
+        let soname = b"linux-vdso.so.1\0";
+        assert_eq!(
+            sandbox.read("perf.data").windows(soname.len()).any(|it| it == soname),
+            is_stored
+        );
     }
 }
 

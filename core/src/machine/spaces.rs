@@ -267,6 +267,12 @@ mod tests {
                 let found =
                     (0..80).map(|at| spaces.find(space, at).map(|found| found.offset_of(at)));
                 assert!(found.eq(table.iter().copied()));
+                let at = random.u64(..80);
+                if let Err([first, last]) = spaces.find_or_gap(space, at) {
+                    let is_mapped = |at: &u64| table[*at as usize].is_some();
+                    assert_eq!(first, (0..at).rfind(is_mapped).map_or(0, |it| it + 1));
+                    assert_eq!(last, (at..80).find(is_mapped).map_or(u64::MAX, |it| it - 1));
+                }
             }
         }
         all.into_iter().for_each(|(space, _)| spaces.free(space));

@@ -1,5 +1,7 @@
 //! Time order, and the memory that it takes.
 
+use perfcore_core::format::{Metadata, Sample, SampleType};
+use perfcore_core::read::{Entry, Reader, Sink};
 use perfcore_core::write::Builder;
 use perfcore_core::{Endian, FaultKind, Heap};
 
@@ -73,4 +75,38 @@ fn equal_times_keep_their_order_in_the_file() {
         builder.sample(1, &[1]);
     }
     assert_eq!(read(&builder.file().unwrap()).unwrap().samples, [(0, 5), (1, 5), (1, 9), (0, 9)]);
+}
+
+/// Only a file that can seek leaves them in its blocks.
+#[test]
+fn copies_of_stacks_are_the_same_from_a_file_as_from_a_pipe() {
+    for marks_rounds in [true, false] {
+        let mut builder = Builder::new(&Heap::global(), Endian::Little);
+        builder.add_event(b"first", Builder::usual_attr(SampleType::STACK_USER));
+        let mut random = fastrand::Rng::with_seed(6);
+        for number in 0..600 {
+            let copy = vec![number as u8; 8 * random.usize(..2000)];
+            builder.origin.time = Some(1000 + number + random.u64(..30));
+            builder.encode(|out, layout, origin| {
+                let mut sample = Sample::default();
+                (sample.origin, sample.user_stack.bytes) = (*origin, &copy);
+                out.sample(2, &sample, layout)
+            });
+            if marks_rounds && number % 40 == 0 {
+                builder.encode(|out, _, _| out.finished_round());
+            }
+        }
+        let samples = |read: &dyn Fn(&mut Reader, &mut dyn Sink) -> perfcore_core::Result<()>| {
+            let mut bodies = Vec::new();
+            let mut keep = |_: &Metadata, entry: &Entry<'_>| {
+                bodies.extend(entry.event.map(|_| entry.record.body.to_vec()));
+                Ok(())
+            };
+            read(&mut Reader::new(&Heap::global()), &mut keep).map(|()| bodies).unwrap()
+        };
+        let (file, pipe) = (builder.file().unwrap(), builder.pipe().unwrap());
+        let fed =
+            samples(&|reader, sink| reader.feed(&pipe, sink).and_then(|()| reader.finish(sink)));
+        assert!(fed.len() == 600 && samples(&|reader, sink| reader.read(&file, sink)) == fed);
+    }
 }

@@ -1,6 +1,6 @@
 use perfcore_core::Heap;
 use perfcore_core::collections::Vec;
-use perfcore_core::symbols::demangle;
+use perfcore_core::symbols::{demangle, verbatim_part};
 
 fn demangled(name: &str) -> Option<String> {
     let mut out = Vec::new(&Heap::global());
@@ -82,4 +82,27 @@ fn a_name_that_doubles_at_every_step_stays_mangled() {
         .collect();
     assert_eq!(demangled(&format!("_Z1fI1pIiiE{doubling}Evv")), None);
     assert_eq!(demangled(&format!("_Z1fI{}iEvv", "P".repeat(5000))), None);
+}
+
+#[test]
+#[cfg(feature = "cpp-demangle")]
+fn the_part_by_which_a_name_is_sought_is_in_its_mangled_form() {
+    for (mangled, expected) in [
+        ("_ZN4llvm5Value7getNameEv", Some("getName")),
+        ("_Z3maxIiET_S0_S0_", Some("max")),
+        ("_ZNSaIcEC2Ev", None),
+        ("_ZNSs6appendEPKc", Some("append")),
+        ("_ZNSoD1Ev", None),
+        ("_Znwm@plt", None),
+        ("_ZN1acvbEv", Some("a")),
+        ("_ZN12_GLOBAL__N_11fEv", Some("f")),
+        ("_ZThn8_N1a2cdEv", Some("cd")),
+        ("_ZN13_$LT$a..B$GT$3fmt17h0123456789abcdefE", Some("fmt")),
+        ("_RNCNvCs1234_2my4main0B3_", Some("main")),
+        ("camlLwt__$3e$3e$3d_1203", Some("Lwt")),
+    ] {
+        let shown = demangled(mangled).unwrap();
+        assert_eq!(verbatim_part(shown.as_bytes()), expected.map(str::as_bytes), "{shown}");
+        assert!(expected.is_none_or(|part| mangled.contains(part)));
+    }
 }

@@ -192,3 +192,24 @@ fn the_mask_for_recording_gives_enough_registers() {
     assert!(Registers::from_perf(Arch::X86_64, 2, 1 << 8, [1]).is_none());
     assert!(Registers::from_perf(Arch::Mips64, 2, u64::MAX, 0..).is_none());
 }
+
+#[test]
+fn each_instruction_gets_its_own_row_in_any_order() {
+    // The frame is 8 bytes, then 16 from offset 1, 24 from 0x20, and 8 from 0x21 until 0x23.
+    let rows = [0x41, 0x0e, 16, 0x5f, 0x0e, 24, 0x41, 0x0a, 0x0e, 8, 0x42, 0x0b];
+    let mut random = fastrand::Rng::with_seed(18);
+    for _ in 0..20 {
+        let mut process =
+            described(Arch::X86_64, Form::WithHeader, &[&rows, &[], &[0x07, 16]]).start();
+        for _ in 0..200 {
+            let offset = random.u64(..0x200) >> random.u8(..5);
+            let words = match offset {
+                0 | 0x21..0x23 | 0x100.. => 1,
+                1..=0x1f => 2,
+                _ => 3,
+            };
+            let (frames, _) = process.unwind(LEAF + offset, &[], &[1, 2, 3].map(|it| OUTER + it));
+            assert_eq!(frames, [LEAF + offset, OUTER + words]);
+        }
+    }
+}

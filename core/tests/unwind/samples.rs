@@ -152,3 +152,37 @@ fn random_samples_end_within_the_limit() {
         }
     }
 }
+
+/// `Process::unwind` takes each step by itself, since it cannot tell when mappings change.
+#[test]
+fn known_callers_are_passed_with_the_same_result_as_step_by_step() {
+    const RBX: usize = 1;
+    // `LEAF` saves `rbx`, `MIDDLE` counts from `rbp` and saves both, and `OUTER` counts from `rbx`.
+    let rules: [&[u8]; 3] = [&[0x0e, 16, 0x83, 2], &[0x0c, 6, 16, 0x86, 2, 0x83, 3], &[0x0c, 3, 8]];
+    let program = || described(Arch::X86_64, Form::WithHeader, &rules);
+    let (mut scene, mut stepping) = (Scene::new(program()), program().start());
+    let (mut random, mut deepest) = (fastrand::Rng::with_seed(17), 0);
+    for _ in 0..5000 {
+        let stack = Vec::from_iter((0..48).map(|at| match at % 2 == 1 && random.u8(..20) != 0 {
+            true => random.choice([LEAF, LEAF, MIDDLE, MIDDLE, OUTER]).unwrap() + random.u64(1..4),
+            false => SP + 8 * at + 16 * random.u64(..3) + 8 * random.u64(1..3),
+        }));
+        let (bx, bp) = (SP + 8 * random.u64(..6), SP + 8 * random.u64(..6));
+        let (expected, _) = stepping.unwind(LEAF, &[(RBX, bx), (6, bp)], &stack);
+        assert_eq!(scene.unwind((X86_MASK | 1 << RBX, &[bx, bp, SP, LEAF]), &stack, &[]), expected);
+        deepest = deepest.max(expected.len());
+    }
+    assert!(deepest > 8, "{deepest}");
+}
+
+#[test]
+fn a_caller_that_was_known_is_not_after_its_mapping_is_replaced() {
+    let mut scene = Scene::new(described(Arch::X86_64, Form::WithHeader, &[&[], &[], &[]]));
+    let stack = [MIDDLE + 1, DATA + (LEAF - BASE) + 1, OUTER + 1, START];
+    scene.map(DATA, 5, b"/program", 0);
+    for _ in 0..3 {
+        assert_eq!(scene.unwind((X86_MASK, &[0, SP, LEAF]), &stack, &[])[1..], stack);
+    }
+    scene.map(DATA, 3, b"/data", 0);
+    assert_eq!(scene.unwind((X86_MASK, &[0, SP, LEAF]), &stack, &[]), [LEAF, MIDDLE + 1]);
+}
