@@ -67,7 +67,8 @@ bench: $(RECORDINGS)/dwarf.data bench-library
 	$(MAKE) $(BENCH_TARGET)
 	$(CARGO) build --locked --release --package perfcore
 	$(CARGO) build --locked --release --manifest-path bench/ordering/Cargo.toml --target-dir $(CARGO_TARGET_DIR)
-	bench/run $(RECORDINGS) $(DIST)/$(BENCH_TARGET)/perfcore $(addprefix $(CARGO_TARGET_DIR)/release/,perfcore ordering) $(BENCH_FLAGS)
+	PATH="$$(tools/recent-perf --folder):$$PATH" \
+		bench/run $(RECORDINGS) $(DIST)/$(BENCH_TARGET)/perfcore $(addprefix $(CARGO_TARGET_DIR)/release/,perfcore ordering) $(BENCH_FLAGS)
 	bench/waiting $(DIST)/$(BENCH_TARGET)/perfcore
 
 include ffi/install.mk

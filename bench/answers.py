@@ -5,8 +5,6 @@ import re
 import subprocess
 import sys
 
-FUNCTION = "_PyEval_EvalFrameDefault"
-
 
 def output(*command: str) -> str:
     return subprocess.run(command, capture_output=True, check=True).stdout.decode(errors="replace")
@@ -21,8 +19,14 @@ def by_function(program: str, recording: str) -> collections.Counter[tuple[str, 
     return samples
 
 
-def by_instruction(program: str) -> dict[str, str]:
-    text = output(program, "annotate", "--stdio", "-n", "-s", FUNCTION, "-i", "flat.data")
+def hottest(program: str, start: str, *flags: str) -> str:
+    """The name of the hottest function of flat.data that starts in this way."""
+    text = output(program, "report", "--stdio", "--sort", "sym", *flags, "-i", "flat.data")
+    return str(re.findall(rf"(?m)\[\.\] ({start}\S*) *$", text)[0])
+
+
+def by_instruction(program: str, function: str) -> dict[str, str]:
+    text = output(program, "annotate", "--stdio", "-n", "-s", function, "-i", "flat.data")
     return {address: count for count, address in re.findall(r"(?m)^ +([1-9]\d*) +: +([0-9a-f]+):", text)}
 
 
@@ -38,8 +42,11 @@ def require(holds: bool, what: str) -> None:
         sys.exit(1)
 
 
-def check(programs: dict[str, str]) -> None:
-    """Only PLT stubs, which perf leaves unknown, and other names of one function may differ."""
+def check(programs: dict[str, str], functions: dict[str, str]) -> None:
+    """Only PLT stubs, which perf leaves unknown, and other names of one function may differ.
+
+    `functions` has, for each name that perfcore is given, the one that perf knows it by.
+    """
     for recording in ("flat.data", "fp.data", "dwarf.data"):
         theirs = by_function("perf", recording)
         for label, program in programs.items():
@@ -47,10 +54,13 @@ def check(programs: dict[str, str]) -> None:
             agreed = (ours & theirs).total() / theirs.total()
             holds = ours.total() == theirs.total() and agreed >= 0.99
             require(holds, f"{label}: {recording} has perf's {theirs.total()} samples, {agreed:.2%} with its name")
-    instructions, samples = by_instruction("perf"), stacks("perf")
+    for name, in_perf in functions.items():
+        instructions = by_instruction("perf", in_perf)
+        for label, program in programs.items():
+            holds = bool(instructions) and by_instruction(program, name) == instructions
+            require(holds, f"{label}: {len(instructions)} instructions of {name} have perf's samples")
+    samples = stacks("perf")
     for label, program in programs.items():
-        holds = bool(instructions) and by_instruction(program) == instructions
-        require(holds, f"{label}: {len(instructions)} instructions have perf's samples")
         pairs = list(zip(stacks(program), samples, strict=True))
         # perf keeps a process's mappings after an exec, and so shows some frames as offsets.
         agreed = sum(ours == theirs for ours, theirs in pairs) / len(pairs)
