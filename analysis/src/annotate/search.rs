@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use perfcore_core::Error::OutOfMemory;
-use perfcore_core::profile::{Needs, View};
+use perfcore_core::collections::Strings;
+use perfcore_core::profile::View;
 use perfcore_core::session::unnamed_warnings;
 use perfcore_core::symbols::Miss;
 
@@ -37,12 +38,15 @@ impl Annotator {
         })?;
         let chosen = self.select(&mut recording.session.view(query)?, name);
         // The sums may lack the other functions, among which the error looks for near names.
-        let is_focused =
-            recording.session.profile().is_some_and(|it| it.resolution().focus.is_some());
-        if chosen.is_err() && name.is_some() && is_focused && recording.input.is_seekable() {
-            let query = &query.try_clone()?.keeping(Needs::ALL_CODE);
-            recording.read(query)?;
-            return self.choose(recording, query, name, (tables, most));
+        if chosen.is_err()
+            && name.is_some()
+            && !query.filter.symbols.is_empty()
+            && recording.input.is_seekable()
+        {
+            let mut query = query.try_clone()?;
+            query.filter.symbols = Strings::new(recording.session.heap());
+            recording.read(&query)?;
+            return self.choose(recording, &query, name, (tables, most));
         }
         if chosen.is_err() || name.is_none() && query.filter.dsos.is_empty() {
             recording.session.find_gaps(query)?;

@@ -58,7 +58,7 @@ impl FleetExport<'_> {
         let table = Table::new(file.file(), recording.session.heap()).map_err(unwritable)?;
         let mut rows = RowWriter::new(self, recording.input.name().0, estimate, table);
         let mut fingerprint = 0;
-        let read = recording.pass(|session, feed| {
+        let read = recording.pass(None, |session, feed| {
             let feed = &mut |reader: &mut Reader, next: &mut dyn Sink| {
                 feed(reader, &mut Fingerprinter { next, sum: &mut fingerprint })
             };

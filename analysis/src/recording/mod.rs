@@ -76,8 +76,8 @@ impl Recording {
     ) -> std::result::Result<(), E> {
         let mut visited = Ok(());
         let query = query.call_graphs(true);
-        self.prepare(Some(&query))?;
-        let walked = self.run(|session, feed| {
+        let copy = query.try_clone().map_err(Error::from)?;
+        let walked = self.pass(Some(&copy), |session, feed| {
             session.walk(query, feed, &mut |sample| {
                 visited = visit(sample);
                 if visited.is_ok() { Ok(()) } else { Err(perfcore_core::Error::Stopped) }
@@ -138,14 +138,12 @@ impl Recording {
         if self.session.answers(query) && !would_gain {
             return Ok(());
         }
-        self.prepare(Some(query))?;
-        self.run(|session, feed| session.sum_whole(query, feed))
+        self.pass(Some(query), |session, feed| session.sum_whole(query, feed))
     }
 
     /// Shows `observer` each sample that `query` selects.
     pub fn observe(&mut self, query: &Query, observer: &mut dyn Observer) -> Result<()> {
-        self.prepare(Some(query))?;
-        self.run(|session, feed| session.observe(query, feed, observer))
+        self.pass(Some(query), |session, feed| session.observe(query, feed, observer))
     }
 
     /// Gives `sink` the records, which the session does not look into.
@@ -153,26 +151,19 @@ impl Recording {
         self.input.read(&mut self.session.reader, sink)
     }
 
-    /// Lets `work` take the recording from its start through a session that has seen nothing. Its
-    /// feed brings the records as they are stored.
+    /// Lets `work` take the recording from its start through a session that has seen nothing.
+    ///
+    /// Without a `query`, its feed brings the records as they are stored. With one, a copy of a stack
+    /// may come as the callchain that this query needs.
     pub fn pass(
         &mut self,
+        query: Option<&Query>,
         work: impl FnOnce(
             &mut Session<'static, DiskLocator>,
             &mut Feed<'_>,
         ) -> perfcore_core::Result<()>,
     ) -> Result<()> {
-        self.prepare(None)?;
-        self.run(work)
-    }
-
-    fn run(
-        &mut self,
-        work: impl FnOnce(
-            &mut Session<'static, DiskLocator>,
-            &mut Feed<'_>,
-        ) -> perfcore_core::Result<()>,
-    ) -> Result<()> {
+        self.rewind(query)?;
         let Recording { input, session, .. } = self;
         // A recorder may be writing to the pipe, and would lose samples while it waits.
         session.locator().inspect(|locator| locator.pause_downloads(!input.is_seekable()));
@@ -186,8 +177,7 @@ impl Recording {
         worked.map_err(|it| input.explain(it))
     }
 
-    /// Goes back to the start. With a `query`, its stacks may be unwound as they are read.
-    fn prepare(&mut self, query: Option<&Query>) -> Result<()> {
+    fn rewind(&mut self, query: Option<&Query>) -> Result<()> {
         if std::mem::replace(&mut self.was_read, true) {
             if !self.input.is_seekable() {
                 let error = Error::from(perfcore_core::Error::FinerQuery);

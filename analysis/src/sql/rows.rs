@@ -79,7 +79,7 @@ impl<'a> RowWriter<'a> {
         warn: &mut Warn<'_>,
     ) -> crate::Result<u64> {
         let (query, mut fingerprint) = (self.query, 0);
-        recording.pass(|session, feed| {
+        recording.pass(None, |session, feed| {
             let feed = &mut |reader: &mut Reader, next: &mut dyn Sink| {
                 feed(reader, &mut Fingerprinter { next, sum: &mut fingerprint })
             };

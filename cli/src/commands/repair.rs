@@ -25,9 +25,12 @@ pub static COMMAND: Command = Command {
     runs_program: false,
     flags: &[
         INPUT_FLAGS,
-        &[Flag::new("output", "The new file, which must not exist (default: FILE.repaired)")
-            .short('o')
-            .value("FILE")],
+        &[Flag::new(
+            "output",
+            "The new file, which must be absent or empty (default: FILE.repaired)",
+        )
+        .short('o')
+        .value("FILE")],
     ],
     run,
 };

@@ -5,6 +5,7 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::ptr;
 
 use super::is_memory_scarce;
+use super::moving::move_block;
 
 const HUGE_PAGE_SIZE: usize = 2 << 20;
 const LEAST_PAGE_SIZE: usize = 4096;
@@ -85,14 +86,7 @@ unsafe impl GlobalAlloc for Allocator {
                 [Some(old), Some(new)] => {
                     advised(libc::mremap(block.cast(), old, new, libc::MREMAP_MAYMOVE), new)
                 }
-                _ => {
-                    let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
-                    if !moved.is_null() {
-                        moved.copy_from_nonoverlapping(block, size.min(layout.size()));
-                        self.dealloc(block, layout);
-                    }
-                    moved
-                }
+                _ => move_block(self, block, layout, size),
             }
         }
     }

@@ -6,6 +6,7 @@ mod backtrace;
 #[cfg(all(target_arch = "x86_64", any(target_env = "musl", test)))]
 mod copy;
 mod low_memory;
+mod moving;
 #[cfg(any(all(target_env = "musl", feature = "threads"), test))]
 mod thread_cache;
 #[cfg(no_unwind_tables)]

@@ -5,6 +5,8 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::ptr;
 
+use super::moving::move_block;
+
 const LEAST_SIZE: usize = 16;
 /// Each has blocks of twice the size of the one before.
 const CLASSES: usize = 8;
@@ -68,14 +70,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for ThreadCache<A> {
             match (class_of(layout), class_of(new)) {
                 (None, None) => self.0.realloc(block, layout, size),
                 (old, new) if old == new => block,
-                _ => {
-                    let moved = self.alloc(new);
-                    if !moved.is_null() {
-                        moved.copy_from_nonoverlapping(block, size.min(layout.size()));
-                        self.dealloc(block, layout);
-                    }
-                    moved
-                }
+                _ => move_block(self, block, layout, size),
             }
         }
     }

@@ -79,3 +79,20 @@ fn inlined_overloads_with_no_linkage_name_go_by_their_lines() {
     }
     assert!(!folded("--no-demangle").contains("[line"));
 }
+
+#[test]
+#[ignore = "needs compiler, events"]
+fn a_stream_renames_an_overload_once_a_c_function_has_its_name() {
+    let sandbox = Sandbox::new();
+    let spin = "for (volatile long i = 0; i < 30000000; i++);";
+    let main = "extern \"C\" void other(); int main() { convert(1); other(); convert(1); }";
+    sandbox.write("a.cc", format!("void convert(int) {{ {spin} }} {main}"));
+    sandbox
+        .write("b.c", format!("void convert(void) {{ {spin} }} void other(void) {{ convert(); }}"));
+    sandbox.shell(&format!("gcc -fno-exceptions a.cc b.c -o work && {RECORD} ./work")).ok();
+    let script = sandbox.perfcore("script -G -F ip,sym").ok();
+    let names = script.lines().filter_map(|line| line.split_whitespace().nth(1));
+    let mut names = Vec::from_iter(names.filter(|name| name.starts_with("convert")));
+    names.dedup();
+    assert_eq!(names, ["convert", "convert(int)"]);
+}

@@ -103,7 +103,7 @@ fn exported_functions_keep_their_names_without_a_section_table() {
 }
 
 #[test]
-#[ignore = "needs compiler, cross"]
+#[ignore = "needs compiler, linkers, cross"]
 fn each_kind_of_unwinding_table_has_the_start_of_a_function() {
     let sandbox = sandbox();
     let [amd64, arm64, armhf, ..] = Guest::ALL.map(Guest::gcc);
@@ -111,6 +111,8 @@ fn each_kind_of_unwinding_table_has_the_start_of_a_function() {
     for (gcc, flags, keeps_sections, has_table) in [
         (amd64, "", false, true),
         (amd64, debug_frame, true, true),
+        // The addresses in its entries have 64 bits.
+        (amd64, "-mcmodel=large -fno-dwarf2-cfi-asm -fuse-ld=lld", true, true),
         (arm64, "", true, true),
         (armhf, "-funwind-tables -Wl,--no-merge-exidx-entries", true, true),
         (armhf, "", true, false),

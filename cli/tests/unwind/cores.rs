@@ -20,7 +20,7 @@ fn one_core_gives_the_same_stacks_names_and_warnings_as_two() {
         "report --stdio --sort dso -g none",
         "report --stdio -G --no-inline --dsos t-dynamic",
         "export --format folded -o -",
-        "export --format sql -o -",
+        "export --format postgresql -o -",
     ] {
         let on = |cpus| sandbox.shell(&format!("taskset -c {cpus} perfcore {work} 2>&1")).ok();
         let one = on("0");

@@ -9,7 +9,7 @@ use crate::symbols::{Locator, RunAll};
 
 #[doc(hidden)]
 impl<L: Locator> Session<'_, L> {
-    /// Lets it share out work that needs no file.
+    /// Lets it share out the reading of symbols, and demangling.
     pub fn use_cores(&mut self, run_all: RunAll) {
         self.resolver.symbolizer.run_all = Some(run_all);
     }
@@ -35,7 +35,7 @@ impl<L: Locator> Session<'_, L> {
         UnwindingAhead::new(&mut self.resolver, &mut self.files, next)
     }
 
-    /// Counts the stacks that such a session has unwound as its own.
+    /// Takes the count of stacks from such a session, which has unwound either all or none.
     pub fn adopt_unwinding<M: Locator>(&mut self, unwinder: &Session<'_, M>) {
         if unwinder.unwinding().total() != 0 {
             self.resolver.stacks.unwinder.tally = unwinder.unwinding();

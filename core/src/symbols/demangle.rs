@@ -53,14 +53,13 @@ pub(super) fn demangle_as(name: &[u8], form: Form, out: &mut Vec<u8>) -> Result<
 /// The longest identifier in a shown name that every stored name for it must hold. One that starts
 /// the name or follows `::` is from the source, unless C++ has a code for it or it starts a phrase.
 pub fn verbatim_part(shown: &[u8]) -> Option<&[u8]> {
-    const CODED: [&[u8]; 9] = [
+    const CODED: [&[u8]; 8] = [
         b"std",
         b"allocator",
         b"string",
         b"stream",
         b"char_traits",
         b"nullptr_t",
-        b"operator",
         b"new",
         b"delete",
     ];
@@ -69,7 +68,11 @@ pub fn verbatim_part(shown: &[u8]) -> Option<&[u8]> {
         let is_letter = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
         let (word, rest) = shown[at..].split_at(shown[at..].iter().take_while(is_letter).count());
         let is_whole = !matches!(rest, [b' ' | b'-' | 0x80.., ..]);
-        (is_whole && !CODED.iter().any(|coded| word.ends_with(coded))).then_some(word)
+        // `cpp_demangle` joins that word to the suffix of a literal.
+        (is_whole
+            && !word.starts_with(b"operator")
+            && !CODED.iter().any(|coded| word.ends_with(coded)))
+        .then_some(word)
     });
     identifiers.max_by_key(|word| word.len()).filter(|word| !word.is_empty())
 }

@@ -21,8 +21,8 @@ mod java;
 mod jit;
 mod jit_dump;
 mod jit_map;
-#[doc(hidden)]
 mod jobs;
+#[doc(hidden)]
 pub mod kallsyms;
 mod lines;
 mod load;

@@ -1,7 +1,7 @@
 //! Where functions start and end, from the unwinding tables that stripping leaves in a binary.
 
 use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame};
-use gimli::{Reader, UnwindSection};
+use gimli::{DW_EH_PE_datarel, DW_EH_PE_pcrel, DW_EH_PE_sdata4, Reader, UnwindSection};
 use object::elf::{PT_ARM_EXIDX, PT_GNU_EH_FRAME};
 
 use super::image::tolerate;
@@ -23,9 +23,15 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<SymbolIndex> {
     Ok(table)
 }
 
+/// Signed offsets of 32 bits, from their own place and from the start of `.eh_frame_hdr`.
+const FROM_PLACE: u8 = DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0;
+const FROM_HEADER: u8 = DW_EH_PE_datarel.0 | DW_EH_PE_sdata4.0;
+
+fn relative(binary: &Elf<'_>, base: u64, offset: [u8; 4]) -> u64 {
+    base.wrapping_add_signed((binary.header().endian.u32(offset) as i32).into())
+}
+
 fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
-    let endian = binary.header().endian;
-    let relative = |base: u64, offset| base.wrapping_add_signed((endian.u32(offset) as i32).into());
     let segment = binary.segments().iter().find(|it| it.kind == PT_GNU_EH_FRAME);
     let header = segment.map(|it| tolerate(binary.read_loaded(it.address, it.file_size)));
     let header = header.transpose()?.and_then(|read| read.ok());
@@ -34,33 +40,43 @@ fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
     let (address, bytes) = match (binary.section(".eh_frame"), words) {
         (Some(section), _) => (section.address, binary.section_bytes(section)?),
         // `sstrip` removes the section table. The header's second word still points to the start.
-        (None, &[[1, 0x1b, _, _], pointer, ..]) => {
-            let address = LinkAddress(relative(base.wrapping_add(4), pointer));
+        (None, &[[1, FROM_PLACE, _, _], pointer, ..]) => {
+            let address = LinkAddress(relative(binary, base.wrapping_add(4), pointer));
             (address, binary.read_loaded(address, u64::MAX)?)
         }
         _ => return Ok(()),
     };
-    // The header lists the entries in order, which saves parsing and sorting them. An entry is in
-    // the usual encoding if that gives the start that the header has.
-    if let [[1, _, 0x03, 0x3b], _, _, pairs @ ..] = words {
-        let (pairs, _) = pairs.as_chunks::<2>();
+    let endian = binary.header().endian;
+    let mut section = EhFrame::new(&bytes, endian.for_gimli());
+    section.set_address_size(binary.header().word_size);
+    // The header lists the entries in order. If all are in the usual encoding, that saves parsing
+    // and sorting them.
+    if let [[1, _, 0x03, FROM_HEADER], _, _, pairs @ ..] = words {
+        let (pairs, before) = (pairs.as_chunks::<2>().0, table.entries.len());
+        let (bases, mut usual) =
+            (BaseAddresses::default().set_eh_frame(address.0), [usize::MAX; 8]);
         let listed = pairs.iter().map_while(|pair| {
-            let [start, entry] = pair.map(|offset| relative(base, offset));
-            let rest = bytes.get(usize::try_from(entry.checked_sub(address.0)?).ok()?..)?;
-            let &[_, _, offset, len] = rest.as_chunks().0.first_chunk()?;
-            let is_usual = relative(entry.wrapping_add(8), offset) == start;
-            is_usual.then(|| range(start, endian.u32(len).into()))
+            let [start, entry] = pair.map(|offset| relative(binary, base, offset));
+            let at = usize::try_from(entry.checked_sub(address.0)?).ok()?;
+            let &[_, back, offset, len] = bytes.get(at..)?.as_chunks().0.first_chunk()?;
+            let common = (at + 4).checked_sub(endian.u32(back) as usize)?;
+            if !usual.contains(&common) {
+                let common_entry = section.cie_from_offset(&bases, common.into()).ok()?;
+                common_entry.fde_address_encoding().filter(|it| it.0 == FROM_PLACE)?;
+                usual.copy_within(..7, 1);
+                usual[0] = common;
+            }
+            let agrees = relative(binary, entry.wrapping_add(8), offset) == start;
+            agrees.then(|| range(start, endian.u32(len).into()))
         });
         table.entries.reserve(pairs.len())?;
         table.entries.extend(listed)?;
-        if !pairs.is_empty() && table.entries.len() == pairs.len() {
+        if !pairs.is_empty() && table.entries.len() - before == pairs.len() {
             table.entries.retain(|entry| entry.address != 0);
             return Ok(());
         }
-        table.entries.clear();
+        table.entries.truncate(before);
     }
-    let mut section = EhFrame::new(&bytes, endian.for_gimli());
-    section.set_address_size(binary.header().word_size);
     add_entries(table, &section, address)
 }
 

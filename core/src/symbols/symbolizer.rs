@@ -272,7 +272,13 @@ impl Symbolizer {
         names.stable(symbols[id.index()].raw_name).map(|name| &names.strings[name])
     }
 
-    /// The same, with parameters also if an overload has been named since.
+    /// A number that changes when a function loses the [name](Self::name) that it had.
+    #[inline]
+    pub fn name_serial(&self) -> usize {
+        self.sampled.names.serial
+    }
+
+    /// The [name](Self::name), with parameters also if an overload has been named since.
     pub fn distinct_name(&mut self, id: SymbolId) -> Result<&[u8]> {
         let SampledSymbols { symbols, names, .. } = &mut self.sampled;
         let stable = names.stable(symbols[id.index()].raw_name)?;

@@ -168,7 +168,8 @@ impl StackWalk<'_> {
             visit(pc, AddressRole::ReturnAddress)?;
         }
 
-        // Each register has the value that the outermost frame which saved it has saved.
+        // Each register has the value that the outermost frame which saved it has saved. Nothing was
+        // added to `returns` meanwhile, so it still knows every step.
         let (steps, registers) = (&self.trail[start..], &mut position.registers);
         if steps.is_empty() {
             return Ok(());

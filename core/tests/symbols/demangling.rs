@@ -94,6 +94,7 @@ fn the_part_by_which_a_name_is_sought_is_in_its_mangled_form() {
         ("_ZNSs6appendEPKc", Some("append")),
         ("_ZNSoD1Ev", None),
         ("_Znwm@plt", None),
+        ("_Zli2_xy", None),
         ("_ZN1acvbEv", Some("a")),
         ("_ZN12_GLOBAL__N_11fEv", Some("f")),
         ("_ZThn8_N1a2cdEv", Some("cd")),

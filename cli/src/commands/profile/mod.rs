@@ -102,7 +102,7 @@ fn warnings(recording: &Recording) -> Vec<String> {
     let (names, others): (Vec<_>, _) = recording.warnings().partition(Warning::is_about_names);
     let said = |warning: &Warning<'_>| match warning.kind {
         WarningKind::NoSamples => {
-            "the command ended before the first sample; give it more work".into()
+            "nothing ran for long enough to be sampled; give it more work or more time".into()
         }
         _ => warning.to_string(),
     };

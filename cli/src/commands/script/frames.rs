@@ -103,7 +103,7 @@ impl Frames {
             self.known.clear();
             self.of_functions.clear();
         }
-        let is_stack = fields.has(ScriptField::Stack);
+        let (is_stack, serial) = (fields.has(ScriptField::Stack), namer.symbolizer.name_serial());
         let detail = Detail {
             inlines: self.shows_inlines && is_stack && fields.has(ScriptField::Symbol),
             lines: fields.has(ScriptField::SourceLine),
@@ -124,6 +124,11 @@ impl Frames {
             }
             None => self.format(namer, (frame, fields, detail), found, Some(address))?,
         };
+        // This function has taken its name from another.
+        if namer.symbolizer.name_serial() != serial {
+            self.known.clear();
+            self.of_functions.clear();
+        }
         self.known.insert((frame, fields), text).map(|_| text)
     }
 

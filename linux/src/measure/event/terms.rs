@@ -92,7 +92,7 @@ fn apply_number(event: &mut Event, pmu: Option<&Pmu>, name: &str, value: Option<
         let own: String =
             pmu.iter().flat_map(|pmu| pmu.term_names()).map(|term| term + ", ").collect();
         return Err(format!(
-            "'{name}' is neither in `perfcore list` nor one of the terms {own}config, config1, config2, name, period, freq and max-stack"
+            "'{name}' is neither in `perfcore list` nor one of the terms {own}config, config1, config2, config3, name, period, freq and max-stack"
         ));
     }
     Ok(())
