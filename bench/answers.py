@@ -15,14 +15,15 @@ def by_function(program: str, recording: str) -> collections.Counter[tuple[str, 
     text = output(program, "report", *flags, "-i", recording)
     samples: collections.Counter[tuple[str, str]] = collections.Counter()
     for count, module, name in re.findall(r"(?m)^ +[\d.]+% +(\d+) +(\S+) +\[.\] (\S+)", text):
-        samples[module, "" if name.startswith("0") else name] += int(count)
+        # For stripped code perf shows an address, and perfcore where its function starts.
+        samples[module, "" if name.startswith("0") or "+0x" in name else name] += int(count)
     return samples
 
 
 def hottest(program: str, start: str, *flags: str) -> str:
     """The name of the hottest function of flat.data that starts in this way."""
     text = output(program, "report", "--stdio", "--sort", "sym", *flags, "-i", "flat.data")
-    return str(re.findall(rf"(?m)\[\.\] ({start}\S*) *$", text)[0])
+    return str(re.findall(rf"(?m)\[\.\] ({start}.*?) *$", text)[0])
 
 
 def by_instruction(program: str, function: str) -> dict[str, str]:
@@ -31,9 +32,13 @@ def by_instruction(program: str, function: str) -> dict[str, str]:
 
 
 def stacks(program: str) -> list[list[str]]:
-    """Each sample's thread and time, and then the address of each of its frames."""
+    """Each sample's thread and time, and then where in its page each of its frames is.
+
+    perf 7.2 shows runtime addresses, and perfcore offsets in files, as perf 6.1 does.
+    """
     text = output(program, "script", "--no-inline", "-F", "tid,time,ip", "-i", "fp.data")
-    return [sample.split() for sample in text.split("\n\n")]
+    samples = (sample.split() for sample in text.split("\n\n"))
+    return [words[:2] + [address[-3:].zfill(3) for address in words[2:]] for words in samples]
 
 
 def require(holds: bool, what: str) -> None:
@@ -62,7 +67,6 @@ def check(programs: dict[str, str], functions: dict[str, str]) -> None:
     samples = stacks("perf")
     for label, program in programs.items():
         pairs = list(zip(stacks(program), samples, strict=True))
-        # perf keeps a process's mappings after an exec, and so shows some frames as offsets.
         agreed = sum(ours == theirs for ours, theirs in pairs) / len(pairs)
         holds = agreed >= 0.99 and all(ours[:2] == theirs[:2] for ours, theirs in pairs)
         require(holds, f"{label}: script has perf's samples in its order, {agreed:.2%} with its stack")
