@@ -255,6 +255,9 @@ impl Machine {
         let version = self.next_version();
         let process = &mut self.threads.processes[process];
         process.version = version;
+        if is_executable || self.spaces.has_code(&process.space, start, end) {
+            process.code_version = version;
+        }
         let mapping = Some(Mapping { start, end, offset, module, is_executable });
         self.spaces.replace(&mut process.space, start, end, mapping)
     }
@@ -362,13 +365,14 @@ impl Machine {
 
     #[inline(always)]
     pub(crate) fn is_in_recent_gap(&self, thread: ThreadId, address: u64) -> bool {
-        self.listed_code.is_empty() && self.recent.is_gap(self.mappings_version(thread), address)
+        self.listed_code.is_empty() && self.recent.is_gap(self.process(thread).version, address)
     }
 
-    /// A number that changes when the mappings of `thread`'s process do. Only equal ones share it.
+    /// A number that changes when the executable mappings of `thread`'s process do. Only processes
+    /// with equal ones share it.
     #[inline]
-    pub(crate) fn mappings_version(&self, thread: ThreadId) -> u64 {
-        self.process(thread).version
+    pub(crate) fn code_version(&self, thread: ThreadId) -> u64 {
+        self.process(thread).code_version
     }
 
     /// The lowest mapping of `thread`'s process that `is_wanted`. It looks at all until then.

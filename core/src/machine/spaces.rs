@@ -112,6 +112,18 @@ impl Spaces {
         Err(gap)
     }
 
+    /// Whether any address in `start..end` is executable.
+    pub fn has_code(&self, space: &Space, mut start: u64, end: u64) -> bool {
+        while start < end {
+            start = match self.find_or_gap(space, start) {
+                Ok(Mapping { is_executable: true, .. }) => return true,
+                Ok(mapping) => mapping.end,
+                Err([_, last]) => last.saturating_add(1),
+            };
+        }
+        false
+    }
+
     /// The lowest mapping that `is_wanted`. It looks at all until then.
     pub fn scan(
         &self,

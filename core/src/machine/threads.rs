@@ -68,6 +68,8 @@ pub(super) struct Process {
     pub space: Space,
     /// Changes with the mappings, and is never the same in two processes that differ in them.
     pub version: u64,
+    /// The same for its executable mappings. An allocator maps data all the time.
+    pub code_version: u64,
     /// When it began to run its program. 0 if that was before the recording.
     pub born: u64,
     /// The module of the code that it has generated.
@@ -83,7 +85,8 @@ pub(super) struct Process {
 impl Process {
     pub fn new(born: u64) -> Self {
         let (space, reused) = (Space::EMPTY, Space::EMPTY);
-        Process { space, version: 0, born, jit: None, reused, is_live: false, is_described: false }
+        let (version, code_version, is_live, is_described) = (0, 0, false, false);
+        Process { space, version, code_version, born, jit: None, reused, is_live, is_described }
     }
 
     pub fn free(self, spaces: &mut Spaces) {
@@ -231,7 +234,8 @@ impl Threads {
         if task.pid == task.parent_pid || task.pid != task.tid {
             return Ok(None);
         }
-        let Process { space, version, jit, reused, .. } = &self.processes[parent.process as usize];
+        let Process { space, version, code_version, jit, reused, .. } =
+            &self.processes[parent.process as usize];
         // A synthesized fork has a time only if a recorder saw the real one. See `describe`.
         let inherited = jit.filter(|_| !task.is_synthesized || task.time != 0);
         let mappings = match task.is_synthesized {
@@ -239,6 +243,7 @@ impl Threads {
             false => Process {
                 space: spaces.copy(space),
                 version: *version,
+                code_version: *code_version,
                 reused: spaces.copy(reused),
                 ..Process::new(time)
             },

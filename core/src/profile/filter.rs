@@ -120,7 +120,9 @@ impl Filter {
         const MOST_NAMES: usize = 4;
         let lacks =
             |part: &[u8]| !raw_name.windows(part.len()).any(|it| it[0] == part[0] && it == part);
-        let mut names = self.symbols.iter().filter(|name| !name.is_empty());
+        let names = self.symbols.iter().filter(|name| !name.is_empty());
+        // The types of parameters are seldom as telling, and take longer to look through.
+        let mut names = names.flat_map(|name| name.split(|&byte| byte == b'(').next());
         names.by_ref().take(MOST_NAMES).all(|name| verbatim_part(name).is_some_and(lacks))
             && names.next().is_none()
     }

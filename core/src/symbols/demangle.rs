@@ -63,10 +63,12 @@ pub fn verbatim_part(shown: &[u8]) -> Option<&[u8]> {
         b"new",
         b"delete",
     ];
-    let starts = (0..shown.len()).filter(|&at| at == 0 || shown[..at].ends_with(b"::"));
-    let identifiers = starts.filter_map(|at| {
+    let mut is_start = true;
+    let pieces = shown.split(|&byte| byte == b':');
+    let pieces = pieces.filter(|piece| core::mem::replace(&mut is_start, piece.is_empty()));
+    let identifiers = pieces.filter_map(|piece| {
         let is_letter = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
-        let (word, rest) = shown[at..].split_at(shown[at..].iter().take_while(is_letter).count());
+        let (word, rest) = piece.split_at(piece.iter().take_while(is_letter).count());
         let is_whole = !matches!(rest, [b' ' | b'-' | 0x80.., ..]);
         // `cpp_demangle` joins that word to the suffix of a literal.
         (is_whole

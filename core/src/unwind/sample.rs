@@ -145,7 +145,7 @@ impl Unwinder {
         let mut walk = self.walk(locator, machine.modules(), locate, registers, copy);
         // Above the outermost frame lie the program's arguments, or another stack.
         walk.stack.touch(known.last().map_or(u64::MAX, |outermost| outermost.sp));
-        walk.space = Some(space_of(machine.mappings_version(thread), registers.arch));
+        walk.space = Some(space_of(machine.code_version(thread), registers.arch));
         walk.live = is_live.then_some(&read_live);
         walk.outer_chain = OuterChain::find(registers, &walk.stack, state.callchain);
         let (mut end, last) = walk.run(registers, visit)?;

@@ -183,6 +183,6 @@ fn a_caller_that_was_known_is_not_after_its_mapping_is_replaced() {
     for _ in 0..3 {
         assert_eq!(scene.unwind((X86_MASK, &[0, SP, LEAF]), &stack, &[])[1..], stack);
     }
-    scene.map(DATA, 3, b"/data", 0);
+    scene.map(DATA - 0x1000, 3, b"/data", 0);
     assert_eq!(scene.unwind((X86_MASK, &[0, SP, LEAF]), &stack, &[]), [LEAF, MIDDLE + 1]);
 }
