@@ -26,6 +26,12 @@ impl Endian {
         if self == Endian::Big { u32::from_be_bytes(bytes) } else { u32::from_le_bytes(bytes) }
     }
 
+    /// The address that a signed offset of 32 bits from `base` points to.
+    #[inline]
+    pub(crate) fn relative(self, base: u64, offset: [u8; 4]) -> u64 {
+        base.wrapping_add_signed((self.u32(offset) as i32).into())
+    }
+
     /// The number that up to eight bytes hold.
     #[doc(hidden)]
     #[inline]

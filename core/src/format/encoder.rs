@@ -1,7 +1,6 @@
 //! Numbers, strings and record headers.
 
-use super::Words;
-use super::{Record, RecordKind};
+use super::{Record, RecordKind, Words};
 use crate::bytes::Endian;
 use crate::collections::Vec;
 use crate::{Error, Result};

@@ -129,11 +129,7 @@ impl Reader {
         // Under a limit, the queue must know all that it holds.
         let lends = parts.len() == 1
             && !self.heap.is_limited()
-            && self
-                .metadata()
-                .events()
-                .iter()
-                .any(|it| it.attr().sample_type.has(SampleType::STACK_USER));
+            && self.metadata().has_sample_field(SampleType::STACK_USER);
         // Blocks that are kept can lie on huge pages, and the one that is used again in a cache.
         let is_large = lends && parts[0].source.size() > 16 << 20;
         let block_size =

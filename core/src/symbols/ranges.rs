@@ -27,26 +27,22 @@ pub(super) fn read(binary: &Elf<'_>) -> Result<SymbolIndex> {
 const FROM_PLACE: u8 = DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0;
 const FROM_HEADER: u8 = DW_EH_PE_datarel.0 | DW_EH_PE_sdata4.0;
 
-fn relative(binary: &Elf<'_>, base: u64, offset: [u8; 4]) -> u64 {
-    base.wrapping_add_signed((binary.header().endian.u32(offset) as i32).into())
-}
-
 fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
     let segment = binary.segments().iter().find(|it| it.kind == PT_GNU_EH_FRAME);
     let header = segment.map(|it| tolerate(binary.read_loaded(it.address, it.file_size)));
     let header = header.transpose()?.and_then(|read| read.ok());
     let (words, _) = header.as_deref().unwrap_or_default().as_chunks();
     let base = segment.map_or(0, |it| it.address.0);
+    let endian = binary.header().endian;
     let (address, bytes) = match (binary.section(".eh_frame"), words) {
         (Some(section), _) => (section.address, binary.section_bytes(section)?),
         // `sstrip` removes the section table. The header's second word still points to the start.
         (None, &[[1, FROM_PLACE, _, _], pointer, ..]) => {
-            let address = LinkAddress(relative(binary, base.wrapping_add(4), pointer));
+            let address = LinkAddress(endian.relative(base.wrapping_add(4), pointer));
             (address, binary.read_loaded(address, u64::MAX)?)
         }
         _ => return Ok(()),
     };
-    let endian = binary.header().endian;
     let mut section = EhFrame::new(&bytes, endian.for_gimli());
     section.set_address_size(binary.header().word_size);
     // The header lists the entries in order. If all are in the usual encoding, that saves parsing
@@ -56,7 +52,7 @@ fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
         let (bases, mut usual) =
             (BaseAddresses::default().set_eh_frame(address.0), [usize::MAX; 8]);
         let listed = pairs.iter().map_while(|pair| {
-            let [start, entry] = pair.map(|offset| relative(binary, base, offset));
+            let [start, entry] = pair.map(|offset| endian.relative(base, offset));
             let at = usize::try_from(entry.checked_sub(address.0)?).ok()?;
             let &[_, back, offset, len] = bytes.get(at..)?.as_chunks().0.first_chunk()?;
             let common = (at + 4).checked_sub(endian.u32(back) as usize)?;
@@ -66,7 +62,7 @@ fn add_eh_frame(table: &mut SymbolIndex, binary: &Elf<'_>) -> Result<()> {
                 usual.copy_within(..7, 1);
                 usual[0] = common;
             }
-            let agrees = relative(binary, entry.wrapping_add(8), offset) == start;
+            let agrees = endian.relative(entry.wrapping_add(8), offset) == start;
             agrees.then(|| range(start, endian.u32(len).into()))
         });
         table.entries.reserve(pairs.len())?;

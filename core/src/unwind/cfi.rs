@@ -69,7 +69,7 @@ impl FrameTable {
             let (address, bytes) =
                 (header.address.0, elf.read_loaded(header.address, header.file_size)?);
             if let Some([USUAL_HEADER, pointer, _]) = bytes.as_chunks().0.first_chunk() {
-                let start = relative(address.wrapping_add(4), *pointer, endian);
+                let start = endian.relative(address.wrapping_add(4), *pointer);
                 let len = section.map_or(u64::MAX, |section| section.size);
                 return Ok(Some(FrameTable {
                     section: Region::loaded(elf, start, len, may_stay)?,
@@ -249,10 +249,6 @@ impl FrameTable {
     }
 }
 
-fn relative(base: u64, offset: [u8; 4], endian: Endian) -> u64 {
-    base.wrapping_add_signed((endian.u32(offset) as i32).into())
-}
-
 /// From `.eh_frame_hdr`: where the last function starts that does so at or before `address`, and the
 /// address of its entry.
 pub(super) fn search_header(
@@ -262,8 +258,8 @@ pub(super) fn search_header(
 ) -> Option<(u64, u64)> {
     let table = header.bytes.get(HEADER_LEN..).filter(|_| header.bytes[..4] == USUAL_HEADER)?;
     let (pairs, _) = table.as_chunks().0.as_chunks::<2>();
-    let before = pairs.partition_point(|pair| relative(header.address, pair[0], endian) <= address);
-    Some(pairs[..before].last()?.map(|it| relative(header.address, it, endian)).into())
+    let before = pairs.partition_point(|pair| endian.relative(header.address, pair[0]) <= address);
+    Some(pairs[..before].last()?.map(|it| endian.relative(header.address, it)).into())
 }
 
 /// Makes `rule` that of `address`, from the entry at `offset`, and returns all the addresses that
