@@ -29,8 +29,8 @@ int main(int argc, char **argv) {
         CHECK(!pthread_create(&thread, &attributes, work, &workload) && !pthread_join(thread, NULL));
         unsigned char *deepest = stack;
         while (*deepest == PAINT) deepest++;
-        /* A thread of musl has 128 KiB. */
-        CHECK(top - deepest < 112 << 10);
+        /* Programs size their threads by the documented figure, so it must not creep up. */
+        CHECK(top - deepest < 80 << 10);
         printf("%s %td KiB%s", argv[i], (top - deepest + 1023) / 1024, i + 1 < argc ? ", " : "\n");
         free(workload.recording.bytes);
         free(workload.program.bytes);

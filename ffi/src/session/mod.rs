@@ -34,7 +34,7 @@ use core::cell::{Cell, RefCell, RefMut};
 use core::ffi::{c_char, c_void};
 use core::ptr::{NonNull, null_mut};
 
-use perfcore_core::collections::Vec;
+use perfcore_core::collections::{Box, Vec};
 use perfcore_core::format::Metadata;
 use perfcore_core::profile::{Legend, Needs};
 use perfcore_core::resolve::Namer;
@@ -95,7 +95,7 @@ pub struct perfcore_session {
     /// All that `perfcore_session_walk` shows stays apart.
     query: Query,
     /// Borrowed for the length of a call, and so during its callbacks.
-    state: RefCell<State>,
+    state: Box<RefCell<State>>,
     /// The parts of `state` that a running callback may use.
     lent: Cell<Option<(NonNull<Metadata>, NonNull<Namer<'static>>)>>,
     /// Never borrowed during a callback.
@@ -138,6 +138,27 @@ pub(crate) struct State {
     frames: Vec<items::perfcore_frame>,
     /// Its other arrays.
     arrays: fields::Arrays,
+}
+
+impl State {
+    /// On the heap at once, since each move would take its size in stack again.
+    fn new(heap: &Heap, flags: u32) -> perfcore_core::Result<Box<RefCell<Self>>> {
+        let state = RefCell::new(State {
+            stage: Stage::Fresh,
+            core: Session::with_locator(heap, None)?,
+            legend: Legend::new(heap),
+            #[cfg(feature = "linux")]
+            sampling_began: None,
+            frames: Vec::new(heap),
+            arrays: fields::Arrays::new(heap),
+        });
+        let mut state = Box::new(heap, state)?;
+        let core = &mut state.get_mut().core;
+        core.set_demangling(flags & PERFCORE_KEEP_MANGLED == 0);
+        #[cfg(feature = "java")]
+        core.show_art_frames(flags & PERFCORE_SHOW_ART_FRAMES != 0);
+        Ok(state)
+    }
 }
 
 const IN_CALLBACK: Failure = Failure::untimely("this call is not possible inside this callback");
@@ -221,22 +242,9 @@ pub unsafe extern "C" fn perfcore_session_new(
         if searches && !cfg!(feature = "linux") {
             return Err(perfcore_core::Error::NotBuilt("linux").into());
         }
-        let mut core = Session::with_locator(heap, None)?;
-        core.set_demangling(options.flags & PERFCORE_KEEP_MANGLED == 0);
-        #[cfg(feature = "java")]
-        core.show_art_frames(options.flags & PERFCORE_SHOW_ART_FRAMES != 0);
-        let state = State {
-            stage: Stage::Fresh,
-            core,
-            legend: Legend::new(heap),
-            #[cfg(feature = "linux")]
-            sampling_began: None,
-            frames: Vec::new(heap),
-            arrays: fields::Arrays::new(heap),
-        };
         let new = perfcore_session {
             context: context.clone(),
-            state: state.into(),
+            state: State::new(heap, options.flags)?,
             query: query(&options),
             options,
             lent: Cell::new(None),
