@@ -27,8 +27,10 @@ def hottest(program: str, start: str, *flags: str) -> str:
 
 
 def by_instruction(program: str, function: str) -> dict[str, str]:
+    """The first listing, which is the hottest. perfcore goes on to overloads and `.cold` parts."""
     text = output(program, "annotate", "--stdio", "-n", "-s", function, "-i", "flat.data")
-    return {address: count for count, address in re.findall(r"(?m)^ +([1-9]\d*) +: +([0-9a-f]+):", text)}
+    listing = text.split("Source code & Disassembly of")[1]
+    return {address: count for count, address in re.findall(r"(?m)^ +([1-9]\d*) +: +([0-9a-f]+):", listing)}
 
 
 def stacks(program: str) -> list[list[str]]:
